@@ -1,0 +1,58 @@
+# The settings that every target of the project shares.
+
+function(simverbs_configure target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  # Internal headers are included by their path from the root.
+  target_include_directories(${target} PRIVATE ${simverbs_SOURCE_DIR})
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wconversion -Wno-sign-conversion
+                         $<$<BOOL:${SIMVERBS_WERROR}>:-Werror>)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+    # g++ 12 sees an overlap in every "literal" + std::string.
+    target_compile_options(${target} PRIVATE -Wno-restrict)
+  endif()
+  if(SIMVERBS_SANITIZE)
+    target_compile_options(${target} PRIVATE -fsanitize=${SIMVERBS_SANITIZE}
+                           -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    target_link_options(${target} PRIVATE -fsanitize=${SIMVERBS_SANITIZE})
+  endif()
+  if(SIMVERBS_BUILD_FUZZERS)
+    target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
+    target_link_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
+  endif()
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
+endfunction()
+
+# simverbs_library(NAME [INTERNAL] SOURCES ... [PUBLIC ...] [PRIVATE ...]) makes simverbs::NAME.
+# Its public headers are those under include/ in the calling folder. A target sees only the public
+# headers of what it links, which is what keeps the dependency arrows.
+function(simverbs_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "INTERNAL" "" "SOURCES;PUBLIC;PRIVATE")
+  set(target simverbs_${name})
+  add_library(${target} STATIC ${ARG_SOURCES})
+  add_library(simverbs::${name} ALIAS ${target})
+  simverbs_configure(${target})
+  target_link_libraries(${target} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+  # Each library is one translation unit, so that the data path inlines across its files.
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON
+                        UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/include)
+    target_include_directories(${target} PUBLIC
+                               $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+                               $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  endif()
+  if(SIMVERBS_INSTALL AND NOT ARG_INTERNAL)
+    install(TARGETS ${target} EXPORT simverbs)
+    install(DIRECTORY include/ TYPE INCLUDE)
+  endif()
+endfunction()
+
+# simverbs_executable(NAME SOURCES ... LIBRARIES ...) puts NAME in the build's bin folder.
+function(simverbs_executable name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${ARG_SOURCES})
+  simverbs_configure(${name})
+  target_link_libraries(${name} PRIVATE ${ARG_LIBRARIES})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${simverbs_BINARY_DIR}/bin
+                        UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endfunction()

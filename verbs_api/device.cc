@@ -1,0 +1,21 @@
+#include "simverbs/device.h"
+
+#include <algorithm>
+#include <cerrno>
+
+namespace simverbs {
+
+absl::StatusOr<GidEntry> PreferredGid(Device& device, uint8_t port) {
+  std::vector<GidEntry> gids;
+  SIMVERBS_ASSIGN_OR_RETURN(gids, device.QueryGids(port));
+  if (gids.empty()) return ErrnoStatus(ENODATA, "the port has no GID");
+  const auto rank = [](const GidEntry& entry) {
+    if (entry.type != GidType::kRoceV2) return 3;
+    if (IsMappedIpv4(entry.gid)) return 0;
+    return entry.gid[0] == 0xfe ? 2 : 1;
+  };
+  return *std::min_element(gids.begin(), gids.end(),
+                           [&](const GidEntry& a, const GidEntry& b) { return rank(a) < rank(b); });
+}
+
+}  // namespace simverbs

@@ -1,0 +1,115 @@
+// What devices, ports and queue pairs report and are set to. Plain values; enumerators have
+// libibverbs' numbers.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "simverbs/address.h"
+#include "simverbs/flags.h"
+
+namespace simverbs {
+
+// The defaults are those of a simulated device.
+struct DeviceLimits {
+  uint64_t max_region_bytes = uint64_t{1} << 40;
+  uint32_t max_qp = 1 << 18;
+  uint32_t max_queue_depth = 16384;
+  uint32_t max_sge = 32;
+  uint32_t max_cq = 1 << 18;
+  uint32_t max_cq_entries = 65535;
+  uint32_t max_regions = 1 << 20;
+  uint32_t max_pd = 1 << 18;
+  uint32_t max_reads = 128;    // READs and atomics in flight on one queue pair, either way.
+  uint32_t max_srq = 1 << 16;  // 0 where there are no shared receive queues.
+  bool atomics = true;
+  bool windows_type1 = true;
+  bool windows_type2 = true;
+  bool invalidation = true;  // Local invalidate and SEND_WITH_INV.
+};
+
+struct DeviceInfo {
+  std::string name{};
+  uint64_t guid = 0;
+  uint8_t ports = 1;
+  bool iwarp = false;
+  DeviceLimits limits{};
+};
+
+enum class PortState : uint32_t { kDown = 1, kInit = 2, kArmed = 3, kActive = 4, kActiveDefer = 5 };
+enum class LinkLayer : uint32_t { kInfiniBand = 1, kEthernet = 2 };
+
+struct PortInfo {
+  PortState state = PortState::kDown;
+  LinkLayer link_layer = LinkLayer::kEthernet;
+  uint32_t mtu_bytes = 0;
+  uint32_t max_message_bytes = 0;
+  uint16_t lid = 0;
+  uint32_t qkey_violations = 0;
+};
+
+enum class GidType : uint32_t { kInfiniBand = 0, kRoceV1 = 1, kRoceV2 = 2 };
+
+struct GidEntry {
+  uint8_t index = 0;
+  Gid gid{};
+  GidType type = GidType::kRoceV2;
+  std::string interface {};  // The network interface, on RoCE.
+};
+
+enum class QpType : uint32_t { kReliable = 2, kDatagram = 4 };
+enum class WindowType : uint32_t { kType1 = 1, kType2 = 2 };
+
+enum class QpState : uint32_t {
+  kReset = 0,
+  kInit = 1,
+  kReadyToReceive = 2,
+  kReadyToSend = 3,
+  kSendDrained = 4,
+  kSendError = 5,
+  kError = 6,
+};
+
+struct QpCapacity {
+  uint32_t send_depth = 16;
+  uint32_t receive_depth = 16;
+  uint32_t send_sges = 1;
+  uint32_t receive_sges = 1;
+  uint32_t inline_bytes = 0;
+};
+
+// A modify changes the members that are set; a query sets them all. Each step needs exactly:
+//
+//   to     RC                                                     UD
+//   INIT   pkey_index, port, access                               pkey_index, port, qkey
+//   RTR    path, mtu_bytes, remote_qp, receive_psn,
+//          responder_reads, min_rnr_timer
+//   RTS    send_psn, ack_timeout, retries, rnr_retries, reads     send_psn
+struct QpAttributes {
+  std::optional<QpState> state{};
+  std::optional<Access> access{};
+  std::optional<uint16_t> pkey_index{};
+  std::optional<uint8_t> port{};
+  std::optional<uint32_t> qkey{};
+  std::optional<Path> path{};
+  std::optional<uint32_t> mtu_bytes{};  // 256, 512, 1024, 2048 or 4096.
+  std::optional<uint32_t> remote_qp{};
+  std::optional<uint32_t> receive_psn{};
+  std::optional<uint8_t> responder_reads{};
+  std::optional<uint8_t> min_rnr_timer{};  // The specification's code: 1 is 10 us, 0 is 655 ms.
+  std::optional<uint32_t> send_psn{};
+  std::optional<uint8_t> ack_timeout{};  // 4.096 us times two to this power; 0 is never.
+  std::optional<uint8_t> retries{};
+  std::optional<uint8_t> rnr_retries{};  // 7 is for ever.
+  std::optional<uint8_t> reads{};
+};
+
+// "RTS", "ACTIVE", "RoCE v2", "Ethernet".
+std::string_view Name(QpState state);
+std::string_view Name(PortState state);
+std::string_view Name(GidType type);
+std::string_view Name(LinkLayer layer);
+
+}  // namespace simverbs

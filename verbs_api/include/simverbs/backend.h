@@ -1,0 +1,52 @@
+// One host's view of RDMA: its devices, its connection manager and its clock. A backend and all
+// that comes from it belong to one thread, and it outlives them all.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "simverbs/connection.h"
+
+namespace simverbs {
+
+// The chain from an IP address to an RDMA port. The first empty member is the missing link.
+struct RouteInfo {
+  std::optional<SocketAddress> source{};
+  std::string interface {};
+  std::string device{};
+  uint8_t port = 0;
+  std::optional<GidEntry> gid{};
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual Time Now() = 0;
+
+  // Collects events and CQ notifications, and hands each to its object. Returns once there was
+  // one, at `deadline`, or on a signal. With a deadline in the past it does not block.
+  virtual void Wait(Time deadline) = 0;
+
+  // ENODEV where there is none, EACCES where none may be opened.
+  virtual absl::StatusOr<std::vector<Device*>> Devices() = 0;
+
+  // EADDRINUSE, or EADDRNOTAVAIL for an address of another host. The IPv6 wildcard takes IPv4 too.
+  virtual absl::StatusOr<std::unique_ptr<Listener>> Listen(const SocketAddress& address,
+                                                           int backlog) = 0;
+
+  // Starts a connection, which goes on with kAddressResolved or kAddressError. ENETUNREACH where
+  // there is no route.
+  virtual absl::StatusOr<std::unique_ptr<Connection>> Resolve(
+      const SocketAddress& peer, const std::optional<SocketAddress>& source, Duration timeout) = 0;
+
+  // For explaining failures; neither sends anything.
+  virtual RouteInfo LookUpRoute(const SocketAddress& peer,
+                                const std::optional<SocketAddress>& source) = 0;
+  // How many bytes may be registered; nothing if there is no limit.
+  virtual std::optional<uint64_t> LockedMemoryLimit() = 0;
+};
+
+}  // namespace simverbs
