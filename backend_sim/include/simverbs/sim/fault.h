@@ -1,0 +1,172 @@
+// Fault rules as values. These two are the same rule:
+//
+//   On("client").Send(3).Resize(12)          on client send 3: resize 12
+//
+// Plain values, safe on any thread. docs/fault-rules.md says what each part means.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "simverbs/time.h"
+#include "simverbs/work.h"
+
+namespace simverbs::sim {
+
+enum class Trigger { kAt, kSend, kRecv, kRead, kWrite, kPacket, kCm, kCall };
+
+enum class Call {
+  kAllocPd,
+  kRegMr,
+  kAllocMw,
+  kCreateCq,
+  kReqNotifyCq,
+  kCreateQp,
+  kModifyQp,
+  kCreateSrq,
+  kCreateAh,
+  kPostSend,
+  kPostRecv,
+  kPostSrqRecv,
+  kCreateId,
+  kBindAddr,
+  kListen,
+  kResolveAddr,
+  kResolveRoute,
+  kConnect,
+  kAccept,
+  kReject,
+  kDisconnect,
+};
+
+enum class Effect {
+  kResize,
+  kPatch,
+  kCorrupt,
+  kBadKey,
+  kStatus,
+  kHold,  // For a work request.
+  kDrop,
+  kDuplicate,
+  kDelay,
+  kDropOver,  // For a packet or CM message.
+  kFail,      // For a call.
+  kFlush,
+  kDisconnect,
+  kReject,
+  kCrash,
+  kPause,
+  kLinkDown,
+  kRemoveDevice,
+  kCqOverrun,  // Anywhere.
+};
+
+// Which occurrences of an event, counted from 1 on each host.
+struct Which {
+  static constexpr uint64_t kNoEnd = UINT64_MAX;
+
+  // NOLINTNEXTLINE(google-explicit-constructor): so that Send(3) reads as the rule does.
+  Which(uint64_t nth = 1) : first(nth), last(nth) {}
+
+  static Which Range(uint64_t first, uint64_t last);
+  static Which From(uint64_t first) { return Range(first, kNoEnd); }
+  static Which Every(uint64_t period);
+  static Which PerMillion(uint32_t chance);
+  static Which Percent(uint32_t chance) { return PerMillion(chance * 10'000); }
+
+  bool operator==(const Which&) const = default;
+
+  uint64_t first;
+  uint64_t last;
+  uint64_t period = 0;       // 0 unless made by Every.
+  uint32_t per_million = 0;  // 0 unless made by Percent or PerMillion.
+};
+
+struct Rule {
+  bool operator==(const Rule&) const = default;
+
+  Trigger trigger = Trigger::kAt;
+  Time at{};
+  std::string host{};
+  Call call = Call::kAllocPd;
+  Which which{};
+
+  Effect effect = Effect::kDrop;
+  uint64_t bytes = 0;  // For resize and drop-over; a patch's offset.
+  std::vector<uint8_t> patch{};
+  CompletionStatus status = CompletionStatus::kSuccess;
+  Duration duration{};  // For link-down, 0 is for good.
+  int error = 0;
+  std::string target{};  // Empty is the trigger's host, or with kAt every host.
+};
+
+// The rule as a line of a script.
+std::string ToString(const Rule& rule);
+// The effect's word in a script: "bad-key".
+std::string_view Name(Effect effect);
+
+// The WHEN of a rule; each method adds a WHAT.
+class When {
+ public:
+  explicit When(Rule rule) : rule_(std::move(rule)) {}
+
+  Rule Resize(uint64_t bytes) const;
+  Rule Patch(uint64_t offset, std::vector<uint8_t> bytes) const;
+  Rule Corrupt() const { return With(Effect::kCorrupt); }
+  Rule BadKey() const { return With(Effect::kBadKey); }
+  Rule Status(CompletionStatus status) const;
+  Rule Hold(Duration time) const { return With(Effect::kHold, "", time); }
+
+  Rule Drop() const { return With(Effect::kDrop); }
+  Rule Duplicate() const { return With(Effect::kDuplicate); }
+  Rule Delay(Duration time) const { return With(Effect::kDelay, "", time); }
+  Rule DropOver(uint64_t bytes) const;
+
+  Rule Fail(int error) const;
+
+  Rule Flush(std::string_view host = "") const { return With(Effect::kFlush, host); }
+  Rule Disconnect(std::string_view host = "") const { return With(Effect::kDisconnect, host); }
+  Rule Reject(std::string_view host = "") const { return With(Effect::kReject, host); }
+  Rule Crash(std::string_view host = "") const { return With(Effect::kCrash, host); }
+  Rule Pause(Duration time, std::string_view host = "") const {
+    return With(Effect::kPause, host, time);
+  }
+  Rule LinkDown(Duration time = {}, std::string_view host = "") const {
+    return With(Effect::kLinkDown, host, time);
+  }
+  Rule RemoveDevice(std::string_view host = "") const { return With(Effect::kRemoveDevice, host); }
+  Rule CqOverrun(std::string_view host = "") const { return With(Effect::kCqOverrun, host); }
+
+ private:
+  Rule With(Effect effect, std::string_view target = "", Duration duration = {}) const;
+
+  Rule rule_;
+};
+
+inline When At(Time time) { return When({.trigger = Trigger::kAt, .at = time}); }
+
+class On {
+ public:
+  explicit On(std::string host) : host_(std::move(host)) {}
+
+  When Send(Which which) const { return Event(Trigger::kSend, which); }
+  When Recv(Which which) const { return Event(Trigger::kRecv, which); }
+  When Read(Which which) const { return Event(Trigger::kRead, which); }
+  When Write(Which which) const { return Event(Trigger::kWrite, which); }
+  When Packet(Which which) const { return Event(Trigger::kPacket, which); }
+  When Cm(Which which) const { return Event(Trigger::kCm, which); }
+  When Call(sim::Call call, Which which) const {
+    return When({.trigger = Trigger::kCall, .host = host_, .call = call, .which = which});
+  }
+
+ private:
+  When Event(Trigger trigger, Which which) const {
+    return When({.trigger = trigger, .host = host_, .which = which});
+  }
+
+  std::string host_;
+};
+
+}  // namespace simverbs::sim

@@ -1,0 +1,87 @@
+// A simulated network of hosts, in virtual time. The same seed and the same calls give the same
+// run, on any machine. A world belongs to one thread, owns its backends, and outlives every
+// object made from them. Separate worlds share nothing.
+//
+// There are two ways to drive it: Spawn a Task on each host and call Run; or write straight-line
+// code, in which each Backend::Wait moves the whole world on.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <ostream>
+#include <string_view>
+#include <vector>
+
+#include "simverbs/backend.h"
+#include "simverbs/sim/fault.h"
+#include "simverbs/sim/host_config.h"
+#include "simverbs/sim/misuse.h"
+#include "simverbs/task.h"
+
+namespace simverbs::sim {
+
+class Simulation;
+
+enum class RunResult {
+  kDone,      // Every task is done, or its host has crashed.
+  kRunning,   // The time or the steps that were asked for are used up.
+  kDeadlock,  // Tasks wait, but there is no event and no deadline left.
+  kHang,      // The run has outlasted the budget that a search gave it.
+};
+
+class World {
+ public:
+  explicit World(uint64_t seed = 1);
+  World(const World&) = delete;
+  World& operator=(const World&) = delete;
+  ~World();
+
+  // Aborts on a config outside the limits that HostConfig states, or beyond 49151 hosts.
+  Backend& AddHost(HostConfig config);
+  Backend& AddHost(std::string name) { return AddHost(HostConfig{.name = std::move(name)}); }
+  // The host's first IPv4 or IPv6 address.
+  SocketAddress AddressOf(const Backend& host, uint16_t port, bool ipv6 = false) const;
+
+  // Events count from the first call on. INVALID_ARGUMENT says what is wrong with a rule or, with
+  // line and column, a script; nothing of it is then applied.
+  absl::Status Inject(const Rule& rule);
+  absl::Status Inject(std::string_view script);
+
+  // `task` is not owned, and must live for as long as the world is run.
+  void Spawn(Backend& host, Task& task);
+  // Polls the host's tasks again, after they were changed from outside.
+  void Wake(Backend& host);
+
+  RunResult Run();
+  RunResult RunUntil(Time time);
+  RunResult RunSteps(uint64_t steps);
+
+  Time Now() const;
+  uint64_t seed() const;
+  bool Crashed(const Backend& host) const;
+
+  // The rules that name a fixed occurrence or time, and have not fired.
+  std::vector<Rule> UnfiredRules() const;
+  // The first 1000 reports. They never change a result.
+  const std::vector<Misuse>& misuses() const;
+  // Adds a report for each kind of object that is still alive.
+  void ReportLeaks();
+  // Whether to report payloads that change in flight, which costs two more reads of each. On at
+  // first.
+  void WatchBuffers(bool on);
+
+  // One line for each event, or RoCE v2 frames in pcap format. `out` must outlive the world.
+  void TraceTo(std::ostream& out);
+  void CaptureTo(std::ostream& out);
+  // A hash of every event since StartTraceHash.
+  void StartTraceHash();
+  uint64_t trace_hash() const;
+
+  // For the project's own tools; Simulation is not installed.
+  Simulation& simulation() { return *simulation_; }
+
+ private:
+  std::unique_ptr<Simulation> simulation_;
+};
+
+}  // namespace simverbs::sim

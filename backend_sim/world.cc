@@ -1,0 +1,77 @@
+#include "simverbs/sim/world.h"
+
+#include <bit>
+#include <cstdio>
+#include <cstdlib>
+
+#include "backend_sim/faults/script.h"
+#include "backend_sim/observe/pcap.h"
+#include "backend_sim/simulation.h"
+
+namespace simverbs::sim {
+
+World::World(uint64_t seed) : simulation_(std::make_unique<Simulation>(seed)) {}
+World::~World() = default;
+
+Backend& World::AddHost(HostConfig config) {
+  const char* wrong = nullptr;
+  if (!std::has_single_bit(config.mtu_bytes) || config.mtu_bytes < 256 || config.mtu_bytes > 4096)
+    wrong = "mtu_bytes must be 256, 512, 1024, 2048 or 4096";
+  if (config.bits_per_second < 1000) wrong = "bits_per_second must be at least 1000";
+  if (config.latency < Duration::zero() || config.latency > kMaxDuration)
+    wrong = "latency must be from 0 to a year";
+  if (config.max_message_bytes > 1U << 30) wrong = "max_message_bytes must be at most 1 GiB";
+  if (simulation_->core.hosts.size() == Core::kMaxHosts) wrong = "the world is full";
+  if (wrong != nullptr) {
+    std::fprintf(stderr, "simverbs: World::AddHost: %s\n", wrong);
+    std::abort();
+  }
+  return simulation_->AddHost(std::move(config));
+}
+
+SocketAddress World::AddressOf(const Backend& host, uint16_t port, bool ipv6) const {
+  return {static_cast<const SimBackend&>(host).host.addresses[ipv6 ? 1 : 0], port};
+}
+
+absl::Status World::Inject(const Rule& rule) {
+  if (const std::string why = WhyInvalid(rule); !why.empty())
+    return absl::InvalidArgumentError(ToString(rule) + ": " + why);
+  simulation_->injector().Add(rule);
+  return absl::OkStatus();
+}
+
+absl::Status World::Inject(std::string_view script) {
+  Script parsed = ParseScript(script);
+  if (parsed.error) return absl::InvalidArgumentError(ToString(*parsed.error, "script"));
+  for (Rule& rule : parsed.rules) simulation_->injector().Add(std::move(rule));
+  return absl::OkStatus();
+}
+
+void World::Spawn(Backend& host, Task& task) {
+  simulation_->Spawn(static_cast<SimBackend&>(host), task);
+}
+void World::Wake(Backend& host) { simulation_->MakeReady(static_cast<SimBackend&>(host)); }
+
+RunResult World::Run() { return simulation_->Run(kNever, UINT64_MAX); }
+RunResult World::RunUntil(Time time) { return simulation_->Run(time, UINT64_MAX); }
+RunResult World::RunSteps(uint64_t steps) { return simulation_->Run(kNever, steps); }
+
+Time World::Now() const { return simulation_->core.now; }
+uint64_t World::seed() const { return simulation_->core.seed; }
+bool World::Crashed(const Backend& host) const {
+  return static_cast<const SimBackend&>(host).host.crashed;
+}
+
+std::vector<Rule> World::UnfiredRules() const {
+  return simulation_->rules ? simulation_->rules->Unfired() : std::vector<Rule>();
+}
+const std::vector<Misuse>& World::misuses() const { return simulation_->misuse_log.reports(); }
+void World::ReportLeaks() { sim::ReportLeaks(simulation_->core); }
+void World::WatchBuffers(bool on) { simulation_->core.watch_buffers = on; }
+
+void World::TraceTo(std::ostream& out) { simulation_->Attach(std::make_unique<TraceWriter>(out)); }
+void World::CaptureTo(std::ostream& out) { simulation_->Attach(std::make_unique<PcapWriter>(out)); }
+void World::StartTraceHash() { simulation_->core.AddObserver(simulation_->hasher); }
+uint64_t World::trace_hash() const { return simulation_->hasher.hash(); }
+
+}  // namespace simverbs::sim
