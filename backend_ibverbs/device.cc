@@ -1,0 +1,234 @@
+#include "backend_ibverbs/device.h"
+
+#include <endian.h>
+#include <fcntl.h>
+#include <net/if.h>
+
+#include <algorithm>
+
+#include "backend_ibverbs/convert.h"
+#include "backend_ibverbs/queues.h"
+#include "backend_ibverbs/results.h"
+
+namespace simverbs::ibverbs {
+namespace {
+
+constexpr int kMaxGids = 256;  // An address vector has one byte for the index.
+
+uint32_t Unsigned(int limit) { return static_cast<uint32_t>(std::max(limit, 0)); }
+
+class IbvRegion final : public Region {
+ public:
+  IbvRegion(ibv_mr* mr, std::span<std::byte> bytes)
+      : Region(bytes, reinterpret_cast<uintptr_t>(bytes.data()), mr->lkey, mr->rkey,
+               RegionRef{reinterpret_cast<uintptr_t>(mr)}) {}
+  ~IbvRegion() override { ibv_dereg_mr(Unref<ibv_mr>(ref())); }
+};
+
+class IbvWindow final : public Window {
+ public:
+  explicit IbvWindow(ibv_mw* mw) : Window(mw->rkey, WindowRef{reinterpret_cast<uintptr_t>(mw)}) {}
+  ~IbvWindow() override { ibv_dealloc_mw(Unref<ibv_mw>(ref())); }
+};
+
+class IbvAddress final : public AddressHandle {
+ public:
+  explicit IbvAddress(ibv_ah* ah) : ah_(ah) {}
+  ~IbvAddress() override { ibv_destroy_ah(ah_); }
+
+  AddressRef ref() const override { return AddressRef{reinterpret_cast<uintptr_t>(ah_)}; }
+
+ private:
+  ibv_ah* ah_;
+};
+
+template <typename Interface, typename Wrapper, typename Raw, typename... Extra>
+absl::StatusOr<std::unique_ptr<Interface>> Own(const char* call, Raw* raw, Extra&&... extra) {
+  if (raw == nullptr) return LastError(call);
+  return std::unique_ptr<Interface>(std::make_unique<Wrapper>(raw, std::forward<Extra>(extra)...));
+}
+
+class IbvPd final : public ProtectionDomain {
+ public:
+  IbvPd(ibv_pd* pd, Device& device) : pd_(pd), device_(device) {}
+  ~IbvPd() override { ibv_dealloc_pd(pd_); }
+
+  ibv_pd* raw() const { return pd_; }
+
+  absl::StatusOr<std::unique_ptr<Region>> Register(std::span<std::byte> bytes,
+                                                   Access access) override {
+    return Own<Region, IbvRegion>(
+        "ibv_reg_mr", ibv_reg_mr(pd_, bytes.data(), bytes.size(), static_cast<unsigned>(access)),
+        bytes);
+  }
+
+  absl::StatusOr<std::unique_ptr<Window>> CreateWindow(WindowType type) override {
+    return Own<Window, IbvWindow>("ibv_alloc_mw",
+                                  ibv_alloc_mw(pd_, static_cast<ibv_mw_type>(type)));
+  }
+
+  absl::StatusOr<std::unique_ptr<QueuePair>> CreateQueuePair(const QpOptions& options) override {
+    ibv_qp_init_attr init{};
+    SIMVERBS_ASSIGN_OR_RETURN(init, InitAttributes(options));
+    return Own<QueuePair, IbvQp>("ibv_create_qp", ibv_create_qp(pd_, &init), init.cap, nullptr);
+  }
+
+  absl::StatusOr<std::unique_ptr<SharedReceiveQueue>> CreateSharedReceiveQueue(
+      uint32_t depth, uint32_t sges) override {
+    ibv_srq_init_attr init{nullptr, {depth, sges, 0}};
+    return Own<SharedReceiveQueue, IbvSrq>("ibv_create_srq", ibv_create_srq(pd_, &init));
+  }
+
+  absl::StatusOr<std::unique_ptr<AddressHandle>> CreateAddressHandle(const Path& path) override {
+    if (path.gid.value_or(Gid{}) == Gid{}) {
+      PortInfo port;
+      SIMVERBS_ASSIGN_OR_RETURN(port, device_.QueryPort(path.port));
+      if (port.link_layer == LinkLayer::kEthernet)
+        return ErrnoStatus(EINVAL, "ibv_create_ah with a missing or all-zero GID on RoCE");
+    }
+    ibv_ah_attr attr = ToIbv(path);
+    return Own<AddressHandle, IbvAddress>("ibv_create_ah", ibv_create_ah(pd_, &attr));
+  }
+
+ private:
+  ibv_pd* pd_;
+  Device& device_;
+};
+
+// The context of the object that the event is about; nothing if it is about the device or a port.
+std::optional<void*> SubjectOf(const ibv_async_event& event) {
+  switch (event.event_type) {
+    case IBV_EVENT_CQ_ERR: return event.element.cq->cq_context;
+    case IBV_EVENT_SRQ_ERR:
+    case IBV_EVENT_SRQ_LIMIT_REACHED: return event.element.srq->srq_context;
+    default: break;
+  }
+  if (event.event_type <= IBV_EVENT_PATH_MIG_ERR ||
+      event.event_type == IBV_EVENT_QP_LAST_WQE_REACHED)
+    return event.element.qp->qp_context;
+  return std::nullopt;
+}
+
+}  // namespace
+
+ibv_pd* RawPd(ProtectionDomain& pd) { return static_cast<IbvPd&>(pd).raw(); }
+
+absl::Status MakeNonBlocking(int fd) {
+  return FromMinusOne(fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK), "fcntl");
+}
+
+absl::StatusOr<std::unique_ptr<IbvDevice>> IbvDevice::Open(ibv_context* context) {
+  ibv_device_attr attr{};
+  SIMVERBS_RETURN_IF_ERROR(FromErrno(ibv_query_device(context, &attr), "ibv_query_device"));
+  const auto can = [&](unsigned flags) { return (attr.device_cap_flags & flags) != 0; };
+  DeviceInfo info{
+      .name = ibv_get_device_name(context->device),
+      .guid = be64toh(attr.node_guid),
+      .ports = attr.phys_port_cnt,
+      .iwarp = context->device->transport_type == IBV_TRANSPORT_IWARP,
+      .limits = {
+          .max_region_bytes = attr.max_mr_size,
+          .max_qp = Unsigned(attr.max_qp),
+          .max_queue_depth = Unsigned(attr.max_qp_wr),
+          .max_sge = Unsigned(attr.max_sge),
+          .max_cq = Unsigned(attr.max_cq),
+          .max_cq_entries = Unsigned(attr.max_cqe),
+          .max_regions = Unsigned(attr.max_mr),
+          .max_pd = Unsigned(attr.max_pd),
+          .max_reads = Unsigned(std::min(attr.max_qp_rd_atom, attr.max_qp_init_rd_atom)),
+          .max_srq = Unsigned(attr.max_srq),
+          .atomics = attr.atomic_cap != IBV_ATOMIC_NONE,
+          .windows_type1 = can(IBV_DEVICE_MEM_WINDOW),
+          .windows_type2 = can(IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B),
+          .invalidation = can(IBV_DEVICE_MEM_MGT_EXTENSIONS)}};
+  ibv_comp_channel* channel = ibv_create_comp_channel(context);
+  if (channel == nullptr) return LastError("ibv_create_comp_channel");
+  auto device = std::make_unique<IbvDevice>(context, channel, std::move(info));
+  SIMVERBS_RETURN_IF_ERROR(MakeNonBlocking(channel->fd));
+  SIMVERBS_RETURN_IF_ERROR(MakeNonBlocking(context->async_fd));
+  return device;
+}
+
+// The descriptors of a device that has gone stay readable, and would keep Wait from sleeping.
+void IbvDevice::AfterFailedRead() {
+  if (errno != EAGAIN && errno != EINTR && !std::exchange(gone_, true))
+    Deliver(AsyncEvent::kDeviceFatal);
+}
+
+void IbvDevice::ReadAsyncEvents() {
+  ibv_async_event event{};
+  while (ibv_get_async_event(context_, &event) == 0) {
+    auto* source =
+        static_cast<EventSource*>(SubjectOf(event).value_or(static_cast<EventSource*>(this)));
+    if (source != nullptr) source->Deliver(static_cast<AsyncEvent>(event.event_type));
+    ibv_ack_async_event(&event);
+  }
+  AfterFailedRead();
+}
+
+void IbvDevice::ReadNotifications() {
+  // No more reads than there are CQs: with one, that saves the read that finds nothing.
+  for (int left = std::max(channel_->refcnt, 1); left > 0; --left) {
+    ibv_cq* cq = nullptr;
+    void* owner = nullptr;
+    if (ibv_get_cq_event(channel_, &cq, &owner) != 0) return AfterFailedRead();
+    if (owner != nullptr) static_cast<IbvCq*>(static_cast<EventSource*>(owner))->OnChannelEvent();
+  }
+}
+
+absl::StatusOr<PortInfo> IbvDevice::QueryPort(uint8_t port) {
+  ibv_port_attr attr{};
+  SIMVERBS_RETURN_IF_ERROR(FromErrno(ibv_query_port(context_, port, &attr), "ibv_query_port"));
+  return PortInfo{.state = static_cast<PortState>(attr.state),
+                  .link_layer = attr.link_layer == IBV_LINK_LAYER_ETHERNET ? LinkLayer::kEthernet
+                                                                           : LinkLayer::kInfiniBand,
+                  .mtu_bytes = MtuBytes(attr.active_mtu),
+                  .max_message_bytes = attr.max_msg_sz,
+                  .lid = attr.lid,
+                  .qkey_violations = attr.qkey_viol_cntr};
+}
+
+absl::StatusOr<std::vector<GidEntry>> IbvDevice::QueryGids(uint8_t port) {
+  SIMVERBS_RETURN_IF_ERROR(QueryPort(port).status());
+  std::vector<ibv_gid_entry> table(size_t{kMaxGids} * info_.ports);
+  // This one returns a count, or the errno negated.
+  const ssize_t count = ibv_query_gid_table(context_, table.data(), table.size(), 0);
+  if (count < 0) return ErrnoStatus(static_cast<int>(-count), "ibv_query_gid_table");
+  std::vector<GidEntry> entries;
+  for (const ibv_gid_entry& raw : std::span(table).first(static_cast<size_t>(count))) {
+    if (raw.port_num != port || raw.gid_index >= kMaxGids) continue;
+    GidEntry& entry = entries.emplace_back(GidEntry{.index = static_cast<uint8_t>(raw.gid_index),
+                                                    .type = static_cast<GidType>(raw.gid_type)});
+    std::copy_n(raw.gid.raw, entry.gid.size(), entry.gid.begin());
+    if (char name[IF_NAMESIZE];
+        raw.ndev_ifindex != 0 && if_indextoname(raw.ndev_ifindex, name) != nullptr)
+      entry.interface = name;
+  }
+  return entries;
+}
+
+absl::StatusOr<std::vector<uint16_t>> IbvDevice::QueryPkeys(uint8_t port) {
+  ibv_port_attr attr{};
+  SIMVERBS_RETURN_IF_ERROR(FromErrno(ibv_query_port(context_, port, &attr), "ibv_query_port"));
+  std::vector<uint16_t> pkeys(attr.pkey_tbl_len);
+  for (size_t i = 0; i < pkeys.size(); ++i) {
+    SIMVERBS_RETURN_IF_ERROR(FromMinusOne(
+        ibv_query_pkey(context_, port, static_cast<int>(i), &pkeys[i]), "ibv_query_pkey"));
+    pkeys[i] = be16toh(pkeys[i]);
+  }
+  return pkeys;
+}
+
+absl::StatusOr<std::unique_ptr<ProtectionDomain>> IbvDevice::CreateProtectionDomain() {
+  return Own<ProtectionDomain, IbvPd>("ibv_alloc_pd", ibv_alloc_pd(context_), *this);
+}
+
+absl::StatusOr<std::unique_ptr<CompletionQueue>> IbvDevice::CreateCompletionQueue(
+    const CqOptions& options) {
+  const auto entries = static_cast<int>(std::min<uint32_t>(options.entries, INT32_MAX));
+  return Own<CompletionQueue, IbvCq>(
+      "ibv_create_cq",
+      ibv_create_cq(context_, entries, nullptr, options.channel ? channel_ : nullptr, 0));
+}
+
+}  // namespace simverbs::ibverbs

@@ -1,0 +1,77 @@
+// The data path: completion queues, shared receive queues and queue pairs. Each owns its
+// libibverbs object, whose context points back to it as an EventSource<AsyncEvent>.
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
+
+#include "simverbs/queue_pair.h"
+
+namespace simverbs::ibverbs {
+
+class IbvCq final : public CompletionQueue {
+ public:
+  explicit IbvCq(ibv_cq* cq);
+  ~IbvCq() override;
+
+  ibv_cq* raw() const { return cq_; }
+  // For each event that was read from the channel.
+  void OnChannelEvent();
+
+  uint32_t entries() const override { return static_cast<uint32_t>(cq_->cqe); }
+  size_t Poll(std::span<Completion> out) override;
+  absl::Status Arm(Notify notify) override;
+
+ private:
+  ibv_cq* cq_;
+  unsigned unacknowledged_ = 0;
+  bool failed_ = false;
+};
+
+class IbvSrq final : public SharedReceiveQueue {
+ public:
+  explicit IbvSrq(ibv_srq* srq);
+  ~IbvSrq() override { ibv_destroy_srq(srq_); }
+
+  ibv_srq* raw() const { return srq_; }
+
+  PostResult PostReceive(std::span<const ReceiveRequest> requests) override;
+  absl::Status ArmLimit(uint32_t limit) override;
+  absl::StatusOr<uint32_t> QueryLimit() override;
+
+ private:
+  ibv_srq* srq_;
+};
+
+class IbvQp final : public QueuePair {
+ public:
+  // `id` is the connection that made the queue pair, or null.
+  IbvQp(ibv_qp* qp, const ibv_qp_cap& cap, rdma_cm_id* id);
+  ~IbvQp() override;
+
+  uint32_t number() const override { return qp_->qp_num; }
+  QpCapacity capacity() const override { return capacity_; }
+  bool has_srq() const override { return qp_->srq != nullptr; }
+  PostResult PostSend(std::span<const SendRequest> requests) override;
+  PostResult PostReceive(std::span<const ReceiveRequest> requests) override;
+  absl::Status Modify(const QpAttributes& change) override;
+  absl::StatusOr<QpAttributes> Query() override;
+
+ private:
+  int PostBind(const SendRequest& request);
+
+  ibv_qp* qp_;
+  QpCapacity capacity_;
+  rdma_cm_id* id_;
+};
+
+// What ibv_create_qp and rdma_create_qp take. EINVAL without a CQ.
+absl::StatusOr<ibv_qp_init_attr> InitAttributes(const QpOptions& options);
+
+// The pointer that a ref holds.
+template <typename T, typename Ref>
+T* Unref(Ref ref) {
+  return reinterpret_cast<T*>(static_cast<uintptr_t>(ref));
+}
+
+}  // namespace simverbs::ibverbs
