@@ -1,0 +1,62 @@
+// What one end of a run is to do. A plain value, safe on any thread.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "simverbs/address.h"
+#include "simverbs/time.h"
+
+namespace simverbs::protocol {
+
+inline constexpr uint16_t kDefaultPort = 7174;
+
+enum class Role { kClient, kServer };
+enum class Mode { kPing, kReadLatency, kWriteLatency, kBandwidth, kFastRegister };
+
+// krping's mr, dma, reg and mw.
+enum class MemoryMode { kRegions, kOneRegion, kType2Window, kType1Window };
+
+struct Config {
+  Role role = Role::kClient;
+  SocketAddress address{.port = kDefaultPort};  // The server's.
+  std::optional<SocketAddress> source{};
+  std::optional<uint8_t> tos{};
+  Duration timeout = std::chrono::seconds(10);  // For each wait.
+  bool manual_qp = false;                       // Move the queue pair through its states here.
+  bool poll = false;                            // Spin on the CQ.
+
+  Mode mode = Mode::kPing;
+  bool validate = false;
+  bool duplex = false;
+  uint32_t tx_depth = 64;  // At least 1.
+
+  MemoryMode memory = MemoryMode::kRegions;
+  bool server_invalidates = false;  // A client then uses kType2Window, whatever `memory` says.
+  bool read_invalidates = false;
+  bool one_local_key = false;
+
+  // For a client. It stops at whichever of `count` and `duration` comes first; 0 is no limit.
+  uint32_t size = 64;  // At least 1.
+  // For the ping only: `count` (at least 1) pings at each of these in turn, none of them above
+  // `size`.
+  std::vector<uint32_t> sizes{};
+  uint64_t count = 0;
+  Duration duration{};
+  uint32_t clients = 1;
+  Duration wait{};  // How long to keep trying while the server is not there.
+
+  // For a server.
+  bool persistent = false;
+  uint32_t max_size = 16 << 20;
+  uint32_t max_clients = 4096;
+  uint64_t max_memory = uint64_t{4} << 30;  // For the data buffers of all connections.
+};
+
+// "client"; "ping", "rlat", "wlat", "bw", "fr".
+std::string_view Name(Role role);
+std::string_view Name(Mode mode);
+
+}  // namespace simverbs::protocol

@@ -1,0 +1,162 @@
+#include "protocol/machine.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "protocol/diagnosis.h"
+
+namespace simverbs::protocol {
+namespace {
+
+// A flush can come before the event that explains it.
+constexpr Duration kFlushGrace = std::chrono::milliseconds(100);
+
+}  // namespace
+
+Machine::Machine(const MachineContext& context)
+    : config_(context.config),
+      report_(context.report),
+      latencies_(context.latencies),
+      observer_(context.observer),
+      link_(context.queue, context.capacity, context.window, context.report.stats),
+      rounds_wanted_(config_.count * std::max<uint64_t>(config_.sizes.size(), 1)),
+      max_size_(context.max_size) {
+  OnBuffers(context.buffers);
+}
+
+void Machine::PostReceives() {
+  for (uint32_t slot = 0; slot < Link::kReceives; ++slot) link_.PostReceive(slot);
+  if (link_.error() != 0) End(ExplainRefusedPost(link_.error(), Outcome::kSetupFailed));
+}
+
+void Machine::Start(Time now) {
+  report_.started = report_.ended = now;
+  if (!flush_) Touch(now);
+}
+
+void Machine::OnBuffers(const Buffers& buffers) {
+  buffers_ = buffers;
+  link_.UseMessageArea(buffers.messages);
+  wanted_size_ = 0;
+}
+
+void Machine::OnCompletion(const Completion& completion, Time now) {
+  if (done_) return;
+  if (!completion.ok()) return OnFailedCompletion(completion, now);
+  if (!flush_) Touch(now);
+  const Tag tag = Tag::From(completion.id);
+  if (!tag.receive) {
+    link_.OnSendCompleted(tag);
+    return OnSendCompleted(tag, now);
+  }
+  report_.connected = true;
+  ++report_.stats.recv_msgs;
+  report_.stats.recv_bytes += completion.length;
+  if (completion.length != kMessageBytes)
+    return End(ExplainMessageSize(std::to_string(completion.length)));
+  OnMessage(link_.TakeMessage(tag), completion, now);
+}
+
+void Machine::OnFailedCompletion(const Completion& completion, Time now) {
+  if (completion.status != CompletionStatus::kFlushed)
+    return End(ExplainCompletion(completion, Round(), report_));
+  if (flush_) return;
+  flush_ = completion;
+  deadline_ = now + std::min(kFlushGrace, config_.timeout / 4);
+}
+
+void Machine::OnAsyncEvent(AsyncEvent event) {
+  if (event <= AsyncEvent::kQpAccessError) End(ExplainAsyncEvent(event));
+}
+
+void Machine::OnDisconnected() {
+  std::optional<Ending> ending = EndingIfPeerLeaves();
+  End(ending ? std::move(*ending) : ExplainDisconnect(Awaited(), report_));
+}
+
+Progress Machine::Poll(Time now) {
+  const bool posting =
+      !done_ && !flush_ && wanted_size_ == 0 && link_.free_slots() >= Link::kMostPerStep;
+  wake_ = kNever;
+  if (posting) Advance(now);
+  if (link_.error() != 0) End(ExplainRefusedPost(link_.error(), Outcome::kCompletionError));
+  if (now >= deadline_ && !done_)
+    End(flush_ ? ExplainCompletion(*flush_, Round(), report_)
+               : ExplainTimeout(Awaited(), config_.timeout, report_));
+  return {.spinning = config_.poll || WatchesMemory(),
+          .done = done_,
+          .deadline = std::min(deadline_, wake_)};
+}
+
+std::string Machine::Round() const {
+  return absl::StrCat(report_.mode == Mode::kPing ? "ping " : "round ", report_.pings);
+}
+
+void Machine::End(Ending ending) {
+  if (std::exchange(done_, true)) return;
+  if (ending.outcome != Outcome::kOk && ending.phase.empty())
+    ending.phase = report_.connected ? Round() : "connect";
+  report_.ending = std::move(ending);
+}
+
+bool Machine::ShouldStop(uint64_t rounds, Time now) const {
+  return interrupted_ || (rounds_wanted_ != 0 && rounds >= rounds_wanted_) ||
+         (config_.duration != Duration::zero() && now - report_.started >= config_.duration);
+}
+
+void Machine::EndRun(Time now) {
+  const bool counted = rounds_wanted_ != 0;
+  const bool timed = config_.duration != Duration::zero();
+  if ((!counted && !timed) || (counted && report_.pings >= rounds_wanted_) ||
+      (timed && now - report_.started >= config_.duration))
+    return End({.message = "done"});
+  End({Outcome::kInterrupted,
+       counted ? absl::StrCat("interrupted after ", report_.pings, " of ", rounds_wanted_)
+               : "interrupted before " + FormatDuration(config_.duration) + " had passed"});
+}
+
+void Machine::CountRounds(uint64_t rounds, uint64_t bytes, Time now) {
+  report_.pings += rounds;
+  report_.bytes += bytes;
+  report_.ended = now;
+}
+
+bool Machine::CheckAdvertised(uint32_t length) {
+  if (length >= 1 && length <= max_size_) return true;
+  End({Outcome::kBogusSize,
+       absl::StrFormat("the peer advertised %u bytes; the limit is 1 to %u", length, max_size_),
+       length != 0 && max_size_ == config_.max_size
+           ? "If that size is meant, raise --max-size on the server."
+           : "The device cannot move that; check the peer's size."});
+  return false;
+}
+
+void Machine::NeedBuffers(uint32_t size) {
+  report_.size = size;
+  if (buffers_.sink.bytes.size() < size) wanted_size_ = size;
+}
+
+std::optional<Ending> Machine::Compare(std::span<const std::byte> sent,
+                                       std::span<const std::byte> got) const {
+  if (sent.empty() || std::memcmp(sent.data(), got.data(), sent.size()) == 0) return std::nullopt;
+  const auto [expected, actual] = std::mismatch(sent.begin(), sent.end(), got.begin());
+  return Ending{Outcome::kDataMismatch,
+                absl::StrFormat("%s differs first at offset %d of %u: sent 0x%02x, got 0x%02x",
+                                Round(), expected - sent.begin(), report_.size,
+                                static_cast<int>(*expected), static_cast<int>(*actual)),
+                *actual == std::byte{0xff}
+                    ? "That byte was never written: the peer moved fewer bytes than were "
+                      "advertised. Check that both ends use the same size."
+                    : "The link's CRC passed, so suspect memory, the PCIe path or the adapter's "
+                      "firmware on either host."};
+}
+
+void Machine::EndUnexpectedMessage() {
+  End({Outcome::kCompletionError,
+       "the peer sent a message out of turn, while this end waited for " + std::string(Awaited()),
+       "Check that the peer is an rping or krping in the same mode."});
+}
+
+}  // namespace simverbs::protocol

@@ -1,0 +1,138 @@
+// What the state machines of all roles and modes share. A machine never waits and knows no
+// backend: it posts to a WorkQueue, and time, buffers and completions reach it as values. Its
+// session owns it.
+//
+//   in any state            outcome
+//   a message not 16 bytes  bogus-size
+//   a failed completion     completion-error
+//   a flush                 nothing yet; flushed if no other cause shows within a short grace
+//   DISCONNECTED            ok where the peer may leave, else peer-disconnected
+//   no completion in time   timeout
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "protocol/link.h"
+#include "simverbs/events.h"
+#include "simverbs/protocol/engine.h"
+
+namespace simverbs::protocol {
+
+// Where an engine's machines put their times.
+struct Latencies {
+  void Add(Duration time) {
+    all.Add(time);
+    if (recent) recent->Add(time);
+  }
+
+  Histogram all;
+  std::optional<Histogram> recent;
+};
+
+// What a machine is made with. It keeps the references.
+struct MachineContext {
+  const Config& config;
+  WorkQueue& queue;
+  Report& report;
+  Latencies& latencies;
+  EngineObserver& observer;
+  QpCapacity capacity{};
+  Buffers buffers{};
+  std::optional<WindowHandle> window{};
+  uint32_t max_size = 0;  // The most that a peer may advertise.
+  Hello hello{};          // The client's.
+};
+
+class Machine {
+ public:
+  Machine(const Machine&) = delete;
+  Machine& operator=(const Machine&) = delete;
+  virtual ~Machine() = default;
+
+  // Before the connection is made, because the peer may send at once and set no RNR retries.
+  void PostReceives();
+  // For a client, at ESTABLISHED. For a server, at the accept: its first RECV can come earlier.
+  void Start(Time now);
+
+  void OnCompletion(const Completion& completion, Time now);
+  void OnAsyncEvent(AsyncEvent event);
+  void OnDisconnected();
+  void Interrupt() { interrupted_ = true; }
+
+  // The size of the data buffers that the machine waits for, or 0. Answer with OnBuffers.
+  uint32_t wanted_size() const { return wanted_size_; }
+  void OnBuffers(const Buffers& buffers);
+
+  // Posts what is due, and checks the deadline. Call it after each batch of events.
+  Progress Poll(Time now);
+
+  // Sets the report's ending, unless it is already set.
+  void End(Ending ending);
+  bool done() const { return done_; }
+
+ protected:
+  explicit Machine(const MachineContext& context);
+
+  // Posts what the present state calls for. The send queue has Link::kMostPerStep slots free.
+  virtual void Advance(Time now) = 0;
+  virtual void OnMessage(const Message& message, const Completion& completion, Time now) = 0;
+  virtual void OnSendCompleted(const Tag& /*tag*/, Time /*now*/) {}
+  // What the present state waits for: "the server's go-ahead".
+  virtual std::string_view Awaited() const = 0;
+  // Nothing where the peer may not leave.
+  virtual std::optional<Ending> EndingIfPeerLeaves() const { return std::nullopt; }
+  virtual bool WatchesMemory() const { return false; }
+
+  // Has the deadline count from `now`.
+  void Touch(Time now) { deadline_ = now + config_.timeout; }
+  // Has Poll called by `time`, which is no failure.
+  void WakeAt(Time time) { wake_ = time; }
+  bool interrupted() const { return interrupted_; }
+
+  // Whether a client that has begun `rounds` rounds is to begin no more.
+  bool ShouldStop(uint64_t rounds, Time now) const;
+  // Ends a client's run as ok, or as interrupted if it fell short of what was asked for.
+  void EndRun(Time now);
+  void CountRounds(uint64_t rounds, uint64_t bytes, Time now);
+  // False, and ends as bogus-size, unless the length is from 1 to the limit.
+  bool CheckAdvertised(uint32_t length);
+  // Asks for data buffers of `size` bytes, unless they are already as large.
+  void NeedBuffers(uint32_t size);
+  // Says where `got` first differs from `sent`; nothing if nowhere.
+  std::optional<Ending> Compare(std::span<const std::byte> sent,
+                                std::span<const std::byte> got) const;
+  void EndUnexpectedMessage();
+
+  const Config& config() const { return config_; }
+  Report& report() { return report_; }
+  Link& link() { return link_; }
+  const Buffers& buffers() const { return buffers_; }
+  // The parts of the data buffers that the present size uses.
+  std::span<std::byte> source() { return buffers().source.bytes.first(report().size); }
+  std::span<std::byte> sink() { return buffers().sink.bytes.first(report().size); }
+  Latencies& latencies() { return latencies_; }
+  EngineObserver& observer() { return observer_; }
+
+ private:
+  std::string Round() const;
+  void OnFailedCompletion(const Completion& completion, Time now);
+
+  const Config& config_;
+  Report& report_;
+  Latencies& latencies_;
+  EngineObserver& observer_;
+  Link link_;
+  Buffers buffers_;
+  const uint64_t rounds_wanted_;  // 0 is no limit.
+  uint32_t max_size_;
+  uint32_t wanted_size_ = 0;
+  Time deadline_ = kNever;
+  Time wake_ = kNever;
+  std::optional<Completion> flush_;
+  bool interrupted_ = false;
+  bool done_ = false;
+};
+
+}  // namespace simverbs::protocol

@@ -1,0 +1,192 @@
+#include "protocol/session.h"
+
+#include "absl/strings/str_format.h"
+#include "protocol/diagnosis.h"
+
+namespace simverbs::protocol {
+namespace {
+
+// After this many batches a busy connection lets the others have a turn.
+constexpr int kBatchesPerTurn = 8;
+// After a failure the peer may be gone, and its answer to a disconnect is not worth a long wait.
+constexpr Duration kCloseAfterFailure = std::chrono::milliseconds(500);
+constexpr uint64_t kDrainMarker = ~uint64_t{0};
+
+}  // namespace
+
+Session::Session(SessionHost& host, uint64_t number, ConnectRequest request)
+    : host_(host),
+      config_(host.config),
+      report_{.number = number,
+              .role = config_.role,
+              .mode = config_.mode,
+              .size = config_.role == Role::kClient ? config_.size : 0},
+      client_hello_(config_.role == Role::kClient ? OwnHello()
+                                                  : Hello::From(request.peer.private_data)),
+      connection_(std::move(request.connection)) {}
+
+Session::~Session() { Release(); }
+
+void Session::Release() {
+  machine_.reset();
+  qp_.reset();
+  if (memory_) host_.data_bytes -= memory_->data_bytes();
+  memory_.reset();
+  cq_.reset();
+  pd_.reset();
+  connection_.reset();
+}
+
+void Session::Wake() {
+  if (!std::exchange(queued, true)) host_.ready.push_back(this);
+}
+
+void Session::Interrupt() {
+  interrupted_ = true;
+  if (machine_) machine_->Interrupt();
+  Wake();
+}
+
+Progress Session::Poll(Time now) {
+  if (state_ < State::kRunning) {
+    if (interrupted_)
+      FailSetup({Outcome::kInterrupted, "interrupted before a connection was made"}, now);
+    if (state_ == State::kDue && now >= state_deadline_) Begin(now);
+    while (state_ < State::kRunning && connection_ && connection_->has_event())
+      OnSetupEvent(*connection_->PollEvent(), now);
+    if (state_ > State::kDue && state_ < State::kRunning && now >= state_deadline_)
+      OnSetupTimeout(now);
+    if (state_ < State::kRunning) return {.deadline = state_deadline_};
+  }
+  if (state_ == State::kRunning) {
+    const Progress progress = PollRunning(now);
+    if (!progress.done) return progress;
+    Close(now);
+  }
+  return state_ == State::kClosing ? PollClosing(now) : Progress{.done = true};
+}
+
+size_t Session::FeedCompletions(Time& now) {
+  const size_t count = cq_->Poll(batch_);
+  if (count == 0) return 0;
+  now = host_.backend.Now();
+  for (size_t i = 0; i < count; ++i) machine_->OnCompletion(batch_[i], now);
+  if (const uint32_t size = machine_->wanted_size(); size != 0 && !machine_->done()) {
+    Buffers buffers;
+    std::optional<Ending> failure = AllocateBuffers(size, buffers);
+    failure ? machine_->End(std::move(*failure)) : machine_->OnBuffers(buffers);
+  }
+  // Checking and filling a large payload takes time that is not the network's.
+  if (report_.size > Link::kReceiveBytes) now = host_.backend.Now();
+  return count;
+}
+
+void Session::FeedEvents(Time& now) {
+  // Completions first: the last go-ahead may lie behind the DISCONNECTED that followed it.
+  while (FeedCompletions(now) != 0) {
+  }
+  while (const std::optional<AsyncEvent> event = cq_->PollEvent()) machine_->OnAsyncEvent(*event);
+  while (const std::optional<AsyncEvent> event = qp_->PollEvent()) machine_->OnAsyncEvent(*event);
+  while (const std::optional<CmEvent> event = connection_->PollEvent()) {
+    host_.observer.OnStep(report_, Name(event->type));
+    if (event->type == CmEventType::kEstablished) {
+      report_.connected = true;
+    } else if (event->type == CmEventType::kDisconnected) {
+      report_.connected = disconnected_ = true;
+      machine_->OnDisconnected();
+    } else if (event->type <= CmEventType::kDeviceRemoval) {
+      disconnected_ = true;
+      machine_->End(ExplainCmEvent(*event, config_));
+    }
+  }
+}
+
+bool Session::Arm() {
+  if (cq_->TakeNotification()) armed_ = false;
+  if (std::exchange(armed_, true)) return false;
+  if (const absl::Status status = cq_->Arm(Notify::kAny); !status.ok())
+    machine_->End(ExplainFailedCall(status, "", config_));
+  return true;
+}
+
+Progress Session::PollRunning(Time now) {
+  if (connection_->has_event() || qp_->has_event() || cq_->has_event()) FeedEvents(now);
+  FeedCompletions(now);
+  for (int turn = 0; turn < kBatchesPerTurn; ++turn) {
+    const Progress progress = machine_->Poll(now);
+    if (progress.done) return progress;
+    if (FeedCompletions(now) != 0) continue;
+    // What completes between the last poll and the arming gives no notification, so poll again.
+    if (progress.spinning || !Arm() || (FeedCompletions(now) == 0 && !machine_->done()))
+      return progress;
+  }
+  return {.progressed = true};
+}
+
+std::optional<Ending> Session::AllocateBuffers(uint32_t size, Buffers& buffers) {
+  const uint64_t held = memory_->data_bytes();
+  if (config_.role == Role::kServer &&
+      host_.data_bytes + memory_->CostOf(size) > config_.max_memory) {
+    return Ending{
+        Outcome::kRejected,
+        absl::StrFormat(
+            "buffers for %u bytes would take the server past its total of %u; %u are in use", size,
+            config_.max_memory, host_.data_bytes),
+        "Raise --max-memory, or use fewer clients or a smaller size."};
+  }
+  absl::StatusOr<Buffers> made = memory_->Allocate(size);
+  host_.data_bytes += memory_->data_bytes() - held;
+  if (!made.ok())
+    return ExplainRegistration(
+        made.status(), memory_->registered_bytes() + host_.data_bytes - memory_->data_bytes(),
+        host_.backend);
+  buffers = *made;
+  return std::nullopt;
+}
+
+void Session::Conclude() {
+  host_.total.Merge(report_);
+  host_.observer.OnEnded(report_);
+}
+
+void Session::Close(Time now) {
+  const Outcome outcome = report_.ending.outcome;
+  if (outcome == Outcome::kTimeout || outcome == Outcome::kCompletionError ||
+      outcome == Outcome::kFlushed)
+    BlamePort(report_.ending, *connection_->device(), connection_->port());
+  state_ = State::kClosing;
+  state_deadline_ =
+      now + (report_.ok() ? config_.timeout : std::min(config_.timeout, kCloseAfterFailure));
+  // The outcome stands whatever happens here: destroying the connection tells the peer too.
+  if (config_.manual_qp) qp_->Modify({.state = QpState::kError}).IgnoreError();
+  if (!connection_->Disconnect().ok() || outcome == Outcome::kTimeout) disconnected_ = true;
+  if (config_.mode == Mode::kFastRegister && report_.ok()) {
+    const absl::StatusOr<int> markers = Drain(*qp_, kDrainMarker);
+    markers_ = markers.value_or(0);
+    if (!markers.ok()) report_.ending = ExplainFailedCall(markers.status(), "drain", config_);
+  }
+  if (markers_ == 0) Conclude();
+}
+
+Progress Session::PollClosing(Time now) {
+  while (const std::optional<CmEvent> event = connection_->PollEvent())
+    disconnected_ |=
+        event->type == CmEventType::kDisconnected || event->type == CmEventType::kDeviceRemoval;
+  if (markers_ != 0) {
+    Arm();
+    for (Completion completion; cq_->Poll({&completion, 1}) != 0;)
+      markers_ -= completion.id == kDrainMarker ? 1 : 0;
+    if (markers_ != 0 && now >= state_deadline_) {
+      report_.ending = ExplainTimeout("the queue pair to drain", config_.timeout, {});
+      report_.ending.phase = "drain";
+      markers_ = 0;
+    }
+    if (markers_ == 0) Conclude();
+  }
+  if (now < state_deadline_ && (!disconnected_ || markers_ != 0))
+    return {.deadline = state_deadline_};
+  state_ = State::kDone;
+  return {.done = true};
+}
+
+}  // namespace simverbs::protocol

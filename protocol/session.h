@@ -1,0 +1,122 @@
+// One connection: makes it, feeds its state machine, and closes it. Its engine owns it.
+//
+//   client  Due -> ResolvingAddress -> ResolvingRoute -> Connecting -> Running
+//           with --wait, a server that is not there leads back to Due
+//   server  Due -> Running, at the accept
+//   both    Running -> Closing -> Done; Closing waits for DISCONNECTED, and for a drain's markers
+#pragma once
+
+#include <list>
+#include <memory>
+#include <vector>
+
+#include "protocol/machine.h"
+#include "protocol/session_memory.h"
+
+namespace simverbs::protocol {
+
+class Session;
+
+// What the sessions of one engine share.
+struct SessionHost {
+  Backend& backend;
+  const Config config;
+  EngineObserver& observer;
+  Latencies latencies{};
+  Report total{};  // Of the sessions that have ended.
+  uint64_t data_bytes = 0;
+  std::vector<Session*> ready{};
+};
+
+class Session final : public Waker {
+ public:
+  // A server's session starts from a request; a client's from an empty one.
+  Session(SessionHost& host, uint64_t number, ConnectRequest request);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session() override;
+
+  // Puts the session on its host's ready list.
+  void Wake() override;
+  Progress Poll(Time now);
+  void Interrupt();
+  // For a server's session that has not been polled.
+  void Refuse(Ending ending);
+
+  const Report& report() const { return report_; }
+  bool ended() const { return state_ >= State::kClosing && markers_ == 0; }
+
+  // The engine's bookkeeping.
+  bool queued = false;
+  Time deadline = kNever;
+  std::list<Session>::iterator place;
+
+ private:
+  enum class State {
+    kDue,
+    kResolvingAddress,
+    kResolvingRoute,
+    kConnecting,
+    kRunning,
+    kClosing,
+    kDone
+  };
+
+  // session_setup.cc
+  void Begin(Time now);
+  void OnSetupEvent(const CmEvent& event, Time now);
+  void OnSetupTimeout(Time now);
+  void Enter(State state, Time now);
+  // False, and fails the set-up, unless `status` is OK.
+  bool Check(const absl::Status& status, Time now);
+  void FailSetup(Ending ending, Time now);
+  std::string_view Phase() const;
+  Hello OwnHello() const;
+  std::optional<Ending> CheckDevice(Device& device, const MemoryPlan& plan, uint32_t send_depth);
+  absl::Status CreateQueues(Device& device, uint32_t send_depth);
+  bool CreateResources(Time now);
+  absl::Status MoveQp(std::initializer_list<QpState> states);
+  ConnectParams Params() const;
+  void Connect(Time now);
+  void OnAccepted(const CmEvent& event, Time now);
+  void Accept(Time now);
+  void StartRunning(Time now);
+
+  // session.cc
+  Progress PollRunning(Time now);
+  Progress PollClosing(Time now);
+  // Feeds one batch of completions to the machine, and says how many.
+  size_t FeedCompletions(Time& now);
+  void FeedEvents(Time& now);
+  // Nothing if the buffers could be had; otherwise why not.
+  std::optional<Ending> AllocateBuffers(uint32_t size, Buffers& buffers);
+  // Arms the CQ if it is not; false if it already was.
+  bool Arm();
+  void Close(Time now);
+  void Conclude();
+  void Release();
+
+  SessionHost& host_;
+  const Config& config_;
+  Report report_;
+  State state_ = State::kDue;
+  Time state_deadline_{};
+  std::optional<Time> give_up_at_;
+  Hello client_hello_;
+  uint32_t max_size_ = 0;
+  int markers_ = 0;
+  bool armed_ = false;
+  bool interrupted_ = false;
+  bool disconnected_ = false;
+
+  // In the order that makes destruction right.
+  std::unique_ptr<Connection> connection_;
+  std::unique_ptr<ProtectionDomain> pd_;
+  std::unique_ptr<CompletionQueue> cq_;
+  std::optional<SessionMemory> memory_;
+  std::unique_ptr<QueuePair> qp_;
+  std::unique_ptr<Machine> machine_;
+  std::array<Completion, 8> batch_;
+};
+
+}  // namespace simverbs::protocol

@@ -1,0 +1,61 @@
+// What rlat, wlat and bw share, in both roles: the opening, the close, and a server's watch on a
+// client that sends it nothing. A subclass does the rounds in between.
+//
+//   state           event          action                                   next
+//   AdvertiseDue    poll           advertise this end's buffer              client: AwaitingAdvert
+//                                                                           server: Running
+//   AwaitingAdvert  advertisement  check the size                           client: Running
+//                                                                           server: AdvertiseDue
+//   Running         rounds end     client: send a farewell                  Closing
+//   Running         farewell, and rounds end
+//                                  server: check the data, send a farewell  Closing
+//   Closing         farewell       client: check the data, end
+//   Closing         DISCONNECTED   server: end
+#pragma once
+
+#include "protocol/machine.h"
+#include "protocol/prober.h"
+
+namespace simverbs::protocol {
+
+class TestMachine : public Machine {
+ protected:
+  // `exposed` is what the peer may do to this end's buffer: read the source, write the sink, or
+  // nothing.
+  TestMachine(const MachineContext& context, Access exposed);
+
+  // Posts the rounds that are due. False once this end has none in flight and none to begin.
+  virtual bool RunRounds(Time now) = 0;
+  virtual void OnRoundCompleted(const Tag& tag, Time now) = 0;
+  // The check of what the peer wrote, once it has finished.
+  virtual std::optional<Ending> CheckAtEnd() { return std::nullopt; }
+
+  bool is_client() const { return config().role == Role::kClient; }
+  bool running() const { return state_ == State::kRunning; }
+  bool validating() const { return config().validate || hello_.validate; }
+  const Hello& hello() const { return hello_; }
+  const std::optional<Farewell>& farewell() const { return farewell_; }
+  // A signalled READ or WRITE between `sge` and the peer's buffer. `sge` must outlive the post.
+  SendRequest Rdma(Opcode opcode, const Sge& sge) const;
+
+ private:
+  enum class State { kAdvertiseDue, kAwaitingAdvert, kRunning, kClosing };
+
+  void Advance(Time now) final;
+  void OnMessage(const Message& message, const Completion& completion, Time now) final;
+  void OnSendCompleted(const Tag& tag, Time now) final;
+  std::string_view Awaited() const final;
+  std::optional<Ending> EndingIfPeerLeaves() const final;
+  void OnAdvertisement(const Message& message, Time now);
+  void SayFarewell();
+
+  const Access exposed_;
+  const Hello hello_;
+  State state_;
+  Message peer_;
+  std::optional<Farewell> farewell_;
+  Ending verdict_{.message = "the client finished"};  // A server's, until the client leaves.
+  Prober prober_;
+};
+
+}  // namespace simverbs::protocol
