@@ -1,0 +1,111 @@
+#include "tools/rping/command_line.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "backend_sim/faults/words.h"
+#include "simverbs/errors.h"
+
+namespace simverbs::rping {
+namespace {
+
+constexpr size_t kMaxOptionStrings = 256;
+
+std::string FlagNames(const OptionSpec& spec) {
+  const std::string name(spec.name);
+  std::string names = "--" + name;
+  if (name.find('-') != std::string::npos) names += ",--" + absl::StrReplaceAll(name, {{"-", "_"}});
+  if (name == "txdepth") names += ",--tx-depth";
+  return spec.letter != 0 ? names + ",-" + spec.letter : names;
+}
+
+std::string Origin(const OptionSpec& spec) {
+  return spec.letter != 0 ? absl::StrFormat("-%c (--%s)", spec.letter, std::string(spec.name))
+                          : "--" + std::string(spec.name);
+}
+
+absl::Status TakeWord(const std::string& word, Request& request) {
+  if (word.size() > 1 && word[0] == '-') {
+    std::vector<std::string> flags;
+    for (const OptionSpec& spec : OptionTable()) flags.push_back("--" + std::string(spec.name));
+    return absl::InvalidArgumentError(
+        word[1] != '-'
+            ? "unknown flag " + sim::Quote(word.substr(0, 2))
+            : sim::UnknownWord("flag", word.substr(0, word.find('=')),
+                               std::vector<std::string_view>(flags.begin(), flags.end())));
+  }
+  if (word.find_first_of(",=") == std::string::npos && word != "client" && word != "server") {
+    request.warnings.push_back("ignoring the stray word " + sim::Quote(word));
+    return absl::OkStatus();
+  }
+  if (request.strings.size() == kMaxOptionStrings)
+    return absl::InvalidArgumentError("more than 256 option strings");
+  SIMVERBS_ASSIGN_OR_RETURN(request.strings.emplace_back(),
+                            ParseOptionString(word, Scope::kEnd, [](size_t) { return ""; }));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Request> ParseCommandLine(std::span<const char* const> argv) {
+  CLI::App app;
+  app.set_help_flag();
+  app.allow_extras();
+  Request request;
+  std::vector<std::pair<const OptionSpec*, CLI::Option*>> options;
+  for (const OptionSpec& spec : OptionTable()) {
+    CLI::Option* option = spec.argument.empty()
+                              ? app.add_flag(FlagNames(spec))->disable_flag_override()
+                              : app.add_option(FlagNames(spec));
+    if (spec.name == "script") option->expected(1, -1)->allow_extra_args();
+    options.emplace_back(&spec, option->take_all());
+  }
+  try {
+    app.parse(static_cast<int>(argv.size()), argv.data());
+  } catch (const CLI::ParseError& error) {
+    for (const auto& [spec, option] : options) {
+      if (std::string_view(error.what()).starts_with(option->get_name() + ":") &&
+          !spec->argument.empty())
+        return absl::InvalidArgumentError(Origin(*spec) + ": expected " +
+                                          std::string(spec->argument) + " after it");
+    }
+    return absl::InvalidArgumentError(error.what());
+  }
+  for (const auto& [spec, option] : options) {
+    for (const std::string& value : option->results())
+      request.flags.push_back({spec, spec->argument.empty() ? "" : value, false, Origin(*spec)});
+  }
+  for (const std::string& word : app.remaining()) {
+    if (word != "--") SIMVERBS_RETURN_IF_ERROR(TakeWord(word, request));
+  }
+  return request;
+}
+
+std::string HelpText() {
+  std::string text =
+      "Usage: rping -s [flags]                 serve\n"
+      "       rping -c -a ADDRESS [flags]      ping a server\n"
+      "       rping --backend=sim [flags]      both ends, on the simulator\n"
+      "       rping OPTION,OPTION=VALUE ...    as in /proc/krping; several run at once\n";
+  constexpr const char* kHeadings[] = {
+      "For an end; also in option strings:", "For the run:", "For the simulator:"};
+  const char* heading = nullptr;
+  for (const OptionSpec& spec : OptionTable()) {
+    const char* group = kHeadings[spec.scope == Scope::kEnd   ? 0
+                                  : spec.scope == Scope::kRun ? 1
+                                                              : 2];
+    if (std::exchange(heading, group) != group) absl::StrAppendFormat(&text, "\n%s\n", group);
+    const std::string letter = spec.letter != 0 ? absl::StrFormat("-%c,", spec.letter) : "";
+    absl::StrAppendFormat(&text, "  %3s %-25s %s\n", letter,
+                          "--" + std::string(spec.name) + " " + std::string(spec.argument),
+                          std::string(spec.help));
+  }
+  return text +
+         "\nExit status: 0 passed, 1 failed after connecting, 2 bad usage or script,\n3 no device "
+         "or no connection.\n";
+}
+
+}  // namespace simverbs::rping

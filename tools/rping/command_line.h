@@ -1,0 +1,14 @@
+// From argv to settings, and the text of --help.
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "tools/rping/plan.h"
+
+namespace simverbs::rping {
+
+// Checks the form only; MakePlan checks the values.
+absl::StatusOr<Request> ParseCommandLine(std::span<const char* const> argv);
+
+std::string HelpText();
+
+}  // namespace simverbs::rping

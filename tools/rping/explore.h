@@ -1,0 +1,20 @@
+// --explore: the library's search, pointed at our own engine.
+#pragma once
+
+#include "simverbs/sim/search.h"
+#include "tools/rping/plan.h"
+
+namespace simverbs::rping {
+
+struct Exploration {
+  sim::SearchReport report{};
+  std::vector<std::string> scripts{};  // One that replays each of the report's examples.
+
+  bool passed() const { return report.violations == 0 && report.complete; }
+};
+
+Exploration Explore(const Plan& plan, const Request& request);
+
+void PrintExploration(const Exploration& exploration);
+
+}  // namespace simverbs::rping

@@ -1,0 +1,22 @@
+// --html: one page with no scripts and nothing to fetch. All foreign text goes through
+// EscapeMarkup.
+#pragma once
+
+#include "backend_sim/observe/timeline.h"
+#include "tools/rping/result.h"
+
+namespace simverbs::rping {
+
+struct Diagram {
+  sim::Timeline timeline;
+  uint32_t client_host = 0;
+};
+
+std::string HtmlPage(const Result& result, const Diagram& diagram);
+
+// html_figures.cc: SVG, styled by the page.
+std::string SequenceFigure(const Diagram& diagram);
+std::string HistogramFigure(const protocol::Histogram& latency);
+std::string SweepFigure(std::span<const SizeResult> sizes);
+
+}  // namespace simverbs::rping

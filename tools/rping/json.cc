@@ -1,0 +1,191 @@
+#include "tools/rping/json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/str_format.h"
+#include "tools/rping/summary.h"
+#include "tools/rping/text.h"
+
+namespace simverbs::rping {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kSchema = 1;
+
+Json Head(bool ok, bool simulated) {
+  return {{"schema", kSchema}, {"ok", ok}, {"backend", simulated ? "sim" : "ibverbs"}};
+}
+
+// File names need not be UTF-8.
+std::string Dump(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+Json RateJson(uint64_t rounds, uint64_t bytes, Duration elapsed) {
+  return {{"gbps", BitsPerSecond(bytes, elapsed) / 1e9},
+          {"messages_per_s", PerSecond(rounds, elapsed)}};
+}
+
+Json ReportJson(const protocol::Report& report) {
+  const protocol::Ending& ending = report.ending;
+  const protocol::Stats& s = report.stats;
+  const protocol::PathUsed& path = report.path;
+  Json json = {{"outcome", Name(ending.outcome)},
+               {"message", ending.message},
+               {"pings", report.pings},
+               {"stats",
+                {{"send_bytes", s.send_bytes},
+                 {"send_msgs", s.send_msgs},
+                 {"recv_bytes", s.recv_bytes},
+                 {"recv_msgs", s.recv_msgs},
+                 {"write_bytes", s.write_bytes},
+                 {"write_msgs", s.write_msgs},
+                 {"read_bytes", s.read_bytes},
+                 {"read_msgs", s.read_msgs}}},
+               {"mode", Name(report.mode)},
+               {"connected", report.connected},
+               {"size", report.size},
+               {"bytes", report.bytes},
+               {"elapsed_us", Microseconds(report.ended - report.started)}};
+  json.update(RateJson(report.pings, report.bytes, report.ended - report.started));
+  if (!report.ok())
+    json.update({{"phase", ending.phase},
+                 {"advice", ending.advice},
+                 {"detail", ending.detail},
+                 {"route", ending.route}});
+  if (!path.device.empty()) {
+    json["path"] = {{"device", path.device},       {"port", path.port},
+                    {"gid_index", path.gid_index}, {"transport", path.transport},
+                    {"mtu", path.mtu_bytes},       {"local", ToString(path.local)},
+                    {"peer", ToString(path.peer)}};
+  }
+  return json;
+}
+
+Json EndJson(const EndResult& end) {
+  const protocol::Report& total = end.total;
+  const protocol::Histogram& times = end.latency;
+  Json json = ReportJson(total);
+  if (times.count() != 0) {
+    json["latency_us"] = {{"kind", LatencyLabel(total.mode)},
+                          {"samples", times.count()},
+                          {"min", Microseconds(times.min())},
+                          {"mean", Microseconds(times.mean())},
+                          {"p50", Microseconds(times.Percentile(500))},
+                          {"p99", Microseconds(times.Percentile(990))},
+                          {"p99.9", Microseconds(times.Percentile(999))},
+                          {"max", Microseconds(times.max())}};
+  }
+  if (end.end.config.duplex)
+    json["peer_direction"] =
+        RateJson(total.peer_pings, total.peer_pings * total.size, total.peer_elapsed);
+  if (const auto notes = Notes(end.end.config); !notes.empty()) json["notes"] = notes;
+  return json;
+}
+
+void AddSizes(const Result& result, Json& json) {
+  for (const SizeResult& row : result.sizes) {
+    Json& entry = json["sizes"].emplace_back(
+        Json{{"size", row.size},
+             {"outcome", row.ending ? Name(row.ending->outcome) : "not-tried"},
+             {"pings", row.pings}});
+    if (row.passed())
+      entry["latency_us"] = {{"min", Microseconds(row.min)},
+                             {"mean", Microseconds(row.sum) / static_cast<double>(row.pings)},
+                             {"max", Microseconds(row.max)}};
+  }
+  const SizeResult* failure = result.SmallestFailure();
+  json["smallest_failing_size"] = failure != nullptr ? Json(failure->size) : Json();
+}
+
+Json ResultJson(const Result& result) {
+  Json json = Head(result.ExitStatus() == kPassed, result.simulated);
+  if (result.simulated) json["seed"] = result.seed;
+  if (result.trace_hash) json["trace_hash"] = absl::StrFormat("%016x", *result.trace_hash);
+  json["times"] = result.simulated ? "modelled" : "measured";
+  size_t roles = 0;
+  for (const protocol::Role role : {protocol::Role::kClient, protocol::Role::kServer}) {
+    const std::optional<EndResult> end = result.Of(role);
+    if (end && (end->end.shown || !end->total.ok())) json[std::string(Name(role))] = EndJson(*end);
+    roles +=
+        std::ranges::any_of(result.connections,
+                            [&](const protocol::Report& report) { return report.role == role; })
+            ? 1
+            : 0;
+  }
+  if (result.connections.size() > roles) {
+    for (const protocol::Report& report : result.connections)
+      json["connections"]
+          .emplace_back(Json{{"role", Name(report.role)}, {"number", report.number}})
+          .update(ReportJson(report));
+    json["connections_omitted"] = result.connections_omitted;
+  }
+  if (!result.sizes.empty()) AddSizes(result, json);
+  for (const Period& period : result.periods) {
+    json["intervals"].push_back({{"end_us", Microseconds(period.end)},
+                                 {"role", Name(period.role)},
+                                 {"pings", period.pings},
+                                 {"bytes", period.bytes},
+                                 {"mean_us", Microseconds(period.mean)},
+                                 {"max_us", Microseconds(period.max)}});
+  }
+  for (const sim::Misuse& misuse : result.misuses)
+    json["misuses"].push_back(misuse.host + ": " + misuse.text);
+  json["problems"] = result.problems;
+  return json;
+}
+
+}  // namespace
+
+std::string ToJson(const Result& result) { return Dump(ResultJson(result)); }
+
+std::string ToJson(std::span<const ScriptResult> scripts, std::span<const std::string> problems) {
+  Json json = Head(problems.empty() && std::ranges::all_of(scripts, &ScriptResult::passed), true);
+  for (const ScriptResult& script : scripts)
+    json["scripts"].emplace_back(Json{{"script", script.path}}).update(ResultJson(script.result));
+  json["problems"] = std::vector(problems.begin(), problems.end());
+  return Dump(json);
+}
+
+std::string ToJson(const Exploration& exploration, uint64_t seed) {
+  const sim::SearchReport& report = exploration.report;
+  Json json = Head(exploration.passed(), true);
+  json.update({{"seed", seed},
+               {"scenarios", report.scenarios},
+               {"violations", report.violations},
+               {"complete", report.complete},
+               {"by_fault", report.by_fault},
+               {"by_outcome", report.by_outcome},
+               {"examples", Json::array()}});
+  for (size_t i = 0; i < report.examples.size(); ++i)
+    json["examples"].push_back({{"kind", Name(report.examples[i].kind)},
+                                {"message", report.examples[i].message},
+                                {"script", exploration.scripts[i]}});
+  return Dump(json);
+}
+
+std::string ToJson(std::span<const PortListing> ports, bool simulated) {
+  Json json = Head(true, simulated);
+  for (const PortListing& port : ports) {
+    Json& entry = json["ports"].emplace_back(Json{{"device", port.device},
+                                                  {"port", port.port},
+                                                  {"state", Name(port.info.state)},
+                                                  {"link_layer", Name(port.info.link_layer)},
+                                                  {"mtu", port.info.mtu_bytes},
+                                                  {"lid", port.info.lid},
+                                                  {"gids", Json::array()}});
+    for (const GidEntry& gid : port.gids)
+      entry["gids"].push_back({{"index", gid.index},
+                               {"type", Name(gid.type)},
+                               {"address", ToString(gid.gid)},
+                               {"interface", gid.interface}});
+  }
+  return Dump(json);
+}
+
+std::string ErrorJson(const std::string& message) {
+  return Dump({{"schema", kSchema}, {"ok", false}, {"error", message}});
+}
+
+}  // namespace simverbs::rping

@@ -1,0 +1,16 @@
+// The objects that --json prints. Keys are only ever added; docs/rping.md lists them.
+#pragma once
+
+#include "tools/rping/batch.h"
+#include "tools/rping/devices.h"
+#include "tools/rping/explore.h"
+
+namespace simverbs::rping {
+
+std::string ToJson(const Result& result);
+std::string ToJson(std::span<const ScriptResult> scripts, std::span<const std::string> problems);
+std::string ToJson(const Exploration& exploration, uint64_t seed);
+std::string ToJson(std::span<const PortListing> ports, bool simulated);
+std::string ErrorJson(const std::string& message);
+
+}  // namespace simverbs::rping

@@ -1,0 +1,113 @@
+#include <algorithm>
+
+#include "absl/strings/str_format.h"
+#include "tools/rping/command_line.h"
+#include "tools/rping/json.h"
+#include "tools/rping/monitor.h"
+#include "tools/rping/summary.h"
+
+namespace simverbs::rping {
+namespace {
+
+void Say(const std::string& text) { std::fputs(text.c_str(), stdout); }
+
+int Refuse(bool json, const std::string& message, int status) {
+  absl::FPrintF(stderr, "rping: %s\n", message);
+  if (json) Say(ErrorJson(message));
+  return status;
+}
+
+int ShowDevices(const Options& options) {
+  const auto ports = ListPorts(options);
+  if (!ports.ok())
+    return Refuse(
+        options.json,
+        std::string(ports.status().message()) + "; to run without hardware, use --backend=sim",
+        kNoConnection);
+  options.json ? Say(ToJson(*ports, options.simulated)) : PrintPorts(*ports);
+  return kPassed;
+}
+
+int Search(const Plan& plan, const Request& request) {
+  const Exploration exploration = Explore(plan, request);
+  plan.options.json ? Say(ToJson(exploration, plan.options.seed)) : PrintExploration(exploration);
+  return exploration.passed() ? kPassed : kFailed;
+}
+
+int RunOne(const Scenario& scenario, Files& files) {
+  const Options& options = scenario.plan.options;
+  auto [result, stats] = RunScenario(scenario, files, false);
+  if (files.junit() != nullptr)
+    *files.junit() << JunitXml(std::vector<ScriptResult>{{scenario.path, result}});
+  for (std::string& failure : files.Close()) result.problems.push_back(std::move(failure));
+  const int status = result.ExitStatus();
+  options.json ? Say(ToJson(result)) : PrintSummary(result);
+  if (options.stats && !options.json) Say(stats);
+  // A failure that a script expects is part of a pass, which writes nothing to stderr.
+  if (status != kPassed || !options.json)
+    PrintFailures(result, status == kPassed ? stdout : stderr);
+  return status;
+}
+
+int RunMany(const Options& options, std::span<const Scenario> scenarios, Files& files) {
+  const std::vector<ScriptResult> results = RunBatch(scenarios, options.json);
+  if (files.junit() != nullptr) *files.junit() << JunitXml(results);
+  const std::vector<std::string> problems = files.Close();
+  for (const std::string& problem : problems) absl::FPrintF(stderr, "rping: %s\n", problem);
+  if (options.json) Say(ToJson(results, problems));
+  return problems.empty() && std::ranges::all_of(results, &ScriptResult::passed) ? kPassed
+                                                                                 : kFailed;
+}
+
+// The exit status; or for bad usage, the reason.
+absl::StatusOr<int> Dispatch(std::span<const char* const> argv) {
+  Request request;
+  Plan plan;
+  SIMVERBS_ASSIGN_OR_RETURN(request, ParseCommandLine(argv));
+  SIMVERBS_ASSIGN_OR_RETURN(plan, MakePlan(request));
+  const Options& options = plan.options;
+  for (const std::string& warning : plan.warnings)
+    absl::FPrintF(stderr, "rping: warning: %s\n", warning);
+  if (options.help || options.version) {
+    Say(options.help ? HelpText() : "rping (simverbs) " SIMVERBS_VERSION "\n");
+    return kPassed;
+  }
+  if (options.list_devices) return ShowDevices(options);
+
+  std::vector<std::string> paths;
+  SIMVERBS_ASSIGN_OR_RETURN(paths, ListScripts(options.scripts));
+  std::vector<Scenario> scenarios(paths.size());
+  for (size_t i = 0; i < paths.size(); ++i)
+    SIMVERBS_ASSIGN_OR_RETURN(
+        scenarios[i],
+        MakeScenario(sim::ReadScript(paths[i], ScenarioDialect()), paths[i], request));
+  const bool many = paths.size() > 1 || paths != options.scripts;
+  if (many &&
+      !(options.trace + options.pcap + options.html + options.stats_file + options.ready_file)
+           .empty()) {
+    return absl::InvalidArgumentError(
+        "--trace, --pcap, --html, --stats-file and --ready-file are for one run, not for several "
+        "scripts");
+  }
+  Files files;
+  SIMVERBS_RETURN_IF_ERROR(files.Open(options, paths));
+  CatchSignals();
+  if (options.explore) return Search(plan, request);
+  return many ? RunMany(options, scenarios, files)
+              : RunOne(scenarios.empty() ? Scenario{.plan = plan} : scenarios[0], files);
+}
+
+int Main(std::span<const char* const> argv) {
+  const bool json =
+      std::ranges::any_of(argv, [](std::string_view word) { return word == "--json"; });
+  const absl::StatusOr<int> status = Dispatch(argv);
+  if (!status.ok()) return Refuse(json, std::string(status.status().message()), kBadUsage);
+  if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return *status;
+  return Refuse(false, "could not write all of the standard output",
+                *status == kPassed ? kFailed : *status);
+}
+
+}  // namespace
+}  // namespace simverbs::rping
+
+int main(int argc, char** argv) { return simverbs::rping::Main({argv, static_cast<size_t>(argc)}); }

@@ -1,0 +1,87 @@
+// What a user sees and can do while a run goes on: ping data, periods, the progress line, the
+// statistics and ready files, and signals. There is one in a process, on the main thread.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <list>
+
+#include "tools/rping/ends.h"
+
+namespace simverbs::rping {
+
+// From then on SIGINT and SIGTERM set StopRequested, a second SIGINT kills, and SIGUSR1 asks for
+// statistics.
+void CatchSignals();
+bool StopRequested();
+// Whether a Monitor has a signal to act on.
+bool SignalPending();
+
+// A line on stderr that rewrites itself, if that is a terminal and the work has lasted a second.
+class ProgressLine {
+ public:
+  ProgressLine();
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine() { Clear(); }
+
+  bool due() const { return terminal_ && std::chrono::steady_clock::now() >= next_; }
+  void Show(const std::string& text);
+  void Clear();
+
+ private:
+  bool terminal_;
+  bool shown_ = false;
+  std::chrono::steady_clock::time_point next_;
+};
+
+class Monitor final : public Watcher {
+ public:
+  // Connections, periods and problems go into `result`. `quiet` prints nothing.
+  Monitor(const Plan& plan, Result& result, bool quiet);
+
+  protocol::EngineObserver* ObserverFor(const End& end) override;
+  Time Tick(Ends& ends, Time now, bool over) override;
+
+  // krping's lines for the connections that have ended.
+  std::string FinalStats() const;
+
+  std::function<void(uint32_t size, Duration round_trip)> on_client_ping;
+  std::function<void(const protocol::Report&)> on_failure;
+
+ private:
+  class EndObserver final : public protocol::EngineObserver {
+   public:
+    EndObserver(Monitor& monitor, End end) : monitor_(monitor), end_(std::move(end)) {}
+
+    void OnListening(const SocketAddress& address) override;
+    void OnStep(const protocol::Report& report, std::string_view step) override;
+    void OnPing(protocol::Role role, std::span<const std::byte> data, Duration round_trip) override;
+    void OnEnded(const protocol::Report& report) override;
+
+   private:
+    Monitor& monitor_;
+    End end_;
+  };
+
+  void Print(std::FILE* stream, const std::string& text);
+  void Write(const std::string& path, const std::string& content);
+  std::string LiveStats(const Ends& ends) const;
+  void EndPeriod(const Ends& ends, Time end);
+  void ShowProgress(const Ends& ends);
+
+  const Options& options_;
+  Result& result_;
+  const bool quiet_;
+  size_t servers_unready_ = 0;
+  size_t connections_kept_;
+  std::string ports_;
+  std::list<EndObserver> observers_;
+  ProgressLine progress_;
+  std::chrono::steady_clock::time_point next_stats_file_{};
+  std::vector<protocol::Report> at_period_start_;
+  Time period_end_ = kNever;
+  std::optional<Time> first_tick_;
+};
+
+}  // namespace simverbs::rping

@@ -1,0 +1,368 @@
+#include <netdb.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "backend_sim/faults/words.h"
+#include "tools/rping/options.h"
+#include "tools/rping/sweep.h"
+
+namespace simverbs::rping {
+namespace {
+
+using protocol::MemoryMode;
+using protocol::Mode;
+
+constexpr uint32_t kMaxSize = 1U << 31;
+
+std::string Expected(std::string_view what, Value value) {
+  return "expected " + std::string(what) + ", not " + sim::Quote(value.text);
+}
+
+template <typename T>
+std::string SetNumber(T& target, Value value, uint64_t least, uint64_t most) {
+  const std::optional<uint64_t> number = sim::ParseInteger(value.text, value.c_octal);
+  if (!number || *number < least || *number > most)
+    return Expected(absl::StrCat("a whole number from ", least, " to ", most), value);
+  target = static_cast<T>(*number);
+  return "";
+}
+
+template <typename T>
+std::string SetBytes(T& target, Value value, uint64_t most) {
+  const std::optional<uint64_t> bytes = sim::ParseBytes(value.text, value.c_octal);
+  if (!bytes || *bytes == 0 || *bytes > most)
+    return Expected(absl::StrCat("a size from 1 byte to ", most >> 30, "G, such as 64, 4k or 1M"),
+                    value);
+  target = static_cast<T>(*bytes);
+  return "";
+}
+
+// A number alone is seconds.
+std::string SetDuration(Duration& target, Value value, bool may_be_zero = false) {
+  std::optional<Duration> time = sim::ParseDuration(value.text);
+  if (!time) time = sim::ParseDuration(std::string(value.text) + "s");
+  if (!time || (*time == Duration::zero() && !may_be_zero))
+    return Expected("a time above 0 and up to a year, such as 500ms or 10s", value);
+  target = *time;
+  return "";
+}
+
+// A number alone is Gb/s.
+std::string SetRate(uint64_t& target, Value value) {
+  const size_t unit_at = std::min(value.text.find_first_not_of("0123456789."), value.text.size());
+  std::string_view unit =
+      value.text.substr(std::min(value.text.find_first_not_of(' ', unit_at), value.text.size()));
+  const size_t prefix =
+      unit.empty()
+          ? 2
+          : std::string_view("kmgt").find(absl::ascii_tolower(static_cast<unsigned char>(unit[0])));
+  constexpr uint64_t kScales[] = {1'000, 1'000'000, 1'000'000'000, 1'000'000'000'000};
+  unit.remove_prefix(unit.empty() ? 0 : 1);
+  const bool bits = unit.empty() || unit == "b" || unit == "b/s" || unit == "bps" ||
+                    unit == "bit" || unit == "bit/s";
+  const auto rate = prefix < 4 && bits
+                        ? sim::ParseScaled(value.text.substr(0, unit_at), kScales[prefix])
+                        : std::nullopt;
+  if (!rate || *rate < 1000)
+    return Expected("a rate in bits from 1kb/s up, such as 500Mb/s or 25G", value);
+  target = *rate;
+  return "";
+}
+
+std::string SetAddress(SocketAddress& target, Value value, int family) {
+  std::string text(value.text);
+  if (text.size() > 2 && text.front() == '[' && text.back() == ']')
+    text = text.substr(1, text.size() - 2);
+  std::optional<SocketAddress> address = SocketAddress::Parse(text);
+  // Only what could be a name goes to the resolver, which would also take "1.2.3".
+  if (!address && text.find_first_not_of("0123456789.") != std::string::npos &&
+      text.find(':') == std::string::npos) {
+    addrinfo hints{};
+    hints.ai_family = family;
+    if (addrinfo* found = nullptr; getaddrinfo(text.c_str(), nullptr, &hints, &found) == 0) {
+      address = SocketAddress::FromSockaddr(found->ai_addr);
+      freeaddrinfo(found);
+    }
+  }
+  if (!address || (family == AF_INET6 && address->is_ipv4()))
+    return Expected(family == AF_INET6 ? "an IPv6 address, with any %scope naming an interface"
+                                       : "an IP address or a known host name",
+                    value);
+  target = {address->ip, target.port, address->scope};
+  return "";
+}
+
+template <typename Use>
+std::string Choose(Value value, std::initializer_list<std::string_view> names, Use use) {
+  const auto* found = std::find(names.begin(), names.end(), sim::Lower(value.text));
+  if (found == names.end()) return sim::UnknownWord("value", value.text, names);
+  use(static_cast<size_t>(found - names.begin()));
+  return "";
+}
+
+template <Mode kMode>
+std::string SetMode(Options& o, Value /*value*/) {
+  if (o.config.mode != Mode::kPing && o.config.mode != kMode)
+    return "only one test mode can run at a time, and " + std::string(Name(o.config.mode)) +
+           " is already set";
+  o.config.mode = kMode;
+  return "";
+}
+
+template <auto kMember>
+std::string Enable(Options& o, Value /*value*/) {
+  if constexpr (std::is_same_v<decltype(kMember), bool Options::*>) {
+    o.*kMember = true;
+  } else {
+    o.config.*kMember = true;
+  }
+  return "";
+}
+
+template <std::string Options::*kMember>
+std::string SetPath(Options& o, Value value) {
+  o.*kMember = value.text;
+  return value.text.empty() ? "expected a file name" : "";
+}
+
+template <std::vector<std::string> Options::*kMember>
+std::string Collect(Options& o, Value value) {
+  (o.*kMember).emplace_back(value.text);
+  return "";
+}
+
+template <int kFamily>
+std::string SetServerAddress(Options& o, Value value) {
+  o.has_address = true;
+  return SetAddress(o.config.address, value, kFamily);
+}
+
+std::string SetMemoryMode(Options& o, Value value) {
+  constexpr MemoryMode kModes[] = {MemoryMode::kRegions, MemoryMode::kOneRegion,
+                                   MemoryMode::kType2Window, MemoryMode::kType2Window,
+                                   MemoryMode::kType1Window};
+  return Choose(value, {"mr", "dma", "reg", "fastreg", "mw"},
+                [&](size_t i) { o.config.memory = kModes[i]; });
+}
+
+std::string SetMtu(Options& o, Value value) {
+  const bool valid = SetBytes(o.host.mtu_bytes, value, 4096).empty() && o.host.mtu_bytes >= 256 &&
+                     std::has_single_bit(o.host.mtu_bytes);
+  return valid ? "" : Expected("256, 512, 1024, 2048 or 4096", value);
+}
+
+std::string RemoveCapability(Options& o, Value value) {
+  DeviceLimits& limits = o.host.limits;
+  return Choose(value, {"windows", "type1", "type2", "invalidation", "atomics", "srq", "inline"},
+                [&](size_t i) {
+                  limits.windows_type1 &= i != 0 && i != 1;
+                  limits.windows_type2 &= i != 0 && i != 2;
+                  limits.invalidation &= i != 3;
+                  limits.atomics &= i != 4;
+                  if (i == 5) limits.max_srq = 0;
+                  if (i == 6) o.host.max_inline_bytes = 0;
+                });
+}
+
+std::string SetLimit(Options& o, Value value) {
+  const size_t split = value.text.find_first_of(":=");
+  if (split == std::string_view::npos) return Expected("NAME=NUMBER", value);
+  uint32_t number = 0;
+  if (std::string wrong = SetBytes(number, {value.text.substr(split + 1), value.c_octal}, 1U << 30);
+      !wrong.empty())
+    return wrong;
+  DeviceLimits& limits = o.host.limits;
+  uint32_t* const targets[] = {&limits.max_qp, &limits.max_queue_depth, &limits.max_sge,
+                               &limits.max_cq, &limits.max_cq_entries,  &limits.max_regions,
+                               &limits.max_pd, &limits.max_reads,       &o.host.max_message_bytes};
+  return Choose({value.text.substr(0, split)},
+                {"qp", "depth", "sge", "cq", "cqe", "mr", "pd", "reads", "message", "memlock"},
+                [&](size_t i) {
+                  if (i < std::size(targets)) {
+                    *targets[i] = number;
+                  } else {
+                    o.host.locked_memory_bytes = number;
+                  }
+                });
+}
+
+// "64,1k,4089..4096,1k..8k:512" or "auto".
+std::string SetSizes(Options& o, Value value) {
+  constexpr size_t kMaxSizes = 10'000;
+  o.sizes.clear();
+  for (const absl::string_view piece :
+       absl::StrSplit(std::string(value.text), ',', absl::SkipWhitespace())) {
+    const std::string item(absl::StripAsciiWhitespace(piece));
+    if (sim::Lower(item) == "auto") {
+      const std::vector<uint32_t> automatic = AutomaticSizes();
+      o.sizes.insert(o.sizes.end(), automatic.begin(), automatic.end());
+      continue;
+    }
+    const std::vector<std::string> parts =
+        absl::StrSplit(absl::StrReplaceAll(item, {{"..", ":"}, {"-", ":"}}), ':');
+    uint64_t bounds[] = {0, 0, 1};
+    for (size_t i = 0; i < parts.size(); ++i) {
+      if (i == 3 || !SetBytes(bounds[i], {parts[i]}, kMaxSize).empty())
+        return Expected("auto, or sizes and ranges such as 64,4089..4096,1k..8k:512", {item});
+    }
+    if (parts.size() == 1) bounds[1] = bounds[0];
+    if (bounds[1] < bounds[0]) return "the range " + sim::Quote(item) + " ends before it starts";
+    for (uint64_t size = bounds[0]; size <= bounds[1] && o.sizes.size() <= kMaxSizes;
+         size += bounds[2])
+      o.sizes.push_back(static_cast<uint32_t>(size));
+  }
+  if (o.sizes.empty() || o.sizes.size() > kMaxSizes) return "expected from 1 to 10000 sizes";
+  std::sort(o.sizes.begin(), o.sizes.end());
+  o.sizes.erase(std::unique(o.sizes.begin(), o.sizes.end()), o.sizes.end());
+  return "";
+}
+
+std::string SetExplore(Options& o, Value value) {
+  o.explore = 0;
+  return sim::Lower(value.text) == "all" ||
+                 SetNumber(*o.explore, value, 1, 1'000'000'000'000).empty()
+             ? ""
+             : Expected("all, or a number of scenarios from 1 to 10^12", value);
+}
+
+using protocol::Config;
+
+// clang-format off
+const OptionSpec kOptions[] = {
+  {"client", 'c', "", Scope::kEnd, "be the client", Enable<&Options::client>},
+  {"server", 's', "", Scope::kEnd, "be the server", Enable<&Options::server>},
+  {"addr", 'a', "ADDRESS", Scope::kEnd, "the server's address (a server's default: all)",
+   SetServerAddress<AF_UNSPEC>},
+  {"addr6", 0, "ADDRESS", Scope::kEnd, "the same, IPv6 only, with any %scope",
+   SetServerAddress<AF_INET6>},
+  {"source", 'I', "ADDRESS", Scope::kEnd, "the client's own address",
+   [](Options& o, Value v) { return SetAddress(o.config.source.emplace(), v, AF_UNSPEC); }},
+  {"port", 'p', "PORT", Scope::kEnd, "the port (7174; 0 lets a server take any)",
+   [](Options& o, Value v) { return SetNumber(o.config.address.port, v, 0, 65535); }},
+  {"count", 'C', "N", Scope::kEnd, "how many pings (endless, which is 0; 10 on the simulator)",
+   [](Options& o, Value v) {
+     o.has_count = true;
+     return SetNumber(o.config.count, v, 0, 1'000'000'000'000'000);
+   }},
+  {"size", 'S', "BYTES", Scope::kEnd, "the size of a ping (64)",
+   [](Options& o, Value v) {
+     o.has_size = true;
+     return SetBytes(o.config.size, v, kMaxSize);
+   }},
+  {"verbose", 'v', "", Scope::kEnd, "print each ping's data", Enable<&Options::verbose>},
+  {"validate", 'V', "", Scope::kEnd, "check the data", Enable<&Config::validate>},
+  {"persistent", 'P', "", Scope::kEnd, "serve any number of clients at once",
+   Enable<&Config::persistent>},
+  {"manual-qp", 'q', "", Scope::kEnd, "move the QP through its states without the CM's help",
+   Enable<&Config::manual_qp>},
+  {"timeout", 0, "TIME", Scope::kEnd, "the longest of any one wait (10s)",
+   [](Options& o, Value v) { return SetDuration(o.config.timeout, v); }},
+  {"wait", 0, "TIME", Scope::kEnd, "keep trying this long until the server is there",
+   [](Options& o, Value v) { return SetDuration(o.config.wait, v, true); }},
+  {"duration", 0, "TIME", Scope::kEnd, "stop after this long",
+   [](Options& o, Value v) { return SetDuration(o.config.duration, v); }},
+  {"clients", 0, "N", Scope::kEnd, "make N connections at once (1)",
+   [](Options& o, Value v) { return SetNumber(o.config.clients, v, 1, 30'000); }},
+  {"max-size", 0, "BYTES", Scope::kEnd, "the largest ping that a server takes (16M)",
+   [](Options& o, Value v) { return SetBytes(o.config.max_size, v, kMaxSize); }},
+  {"max-clients", 0, "N", Scope::kEnd, "the most clients that a server has at once (4096)",
+   [](Options& o, Value v) { return SetNumber(o.config.max_clients, v, 1, 1'000'000); }},
+  {"max-memory", 0, "BYTES", Scope::kEnd, "a server's total for all clients' buffers (4G)",
+   [](Options& o, Value v) { return SetBytes(o.config.max_memory, v, uint64_t{1} << 40); }},
+  {"mem-mode", 0, "mr|dma|reg|mw", Scope::kEnd, "regions, one region, type 2 or type 1 window (mr)",
+   SetMemoryMode},
+  {"server-inv", 0, "", Scope::kEnd, "go-aheads invalidate the client's key; implies reg",
+   Enable<&Config::server_invalidates>},
+  {"read-inv", 0, "", Scope::kEnd, "the server follows each READ with a local invalidate",
+   Enable<&Config::read_invalidates>},
+  {"local-dma-lkey", 0, "", Scope::kEnd, "one key for all local buffers",
+   Enable<&Config::one_local_key>},
+  {"rlat", 0, "", Scope::kEnd, "test READ latency", SetMode<Mode::kReadLatency>},
+  {"wlat", 0, "", Scope::kEnd, "test WRITE latency", SetMode<Mode::kWriteLatency>},
+  {"bw", 0, "", Scope::kEnd, "test WRITE bandwidth", SetMode<Mode::kBandwidth>},
+  {"fr", 0, "", Scope::kEnd, "test bind and invalidate (client only)", SetMode<Mode::kFastRegister>},
+  {"duplex", 0, "", Scope::kEnd, "with bw, write in both directions", Enable<&Config::duplex>},
+  {"poll", 0, "", Scope::kEnd, "spin on the CQ", Enable<&Config::poll>},
+  {"txdepth", 0, "N", Scope::kEnd, "requests in flight for bw and fr (64)",
+   [](Options& o, Value v) { return SetNumber(o.config.tx_depth, v, 1, 65536); }},
+  {"tos", 0, "N", Scope::kEnd, "the IP type of service",
+   [](Options& o, Value v) { return SetNumber(o.config.tos.emplace(), v, 0, 255); }},
+
+  {"backend", 0, "ibverbs|sim", Scope::kRun, "real devices (the default) or the simulator",
+   [](Options& o, Value v) {
+     return Choose(v, {"ibverbs", "sim"}, [&](size_t i) { o.simulated = i == 1; });
+   }},
+  {"sizes", 0, "auto|LIST", Scope::kRun, "ping at many sizes, and find the smallest that fails",
+   SetSizes},
+  {"max-latency", 0, "TIME", Scope::kRun, "fail if any round takes longer",
+   [](Options& o, Value v) { return SetDuration(o.max_latency.emplace(), v); }},
+  {"min-bandwidth", 0, "RATE", Scope::kRun, "fail below this rate, such as 25Gb/s",
+   [](Options& o, Value v) { return SetRate(o.min_bits_per_second.emplace(), v); }},
+  {"interval", 0, "TIME", Scope::kRun, "print a line for each period",
+   [](Options& o, Value v) { return SetDuration(o.interval, v); }},
+  {"json", 0, "", Scope::kRun, "print one JSON object, and nothing else", Enable<&Options::json>},
+  {"html", 0, "FILE", Scope::kRun, "write the run as one page", SetPath<&Options::html>},
+  {"stats", 0, "", Scope::kRun, "print krping's counters at the end (SIGUSR1: now)",
+   Enable<&Options::stats>},
+  {"stats-file", 0, "FILE", Scope::kRun, "keep them in a file, replaced each second",
+   SetPath<&Options::stats_file>},
+  {"ready-file", 0, "FILE", Scope::kRun, "write the port there once the server listens",
+   SetPath<&Options::ready_file>},
+  {"debug", 'd', "", Scope::kRun, "tell each step on stderr", Enable<&Options::debug>},
+  {"list-devices", 0, "", Scope::kRun, "show ports, state, MTU, GIDs and addresses",
+   Enable<&Options::list_devices>},
+  {"help", 'h', "", Scope::kRun, "show this", Enable<&Options::help>},
+  {"version", 0, "", Scope::kRun, "show the version", Enable<&Options::version>},
+
+  {"seed", 0, "N", Scope::kWorld, "choose among the possible orders of events (1)",
+   [](Options& o, Value v) { return SetNumber(o.seed, v, 0, UINT64_MAX); }},
+  {"sim-link", 0, "roce|ib", Scope::kWorld, "the kind of port (roce)",
+   [](Options& o, Value v) {
+     return Choose(v, {"roce", "ib", "infiniband"}, [&](size_t i) {
+       o.host.link_layer = i == 0 ? LinkLayer::kEthernet : LinkLayer::kInfiniBand;
+     });
+   }},
+  {"sim-mtu", 0, "BYTES", Scope::kWorld, "the ports' MTU (4096)", SetMtu},
+  {"sim-latency", 0, "TIME", Scope::kWorld, "the link's latency (1us)",
+   [](Options& o, Value v) { return SetDuration(o.host.latency, v, true); }},
+  {"sim-bandwidth", 0, "RATE", Scope::kWorld, "the link's rate (100Gb/s)",
+   [](Options& o, Value v) { return SetRate(o.host.bits_per_second, v); }},
+  {"sim-without", 0, "FEATURE", Scope::kWorld,
+   "windows, type1, type2, invalidation, atomics, srq, inline", RemoveCapability},
+  {"sim-limit", 0, "NAME=N", Scope::kWorld,
+   "qp, depth, sge, cq, cqe, mr, pd, reads, message, memlock", SetLimit},
+  {"fault", 0, "RULE", Scope::kSimulatedRun, "such as 'on client send 3: resize 12'; repeatable",
+   Collect<&Options::faults>},
+  {"script", 0, "PATH...", Scope::kSimulatedRun, "run fault scripts: files, or folders of them",
+   Collect<&Options::scripts>},
+  {"junit", 0, "FILE", Scope::kSimulatedRun, "write the scripts' results as JUnit XML",
+   SetPath<&Options::junit>},
+  {"explore", 0, "all|N", Scope::kSimulatedRun, "try every single fault, or N random mixes",
+   SetExplore},
+  {"jobs", 0, "N", Scope::kSimulatedRun, "threads for --explore (one for each core)",
+   [](Options& o, Value v) { return SetNumber(o.jobs, v, 0, 1024); }},
+  {"trace", 0, "FILE", Scope::kSimulatedRun, "write a line for each event; - is stdout",
+   SetPath<&Options::trace>},
+  {"pcap", 0, "FILE", Scope::kSimulatedRun, "write the packets as RoCE v2 frames",
+   SetPath<&Options::pcap>},
+};
+// clang-format on
+
+}  // namespace
+
+std::span<const OptionSpec> OptionTable() { return kOptions; }
+
+const OptionSpec* FindOption(std::string_view name) {
+  std::string plain = absl::StrReplaceAll(sim::Lower(name), {{"_", "-"}});
+  if (plain == "tx-depth") plain = "txdepth";
+  const auto* found = std::find_if(std::begin(kOptions), std::end(kOptions),
+                                   [&](const OptionSpec& spec) { return spec.name == plain; });
+  return found != std::end(kOptions) ? found : nullptr;
+}
+
+}  // namespace simverbs::rping

@@ -1,0 +1,41 @@
+// From what was typed to the ends that are to run. Every failure here is bad usage.
+#pragma once
+
+#include <functional>
+
+#include "absl/status/statusor.h"
+#include "simverbs/sim/fault.h"
+#include "tools/rping/options.h"
+
+namespace simverbs::rping {
+
+struct Request {
+  std::vector<Setting> flags{};
+  std::vector<std::vector<Setting>> strings{};
+  std::vector<std::string> warnings{};
+};
+
+struct End {
+  protocol::Config config{};
+  bool verbose = false;
+  bool shown = true;
+};
+
+struct Plan {
+  Options options{};
+  std::vector<End> ends{};  // Servers first.
+  std::vector<sim::Rule> rules{};
+  std::vector<std::string> warnings{};
+};
+
+// Takes the options of `widest` and narrower scopes. `place` gives the start of an error message
+// for an offset in `text`.
+absl::StatusOr<std::vector<Setting>> ParseOptionString(
+    std::string_view text, Scope widest, const std::function<std::string(size_t)>& place);
+
+absl::StatusOr<Options> ApplySettings(Options options, std::span<const Setting> settings);
+
+// The flags go on top of `defaults`, which are a script's, and each string on top of both.
+absl::StatusOr<Plan> MakePlan(const Request& request, std::span<const Setting> defaults = {});
+
+}  // namespace simverbs::rping

@@ -1,0 +1,68 @@
+// All that a run came to, from which the text, the JSON and the page are made.
+#pragma once
+
+#include <optional>
+
+#include "simverbs/protocol/histogram.h"
+#include "simverbs/protocol/report.h"
+#include "simverbs/sim/misuse.h"
+#include "tools/rping/plan.h"
+
+namespace simverbs::rping {
+
+struct EndResult {
+  End end{};
+  protocol::Report total{};
+  protocol::Histogram latency{};
+};
+
+struct SizeResult {
+  uint32_t size = 0;
+  std::optional<protocol::Ending> ending{};  // Nothing if it was not tried.
+  uint64_t pings = 0;
+  Duration min = Duration::max();
+  Duration sum{};
+  Duration max{};
+
+  bool passed() const { return ending && ending->outcome == protocol::Outcome::kOk; }
+  bool failed() const { return ending && !passed(); }
+};
+
+struct Period {
+  Time end{};
+  protocol::Role role = protocol::Role::kClient;
+  uint64_t pings = 0;
+  uint64_t bytes = 0;
+  Duration mean{};
+  Duration max{};
+};
+
+struct Result {
+  // The ends of one role as one; nothing if there is none.
+  std::optional<EndResult> Of(protocol::Role role) const;
+  const SizeResult* SmallestFailure() const;
+  int ExitStatus() const;
+
+  bool simulated = false;
+  uint64_t seed = 0;
+  std::optional<uint64_t> trace_hash{};
+  std::vector<EndResult> ends{};
+  std::vector<protocol::Report> connections{};
+  uint64_t connections_omitted = 0;
+  std::vector<SizeResult> sizes{};
+  std::vector<Period> periods{};
+  std::vector<sim::Misuse> misuses{};
+  // What fails the run whatever its ends say: a limit missed, a rule that never fired.
+  std::vector<std::string> problems{};
+  // A script's expect lines decide in place of the outcomes; those that failed are problems.
+  bool has_expectations = false;
+};
+
+// Over the time from the first round to the last; 0 if there was none.
+double BitsPerSecond(uint64_t bytes, Duration elapsed);
+double PerSecond(uint64_t count, Duration elapsed);
+
+// Adds a problem for each of --max-latency and --min-bandwidth that is missed.
+void CheckLimits(const Options& options, Result& result);
+
+}  // namespace simverbs::rping

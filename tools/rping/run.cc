@@ -1,0 +1,129 @@
+#include "tools/rping/run.h"
+
+#include "backend_sim/observe/timeline.h"
+#include "backend_sim/simulation.h"
+#include "tools/rping/html.h"
+#include "tools/rping/simulated.h"
+#include "tools/rping/sweep.h"
+
+#ifdef SIMVERBS_HAVE_IBVERBS
+#include "simverbs/ibverbs/backend.h"
+#endif
+
+namespace simverbs::rping {
+namespace {
+
+// All the ends of a run on one real backend, as one task.
+class RealEnds final : public Task {
+ public:
+  RealEnds(Backend& backend, const std::vector<End>& wanted, Watcher& watcher) : watcher_(watcher) {
+    for (const End& end : wanted) ends_.Add(backend, end, watcher.ObserverFor(end));
+  }
+
+  Progress Poll(Time now) override {
+    Progress all{.done = true};
+    for (const Ends::Entry& entry : ends_.entries()) {
+      const Progress progress = entry.engine->Poll(now);
+      all = {all.progressed || progress.progressed, all.spinning || progress.spinning,
+             all.done && progress.done, std::min(all.deadline, progress.deadline)};
+    }
+    if (all.done || now >= next_tick_ || SignalPending())
+      next_tick_ = watcher_.Tick(ends_, now, all.done);
+    all.progressed |= ends_.Supervise();
+    all.deadline = std::min(all.deadline, next_tick_);
+    return all;
+  }
+
+  std::vector<EndResult> Results() const { return ends_.Results(); }
+
+ private:
+  Watcher& watcher_;
+  Ends ends_;
+  Time next_tick_{};
+};
+
+void RunPlan(const Plan& plan, const RunEnds& run, Monitor& monitor, Result& result) {
+  if (plan.options.sizes.empty()) {
+    result.ends = run(plan.ends);
+  } else {
+    Sweep(plan, run, monitor, result);
+  }
+}
+
+void RunReal(const Plan& plan, Monitor& monitor, Result& result) {
+  const absl::StatusOr<std::unique_ptr<Backend>> backend = OpenRealBackend();
+  if (!backend.ok()) {
+    for (const End& end : plan.ends) {
+      const protocol::Ending ending{protocol::Outcome::kSetupFailed,
+                                    std::string(backend.status().message()),
+                                    "Install libibverbs-dev and librdmacm-dev, and build again."};
+      result.ends.push_back(
+          {end, {.role = end.config.role, .mode = end.config.mode, .ending = ending}});
+    }
+    return;
+  }
+  const auto run = [&](const std::vector<End>& wanted) {
+    RealEnds ends(**backend, wanted, monitor);
+    Run(**backend, ends);
+    return ends.Results();
+  };
+  RunPlan(plan, run, monitor, result);
+}
+
+void RunSimulated(const Plan& plan, Files& files, Monitor& monitor, Diagram& diagram,
+                  Result& result) {
+  sim::World world(plan.options.seed);
+  world.WatchBuffers(false);
+  SimulatedPair pair(world, plan);
+  for (const sim::Rule& rule : plan.rules) world.simulation().injector().Add(rule);
+  if (files.trace() != nullptr) world.TraceTo(*files.trace());
+  if (files.pcap() != nullptr) world.CaptureTo(*files.pcap());
+  if (plan.options.json) world.StartTraceHash();
+  if (files.html() != nullptr) {
+    diagram.client_host = pair.server_is_first_host() ? 1 : 0;
+    world.simulation().core.AddObserver(diagram.timeline);
+    monitor.on_failure = [&](const protocol::Report& report) {
+      diagram.timeline.Mark(
+          world.Now(),
+          report.role == protocol::Role::kClient ? diagram.client_host : 1 - diagram.client_host,
+          std::string(Name(report.ending.outcome)));
+    };
+  }
+  RunPlan(
+      plan, [&](const std::vector<End>& ends) { return pair.Run(ends, monitor); }, monitor, result);
+  monitor.on_failure = nullptr;
+  if (pair.stuck())
+    result.problems.emplace_back("deadlock: an end waits for something that will never come");
+  for (const sim::Rule& rule : world.UnfiredRules())
+    result.problems.push_back("the rule '" + ToString(rule) + "' never fired");
+  result.misuses = world.misuses();
+  if (plan.options.json) result.trace_hash = world.trace_hash();
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Backend>> OpenRealBackend() {
+#ifdef SIMVERBS_HAVE_IBVERBS
+  return ibverbs::CreateBackend();
+#else
+  return absl::UnavailableError(
+      "no RDMA device: this rping was built without rdma-core, so it has only --backend=sim");
+#endif
+}
+
+Finished RunScenario(const Scenario& scenario, Files& files, bool quiet) {
+  const Plan& plan = scenario.plan;
+  Finished finished{{.simulated = plan.options.simulated, .seed = plan.options.seed}};
+  Result& result = finished.result;
+  Monitor monitor(plan, result, quiet);
+  Diagram diagram;
+  result.simulated ? RunSimulated(plan, files, monitor, diagram, result)
+                   : RunReal(plan, monitor, result);
+  CheckLimits(plan.options, result);
+  CheckExpectations(scenario.expectations, result);
+  if (files.html() != nullptr) *files.html() << HtmlPage(result, diagram);
+  finished.stats = monitor.FinalStats();
+  return finished;
+}
+
+}  // namespace simverbs::rping

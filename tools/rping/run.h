@@ -1,0 +1,21 @@
+// Runs a plan on its backend, and writes its trace, capture and page.
+#pragma once
+
+#include "simverbs/backend.h"
+#include "tools/rping/files.h"
+#include "tools/rping/scenario.h"
+
+namespace simverbs::rping {
+
+struct Finished {
+  Result result{};
+  std::string stats{};  // krping's lines.
+};
+
+// `quiet` prints nothing on the way.
+Finished RunScenario(const Scenario& scenario, Files& files, bool quiet);
+
+// The real backend; without rdma-core, an error that points to the simulator.
+absl::StatusOr<std::unique_ptr<Backend>> OpenRealBackend();
+
+}  // namespace simverbs::rping
