@@ -13,6 +13,7 @@
 namespace simverbs::ibverbs {
 namespace {
 
+constexpr uint32_t kSoftRoceVendor = 0xffffff;
 constexpr int kMaxGids = 256;  // An address vector has one byte for the index.
 
 uint32_t Unsigned(int limit) { return static_cast<uint32_t>(std::max(limit, 0)); }
@@ -57,6 +58,8 @@ class IbvPd final : public ProtectionDomain {
 
   absl::StatusOr<std::unique_ptr<Region>> Register(std::span<std::byte> bytes,
                                                    Access access) override {
+    // Devices differ on this, and the interface should not.
+    if (bytes.empty()) return ErrnoStatus(EINVAL, "ibv_reg_mr of no bytes");
     return Own<Region, IbvRegion>(
         "ibv_reg_mr", ibv_reg_mr(pd_, bytes.data(), bytes.size(), static_cast<unsigned>(access)),
         bytes);
@@ -143,7 +146,8 @@ absl::StatusOr<std::unique_ptr<IbvDevice>> IbvDevice::Open(ibv_context* context)
           .invalidation = can(IBV_DEVICE_MEM_MGT_EXTENSIONS)}};
   ibv_comp_channel* channel = ibv_create_comp_channel(context);
   if (channel == nullptr) return LastError("ibv_create_comp_channel");
-  auto device = std::make_unique<IbvDevice>(context, channel, std::move(info));
+  auto device = std::make_unique<IbvDevice>(context, channel, std::move(info),
+                                            attr.vendor_id == kSoftRoceVendor);
   SIMVERBS_RETURN_IF_ERROR(MakeNonBlocking(channel->fd));
   SIMVERBS_RETURN_IF_ERROR(MakeNonBlocking(context->async_fd));
   return device;
@@ -228,7 +232,8 @@ absl::StatusOr<std::unique_ptr<CompletionQueue>> IbvDevice::CreateCompletionQueu
   const auto entries = static_cast<int>(std::min<uint32_t>(options.entries, INT32_MAX));
   return Own<CompletionQueue, IbvCq>(
       "ibv_create_cq",
-      ibv_create_cq(context_, entries, nullptr, options.channel ? channel_ : nullptr, 0));
+      ibv_create_cq(context_, entries, nullptr, options.channel ? channel_ : nullptr, 0),
+      soft_roce_);
 }
 
 }  // namespace simverbs::ibverbs

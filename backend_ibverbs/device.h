@@ -10,8 +10,8 @@ namespace simverbs::ibverbs {
 class IbvDevice final : public Device {
  public:
   static absl::StatusOr<std::unique_ptr<IbvDevice>> Open(ibv_context* context);
-  IbvDevice(ibv_context* context, ibv_comp_channel* channel, DeviceInfo info)
-      : context_(context), channel_(channel), info_(std::move(info)) {}
+  IbvDevice(ibv_context* context, ibv_comp_channel* channel, DeviceInfo info, bool soft_roce)
+      : context_(context), channel_(channel), info_(std::move(info)), soft_roce_(soft_roce) {}
   ~IbvDevice() override { ibv_destroy_comp_channel(channel_); }
 
   ibv_context* context() const { return context_; }
@@ -35,6 +35,7 @@ class IbvDevice final : public Device {
   ibv_context* context_;
   ibv_comp_channel* channel_;
   DeviceInfo info_;
+  bool soft_roce_;
   bool gone_ = false;
 };
 

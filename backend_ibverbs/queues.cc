@@ -13,7 +13,6 @@ namespace {
 // Requests and completions are converted on the stack, this many at a time.
 constexpr size_t kChain = 16;
 constexpr unsigned kEventsPerAck = 1024;
-constexpr unsigned kKnownCompletionFlags = IBV_WC_GRH | IBV_WC_WITH_IMM | IBV_WC_WITH_INV;
 
 ibv_sge* SgeList(std::span<const Sge> sges) {
   return reinterpret_cast<ibv_sge*>(const_cast<Sge*>(sges.data()));
@@ -70,7 +69,10 @@ void FillSend(const SendRequest& request, ibv_send_wr& wr, ibv_sge& inline_sge) 
 
 }  // namespace
 
-IbvCq::IbvCq(ibv_cq* cq) : cq_(cq) { cq->cq_context = static_cast<EventSource*>(this); }
+IbvCq::IbvCq(ibv_cq* cq, bool has_kernel_flags)
+    : cq_(cq), invalidated_bits_(IBV_WC_WITH_INV | (has_kernel_flags ? IBV_WC_IP_CSUM_OK : 0)) {
+  cq->cq_context = static_cast<EventSource*>(this);
+}
 
 IbvCq::~IbvCq() {
   // The destroy blocks until every event has been acknowledged. It fails if a QP is left.
@@ -93,6 +95,8 @@ size_t IbvCq::Poll(std::span<Completion> out) {
     if (count < 0 && !std::exchange(failed_, true)) Deliver(AsyncEvent::kCqError);
     for (int i = 0; i < count; ++i) {
       const ibv_wc& wc = batch[i];
+      const unsigned flags = (wc.wc_flags & (IBV_WC_GRH | IBV_WC_WITH_IMM)) |
+                             ((wc.wc_flags & invalidated_bits_) != 0 ? IBV_WC_WITH_INV : 0);
       out[total++] = {wc.wr_id,
                       static_cast<CompletionStatus>(wc.status),
                       static_cast<CompletionOpcode>(wc.opcode),
@@ -102,7 +106,7 @@ size_t IbvCq::Poll(std::span<Completion> out) {
                       wc.invalidated_rkey,
                       wc.qp_num,
                       wc.src_qp,
-                      static_cast<CompletionFlags>(wc.wc_flags & kKnownCompletionFlags),
+                      static_cast<CompletionFlags>(flags),
                       wc.slid};
     }
     if (count < wanted) break;

@@ -11,7 +11,9 @@ namespace simverbs::ibverbs {
 
 class IbvCq final : public CompletionQueue {
  public:
-  explicit IbvCq(ibv_cq* cq);
+  // Soft-RoCE hands over the kernel's completion flags unconverted, and the kernel's bit for an
+  // invalidated key is the one that libibverbs calls IP_CSUM_OK.
+  IbvCq(ibv_cq* cq, bool has_kernel_flags);
   ~IbvCq() override;
 
   ibv_cq* raw() const { return cq_; }
@@ -24,6 +26,7 @@ class IbvCq final : public CompletionQueue {
 
  private:
   ibv_cq* cq_;
+  unsigned invalidated_bits_;
   unsigned unacknowledged_ = 0;
   bool failed_ = false;
 };
