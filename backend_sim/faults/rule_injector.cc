@@ -19,6 +19,17 @@ bool Selects(const Which& which, uint64_t nth, Random& random) {
   return which.per_million == 0 || random.Below(1'000'000) < which.per_million;
 }
 
+// A rule's luck comes from what it says and not from its place, so that taking other rules away,
+// as shrinking does, leaves it the same.
+uint64_t Fingerprint(const Rule& rule, std::string_view host) {
+  uint64_t sum = 0;
+  for (const char letter : host) sum = Mix(sum + static_cast<uint8_t>(letter));
+  for (const uint64_t part : {uint64_t{EventIndex(rule.trigger, rule.call)}, rule.which.first,
+                              uint64_t{rule.which.per_million}, static_cast<uint64_t>(rule.effect)})
+    sum = Mix(sum + part);
+  return sum;
+}
+
 // These only set a flag, so they are safe while a packet is being sent, and they catch it.
 bool IsInstant(Effect effect) {
   return effect == Effect::kCrash || effect == Effect::kPause || effect == Effect::kLinkDown;
@@ -29,8 +40,8 @@ bool IsInstant(Effect effect) {
 RuleInjector::RuleInjector(Core& core) : core_(core) { core.injector = this; }
 
 void RuleInjector::Add(Rule rule) {
-  const Random random(core_.seed, Stream::kFaults, rules_.size());
   std::string host = Lower(rule.host);
+  const Random random(core_.seed, Stream::kFaults, Fingerprint(rule, host));
   Armed& armed = rules_.emplace_back(Armed{std::move(rule), std::move(host), random});
   if (armed.rule.trigger == Trigger::kAt)
     Defer(std::max(armed.rule.at - core_.now, Duration::zero()), {.armed = &armed});
@@ -50,7 +61,7 @@ std::vector<Rule> RuleInjector::Unfired() const {
     const Rule& rule = armed.rule;
     // A hop with a small MTU has done its job if every packet fitted.
     const bool may_idle =
-        rule.which.period != 0 || rule.which.per_million != 0 ||
+        !IsCertain(rule) ||
         (rule.effect == Effect::kDropOver &&
          std::any_of(core_.hosts.begin(), core_.hosts.end(), [&](const auto& host) {
            return Lower(host->config.name) == armed.host &&

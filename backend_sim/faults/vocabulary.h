@@ -42,6 +42,13 @@ constexpr bool NeedsDuration(Effect effect) {
   return effect == Effect::kHold || effect == Effect::kDelay || effect == Effect::kPause;
 }
 
+// Whether the peer may then ask for memory that is not its to have, through no fault of its own.
+constexpr bool Tampers(Effect effect) { return effect <= Effect::kBadKey; }
+// Whether it names a fixed occurrence or time, so that a run in which it never fires is suspect.
+inline bool IsCertain(const Rule& rule) {
+  return rule.which.period == 0 && rule.which.per_million == 0;
+}
+
 // Why `effect` cannot follow `trigger`; empty if it can.
 std::string WhyMismatched(Trigger trigger, Effect effect);
 // What is wrong with a rule that was built in code; empty if nothing is.

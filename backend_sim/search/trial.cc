@@ -32,9 +32,8 @@ bool AllRecoverable(const std::vector<Rule>& fired, Duration patience) {
 using Finding = std::optional<std::pair<ViolationKind, std::string>>;
 
 Finding FindMisuse(const World& world, const std::vector<Rule>& fired) {
-  // A peer that was lied to asks for memory that is not its to have, through no fault of its own.
   const bool lied_to = std::any_of(fired.begin(), fired.end(),
-                                   [](const Rule& rule) { return rule.effect <= Effect::kBadKey; });
+                                   [](const Rule& rule) { return Tampers(rule.effect); });
   for (const Misuse& misuse : world.misuses()) {
     const MisuseKind kind = misuse.kind;
     if (kind == MisuseKind::kLocalKey || kind == MisuseKind::kBufferReuse ||
