@@ -12,6 +12,14 @@ inline void PutBigEndian(uint8_t* at, uint64_t value, size_t bytes) {
   for (size_t i = 0; i < bytes; ++i) at[i] = static_cast<uint8_t>(value >> (8 * (bytes - 1 - i)));
 }
 
+// Of an even number of bytes, and of `sum`.
+inline uint16_t InternetChecksum(std::span<const uint8_t> bytes, uint32_t sum = 0) {
+  for (size_t i = 0; i < bytes.size(); i += 2)
+    sum += static_cast<uint32_t>(bytes[i] << 8 | bytes[i + 1]);
+  while (sum > 0xffff) sum = (sum & 0xffff) + (sum >> 16);
+  return static_cast<uint16_t>(~sum);
+}
+
 // An IPv6 header, which has the layout of a GRH; or 20 zeros and then an IPv4 header.
 inline std::array<uint8_t, 40> IpHeaderOf(const Packet& packet, uint32_t bytes_after,
                                           uint8_t protocol) {
@@ -35,10 +43,7 @@ inline std::array<uint8_t, 40> IpHeaderOf(const Packet& packet, uint32_t bytes_a
   ip[9] = protocol;
   std::copy_n(&(*route.source_gid)[12], 4, ip + 12);
   std::copy_n(&(*route.destination_gid)[12], 4, ip + 16);
-  uint32_t sum = 0;
-  for (size_t i = 0; i < 20; i += 2) sum += static_cast<uint32_t>(ip[i] << 8 | ip[i + 1]);
-  while (sum > 0xffff) sum = (sum & 0xffff) + (sum >> 16);
-  PutBigEndian(ip + 10, ~sum, 2);
+  PutBigEndian(ip + 10, InternetChecksum({ip, 20}), 2);
   return header;
 }
 

@@ -84,6 +84,11 @@ void EncodeFrame(const Packet& packet, std::vector<uint8_t>& frame) {
   }
   Append(frame, 0, pad);
   Append(frame, __builtin_bswap32(Icrc(std::span(frame).subspan(kEthernetBytes))), 4);
+  if (ipv4) return;
+  // RoCE leaves the UDP checksum 0, but over IPv6 analysers mark that as an error.
+  const uint16_t sum =
+      InternetChecksum(std::span(frame).subspan(kEthernetBytes + 8), udp_bytes + kProtocolUdp);
+  PutBigEndian(&frame[kEthernetBytes + 40 + 6], sum != 0 ? sum : 0xffff, 2);
 }
 
 }  // namespace simverbs::sim
