@@ -13,6 +13,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
+std::string TemporaryFor(const std::string& path) {
+  return path + "." + std::to_string(getpid()) + ".tmp";
+}
+
 // Finds out without creating or changing anything. A file that is `replaced` needs its folder.
 absl::Status CheckWritable(const std::string& flag, const std::string& path, bool replaced) {
   std::error_code ignored;
@@ -59,9 +63,11 @@ absl::Status Files::Open(const Options& options, std::span<const std::string> in
   // Only creating a file shows whether it can be; appending empties none.
   for (const Wanted& file : wanted) {
     if (file.path.empty() || file.path == "-" || fs::exists(file.path, ignored)) continue;
-    if (!std::ofstream(file.path, std::ios::app))
+    // Whoever watches for a file that is replaced must never see it empty.
+    const std::string trial = file.output == nullptr ? TemporaryFor(file.path) : file.path;
+    if (!std::ofstream(trial, std::ios::app))
       return ErrnoStatus(errno, std::string(file.flag) + ": cannot write " + file.path);
-    fs::remove(real_path(file.path), ignored);
+    fs::remove(real_path(trial), ignored);
   }
   for (const Wanted& file : wanted) {
     if (file.output == nullptr) continue;
@@ -93,7 +99,7 @@ std::vector<std::string> Files::Close() {
 }
 
 absl::Status ReplaceFile(const std::string& path, const std::string& content) {
-  const std::string temporary = path + "." + std::to_string(getpid()) + ".tmp";
+  const std::string temporary = TemporaryFor(path);
   std::ofstream out(temporary);
   out << content;
   out.close();
