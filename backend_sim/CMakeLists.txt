@@ -21,3 +21,7 @@ simverbs_library(sim
     sim_backend.cc sim_connection.cc sim_device.cc simulation.cc world.cc
   PUBLIC simverbs::api simverbs::sim_hooks
   PRIVATE Threads::Threads)
+
+if(SIMVERBS_HAVE_IBVERBS AND SIMVERBS_BUILD_TOOLS)
+  add_subdirectory(preload)
+endif()

@@ -1,1 +1,4 @@
 add_subdirectory(rping)
+if(SIMVERBS_HAVE_IBVERBS)
+  add_subdirectory(simverbs-run)
+endif()

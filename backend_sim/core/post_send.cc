@@ -44,7 +44,8 @@ int AdmitSpecial(const Core& core, const Qp& qp, const SendRequest& request) {
   return 0;
 }
 
-int Admit(const Core& core, const Qp& qp, const SendRequest& request) {
+// `ahead` requests are to be queued before this one.
+int Admit(const Core& core, const Qp& qp, const SendRequest& request, size_t ahead = 0) {
   if (qp.state < QpState::kReadyToSend)
     return RefuseSend(core, qp, "is posted in " + std::string(Name(qp.state)) + ", before RTS");
   if (Has(request.flags, SendFlags::kInline)) {
@@ -58,7 +59,7 @@ int Admit(const Core& core, const Qp& qp, const SendRequest& request) {
     return RefuseSend(
         core, qp, Format("has %zu SGEs; the QP takes %u", request.sges.size(), qp.sends.max_sges));
   }
-  if (qp.sends.size() == qp.sends.depth)
+  if (qp.sends.size() + ahead >= qp.sends.depth)
     return RefuseSend(core, qp, Format("meets a full queue of depth %u", qp.sends.depth), ENOMEM);
   return request.opcode > Opcode::kRead || qp.type == QpType::kDatagram
              ? AdmitSpecial(core, qp, request)
@@ -179,6 +180,13 @@ PostResult PostSend(Core& core, Qp& qp, std::span<const SendRequest> requests) {
     qp.state == QpState::kError ? FailQp(core, qp) : RequestLink(core, qp);
   }
   return {requests.size(), 0};
+}
+
+int PostAllOrNone(Core& core, Qp& qp, std::span<const SendRequest> requests) {
+  for (size_t i = 0; i < requests.size(); ++i) {
+    if (const int error = Admit(core, qp, requests[i], i)) return error;
+  }
+  return PostSend(core, qp, requests).error;
 }
 
 CompletionStatus CheckRequest(Core& core, Qp& qp, uint64_t sequence) {

@@ -52,6 +52,8 @@ QpAttributes QueryQp(const Qp& qp);
 
 // post_send.cc. A request's refs are handles.
 PostResult PostSend(Core& core, Qp& qp, std::span<const SendRequest> requests);
+// The same, but one that is refused keeps all the others out too.
+int PostAllOrNone(Core& core, Qp& qp, std::span<const SendRequest> requests);
 
 // datagram.cc
 Made<Address> CreateAddress(Core& core, Pd& pd, const Path& path);
