@@ -1,0 +1,32 @@
+# Builds as part of simverbs, or on its own against an installed copy:
+#   cmake -S examples -B build -DCMAKE_PREFIX_PATH=PREFIX && cmake --build build
+cmake_minimum_required(VERSION 3.25)
+project(simverbs_examples LANGUAGES C CXX)
+
+if(NOT TARGET simverbs::sim)
+  find_package(simverbs 0.1 REQUIRED)
+endif()
+find_package(GTest CONFIG REQUIRED)
+enable_testing()
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+
+foreach(example remote_memory cluster_join testing_your_protocol)
+  add_executable(${example} ${example}.cc)
+  target_link_libraries(${example} PRIVATE simverbs::sim)
+  # It is missing where simverbs was built without rdma-core.
+  if(TARGET simverbs::ibverbs)
+    target_link_libraries(${example} PRIVATE simverbs::ibverbs)
+    target_compile_definitions(${example} PRIVATE HAVE_IBVERBS)
+  endif()
+endforeach()
+target_link_libraries(testing_your_protocol PRIVATE simverbs::testing GTest::gmock_main)
+
+add_test(NAME example.remote_memory COMMAND remote_memory sim)
+add_test(NAME example.cluster_join COMMAND cluster_join sim)
+add_test(NAME example.testing_your_protocol
+         COMMAND testing_your_protocol --gtest_filter=-*RealDevice*)
+
+if(TARGET simverbs::ibverbs)
+  add_executable(plain_verbs plain_verbs.c)
+  target_link_libraries(plain_verbs PRIVATE ibverbs)
+endif()

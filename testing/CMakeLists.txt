@@ -1,0 +1,3 @@
+simverbs_library(testing
+  SOURCES endpoint.cc printers.cc
+  PUBLIC simverbs::api GTest::gmock GTest::gtest)

@@ -1,0 +1,74 @@
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+
+# simverbs_test(NAME SOURCES ... LIBRARIES ...) builds a GoogleTest program. Test code is not
+# optimised, which is most of its compile time.
+function(simverbs_test_program name)
+  simverbs_executable(${name} ${ARGN} simverbs::testing GTest::gmock_main)
+  target_compile_options(${name} PRIVATE -O0)
+endfunction()
+
+function(simverbs_test name)
+  simverbs_test_program(${name} ${ARGN})
+  add_test(NAME ${name} COMMAND ${name})
+endfunction()
+
+# A Python test that cannot run here exits with 77, and CTest then says "skipped".
+function(simverbs_python_test name module)
+  add_test(NAME ${name} COMMAND Python3::Interpreter -B -m ${module}
+           WORKING_DIRECTORY ${simverbs_SOURCE_DIR}/tests)
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77
+                       ENVIRONMENT SIMVERBS_BIN=${simverbs_BINARY_DIR}/bin)
+endfunction()
+
+simverbs_test(unit_test
+  SOURCES
+    verbs_api/values_test.cc
+    protocol/engine_test.cc protocol/ping_client_test.cc protocol/ping_server_test.cc
+    protocol/test_modes_test.cc protocol/wire_test.cc
+    backend_sim/faults_test.cc backend_sim/misuse_test.cc backend_sim/observe_test.cc
+    backend_sim/script_test.cc backend_sim/search_test.cc backend_sim/world_test.cc
+  LIBRARIES simverbs::protocol simverbs::sim)
+target_compile_definitions(unit_test PRIVATE
+  SIMVERBS_STORED_CAPTURE="${CMAKE_CURRENT_SOURCE_DIR}/backend_sim/one-ping-softroce.pcap")
+
+simverbs_test_program(conformance_test
+  SOURCES
+    conformance/completion_queue_test.cc conformance/connection_test.cc
+    conformance/datagram_test.cc conformance/differential_test.cc conformance/fixture.cc
+    conformance/keys_test.cc conformance/queue_pair_test.cc conformance/send_receive_test.cc
+    conformance/shared_receive_test.cc conformance/window_test.cc
+  LIBRARIES simverbs::sim)
+if(SIMVERBS_HAVE_IBVERBS)
+  target_link_libraries(conformance_test PRIVATE simverbs::ibverbs)
+  target_compile_definitions(conformance_test PRIVATE SIMVERBS_HAVE_IBVERBS)
+endif()
+foreach(backend sim sim-ib)
+  add_test(NAME conformance.${backend} COMMAND conformance_test)
+  set_tests_properties(conformance.${backend} PROPERTIES ENVIRONMENT SIMVERBS_BACKEND=${backend})
+endforeach()
+
+if(SIMVERBS_BUILD_TOOLS)
+  file(GLOB scenarios CONFIGURE_DEPENDS scenarios/*.faults)
+  foreach(scenario ${scenarios})
+    cmake_path(GET scenario STEM name)
+    add_test(NAME scenario.${name} COMMAND rping --backend=sim --script ${scenario})
+  endforeach()
+  foreach(name usage runs scripts explore pictures)
+    simverbs_python_test(rping.${name} tools.test_${name})
+  endforeach()
+endif()
+
+if(TARGET simverbs-run)
+  simverbs_test_program(preload_test
+    SOURCES preload/endpoints_test.cc preload/objects_test.cc preload/threads_test.cc
+    LIBRARIES PkgConfig::SIMVERBS_RDMA)
+  add_test(NAME preload.calls COMMAND simverbs-run --devices 2 -- $<TARGET_FILE:preload_test>)
+  add_test(NAME preload.conformance
+           COMMAND simverbs-run --mtu 1024 -- $<TARGET_FILE:conformance_test>)
+  set_tests_properties(preload.conformance PROPERTIES ENVIRONMENT SIMVERBS_BACKEND=ibverbs)
+  simverbs_python_test(preload.runner preload.test_runner)
+  # A sanitized library loads only into programs with the same sanitizer.
+  if(NOT SIMVERBS_SANITIZE)
+    simverbs_python_test(preload.foreign preload.test_foreign)
+  endif()
+endif()

@@ -1,0 +1,95 @@
+#include "tests/backend_sim/pair_fixture.h"
+
+namespace simverbs::sim {
+namespace {
+
+class Misuses : public PairTest {
+ protected:
+  std::vector<std::string> Reports() const {
+    std::vector<std::string> texts;
+    for (const Misuse& misuse : world.misuses()) texts.push_back(misuse.host + ": " + misuse.text);
+    return texts;
+  }
+};
+
+TEST_F(Misuses, CorrectUseGivesNone) {
+  EXPECT_TRUE(Do(ToB(Opcode::kRead), a.At(0, 16384)).ok());
+  EXPECT_THAT(Reports(), ElementsAre());
+}
+
+TEST_F(Misuses, AnOverrunIsCountedInBytesAndStillFailsAsOnHardware) {
+  const auto small = Must(a.pd->Register(std::span(a.memory).first(4095), Access::kLocalWrite));
+  EXPECT_THAT(Do(ToB(Opcode::kRead), small->Slice(0, 4096)),
+              FailedWith(CompletionStatus::kLocalProtectionError));
+  EXPECT_THAT(Reports(), ElementsAre("a: READ into 0x6000+4096 runs 1 byte past region 3"));
+}
+
+TEST_F(Misuses, AMissingRightIsReportedWhereItIsRefused) {
+  b.region = Must(b.pd->Register(b.memory, Access::kRemoteRead));
+  Do(ToB(Opcode::kWrite), a.At(0, 8));
+  EXPECT_THAT(
+      Reports(),
+      ElementsAre("b: a peer's WRITE to 0x6000+8 needs remote write access, which region 3 lacks"));
+}
+
+TEST_F(Misuses, AMissingAttributeIsNamed) {
+  Endpoint c(a.backend);
+  Must(c.qp->Modify(RcStep(QpState::kInit, {}, {}, {})));
+  QpAttributes change = RcStep(QpState::kReadyToReceive, c.address(), b.address(), {});
+  change.mtu_bytes.reset();
+  EXPECT_THAT(c.qp->Modify(change), FailsWithErrno(EINVAL));
+  EXPECT_THAT(Reports(), ElementsAre("a: INIT to RTR lacks the path MTU"));
+}
+
+TEST_F(Misuses, ObjectsDestroyedInUseAreReportedAndTheQpWorksOn) {
+  b.cq.reset();
+  b.pd.reset();
+  EXPECT_THAT(Reports(), ElementsAre("b: CQ destroyed while QP 18 uses it",
+                                     "b: protection domain destroyed with 2 objects still in it"));
+  EXPECT_TRUE(Do(ToB(Opcode::kWrite), a.At(0, 8)).ok());
+}
+
+TEST_F(Misuses, ARegionDestroyedUnderAWindowTakesTheGrantWithIt) {
+  const auto window = Must(b.pd->CreateWindow(WindowType::kType1));
+  const Binding binding{window->ref(), b.region->ref(), b.region->iova(), 8, Access::kRemoteWrite};
+  SendRequest write = ToB(Opcode::kWrite);
+  write.rkey = NextKey(window->initial_key());
+  ASSERT_EQ(b.Send({.opcode = Opcode::kBindWindow, .rkey = write.rkey, .binding = &binding}), 0);
+  ASSERT_TRUE(b.Next().ok());
+  b.region.reset();
+  EXPECT_THAT(Reports(), ElementsAre("b: region 2 deregistered while a window is bound to it"));
+  EXPECT_THAT(Do(write, a.At(0, 8)), FailedWith(CompletionStatus::kRemoteAccessError));
+}
+
+TEST_F(Misuses, LeaksAreCountedByKind) {
+  const auto second = Must(a.pd->Register(a.memory, Access::kNone));
+  world.ReportLeaks();
+  EXPECT_THAT(Reports(), ::testing::IsSupersetOf({"a: 2 regions leaked", "b: 1 QP leaked"}));
+}
+
+TEST_F(Misuses, ABufferReusedTooEarlyReachesThePeerChanged) {
+  ASSERT_EQ(a.Send(ToB(Opcode::kWrite), a.At(0, 8)), 0);
+  a.memory[3] = std::byte{1};
+  EXPECT_TRUE(a.Next().ok());
+  EXPECT_EQ(b.memory[3], std::byte{1});
+  EXPECT_THAT(Reports(),
+              ElementsAre("a: the buffer of WRITE 0 on QP 17 changed before its completion"));
+}
+
+TEST_F(Misuses, TheThreeCommonMistakesAreExplained) {
+  EXPECT_FALSE(Must(a.device.CreateCompletionQueue({.channel = false}))->Arm(Notify::kAny).ok());
+  EXPECT_FALSE(a.pd->CreateAddressHandle({.gid = Gid{}}).ok());
+  Endpoint self(a.backend, {.type = QpType::kDatagram});
+  Must(ActivateDatagram(*self.qp, 1, 1));
+  const auto handle = Must(self.pd->CreateAddressHandle(self.PathTo(self)));
+  const Destination destination{handle->ref(), self.qp->number(), 1};
+  ASSERT_EQ(self.Receive(self.At(0, 64)) +
+                self.Send({.flags = SendFlags::kNone, .destination = &destination}, self.At(0, 64)),
+            0);
+  EXPECT_FALSE(self.Next().ok());
+  EXPECT_THAT(Reports(), ElementsAre(HasSubstr("no completion channel"), HasSubstr("all-zero GID"),
+                                     HasSubstr("no room for the 40-byte GRH")));
+}
+
+}  // namespace
+}  // namespace simverbs::sim

@@ -1,0 +1,106 @@
+#include "tests/conformance/fixture.h"
+
+namespace simverbs::conformance {
+namespace {
+
+class CompletionQueues : public Conformance {
+ protected:
+  void SetUp() override { CreateConnected(); }
+
+  bool Notified(Endpoint& end) {
+    return Await(
+        *backend, [&] { return end.cq->TakeNotification(); }, kQuiet);
+  }
+
+  // Returns once b has the message.
+  void SendToB(SendFlags flags = SendFlags::kSignaled) {
+    ASSERT_EQ(b->Receive(b->At(0, 8)), 0);
+    ASSERT_TRUE(Do(*a, {.flags = flags}).ok());
+  }
+};
+
+TEST_F(CompletionQueues, ACqIsAtLeastAsLargeAsAskedFor) {
+  EXPECT_EQ(Must(a->device.CreateCompletionQueue({.entries = 4}))->entries(),
+            Expected(4, Deviation::kQueuesRoundUp, 7));
+}
+
+TEST_F(CompletionQueues, AnOverrunBySendsRaisesAnErrorAndKeepsTheOldest) {
+  Create({.cq_entries = 3});
+  testing::Connect(*a, *b);
+  for (uint64_t id = 0; id < 4; ++id) ASSERT_EQ(a->Send({.id = id, .opcode = Opcode::kWrite}), 0);
+  EXPECT_EQ(NextEvent(*a->cq), AsyncEvent::kCqError);
+  EXPECT_THAT((std::vector{a->Next().id, a->Next().id, a->Next().id}), ElementsAre(0, 1, 2));
+  EXPECT_TRUE(StaysQuiet(*a));
+  EXPECT_EQ(a->state(),
+            Expected(QpState::kError, Deviation::kCqSurvivesOverrun, QpState::kReadyToSend));
+}
+
+TEST_F(CompletionQueues, AnOverrunByReceivesFailsTheQp) {
+  Create({}, {.cq_entries = 3});
+  testing::Connect(*a, *b, kImpatient);
+  for (int i = 0; i < 4; ++i) ASSERT_EQ(b->Receive(b->At(0, 8)), 0);
+  for (int i = 0; i < 4; ++i) ASSERT_EQ(a->Send({.flags = SendFlags::kNone}), 0);
+  EXPECT_EQ(NextEvent(*b->cq), AsyncEvent::kCqError);
+  EXPECT_TRUE(Reaches(*b, QpState::kError));
+  EXPECT_THAT(Do(*a, {}), FailedWith(Status::kRetryExceeded));
+}
+
+TEST_F(CompletionQueues, ArmingTwiceGivesOneNotificationForTheNextCompletionOnly) {
+  SendToB();
+  Must(b->cq->Arm(Notify::kAny));
+  Must(b->cq->Arm(Notify::kAny));
+  EXPECT_FALSE(Notified(*b));
+  SendToB();
+  EXPECT_TRUE(Notified(*b));
+  SendToB();
+  EXPECT_FALSE(Notified(*b));
+}
+
+TEST_F(CompletionQueues, SolicitedOnlyFiresForASolicitedOrFlushedReceive) {
+  Must(a->cq->Arm(Notify::kSolicited));
+  Must(b->cq->Arm(Notify::kSolicited));
+  SendToB();
+  EXPECT_FALSE(Notified(*b));
+  SendToB(SendFlags::kSignaled | SendFlags::kSolicited);
+  EXPECT_TRUE(Notified(*b));
+  EXPECT_FALSE(Notified(*a));
+  Must(b->cq->Arm(Notify::kSolicited));
+  ASSERT_EQ(b->Receive(b->At(0, 8)), 0);
+  Must(b->qp->Modify({.state = QpState::kError}));
+  EXPECT_TRUE(Notified(*b));
+}
+
+TEST_F(CompletionQueues, AFailedSendCountsAsSolicited) {
+  Must(a->cq->Arm(Notify::kSolicited));
+  ASSERT_FALSE(Do(*a, {}).ok());
+  EXPECT_EQ(Notified(*a), !Deviates(Deviation::kFailedSendIsNotSolicited));
+}
+
+TEST_F(CompletionQueues, AnyWinsOverSolicitedInEitherOrder) {
+  for (const bool any_first : {true, false}) {
+    Must(b->cq->Arm(any_first ? Notify::kAny : Notify::kSolicited));
+    Must(b->cq->Arm(any_first ? Notify::kSolicited : Notify::kAny));
+    SendToB();
+    EXPECT_TRUE(Notified(*b));
+  }
+}
+
+TEST_F(CompletionQueues, UnreadNotificationsDoNotBlockADestroy) {
+  for (int round = 0; round < 3; ++round) {
+    Must(b->cq->Arm(Notify::kAny));
+    SendToB();
+  }
+  EXPECT_TRUE(Notified(*b));
+  b.reset();
+  EXPECT_FALSE(Notified(*a));
+}
+
+TEST_F(CompletionQueues, ArmingWithoutAChannelIsAClearError) {
+  const absl::Status status =
+      Must(a->device.CreateCompletionQueue({.channel = false}))->Arm(Notify::kAny);
+  EXPECT_THAT(status, FailsWithErrno(EINVAL));
+  EXPECT_THAT(std::string(status.message()), ::testing::HasSubstr("no completion channel"));
+}
+
+}  // namespace
+}  // namespace simverbs::conformance

@@ -1,0 +1,123 @@
+#include "tests/conformance/fixture.h"
+
+#include <list>
+#include <random>
+
+namespace simverbs::conformance {
+namespace {
+
+// A seeded program of posts on several connections. Each request has its own slot of memory at
+// both ends, and atomics their own word, so the result does not depend on timing.
+class Program {
+ public:
+  static constexpr uint32_t kConnections = 3;
+  static constexpr uint32_t kRequests = 12;
+  static constexpr uint32_t kSlot = 4096;
+
+  Program(Backend& backend, uint64_t seed) : random_(seed) {
+    const uint64_t failing = seed % 2 == 0 ? Below(kConnections) : kConnections;
+    for (uint32_t i = 0; i < kConnections; ++i) {
+      Pair& pair = pairs_.emplace_back(backend);
+      for (Endpoint* end : {&pair.requester, &pair.responder})
+        std::ranges::generate(end->memory, [&] { return static_cast<std::byte>(random_()); });
+      testing::Connect(
+          pair.requester, pair.responder,
+          {.mtu_bytes = 256U << Below(3), .reads = static_cast<uint8_t>(1U << Below(3))});
+      pair.failing_at = i == failing ? Below(kRequests) : kRequests;
+    }
+  }
+
+  // What a program could see: each queue's completions, and then a hash of each memory.
+  std::vector<std::string> Run() {
+    for (uint32_t id = 0; id < kRequests; ++id) {
+      for (Pair& pair : pairs_) PostOne(pair, id);
+    }
+    std::vector<std::string> seen;
+    for (Pair& pair : pairs_) {
+      for (uint32_t i = 0; i < pair.completions; ++i) seen.push_back(Text(pair.requester.Next()));
+      for (uint32_t i = 0; i < pair.receives; ++i) seen.push_back(Text(pair.responder.Next()));
+      for (const Endpoint* end : {&pair.requester, &pair.responder}) {
+        seen.push_back(std::to_string(std::hash<std::string_view>()(
+            {reinterpret_cast<const char*>(end->memory.data()), end->memory.size()})));
+      }
+    }
+    return seen;
+  }
+
+ private:
+  struct Pair {
+    explicit Pair(Backend& backend)
+        : requester(backend, {.bytes = (kRequests + 1) * size_t{kSlot}}),
+          responder(backend, {.bytes = (kRequests + 1) * size_t{kSlot}}) {}
+
+    Endpoint requester;
+    Endpoint responder;
+    uint32_t failing_at = 0;
+    uint32_t completions = 0;
+    uint32_t receives = 0;
+  };
+
+  uint32_t Below(uint32_t bound) { return static_cast<uint32_t>(random_() % bound); }
+
+  static std::string Text(const Completion& c) {
+    const bool has_immediate = c.ok() && c.opcode >= CompletionOpcode::kReceive &&
+                               Has(c.flags, CompletionFlags::kImmediate);
+    return ::testing::PrintToString(c) +
+           (has_immediate ? ", immediate " + std::to_string(c.immediate) : "");
+  }
+
+  void PostOne(Pair& pair, uint32_t id) {
+    const auto opcode = id == pair.failing_at ? Opcode::kWrite : static_cast<Opcode>(Below(7));
+    const bool atomic = opcode >= Opcode::kCompareSwap;
+    const uint32_t length = atomic ? 8 : 1 + Below(Below(2) == 0 ? 64 : kSlot);
+    const uint32_t cut = atomic ? length : 1 + Below(length);
+    const uint64_t offset = uint64_t{id + 1} * kSlot;
+    const Sge sges[] = {pair.requester.At(offset + length - cut, cut),
+                        pair.requester.At(offset, length - cut)};
+    const bool signalled = Below(2) == 0 || id + 1 == kRequests;
+    SendRequest request{.id = id,
+                        .opcode = opcode,
+                        .flags = signalled ? SendFlags::kSignaled : SendFlags::kNone,
+                        .sges = {sges, cut == length ? 1U : 2U},
+                        .remote_address = pair.responder.region->iova() + (atomic ? 0 : offset),
+                        .rkey = pair.responder.region->rkey(),
+                        .immediate = Below(1000),
+                        .compare_or_add = random_(),
+                        .swap = random_()};
+    // The fence lets earlier READs finish, which an error would otherwise race with.
+    if (Below(4) == 0 || id == pair.failing_at) request.flags = request.flags | SendFlags::kFence;
+    if (opcode < Opcode::kRead && length <= 64 && Below(2) == 0) {
+      request.flags = request.flags | SendFlags::kInline;
+      request.inline_data = std::span(pair.requester.memory).subspan(offset, length);
+    }
+    if (id == pair.failing_at) request.rkey = 0xbad00;
+    if (opcode > Opcode::kWrite && opcode < Opcode::kRead && id < pair.failing_at) {
+      ASSERT_EQ(pair.responder.Receive(pair.responder.At(offset, kSlot), id), 0);
+      ++pair.receives;
+    }
+    ASSERT_EQ(pair.requester.Send(request), 0);
+    if (signalled || id >= pair.failing_at) ++pair.completions;
+  }
+
+  std::mt19937_64 random_;
+  std::list<Pair> pairs_;
+};
+
+using Differential = Conformance;
+
+// The reference loses, repeats and reorders packets, which must change nothing.
+TEST_F(Differential, RandomProgramsGiveTheSameCompletionsAndMemoryAsOnALossySimulator) {
+  for (uint64_t seed = 0; seed < 40; ++seed) {
+    SCOPED_TRACE(seed);
+    sim::World reference(seed);
+    Backend& host = reference.AddHost("host");
+    // A lost NAK would turn the one error into RETRY_EXC_ERR, so those programs lose nothing.
+    if (seed % 2 == 1)
+      Must(reference.Inject(
+          "on host packet 3%: drop\non host packet 3%: duplicate\non host packet 2%: delay 5us"));
+    EXPECT_EQ(Program(*backend, seed).Run(), Program(host, seed).Run());
+  }
+}
+
+}  // namespace
+}  // namespace simverbs::conformance

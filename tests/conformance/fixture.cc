@@ -1,0 +1,53 @@
+#include "tests/conformance/fixture.h"
+
+#include <cstdlib>
+
+#ifdef SIMVERBS_HAVE_IBVERBS
+#include "simverbs/ibverbs/backend.h"
+#endif
+
+namespace simverbs::conformance {
+
+Conformance::Conformance() {
+  const char* chosen = std::getenv("SIMVERBS_BACKEND");
+  const std::string name = chosen != nullptr ? chosen : "sim";
+  if (name == "sim" || name == "sim-ib")
+    backend =
+        &world.AddHost({.link_layer = name == "sim" ? LinkLayer::kEthernet : LinkLayer::kInfiniBand,
+                        .mtu_bytes = 1024});
+#ifdef SIMVERBS_HAVE_IBVERBS
+  if (name == "ibverbs") backend = (real = ibverbs::CreateBackend()).get();
+#endif
+  if (backend == nullptr) throw std::runtime_error("this build has no backend " + name);
+  Device& device = *Must(backend->Devices()).front();
+  soft_roce_ = device.info().name.starts_with("rxe");
+  roce = Must(device.QueryPort(1)).link_layer == LinkLayer::kEthernet;
+}
+
+void Conformance::Create(const Endpoint::Options& for_a, const Endpoint::Options& for_b) {
+  a.emplace(*backend, for_a);
+  b.emplace(*backend, for_b);
+  for (size_t i = 0; i < a->memory.size(); ++i) a->memory[i] = static_cast<std::byte>(1 + i % 251);
+}
+
+void Conformance::CreateConnected(const RcSettings& settings) {
+  Create();
+  testing::Connect(*a, *b, settings);
+}
+
+Completion Conformance::Do(Endpoint& end, const SendRequest& request,
+                           const std::optional<Sge>& sge) {
+  Must(ErrnoStatus(end.Send(request, sge), "post"));
+  return end.Next();
+}
+
+bool Conformance::Reaches(Endpoint& end, QpState state) {
+  return Await(
+      *backend, [&] { return end.state() == state; }, 2s);
+}
+
+size_t Conformance::BytesCopied() const {
+  return static_cast<size_t>(std::ranges::mismatch(a->memory, b->memory).in1 - a->memory.begin());
+}
+
+}  // namespace simverbs::conformance

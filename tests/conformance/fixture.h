@@ -1,0 +1,78 @@
+// The base of every conformance test. SIMVERBS_BACKEND chooses what it runs on: sim (the default),
+// sim-ib or ibverbs. Both ends are on one device; `a` is the requester and `b` the responder.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include "simverbs/sim/world.h"
+#include "simverbs/testing/endpoint.h"
+#include "simverbs/testing/matchers.h"
+#include "tests/conformance/deviations.h"
+
+namespace simverbs::conformance {
+
+using namespace std::chrono_literals;
+using Status = CompletionStatus;
+using testing::Await;
+using ::testing::Each;
+using ::testing::ElementsAre;
+using testing::Endpoint;
+using testing::FailedWith;
+using testing::FailsWithErrno;
+using testing::IsOk;
+using testing::Must;
+using testing::Succeeded;
+
+// Long enough for something that is not coming to have come.
+inline constexpr Duration kQuiet = 150ms;
+
+// Gives up soon, and at once on a missing receive.
+inline constexpr RcSettings kImpatient = {.retries = 2, .rnr_retries = 0};
+
+class Conformance : public ::testing::Test {
+ protected:
+  Conformance();
+
+  // Makes `a` and `b` anew, in RESET, with a pattern in a's memory.
+  void Create(const Endpoint::Options& for_a = {}, const Endpoint::Options& for_b = {});
+  // The same, connected.
+  void CreateConnected(const RcSettings& settings = kImpatient);
+
+  bool Deviates(Deviation /*deviation*/) const { return soft_roce_; }
+  template <typename T>
+  T Expected(T elsewhere, Deviation deviation, T on_soft_roce) const {
+    return Deviates(deviation) ? on_soft_roce : elsewhere;
+  }
+
+  // A request from `a` for b's memory at `offset`.
+  SendRequest Rdma(Opcode opcode, uint64_t offset = 0) const {
+    return {
+        .opcode = opcode, .remote_address = b->region->iova() + offset, .rkey = b->region->rkey()};
+  }
+  // Posts on `end`, which must take it, and returns its next completion.
+  static Completion Do(Endpoint& end, const SendRequest& request,
+                       const std::optional<Sge>& sge = std::nullopt);
+  bool StaysQuiet(Endpoint& end, Duration time = kQuiet) {
+    return !testing::AwaitCompletion(*backend, *end.cq, time);
+  }
+  bool Reaches(Endpoint& end, QpState state);
+  template <typename Event>
+  std::optional<Event> NextEvent(EventSource<Event>& source, Duration patience = 10s) {
+    return Await(
+        *backend, [&] { return source.PollEvent(); }, patience);
+  }
+  // How many bytes at the start of b's memory are the same as a's.
+  size_t BytesCopied() const;
+
+  sim::World world;
+  std::unique_ptr<Backend> real;
+  Backend* backend = nullptr;
+  bool roce = true;
+  std::optional<Endpoint> a;
+  std::optional<Endpoint> b;
+
+ private:
+  bool soft_roce_ = false;
+};
+
+}  // namespace simverbs::conformance

@@ -1,0 +1,251 @@
+#include "tests/conformance/fixture.h"
+
+namespace simverbs::conformance {
+namespace {
+
+class QueuePairs : public Conformance {
+ protected:
+  static constexpr QpState kWayUp[] = {QpState::kInit, QpState::kReadyToReceive,
+                                       QpState::kReadyToSend};
+
+  QpAttributes Step(Endpoint& end, QpState state) {
+    return RcStep(state, end.address(), (&end == &*a ? b : a)->address(),
+                  {.gid_index = end.gid_index});
+  }
+
+  // Takes a new queue pair to `state` by the shortest way.
+  void Bring(Endpoint& end, QpState state) {
+    for (const QpState step : kWayUp) {
+      if (step <= state) Must(end.qp->Modify(Step(end, step)));
+    }
+    if (state == QpState::kError) Must(end.qp->Modify({.state = state}));
+  }
+};
+
+TEST_F(QueuePairs, OnlyTheListedTransitionsAreAllowed) {
+  using enum QpState;
+  const std::pair<QpState, std::vector<QpState>> allowed[] = {
+      {kReset, {kReset, kInit}},
+      {kInit, {kReset, kInit, kReadyToReceive, kError}},
+      {kReadyToReceive, {kReset, kReadyToSend, kError}},
+      {kReadyToSend, {kReset, kReadyToSend, kSendDrained, kError}},
+      {kError, {kReset, kError}}};
+  for (const auto& [from, targets] : allowed) {
+    for (const QpState to : {kReset, kInit, kReadyToReceive, kReadyToSend, kSendDrained, kError}) {
+      SCOPED_TRACE(std::string(Name(from)) + " to " + std::string(Name(to)));
+      Create();
+      Bring(*a, from);
+      const bool valid = std::ranges::count(targets, to) != 0;
+      EXPECT_THAT(a->qp->Modify(from == to ? QpAttributes{.state = to} : Step(*a, to)),
+                  FailsWithErrno(valid ? 0 : EINVAL));
+      EXPECT_EQ(a->state(), valid ? to : from);
+    }
+  }
+}
+
+TEST_F(QueuePairs, EachStepNeedsExactlyItsAttributes) {
+  Create();
+  const auto step = [&](QpState state, auto... required) {
+    const QpState before = a->state();
+    const auto without = [&](auto member) {
+      QpAttributes change = Step(*a, state);
+      (change.*member).reset();
+      EXPECT_THAT(a->qp->Modify(change), FailsWithErrno(EINVAL));
+    };
+    (without(required), ...);
+    QpAttributes with_qkey = Step(*a, state);
+    with_qkey.qkey = 1;
+    EXPECT_THAT(a->qp->Modify(with_qkey), FailsWithErrno(EINVAL));
+    EXPECT_EQ(a->state(), before);
+    EXPECT_THAT(a->qp->Modify(Step(*a, state)), IsOk());
+  };
+  using A = QpAttributes;
+  step(QpState::kInit, &A::pkey_index, &A::port, &A::access);
+  step(QpState::kReadyToReceive, &A::path, &A::mtu_bytes, &A::remote_qp, &A::receive_psn,
+       &A::responder_reads, &A::min_rnr_timer);
+  step(QpState::kReadyToSend, &A::send_psn, &A::ack_timeout, &A::retries, &A::rnr_retries,
+       &A::reads);
+}
+
+TEST_F(QueuePairs, AQueryReturnsWhatWasSet) {
+  CreateConnected({.mtu_bytes = 512, .ack_timeout = 15, .retries = 10, .rnr_retries = 3});
+  const QpAttributes now = Must(a->qp->Query());
+  EXPECT_EQ(now.mtu_bytes, 512);
+  EXPECT_EQ(now.remote_qp, b->qp->number());
+  EXPECT_EQ(now.ack_timeout, 15);
+  EXPECT_EQ(now.rnr_retries, 3);
+  EXPECT_EQ(now.retries, Expected(7, Deviation::kRetryCountUnchecked, 10));
+  EXPECT_EQ(now.path->gid, b->address().gid);
+  EXPECT_EQ(Must(a->device.QueryPkeys(1)).at(0), 0xffff);
+  EXPECT_EQ(Must(a->device.QueryPort(1)).state, PortState::kActive);
+  EXPECT_THAT(a->device.QueryPort(9), FailsWithErrno(EINVAL));
+}
+
+TEST_F(QueuePairs, AResponderDepthAboveTheDevicesIsAccepted) {
+  Create();
+  Bring(*a, QpState::kInit);
+  QpAttributes change = Step(*a, QpState::kReadyToReceive);
+  change.responder_reads = 255;
+  EXPECT_THAT(a->qp->Modify(change), IsOk());
+}
+
+TEST_F(QueuePairs, AnErrorFlushesReceivesAndThenSendsInPostingOrder) {
+  CreateConnected({.retries = 7, .min_rnr_timer = 0});
+  SendRequest finished = Rdma(Opcode::kWrite);
+  finished.flags = SendFlags::kNone;
+  ASSERT_EQ(a->Send(finished, a->At(0, 8)), 0);
+  ASSERT_EQ(a->Send({.id = 3, .flags = SendFlags::kNone}), 0);
+  ASSERT_EQ(a->Receive(a->At(0, 8), 1), 0);
+  ASSERT_EQ(a->Send({.id = 4}), 0);
+  ASSERT_EQ(a->Receive(a->At(0, 8), 2), 0);
+  ASSERT_TRUE(StaysQuiet(*a));
+  Must(a->qp->Modify({.state = QpState::kError}));
+  for (const uint64_t id : {1U, 2U, 3U, 4U}) {
+    const Completion completion = a->Next();
+    EXPECT_THAT(completion, FailedWith(Status::kFlushed));
+    EXPECT_EQ(completion.id, id);
+  }
+  EXPECT_EQ(b->state(), QpState::kReadyToSend);
+}
+
+TEST_F(QueuePairs, WorkPostedInErrorIsFlushed) {
+  Create();
+  Bring(*a, QpState::kError);
+  EXPECT_THAT(Do(*a, {.flags = SendFlags::kNone}), FailedWith(Status::kFlushed));
+  ASSERT_EQ(a->Receive(a->At(0, 8)), 0);
+  if (Deviates(Deviation::kReceiveInErrorWaits)) {
+    EXPECT_TRUE(StaysQuiet(*a));
+    Must(a->qp->Modify({.state = QpState::kError}));
+  }
+  EXPECT_THAT(a->Next(), FailedWith(Status::kFlushed));
+}
+
+TEST_F(QueuePairs, ADrainsMarkersComeAfterAllOtherWork) {
+  CreateConnected();
+  ASSERT_EQ(a->Receive(a->At(0, 8), 1), 0);
+  ASSERT_EQ(Must(Drain(*a->qp, 99)), 2);
+  EXPECT_THAT((std::vector{a->Next().id, a->Next().id, a->Next().id}), ElementsAre(1, 99, 99));
+}
+
+TEST_F(QueuePairs, ASendBeforeRtsAndAReceiveInResetAreRefused) {
+  for (const QpState state : {QpState::kReset, QpState::kInit, QpState::kReadyToReceive}) {
+    Create();
+    Bring(*a, state);
+    const PostResult result = Post(*a->qp, SendRequest{});
+    EXPECT_EQ(result.error, EINVAL);
+    EXPECT_EQ(result.posted, 0);
+    EXPECT_EQ(a->Receive(a->At(0, 8)), state == QpState::kReset ? EINVAL : 0);
+  }
+}
+
+TEST_F(QueuePairs, AResetOrADestroyFlushesNothingAndKeepsWhatHadCompleted) {
+  for (const bool destroy : {false, true}) {
+    CreateConnected();
+    ASSERT_EQ(b->Receive(b->At(0, 8), 1), 0);
+    ASSERT_EQ(b->Receive(b->At(0, 8), 2), 0);
+    ASSERT_TRUE(Do(*a, {}).ok());
+    destroy ? b->qp.reset() : Must(b->qp->Modify({.state = QpState::kReset}));
+    EXPECT_EQ(b->Next().id, 1);
+    EXPECT_TRUE(StaysQuiet(*b));
+  }
+}
+
+TEST_F(QueuePairs, APeerInRtrTakesAReceiveThatWasPostedInInit) {
+  Create();
+  a->ConnectTo(*b);
+  Bring(*b, QpState::kInit);
+  ASSERT_EQ(b->Receive(b->At(0, 8)), 0);
+  Must(b->qp->Modify(Step(*b, QpState::kReadyToReceive)));
+  EXPECT_TRUE(Do(*a, {}, a->At(0, 8)).ok());
+  EXPECT_TRUE(b->Next().ok());
+  EXPECT_EQ(b->state(), QpState::kReadyToReceive);
+  EXPECT_EQ(NextEvent(*b->qp, kQuiet).has_value(), !Deviates(Deviation::kNoCommunicationEvent));
+}
+
+TEST_F(QueuePairs, APeerThatCannotAnswerIsNoticedOnlyByRetries) {
+  for (const QpState state : {QpState::kInit, QpState::kError, QpState::kReset}) {
+    Create();
+    a->ConnectTo(*b, kImpatient);
+    state == QpState::kReset ? b->qp.reset() : Bring(*b, state);
+    EXPECT_TRUE(StaysQuiet(*a));
+    EXPECT_THAT(Do(*a, {}), FailedWith(Status::kRetryExceeded));
+  }
+}
+
+TEST_F(QueuePairs, SevenRetriesEndAndATimeoutOfZeroDoesNot) {
+  CreateConnected({.ack_timeout = 10, .retries = 7});
+  b->qp.reset();
+  ASSERT_EQ(a->Send({}), 0);
+  EXPECT_EQ(StaysQuiet(*a, 700ms), Deviates(Deviation::kRetrySevenIsForEver));
+  CreateConnected({.ack_timeout = 0, .retries = 0});
+  b->qp.reset();
+  ASSERT_EQ(a->Send({}), 0);
+  EXPECT_TRUE(StaysQuiet(*a));
+}
+
+TEST_F(QueuePairs, AReadWithADepthOfZeroNeverCompletes) {
+  CreateConnected({.reads = 0});
+  ASSERT_EQ(a->Send(Rdma(Opcode::kRead), a->At(0, 8)), 0);
+  EXPECT_TRUE(StaysQuiet(*a));
+}
+
+TEST_F(QueuePairs, AFullQueueTakesAPrefixOfAPost) {
+  Create({.capacity = {.send_depth = 4, .receive_depth = 4}});
+  a->ConnectTo(*b, {.ack_timeout = 0});
+  const PostResult sends = a->qp->PostSend(std::vector<SendRequest>(20));
+  const PostResult receives = a->qp->PostReceive(std::vector<ReceiveRequest>(20));
+  for (const PostResult& result : {sends, receives}) {
+    EXPECT_EQ(result.error, ENOMEM);
+    EXPECT_EQ(result.posted, Expected(4, Deviation::kQueuesRoundUp, 7));
+  }
+}
+
+TEST_F(QueuePairs, ASendSlotIsFreeOnceItsRequestHasRun) {
+  Create({.capacity = {.send_depth = 4}});
+  testing::Connect(*a, *b);
+  for (uint32_t length = 1; length <= 40; ++length) {
+    ASSERT_TRUE(
+        Await(*backend, [&] { return a->Send(Rdma(Opcode::kWrite), a->At(0, length)) == 0; }));
+  }
+  for (uint32_t length = 1; length <= 40; ++length)
+    EXPECT_THAT(a->Next(), Succeeded(CompletionOpcode::kWrite, length));
+}
+
+TEST_F(QueuePairs, TooManySgesAreRefused) {
+  CreateConnected();
+  const std::vector<Sge> sges(a->qp->capacity().send_sges + a->qp->capacity().receive_sges,
+                              a->At(0, 1));
+  EXPECT_EQ(a->Send({.sges = sges}), EINVAL);
+  EXPECT_EQ(Post(*a->qp, ReceiveRequest{.sges = sges}).error, EINVAL);
+}
+
+TEST_F(QueuePairs, NothingIsMadeBeyondTheDevicesLimits) {
+  Create();
+  const DeviceLimits& limits = a->device.info().limits;
+  EXPECT_THAT(a->pd->CreateQueuePair(
+                  {.send_cq = a->cq.get(), .capacity = {.send_depth = limits.max_queue_depth + 1}}),
+              FailsWithErrno(EINVAL));
+  EXPECT_THAT(a->pd->CreateQueuePair(
+                  {.send_cq = a->cq.get(), .capacity = {.send_sges = limits.max_sge + 1}}),
+              FailsWithErrno(EINVAL));
+  EXPECT_THAT(a->pd->CreateQueuePair({}), FailsWithErrno(EINVAL));
+  EXPECT_THAT(a->device.CreateCompletionQueue({.entries = limits.max_cq_entries + 1}),
+              FailsWithErrno(EINVAL));
+  EXPECT_THAT(a->device.CreateCompletionQueue({.entries = 0}), FailsWithErrno(EINVAL));
+}
+
+TEST_F(QueuePairs, SendsAndReceivesCanHaveTheirOwnCqs) {
+  Create();
+  const auto receive_cq = Must(a->device.CreateCompletionQueue({}));
+  const auto qp =
+      Must(a->pd->CreateQueuePair({.send_cq = a->cq.get(), .receive_cq = receive_cq.get()}));
+  QpEndpoint self = a->address();
+  self.qp_num = qp->number();
+  Must(ConnectByHand(*qp, self, self, {.gid_index = a->gid_index}));
+  ASSERT_TRUE(Post(*qp, ReceiveRequest{.id = 1}).ok() && Post(*qp, SendRequest{.id = 2}).ok());
+  EXPECT_EQ(a->Next().id, 2);
+  EXPECT_EQ(testing::AwaitCompletion(*backend, *receive_cq).value().id, 1);
+}
+
+}  // namespace
+}  // namespace simverbs::conformance

@@ -1,0 +1,62 @@
+#include "tests/conformance/fixture.h"
+
+namespace simverbs::conformance {
+namespace {
+
+class SharedReceives : public Conformance {
+ protected:
+  void Prepare(uint64_t receives) {
+    Create({}, {.srq_depth = 8});
+    testing::Connect(*a, *b, kImpatient);
+    for (uint64_t id = 0; id < receives; ++id) ASSERT_EQ(b->Receive(b->At(0, 8), id), 0);
+  }
+};
+
+TEST_F(SharedReceives, TheLimitFiresOnceWhenFewerAreLeft) {
+  Prepare(4);
+  Must(b->srq->ArmLimit(3));
+  ASSERT_TRUE(Do(*a, {}).ok());
+  EXPECT_EQ(NextEvent(*b->srq, kQuiet), std::nullopt);
+  EXPECT_EQ(Must(b->srq->QueryLimit()), 3);
+  ASSERT_TRUE(Do(*a, {}).ok());
+  EXPECT_EQ(NextEvent(*b->srq), AsyncEvent::kSrqLimitReached);
+  EXPECT_EQ(Must(b->srq->QueryLimit()), 0);
+  ASSERT_TRUE(Do(*a, {}).ok());
+  EXPECT_EQ(NextEvent(*b->srq, kQuiet), std::nullopt);
+  EXPECT_EQ(b->Next().qp_num, b->qp->number());
+}
+
+TEST_F(SharedReceives, ALimitArmedFromBelowWaitsForTheNextMessage) {
+  Prepare(2);
+  Must(b->srq->ArmLimit(5));
+  EXPECT_EQ(NextEvent(*b->srq, kQuiet), std::nullopt);
+  ASSERT_TRUE(Do(*a, {}).ok());
+  EXPECT_EQ(NextEvent(*b->srq), AsyncEvent::kSrqLimitReached);
+  EXPECT_THAT(b->srq->ArmLimit(100), FailsWithErrno(EINVAL));
+}
+
+TEST_F(SharedReceives, AnEmptyQueueIsNotReadyAndAFullOneRefuses) {
+  Prepare(0);
+  EXPECT_THAT(Do(*a, {}), FailedWith(Status::kRnrRetryExceeded));
+  const PostResult result = b->srq->PostReceive(std::vector<ReceiveRequest>(40));
+  EXPECT_EQ(result.error, ENOMEM);
+  EXPECT_EQ(result.posted, Expected(8, Deviation::kQueuesRoundUp, 15));
+}
+
+TEST_F(SharedReceives, AQpInErrorLeavesTheSharedReceivesAndSaysItHasTakenItsLast) {
+  Prepare(2);
+  ASSERT_EQ(Must(Drain(*b->qp, 99)), 1);
+  EXPECT_EQ(b->Next().id, 99);
+  EXPECT_TRUE(StaysQuiet(*b));
+  EXPECT_EQ(NextEvent(*b->qp, kQuiet),
+            Expected<std::optional<AsyncEvent>>(AsyncEvent::kLastWqeReached,
+                                                Deviation::kNoLastWqeEvent, std::nullopt));
+}
+
+TEST_F(SharedReceives, TheQpTakesNoReceivesOfItsOwn) {
+  Prepare(0);
+  EXPECT_EQ(Post(*b->qp, ReceiveRequest{}).error, EINVAL);
+}
+
+}  // namespace
+}  // namespace simverbs::conformance

@@ -1,0 +1,107 @@
+// Descriptors, blocking calls and the pump.
+#include <fcntl.h>
+#include <sys/epoll.h>
+
+#include <atomic>
+#include <thread>
+
+#include "tests/preload/fixture.h"
+
+namespace simverbs::preload {
+namespace {
+
+class Threads : public Pair {
+ protected:
+  int ReadEvent() {
+    ibv_cq* cq = nullptr;
+    void* context = nullptr;
+    const int result = ibv_get_cq_event(a.channel, &cq, &context);
+    EXPECT_TRUE(result != 0 || (cq == a.cq && context == &a));
+    return result;
+  }
+
+  void Notify() {
+    ASSERT_EQ(ibv_req_notify_cq(a.cq, 0), 0);
+    ASSERT_EQ(Write(), 0);
+  }
+};
+
+TEST_F(Threads, CanSpinOnMemoryWithNoFurtherCall) {
+  a.memory[0] = 1;
+  ASSERT_EQ(Write(), 0);
+  EXPECT_TRUE(Eventually([&] { return std::atomic_ref(b.memory[0]).load() == 1; }));
+}
+
+TEST_F(Threads, CanPollAChannelThatDoesNotBlock) {
+  fcntl(a.channel->fd, F_SETFL, O_NONBLOCK);
+  EXPECT_EQ(ReadEvent(), -1);
+  EXPECT_EQ(errno, EAGAIN);
+  Notify();
+  ASSERT_TRUE(IsReadable(a.channel->fd, 60'000));
+  EXPECT_EQ(ReadEvent(), 0);
+  EXPECT_FALSE(IsReadable(a.channel->fd, 0));
+}
+
+TEST_F(Threads, GetAnEdgeForEachEvent) {
+  const int poller = epoll_create1(0);
+  epoll_event event{EPOLLIN | EPOLLET, {}};
+  epoll_ctl(poller, EPOLL_CTL_ADD, a.channel->fd, &event);
+  for (int i = 0; i < 2; ++i) {
+    Notify();
+    EXPECT_EQ(epoll_wait(poller, &event, 1, 60'000), 1);
+  }
+  close(poller);
+}
+
+TEST_F(Threads, CanBeCancelledWhileTheyBlock) {
+  pthread_t thread{};
+  const auto block = [](void* channel) -> void* {
+    static ibv_cq* cq;
+    static void* context;
+    ibv_get_cq_event(static_cast<ibv_comp_channel*>(channel), &cq, &context);
+    return nullptr;
+  };
+  pthread_create(&thread, nullptr, block, a.channel);
+  pthread_cancel(thread);
+  void* result = nullptr;
+  pthread_join(thread, &result);
+  EXPECT_EQ(result, PTHREAD_CANCELED);
+  Notify();
+  EXPECT_EQ(ReadEvent(), 0);
+}
+
+TEST_F(Threads, WaitInADestroyUntilEventsAreAcknowledged) {
+  Notify();
+  ASSERT_EQ(ReadEvent(), 0);
+  ASSERT_EQ(ibv_destroy_qp(a.qp), 0);
+  std::atomic<bool> acknowledged = false;
+  const std::jthread destroyer([&] {
+    EXPECT_EQ(ibv_destroy_cq(a.cq), 0);
+    EXPECT_TRUE(acknowledged);
+  });
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  acknowledged = true;
+  ibv_ack_cq_events(a.cq, 1);
+}
+
+TEST_F(Threads, CanEachHaveTheirOwnTraffic) {
+  std::vector<std::jthread> threads(4);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([] {
+      Side sender(0);
+      Side receiver(1);
+      sender.ConnectTo(receiver);
+      receiver.ConnectTo(sender);
+      for (char i = 1; i < 100; ++i) {
+        sender.memory[0] = i;
+        ASSERT_EQ(receiver.Receive() + sender.Post(IBV_WR_SEND), 0);
+        ASSERT_EQ(receiver.NextStatus(), IBV_WC_SUCCESS);
+        ASSERT_EQ(sender.NextStatus(), IBV_WC_SUCCESS);
+        ASSERT_EQ(receiver.memory[64], i);
+      }
+    });
+  }
+}
+
+}  // namespace
+}  // namespace simverbs::preload

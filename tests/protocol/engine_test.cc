@@ -1,0 +1,113 @@
+#include "simverbs/protocol/engine.h"
+
+#include <gmock/gmock.h>
+#include <malloc.h>
+
+#include "protocol/diagnosis.h"
+#include "simverbs/sim/world.h"
+#include "simverbs/testing/endpoint.h"
+
+namespace simverbs::protocol {
+namespace {
+
+using namespace std::chrono_literals;
+
+class Engines : public ::testing::Test {
+ protected:
+  Config ClientConfig(uint64_t count = 3) {
+    return {
+        .address = world.AddressOf(server_host, kDefaultPort), .validate = true, .count = count};
+  }
+
+  Engine& Spawn(Backend& host, const Config& config) {
+    Engine& engine = *engines.emplace_back(std::make_unique<Engine>(host, config));
+    world.Spawn(host, engine);
+    return engine;
+  }
+
+  sim::World world;
+  Backend& server_host = world.AddHost("server");
+  Backend& client_host = world.AddHost("client");
+  std::vector<std::unique_ptr<Engine>> engines;
+};
+
+TEST_F(Engines, OneClientsStallOrFailureTouchesNoOther) {
+  Backend& frozen = world.AddHost("frozen");
+  Backend& liar = world.AddHost("liar");
+  testing::Must(world.Inject("on frozen send 2: pause 1h\non liar send 3: resize 3"));
+  Engine& server = Spawn(server_host, {.role = Role::kServer, .persistent = true});
+  Spawn(frozen, ClientConfig());
+  Spawn(liar, ClientConfig());
+  Engine& good = Spawn(client_host, ClientConfig(50));
+  world.RunUntil(1ms);
+  EXPECT_TRUE(good.done());
+  EXPECT_EQ(good.Total().pings, 50);
+  EXPECT_EQ(server.open_connections(), 1);
+  EXPECT_EQ(server.Total().ending.outcome, Outcome::kBogusSize);
+}
+
+TEST_F(Engines, AServerRejectsBeyondItsClientsAndItsMemory) {
+  for (const bool by_memory : {false, true}) {
+    Config config = ClientConfig(100);
+    config.address.port = by_memory ? 1 : 2;
+    config.clients = 5;
+    Spawn(server_host, {.role = Role::kServer,
+                        .address = config.address,
+                        .persistent = true,
+                        .max_clients = by_memory ? 9U : 3U,
+                        .max_memory = by_memory ? 3 * 64U : 9999U});
+    Engine& clients = Spawn(client_host, config);
+    world.Run();
+    EXPECT_EQ(clients.Total().pings, 300);
+    EXPECT_EQ(engines[engines.size() - 2]->Total().ending.outcome, Outcome::kRejected);
+  }
+}
+
+TEST_F(Engines, AClientThatWaitsFindsAServerThatComesLate) {
+  Config config = ClientConfig();
+  config.wait = 5s;
+  Engine& client = Spawn(client_host, config);
+  world.RunUntil(3s);
+  Spawn(server_host, {.role = Role::kServer});
+  EXPECT_EQ(world.Run(), sim::RunResult::kDone);
+  EXPECT_EQ(client.Total().pings, 3);
+}
+
+TEST_F(Engines, ANeighbourThatDoesNotAnswerIsMarkedInTheRoute) {
+  Engine& client = Spawn(client_host, {.address = *SocketAddress::Parse("192.0.2.77", 1)});
+  world.Run();
+  const Ending ending = client.Total().ending;
+  EXPECT_EQ(ending.outcome, Outcome::kUnreachable);
+  EXPECT_THAT(ending.detail, ::testing::HasSubstr("ADDR_ERROR, status -110"));
+  EXPECT_THAT(ending.route, ::testing::HasSubstr("no answer from 192.0.2.77  <-- missing"));
+}
+
+TEST(Diagnoses, AnIwarpRejectIsANegativeErrno) {
+  const Ending ending = ExplainCmEvent({CmEventType::kRejected, -ECONNREFUSED}, {});
+  EXPECT_THAT(ending.message, ::testing::HasSubstr("nothing listens"));
+  EXPECT_THAT(ending.detail,
+              ::testing::HasSubstr("status -111: Connection refused (ECONNREFUSED)"));
+}
+
+// Under AddressSanitizer the heap is not malloc's, and the other assertions carry the test.
+TEST_F(Engines, MemoryStaysFlatOverConnectionsOneAfterAnother) {
+#ifdef NDEBUG
+  constexpr uint64_t kConnections = 100'000;
+#else
+  constexpr uint64_t kConnections = 3000;
+#endif
+  Engine& server = Spawn(server_host, {.role = Role::kServer, .persistent = true});
+  size_t after_warm_up = 0;
+  for (uint64_t i = 0; i < kConnections; ++i) {
+    Engine client(client_host, ClientConfig(1));
+    world.Spawn(client_host, client);
+    while (!client.done()) world.RunSteps(16);
+    if (i == 1000) after_warm_up = mallinfo2().uordblks;
+  }
+  EXPECT_LE(mallinfo2().uordblks, after_warm_up + 16384);
+  EXPECT_EQ(server.Total().pings, kConnections);
+  EXPECT_TRUE(server.Total().ok());
+}
+
+}  // namespace
+}  // namespace simverbs::protocol

@@ -1,0 +1,33 @@
+"""The searches, on our own engine. The planted bugs of the unit tests show that they can fail."""
+
+from tools.harness import Case, main, sim, sim_json
+from tools.test_runs import MODES
+
+
+class Searches(Case):
+    def test_no_single_fault_breaks_any_mode(self) -> None:
+        for mode in MODES:
+            with self.subTest(mode):
+                report = sim_json("--explore=all", f"{mode},count=2,txdepth=4")
+                self.assertEqual((report["violations"], report["examples"]), (0, []))
+                self.assertEqual(sum(report["by_outcome"].values()), report["scenarios"])
+                self.assertGreaterEqual(len(report["by_fault"]), 18)
+
+    def test_the_default_sweep_passes(self) -> None:
+        self.check(sim("--explore=all"), 0, " 0 violations")
+
+    def test_random_mixes_give_one_result_for_any_number_of_jobs(self) -> None:
+        one, three = (sim_json("--explore=2000", "--seed=7", "--jobs", jobs) for jobs in (1, 3))
+        self.assertEqual(one, three)
+        self.assertEqual((one["scenarios"], one["violations"]), (2000, 0))
+        self.assertGreaterEqual(len(one["by_outcome"]), 10)
+
+    def test_a_violation_is_status_1_and_a_script_that_replays_it(self) -> None:
+        # A server that takes less than the client sends fails with no fault at all.
+        done = sim("--explore=all", "--max-size=16")
+        self.check(done, 1, "needless-failure")
+        self.check(sim("--script", self.write("replay", done.stdout)), 1, "bogus-size")
+
+
+if __name__ == "__main__":
+    main()
