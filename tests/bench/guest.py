@@ -1,0 +1,95 @@
+"""The comparisons that run on Soft-RoCE, inside the emulated guest."""
+
+import functools
+import itertools
+import json
+import re
+import subprocess
+import sys
+import time
+from statistics import median
+from typing import Any
+
+from bench.figures import at_least_times, beside, in_turn, report
+from softroce.guest import IPV4, STOCK, must
+from tools.harness import RPING, Word, wait_until
+
+ROUNDS = 5
+ports = itertools.count(9000)
+
+
+def pair(server: list[Word], client: list[Word], listening: list[Word]) -> tuple[float, str]:
+    """How long the client takes from start to exit, and what it prints."""
+    port = str(next(ports))
+    with subprocess.Popen([*map(str, server), "-p", port], stdout=subprocess.DEVNULL,
+                          stderr=subprocess.DEVNULL):
+        wait_until(lambda: f":{port} " in must(*listening))
+        start = time.monotonic()
+        output = must(*client, "-p", port)
+        return time.monotonic() - start, output
+
+
+def rping_pair(program: str, count: int, *flags: Word) -> tuple[float, str]:
+    common = ["-a", IPV4, *flags]
+    return pair([program, "-s", *common], [program, "-c", "-C", count, *common],
+                ["rdma", "resource", "show", "cm_id"])
+
+
+def ping_rate(program: str, count: int, *flags: Word) -> float:
+    """Stock rping prints no times, so both are timed from outside, less a run of one ping."""
+    return count / (rping_pair(program, count + 1, *flags)[0] - rping_pair(program, 1, *flags)[0])
+
+
+def simulated_rate(count: int = 100_000) -> float:
+    def seconds(pings: int) -> float:
+        start = time.monotonic()
+        must(RPING, "--backend=sim", "-V", "-C", pings)
+        return time.monotonic() - start
+
+    return count / (seconds(count + 1) - seconds(1))
+
+
+def stock() -> None:
+    theirs, simulated, blocking, polling = in_turn(
+        ROUNDS, lambda: ping_rate(STOCK, 600, "-V"), simulated_rate,
+        lambda: ping_rate(RPING, 2000, "-V"), lambda: ping_rate(RPING, 6000, "-V", "--poll"))
+    at_least_times("The simulator in the guest, beside stock rping", simulated, theirs, "pings/s", 200)
+    at_least_times("64-byte ping, blocking, beside stock rping", blocking, theirs, "pings/s", 2)
+    at_least_times("The same with --poll", polling, theirs, "pings/s", 4)
+    ours, theirs = in_turn(ROUNDS, lambda: ping_rate(RPING, 300, "-V", "-S65535"),
+                           lambda: ping_rate(STOCK, 200, "-V", "-S65535"))
+    at_least_times("65535-byte validated ping, beside stock rping", ours, theirs, "pings/s", 1.2)
+
+
+def our_figure(mode: str, size: int, count: int) -> float:
+    # perftest spins on its CQ. Its server sleeps in a READ or bandwidth test, and so does ours.
+    common: list[Word] = ["-a", IPV4, f"--{mode}", "-S", size, "--txdepth=64"]
+    output = pair([RPING, "-s", *common], [RPING, "-c", "-C", count, "--poll", "--json", *common],
+                  ["rdma", "resource", "show", "cm_id"])[1]
+    client: Any = json.loads(output)["client"]
+    return float(client["gbps"] if mode == "bw" else client["latency_us"]["p50"])
+
+
+def their_figure(program: str, size: int, count: int) -> float:
+    bandwidth = program.endswith("bw")
+    common: list[Word] = [program, "-F", "-x1", "-s", size, "-n", count]
+    common += ["-t64", "--report_gbits"] if bandwidth else []
+    output = pair(common, [*common, IPV4], ["ss", "--listening", "--tcp", "--numeric"])[1]
+    # The columns are the average rate, or the typical latency, which is the median.
+    return float(re.findall(rf"^ *{size} +{count} .*", output, re.M)[0].split()[3 if bandwidth else 4])
+
+
+def perftest() -> None:
+    for mode, program, size, count in [("wlat", "ib_write_lat", 64, 5000),
+                                       ("rlat", "ib_read_lat", 64, 5000),
+                                       ("bw", "ib_write_bw", 65536, 600)]:
+        ours, theirs = in_turn(ROUNDS, functools.partial(our_figure, mode, size, count),
+                               functools.partial(their_figure, program, size, count))
+        report(f"{mode} at {size} bytes, beside {program}",
+               beside(ours, theirs, "Gb/s" if mode == "bw" else "us"), "no worse, within the spread",
+               median(ours) >= min(theirs) if mode == "bw" else median(ours) <= max(theirs))
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:]:
+        {"stock": stock, "perftest": perftest}[name]()
