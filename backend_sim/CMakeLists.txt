@@ -15,7 +15,7 @@ simverbs_library(sim_hooks
   PUBLIC simverbs::sim_core
   PRIVATE ZLIB::ZLIB)
 
-simverbs_library(sim
+simverbs_library(sim HOT
   SOURCES
     search/catalogue.cc search/search.cc search/trial.cc
     sim_backend.cc sim_connection.cc sim_device.cc simulation.cc world.cc

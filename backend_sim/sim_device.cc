@@ -58,7 +58,7 @@ class SimCq final : public CompletionQueue {
   }
 
   Cq& cq() { return cq_; }
-  uint32_t entries() const override { return static_cast<uint32_t>(cq_.ring.size()); }
+  uint32_t entries() const override { return cq_.entries; }
   size_t Poll(std::span<Completion> out) override { return PollCq(cq_, out); }
   absl::Status Arm(Notify notify) override {
     const int error = ArmCq(core_, cq_, notify == Notify::kSolicited);

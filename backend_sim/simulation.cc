@@ -50,7 +50,7 @@ void Simulation::MakeReady(SimBackend& host) {
 void Simulation::SetAlarm(SimBackend& host, Time when) {
   host.deadline = when;
   if (when != kNever && (!host.alarm.pending() || when < host.alarm.when))
-    core.Schedule(core.timeouts, host.alarm, std::max(when, core.now));
+    core.Schedule(host.alarm, std::max(when, core.now));
 }
 
 void Simulation::OnAlarm(Core& core, SimBackend& host) {
@@ -78,35 +78,49 @@ void Simulation::PollTasks(SimBackend& host) {
   if (all.progressed) MakeReady(host);
 }
 
-inline bool Simulation::Step(Time until) {
-  // What is due at this very instant has happened before any host looks.
-  if (ready_.empty()) return core.RunNextEvent(until);
-  if (core.RunNextEvent(core.now)) return true;
+inline void Simulation::PollReadyHost() {
   if (ready_.size() > 1) std::swap(ready_[poll_order_.Below(ready_.size())], ready_.back());
   SimBackend& host = *ready_.back();
   ready_.pop_back();
   host.ready = false;
   PollTasks(host);
+}
+
+inline bool Simulation::AllDone() {
+  for (; first_busy_ < hosts_.size(); ++first_busy_) {
+    if (const SimBackend& host = *hosts_[first_busy_]; !host.tasks.empty() && !host.host.crashed)
+      return false;
+  }
   return true;
 }
 
-bool Simulation::AllDone() {
-  while (first_busy_ < hosts_.size() &&
-         (hosts_[first_busy_]->tasks.empty() || hosts_[first_busy_]->host.crashed))
-    ++first_busy_;
-  return first_busy_ == hosts_.size();
+// What is due at this very instant has happened before any host looks. Only a poll can end the
+// run, because a crash makes its host ready.
+RunResult Simulation::TakeSteps(Time until, uint64_t& steps) {
+  if (AllDone()) return RunResult::kDone;
+  for (uint64_t left = steps; left != 0; --left) {
+    if (core.RunNextEvent(ready_.empty() ? until : core.now)) continue;
+    const bool idle = ready_.empty();
+    if (!idle) PollReadyHost();
+    if (!idle && !AllDone()) continue;
+    steps = left;
+    return idle ? RunResult::kDeadlock : RunResult::kDone;
+  }
+  steps = 0;
+  return RunResult::kRunning;
 }
 
 RunResult Simulation::Run(Time until, uint64_t steps) {
-  for (; !AllDone(); --steps, --steps_left) {
-    if (steps_left == 0) return last_result = RunResult::kHang;
-    if (steps == 0) return last_result = RunResult::kRunning;
-    if (Step(until)) continue;
-    if (core.NextEventTime() == kNever) return last_result = RunResult::kDeadlock;
+  const uint64_t allowed = std::min(steps, steps_left);
+  uint64_t unused = allowed;
+  last_result = TakeSteps(until, unused);
+  steps_left -= allowed - unused;
+  if (last_result == RunResult::kRunning && steps_left == 0) last_result = RunResult::kHang;
+  if (last_result == RunResult::kDeadlock && core.NextEventTime() != kNever) {
     core.RunUntil(until);
-    return last_result = RunResult::kRunning;
+    last_result = RunResult::kRunning;
   }
-  return last_result = RunResult::kDone;
+  return last_result;
 }
 
 void Simulation::Wait(SimBackend& host, Time deadline) {
@@ -115,9 +129,10 @@ void Simulation::Wait(SimBackend& host, Time deadline) {
   while (!stalled && (!host.has_news || core.now < host.host.paused_until)) {
     const Time until = host.has_news ? host.host.paused_until
                                      : std::max({deadline, core.now, host.host.paused_until});
-    if (Step(until)) continue;
-    stalled = true;
-    if (until != kNever) core.RunUntil(until);
+    if (core.RunNextEvent(ready_.empty() ? until : core.now)) continue;
+    stalled = ready_.empty();
+    if (!stalled) PollReadyHost();
+    if (stalled && until != kNever) core.RunUntil(until);
   }
   const bool hopeless = stalled && !host.has_news && deadline == kNever;
   host.has_news = false;

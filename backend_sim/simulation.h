@@ -43,8 +43,9 @@ class Simulation final : public EventSink {
 
  private:
   static void OnAlarm(Core& core, SimBackend& host);
-  // Polls one ready host, or else runs one event that is due by `until`. False if neither.
-  bool Step(Time until);
+  // Each step runs an event that is due by `until`, or polls a host. kDeadlock if neither is left.
+  RunResult TakeSteps(Time until, uint64_t& steps);
+  void PollReadyHost();
   void PollTasks(SimBackend& host);
   void SetAlarm(SimBackend& host, Time when);
   bool AllDone();

@@ -22,11 +22,11 @@ function(simverbs_configure target)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
 endfunction()
 
-# simverbs_library(NAME [INTERNAL] SOURCES ... [PUBLIC ...] [PRIVATE ...]) makes simverbs::NAME.
+# simverbs_library(NAME [INTERNAL] [HOT] SOURCES ... [PUBLIC ...] [PRIVATE ...]) makes simverbs::NAME.
 # Its public headers are those under include/ in the calling folder. A target sees only the public
 # headers of what it links, which is what keeps the dependency arrows.
 function(simverbs_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "INTERNAL" "" "SOURCES;PUBLIC;PRIVATE")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "INTERNAL;HOT" "" "SOURCES;PUBLIC;PRIVATE")
   set(target simverbs_${name})
   add_library(${target} STATIC ${ARG_SOURCES})
   add_library(simverbs::${name} ALIAS ${target})
@@ -36,6 +36,11 @@ function(simverbs_library name)
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON
                         UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+  if(ARG_HOT AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    target_compile_options(${target} PRIVATE --param=max-inline-insns-auto=200
+                           --param=max-inline-insns-single=300 --param=inline-unit-growth=400
+                           --param=large-function-growth=1000 --param=large-stack-frame-growth=10000)
+  endif()
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/include)
     target_include_directories(${target} PUBLIC
                                $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>

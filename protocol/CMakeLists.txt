@@ -1,4 +1,4 @@
-simverbs_library(protocol
+simverbs_library(protocol HOT
   SOURCES
     bandwidth.cc diagnosis.cc engine.cc fast_register.cc histogram.cc link.cc machine.cc
     ping_client.cc ping_server.cc read_latency.cc report.cc session.cc session_memory.cc

@@ -22,12 +22,14 @@ class Engine::Impl final : public Waker {
   void Wake() override { listener_has_news = true; }
 
   Progress Poll(Time now) {
-    if (!std::exchange(started, true)) Start();
-    if (std::exchange(listener_has_news, false)) ServeListener();
+    if (!started) Start();
+    if (listener_has_news) ServeListener();
     if (now >= next_deadline) WakeOverdue(now);
     Progress all;
-    turn.swap(host.ready);
-    for (Session* session : turn) {
+    // Those that wake during this turn wait for the next.
+    host.ready.end = &host.ready.first;
+    for (Session* next = std::exchange(host.ready.first, nullptr); next != nullptr;) {
+      Session* session = std::exchange(next, next->next_ready);
       session->queued = false;
       const Progress progress = session->Poll(now);
       if (progress.done) {
@@ -40,8 +42,8 @@ class Engine::Impl final : public Waker {
       all.spinning |= progress.spinning;
       if (progress.progressed || progress.spinning) session->Wake();
     }
-    turn.clear();
-    all.progressed |= listener_has_news || (!all.spinning && !host.ready.empty());
+
+    all.progressed |= listener_has_news || (!all.spinning && host.ready.first != nullptr);
     all.done = done();
     all.deadline = sessions.empty() ? kNever : next_deadline;
     return all;
@@ -62,7 +64,8 @@ class Engine::Impl final : public Waker {
   bool started = false;
 
  private:
-  void Start() {
+  [[gnu::cold]] void Start() {
+    started = true;
     const Config& config = host.config;
     if (config.role == Role::kClient) {
       for (uint32_t i = 0; i < config.clients; ++i) Add({});
@@ -94,12 +97,18 @@ class Engine::Impl final : public Waker {
     return session;
   }
 
-  void Remove(Session& session) {
-    if (session.queued) std::erase(host.ready, &session);
+  [[gnu::noinline]] void Remove(Session& session) {
+    if (session.queued) {
+      Session** link = &host.ready.first;
+      while (*link != &session) link = &(*link)->next_ready;
+      *link = session.next_ready;
+      if (*link == nullptr) host.ready.end = link;
+    }
     sessions.erase(session.place);
   }
 
-  void ServeListener() {
+  [[gnu::noinline]] void ServeListener() {
+    listener_has_news = false;
     const Config& config = host.config;
     while (listener) {
       if (const std::optional<CmEvent> event = listener->PollEvent();
@@ -123,7 +132,7 @@ class Engine::Impl final : public Waker {
   }
 
   // Deadlines mostly move away before they are due, so they are scanned only when one might be.
-  void WakeOverdue(Time now) {
+  [[gnu::noinline]] void WakeOverdue(Time now) {
     next_deadline = kNever;
     for (Session& session : sessions) {
       if (session.deadline <= now) {
@@ -134,7 +143,6 @@ class Engine::Impl final : public Waker {
     }
   }
 
-  std::vector<Session*> turn;
   Time next_deadline = kNever;
   uint64_t next_number = 1;
   bool listener_has_news = false;

@@ -59,7 +59,7 @@ void Machine::OnCompletion(const Completion& completion, Time now) {
   OnMessage(link_.TakeMessage(tag), completion, now);
 }
 
-void Machine::OnFailedCompletion(const Completion& completion, Time now) {
+[[gnu::cold]] void Machine::OnFailedCompletion(const Completion& completion, Time now) {
   if (completion.status != CompletionStatus::kFlushed)
     return End(ExplainCompletion(completion, Round(), report_));
   if (flush_) return;
@@ -80,21 +80,24 @@ Progress Machine::Poll(Time now) {
   const bool posting =
       !done_ && !flush_ && wanted_size_ == 0 && link_.free_slots() >= Link::kMostPerStep;
   wake_ = kNever;
+  spins_ = config_.poll;
   if (posting) Advance(now);
-  if (link_.error() != 0) End(ExplainRefusedPost(link_.error(), Outcome::kCompletionError));
-  if (now >= deadline_ && !done_)
-    End(flush_ ? ExplainCompletion(*flush_, Round(), report_)
-               : ExplainTimeout(Awaited(), config_.timeout, report_));
-  return {.spinning = config_.poll || WatchesMemory(),
-          .done = done_,
-          .deadline = std::min(deadline_, wake_)};
+  if (link_.error() != 0 || now >= deadline_) GiveUp();
+  return {.spinning = spins_, .done = done_, .deadline = std::min(deadline_, wake_)};
+}
+
+[[gnu::cold]] void Machine::GiveUp() {
+  if (done_) return;
+  End(link_.error() != 0 ? ExplainRefusedPost(link_.error(), Outcome::kCompletionError)
+      : flush_           ? ExplainCompletion(*flush_, Round(), report_)
+                         : ExplainTimeout(Awaited(), config_.timeout, report_));
 }
 
 std::string Machine::Round() const {
   return absl::StrCat(report_.mode == Mode::kPing ? "ping " : "round ", report_.pings);
 }
 
-void Machine::End(Ending ending) {
+[[gnu::cold]] void Machine::End(Ending ending) {
   if (std::exchange(done_, true)) return;
   if (ending.outcome != Outcome::kOk && ending.phase.empty())
     ending.phase = report_.connected ? Round() : "connect";

@@ -83,8 +83,9 @@ class Machine {
   virtual std::string_view Awaited() const = 0;
   // Nothing where the peer may not leave.
   virtual std::optional<Ending> EndingIfPeerLeaves() const { return std::nullopt; }
-  virtual bool WatchesMemory() const { return false; }
 
+  // Has Poll called again at once, for a wait on memory, which gives no event.
+  void WatchMemory() { spins_ = true; }
   // Has the deadline count from `now`.
   void Touch(Time now) { deadline_ = now + config_.timeout; }
   // Has Poll called by `time`, which is no failure.
@@ -117,6 +118,7 @@ class Machine {
 
  private:
   std::string Round() const;
+  void GiveUp();
   void OnFailedCompletion(const Completion& completion, Time now);
 
   const Config& config_;
@@ -127,6 +129,7 @@ class Machine {
   Buffers buffers_;
   const uint64_t rounds_wanted_;  // 0 is no limit.
   uint32_t max_size_;
+  bool spins_ = false;
   uint32_t wanted_size_ = 0;
   Time deadline_ = kNever;
   Time wake_ = kNever;

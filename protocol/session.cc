@@ -38,7 +38,9 @@ void Session::Release() {
 }
 
 void Session::Wake() {
-  if (!std::exchange(queued, true)) host_.ready.push_back(this);
+  if (std::exchange(queued, true)) return;
+  next_ready = nullptr;
+  *std::exchange(host_.ready.end, &next_ready) = this;
 }
 
 void Session::Interrupt() {
@@ -49,13 +51,7 @@ void Session::Interrupt() {
 
 Progress Session::Poll(Time now) {
   if (state_ < State::kRunning) {
-    if (interrupted_)
-      FailSetup({Outcome::kInterrupted, "interrupted before a connection was made"}, now);
-    if (state_ == State::kDue && now >= state_deadline_) Begin(now);
-    while (state_ < State::kRunning && connection_ && connection_->has_event())
-      OnSetupEvent(*connection_->PollEvent(), now);
-    if (state_ > State::kDue && state_ < State::kRunning && now >= state_deadline_)
-      OnSetupTimeout(now);
+    PollSetup(now);
     if (state_ < State::kRunning) return {.deadline = state_deadline_};
   }
   if (state_ == State::kRunning) {
@@ -67,21 +63,26 @@ Progress Session::Poll(Time now) {
 }
 
 size_t Session::FeedCompletions(Time& now) {
-  const size_t count = cq_->Poll(batch_);
-  if (count == 0) return 0;
-  now = host_.backend.Now();
-  for (size_t i = 0; i < count; ++i) machine_->OnCompletion(batch_[i], now);
-  if (const uint32_t size = machine_->wanted_size(); size != 0 && !machine_->done()) {
-    Buffers buffers;
-    std::optional<Ending> failure = AllocateBuffers(size, buffers);
-    failure ? machine_->End(std::move(*failure)) : machine_->OnBuffers(buffers);
-  }
-  // Checking and filling a large payload takes time that is not the network's.
-  if (report_.size > Link::kReceiveBytes) now = host_.backend.Now();
+  const size_t count = cq_->Poll(host_.batch);
+  if (count != 0) now = FeedBatch(count);
   return count;
 }
 
-void Session::FeedEvents(Time& now) {
+[[gnu::noinline]] Time Session::FeedBatch(size_t count) {
+  const Time now = host_.backend.Now();
+  for (size_t i = 0; i < count; ++i) machine_->OnCompletion(host_.batch[i], now);
+  if (machine_->wanted_size() != 0 && !machine_->done()) GrowBuffers();
+  // Checking and filling a large payload takes time that is not the network's.
+  return report_.size > Link::kReceiveBytes ? host_.backend.Now() : now;
+}
+
+[[gnu::cold]] void Session::GrowBuffers() {
+  Buffers buffers;
+  std::optional<Ending> failure = AllocateBuffers(machine_->wanted_size(), buffers);
+  failure ? machine_->End(std::move(*failure)) : machine_->OnBuffers(buffers);
+}
+
+[[gnu::cold]] void Session::FeedEvents(Time& now) {
   // Completions first: the last go-ahead may lie behind the DISCONNECTED that followed it.
   while (FeedCompletions(now) != 0) {
   }
@@ -101,12 +102,11 @@ void Session::FeedEvents(Time& now) {
   }
 }
 
-bool Session::Arm() {
+void Session::Arm() {
   if (cq_->TakeNotification()) armed_ = false;
-  if (std::exchange(armed_, true)) return false;
+  if (std::exchange(armed_, true)) return;
   if (const absl::Status status = cq_->Arm(Notify::kAny); !status.ok())
     machine_->End(ExplainFailedCall(status, "", config_));
-  return true;
 }
 
 Progress Session::PollRunning(Time now) {
@@ -115,10 +115,9 @@ Progress Session::PollRunning(Time now) {
   for (int turn = 0; turn < kBatchesPerTurn; ++turn) {
     const Progress progress = machine_->Poll(now);
     if (progress.done) return progress;
-    if (FeedCompletions(now) != 0) continue;
-    // What completes between the last poll and the arming gives no notification, so poll again.
-    if (progress.spinning || !Arm() || (FeedCompletions(now) == 0 && !machine_->done()))
-      return progress;
+    // What completed before the arming gives no notification, so poll after it.
+    if (!progress.spinning) Arm();
+    if (FeedCompletions(now) == 0 && !machine_->done()) return progress;
   }
   return {.progressed = true};
 }
@@ -149,7 +148,7 @@ void Session::Conclude() {
   host_.observer.OnEnded(report_);
 }
 
-void Session::Close(Time now) {
+[[gnu::noinline]] void Session::Close(Time now) {
   const Outcome outcome = report_.ending.outcome;
   if (outcome == Outcome::kTimeout || outcome == Outcome::kCompletionError ||
       outcome == Outcome::kFlushed)
@@ -168,7 +167,7 @@ void Session::Close(Time now) {
   if (markers_ == 0) Conclude();
 }
 
-Progress Session::PollClosing(Time now) {
+[[gnu::noinline]] Progress Session::PollClosing(Time now) {
   while (const std::optional<CmEvent> event = connection_->PollEvent())
     disconnected_ |=
         event->type == CmEventType::kDisconnected || event->type == CmEventType::kDeviceRemoval;

@@ -8,7 +8,6 @@
 
 #include <list>
 #include <memory>
-#include <vector>
 
 #include "protocol/machine.h"
 #include "protocol/session_memory.h"
@@ -16,6 +15,12 @@
 namespace simverbs::protocol {
 
 class Session;
+
+// The sessions that are to be polled, in the order of their waking, linked through themselves.
+struct ReadyList {
+  Session* first = nullptr;
+  Session** end = &first;
+};
 
 // What the sessions of one engine share.
 struct SessionHost {
@@ -25,7 +30,8 @@ struct SessionHost {
   Latencies latencies{};
   Report total{};  // Of the sessions that have ended.
   uint64_t data_bytes = 0;
-  std::vector<Session*> ready{};
+  ReadyList ready{};
+  std::array<Completion, 8> batch{};
 };
 
 class Session final : public Waker {
@@ -48,6 +54,7 @@ class Session final : public Waker {
 
   // The engine's bookkeeping.
   bool queued = false;
+  Session* next_ready = nullptr;
   Time deadline = kNever;
   std::list<Session>::iterator place;
 
@@ -63,6 +70,7 @@ class Session final : public Waker {
   };
 
   // session_setup.cc
+  void PollSetup(Time now);
   void Begin(Time now);
   void OnSetupEvent(const CmEvent& event, Time now);
   void OnSetupTimeout(Time now);
@@ -87,11 +95,13 @@ class Session final : public Waker {
   Progress PollClosing(Time now);
   // Feeds one batch of completions to the machine, and says how many.
   size_t FeedCompletions(Time& now);
+  Time FeedBatch(size_t count);
+  void GrowBuffers();
   void FeedEvents(Time& now);
   // Nothing if the buffers could be had; otherwise why not.
   std::optional<Ending> AllocateBuffers(uint32_t size, Buffers& buffers);
-  // Arms the CQ if it is not; false if it already was.
-  bool Arm();
+  // Arms the CQ if it is not.
+  void Arm();
   void Close(Time now);
   void Conclude();
   void Release();
@@ -116,7 +126,6 @@ class Session final : public Waker {
   std::optional<SessionMemory> memory_;
   std::unique_ptr<QueuePair> qp_;
   std::unique_ptr<Machine> machine_;
-  std::array<Completion, 8> batch_;
 };
 
 }  // namespace simverbs::protocol

@@ -99,15 +99,13 @@ absl::StatusOr<Buffers> SessionMemory::Allocate(uint32_t size) {
       message_bytes + (source_bytes + kCacheLine - 1) / kCacheLine * kCacheLine;
   const size_t total = sink_offset + size;
   registered_bytes_ = Link::kMessageAreaBytes + data_bytes_ + cost;
-  std::byte* memory =
-      blocks_
-          .emplace_back(
-              Block{std::unique_ptr<std::byte[]>(new (std::nothrow) std::byte[total]()), {}})
-          .bytes.get();
+  blocks_.push_back(
+      {std::unique_ptr<std::byte[]>(new (std::nothrow) std::byte[total + kCacheLine]()), {}});
+  std::byte* memory = blocks_.back().bytes.get();
   if (memory == nullptr) return ErrnoStatus(ENOMEM, "allocate " + std::to_string(total) + " bytes");
   data_bytes_ += cost;
 
-  const std::span<std::byte> all(memory, total);
+  const std::span<std::byte> all(memory + -reinterpret_cast<uintptr_t>(memory) % kCacheLine, total);
   const Access source_rights = plan_.source.value_or(Access::kNone);
   const Region* whole = nullptr;
   if (plan_.one_local_key)

@@ -95,6 +95,16 @@ void Session::FailSetup(Ending ending, Time now) {
   Conclude();
 }
 
+[[gnu::noinline]] void Session::PollSetup(Time now) {
+  if (interrupted_)
+    FailSetup({Outcome::kInterrupted, "interrupted before a connection was made"}, now);
+  if (state_ == State::kDue && now >= state_deadline_) Begin(now);
+  while (state_ < State::kRunning && connection_ && connection_->has_event())
+    OnSetupEvent(*connection_->PollEvent(), now);
+  if (state_ > State::kDue && state_ < State::kRunning && now >= state_deadline_)
+    OnSetupTimeout(now);
+}
+
 void Session::Begin(Time now) {
   if (config_.role == Role::kServer) return Accept(now);
   if (!give_up_at_) give_up_at_ = now + config_.wait;

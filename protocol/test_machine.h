@@ -31,7 +31,7 @@ class TestMachine : public Machine {
   virtual std::optional<Ending> CheckAtEnd() { return std::nullopt; }
 
   bool is_client() const { return config().role == Role::kClient; }
-  bool running() const { return state_ == State::kRunning; }
+
   bool validating() const { return config().validate || hello_.validate; }
   const Hello& hello() const { return hello_; }
   const std::optional<Farewell>& farewell() const { return farewell_; }

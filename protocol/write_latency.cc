@@ -37,6 +37,7 @@ void WriteLatency::Write(Time now) {
 }
 
 bool WriteLatency::RunRounds(Time now) {
+  WatchMemory();
   if (!my_turn_) my_turn_ = PeerHasWritten(now);
   if (!my_turn_) return is_client();
   if (is_client() && ShouldStop(report().pings, now)) return false;

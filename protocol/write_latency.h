@@ -20,7 +20,7 @@ class WriteLatency final : public TestMachine {
  private:
   bool RunRounds(Time now) override;
   void OnRoundCompleted(const Tag& tag, Time now) override;
-  bool WatchesMemory() const override { return running(); }
+
   // From 1 to 250, so never the byte of a spoilt sink.
   std::byte Marker() { return static_cast<std::byte>(report().pings % 250 + 1); }
   bool PeerHasWritten(Time now);

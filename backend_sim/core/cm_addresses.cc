@@ -127,7 +127,7 @@ int CmResolveAddress(Core& core, CmId& id, const SocketAddress& peer, Duration t
   id.peer = peer;
   id.state = CmId::State::kResolvingAddress;
   id.give_up_at = core.now + timeout;
-  core.Schedule(core.timeouts, id.timer, core.now + kResolveDelay);
+  core.Schedule(id.timer, core.now + kResolveDelay);
   return 0;
 }
 
@@ -137,7 +137,7 @@ int CmResolveRoute(Core& core, CmId& id) {
   if (id.route.destination == nullptr) return ENODEV;  // The loopback interface has no GID.
   id.route.traffic_class = id.tos;
   id.state = CmId::State::kResolvingRoute;
-  core.Schedule(core.timeouts, id.timer, core.now + kResolveDelay);
+  core.Schedule(id.timer, core.now + kResolveDelay);
   return 0;
 }
 
@@ -154,8 +154,7 @@ void OnResolveTimer(Core& core, CmId& id) {
     return RaiseCm(core, id, {.type = CmEventType::kAddressResolved});
   }
   if (core.now < id.give_up_at)
-    return core.Schedule(core.timeouts, id.timer,
-                         std::min(id.give_up_at, core.now + kNeighbourRetry));
+    return core.Schedule(id.timer, std::min(id.give_up_at, core.now + kNeighbourRetry));
   id.state = CmId::State::kIdle;
   RaiseCm(core, id, {.type = CmEventType::kAddressError, .status = -ETIMEDOUT});
 }

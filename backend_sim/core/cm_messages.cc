@@ -23,7 +23,7 @@ void SendMad(Core& core, Host& host, const Route& route, const CmMessage& messag
   packet.op = WireOp::kDatagram;
   packet.source_qp = packet.destination_qp = kCmQp;
   packet.key = kCmQkey;
-  std::memcpy(packet.buffer.get(), &message, sizeof message);
+  std::memcpy(packet.buffer.data(), &message, sizeof message);
   // Kernel software handles these, so a data packet that left later can be seen first.
   Transmit(core, packet, Duration(host.cm_random.Below(3000)));
 }
@@ -135,7 +135,7 @@ void OnDreq(Core& core, CmId& id) {
 
 void Resend(Core& core, CmId& id) {
   --id.tries_left;
-  core.Schedule(core.timeouts, id.timer, core.now + id.retry_interval);
+  core.Schedule(id.timer, core.now + id.retry_interval);
   SendCm(core, id, id.state == IdState::kDreqSent ? CmMessage{.type = CmType::kDreq} : id.ours);
 }
 
@@ -166,7 +166,7 @@ void StartExchange(Core& core, CmId& id, CmId::State state) {
 
 void EnterTimewait(Core& core, CmId& id) {
   id.state = IdState::kTimewait;
-  core.Schedule(core.timeouts, id.timer, core.now + kTimewait);
+  core.Schedule(id.timer, core.now + kTimewait);
 }
 
 void Close(Core& core, CmId& id) {
@@ -176,7 +176,7 @@ void Close(Core& core, CmId& id) {
     FailQp(core, *qp);
 }
 
-void OnCmMessage(Core& core, const Packet& packet) {
+[[gnu::noinline]] void OnCmMessage(Core& core, const Packet& packet) {
   const CmMessage message = packet.cm();
   if (message.type == CmType::kReq) return OnReq(core, packet, message);
   Handle receiver = message.receiver_id;

@@ -1,5 +1,6 @@
 // Completion queues, and how finished requests reach them.
 #include <algorithm>
+#include <cstring>
 
 #include "backend_sim/core/format.h"
 #include "backend_sim/core/transport.h"
@@ -28,7 +29,7 @@ void FailUsers(Core& core, Cq& cq) {
   });
 }
 
-[[gnu::cold]] void ReportOverrun(Core& core, Cq& cq) {
+[[gnu::cold, gnu::noinline]] void ReportOverrun(Core& core, Cq& cq) {
   core.Report(*cq.host, MisuseKind::kOverrun,
               Format("a CQ of %zu entries overran", cq.ring.size()));
   Overrun(core, cq);
@@ -36,10 +37,11 @@ void FailUsers(Core& core, Cq& cq) {
 
 void Push(Core& core, Cq& cq, const Completion& completion, bool solicited) {
   if (cq.overrun) return;
-  const size_t size = cq.ring.size();
+  const size_t size = cq.entries;
   if (cq.count == size) return ReportOverrun(core, cq);
   const size_t at = size_t{cq.head} + cq.count++;
-  cq.ring[at < size ? at : at - size] = completion;
+  // An assignment leaves the padding out, and is slower for it.
+  std::memcpy(&cq.ring[at < size ? at : at - size], &completion, sizeof completion);
   if (cq.armed == Cq::Armed::kAny ||
       (cq.armed == Cq::Armed::kSolicited && (solicited || !completion.ok()))) {
     cq.armed = Cq::Armed::kNo;
@@ -49,7 +51,8 @@ void Push(Core& core, Cq& cq, const Completion& completion, bool solicited) {
 }
 
 // Fills the fields that hardware leaves undefined, so that code which reads them fails here too.
-[[gnu::cold]] Completion Failed(uint64_t id, CompletionStatus status, uint32_t qp_num) {
+[[gnu::cold, gnu::noinline]] Completion Failed(uint64_t id, CompletionStatus status,
+                                               uint32_t qp_num) {
   return {.id = id,
           .status = status,
           .opcode = static_cast<CompletionOpcode>(0x5a),
@@ -61,10 +64,11 @@ void Push(Core& core, Cq& cq, const Completion& completion, bool solicited) {
           .source_qp = 0x5a5a5a};
 }
 
-[[gnu::cold]] void EndTamper(Core& core, HeldCompletions& side, std::unique_ptr<Tamper>& tamper) {
+[[gnu::cold, gnu::noinline]] void EndTamper(Core& core, HeldCompletions& side,
+                                            std::unique_ptr<Tamper>& tamper) {
   const Time until = core.now + tamper->hold;
   if (until > core.now && (!side.release.pending() || until > side.release.when))
-    core.Schedule(core.timeouts, side.release, until);
+    core.Schedule(side.release, until);
   tamper.reset();
 }
 
@@ -74,6 +78,11 @@ void Complete(Core& core, HeldCompletions& side, const Completion& completion, b
   } else {
     Push(core, *side.cq, completion, solicited);
   }
+}
+
+[[gnu::cold, gnu::noinline]] int RefuseArming(const Core& core, const Cq& cq) {
+  return core.Report(*cq.host, MisuseKind::kBadCall, "a CQ that has no completion channel is armed",
+                     EINVAL);
 }
 
 int CheckEntries(const Core& core, const Host& host, uint32_t entries) {
@@ -91,7 +100,7 @@ Made<Cq> CreateCq(Core& core, Host& host, uint32_t entries, bool has_channel) {
   if (const int error = CheckEntries(core, host, entries)) return {.error = error};
   const Made<Cq> made = core.Create(core.cqs, host, ObjectKind::kCq, host.config.limits.max_cq);
   if (Cq* cq = made.object) {
-    cq->ring.resize(entries);
+    cq->ring.resize(cq->entries = entries);
     cq->has_channel = has_channel;
     cq->fail_users.Bind<FailUsers>(cq);
   }
@@ -106,7 +115,7 @@ int ResizeCq(Core& core, Cq& cq, uint32_t entries) {
                        EINVAL);
   std::rotate(cq.ring.begin(), cq.ring.begin() + cq.head, cq.ring.end());
   cq.head = 0;
-  cq.ring.resize(entries);
+  cq.ring.resize(cq.entries = entries);
   return 0;
 }
 
@@ -122,20 +131,9 @@ int DestroyCq(Core& core, Cq& cq) {
   return 0;
 }
 
-size_t PollCq(Cq& cq, std::span<Completion> out) {
-  size_t taken = 0;
-  for (; taken < out.size() && cq.count != 0; --cq.count) {
-    out[taken++] = cq.ring[cq.head];
-    if (++cq.head == cq.ring.size()) cq.head = 0;
-  }
-  return taken;
-}
-
 int ArmCq(Core& core, Cq& cq, bool solicited_only) {
   if (const int error = core.Enter(*cq.host, Call::kReqNotifyCq)) return error;
-  if (!cq.has_channel)
-    return core.Report(*cq.host, MisuseKind::kBadCall,
-                       "a CQ that has no completion channel is armed", EINVAL);
+  if (!cq.has_channel) return RefuseArming(core, cq);
   cq.armed = std::max(cq.armed, solicited_only ? Cq::Armed::kSolicited : Cq::Armed::kAny);
   return 0;
 }
@@ -144,7 +142,7 @@ void Overrun(Core& core, Cq& cq) {
   if (cq.overrun) return;
   cq.overrun = true;
   core.Raise(*cq.host, &cq, AsyncEvent::kCqError);
-  core.Schedule(core.timeouts, cq.fail_users, core.now);
+  core.Schedule(cq.fail_users, core.now);
 }
 
 void ReleaseHeld(Core& core, HeldCompletions& held) {

@@ -42,7 +42,7 @@ Host& Core::AddHost(HostConfig config) {
   // An address that was asked for beats another host's default.
   for (const SocketAddress& address : config.addresses) hosts_by_address[address.ip] = &host;
 
-  host.ps_per_byte = 8'000'000'000'000 / config.bits_per_second;
+  host.time_per_byte = (uint64_t{8'000'000'000} << kByteTimeShift) / config.bits_per_second;
   host.transmit.Bind<ServeLink>(&host);
   host.doorbell_random = Random(seed, Stream::kDoorbell, host.index);
   host.psn_random = Random(seed, Stream::kPsn, host.index);
@@ -56,13 +56,30 @@ void Core::AddObserver(Observer& observer) {
   interests |= observer.interests();
 }
 
+[[gnu::noinline]] void Core::Schedule(Timer& timer, Time when) {
+  timeouts.Cancel(timer);
+  timer.when = when;
+  timer.sequence = next_sequence++;
+  timeouts.Insert(timer);
+}
+
+bool Core::RunEitherNext(Time limit) {
+  Timer* timeout = timeouts.first();
+  Timer& next = timeout != nullptr && timeout->Before(traffic.first()) ? *timeout : traffic.first();
+  if (next.when > limit || next.when == kNever) return false;
+  &next == timeout ? timeouts.Cancel(next) : traffic.PopFirst();
+  now = next.when;
+  next.fire(*this, next.owner);
+  return true;
+}
+
 void Core::RunUntil(Time time) {
   while (RunNextEvent(time)) {
   }
   now = std::max(now, time);
 }
 
-void Core::Emit(Record record) const {
+[[gnu::noinline]] void Core::Emit(Record record) const {
   record.time = now;
   for (Observer* observer : observers) {
     if ((observer->interests() & MaskOf(record.kind)) != 0) observer->Observe(record);
@@ -74,12 +91,12 @@ int Core::Report(const Host& host, MisuseKind kind, const std::string& text, int
   return error;
 }
 
-void Core::Raise(Host& host, Object* object, AsyncEvent event) {
+[[gnu::cold, gnu::noinline]] void Core::Raise(Host& host, Object* object, AsyncEvent event) {
   Emit({.kind = Record::kEvent, .host = &host, .text = Name(event)});
   sink.OnAsyncEvent(host, object, event);
 }
 
-void Tamper::Apply(uint64_t offset, std::span<std::byte> data) const {
+[[gnu::cold, gnu::noinline]] void Tamper::Apply(uint64_t offset, std::span<std::byte> data) const {
   // Unsigned wrap-around puts positions before `offset` out of range too.
   for (const Patch& patch : patches) {
     for (size_t i = 0; i < patch.bytes.size(); ++i) {

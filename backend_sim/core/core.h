@@ -4,6 +4,7 @@
 // It has no threads, descriptors, globals or wall clock; one thread uses it at a time.
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <map>
 #include <memory>
@@ -31,42 +32,41 @@ struct Core {
   Host& AddHost(HostConfig config);
   void AddObserver(Observer& observer);
 
-  Timer* NextEvent() const {
-    Timer* a = traffic.first();
-    Timer* b = timeouts.first();
-    return b == nullptr || (a != nullptr && a->Before(*b)) ? a : b;
-  }
-
-  Time NextEventTime() const {
-    const Timer* next = NextEvent();
-    return next != nullptr ? next->when : kNever;
-  }
+  Time NextEventTime() const { return std::min(traffic.first().when, timeouts.earliest()); }
 
   // Runs the next event if it is due by `limit`.
   bool RunNextEvent(Time limit) {
-    Timer* next = NextEvent();
-    if (next == nullptr || next->when > limit) return false;
-    (next == traffic.first() ? traffic : timeouts).Cancel(*next);
-    now = next->when;
-    next->fire(*this, next->owner);
+    Timer& next = traffic.first();
+    if (next.when >= timeouts.earliest()) [[unlikely]]
+      return RunEitherNext(limit);
+    if (next.when > limit) return false;
+    traffic.PopFirst();
+    now = next.when;
+    next.fire(*this, next.owner);
     return true;
   }
 
+  bool RunEitherNext(Time limit);
   void RunUntil(Time time);
 
-  // Sets or moves a timer. Each timer keeps to one heap.
-  void Schedule(TimerHeap& heap, Timer& timer, Time when) {
-    heap.Cancel(timer);
+  // Sets or moves a timer, which timeouts.Cancel stops.
+  void Schedule(Timer& timer, Time when);
+
+  // Sets a timer that is not pending, and will be neither moved nor stopped.
+  void ScheduleTraffic(Timer& timer, Time when) {
     timer.when = when;
     timer.sequence = next_sequence++;
-    heap.Insert(timer);
+    if (!traffic.TryInsert(timer)) [[unlikely]]
+      Schedule(timer, when);
   }
 
-  bool Wants(Record::Kind kind) const { return (interests & MaskOf(kind)) != 0; }
+  bool Wants(Record::Kind kind) const {
+    return __builtin_expect((interests & MaskOf(kind)) != 0, false);
+  }
   void Emit(Record record) const;
   // Reports a misuse, and returns `error` for the caller to fail with.
-  [[gnu::cold]] int Report(const Host& host, MisuseKind kind, const std::string& text,
-                           int error = 0) const;
+  [[gnu::cold, gnu::noinline]] int Report(const Host& host, MisuseKind kind,
+                                          const std::string& text, int error = 0) const;
   void Raise(Host& host, Object* object, AsyncEvent event);
 
   // The errno that a call fails with before it starts: an injected one, or ENODEV.
@@ -103,7 +103,7 @@ struct Core {
   Time now{};
   uint64_t next_sequence = 0;
   // Timeouts are many and rarely due, so they are kept out of the way of packets.
-  TimerHeap traffic;
+  TimerLine traffic;
   TimerHeap timeouts;
 
   std::vector<std::unique_ptr<Host>> hosts;

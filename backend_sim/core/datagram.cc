@@ -67,7 +67,7 @@ void DestroyAddress(Core& core, Address& address) {
   core.Destroy(core.addresses, address);
 }
 
-bool SendNextDatagram(Core& core, Qp& qp) {
+[[gnu::noinline]] bool SendNextDatagram(Core& core, Qp& qp) {
   if (qp.state != QpState::kReadyToSend || qp.sends.empty()) return false;
   const CompletionStatus status = SendDatagram(core, qp);
   RetireSend(core, qp, status);
@@ -75,7 +75,7 @@ bool SendNextDatagram(Core& core, Qp& qp) {
   return !qp.sends.empty();
 }
 
-void OnDatagram(Core& core, Qp& qp, Packet& packet) {
+[[gnu::noinline]] void OnDatagram(Core& core, Qp& qp, Packet& packet) {
   if (qp.state < QpState::kReadyToReceive || qp.state == QpState::kError) return;
   if (packet.key != *qp.attributes.qkey) {
     ++qp.host->qkey_violations;

@@ -37,9 +37,10 @@ inline std::byte* Translate(const Core& core, const Dma& dma) {
 }
 
 // Reports why Translate refused. `what` opens the sentence: "READ into".
-[[gnu::cold]] void ReportRefusal(const Core& core, const Dma& dma, std::string_view what);
-[[gnu::cold]] bool CopyGuarded(const Core& core, const Host& host, void* to, const void* from,
-                               size_t bytes);
+[[gnu::cold, gnu::noinline]] void ReportRefusal(const Core& core, const Dma& dma,
+                                                std::string_view what);
+[[gnu::cold, gnu::noinline]] bool CopyGuarded(const Core& core, const Host& host, void* to,
+                                              const void* from, size_t bytes);
 
 // Copies to or from `memory`, which Translate gave. False if it has been unmapped.
 inline bool Store(Core& core, Host& host, std::byte* memory, std::span<const std::byte> data,

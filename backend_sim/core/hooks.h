@@ -30,7 +30,7 @@ class EventSink {
   virtual void OnAsyncEvent(Host& host, Object* object, AsyncEvent event) = 0;
   // For kConnectRequest `id` is the new id, whose `listener` says where it came in.
   virtual void OnCmEvent(CmId& id, const CmEvent& event) = 0;
-  // A DMA write or a completion, on a host whose `spinning` is set.
+  // A DMA write or a completion, on a host whose `spinning` is set; or the host's crash.
   virtual void OnActivity(Host& host) = 0;
 };
 

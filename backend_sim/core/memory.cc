@@ -138,7 +138,8 @@ void RevokeWindows(Core& core, Key& region) {
   });
 }
 
-CompletionStatus BindWindow(Core& core, Qp& qp, const Binding& binding, uint32_t key) {
+[[gnu::noinline]] CompletionStatus BindWindow(Core& core, Qp& qp, const Binding& binding,
+                                              uint32_t key) {
   Key* window = core.keys.Find(static_cast<Handle>(binding.window));
   Key* region = core.keys.Find(static_cast<Handle>(binding.region));
   if (window == nullptr || !window->is_window()) {
@@ -163,7 +164,7 @@ CompletionStatus BindWindow(Core& core, Qp& qp, const Binding& binding, uint32_t
   return CompletionStatus::kSuccess;
 }
 
-bool InvalidateKey(Core& core, Qp& qp, uint32_t key, MisuseKind blame) {
+[[gnu::noinline]] bool InvalidateKey(Core& core, Qp& qp, uint32_t key, MisuseKind blame) {
   Key* window = FindKey(core, key);
   if (window == nullptr || window->key != key || window->pd != qp.pd || !window->is_window() ||
       window->window_type != WindowType::kType2) {

@@ -40,20 +40,29 @@ void RejectRequests(Core& core, Host& host) {
 }
 
 void CutLink(Core& core, Host& host) {
+  ++host.troubles;
   if (host.links_down++ == 0) core.Raise(host, nullptr, AsyncEvent::kPortError);
 }
 
 void RestoreLink(Core& core, Host& host) {
+  --host.troubles;
   if (--host.links_down == 0) core.Raise(host, nullptr, AsyncEvent::kPortActive);
 }
 
 void RemoveDevice(Core& core, Host& host) {
   if (std::exchange(host.removed, true)) return;
+  ++host.troubles;
   core.Raise(host, nullptr, AsyncEvent::kDeviceFatal);
   core.cm_ids.ForEach([&](CmId& id) {
     if (id.host == &host && !id.local.is_wildcard())
       RaiseCm(core, id, {.type = CmEventType::kDeviceRemoval});
   });
+}
+
+void Crash(Core& core, Host& host) {
+  host.crashed = true;
+  ++host.troubles;
+  core.sink.OnActivity(host);
 }
 
 PortInfo QueryPort(const Host& host) {

@@ -15,5 +15,6 @@ void RejectRequests(Core& core, Host& host);
 void CutLink(Core& core, Host& host);
 void RestoreLink(Core& core, Host& host);
 void RemoveDevice(Core& core, Host& host);
+void Crash(Core& core, Host& host);
 
 }  // namespace simverbs::sim

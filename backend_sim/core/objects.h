@@ -17,8 +17,10 @@ namespace simverbs::sim {
 enum class ObjectKind : uint8_t { kPd, kRegion, kWindow, kCq, kQp, kSrq, kAddress, kCmId };
 inline constexpr size_t kObjectKinds = 8;
 
+inline constexpr int kByteTimeShift = 20;
+
 struct Host {
-  bool reachable() const { return links_down == 0 && !crashed && !removed; }
+  bool reachable() const { return troubles == 0; }
 
   HostConfig config;
   uint32_t index = 0;
@@ -29,6 +31,7 @@ struct Host {
   void* owner = nullptr;
 
   uint32_t links_down = 0;  // Outages in force; they can overlap.
+  uint32_t troubles = 0;    // The same, and one for a crash or a removal.
   bool crashed = false;
   bool removed = false;
   bool reject_next = false;
@@ -36,10 +39,12 @@ struct Host {
   Time paused_until{};
 
   // The link, and the queue pairs that take turns on it.
-  uint64_t ps_per_byte = 0;
+  uint64_t time_per_byte = 0;  // In nanoseconds, shifted left by kByteTimeShift.
   Time link_free_at{};
+  Packet* last_on_wire = nullptr;
   Qp* first_ready = nullptr;
   Qp* last_ready = nullptr;
+  uint32_t waiting = 0;
   Timer transmit;
 
   std::array<uint32_t, kObjectKinds> live{};
@@ -83,6 +88,7 @@ struct Cq : Object {
   enum class Armed : uint8_t { kNo, kSolicited, kAny };
 
   std::vector<Completion> ring;
+  uint32_t entries = 0;
   uint32_t head = 0;
   uint32_t count = 0;
   Armed armed = Armed::kNo;

@@ -54,7 +54,7 @@ constexpr std::array<WireOpInfo, 0x66> kWireOps = MakeWireOps();
 
 CmMessage Packet::cm() const {
   CmMessage message;
-  std::memcpy(&message, buffer.get(), sizeof message);
+  std::memcpy(&message, buffer.data(), sizeof message);
   return message;
 }
 

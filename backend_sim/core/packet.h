@@ -67,7 +67,7 @@ struct WireOpInfo {
   uint16_t header_bytes = 0;  // The base transport header and its extensions.
 };
 
-extern const std::array<WireOpInfo, 0x66> kWireOps;
+[[gnu::visibility("hidden")]] extern const std::array<WireOpInfo, 0x66> kWireOps;
 inline const WireOpInfo& InfoOf(WireOp op) { return kWireOps[static_cast<size_t>(op)]; }
 
 // AETH syndromes. The low five bits of kRnrNak carry the RNR timer.
@@ -144,7 +144,8 @@ struct PacketHeader {
 struct Packet : PacketHeader {
   bool is_cm() const { return destination_qp == kCmQp && source_qp == kCmQp; }
   bool Is(uint16_t trait) const { return (InfoOf(op).traits & trait) != 0; }
-  std::span<std::byte> payload() const { return {buffer.get(), payload_bytes}; }
+  std::span<std::byte> payload() { return {buffer.data(), payload_bytes}; }
+  std::span<const std::byte> payload() const { return {buffer.data(), payload_bytes}; }
   CmMessage cm() const;
 
   // The size of the IP packet, which is what the MTU of a hop limits.
@@ -152,10 +153,9 @@ struct Packet : PacketHeader {
     return route.framing_bytes + InfoOf(op).header_bytes + ((payload_bytes + 3) & ~3U);
   }
 
-  std::unique_ptr<std::byte[]> buffer;
-  uint32_t capacity = 0;
-  Packet* next_free = nullptr;
+  Packet* next = nullptr;  // Behind it on the wire, or in the pool.
   Timer arrival;
+  alignas(64) std::array<std::byte, 4096> buffer;
 };
 
 // "WRITE_ONLY qp 17 psn 5 0x1000+64 rkey 0x101, 64 bytes", or "CM REQ".

@@ -14,14 +14,14 @@ std::byte* InlineSlot(Qp& qp, uint64_t sequence) {
   return qp.inline_bytes.data() + (sequence & qp.sends.mask) * qp.capacity.inline_bytes;
 }
 
-[[gnu::cold]] int RefuseSend(const Core& core, const Qp& qp, const std::string& why,
-                             int error = EINVAL) {
+[[gnu::cold, gnu::noinline]] int RefuseSend(const Core& core, const Qp& qp, const std::string& why,
+                                            int error = EINVAL) {
   return core.Report(*qp.host, error == ENOMEM ? MisuseKind::kOverrun : MisuseKind::kBadCall,
                      Format("a send on QP %u ", qp.number) + why, error);
 }
 
 // The checks that only the rarer requests need.
-int AdmitSpecial(const Core& core, const Qp& qp, const SendRequest& request) {
+[[gnu::noinline]] int AdmitSpecial(const Core& core, const Qp& qp, const SendRequest& request) {
   const Opcode op = request.opcode;
   const DeviceLimits& limits = qp.host->config.limits;
   if (op > Opcode::kSendWithInvalidate) return RefuseSend(core, qp, "has an unknown opcode");
@@ -44,30 +44,39 @@ int AdmitSpecial(const Core& core, const Qp& qp, const SendRequest& request) {
   return 0;
 }
 
-// `ahead` requests are to be queued before this one.
-int Admit(const Core& core, const Qp& qp, const SendRequest& request, size_t ahead = 0) {
+// Says which of Admit's conditions does not hold.
+[[gnu::cold, gnu::noinline]] int ExplainRefusal(const Core& core, const Qp& qp,
+                                                const SendRequest& request) {
+  const bool is_inline = Has(request.flags, SendFlags::kInline);
   if (qp.state < QpState::kReadyToSend)
     return RefuseSend(core, qp, "is posted in " + std::string(Name(qp.state)) + ", before RTS");
-  if (Has(request.flags, SendFlags::kInline)) {
-    if (AwaitsData(request.opcode))
-      return RefuseSend(core, qp, "is an inline " + std::string(Name(request.opcode)));
-    if (request.inline_data.size() > qp.capacity.inline_bytes)
-      return RefuseSend(core, qp,
-                        Format("has %zu inline bytes; the QP takes %u", request.inline_data.size(),
-                               qp.capacity.inline_bytes));
-  } else if (request.sges.size() > qp.sends.max_sges) {
+  if (is_inline && AwaitsData(request.opcode))
+    return RefuseSend(core, qp, "is an inline " + std::string(Name(request.opcode)));
+  if (is_inline && request.inline_data.size() > qp.capacity.inline_bytes)
+    return RefuseSend(core, qp,
+                      Format("has %zu inline bytes; the QP takes %u", request.inline_data.size(),
+                             qp.capacity.inline_bytes));
+  if (!is_inline && request.sges.size() > qp.sends.max_sges)
     return RefuseSend(
         core, qp, Format("has %zu SGEs; the QP takes %u", request.sges.size(), qp.sends.max_sges));
-  }
-  if (qp.sends.size() + ahead >= qp.sends.depth)
-    return RefuseSend(core, qp, Format("meets a full queue of depth %u", qp.sends.depth), ENOMEM);
+  return RefuseSend(core, qp, Format("meets a full queue of depth %u", qp.sends.depth), ENOMEM);
+}
+
+// `ahead` requests are to be queued before this one.
+int Admit(const Core& core, const Qp& qp, const SendRequest& request, size_t ahead = 0) {
+  const bool fits =
+      Has(request.flags, SendFlags::kInline)
+          ? !AwaitsData(request.opcode) && request.inline_data.size() <= qp.capacity.inline_bytes
+          : request.sges.size() <= qp.sends.max_sges;
+  if (qp.state < QpState::kReadyToSend || !fits || qp.sends.size() + ahead >= qp.sends.depth)
+    return ExplainRefusal(core, qp, request);
   return request.opcode > Opcode::kRead || qp.type == QpType::kDatagram
              ? AdmitSpecial(core, qp, request)
              : 0;
 }
 
 // Never 0. It looks at memory without being a DMA, so observers do not see it.
-uint64_t Checksum(const Core& core, const Pd& pd, std::span<const Sge> sges) {
+[[gnu::noinline]] uint64_t Checksum(const Core& core, const Pd& pd, std::span<const Sge> sges) {
   uint64_t sum = 0;
   for (const Sge& sge : sges) {
     const std::byte* memory =
@@ -89,7 +98,7 @@ uint64_t Checksum(const Core& core, const Pd& pd, std::span<const Sge> sges) {
   return sum == 0 ? 1 : sum;
 }
 
-[[gnu::cold]] void Inject(Core& core, Qp& qp, SendEntry& entry) {
+[[gnu::cold, gnu::noinline]] void Inject(Core& core, Qp& qp, SendEntry& entry) {
   if (IsLocal(entry.opcode)) return;
   const Trigger kind = AwaitsData(entry.opcode) ? Trigger::kRead
                        : IsWrite(entry.opcode)  ? Trigger::kWrite
@@ -154,15 +163,16 @@ void Enqueue(Core& core, Qp& qp, const SendRequest& request) {
                .id = entry.id});
 }
 
-[[gnu::cold]] CompletionStatus ReportBadSge(const Core& core, const SendEntry& entry,
-                                            const Dma& dma) {
+[[gnu::cold, gnu::noinline]] CompletionStatus ReportBadSge(const Core& core, const SendEntry& entry,
+                                                           const Dma& dma) {
   ReportRefusal(core, dma,
                 std::string(Name(entry.opcode)) + (AwaitsData(entry.opcode) ? " into" : " from"));
   return CompletionStatus::kLocalProtectionError;
 }
 
-[[gnu::cold]] CompletionStatus ReportBadLength(const Core& core, const Qp& qp,
-                                               const SendEntry& entry, const std::string& rule) {
+[[gnu::cold, gnu::noinline]] CompletionStatus ReportBadLength(const Core& core, const Qp& qp,
+                                                              const SendEntry& entry,
+                                                              const std::string& rule) {
   if (!entry.tamper)
     core.Report(
         *qp.host, MisuseKind::kBadCall,
@@ -170,9 +180,18 @@ void Enqueue(Core& core, Qp& qp, const SendRequest& request) {
   return CompletionStatus::kLocalLengthError;
 }
 
+[[gnu::noinline]] void CheckUnchanged(const Core& core, const Qp& qp, SendEntry& entry,
+                                      std::span<const Sge> sges) {
+  if (entry.checksum == Checksum(core, *qp.pd, sges)) return;
+  entry.checksum = 0;
+  core.Report(*qp.host, MisuseKind::kBufferReuse,
+              Format("the buffer of %s %" PRIu64 " on QP %u changed before its completion",
+                     std::string(Name(entry.opcode)).c_str(), entry.id, qp.number));
+}
+
 }  // namespace
 
-PostResult PostSend(Core& core, Qp& qp, std::span<const SendRequest> requests) {
+[[gnu::flatten]] PostResult PostSend(Core& core, Qp& qp, std::span<const SendRequest> requests) {
   if (const int error = core.Enter(*qp.host, Call::kPostSend)) return {0, error};
   for (size_t i = 0; i < requests.size(); ++i) {
     if (const int error = Admit(core, qp, requests[i])) return {i, error};
@@ -218,13 +237,8 @@ bool FetchPayload(Core& core, Qp& qp, uint64_t sequence, uint32_t offset,
       ReportBadSge(core, entry, *bad);
     return false;
   }
-  if (entry.checksum != 0 && offset + out.size() == entry.length &&
-      entry.checksum != Checksum(core, *qp.pd, sges)) {
-    entry.checksum = 0;
-    core.Report(*qp.host, MisuseKind::kBufferReuse,
-                Format("the buffer of %s %" PRIu64 " on QP %u changed before its completion",
-                       std::string(Name(entry.opcode)).c_str(), entry.id, qp.number));
-  }
+  if (entry.checksum != 0 && offset + out.size() == entry.length)
+    CheckUnchanged(core, qp, entry, sges);
   if (entry.tamper) entry.tamper->Apply(offset, out);
   return true;
 }

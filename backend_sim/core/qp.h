@@ -122,6 +122,7 @@ struct Qp : Object {
   Responder responder;
   Timer timer;
   bool ready = false;
+  Time slice_ends{};  // Until when its doorbells jump a long line; 0 before the first of them.
   Qp* next_ready = nullptr;
 };
 

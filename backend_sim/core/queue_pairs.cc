@@ -92,7 +92,7 @@ void SetState(Core& core, Qp& qp, QpState state) {
     core.Emit({.kind = Record::kQpState, .host = qp.host, .qp = qp.number, .text = Name(state)});
 }
 
-void FailQp(Core& core, Qp& qp) {
+[[gnu::cold, gnu::noinline]] void FailQp(Core& core, Qp& qp) {
   const bool entering = qp.state != QpState::kError;
   SetState(core, qp, QpState::kError);
   StopTransport(core, qp);

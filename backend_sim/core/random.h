@@ -22,6 +22,8 @@ class Random {
       : state_(Mix(Mix(Mix(seed + 1) + static_cast<uint64_t>(stream)) + entity)) {}
 
   uint64_t Next() { return Mix(state_ += 0x9e3779b97f4a7c15); }
+  // Seven bits, poorer and cheaper than Next's: one step of a linear congruential generator.
+  uint64_t Jitter() { return (state_ = state_ * 6364136223846793005 + 1) >> 57; }
   uint64_t Below(uint64_t bound) { return Next() % bound; }
 
  private:

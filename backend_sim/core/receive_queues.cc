@@ -7,8 +7,8 @@
 namespace simverbs::sim {
 namespace {
 
-[[gnu::cold]] int RefuseReceive(const Core& core, const Host& host,
-                                const WorkRing<ReceiveEntry>& queue, size_t sges) {
+[[gnu::cold, gnu::noinline]] int RefuseReceive(const Core& core, const Host& host,
+                                               const WorkRing<ReceiveEntry>& queue, size_t sges) {
   if (sges > queue.max_sges)
     return core.Report(host, MisuseKind::kBadCall,
                        Format("a receive has %zu SGEs; its queue takes %u", sges, queue.max_sges),
@@ -47,7 +47,8 @@ int Enqueue(Core& core, Host& host, Qp* qp, WorkRing<ReceiveEntry>& queue,
   return 0;
 }
 
-[[gnu::cold]] CompletionStatus ReportShortReceive(const Core& core, const Qp& qp, uint64_t needed) {
+[[gnu::cold, gnu::noinline]] CompletionStatus ReportShortReceive(const Core& core, const Qp& qp,
+                                                                 uint64_t needed) {
   const ReceiveEntry& entry = qp.receive.entry;
   if (!entry.tamper) {
     core.Report(*qp.host, MisuseKind::kOverrun,
@@ -133,7 +134,8 @@ PostResult PostReceive(Core& core, Srq& srq, std::span<const ReceiveRequest> req
   return result;
 }
 
-PostResult PostReceive(Core& core, Qp& qp, std::span<const ReceiveRequest> requests) {
+[[gnu::flatten]] PostResult PostReceive(Core& core, Qp& qp,
+                                        std::span<const ReceiveRequest> requests) {
   if (const int error = core.Enter(*qp.host, Call::kPostRecv)) return {0, error};
   if (qp.state == QpState::kReset || qp.srq != nullptr) {
     return {0,

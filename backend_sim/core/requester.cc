@@ -23,7 +23,7 @@ Duration RnrDelay(uint32_t code) {
 void SetDeadline(Core& core, Qp& qp, Time deadline) {
   qp.requester.deadline = deadline;
   if (deadline != kNever && (!qp.timer.pending() || deadline < qp.timer.when))
-    core.Schedule(core.timeouts, qp.timer, deadline);
+    core.Schedule(qp.timer, deadline);
 }
 
 void RestartAckTimer(Core& core, Qp& qp) {
@@ -32,7 +32,7 @@ void RestartAckTimer(Core& core, Qp& qp) {
   SetDeadline(core, qp, waiting ? core.now + Duration(int64_t{4096} << exponent) : kNever);
 }
 
-[[gnu::cold]] void FailOldest(Core& core, Qp& qp, CompletionStatus status) {
+[[gnu::cold, gnu::noinline]] void FailOldest(Core& core, Qp& qp, CompletionStatus status) {
   RetireSend(core, qp, status);
   FailQp(core, qp);
 }
@@ -64,13 +64,13 @@ void GoBack(Core& core, Qp& qp) {
   RequestLink(core, qp);
 }
 
-[[gnu::cold]] void Retry(Core& core, Qp& qp) {
+[[gnu::cold, gnu::noinline]] void Retry(Core& core, Qp& qp) {
   if (qp.requester.retries_left == 0) return FailOldest(core, qp, CompletionStatus::kRetryExceeded);
   --qp.requester.retries_left;
   GoBack(core, qp);
 }
 
-[[gnu::cold]] void OnGap(Core& core, Qp& qp) {
+[[gnu::cold, gnu::noinline]] void OnGap(Core& core, Qp& qp) {
   if (!qp.requester.rewound && !qp.requester.rnr_waiting) Retry(core, qp);
 }
 
@@ -101,7 +101,7 @@ bool AcknowledgeBefore(Core& core, Qp& qp, uint64_t psn) {
   return true;
 }
 
-[[gnu::cold]] void OnNak(Core& core, Qp& qp, uint8_t syndrome) {
+[[gnu::cold, gnu::noinline]] void OnNak(Core& core, Qp& qp, uint8_t syndrome) {
   Requester& requester = qp.requester;
   switch (syndrome) {
     case kNakSequence: return OnGap(core, qp);

@@ -21,8 +21,8 @@ Packet& NewResponse(Core& core, Qp& qp, WireOp op, uint8_t syndrome, uint32_t ps
 }
 
 // Sends the NAK at once, and moves to error. An `event` stands in where no receive has failed.
-[[gnu::cold]] void Abort(Core& core, Qp& qp, uint32_t psn, uint8_t syndrome,
-                         std::optional<AsyncEvent> event) {
+[[gnu::cold, gnu::noinline]] void Abort(Core& core, Qp& qp, uint32_t psn, uint8_t syndrome,
+                                        std::optional<AsyncEvent> event) {
   Transmit(core, NewResponse(core, qp, WireOp::kAck, syndrome, psn, 0));
   if (event) core.Raise(*qp.host, &qp, *event);
   FailQp(core, qp);
@@ -64,34 +64,41 @@ bool SendReply(Core& core, Qp& qp, Reply& reply) {
   return last;
 }
 
-void Respond(Core& core, Qp& qp, Reply reply) {
+[[gnu::noinline]] void Respond(Core& core, Qp& qp, Reply reply) {
   if (qp.responder.replies.empty() && SendReply(core, qp, reply)) return;
   qp.responder.replies.push_back(reply);
   RequestLink(core, qp);
 }
 
+void Acknowledge(Core& core, Qp& qp, uint32_t psn) {
+  qp.responder.replies.empty()
+      ? Transmit(core, NewResponse(core, qp, WireOp::kAck, kSyndromeAck, psn, 0))
+      : Respond(core, qp, {.psn = psn});
+}
+
 // Earlier requests were good, so their replies go first. False if one of them fails.
-[[gnu::cold]] bool FinishReplies(Core& core, Qp& qp) {
+[[gnu::cold, gnu::noinline]] bool FinishReplies(Core& core, Qp& qp) {
   while (!qp.responder.replies.empty()) SendNextReply(core, qp);
   return qp.state != QpState::kError;
 }
 
-[[gnu::cold]] void RefuseRequest(Core& core, Qp& qp, const Packet& packet, const std::string& why) {
+[[gnu::cold, gnu::noinline]] void RefuseRequest(Core& core, Qp& qp, const Packet& packet,
+                                                const std::string& why) {
   core.Report(*qp.host, MisuseKind::kRemoteKey,
               Format("a peer's %s on QP %u ", InfoOf(packet.op).name, qp.number) + why);
   if (FinishReplies(core, qp))
     Abort(core, qp, packet.psn, kNakInvalidRequest, AsyncEvent::kQpRequestError);
 }
 
-[[gnu::cold]] void FailReceive(Core& core, Qp& qp, const Packet& packet, CompletionStatus status,
-                               uint8_t syndrome) {
+[[gnu::cold, gnu::noinline]] void FailReceive(Core& core, Qp& qp, const Packet& packet,
+                                              CompletionStatus status, uint8_t syndrome) {
   if (!FinishReplies(core, qp)) return;
   RetireReceive(core, qp, {.status = status}, false);
   Abort(core, qp, packet.psn, syndrome, std::nullopt);
 }
 
-[[gnu::cold]] void RefuseAccess(Core& core, Qp& qp, const Packet& packet, const Dma& dma,
-                                const char* what) {
+[[gnu::cold, gnu::noinline]] void RefuseAccess(Core& core, Qp& qp, const Packet& packet,
+                                               const Dma& dma, const char* what) {
   if (Translate(core, dma) == nullptr) ReportRefusal(core, dma, what);
   if (qp.receive.taken)
     return FailReceive(core, qp, packet, CompletionStatus::kLocalAccessError, kNakRemoteAccess);
@@ -126,7 +133,7 @@ void AcceptPacket(Core& core, Qp& qp, const Packet& packet, uint16_t traits) {
     responder.in_message = 0;
     responder.offset = 0;
   }
-  if (packet.ack_request) Respond(core, qp, {.psn = packet.psn});
+  if (packet.ack_request) Acknowledge(core, qp, packet.psn);
 }
 
 void OnSend(Core& core, Qp& qp, Packet& packet, uint16_t traits) {
@@ -218,7 +225,7 @@ void OnRead(Core& core, Qp& qp, const Packet& packet) {
   Respond(core, qp, ReadReply(packet));
 }
 
-void OnAtomic(Core& core, Qp& qp, const Packet& packet) {
+[[gnu::noinline]] void OnAtomic(Core& core, Qp& qp, const Packet& packet) {
   Responder& responder = qp.responder;
   if (!Allows(core, qp, packet, Access::kRemoteAtomic)) return;
   if (!qp.host->config.limits.atomics)
@@ -246,7 +253,7 @@ void OnAtomic(Core& core, Qp& qp, const Packet& packet) {
 }
 
 // A READ is done again; an atomic is answered from memory; anything else is only acknowledged.
-[[gnu::cold]] void OnDuplicate(Core& core, Qp& qp, const Packet& packet) {
+[[gnu::cold, gnu::noinline]] void OnDuplicate(Core& core, Qp& qp, const Packet& packet) {
   Responder& responder = qp.responder;
   if (packet.op == WireOp::kReadRequest) {
     // One that comes so late that its key has died is dropped: nobody waits for it.
@@ -260,7 +267,7 @@ void OnAtomic(Core& core, Qp& qp, const Packet& packet) {
                                    [&](const Reply& reply) { return reply.psn == packet.psn; });
     if (done != responder.atomics.rend()) Respond(core, qp, *done);
   } else if (packet.ack_request) {
-    Respond(core, qp, {.psn = packet.psn});
+    Acknowledge(core, qp, packet.psn);
   }
 }
 
@@ -292,7 +299,7 @@ void OnRequest(Core& core, Qp& qp, Packet& packet) {
   packet.op == WireOp::kReadRequest ? OnRead(core, qp, packet) : OnAtomic(core, qp, packet);
 }
 
-bool SendNextReply(Core& core, Qp& qp) {
+[[gnu::noinline]] bool SendNextReply(Core& core, Qp& qp) {
   Responder& responder = qp.responder;
   if (!SendReply(core, qp, responder.replies[responder.first_reply])) return true;
   if (qp.state == QpState::kError) return false;

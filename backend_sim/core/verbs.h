@@ -24,8 +24,22 @@ uint32_t RkeyOf(const Key& region);
 Made<Cq> CreateCq(Core& core, Host& host, uint32_t entries, bool has_channel);
 int ResizeCq(Core& core, Cq& cq, uint32_t entries);
 int DestroyCq(Core& core, Cq& cq);
-size_t PollCq(Cq& cq, std::span<Completion> out);
+
 int ArmCq(Core& core, Cq& cq, bool solicited_only);
+
+inline size_t PollCq(Cq& cq, std::span<Completion> out) {
+  if (cq.count == 0) return 0;
+  const auto count = static_cast<uint32_t>(std::min<size_t>(out.size(), cq.count));
+  uint32_t at = cq.head;
+  for (Completion& completion : out.first(count)) {
+    completion = cq.ring[at];
+    if (++at == cq.entries) at = 0;
+  }
+  cq.count -= count;
+  // An empty ring starts again at its front, which is still in the cache.
+  cq.head = cq.count != 0 ? at : 0;
+  return count;
+}
 
 // receive_queues.cc
 Made<Srq> CreateSrq(Core& core, Pd& pd, uint32_t depth, uint32_t sges);

@@ -181,7 +181,7 @@ void RuleInjector::Strike(const Rule& rule, Host& host, uint32_t qp_num) {
     case Effect::kReject: return RejectRequests(core_, host);
     case Effect::kRemoveDevice: return RemoveDevice(core_, host);
     case Effect::kCqOverrun: return OverrunCqs(core_, host, qp_num);
-    case Effect::kCrash: host.crashed = true; return;
+    case Effect::kCrash: return Crash(core_, host);
     case Effect::kPause:
       host.paused_until = std::max(host.paused_until, core_.now + rule.duration);
       return;
@@ -196,7 +196,7 @@ void RuleInjector::Defer(Duration delay, Pending pending) {
   at->injector = this;
   at->self = at;
   at->timer.Bind<OnDue>(&*at);
-  core_.Schedule(core_.timeouts, at->timer, core_.now + delay);
+  core_.Schedule(at->timer, core_.now + delay);
 }
 
 void RuleInjector::OnDue(Core& core, Pending& pending) {

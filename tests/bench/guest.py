@@ -40,7 +40,7 @@ def ping_rate(program: str, count: int, *flags: Word) -> float:
     return count / (rping_pair(program, count + 1, *flags)[0] - rping_pair(program, 1, *flags)[0])
 
 
-def simulated_rate(count: int = 100_000) -> float:
+def simulated_rate(count: int = 200_000) -> float:
     def seconds(pings: int) -> float:
         start = time.monotonic()
         must(RPING, "--backend=sim", "-V", "-C", pings)
@@ -51,13 +51,13 @@ def simulated_rate(count: int = 100_000) -> float:
 
 def stock() -> None:
     theirs, simulated, blocking, polling = in_turn(
-        ROUNDS, lambda: ping_rate(STOCK, 600, "-V"), simulated_rate,
-        lambda: ping_rate(RPING, 2000, "-V"), lambda: ping_rate(RPING, 6000, "-V", "--poll"))
+        ROUNDS, lambda: ping_rate(STOCK, 1000, "-V"), simulated_rate,
+        lambda: ping_rate(RPING, 3000, "-V"), lambda: ping_rate(RPING, 8000, "-V", "--poll"))
     at_least_times("The simulator in the guest, beside stock rping", simulated, theirs, "pings/s", 200)
     at_least_times("64-byte ping, blocking, beside stock rping", blocking, theirs, "pings/s", 2)
     at_least_times("The same with --poll", polling, theirs, "pings/s", 4)
-    ours, theirs = in_turn(ROUNDS, lambda: ping_rate(RPING, 300, "-V", "-S65535"),
-                           lambda: ping_rate(STOCK, 200, "-V", "-S65535"))
+    ours, theirs = in_turn(ROUNDS, lambda: ping_rate(RPING, 800, "-V", "-S65535"),
+                           lambda: ping_rate(STOCK, 600, "-V", "-S65535"))
     at_least_times("65535-byte validated ping, beside stock rping", ours, theirs, "pings/s", 1.2)
 
 

@@ -56,8 +56,10 @@ void Bandwidth(benchmark::State& state) {
 }
 
 void Memcpy(benchmark::State& state) {
-  const std::vector<char> from(kMessageBytes, 1);
-  std::vector<char> to(kMessageBytes);
+  // Aligned, which gives memcpy its best.
+  alignas(4096) static std::array<char, kMessageBytes> from;
+  alignas(4096) static std::array<char, kMessageBytes> to;
+  from.fill(1);
   for (const auto& step : state) {
     benchmark::DoNotOptimize(&step);
     benchmark::DoNotOptimize(std::memcpy(to.data(), from.data(), to.size()));
