@@ -103,16 +103,18 @@ Ending ExplainDisconnect(std::string_view awaited, const Report& report) {
   const char* peer = report.role == Role::kClient ? "server" : "client";
   std::string advice = absl::StrFormat(
       "The %s exited, was killed, or met an error of its own; see its output.", peer);
-  if (report.role == Role::kClient && report.pings == 0 && report.size > kStockDefaultSize) {
+  // A server that has answered once has taken the size.
+  const bool first_ping = report.role == Role::kClient && report.pings == 0;
+  if (first_ping && report.stats.recv_msgs == 0 && report.size > kStockDefaultSize) {
     advice = absl::StrFormat(
                  "The server's size may be smaller than %u: stock rping and krping take only what "
                  "their own -S or size allows (64 by default), and ours up to --max-size. Start "
                  "the server with that size. ",
                  report.size) +
              advice;
-    if (report.size > kSmallestMtu)
-      advice += " If small sizes pass, check the MTU along the path with --sizes auto.";
   }
+  if (first_ping && report.size > kSmallestMtu)
+    advice += " If small sizes pass, check the MTU along the path with --sizes auto.";
   return {Outcome::kPeerDisconnected,
           absl::StrFormat("the %s disconnected after %u done, while this end waited for %s", peer,
                           report.pings, std::string(awaited)),

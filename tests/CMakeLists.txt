@@ -31,6 +31,12 @@ simverbs_test(unit_test
 target_compile_definitions(unit_test PRIVATE
   SIMVERBS_STORED_CAPTURE="${CMAKE_CURRENT_SOURCE_DIR}/backend_sim/one-ping-softroce.pcap")
 
+# These count the heap, which a sanitizer takes over.
+if(NOT SIMVERBS_SANITIZE)
+  simverbs_test(heap_test SOURCES protocol/heap_test.cc bench/heap.cc
+                LIBRARIES simverbs::protocol simverbs::sim)
+endif()
+
 simverbs_test_program(conformance_test
   SOURCES
     conformance/completion_queue_test.cc conformance/connection_test.cc
@@ -67,8 +73,10 @@ if(TARGET simverbs-run)
            COMMAND simverbs-run --mtu 1024 -- $<TARGET_FILE:conformance_test>)
   set_tests_properties(preload.conformance PROPERTIES ENVIRONMENT SIMVERBS_BACKEND=ibverbs)
   simverbs_python_test(preload.runner preload.test_runner)
-  # A sanitized library loads only into programs with the same sanitizer.
+  # A sanitized library loads only into programs with the same sanitizer, which also holds on
+  # to freed memory.
   if(NOT SIMVERBS_SANITIZE)
     simverbs_python_test(preload.foreign preload.test_foreign)
+    simverbs_python_test(rping.memory tools.test_memory)
   endif()
 endif()

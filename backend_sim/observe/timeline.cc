@@ -41,7 +41,8 @@ void Timeline::Observe(const Record& record) {
         (record.completion->ok() ? " done" : " " + std::string(Name(record.completion->status)));
   } else if (record.kind == Record::kFault) {
     step.kind = Step::kFault;
-    if (faults_.size() < kMaxFaults) faults_.push_back(step);
+    if (faults_.size() < kMaxFaults && std::ranges::count(faults_, step.label, &Step::label) == 0)
+      faults_.push_back(step);
   } else if (const Packet* packet = record.packet) {
     step.kind = record.kind == Record::kPacketSent ? Step::kPacket : Step::kLostPacket;
     step.label = ShortName(*packet) + (packet->is_cm() ? "" : Format(" psn %u", packet->psn));

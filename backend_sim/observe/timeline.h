@@ -31,7 +31,7 @@ class Timeline final : public Observer {
   const std::deque<Step>& steps() const { return steps_; }
   uint64_t omitted_before() const { return omitted_before_; }
   uint64_t omitted_after() const { return omitted_after_; }
-  // The first faults of the whole run, which may lie outside the steps.
+  // The first time that each rule fired, which may lie outside the steps.
   const std::vector<Step>& faults() const { return faults_; }
 
   uint32_t interests() const override {

@@ -37,9 +37,9 @@ ibv_device_attr AttributesOf(const sim::Host& host) {
   attr.max_sge = attr.max_sge_rd = attr.max_srq_sge = static_cast<int>(limits.max_sge);
   attr.max_cq = static_cast<int>(limits.max_cq);
   attr.max_cqe = static_cast<int>(limits.max_cq_entries);
-  // Regions and windows share one table.
-  attr.max_mr = attr.max_mw = static_cast<int>(limits.max_regions / 4);
-  attr.max_pd = attr.max_ah = static_cast<int>(limits.max_pd);
+  attr.max_mr = attr.max_mw = static_cast<int>(limits.max_regions);
+  attr.max_pd = static_cast<int>(limits.max_pd);
+  attr.max_ah = sim::HandleTable<sim::Address>::kCapacity;
   attr.max_qp_rd_atom = attr.max_qp_init_rd_atom = static_cast<int>(limits.max_reads);
   attr.max_res_rd_atom = attr.max_qp * attr.max_qp_rd_atom;
   attr.atomic_cap = IBV_ATOMIC_HCA;

@@ -17,6 +17,9 @@ namespace {
 // Events run this far ahead of the wall clock. So a short transfer is over by the program's next
 // call, however fast the machine, and one thread alone sees the same order in every run.
 constexpr Duration kLead = std::chrono::microseconds(100);
+// Low enough that a program which fills a table to see it refuse has the memory for that.
+constexpr DeviceLimits kLimits = {
+    .max_qp = 1 << 16, .max_cq = 1 << 16, .max_regions = 1 << 18, .max_pd = 1 << 16};
 constexpr int kEventsPerTurn = 4096;
 constexpr size_t kRetiredKept = 4096;
 constexpr timespec kNap = {0, 1'000'000};
@@ -38,7 +41,8 @@ Runtime::Runtime(const char* folder, const Settings& settings)
                 core.AddHost({.device = "sim" + std::to_string(i),
                               .link_layer = settings.infiniband ? LinkLayer::kInfiniBand
                                                                 : LinkLayer::kEthernet,
-                              .mtu_bytes = settings.mtu_bytes}));
+                              .mtu_bytes = settings.mtu_bytes,
+                              .limits = kLimits}));
   }
   for (sim::Rule& rule : sim::ParseScript(settings.rules).rules)
     (injector_ ? *injector_ : injector_.emplace(core)).Add(std::move(rule));

@@ -4,6 +4,7 @@
 #include "backend_sim/core/handle_table.h"
 #include "backend_sim/core/random.h"
 #include "backend_sim/core/timer_heap.h"
+#include "backend_sim/simulation.h"
 #include "simverbs/protocol/engine.h"
 #include "tests/backend_sim/pair_fixture.h"
 
@@ -109,6 +110,32 @@ TEST(HandleTables, AHandleGoesStaleWithItsObject) {
   EXPECT_EQ(SlotOf(table.Create().handle), SlotOf(first));
   EXPECT_EQ(table.Find(first), nullptr);
   EXPECT_EQ(table.Find(0), nullptr);
+}
+
+TEST(Events, RunInOrderOfTimeAndThenOfSettingWhicheverQueueHoldsThem) {
+  struct Probe {
+    static void Fire(Core& core, Probe& probe) { probe.log->emplace_back(core.now, probe.number); }
+
+    Timer timer;
+    size_t number = 0;
+    std::vector<std::pair<Time, size_t>>* log = nullptr;
+  };
+  World world;
+  Core& core = world.simulation().core;
+  Random random(1, Stream::kSearch, 0);
+  std::vector<std::pair<Time, size_t>> log;
+  std::vector<Probe> probes(5000);
+  for (size_t i = 0; i < probes.size(); ++i) {
+    probes[i] = {{}, i, &log};
+    probes[i].timer.Bind<Probe::Fire>(&probes[i]);
+    const Time when = core.now + Duration(random.Below(40));
+    random.Below(4) == 0 ? core.Schedule(probes[i].timer, when)
+                         : core.ScheduleTraffic(probes[i].timer, when);
+    if (random.Below(20) == 0) core.RunUntil(core.now + Duration(random.Below(30)));
+  }
+  core.RunUntil(core.now + Duration(40));
+  EXPECT_EQ(log.size(), probes.size());
+  EXPECT_TRUE(std::ranges::is_sorted(log));
 }
 
 TEST(TimerHeaps, AgreeWithASortedSetUnderRandomInsertsAndCancels) {

@@ -32,5 +32,9 @@ def beside(ours: Samples, theirs: Samples, unit: str) -> str:
 
 
 def at_least_times(name: str, ours: Samples, theirs: Samples, unit: str, factor: float) -> None:
-    report(name, beside(ours, theirs, unit), f"at least {factor} times",
-           median(ours) >= factor * median(theirs))
+    report(
+        name,
+        beside(ours, theirs, unit),
+        f"at least {factor} times",
+        median(ours) >= factor * median(theirs),
+    )

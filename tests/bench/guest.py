@@ -21,8 +21,9 @@ ports = itertools.count(9000)
 def pair(server: list[Word], client: list[Word], listening: list[Word]) -> tuple[float, str]:
     """How long the client takes from start to exit, and what it prints."""
     port = str(next(ports))
-    with subprocess.Popen([*map(str, server), "-p", port], stdout=subprocess.DEVNULL,
-                          stderr=subprocess.DEVNULL):
+    with subprocess.Popen(
+        [*map(str, server), "-p", port], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ):
         wait_until(lambda: f":{port} " in must(*listening))
         start = time.monotonic()
         output = must(*client, "-p", port)
@@ -31,8 +32,11 @@ def pair(server: list[Word], client: list[Word], listening: list[Word]) -> tuple
 
 def rping_pair(program: str, count: int, *flags: Word) -> tuple[float, str]:
     common = ["-a", IPV4, *flags]
-    return pair([program, "-s", *common], [program, "-c", "-C", count, *common],
-                ["rdma", "resource", "show", "cm_id"])
+    return pair(
+        [program, "-s", *common],
+        [program, "-c", "-C", count, *common],
+        ["rdma", "resource", "show", "cm_id"],
+    )
 
 
 def ping_rate(program: str, count: int, *flags: Word) -> float:
@@ -51,21 +55,33 @@ def simulated_rate(count: int = 200_000) -> float:
 
 def stock() -> None:
     theirs, simulated, blocking, polling = in_turn(
-        ROUNDS, lambda: ping_rate(STOCK, 1000, "-V"), simulated_rate,
-        lambda: ping_rate(RPING, 3000, "-V"), lambda: ping_rate(RPING, 8000, "-V", "--poll"))
-    at_least_times("The simulator in the guest, beside stock rping", simulated, theirs, "pings/s", 200)
+        ROUNDS,
+        lambda: ping_rate(STOCK, 1000, "-V"),
+        simulated_rate,
+        lambda: ping_rate(RPING, 3000, "-V"),
+        lambda: ping_rate(RPING, 8000, "-V", "--poll"),
+    )
+    at_least_times(
+        "The simulator in the guest, beside stock rping", simulated, theirs, "pings/s", 200
+    )
     at_least_times("64-byte ping, blocking, beside stock rping", blocking, theirs, "pings/s", 2)
     at_least_times("The same with --poll", polling, theirs, "pings/s", 4)
-    ours, theirs = in_turn(ROUNDS, lambda: ping_rate(RPING, 800, "-V", "-S65535"),
-                           lambda: ping_rate(STOCK, 600, "-V", "-S65535"))
+    ours, theirs = in_turn(
+        ROUNDS,
+        lambda: ping_rate(RPING, 800, "-V", "-S65535"),
+        lambda: ping_rate(STOCK, 600, "-V", "-S65535"),
+    )
     at_least_times("65535-byte validated ping, beside stock rping", ours, theirs, "pings/s", 1.2)
 
 
 def our_figure(mode: str, size: int, count: int) -> float:
     # perftest spins on its CQ. Its server sleeps in a READ or bandwidth test, and so does ours.
     common: list[Word] = ["-a", IPV4, f"--{mode}", "-S", size, "--txdepth=64"]
-    output = pair([RPING, "-s", *common], [RPING, "-c", "-C", count, "--poll", "--json", *common],
-                  ["rdma", "resource", "show", "cm_id"])[1]
+    output = pair(
+        [RPING, "-s", *common],
+        [RPING, "-c", "-C", count, "--poll", "--json", *common],
+        ["rdma", "resource", "show", "cm_id"],
+    )[1]
     client: Any = json.loads(output)["client"]
     return float(client["gbps"] if mode == "bw" else client["latency_us"]["p50"])
 
@@ -76,18 +92,28 @@ def their_figure(program: str, size: int, count: int) -> float:
     common += ["-t64", "--report_gbits"] if bandwidth else []
     output = pair(common, [*common, IPV4], ["ss", "--listening", "--tcp", "--numeric"])[1]
     # The columns are the average rate, or the typical latency, which is the median.
-    return float(re.findall(rf"^ *{size} +{count} .*", output, re.M)[0].split()[3 if bandwidth else 4])
+    return float(
+        re.findall(rf"^ *{size} +{count} .*", output, re.M)[0].split()[3 if bandwidth else 4]
+    )
 
 
 def perftest() -> None:
-    for mode, program, size, count in [("wlat", "ib_write_lat", 64, 5000),
-                                       ("rlat", "ib_read_lat", 64, 5000),
-                                       ("bw", "ib_write_bw", 65536, 600)]:
-        ours, theirs = in_turn(ROUNDS, functools.partial(our_figure, mode, size, count),
-                               functools.partial(their_figure, program, size, count))
-        report(f"{mode} at {size} bytes, beside {program}",
-               beside(ours, theirs, "Gb/s" if mode == "bw" else "us"), "no worse, within the spread",
-               median(ours) >= min(theirs) if mode == "bw" else median(ours) <= max(theirs))
+    for mode, program, size, count in [
+        ("wlat", "ib_write_lat", 64, 5000),
+        ("rlat", "ib_read_lat", 64, 5000),
+        ("bw", "ib_write_bw", 65536, 600),
+    ]:
+        ours, theirs = in_turn(
+            ROUNDS,
+            functools.partial(our_figure, mode, size, count),
+            functools.partial(their_figure, program, size, count),
+        )
+        report(
+            f"{mode} at {size} bytes, beside {program}",
+            beside(ours, theirs, "Gb/s" if mode == "bw" else "us"),
+            "no worse, within the spread",
+            median(ours) >= min(theirs) if mode == "bw" else median(ours) <= max(theirs),
+        )
 
 
 if __name__ == "__main__":

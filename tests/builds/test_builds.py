@@ -8,8 +8,15 @@ from tools.harness import ROOT, Case, main, run
 PRESETS = ["release", "sim-only", "clang-release", "asan"]
 
 RUNS = [
-    ["-vV", "-C20", "-S9000", "--seed=3", "--fault=on client packet 10%: drop",
-     "--fault=on server packet 5%: duplicate", "--fault=on server write 19: corrupt"],
+    [
+        "-vV",
+        "-C20",
+        "-S9000",
+        "--seed=3",
+        "--fault=on client packet 10%: drop",
+        "--fault=on server packet 5%: duplicate",
+        "--fault=on server write 19: corrupt",
+    ],
     ["--clients=5", "--mem-mode=reg", "--seed=4", "--fault=on server cm 30%: delay 1ms"],
     ["--bw", "--duplex", "-S20000", "--seed=5", "--sim-link=ib"],
     ["--fr", "-C50", "--seed=6"],
@@ -18,8 +25,10 @@ RUNS = [
 
 
 def outputs(*words: str) -> list[str]:
-    return [run(ROOT / "build" / preset / "bin/rping", "--backend=sim", *words).stdout
-            for preset in PRESETS]
+    return [
+        run(ROOT / "build" / preset / "bin/rping", "--backend=sim", *words).stdout
+        for preset in PRESETS
+    ]
 
 
 class Builds(Case):

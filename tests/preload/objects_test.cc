@@ -51,10 +51,10 @@ TEST_F(Objects, CannotRegisterMemoryThatIsNotThere) {
   auto* pages =
       static_cast<char*>(mmap(nullptr, 2 * kPage, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   mprotect(pages + kPage, kPage, PROT_NONE);
-  EXPECT_NE(ibv_reg_mr(a.pd, pages, kPage, IBV_ACCESS_REMOTE_READ), nullptr);
-  EXPECT_EQ(ibv_reg_mr(a.pd, pages, kPage + 1, IBV_ACCESS_REMOTE_READ), nullptr);
+  EXPECT_NE(ibv_reg_mr(a.pd, pages, kPage, int{IBV_ACCESS_REMOTE_READ}), nullptr);
+  EXPECT_EQ(ibv_reg_mr(a.pd, pages, kPage + 1, int{IBV_ACCESS_REMOTE_READ}), nullptr);
   EXPECT_EQ(errno, EFAULT);
-  EXPECT_EQ(ibv_reg_mr(a.pd, pages, kPage, IBV_ACCESS_LOCAL_WRITE), nullptr);
+  EXPECT_EQ(ibv_reg_mr(a.pd, pages, kPage, int{IBV_ACCESS_LOCAL_WRITE}), nullptr);
   EXPECT_EQ(errno, EFAULT);
   munmap(pages, 2 * kPage);
   EXPECT_EQ(ibv_reg_mr(a.pd, nullptr, kPage, 0), nullptr);

@@ -17,7 +17,9 @@ HARMLESS = re.compile(r"_str$|_rate|fork|sysfs|_from_kern$|_to_kern$|^ibv_regist
 
 
 def exports(library: Path | str) -> set[str]:
-    symbols = [line.split()[-1] for line in run("nm", "-D", "--defined-only", library).stdout.splitlines()]
+    symbols = [
+        line.split()[-1] for line in run("nm", "-D", "--defined-only", library).stdout.splitlines()
+    ]
     return {symbol.partition("@")[0] for symbol in symbols if "PRIVATE" not in symbol}
 
 
@@ -26,8 +28,13 @@ class Foreign(Case):
         if not shutil.which("ibv_devinfo"):
             self.skipTest("ibverbs-utils is not installed")
         self.check(run(RUNNER, "--strict", "--devices=3", "ibv_devices"), 0, "sim0", "sim2")
-        self.check(run(RUNNER, "--strict", "--devices=2", "ibv_devinfo", "-v"), 0, "hca_id:\tsim1",
-                   "PORT_ACTIVE", "::ffff:192.0.2.2, RoCE v2")
+        self.check(
+            run(RUNNER, "--strict", "--devices=2", "ibv_devinfo", "-v"),
+            0,
+            "hca_id:\tsim1",
+            "PORT_ACTIVE",
+            "::ffff:192.0.2.2, RoCE v2",
+        )
 
     def test_what_rdma_cores_suite_passes_on_soft_roce_passes_here(self) -> None:
         if not SUITE.is_dir() or run("/usr/bin/python3", "-c", "import pyverbs").returncode != 0:
@@ -39,14 +46,22 @@ class Foreign(Case):
         self.assertEqual([line for line in lines if line[0] == "fail"], [])
         passes_there = (HERE / "passes_on_softroce.txt").read_text().split()
         # The simulator has no UC queue pairs, and says so.
-        self.assertEqual({name: results[name] for name in passes_there},
-                         {name: "skip" if "_uc_" in name else "pass" for name in passes_there})
+        self.assertEqual(
+            {name: results[name] for name in passes_there},
+            {name: "skip" if "_uc_" in name else "pass" for name in passes_there},
+        )
         print(dict(collections.Counter(results.values())), end=" ", flush=True)
 
     def test_the_library_exports_every_entry_point_and_nothing_else(self) -> None:
-        real = set().union(*(exports(run("cc", f"-print-file-name={name}").stdout.strip())
-                             for name in ("libibverbs.so", "librdmacm.so")))
-        needed = {name for name in real if re.match("_?ibv_|rdma_", name) and not HARMLESS.search(name)}
+        real = set().union(
+            *(
+                exports(run("cc", f"-print-file-name={name}").stdout.strip())
+                for name in ("libibverbs.so", "librdmacm.so")
+            )
+        )
+        needed = {
+            name for name in real if re.match("_?ibv_|rdma_", name) and not HARMLESS.search(name)
+        }
         self.assertEqual(exports(LIBRARY), needed | {"ibv_query_gid_type", "rsocket"})
         self.assertNotRegex(run("ldd", LIBRARY).stdout, "absl|ibverbs|rdmacm")
 

@@ -14,9 +14,17 @@ FLUSH = "--fault=on host0 send 3: flush"
 
 def rping(*flags: Word, mode: str = "") -> Done:
     """The real backend, with the server on host0 and the client on host1."""
-    return run(RUNNER, "--devices=2", *flags, "--", RPING, "--json", "--timeout=2",
-               "server,addr=192.0.2.1," + ("" if mode == "fr" else mode),
-               f"client,addr=192.0.2.1,source=192.0.2.2,count=5,validate,{mode}")
+    return run(
+        RUNNER,
+        "--devices=2",
+        *flags,
+        "--",
+        RPING,
+        "--json",
+        "--timeout=2",
+        "server,addr=192.0.2.1," + ("" if mode == "fr" else mode),
+        f"client,addr=192.0.2.1,source=192.0.2.2,count=5,validate,{mode}",
+    )
 
 
 class Runner(Case):
@@ -31,8 +39,13 @@ class Runner(Case):
         self.check(run(RUNNER, FLUSH, "--strict", "--", PLAIN), 1, report)
 
     def test_leaks_are_reported_and_the_status_stays_the_programs(self) -> None:
-        self.check(run(RUNNER, "--strict", "--fault=on host0 call create_qp 1: fail ENOMEM", PLAIN),
-                   2, "Cannot allocate memory", "host0: 1 region leaked", "1 device context leaked")
+        self.check(
+            run(RUNNER, "--strict", "--fault=on host0 call create_qp 1: fail ENOMEM", PLAIN),
+            2,
+            "Cannot allocate memory",
+            "host0: 1 region leaked",
+            "1 device context leaked",
+        )
 
     def test_a_rule_that_never_fires_fails_the_run(self) -> None:
         self.check(run(RUNNER, "--fault=on host0 send 9: flush", PLAIN), 1, "never fired")
@@ -46,10 +59,14 @@ class Runner(Case):
         self.check(run(RUNNER, "--pcap=/dev/full", PLAIN), 1, "could not write all of /dev/full")
 
     def test_bad_usage_is_refused_before_the_program_runs(self) -> None:
-        for flag, phrase in [("--devices=0", "--devices"), ("--seed=-1", "--seed"),
-                             ("--mtu=1500", "--mtu"), ("--stric", "--stric"),
-                             ("--fault=on host1 send 1: flush", "host0"),
-                             ("--pcap=/no/such/file", "No such file")]:
+        for flag, phrase in [
+            ("--devices=0", "--devices"),
+            ("--seed=-1", "--seed"),
+            ("--mtu=1500", "--mtu"),
+            ("--stric", "--stric"),
+            ("--fault=on host1 send 1: flush", "host0"),
+            ("--pcap=/no/such/file", "No such file"),
+        ]:
             done = run(RUNNER, flag, "--", PLAIN)
             self.check(done, 2, phrase)
             self.assertEqual(done.stdout, "")
@@ -89,8 +106,9 @@ class RealBackend(Case):
             with self.subTest(rule):
                 done = rping("--fault", rule)
                 report = json.loads(done.stdout)
-                self.assertEqual((report["client"]["outcome"], report["server"]["outcome"]),
-                                 (client, server))
+                self.assertEqual(
+                    (report["client"]["outcome"], report["server"]["outcome"]), (client, server)
+                )
                 self.assertNotIn("leaked", done.stderr)
 
     def test_a_removed_device_is_named(self) -> None:

@@ -1,7 +1,6 @@
 #include "simverbs/protocol/engine.h"
 
 #include <gmock/gmock.h>
-#include <malloc.h>
 
 #include "protocol/diagnosis.h"
 #include "simverbs/sim/world.h"
@@ -63,6 +62,18 @@ TEST_F(Engines, AServerRejectsBeyondItsClientsAndItsMemory) {
   }
 }
 
+TEST_F(Engines, NoConnectionStarvesOnALinkThatIsFull) {
+  Backend& slow = world.AddHost({.bits_per_second = 1'000'000'000});
+  Config config = ClientConfig(0);
+  config.clients = 200;
+  Spawn(server_host, {.role = Role::kServer, .persistent = true});
+  const Engine& clients = Spawn(slow, config);
+  world.RunUntil(30ms);
+  const std::vector<Report> reports = clients.Running();
+  ASSERT_EQ(reports.size(), 200);
+  for (const Report& report : reports) EXPECT_GT(report.pings, 0) << report.number;
+}
+
 TEST_F(Engines, AClientThatWaitsFindsAServerThatComesLate) {
   Config config = ClientConfig();
   config.wait = 5s;
@@ -87,26 +98,6 @@ TEST(Diagnoses, AnIwarpRejectIsANegativeErrno) {
   EXPECT_THAT(ending.message, ::testing::HasSubstr("nothing listens"));
   EXPECT_THAT(ending.detail,
               ::testing::HasSubstr("status -111: Connection refused (ECONNREFUSED)"));
-}
-
-// Under AddressSanitizer the heap is not malloc's, and the other assertions carry the test.
-TEST_F(Engines, MemoryStaysFlatOverConnectionsOneAfterAnother) {
-#ifdef NDEBUG
-  constexpr uint64_t kConnections = 100'000;
-#else
-  constexpr uint64_t kConnections = 3000;
-#endif
-  Engine& server = Spawn(server_host, {.role = Role::kServer, .persistent = true});
-  size_t after_warm_up = 0;
-  for (uint64_t i = 0; i < kConnections; ++i) {
-    Engine client(client_host, ClientConfig(1));
-    world.Spawn(client_host, client);
-    while (!client.done()) world.RunSteps(16);
-    if (i == 1000) after_warm_up = mallinfo2().uordblks;
-  }
-  EXPECT_LE(mallinfo2().uordblks, after_warm_up + 16384);
-  EXPECT_EQ(server.Total().pings, kConnections);
-  EXPECT_TRUE(server.Total().ok());
 }
 
 }  // namespace

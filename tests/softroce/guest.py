@@ -58,8 +58,11 @@ class GuestCase(Case):
         stats = self.scratch / "stats"
         stats.unlink(missing_ok=True)
         process = self.start(*self.client_words("--stats-file", stats, *words, address=address))
-        wait_until(lambda: process.poll() is not None or stats.exists() and any(
-            int(line.split()[4]) > 2 for line in stats.read_text().splitlines()))
+        wait_until(
+            lambda: process.poll() is not None
+            or stats.exists()
+            and any(int(line.split()[4]) > 2 for line in stats.read_text().splitlines())
+        )
         return process
 
     def report(self, done: Done, status: int, end: str = "client") -> Any:

@@ -32,8 +32,9 @@ class Pings(GuestCase):
         for size, address in RUNS:
             with self.subTest(size=size, address=address):
                 server = self.serve_stock("-a", address, "-S", size)
-                self.check(self.client("-V", "-C3", "-S", size, "--wait=60", address=address), 0,
-                           "3 pings")
+                self.check(
+                    self.client("-V", "-C3", "-S", size, "--wait=60", address=address), 0, "3 pings"
+                )
                 self.check(finish(server), 0)
 
     def test_a_server_without_p_exits_after_one_client(self) -> None:

@@ -17,7 +17,9 @@ class Wire(GuestCase):
         with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as tap:
             tap.bind(("va", EVERY_PROTOCOL))
             server = self.serve("-a", FAR)
-            self.check(run(STOCK, "-cV", "-C1", "-S", size, "-I", NEAR, "-a", FAR, "-p", self.port), 0)
+            self.check(
+                run(STOCK, "-cV", "-C1", "-S", size, "-I", NEAR, "-a", FAR, "-p", self.port), 0
+            )
             self.check(finish(server), 0)
             frames = []
             with contextlib.suppress(BlockingIOError):
@@ -36,6 +38,12 @@ class Wire(GuestCase):
                 self.assertIn(real[1], [simulated[1], simulated[1][:-1]])
                 self.assertEqual(real[:1] + real[2:], simulated[:1] + simulated[2:])
                 write_pcap(theirs, frames)
-                self.check(run(BIN / "unit_test", "--gtest_filter=*Icrc*",
-                               env={**os.environ, "SIMVERBS_CAPTURE": str(theirs)}), 0,
-                           "[  PASSED  ] 1 test")
+                self.check(
+                    run(
+                        BIN / "unit_test",
+                        "--gtest_filter=*Icrc*",
+                        env={**os.environ, "SIMVERBS_CAPTURE": str(theirs)},
+                    ),
+                    0,
+                    "[  PASSED  ] 1 test",
+                )

@@ -15,13 +15,15 @@ def read_pcap(path: Path) -> Iterator[bytes]:
     at = 24
     while at < len(data):
         (length,) = struct.unpack_from("<I", data, at + 8)
-        yield data[at + 16:at + 16 + length]
+        yield data[at + 16 : at + 16 + length]
         at += 16 + length
 
 
 def write_pcap(path: Path, frames: Iterable[bytes]) -> None:
     header = struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1)
-    path.write_bytes(header + b"".join(struct.pack("<4I", 0, 0, len(f), len(f)) + f for f in frames))
+    path.write_bytes(
+        header + b"".join(struct.pack("<4I", 0, 0, len(f), len(f)) + f for f in frames)
+    )
 
 
 def is_roce(frame: bytes) -> bool:
@@ -40,5 +42,7 @@ def shape_of(frames: Iterable[bytes]) -> Shape:
         stream = streams.setdefault((sender, FIRST_RESPONSE <= opcode <= LAST_RESPONSE), [])
         stream.append((opcode, int.from_bytes(frame[16:18]), int.from_bytes(frame[51:54])))
     ordered = [streams[sender, response] for sender in senders for response in (False, True)]
-    return [[(opcode, length, (psn - stream[0][2]) % (1 << 24)) for opcode, length, psn in stream]
-            for stream in ordered]
+    return [
+        [(opcode, length, (psn - stream[0][2]) % (1 << 24)) for opcode, length, psn in stream]
+        for stream in ordered
+    ]

@@ -23,8 +23,15 @@ Word = str | int | Path
 
 
 def run(*words: Word, **options: Any) -> Done:
-    return subprocess.run([str(word) for word in words], capture_output=True, text=True,
-                          errors="replace", timeout=PATIENCE_S, check=False, **options)
+    return subprocess.run(
+        [str(word) for word in words],
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=PATIENCE_S,
+        check=False,
+        **options,
+    )
 
 
 def sim(*words: Word) -> Done:
@@ -60,9 +67,15 @@ class Case(unittest.TestCase):
         return path
 
     def start(self, *words: Word) -> Process:
-        process = self.enterContext(subprocess.Popen(
-            [str(word) for word in words], stdout=subprocess.PIPE, stderr=subprocess.PIPE,
-            text=True, errors="replace"))
+        process = self.enterContext(
+            subprocess.Popen(
+                [str(word) for word in words],
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                text=True,
+                errors="replace",
+            )
+        )
         self.addCleanup(process.kill)
         return process
 

@@ -12,21 +12,46 @@ class Captures(Case):
         if not shutil.which("tshark"):
             self.skipTest("tshark is not installed")
         seen = ""
-        for words in [["-S9001", "--fault=on client packet 4: drop"], ["addr6=2001:db8::1,server_inv"],
-                      ["--fault=on server write 1: bad-key"], ["--fault=at 0us: reject server"],
-                      ["bw,duplex,size=1"]]:
+        for words in [
+            ["-S9001", "--fault=on client packet 4: drop"],
+            ["addr6=2001:db8::1,server_inv"],
+            ["--fault=on server write 1: bad-key"],
+            ["--fault=at 0us: reject server"],
+            ["bw,duplex,size=1"],
+        ]:
             capture = self.scratch / "run.pcap"
             sim("-C2", "--pcap", capture, *words)
-            lines = run("tshark", "-r", capture, "-oip.check_checksum:TRUE",
-                        "-oudp.check_checksum:TRUE", "-Tfields",
-                        *(f"-e{field}" for field in ("frame.protocols", "_ws.expert.severity",
-                                                     "_ws.malformed", "_ws.col.Info"))).stdout
+            lines = run(
+                "tshark",
+                "-r",
+                capture,
+                "-oip.check_checksum:TRUE",
+                "-oudp.check_checksum:TRUE",
+                "-Tfields",
+                *(
+                    f"-e{field}"
+                    for field in (
+                        "frame.protocols",
+                        "_ws.expert.severity",
+                        "_ws.malformed",
+                        "_ws.col.Info",
+                    )
+                ),
+            ).stdout
             self.assertEqual(len(lines.splitlines()), len(list(read_pcap(capture))))
             for line in lines.splitlines():
                 self.assertRegex(line, r"^eth:ethertype:ip(v6)?:udp:infiniband[^\t]*\t\t\t")
             seen += lines
-        for name in ["ConnectRequest", "ConnectReply", "ReadyToUse", "ConnectReject",
-                     "DisconnectRequest", "Read Response Middle", "Write Last", "Invalidate"]:
+        for name in [
+            "ConnectRequest",
+            "ConnectReply",
+            "ReadyToUse",
+            "ConnectReject",
+            "DisconnectRequest",
+            "Read Response Middle",
+            "Write Last",
+            "Invalidate",
+        ]:
             self.assertIn(name, seen)
 
     def test_a_ping_has_the_packets_that_it_had_on_soft_roce(self) -> None:

@@ -9,8 +9,22 @@ from typing import Any
 
 from tools.harness import RPING, Case, Word, finish, main, run, sim, sim_json, wait_until
 
-MODES = ["mem_mode=mr", "mem_mode=dma", "mem_mode=reg", "mem_mode=mw", "server_inv", "read_inv",
-         "local_dma_lkey", "manual_qp", "poll", "rlat", "wlat", "bw", "bw,duplex", "fr"]
+MODES = [
+    "mem_mode=mr",
+    "mem_mode=dma",
+    "mem_mode=reg",
+    "mem_mode=mw",
+    "server_inv",
+    "read_inv",
+    "local_dma_lkey",
+    "manual_qp",
+    "poll",
+    "rlat",
+    "wlat",
+    "bw",
+    "bw,duplex",
+    "fr",
+]
 
 
 def outcomes(report: Any) -> tuple[str, str]:
@@ -20,8 +34,14 @@ def outcomes(report: Any) -> tuple[str, str]:
 class Pings(Case):
     def test_the_data_is_that_of_stock_rping(self) -> None:
         done = sim("-v", "-V", "-C", 2, "-S", 23)
-        self.check(done, 0, "\nping data: rdma-ping-1: BCDEFGHIJ\n",
-                   "server ping data: rdma-ping-0: ABCDEFGHI\n", "min/avg/max", "(modelled)")
+        self.check(
+            done,
+            0,
+            "\nping data: rdma-ping-1: BCDEFGHIJ\n",
+            "server ping data: rdma-ping-0: ABCDEFGHI\n",
+            "min/avg/max",
+            "(modelled)",
+        )
         self.assertEqual(done.stderr, "")
 
     def test_a_peers_control_bytes_are_escaped(self) -> None:
@@ -29,13 +49,26 @@ class Pings(Case):
 
     def test_json_has_the_promised_keys(self) -> None:
         report = sim_json()
-        self.assertEqual([report[key] for key in ("schema", "ok", "backend", "seed")],
-                         [1, True, "sim", 1])
-        self.assertEqual(report["client"]["stats"], {
-            "send_bytes": 320, "send_msgs": 20, "recv_bytes": 320, "recv_msgs": 20,
-            "write_bytes": 0, "write_msgs": 0, "read_bytes": 0, "read_msgs": 0})
+        self.assertEqual(
+            [report[key] for key in ("schema", "ok", "backend", "seed")], [1, True, "sim", 1]
+        )
+        self.assertEqual(
+            report["client"]["stats"],
+            {
+                "send_bytes": 320,
+                "send_msgs": 20,
+                "recv_bytes": 320,
+                "recv_msgs": 20,
+                "write_bytes": 0,
+                "write_msgs": 0,
+                "read_bytes": 0,
+                "read_msgs": 0,
+            },
+        )
         path = report["client"]["path"]
-        self.assertEqual((path["device"], path["transport"], path["mtu"]), ("sim0", "RoCE v2", 4096))
+        self.assertEqual(
+            (path["device"], path["transport"], path["mtu"]), ("sim0", "RoCE v2", 4096)
+        )
 
     def test_the_seed_alone_decides_the_trace(self) -> None:
         first, again, other = (sim("--seed", seed, "--trace=-").stdout for seed in (5, 5, 6))
@@ -60,15 +93,21 @@ class Pings(Case):
                     self.assertEqual(done.returncode, status)
 
     def test_a_failed_completion_is_told_in_full(self) -> None:
-        self.check(sim("--fault=on server write 3: status REM_ACCESS_ERR"), 1, "(ping 2)", "check:",
-                   "IBV_WC_REM_ACCESS_ERR (status 10), vendor error 0x8a, WRITE of 64 bytes")
+        self.check(
+            sim("--fault=on server write 3: status REM_ACCESS_ERR"),
+            1,
+            "(ping 2)",
+            "check:",
+            "IBV_WC_REM_ACCESS_ERR (status 10), vendor error 0x8a, WRITE of 64 bytes",
+        )
 
     def test_limits_set_the_exit_status(self) -> None:
         self.check(sim("--max-latency=1ms"), 0)
         self.check(sim("--max-latency=1us"), 1, "--max-latency")
         self.check(sim("--bw", "-S64k", "-C200", "--min-bandwidth=90Gb/s"), 0)
-        self.check(sim("--bw", "-S64k", "--sim-bandwidth=10G", "--min-bandwidth=11G"), 1,
-                   "--min-bandwidth")
+        self.check(
+            sim("--bw", "-S64k", "--sim-bandwidth=10G", "--min-bandwidth=11G"), 1, "--min-bandwidth"
+        )
 
     def test_a_timed_run_prints_a_line_for_each_period(self) -> None:
         report = sim_json("--duration=3500us", "--interval=1ms")
@@ -85,6 +124,8 @@ class Pings(Case):
         report = sim_json("--sizes=auto", "--fault=on server packet 1..: drop-over 1100")
         # A WRITE_ONLY packet has 60 bytes of headers.
         self.assertEqual(report["smallest_failing_size"], 1041)
+        self.assertIn("MTU", report["client"]["advice"])
+        self.assertNotIn("size may be smaller", report["client"]["advice"])
 
 
 class Modes(Case):
@@ -98,7 +139,10 @@ class Modes(Case):
                     self.assertNotIn("misuses", report)
 
     def test_latency_follows_the_link_and_is_labelled(self) -> None:
-        for mode, kind, expected_us in [("rlat", "round trip", 200), ("wlat", "half round trip", 100)]:
+        for mode, kind, expected_us in [
+            ("rlat", "round trip", 200),
+            ("wlat", "half round trip", 100),
+        ]:
             latency = sim_json(f"--{mode}", "--sim-latency=100us")["client"]["latency_us"]
             self.assertEqual(latency["kind"], kind)
             self.assertAlmostEqual(latency["p50"], expected_us, delta=expected_us * 0.03)
@@ -141,8 +185,12 @@ class Terminal(Case):
     def watch(self, until: bytes, no_color: str, *words: str) -> bytes:
         ours, theirs = pty.openpty()
         self.addCleanup(os.close, ours)
-        with subprocess.Popen([RPING, "--backend=sim", *words], stdout=theirs, stderr=theirs,
-                              env={**os.environ, "NO_COLOR": no_color, "TERM": "xterm"}) as process:
+        with subprocess.Popen(
+            [RPING, "--backend=sim", *words],
+            stdout=theirs,
+            stderr=theirs,
+            env={**os.environ, "NO_COLOR": no_color, "TERM": "xterm"},
+        ) as process:
             os.close(theirs)
             seen = b""
             while until not in seen:

@@ -9,11 +9,25 @@ from tools.harness import ROOT, RPING, Case, main, run, sim, sim_json
 
 class Flags(Case):
     def test_a_bad_value_gets_status_2_and_one_line_that_names_the_flag(self) -> None:
-        for flag, value in [("-p", "70000"), ("-C", "ten"), ("-C", "-1"), ("-S", "0"), ("-S", "3G"),
-                            ("-S", "1.5"), ("-a", "1.2.3"), ("--timeout", "0"), ("--seed", "x"),
-                            ("--sizes", "9..3"), ("--mem-mode", "fast"), ("--sim-mtu", "1500"),
-                            ("--clients", "0"), ("--explore", "some"), ("--tos", "256"),
-                            ("-C", "99999999999999999999999"), ("--min-bandwidth", "3GB/s")]:
+        for flag, value in [
+            ("-p", "70000"),
+            ("-C", "ten"),
+            ("-C", "-1"),
+            ("-S", "0"),
+            ("-S", "3G"),
+            ("-S", "1.5"),
+            ("-a", "1.2.3"),
+            ("--timeout", "0"),
+            ("--seed", "x"),
+            ("--sizes", "9..3"),
+            ("--mem-mode", "fast"),
+            ("--sim-mtu", "1500"),
+            ("--clients", "0"),
+            ("--explore", "some"),
+            ("--tos", "256"),
+            ("-C", "99999999999999999999999"),
+            ("--min-bandwidth", "3GB/s"),
+        ]:
             with self.subTest(flag=flag, value=value):
                 done = sim(flag, value)
                 self.check(done, 2, flag)
@@ -30,7 +44,9 @@ class Flags(Case):
 
     def test_sizes_take_units(self) -> None:
         for text, size in [("1", 1), ("4k", 4096), ("1M", 1 << 20), ("0x40", 64)]:
-            self.assertEqual(sim_json("-V", "-C1", "-S", text)["server"]["stats"]["read_bytes"], size)
+            self.assertEqual(
+                sim_json("-V", "-C1", "-S", text)["server"]["stats"]["read_bytes"], size
+            )
 
     def test_a_stray_word_is_only_a_warning(self) -> None:
         self.check(sim("again"), 0, "warning", "again")
@@ -61,17 +77,28 @@ class OptionStrings(Case):
             self.assertEqual(sim_json(f",,count={text},,validate,")["client"]["pings"], count)
 
     def test_strings_for_both_ends_run_together(self) -> None:
-        report = sim_json("server,port=1", "server,port=2,rlat", "client,port=1,count=2",
-                          "client,port=2,rlat,count=5")
+        report = sim_json(
+            "server,port=1",
+            "server,port=2,rlat",
+            "client,port=1,count=2",
+            "client,port=2,rlat,count=5",
+        )
         self.assertTrue(report["ok"])
-        self.assertEqual(sorted(c["pings"] for c in report["connections"] if c["role"] == "client"),
-                         [2, 5])
+        self.assertEqual(
+            sorted(c["pings"] for c in report["connections"] if c["role"] == "client"), [2, 5]
+        )
 
     def test_contradictions_get_status_2_and_the_reason(self) -> None:
-        for text, reason in [("client,vlidate", "validate"), ("wlat,rlat", "one test mode"),
-                             ("server,fr", "client only"), ("client,duplex", "needs bw"),
-                             ("client,server", "not both"), ("client,size", "needs a value"),
-                             ("addr6=192.0.2.1", "IPv6"), ("client,json", "--json")]:
+        for text, reason in [
+            ("client,vlidate", "validate"),
+            ("wlat,rlat", "one test mode"),
+            ("server,fr", "client only"),
+            ("client,duplex", "needs bw"),
+            ("client,server", "not both"),
+            ("client,size", "needs a value"),
+            ("addr6=192.0.2.1", "IPv6"),
+            ("client,json", "--json"),
+        ]:
             with self.subTest(text):
                 self.check(sim(text), 2, reason)
 
@@ -85,8 +112,10 @@ class Pages(Case):
         self.assertEqual(self.flags - set(re.findall(r"--[\w-]+", page)), set())
 
     def complete(self, *words: str) -> list[str]:
-        script = ('source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _simverbs_rping; '
-                  'printf "%s\\n" "${COMPREPLY[@]}"')
+        script = (
+            'source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _simverbs_rping; '
+            'printf "%s\\n" "${COMPREPLY[@]}"'
+        )
         done = run("bash", "-c", script, ROOT / "tools/rping/completion.bash", RPING, *words)
         return done.stdout.split()
 

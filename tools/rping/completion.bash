@@ -16,7 +16,7 @@ _simverbs_rping() {
       compopt -o filenames 2>/dev/null
       mapfile -t COMPREPLY < <(compgen -f -- "$word")
       ;;
-    *'|'*) mapfile -t COMPREPLY < <(compgen -W "$(tr -cs 'a-z' ' ' <<<"$argument")" -- "$word") ;;
+    *'|'*) mapfile -t COMPREPLY < <(compgen -W "$(tr -cs '[:lower:]' ' ' <<<"$argument")" -- "$word") ;;
     '') mapfile -t COMPREPLY < <(compgen -W "$(cut -d ' ' -f 1 <<<"$help")" -- "$word") ;;
     *) COMPREPLY=() ;;
   esac

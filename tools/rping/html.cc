@@ -52,7 +52,7 @@ std::string SequenceSection(const Diagram& diagram) {
   const sim::Timeline& timeline = diagram.timeline;
   std::string html = "<h2>Sequence</h2>\n";
   for (const sim::Timeline::Step& fault : timeline.faults())
-    html += Paragraph("fault", "Fault at " + TimeText(fault.time) + ": " + fault.label);
+    html += Paragraph("fault", "First fired at " + TimeText(fault.time) + ": " + fault.label);
   if (timeline.omitted_before() != 0)
     html += Paragraph(
         "dim", absl::StrFormat("%u earlier events are left out.", timeline.omitted_before()));

@@ -81,6 +81,11 @@ absl::StatusOr<int> Dispatch(std::span<const char* const> argv) {
     SIMVERBS_ASSIGN_OR_RETURN(
         scenarios[i],
         MakeScenario(sim::ReadScript(paths[i], ScenarioDialect()), paths[i], request));
+  for (const Scenario& scenario : scenarios) {
+    if (scenario.empty)
+      absl::FPrintF(stderr, "rping: warning: %s is empty, so it is a run with no faults\n",
+                    scenario.path);
+  }
   const bool many = paths.size() > 1 || paths != options.scripts;
   if (many &&
       !(options.trace + options.pcap + options.html + options.stats_file + options.ready_file)

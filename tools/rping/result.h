@@ -50,6 +50,7 @@ struct Result {
   std::vector<protocol::Report> connections{};
   uint64_t connections_omitted = 0;
   std::vector<SizeResult> sizes{};
+  std::string why_untried{};  // If some of them were.
   std::vector<Period> periods{};
   std::vector<sim::Misuse> misuses{};
   // What fails the run whatever its ends say: a limit missed, a rule that never fired.

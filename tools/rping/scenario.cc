@@ -96,6 +96,7 @@ absl::StatusOr<Scenario> MakeScenario(const sim::Script& script, const std::stri
     return absl::InvalidArgumentError(message.starts_with(path) ? message : path + ": " + message);
   }
   scenario.plan = *std::move(plan);
+  scenario.empty = script.rules.empty() && script.other_lines.empty();
   scenario.plan.rules.insert(scenario.plan.rules.begin(), script.rules.begin(), script.rules.end());
   return scenario;
 }

@@ -21,6 +21,7 @@ struct Scenario {
   std::string path{};
   Plan plan{};
   std::vector<Expectation> expectations{};
+  bool empty = false;
 };
 
 sim::Dialect ScenarioDialect();

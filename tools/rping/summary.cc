@@ -123,10 +123,7 @@ std::string SweepVerdict(const Result& result) {
           "; a limit like this points to the MTU of a hop on the path, which must be about 80 "
           "bytes above the path MTU";
   }
-  return complete ? text
-                  : text +
-                        "; some sizes were not tried (after a failure the server must take another "
-                        "connection: -P)";
+  return complete ? text : text + "; some sizes were not tried (" + result.why_untried + ")";
 }
 
 std::string FailureText(const protocol::Report& report, std::string_view who) {

@@ -28,13 +28,18 @@ class Sweeper {
   void Run() {
     std::vector<uint32_t> left = plan_.options.sizes;
     bool narrowed = false;
-    for (int failures_in_a_row = 0;
-         !left.empty() && failures_in_a_row < kMostFailuresInARow && Try(left);) {
+    int failures_in_a_row = 0;
+    while (!left.empty() && failures_in_a_row < kMostFailuresInARow && Try(left)) {
       const size_t tried =
           std::erase_if(left, [&](uint32_t size) { return rows_[size].ending.has_value(); });
       failures_in_a_row = tried == 1 ? failures_in_a_row + 1 : 1;
       if (!std::exchange(narrowed, true) && !Narrow()) break;
     }
+    result_.why_untried =
+        StopRequested() ? "the sweep was interrupted"
+        : failures_in_a_row == kMostFailuresInARow
+            ? "the sweep ends after " + std::to_string(kMostFailuresInARow) + " failures in a row"
+            : "after a failure the server must take another connection: start it with -P";
     for (const auto& [size, row] : rows_) result_.sizes.push_back(row);
   }
 

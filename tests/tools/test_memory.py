@@ -1,0 +1,40 @@
+"""Memory does not grow with the count, whatever is being written."""
+
+import subprocess
+
+from tools.harness import RPING, Case, Word, main
+
+# Two runs of one command differ by up to a few hundred.
+SLACK_KIB = 1024
+
+
+def peak_kib(*words: Word) -> int:
+    # A child's peak starts at its parent's size, so a small parent has to measure it.
+    command = ["/usr/bin/time", "--format=%M", *map(str, words)]
+    return int(
+        subprocess.run(
+            command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True
+        ).stderr
+    )
+
+
+class Memory(Case):
+    def test_the_simulator(self) -> None:
+        everything = [
+            "-v",
+            "--json",
+            "--stats",
+            "--trace=/dev/null",
+            "--pcap=/dev/null",
+            "--html=/dev/null",
+            "--fault=on client packet 1%: drop",
+        ]
+        for flags, count in [([], 500_000), (["--bw"], 500_000), (everything, 30_000)]:
+            few, many = (
+                peak_kib(RPING, "--backend=sim", "-V", "-C", n, *flags) for n in (500, count)
+            )
+            self.assertLess(many, few + SLACK_KIB, flags)
+
+
+if __name__ == "__main__":
+    main()
