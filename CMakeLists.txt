@@ -60,6 +60,8 @@ if(SIMVERBS_BUILD_TESTS)
   foreach(example ${examples})
     simverbs_configure(${example})
     target_compile_options(${example} PRIVATE -O0)
+    # The C example needs the C++ half of a sanitizer's runtime for the preload library.
+    set_target_properties(${example} PROPERTIES LINKER_LANGUAGE CXX)
   endforeach()
 endif()
 if(SIMVERBS_BUILD_BENCHMARKS)

@@ -14,7 +14,7 @@ constexpr uint64_t kMacBase = 0x0200'0000'0001;
 
 void Append(std::vector<uint8_t>& frame, uint64_t value, size_t bytes) {
   frame.resize(frame.size() + bytes);
-  PutBigEndian(&frame[frame.size() - bytes], value, bytes);
+  PutBigEndian(frame.data() + frame.size() - bytes, value, bytes);
 }
 
 void AppendTransportHeaders(const Packet& packet, uint32_t pad, std::vector<uint8_t>& frame) {

@@ -112,14 +112,15 @@ TEST(HandleTables, AHandleGoesStaleWithItsObject) {
   EXPECT_EQ(table.Find(0), nullptr);
 }
 
-TEST(Events, RunInOrderOfTimeAndThenOfSettingWhicheverQueueHoldsThem) {
-  struct Probe {
-    static void Fire(Core& core, Probe& probe) { probe.log->emplace_back(core.now, probe.number); }
+struct Probe {
+  static void Fire(Core& core, Probe& probe) { probe.log->emplace_back(core.now, probe.number); }
 
-    Timer timer;
-    size_t number = 0;
-    std::vector<std::pair<Time, size_t>>* log = nullptr;
-  };
+  Timer timer;
+  size_t number = 0;
+  std::vector<std::pair<Time, size_t>>* log = nullptr;
+};
+
+TEST(Events, RunInOrderOfTimeAndThenOfSettingWhicheverQueueHoldsThem) {
   World world;
   Core& core = world.simulation().core;
   Random random(1, Stream::kSearch, 0);

@@ -29,9 +29,8 @@ auto Await(Backend& backend, Ready ready, Duration patience = std::chrono::secon
   const Time deadline = backend.Now() + patience;
   auto result = ready();
   for (Duration nap = std::chrono::microseconds(10); !result && backend.Now() < deadline;
-       nap += nap / 4) {
-    backend.Wait(
-        std::min(deadline, backend.Now() + std::min<Duration>(nap, std::chrono::milliseconds(10))));
+       nap = std::min<Duration>(nap + nap / 4, std::chrono::milliseconds(10))) {
+    backend.Wait(std::min(deadline, backend.Now() + nap));
     result = ready();
   }
   return result;
