@@ -10,7 +10,7 @@ namespace simverbs::protocol {
 namespace {
 
 constexpr uint64_t kHelloMagic = 0x73696d7665726201;  // "simverb", version 1.
-constexpr size_t kHelloBytes = 2 * kMessageBytes;
+constexpr size_t kHelloBytes = size_t{2} * kMessageBytes;
 constexpr uint32_t kMismatchBit = 1U << 31;
 
 constexpr size_t kCycle = 58;

@@ -29,7 +29,7 @@ class Memory(Case):
             "--html=/dev/null",
             "--fault=on client packet 1%: drop",
         ]
-        for flags, count in [([], 500_000), (["--bw"], 500_000), (everything, 30_000)]:
+        for flags, count in [(["-S64"], 500_000), (["--bw"], 500_000), (everything, 30_000)]:
             few, many = (
                 peak_kib(RPING, "--backend=sim", "-V", "-C", n, *flags) for n in (500, count)
             )
