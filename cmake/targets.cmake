@@ -24,7 +24,7 @@ endfunction()
 
 # simverbs_library(NAME [INTERNAL] [HOT] SOURCES ... [PUBLIC ...] [PRIVATE ...]) makes simverbs::NAME.
 # Its public headers are those under include/ in the calling folder. A target sees only the public
-# headers of what it links, which is what keeps the dependency arrows.
+# headers of what it links, which is what keeps the dependency arrows. HOT has g++ inline more.
 function(simverbs_library name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "INTERNAL;HOT" "" "SOURCES;PUBLIC;PRIVATE")
   set(target simverbs_${name})

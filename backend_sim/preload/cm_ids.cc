@@ -1,5 +1,6 @@
 // librdmacm's ids, up to a resolved route. One process sees every host's device, so an id has no
 // host until it has an address: it then gets an end in the core, or for the wildcard one on each.
+#include "backend_ibverbs/convert.h"
 #include "backend_sim/core/cm.h"
 #include "backend_sim/preload/entry_points.h"
 
@@ -74,6 +75,25 @@ ibv_context* CmContext(Guard& guard, Device& device) {
   return device.cm_context;
 }
 
+void DescribePath(const sim::CmId& end, Id& id) {
+  const sim::Host& peer = *end.route.destination;
+  ibv_sa_path_rec& path = id.path;
+  std::ranges::copy(*end.route.source_gid, path.sgid.raw);
+  std::ranges::copy(*end.route.destination_gid, path.dgid.raw);
+  path.slid = htobe16(end.host->lid);
+  path.dlid = htobe16(peer.lid);
+  path.pkey = 0xffff;
+  path.hop_limit = end.route.hop_limit;
+  path.traffic_class = end.route.traffic_class;
+  path.reversible = path.numb_path = 1;
+  path.mtu = static_cast<uint8_t>(ibverbs::MtuCode(peer.config.mtu_bytes));
+  path.rate = IBV_RATE_100_GBPS;
+  id.raw.route.addr.addr.ibaddr = {path.sgid, path.dgid, path.pkey};
+  if (end.state < sim::CmId::State::kRouteResolved) return;
+  id.raw.route.path_rec = &path;
+  id.raw.route.num_paths = 1;
+}
+
 void DestroyId(Guard& guard, Id& id) {
   DropEnds(guard.core(), id);
   for (CmEventProxy* event :
@@ -95,11 +115,7 @@ void Refresh(Guard& guard, Id& id) {
   const bool resolved = end.state >= sim::CmId::State::kAddressResolved;
   address.src_storage = end.local.ToSockaddr();
   if (resolved) address.dst_storage = end.peer.ToSockaddr();
-  if (end.route.destination != nullptr) {
-    std::ranges::copy(*end.route.source_gid, address.addr.ibaddr.sgid.raw);
-    std::ranges::copy(*end.route.destination_gid, address.addr.ibaddr.dgid.raw);
-    address.addr.ibaddr.pkey = 0xffff;
-  }
+  if (end.route.destination != nullptr && raw.route.num_paths == 0) DescribePath(end, id);
   if (const sim::Qp* qp = guard.core().qps.Find(end.qp))
     As<QpProxy>(*qp).qp()->state = static_cast<ibv_qp_state>(qp->state);
   if (raw.verbs != nullptr || !(resolved || HasAddress(*end.host, end.local))) return;

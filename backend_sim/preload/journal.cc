@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <cstdio>
+#include <iostream>
 
 #include "backend_sim/observe/misuse_log.h"
 
@@ -20,7 +21,11 @@ Journal::Journal(sim::Core& core, const char* folder, const Settings& settings) 
     if (!path.empty()) output.stream.open(path, std::ios::binary);
     return !path.empty();
   };
-  if (open(trace_, settings.trace)) core.AddObserver(trace_writer_.emplace(trace_.stream));
+  if (settings.trace == "-") {
+    core.AddObserver(trace_writer_.emplace(std::cout));
+  } else if (open(trace_, settings.trace)) {
+    core.AddObserver(trace_writer_.emplace(trace_.stream));
+  }
   if (open(pcap_, settings.pcap)) core.AddObserver(pcap_writer_.emplace(pcap_.stream));
 }
 
@@ -29,11 +34,6 @@ void Journal::Flush() {
     if (!output->path.empty() && !output->stream.flush())
       Write(Entry::kWriteFailed, std::exchange(output->path, ""));
   }
-}
-
-void Journal::Mute() {
-  muted_ = true;
-  for (Output* output : {&trace_, &pcap_}) output->stream.setstate(std::ios::badbit);
 }
 
 void Journal::Observe(const sim::Record& record) {
@@ -47,7 +47,6 @@ void Journal::Observe(const sim::Record& record) {
 
 // The file is opened for each line, because programs close descriptors that they do not know.
 void Journal::Write(Entry entry, const std::string& text) {
-  if (muted_) return;
   if (path_.empty()) {
     std::fprintf(stderr, "simverbs: %s\n", text.c_str());
   } else {

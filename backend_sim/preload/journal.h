@@ -19,8 +19,6 @@ class Journal final : public sim::Observer {
   Journal(sim::Core& core, const char* folder, const Settings& settings);
 
   void Flush();
-  // For the child of a fork, whose copy of the world is not the one that the files describe.
-  void Mute();
 
   uint32_t interests() const override {
     return sim::MaskOf(sim::Record::kMisuse, sim::Record::kFault);
@@ -38,7 +36,7 @@ class Journal final : public sim::Observer {
   std::string path_;
   std::set<std::string, std::less<>> fired_;
   size_t misuses_ = 0;
-  bool muted_ = false;
+
   Output trace_;
   Output pcap_;
   std::optional<sim::TraceWriter> trace_writer_;

@@ -43,6 +43,10 @@ class Mailbox {
     events_.push_back(std::move(event));
   }
 
+  // A token with no event behind it, as the child of a fork can leave, must not wake readers for
+  // ever.
+  void DropStrayToken() { DropToken(); }
+
   // There must be one.
   Event Pop() {
     Event event = std::move(events_.front());

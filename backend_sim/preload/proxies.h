@@ -111,6 +111,7 @@ struct Id : ProxyOf<rdma_cm_id> {
   bool synchronous = false;
   uint8_t tos = 0;
   std::optional<uint8_t> ack_timeout;
+  ibv_sa_path_rec path{};
   std::optional<ibv_qp_init_attr> qp_for_requests;  // From rdma_create_ep.
 };
 

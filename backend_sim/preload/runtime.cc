@@ -64,7 +64,9 @@ Runtime& Runtime::Get() {
     pthread_atfork([] { Get().mutex_.lock(); }, [] { Get().mutex_.unlock(); },
                    [] {
                      Runtime& child = Get();
-                     child.journal_.Mute();
+                     // Its copy of the world is not the one that the reports and files describe.
+                     made_runtime = nullptr;
+                     child.core.interests = 0;
                      // The pump that waits on this stayed in the parent.
                      std::construct_at(&child.pump_signal_);
                      child.pump_started_ = false;
@@ -98,7 +100,7 @@ void Runtime::Finish() {
   report(*runtime->core.hosts[0], runtime->All<Channel>().size(), "completion channel");
   report(*runtime->core.hosts[0], runtime->All<CmChannel>().size(), "event channel");
   runtime->journal_.Flush();
-  runtime->journal_.Mute();
+  runtime->core.interests = 0;
 }
 
 void Runtime::Retire(Proxy& proxy) {

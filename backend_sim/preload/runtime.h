@@ -168,6 +168,15 @@ class Guard {
   bool held_ = false;
 };
 
+// The three ways in which rdma-core fails. Each sets errno.
+inline std::nullptr_t Null(int error) {
+  errno = error;
+  return nullptr;
+}
+
+inline int Errno(int error) { return error != 0 ? errno = error : 0; }
+inline int MinusOne(int error) { return Errno(error) != 0 ? -1 : 0; }
+
 // Takes the next event of the mailbox in the proxy at `raw`, blocking as a read would. `use` gets
 // it under the lock. Returns 0, or -1 with errno set.
 template <typename P, typename Use>
@@ -180,19 +189,11 @@ int ReadEvent(const void* raw, Use use) {
       use(guard, proxy->events.Pop());
       return 0;
     }
-    fd = proxy != nullptr ? proxy->events.fd() : -1;
+    if (proxy == nullptr) return MinusOne(EBADF);
+    proxy->events.DropStrayToken();
+    fd = proxy->events.fd();
   }
-  errno = error;
-  return -1;
+  return MinusOne(error);
 }
-
-// The three ways in which rdma-core fails. Each sets errno.
-inline std::nullptr_t Null(int error) {
-  errno = error;
-  return nullptr;
-}
-
-inline int Errno(int error) { return error != 0 ? errno = error : 0; }
-inline int MinusOne(int error) { return Errno(error) != 0 ? -1 : 0; }
 
 }  // namespace simverbs::preload

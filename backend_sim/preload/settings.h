@@ -21,7 +21,7 @@ struct Settings {
   uint32_t mtu_bytes = 4096;
   bool infiniband = false;
   std::string rules{};  // A script.
-  std::string trace{};  // Absolute paths; empty for none.
+  std::string trace{};  // Absolute paths; empty for none. A trace to "-" goes to stdout.
   std::string pcap{};
 };
 

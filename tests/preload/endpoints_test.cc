@@ -50,6 +50,8 @@ TEST(Endpoints, ConnectAndTalkThroughAWildcardListener) {
   rdma_cm_id* id = Endpoint("192.0.2.2", 0);
   ASSERT_EQ(rdma_connect(id, nullptr), 0);
   EXPECT_EQ(rdma_get_dst_port(id), htobe16(7471));
+  ASSERT_EQ(id->route.num_paths, 1);
+  EXPECT_EQ(id->route.path_rec->mtu, IBV_MTU_4096);
   char message[] = "hello";
   ASSERT_EQ(rdma_post_send(id, nullptr, message, sizeof message, nullptr, IBV_SEND_INLINE), 0);
   ibv_wc wc{};

@@ -58,6 +58,9 @@ class Runner(Case):
         self.assertIn("dropped by a fault", trace.read_text())
         self.check(run(RUNNER, "--pcap=/dev/full", PLAIN), 1, "could not write all of /dev/full")
 
+    def test_the_trace_can_share_stdout(self) -> None:
+        self.check(run(RUNNER, "--trace", "-", PLAIN), 0, "tx SEND_ONLY", "message 5: success")
+
     def test_bad_usage_is_refused_before_the_program_runs(self) -> None:
         for flag, phrase in [
             ("--devices=0", "--devices"),

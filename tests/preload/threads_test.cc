@@ -1,6 +1,7 @@
 // Descriptors, blocking calls and the pump.
 #include <fcntl.h>
 #include <sys/epoll.h>
+#include <sys/wait.h>
 
 #include <atomic>
 #include <thread>
@@ -82,6 +83,19 @@ TEST_F(Threads, WaitInADestroyUntilEventsAreAcknowledged) {
   std::this_thread::sleep_for(std::chrono::milliseconds(20));
   acknowledged = true;
   ibv_ack_cq_events(a.cq, 1);
+}
+
+TEST_F(Threads, AreNotWokenForGoodByTheChildOfAFork) {
+  const pid_t child = fork();
+  if (child == 0) _exit(write(a.channel->fd + 1, "", 1) == 1 ? 0 : 1);  // The socket's other end.
+  int status = 1;
+  waitpid(child, &status, 0);
+  ASSERT_EQ(status, 0);
+  fcntl(a.channel->fd, F_SETFL, O_NONBLOCK);
+  EXPECT_EQ(ReadEvent(), -1);
+  EXPECT_FALSE(IsReadable(a.channel->fd, 0));
+  ASSERT_EQ(Write(), 0);
+  EXPECT_EQ(a.NextStatus(), IBV_WC_SUCCESS);
 }
 
 TEST_F(Threads, CanEachHaveTheirOwnTraffic) {

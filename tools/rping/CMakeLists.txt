@@ -4,7 +4,8 @@ find_package(nlohmann_json REQUIRED)
 simverbs_library(rping_parts INTERNAL
   SOURCES
     batch.cc devices.cc ends.cc explore.cc files.cc html.cc html_figures.cc monitor.cc
-    option_table.cc plan.cc result.cc run.cc scenario.cc simulated.cc summary.cc sweep.cc text.cc
+    option_table.cc option_values.cc plan.cc result.cc run.cc scenario.cc simulated.cc summary.cc
+    sweep.cc text.cc
   PUBLIC simverbs::protocol simverbs::sim absl::strings absl::str_format)
 if(SIMVERBS_HAVE_IBVERBS)
   target_link_libraries(simverbs_rping_parts PRIVATE simverbs::ibverbs)

@@ -1,109 +1,16 @@
-#include <netdb.h>
-
+// The one table behind flags, option strings and scripts' options.
 #include <algorithm>
 #include <bit>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
 #include "backend_sim/faults/words.h"
-#include "tools/rping/options.h"
-#include "tools/rping/sweep.h"
+#include "tools/rping/option_values.h"
 
 namespace simverbs::rping {
 namespace {
 
 using protocol::MemoryMode;
 using protocol::Mode;
-
-constexpr uint32_t kMaxSize = 1U << 31;
-
-std::string Expected(std::string_view what, Value value) {
-  return "expected " + std::string(what) + ", not " + sim::Quote(value.text);
-}
-
-template <typename T>
-std::string SetNumber(T& target, Value value, uint64_t least, uint64_t most) {
-  const std::optional<uint64_t> number = sim::ParseInteger(value.text, value.c_octal);
-  if (!number || *number < least || *number > most)
-    return Expected(absl::StrCat("a whole number from ", least, " to ", most), value);
-  target = static_cast<T>(*number);
-  return "";
-}
-
-template <typename T>
-std::string SetBytes(T& target, Value value, uint64_t most) {
-  const std::optional<uint64_t> bytes = sim::ParseBytes(value.text, value.c_octal);
-  if (!bytes || *bytes == 0 || *bytes > most)
-    return Expected(absl::StrCat("a size from 1 byte to ", most >> 30, "G, such as 64, 4k or 1M"),
-                    value);
-  target = static_cast<T>(*bytes);
-  return "";
-}
-
-// A number alone is seconds.
-std::string SetDuration(Duration& target, Value value, bool may_be_zero = false) {
-  std::optional<Duration> time = sim::ParseDuration(value.text);
-  if (!time) time = sim::ParseDuration(std::string(value.text) + "s");
-  if (!time || (*time == Duration::zero() && !may_be_zero))
-    return Expected("a time above 0 and up to a year, such as 500ms or 10s", value);
-  target = *time;
-  return "";
-}
-
-// A number alone is Gb/s.
-std::string SetRate(uint64_t& target, Value value) {
-  const size_t unit_at = std::min(value.text.find_first_not_of("0123456789."), value.text.size());
-  std::string_view unit =
-      value.text.substr(std::min(value.text.find_first_not_of(' ', unit_at), value.text.size()));
-  const size_t prefix =
-      unit.empty()
-          ? 2
-          : std::string_view("kmgt").find(absl::ascii_tolower(static_cast<unsigned char>(unit[0])));
-  constexpr uint64_t kScales[] = {1'000, 1'000'000, 1'000'000'000, 1'000'000'000'000};
-  unit.remove_prefix(unit.empty() ? 0 : 1);
-  const bool bits = unit.empty() || unit == "b" || unit == "b/s" || unit == "bps" ||
-                    unit == "bit" || unit == "bit/s";
-  const auto rate = prefix < 4 && bits
-                        ? sim::ParseScaled(value.text.substr(0, unit_at), kScales[prefix])
-                        : std::nullopt;
-  if (!rate || *rate < 1000)
-    return Expected("a rate in bits from 1kb/s up, such as 500Mb/s or 25G", value);
-  target = *rate;
-  return "";
-}
-
-std::string SetAddress(SocketAddress& target, Value value, int family) {
-  std::string text(value.text);
-  if (text.size() > 2 && text.front() == '[' && text.back() == ']')
-    text = text.substr(1, text.size() - 2);
-  std::optional<SocketAddress> address = SocketAddress::Parse(text);
-  // Only what could be a name goes to the resolver, which would also take "1.2.3".
-  if (!address && text.find_first_not_of("0123456789.") != std::string::npos &&
-      text.find(':') == std::string::npos) {
-    addrinfo hints{};
-    hints.ai_family = family;
-    if (addrinfo* found = nullptr; getaddrinfo(text.c_str(), nullptr, &hints, &found) == 0) {
-      address = SocketAddress::FromSockaddr(found->ai_addr);
-      freeaddrinfo(found);
-    }
-  }
-  if (!address || (family == AF_INET6 && address->is_ipv4()))
-    return Expected(family == AF_INET6 ? "an IPv6 address, with any %scope naming an interface"
-                                       : "an IP address or a known host name",
-                    value);
-  target = {address->ip, target.port, address->scope};
-  return "";
-}
-
-template <typename Use>
-std::string Choose(Value value, std::initializer_list<std::string_view> names, Use use) {
-  const auto* found = std::find(names.begin(), names.end(), sim::Lower(value.text));
-  if (found == names.end()) return sim::UnknownWord("value", value.text, names);
-  use(static_cast<size_t>(found - names.begin()));
-  return "";
-}
 
 template <Mode kMode>
 std::string SetMode(Options& o, Value /*value*/) {
@@ -191,37 +98,6 @@ std::string SetLimit(Options& o, Value value) {
                 });
 }
 
-// "64,1k,4089..4096,1k..8k:512" or "auto".
-std::string SetSizes(Options& o, Value value) {
-  constexpr size_t kMaxSizes = 10'000;
-  o.sizes.clear();
-  for (const absl::string_view piece :
-       absl::StrSplit(std::string(value.text), ',', absl::SkipWhitespace())) {
-    const std::string item(absl::StripAsciiWhitespace(piece));
-    if (sim::Lower(item) == "auto") {
-      const std::vector<uint32_t> automatic = AutomaticSizes();
-      o.sizes.insert(o.sizes.end(), automatic.begin(), automatic.end());
-      continue;
-    }
-    const std::vector<std::string> parts =
-        absl::StrSplit(absl::StrReplaceAll(item, {{"..", ":"}, {"-", ":"}}), ':');
-    uint64_t bounds[] = {0, 0, 1};
-    for (size_t i = 0; i < parts.size(); ++i) {
-      if (i == 3 || !SetBytes(bounds[i], {parts[i]}, kMaxSize).empty())
-        return Expected("auto, or sizes and ranges such as 64,4089..4096,1k..8k:512", {item});
-    }
-    if (parts.size() == 1) bounds[1] = bounds[0];
-    if (bounds[1] < bounds[0]) return "the range " + sim::Quote(item) + " ends before it starts";
-    for (uint64_t size = bounds[0]; size <= bounds[1] && o.sizes.size() <= kMaxSizes;
-         size += bounds[2])
-      o.sizes.push_back(static_cast<uint32_t>(size));
-  }
-  if (o.sizes.empty() || o.sizes.size() > kMaxSizes) return "expected from 1 to 10000 sizes";
-  std::sort(o.sizes.begin(), o.sizes.end());
-  o.sizes.erase(std::unique(o.sizes.begin(), o.sizes.end()), o.sizes.end());
-  return "";
-}
-
 std::string SetExplore(Options& o, Value value) {
   o.explore = 0;
   return sim::Lower(value.text) == "all" ||
@@ -298,7 +174,7 @@ const OptionSpec kOptions[] = {
      return Choose(v, {"ibverbs", "sim"}, [&](size_t i) { o.simulated = i == 1; });
    }},
   {"sizes", 0, "auto|LIST", Scope::kRun, "ping at many sizes, and find the smallest that fails",
-   SetSizes},
+   [](Options& o, Value v) { return SetSizes(o.sizes, v); }},
   {"max-latency", 0, "TIME", Scope::kRun, "fail if any round takes longer",
    [](Options& o, Value v) { return SetDuration(o.max_latency.emplace(), v); }},
   {"min-bandwidth", 0, "RATE", Scope::kRun, "fail below this rate, such as 25Gb/s",

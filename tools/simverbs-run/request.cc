@@ -52,8 +52,10 @@ std::string OpenOutputs(std::span<const std::string> scripts, preload::Settings&
   std::error_code ignored;
   std::vector<std::string> taken(scripts.begin(), scripts.end());
   for (std::string* path : {&settings.trace, &settings.pcap}) {
-    if (path->empty()) continue;
-    if (!std::ofstream(*path, std::ios::app))
+    if (path->empty() || (path == &settings.trace && *path == "-")) continue;
+    // Opening a pipe just to try it would end its reader's input.
+    if (fs::is_fifo(*path, ignored) ? access(path->c_str(), W_OK) != 0
+                                    : !std::ofstream(*path, std::ios::app))
       return "cannot write " + *path + ": " + DescribeErrno(errno);
     for (const std::string& other : taken) {
       if (fs::equivalent(*path, other, ignored))
@@ -62,7 +64,7 @@ std::string OpenOutputs(std::span<const std::string> scripts, preload::Settings&
     *path = taken.emplace_back(fs::absolute(*path, ignored));
   }
   // A program that never uses the simulator still leaves files that open.
-  if (!settings.trace.empty()) fs::resize_file(settings.trace, 0, ignored);
+  if (settings.trace.starts_with('/')) fs::resize_file(settings.trace, 0, ignored);
   if (fs::is_regular_file(settings.pcap, ignored)) {
     std::ofstream capture(settings.pcap, std::ios::binary);
     const sim::PcapWriter header(capture);
@@ -111,7 +113,8 @@ std::variant<Request, int> ParseRequest(std::span<char* const> argv) {
   app.add_option("--script", scripts, "a file of rules; repeatable")
       ->type_name("FILE")
       ->allow_extra_args(false);
-  app.add_option("--trace", settings.trace, "write a line for each event")->type_name("FILE");
+  app.add_option("--trace", settings.trace, "write a line for each event; - is stdout")
+      ->type_name("FILE");
   app.add_option("--pcap", settings.pcap, "write the packets as RoCE v2 frames")->type_name("FILE");
   app.add_flag("--strict", request.strict, "fail on a misuse report or a leak");
   app.set_version_flag("--version", "simverbs-run " SIMVERBS_VERSION);
@@ -136,7 +139,7 @@ std::variant<Request, int> ParseRequest(std::span<char* const> argv) {
                            argv.end());
   if (request.command.empty()) return Complain("expected a program to run; see --help", kBadUsage);
   settings.infiniband = link == "ib";
-  if (settings.trace == "-") settings.trace = "/dev/stdout";
+
   std::string wrong = ReadRules(scripts, faults, request);
   if (wrong.empty()) wrong = OpenOutputs(scripts, settings);
   if (!wrong.empty()) return Complain(wrong, kBadUsage);
