@@ -42,11 +42,21 @@ inline std::byte* Translate(const Core& core, const Dma& dma) {
 [[gnu::cold, gnu::noinline]] bool CopyGuarded(const Core& core, const Host& host, void* to,
                                               const void* from, size_t bytes);
 
+// Most payloads are short messages, for which a call to memcpy costs more than the copy.
+inline void CopyBytes(std::byte* to, const std::byte* from, size_t bytes) {
+  if (bytes < 8 || bytes > 16) {
+    std::copy_n(from, bytes, to);
+  } else {
+    std::memcpy(to, from, 8);
+    std::memcpy(to + bytes - 8, from + bytes - 8, 8);
+  }
+}
+
 // Copies to or from `memory`, which Translate gave. False if it has been unmapped.
 inline bool Store(Core& core, Host& host, std::byte* memory, std::span<const std::byte> data,
                   std::optional<uint32_t> write_offset = {}) {
   if (core.guarded_copy == nullptr) {
-    std::memcpy(memory, data.data(), data.size());
+    CopyBytes(memory, data.data(), data.size());
   } else if (!CopyGuarded(core, host, memory, data.data(), data.size())) {
     return false;
   }
@@ -65,7 +75,7 @@ inline bool Load(Core& core, Host& host, const std::byte* memory, std::span<std:
     core.Emit({.kind = Record::kDma, .host = &host, .memory = {memory, data.size()}});
   if (core.guarded_copy != nullptr)
     return CopyGuarded(core, host, data.data(), memory, data.size());
-  std::memcpy(data.data(), memory, data.size());
+  CopyBytes(data.data(), memory, data.size());
   return true;
 }
 

@@ -133,7 +133,7 @@ void Enqueue(Core& core, Qp& qp, const SendRequest& request) {
   entry.sge_count = 0;
   if (Has(request.flags, SendFlags::kInline)) {
     length = request.inline_data.size();
-    std::copy_n(request.inline_data.data(), length, InlineSlot(qp, sequence));
+    CopyBytes(InlineSlot(qp, sequence), request.inline_data.data(), length);
   } else if (!IsLocal(request.opcode)) {
     entry.sge_count = static_cast<uint32_t>(request.sges.size());
     Sge* stored = qp.sends.SgesOf(sequence).data();
@@ -230,8 +230,8 @@ bool FetchPayload(Core& core, Qp& qp, uint64_t sequence, uint32_t offset,
   if (entry.tamper) std::fill(out.begin(), out.end(), std::byte{0});
   if (Has(entry.flags, SendFlags::kInline)) {
     if (offset < entry.source_length)
-      std::copy_n(InlineSlot(qp, sequence) + offset,
-                  std::min<size_t>(out.size(), entry.source_length - offset), out.data());
+      CopyBytes(out.data(), InlineSlot(qp, sequence) + offset,
+                std::min<size_t>(out.size(), entry.source_length - offset));
   } else if (!Transfer<Direction::kGather>(core, *qp.pd, sges, offset, out)) {
     if (const auto bad = FindBadSge(core, *qp.pd, sges, Access::kNone))
       ReportBadSge(core, entry, *bad);
