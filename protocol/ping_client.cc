@@ -9,7 +9,6 @@ PingClient::PingClient(const MachineContext& context) : Machine(context) { Fill(
 void PingClient::Fill() {
   if (!config().sizes.empty()) report().size = config().sizes[report().pings / config().count];
   FillPayload(report().pings, source());
-  if (config().validate) SpoilPayload(sink());
 }
 
 void PingClient::Advance(Time now) {
@@ -18,6 +17,8 @@ void PingClient::Advance(Time now) {
     ping_started_ = now;
     Touch(now);
     link().Advertise(buffers().source, report().size, Access::kRemoteRead);
+    // Now, while the server READs, this costs the run no time.
+    if (config().validate) SpoilPayload(sink());
     state_ = State::kAwaitingRead;
   } else if (state_ == State::kSinkDue) {
     link().Advertise(buffers().sink, report().size, Access::kRemoteWrite);
