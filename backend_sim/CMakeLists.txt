@@ -3,7 +3,7 @@ simverbs_library(sim_core
     core/cm_addresses.cc core/cm_connections.cc core/cm_messages.cc core/completions.cc core/core.cc
     core/datagram.cc core/dma.cc core/fabric.cc core/memory.cc core/mishaps.cc core/packet.cc
     core/post_send.cc core/queue_pairs.cc core/receive_queues.cc core/requester.cc
-    core/responder.cc core/transitions.cc
+    core/responder.cc core/routes.cc core/transitions.cc core/turns.cc
   PUBLIC simverbs::types)
 
 # What attaches to the core's hooks.

@@ -1,7 +1,8 @@
 // The client of the ping.
 //
 //   state          event     action                                 next
-//   SourceDue      poll      advertise the source, or end the run   AwaitingRead
+//   SourceDue      poll      end the run; or advertise the source
+//                            and spoil the sink                     AwaitingRead
 //   AwaitingRead   go-ahead                                         SinkDue
 //   SinkDue        poll      advertise the sink                     AwaitingWrite
 //   AwaitingWrite  go-ahead  validate, fill the next ping           SourceDue

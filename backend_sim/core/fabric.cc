@@ -4,18 +4,13 @@
 #include <utility>
 
 #include "backend_sim/core/cm.h"
-#include "backend_sim/core/format.h"
 #include "backend_sim/core/transport.h"
 
 namespace simverbs::sim {
 namespace {
 
-// How far ahead of the wire a device fetches payloads.
-constexpr Duration kLookAhead = std::chrono::microseconds(1);
 // Ethernet's header, checksum, preamble and gap.
 constexpr uint32_t kLinkOverheadBytes = 38;
-constexpr uint32_t kLongLine = 64;
-constexpr Duration kTimeSlice = std::chrono::microseconds(500);
 
 [[gnu::cold, gnu::noinline]] void Lose(Core& core, Packet& packet, const char* why) {
   core.Emit({.kind = Record::kPacketLost, .host = packet.source, .packet = &packet, .text = why});
@@ -98,76 +93,7 @@ void Launch(Core& core, Packet& packet, Time arrival) {
   if (verdict.duplicate) Duplicate(core, packet, arrival + TimeOnWire(packet));
 }
 
-// A device with thousands of busy queue pairs stays a while with those whose state it has at hand,
-// and so does this: where the line is long, a QP's doorbells go to its front for one time slice,
-// and the next to its back. Strict turns would miss the processor's caches on every packet.
-bool JumpsLine(Host& host, Qp& qp, Time now) {
-  if (host.waiting < kLongLine) return false;
-  if (qp.slice_ends == Time::zero()) qp.slice_ends = now + kTimeSlice;
-  if (now >= qp.slice_ends) {
-    qp.slice_ends = Time::zero();
-    return false;
-  }
-  ++host.waiting;
-  qp.ready = true;
-  qp.next_ready = std::exchange(host.first_ready, &qp);
-  return true;
-}
-
-void JoinLine(Host& host, Qp& qp) {
-  ++host.waiting;
-  qp.ready = true;
-  qp.next_ready = nullptr;
-  (host.first_ready == nullptr ? host.first_ready : host.last_ready->next_ready) = &qp;
-  host.last_ready = &qp;
-}
-
 }  // namespace
-
-int CheckPath(const Core& core, const Host& host, const Path& path, const char* what) {
-  const auto refuse = [&](const std::string& why, int error = EINVAL) {
-    return core.Report(host, MisuseKind::kBadCall, std::string(what) + " " + why, error);
-  };
-  if (path.port != 1) return refuse(Format("names port %u; the device has only port 1", path.port));
-  if (host.config.link_layer == LinkLayer::kEthernet) {
-    if (!path.gid) return refuse("has no GID, which RoCE needs (is_global)");
-    if (*path.gid == Gid{}) return refuse("has an all-zero GID, which RoCE cannot route to");
-  }
-  if (path.gid && path.source_gid_index >= host.gids.size())
-    return refuse(Format("names source GID %u, which is empty", path.source_gid_index), ENODATA);
-  return 0;
-}
-
-Route FindRoute(const Core& core, const Host& source, const Path& path) {
-  Route route{.source_gid = &source.gids[path.gid ? path.source_gid_index : 0],
-              .traffic_class = path.traffic_class,
-              .hop_limit = path.hop_limit,
-              .global = path.gid.has_value()};
-  Host* host = nullptr;
-  if (source.config.link_layer == LinkLayer::kInfiniBand) {
-    route.framing_bytes = route.global ? 54 : 14;
-    if (path.lid >= 1 && path.lid <= core.hosts.size()) host = core.hosts[path.lid - 1].get();
-  } else {
-    route.framing_bytes = IsMappedIpv4(*path.gid) ? 32 : 52;
-    if (const auto found = core.hosts_by_address.find(*path.gid);
-        found != core.hosts_by_address.end())
-      host = found->second;
-  }
-  if (host == nullptr || host->config.link_layer != source.config.link_layer) return route;
-  const auto gid =
-      path.gid ? std::find(host->gids.begin(), host->gids.end(), *path.gid) : host->gids.begin();
-  if (gid == host->gids.end()) return route;
-  route.destination = host;
-  route.destination_gid = &*gid;
-  return route;
-}
-
-Route ReverseRoute(const Packet& packet) {
-  Route route = packet.route;
-  route.destination = packet.source;
-  std::swap(route.source_gid, route.destination_gid);
-  return route;
-}
 
 Packet& NewPacket(Core& core, Host& source, const Route& route, uint32_t payload_bytes) {
   assert(payload_bytes <= sizeof(Packet::buffer));
@@ -191,46 +117,6 @@ void Transmit(Core& core, Packet& packet, Duration extra_delay) {
       packet.route.destination == nullptr)
     return TransmitWatched(core, packet, extra_delay);
   Launch(core, packet, TakeWire(core, packet) + extra_delay);
-}
-
-void RequestLink(Core& core, Qp& qp) {
-  if (qp.ready) return;
-  Host& host = *qp.host;
-  if (!JumpsLine(host, qp, core.now)) JoinLine(host, qp);
-  if (host.transmit.pending()) return;
-  // The time from a doorbell to the fetch of the request, in which a buffer can still be spoilt.
-  const Duration doorbell(100 + host.doorbell_random.Jitter());
-  core.ScheduleTraffic(host.transmit, core.now + doorbell);
-}
-
-void LeaveLink(Qp& qp) {
-  if (!qp.ready) return;
-  qp.ready = false;
-  Host& host = *qp.host;
-  --host.waiting;
-  Qp* previous = nullptr;
-  for (Qp* at = host.first_ready; at != &qp; at = at->next_ready) previous = at;
-  (previous == nullptr ? host.first_ready : previous->next_ready) = qp.next_ready;
-  if (host.last_ready == &qp) host.last_ready = previous;
-}
-
-[[gnu::flatten]] void ServeLink(Core& core, Host& host) {
-  while (host.first_ready != nullptr && (host.reachable() || !(host.crashed || host.removed))) {
-    if (host.link_free_at > core.now + kLookAhead)
-      return core.ScheduleTraffic(host.transmit, host.link_free_at);
-    Qp& qp = *host.first_ready;
-    host.first_ready = qp.next_ready;
-    --host.waiting;
-    qp.ready = false;
-    bool more = false;
-    if (qp.type == QpType::kDatagram) {
-      more = SendNextDatagram(core, qp);
-    } else {
-      if (!qp.responder.replies.empty()) more = SendNextReply(core, qp);
-      more = SendNextRequest(core, qp) || more;
-    }
-    if (more && !qp.ready) JoinLine(host, qp);
-  }
 }
 
 }  // namespace simverbs::sim

@@ -5,6 +5,7 @@
 
 namespace simverbs::sim {
 
+// routes.cc
 // `path` must have passed CheckPath.
 Route FindRoute(const Core& core, const Host& source, const Path& path);
 // The way back to the sender of `packet`.
@@ -12,6 +13,7 @@ Route ReverseRoute(const Packet& packet);
 // 0 if `host` can use `path`; otherwise reports why not, as a failure of `what`.
 int CheckPath(const Core& core, const Host& host, const Path& path, const char* what);
 
+// fabric.cc
 // A packet from the pool. It goes back through Transmit or Release.
 Packet& NewPacket(Core& core, Host& source, const Route& route, uint32_t payload_bytes);
 void Release(Core& core, Packet& packet);
@@ -19,6 +21,7 @@ void Release(Core& core, Packet& packet);
 // Puts `packet` on its source's link, where the injector may have its way with it.
 void Transmit(Core& core, Packet& packet, Duration extra_delay = {});
 
+// turns.cc
 // Gives `qp` turns on the link until it has nothing to send.
 void RequestLink(Core& core, Qp& qp);
 void LeaveLink(Qp& qp);

@@ -17,6 +17,13 @@ namespace simverbs::sim {
 enum class ObjectKind : uint8_t { kPd, kRegion, kWindow, kCq, kQp, kSrq, kAddress, kCmId };
 inline constexpr size_t kObjectKinds = 8;
 
+constexpr const char* NounOf(ObjectKind kind) {
+  constexpr const char* kNouns[kObjectKinds] = {
+      "protection domain",    "region",         "window", "CQ", "QP",
+      "shared receive queue", "address handle", "CM id"};
+  return kNouns[static_cast<size_t>(kind)];
+}
+
 inline constexpr int kByteTimeShift = 20;
 
 struct Host {

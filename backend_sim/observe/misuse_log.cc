@@ -11,13 +11,11 @@ void MisuseLog::Observe(const Record& record) {
 }
 
 void ReportLeaks(const Core& core) {
-  constexpr const char* kNouns[kObjectKinds] = {
-      "protection domain",    "region",         "window", "CQ", "QP",
-      "shared receive queue", "address handle", "CM id"};
   for (const auto& host : core.hosts) {
     for (size_t kind = 0; kind < kObjectKinds; ++kind) {
       if (host->live[kind] != 0)
-        core.Report(*host, MisuseKind::kLeak, Count(host->live[kind], kNouns[kind]) + " leaked");
+        core.Report(*host, MisuseKind::kLeak,
+                    Count(host->live[kind], NounOf(static_cast<ObjectKind>(kind))) + " leaked");
     }
   }
 }

@@ -45,15 +45,6 @@ ibv_ah* ibv_create_ah(ibv_pd* raw, ibv_ah_attr* attr) {
   return &proxy.raw;
 }
 
-int ibv_destroy_ah(ibv_ah* raw) {
-  Guard guard;
-  sim::Address* address = guard->Find(raw);
-  if (address == nullptr) return Errno(ENOENT);
-  guard->Retire(As<Proxy>(*address));
-  DestroyAddress(guard.core(), *address);
-  return 0;
-}
-
 int ibv_init_ah_from_wc(ibv_context* raw, uint8_t port, ibv_wc* wc, ibv_grh* grh,
                         ibv_ah_attr* attr) {
   Guard guard;

@@ -80,17 +80,6 @@ void AddCqOperations(verbs_context& verbs) {
   verbs.create_cq_ex = CreateCqEx;
 }
 
-int DestroyCq(Guard& guard, sim::Cq& cq) {
-  auto& proxy = As<CqProxy>(cq);
-  if (const int error = sim::DestroyCq(guard.core(), cq)) return error;
-  if (Channel* channel = proxy.channel) {
-    --channel->raw.refcnt;
-    channel->events.Extract([&](const CqProxy* event) { return event == &proxy; });
-  }
-  guard->Retire(proxy);
-  return 0;
-}
-
 void Runtime::OnNotification(sim::Cq& cq) {
   auto& proxy = As<CqProxy>(cq);
   proxy.channel->events.Push(&proxy);
@@ -142,12 +131,6 @@ int ibv_resize_cq(ibv_cq* raw, int entries) {
     return Errno(error);
   raw->cqe = entries;
   return 0;
-}
-
-int ibv_destroy_cq(ibv_cq* raw) {
-  Guard guard;
-  sim::Cq* cq = guard.FindAcknowledged(raw);
-  return Errno(cq != nullptr ? DestroyCq(guard, *cq) : ENOENT);
 }
 
 int ibv_get_cq_event(ibv_comp_channel* raw, ibv_cq** cq, void** cq_context) {

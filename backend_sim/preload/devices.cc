@@ -3,8 +3,6 @@
 
 #include <cstring>
 
-#include "backend_sim/core/format.h"
-#include "backend_sim/core/verbs.h"
 #include "backend_sim/preload/entry_points.h"
 
 namespace simverbs::preload {
@@ -60,31 +58,6 @@ int QueryDeviceEx(ibv_context* raw, const ibv_query_device_ex_input* /*input*/,
   return 0;
 }
 
-// As the kernel does when a context is closed; here it is also worth a report.
-void DestroyLeftovers(Guard& guard, const Context& context) {
-  sim::Core& core = guard.core();
-  const auto sweep = [&](auto& table, const char* noun, auto destroy) {
-    size_t count = 0;
-    table.ForEach([&](auto& object) {
-      auto& proxy = As<Proxy>(object);
-      if (proxy.context != &context) return;
-      ++count;
-      if (destroy(object)) guard->Retire(proxy);
-    });
-    if (count != 0)
-      core.Report(*context.host, sim::MisuseKind::kLeak, sim::Count(count, noun) + " leaked");
-  };
-  sweep(core.qps, "QP", [&](sim::Qp& qp) { return DestroyQp(core, qp), true; });
-  sweep(core.addresses, "address handle",
-        [&](sim::Address& address) { return DestroyAddress(core, address), true; });
-  sweep(core.srqs, "shared receive queue",
-        [&](sim::Srq& srq) { return DestroySrq(core, srq) == 0; });
-  sweep(core.cqs, "CQ", [&](sim::Cq& cq) { return DestroyCq(guard, cq), false; });
-  sweep(core.keys, "memory key",
-        [&](sim::Key& key) { return RevokeWindows(core, key), DestroyKey(core, key) == 0; });
-  sweep(core.pds, "protection domain", [&](sim::Pd& pd) { return DestroyPd(core, pd) == 0; });
-}
-
 }  // namespace
 
 void SetUpDevice(Device& device, sim::Host& host) {
@@ -118,7 +91,7 @@ ibv_context* OpenContext(Guard& guard, Device& device) {
   // The header answers EOPNOTSUPP for each extended call that is left null.
   verbs.query_device_ex = QueryDeviceEx;
   for (const auto add : {AddPortOperations, AddMemoryOperations, AddCqOperations, AddQpOperations,
-                         AddPostOperations})
+                         AddPostOperations, AddDestroyOperations})
     add(verbs);
   return &verbs.context;
 }

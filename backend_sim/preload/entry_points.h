@@ -17,12 +17,14 @@ void AddMemoryOperations(verbs_context& verbs);
 void AddCqOperations(verbs_context& verbs);
 void AddQpOperations(verbs_context& verbs);
 void AddPostOperations(verbs_context& verbs);
+void AddDestroyOperations(verbs_context& verbs);
 
 // memory.cc
 ibv_pd* AllocatePd(Guard& guard, Context& context);
 
-// completion_queues.cc
-int DestroyCq(Guard& guard, sim::Cq& cq);
+// destroy.cc. As the kernel does when a context is closed; here it is also worth a report.
+void DestroyLeftovers(Guard& guard, const Context& context);
+
 // extended_polling.cc
 void AddPollingCalls(ibv_cq_ex& cq);
 

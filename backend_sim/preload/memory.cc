@@ -37,17 +37,6 @@ int CheckRegion(const sim::Core& core, const sim::Host& host, void* address, siz
   return 0;
 }
 
-template <typename Raw>
-int DestroyKeyOf(const Raw* raw) {
-  Guard guard;
-  sim::Key* key = guard->Find(raw);
-  if (key == nullptr) return Errno(ENOENT);
-  auto& proxy = As<Proxy>(*key);
-  if (const int error = DestroyKey(guard.core(), *key)) return Errno(error);
-  guard->Retire(proxy);
-  return 0;
-}
-
 ibv_mw* AllocateMw(ibv_pd* raw, ibv_mw_type type) {
   Guard guard;
   sim::Pd* pd = guard->Find(raw);
@@ -62,10 +51,7 @@ ibv_mw* AllocateMw(ibv_pd* raw, ibv_mw_type type) {
 
 }  // namespace
 
-void AddMemoryOperations(verbs_context& verbs) {
-  verbs.context.ops.alloc_mw = AllocateMw;
-  verbs.context.ops.dealloc_mw = [](ibv_mw* raw) { return DestroyKeyOf(raw); };
-}
+void AddMemoryOperations(verbs_context& verbs) { verbs.context.ops.alloc_mw = AllocateMw; }
 
 ibv_pd* AllocatePd(Guard& guard, Context& context) {
   const auto [pd, error] = sim::AllocatePd(guard.core(), *context.host);
@@ -81,20 +67,6 @@ ibv_pd* ibv_alloc_pd(ibv_context* raw) {
   Guard guard;
   auto* context = guard->Find<Context>(raw);
   return context != nullptr ? AllocatePd(guard, *context) : Null(EINVAL);
-}
-
-int ibv_dealloc_pd(ibv_pd* raw) {
-  Guard guard;
-  sim::Pd* pd = guard->Find(raw);
-  if (pd == nullptr) return Errno(ENOENT);
-  auto& proxy = As<Proxy>(*pd);
-  if (proxy.address == DeviceOf(*pd->host).cm_pd)
-    return Errno(guard.core().Report(*pd->host, sim::MisuseKind::kInUse,
-                                     "the connection manager's own protection domain is destroyed",
-                                     EBUSY));
-  if (const int error = DestroyPd(guard.core(), *pd)) return Errno(error);
-  guard->Retire(proxy);
-  return 0;
 }
 
 ibv_mr* ibv_reg_mr_iova2(ibv_pd* raw, void* address, size_t length, uint64_t iova,
@@ -122,8 +94,6 @@ ibv_mr* ibv_reg_mr_iova(ibv_pd* pd, void* address, size_t length, uint64_t iova,
 ibv_mr* ibv_reg_mr(ibv_pd* pd, void* address, size_t length, int access) {
   return ibv_reg_mr_iova(pd, address, length, reinterpret_cast<uintptr_t>(address), access);
 }
-
-int ibv_dereg_mr(ibv_mr* raw) { return DestroyKeyOf(raw); }
 
 }  // extern "C"
 }  // namespace simverbs::preload

@@ -13,14 +13,25 @@ constexpr uint64_t kRcOperations = (uint64_t{IBV_QP_EX_WITH_SEND_WITH_INV} << 1)
 constexpr uint64_t kUdOperations = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM;
 
 bool IsSupported(const ibv_qp_init_attr_ex& attr) {
-  const auto has = [&](uint32_t bit) { return (attr.comp_mask & bit) != 0; };
-  return (attr.qp_type == IBV_QPT_RC || attr.qp_type == IBV_QPT_UD) &&
-         !has(~(IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS |
-                IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)) &&
-         !(has(IBV_QP_INIT_ATTR_CREATE_FLAGS) && attr.create_flags != 0) &&
-         !(has(IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) &&
-           (attr.send_ops_flags & ~(attr.qp_type == IBV_QPT_RC ? kRcOperations : kUdOperations)) !=
-               0);
+  constexpr uint32_t kKnown =
+      IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+  const auto has = [&](uint32_t bits) { return (attr.comp_mask & bits) != 0; };
+  if (has(~kKnown) || (has(IBV_QP_INIT_ATTR_CREATE_FLAGS) && attr.create_flags != 0)) return false;
+  const uint64_t wanted = has(IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) ? attr.send_ops_flags : 0;
+  if (attr.qp_type == IBV_QPT_RC) return (wanted & ~kRcOperations) == 0;
+  return attr.qp_type == IBV_QPT_UD && (wanted & ~kUdOperations) == 0;
+}
+
+// Finds a queue that may be null. False if it is stale, or belongs to another context.
+template <typename Raw, typename T>
+bool FindIn(Guard& guard, const Context& context, const Raw* raw, T*& queue) {
+  if (raw == nullptr) return true;
+  queue = guard->Find(raw);
+  if (queue == nullptr) return false;
+  if (As<Proxy>(*queue).context == &context) return true;
+  guard.core().Report(*context.host, sim::MisuseKind::kBadCall,
+                      "a new QP uses a queue of another device context");
+  return false;
 }
 
 ibv_qp* CreateQpEx(ibv_context* /*context*/, ibv_qp_init_attr_ex* attr) {
@@ -29,19 +40,12 @@ ibv_qp* CreateQpEx(ibv_context* /*context*/, ibv_qp_init_attr_ex* attr) {
   sim::Pd* pd = (attr->comp_mask & IBV_QP_INIT_ATTR_PD) != 0 ? guard->Find(attr->pd) : nullptr;
   if (pd == nullptr) return Null(EINVAL);
   Context* context = As<Proxy>(*pd).context;
-  bool wrong = false;
-  // Handles mean nothing outside their context.
-  const auto find = [&](const auto* raw) {
-    auto* object = raw != nullptr ? guard->Find(raw) : nullptr;
-    wrong |= raw != nullptr && object == nullptr;
-    if (object != nullptr && As<Proxy>(*object).context != context)
-      wrong = guard.core().Report(*pd->host, sim::MisuseKind::kBadCall,
-                                  "a new QP uses a queue of another device context", 1) != 0;
-    return object;
-  };
-  sim::QpSetup setup{static_cast<QpType>(attr->qp_type), find(attr->send_cq), find(attr->recv_cq),
-                     find(attr->srq), ibverbs::FromIbv(attr->cap)};
-  if (wrong) return Null(EINVAL);
+  sim::QpSetup setup{.type = static_cast<QpType>(attr->qp_type),
+                     .capacity = ibverbs::FromIbv(attr->cap)};
+  if (!FindIn(guard, *context, attr->send_cq, setup.send_cq) ||
+      !FindIn(guard, *context, attr->recv_cq, setup.receive_cq) ||
+      !FindIn(guard, *context, attr->srq, setup.srq))
+    return Null(EINVAL);
   setup.capacity.send_sges = std::max(setup.capacity.send_sges, 1U);
   setup.capacity.receive_sges = std::max(setup.capacity.receive_sges, 1U);
   const auto [qp, error] = CreateQp(guard.core(), *pd, setup);
@@ -49,19 +53,16 @@ ibv_qp* CreateQpEx(ibv_context* /*context*/, ibv_qp_init_attr_ex* attr) {
 
   attr->cap = ibverbs::ToIbv(qp->capacity);
   auto& proxy = guard->Make<QpProxy>(context, *qp);
-  *proxy.qp() = {&context->verbs.context,
-                 attr->qp_context,
-                 attr->pd,
-                 attr->send_cq,
-                 attr->recv_cq,
-                 attr->srq,
-                 qp->handle,
-                 qp->number,
-                 IBV_QPS_RESET,
-                 attr->qp_type,
-                 {},
-                 {},
-                 0};
+  ibv_qp& raw = *proxy.qp();
+  raw.context = &context->verbs.context;
+  raw.qp_context = attr->qp_context;
+  raw.pd = attr->pd;
+  raw.send_cq = attr->send_cq;
+  raw.recv_cq = attr->recv_cq;
+  raw.srq = attr->srq;
+  raw.handle = qp->handle;
+  raw.qp_num = qp->number;
+  raw.qp_type = attr->qp_type;
   proxy.signal_all = attr->sq_sig_all != 0;
   if ((attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) != 0) {
     proxy.builder_operations = attr->send_ops_flags;
@@ -153,15 +154,6 @@ int ibv_query_qp(ibv_qp* raw, ibv_qp_attr* attr, int mask, ibv_qp_init_attr* ini
 
 // The order of the bytes within a packet's copy is not promised.
 int ibv_query_qp_data_in_order(ibv_qp* /*qp*/, ibv_wr_opcode /*opcode*/, uint32_t /*flags*/) {
-  return 0;
-}
-
-int ibv_destroy_qp(ibv_qp* raw) {
-  Guard guard;
-  sim::Qp* qp = guard.FindAcknowledged(raw);
-  if (qp == nullptr) return Errno(ENOENT);
-  guard->Retire(As<Proxy>(*qp));
-  DestroyQp(guard.core(), *qp);
   return 0;
 }
 

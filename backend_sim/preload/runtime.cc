@@ -62,21 +62,22 @@ Runtime& Runtime::Get() {
     }
     made_runtime = new Runtime(folder, settings);
     pthread_atfork([] { Get().mutex_.lock(); }, [] { Get().mutex_.unlock(); },
-                   [] {
-                     Runtime& child = Get();
-                     // Its copy of the world is not the one that the reports and files describe.
-                     made_runtime = nullptr;
-                     child.core.interests = 0;
-                     // The pump that waits on this stayed in the parent.
-                     std::construct_at(&child.pump_signal_);
-                     child.pump_started_ = false;
-                     child.pump_wakes_at_ = kNever;
-                     child.mutex_.unlock();
-                   });
+                   [] { Get().AfterFork(); });
     pthread_setcancelstate(cancel_state, nullptr);
     return made_runtime.load();
   }();
   return runtime;
+}
+
+// In the child, whose copy of the world is not the one that the reports and files describe.
+void Runtime::AfterFork() {
+  made_runtime = nullptr;
+  core.interests = 0;
+  // The pump that waits on this stayed in the parent.
+  std::construct_at(&pump_signal_);
+  pump_started_ = false;
+  pump_wakes_at_ = kNever;
+  mutex_.unlock();
 }
 
 void Runtime::Finish() {
@@ -113,7 +114,7 @@ void Runtime::Retire(Proxy& proxy) {
 
 void Runtime::ReportStale(const char* noun) const {
   core.Report(*core.hosts[0], sim::MisuseKind::kBadCall,
-              std::string("a call names ") + noun + " that is destroyed or was never made");
+              std::string("a call's ") + noun + " is destroyed, or was never made");
 }
 
 void Runtime::CatchUp() {

@@ -48,32 +48,24 @@ class Runtime final : public sim::EventSink {
   // handle there and not garbage.
   void Retire(Proxy& proxy);
 
-  // Both give null, with a misuse report, for what is not alive. This one is for structs that have
-  // no handle.
+  // Each Find gives null, with a misuse report, for what is not alive. This one is for structs that
+  // have no handle.
   template <typename P>
   P* Find(const void* raw) {
     const auto found = proxies_.find(raw);
     P* proxy = found != proxies_.end() ? dynamic_cast<P*>(found->second.get()) : nullptr;
-    if (proxy == nullptr) ReportStale("a context, channel, CM id or event");
+    if (proxy == nullptr) ReportStale("context, channel, CM id or event");
     return proxy;
   }
 
-  sim::Pd* Find(const ibv_pd* raw) {
-    return Look(core.pds, raw, sim::ObjectKind::kPd, "a protection domain");
-  }
-  sim::Key* Find(const ibv_mr* raw) {
-    return Look(core.keys, raw, sim::ObjectKind::kRegion, "a region");
-  }
-  sim::Key* Find(const ibv_mw* raw) {
-    return Look(core.keys, raw, sim::ObjectKind::kWindow, "a window");
-  }
-  sim::Cq* Find(const ibv_cq* raw) { return Look(core.cqs, raw, sim::ObjectKind::kCq, "a CQ"); }
-  sim::Qp* Find(const ibv_qp* raw) { return Look(core.qps, raw, sim::ObjectKind::kQp, "a QP"); }
-  sim::Srq* Find(const ibv_srq* raw) {
-    return Look(core.srqs, raw, sim::ObjectKind::kSrq, "a shared receive queue");
-  }
+  sim::Pd* Find(const ibv_pd* raw) { return Look(core.pds, raw, sim::ObjectKind::kPd); }
+  sim::Key* Find(const ibv_mr* raw) { return Look(core.keys, raw, sim::ObjectKind::kRegion); }
+  sim::Key* Find(const ibv_mw* raw) { return Look(core.keys, raw, sim::ObjectKind::kWindow); }
+  sim::Cq* Find(const ibv_cq* raw) { return Look(core.cqs, raw, sim::ObjectKind::kCq); }
+  sim::Qp* Find(const ibv_qp* raw) { return Look(core.qps, raw, sim::ObjectKind::kQp); }
+  sim::Srq* Find(const ibv_srq* raw) { return Look(core.srqs, raw, sim::ObjectKind::kSrq); }
   sim::Address* Find(const ibv_ah* raw) {
-    return Look(core.addresses, raw, sim::ObjectKind::kAddress, "an address handle");
+    return Look(core.addresses, raw, sim::ObjectKind::kAddress);
   }
 
   // Reports what the program has left behind. Nothing happens if it never used the simulator.
@@ -97,15 +89,15 @@ class Runtime final : public sim::EventSink {
   static Runtime& Get();
 
   template <typename T, typename Raw>
-  T* Look(const sim::HandleTable<T>& table, const Raw* raw, sim::ObjectKind kind,
-          const char* noun) {
+  T* Look(const sim::HandleTable<T>& table, const Raw* raw, sim::ObjectKind kind) {
     T* object = raw != nullptr ? table.Find(raw->handle) : nullptr;
     if (object != nullptr && object->kind == kind) return object;
-    ReportStale(noun);
+    ReportStale(NounOf(kind));
     return nullptr;
   }
 
   void ReportStale(const char* noun) const;
+  void AfterFork();
   void CatchUp();
   void RousePump();
   void Pump();
@@ -144,18 +136,7 @@ class Guard {
     return object;
   }
 
-  // Finds an object for its destroy, which first waits until its events have been acknowledged.
-  template <typename Raw>
-  auto* FindAcknowledged(const Raw* raw) {
-    auto* object = runtime_.Find(raw);
-    for (int naps = 0;
-         object != nullptr && object->users == 0 && As<Proxy>(*object).unacknowledged > 0;
-         object = runtime_.Find(raw))
-      AwaitAcknowledgement(naps++);
-    return object;
-  }
-
-  // Lets go for a moment. After a second of that it says why the program hangs.
+  // Lets go for a moment, for a destroy. After a second of that it says why the program hangs.
   void AwaitAcknowledgement(int naps_so_far);
 
  private:

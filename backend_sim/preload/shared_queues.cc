@@ -40,15 +40,5 @@ int ibv_query_srq(ibv_srq* raw, ibv_srq_attr* attr) {
   return 0;
 }
 
-int ibv_destroy_srq(ibv_srq* raw) {
-  Guard guard;
-  sim::Srq* srq = guard.FindAcknowledged(raw);
-  if (srq == nullptr) return Errno(ENOENT);
-  auto& proxy = As<Proxy>(*srq);
-  if (const int error = DestroySrq(guard.core(), *srq)) return Errno(error);
-  guard->Retire(proxy);
-  return 0;
-}
-
 }  // extern "C"
 }  // namespace simverbs::preload
