@@ -50,10 +50,28 @@ bool SharesHardware(const std::string& interface, const std::string& device) {
                                  error);
 }
 
+// Under simverbs-run the RoCE GIDs have no interface, and the kernel's routes say nothing of them.
+std::optional<RouteInfo> RouteWithoutInterface(const SocketAddress& peer,
+                                               const std::optional<SocketAddress>& source,
+                                               std::span<Device* const> devices) {
+  std::optional<RouteInfo> route;
+  for (Device* device : devices) {
+    for (const GidEntry& entry : device->QueryGids(1).value_or(std::vector<GidEntry>())) {
+      if (entry.type != GidType::kRoceV2 || !entry.interface.empty()) return std::nullopt;
+      const bool routable = IsMappedIpv4(entry.gid) == peer.is_ipv4() && entry.gid[0] != 0xfe;
+      if (entry.gid == source.value_or(peer).ip || (routable && !route))
+        route = {SocketAddress{.ip = entry.gid}, "(simulated)", device->info().name, 1, entry};
+    }
+  }
+  return peer.is_loopback() ? std::nullopt : route;
+}
+
 }  // namespace
 
 RouteInfo TraceRoute(const SocketAddress& peer, const std::optional<SocketAddress>& source,
                      std::span<Device* const> devices) {
+  if (std::optional<RouteInfo> simulated = RouteWithoutInterface(peer, source, devices))
+    return *simulated;
   RouteInfo route{.source = RouteSource(peer, source)};
   if (!route.source) return route;
   route.interface = InterfaceWith(*route.source);

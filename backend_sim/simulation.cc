@@ -125,6 +125,8 @@ RunResult Simulation::Run(Time until, uint64_t steps) {
 
 void Simulation::Wait(SimBackend& host, Time deadline) {
   constexpr int kHopelessWaitsAllowed = 1000;
+  // A wait that does not block still takes time, or a loop that spins on one would never end.
+  if (deadline <= core.now) deadline = core.now + std::chrono::microseconds(1);
   bool stalled = false;
   while (!stalled && (!host.has_news || core.now < host.host.paused_until)) {
     const Time until = host.has_news ? host.host.paused_until

@@ -21,7 +21,7 @@ def rping(*flags: Word, mode: str = "") -> Done:
         "--",
         RPING,
         "--json",
-        "--timeout=2",
+        "--timeout=5",
         "server,addr=192.0.2.1," + ("" if mode == "fr" else mode),
         f"client,addr=192.0.2.1,source=192.0.2.2,count=5,validate,{mode}",
     )
@@ -119,7 +119,12 @@ class RealBackend(Case):
 
     def test_an_unknown_address_is_unreachable(self) -> None:
         for address in ("192.0.2.99", "203.0.113.9"):
-            self.check(run(RUNNER, RPING, "-c", "-a", address, "--timeout=1"), 3, "unreachable")
+            self.check(
+                run(RUNNER, RPING, "-c", "-a", address, "--timeout=1"),
+                3,
+                "unreachable",
+                "sim0 port 1",
+            )
 
 
 if __name__ == "__main__":

@@ -87,10 +87,14 @@ TEST_F(Threads, WaitInADestroyUntilEventsAreAcknowledged) {
 
 TEST_F(Threads, AreNotWokenForGoodByTheChildOfAFork) {
   const pid_t child = fork();
-  if (child == 0) _exit(write(a.channel->fd + 1, "", 1) == 1 ? 0 : 1);  // The socket's other end.
+  if (child == 0) {
+    Notify();
+    _exit(a.NextStatus());
+  }
   int status = 1;
   waitpid(child, &status, 0);
   ASSERT_EQ(status, 0);
+  ASSERT_TRUE(IsReadable(a.channel->fd, 0));
   fcntl(a.channel->fd, F_SETFL, O_NONBLOCK);
   EXPECT_EQ(ReadEvent(), -1);
   EXPECT_FALSE(IsReadable(a.channel->fd, 0));

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "backend_sim/simulation.h"
 #include "protocol/diagnosis.h"
 #include "simverbs/sim/world.h"
 #include "simverbs/testing/endpoint.h"
@@ -72,6 +73,32 @@ TEST_F(Engines, NoConnectionStarvesOnALinkThatIsFull) {
   const std::vector<Report> reports = clients.Running();
   ASSERT_EQ(reports.size(), 200);
   for (const Report& report : reports) EXPECT_GT(report.pings, 0) << report.number;
+}
+
+TEST_F(Engines, ATaskThatSpinsUnderRunMovesTheWorldOn) {
+  Spawn(server_host, {.role = Role::kServer});
+  Config config = ClientConfig();
+  config.poll = true;
+  Engine client(client_host, config);
+  world.RunSteps(1);
+  simverbs::Run(client_host, client);
+  EXPECT_EQ(client.Total().pings, 3);
+}
+
+TEST_F(Engines, ATaskWhoseTurnsAreSlowStillHasItsEventsCollected) {
+  struct Slow final : Task {
+    // Only a Wait moves the clock off the whole milliseconds.
+    Progress Poll(Time now) override {
+      core->now += 6ms;
+      return {.spinning = true, .done = now % 1ms != 0ms || ++turns == 100};
+    }
+
+    sim::Core* core = nullptr;
+    int turns = 0;
+  } slow;
+  slow.core = &world.simulation().core;
+  simverbs::Run(client_host, slow);
+  EXPECT_EQ(slow.turns, 3);
 }
 
 TEST_F(Engines, AClientThatWaitsFindsAServerThatComesLate) {

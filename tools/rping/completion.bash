@@ -22,4 +22,5 @@ _simverbs_rping() {
   esac
 }
 
-complete -F _simverbs_rping simverbs-rping
+# It is installed under the name of the program, which can be changed.
+complete -F _simverbs_rping simverbs-rping "${BASH_SOURCE[0]##*/}"

@@ -3,7 +3,8 @@
 // object made from them. Separate worlds share nothing.
 //
 // There are two ways to drive it: Spawn a Task on each host and call Run; or write straight-line
-// code, in which each Backend::Wait moves the whole world on.
+// code, in which each Backend::Wait moves the whole world on: by up to 1 us, if its deadline is
+// past.
 #pragma once
 
 #include <cstdint>
