@@ -41,7 +41,8 @@ PostResult PostReceives(std::span<const ReceiveRequest> requests, PostChain post
 }
 
 // Sets only the members that the opcode uses: zeroing all 128 bytes costs as much as the rest.
-void FillSend(const SendRequest& request, ibv_send_wr& wr, ibv_sge& inline_sge) {
+[[gnu::always_inline]] inline void FillSend(const SendRequest& request, ibv_send_wr& wr,
+                                            ibv_sge& inline_sge) {
   wr.wr_id = request.id;
   wr.next = &wr + 1;
   wr.sg_list = SgeList(request.sges);
@@ -67,6 +68,22 @@ void FillSend(const SendRequest& request, ibv_send_wr& wr, ibv_sge& inline_sge) 
   }
 }
 
+void Convert(const ibv_wc& wc, unsigned invalidated_bits, Completion& out) {
+  out.id = wc.wr_id;
+  out.status = static_cast<CompletionStatus>(wc.status);
+  out.opcode = static_cast<CompletionOpcode>(wc.opcode);
+  out.vendor_error = wc.vendor_err;
+  out.length = wc.byte_len;
+  out.immediate = be32toh(wc.imm_data);
+  out.invalidated_rkey = wc.invalidated_rkey;
+  out.qp_num = wc.qp_num;
+  out.source_qp = wc.src_qp;
+  out.flags =
+      static_cast<CompletionFlags>((wc.wc_flags & (IBV_WC_GRH | IBV_WC_WITH_IMM)) |
+                                   ((wc.wc_flags & invalidated_bits) != 0 ? IBV_WC_WITH_INV : 0));
+  out.source_lid = wc.slid;
+}
+
 }  // namespace
 
 IbvCq::IbvCq(ibv_cq* cq, bool has_kernel_flags)
@@ -87,31 +104,24 @@ void IbvCq::OnChannelEvent() {
 }
 
 size_t IbvCq::Poll(std::span<Completion> out) {
+  if (out.size() > kChain) return PollMany(out);
+  ibv_wc batch[kChain];
+  const int count = ibv_poll_cq(cq_, static_cast<int>(out.size()), batch);
+  if (count <= 0) return count == 0 ? 0 : Fail();
+  for (int i = 0; i < count; ++i) Convert(batch[i], invalidated_bits_, out[i]);
+  return static_cast<size_t>(count);
+}
+
+[[gnu::noinline]] size_t IbvCq::PollMany(std::span<Completion> out) {
   size_t total = 0;
-  while (total < out.size()) {
-    ibv_wc batch[kChain];
-    const int wanted = static_cast<int>(std::min(kChain, out.size() - total));
-    const int count = ibv_poll_cq(cq_, wanted, batch);
-    if (count < 0 && !std::exchange(failed_, true)) Deliver(AsyncEvent::kCqError);
-    for (int i = 0; i < count; ++i) {
-      const ibv_wc& wc = batch[i];
-      const unsigned flags = (wc.wc_flags & (IBV_WC_GRH | IBV_WC_WITH_IMM)) |
-                             ((wc.wc_flags & invalidated_bits_) != 0 ? IBV_WC_WITH_INV : 0);
-      out[total++] = {wc.wr_id,
-                      static_cast<CompletionStatus>(wc.status),
-                      static_cast<CompletionOpcode>(wc.opcode),
-                      wc.vendor_err,
-                      wc.byte_len,
-                      be32toh(wc.imm_data),
-                      wc.invalidated_rkey,
-                      wc.qp_num,
-                      wc.src_qp,
-                      static_cast<CompletionFlags>(flags),
-                      wc.slid};
-    }
-    if (count < wanted) break;
-  }
+  for (size_t count = kChain; count == kChain && total < out.size(); total += count)
+    count = Poll(out.subspan(total, std::min(kChain, out.size() - total)));
   return total;
+}
+
+[[gnu::cold, gnu::noinline]] size_t IbvCq::Fail() {
+  if (!std::exchange(failed_, true)) Deliver(AsyncEvent::kCqError);
+  return 0;
 }
 
 absl::Status IbvCq::Arm(Notify notify) {
@@ -180,7 +190,21 @@ int IbvQp::PostBind(const SendRequest& request) {
   return error;
 }
 
+// One request on an RC queue pair is the common case, and needs none of a chain's bookkeeping.
 PostResult IbvQp::PostSend(std::span<const SendRequest> requests) {
+  if (requests.size() != 1 || requests[0].opcode == Opcode::kBindWindow ||
+      qp_->qp_type == IBV_QPT_UD)
+    return PostChains(requests);
+  ibv_send_wr wr;
+  ibv_sge inline_sge;
+  FillSend(requests[0], wr, inline_sge);
+  wr.next = nullptr;
+  ibv_send_wr* bad = nullptr;
+  const int result = ibv_post_send(qp_, &wr, &bad);
+  return result == 0 ? PostResult{1, 0} : PostResult{0, ReturnedErrno(result)};
+}
+
+[[gnu::noinline]] PostResult IbvQp::PostChains(std::span<const SendRequest> requests) {
   const bool datagram = qp_->qp_type == IBV_QPT_UD;
   size_t done = 0;
   while (done < requests.size()) {

@@ -25,6 +25,10 @@ class IbvCq final : public CompletionQueue {
   absl::Status Arm(Notify notify) override;
 
  private:
+  size_t PollMany(std::span<Completion> out);
+  // Tells the owner that the provider cannot poll, and returns 0.
+  size_t Fail();
+
   ibv_cq* cq_;
   unsigned invalidated_bits_;
   unsigned unacknowledged_ = 0;
@@ -61,6 +65,7 @@ class IbvQp final : public QueuePair {
   absl::StatusOr<QpAttributes> Query() override;
 
  private:
+  PostResult PostChains(std::span<const SendRequest> requests);
   int PostBind(const SendRequest& request);
 
   ibv_qp* qp_;

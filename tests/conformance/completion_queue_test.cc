@@ -19,6 +19,20 @@ class CompletionQueues : public Conformance {
   }
 };
 
+TEST_F(CompletionQueues, GiveALongChainBackInOnePollInOrder) {
+  constexpr size_t kCount = 40;
+  Create({.capacity = {.receive_depth = kCount}});
+  testing::Connect(*a, *b);
+  std::vector<ReceiveRequest> requests(kCount);
+  for (size_t i = 0; i < kCount; ++i) requests[i].id = i;
+  ASSERT_EQ(a->qp->PostReceive(requests).posted, kCount);
+  Must(a->qp->Modify({.state = QpState::kError}));
+  backend->Wait(backend->Now() + kQuiet);
+  std::vector<Completion> completions(kCount + 10);
+  ASSERT_EQ(a->cq->Poll(completions), kCount);
+  for (size_t i = 0; i < kCount; ++i) EXPECT_EQ(completions[i].id, i);
+}
+
 TEST_F(CompletionQueues, ACqIsAtLeastAsLargeAsAskedFor) {
   EXPECT_EQ(Must(a->device.CreateCompletionQueue({.entries = 4}))->entries(),
             Expected(4, Deviation::kQueuesRoundUp, 7));
