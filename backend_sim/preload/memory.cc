@@ -31,10 +31,9 @@ int CheckRegion(const sim::Core& core, const sim::Host& host, void* address, siz
     return refuse("has an iova at another offset in its page", EINVAL);
   if (length > host.config.limits.max_region_bytes)
     return refuse("is larger than the device allows", EINVAL);
-  if (!IsMapped(address, length, false)) return refuse("is not all mapped", EFAULT);
-  if ((access & kWriting) != 0 && !IsMapped(address, length, true))
-    return refuse("asks to write to read-only memory", EFAULT);
-  return 0;
+  if (IsMapped(address, length, (access & kWriting) != 0)) return 0;
+  const bool readable = IsMapped(address, length, false);
+  return refuse(readable ? "asks to write to read-only memory" : "is not all mapped", EFAULT);
 }
 
 ibv_mw* AllocateMw(ibv_pd* raw, ibv_mw_type type) {

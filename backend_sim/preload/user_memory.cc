@@ -29,7 +29,7 @@ bool IsMapped(const void* address, size_t bytes, bool for_writing) {
     const uintptr_t first = std::strtoull(line.c_str(), &rest, 16);
     const uintptr_t last = std::strtoull(rest + 1, &rest, 16);
     if (last <= next) continue;
-    if (first > next || (for_writing ? rest[2] != 'w' : rest[1] != 'r')) return false;
+    if (first > next || rest[1] != 'r' || (for_writing && rest[2] != 'w')) return false;
     next = last;
   }
   return next >= end;
