@@ -58,6 +58,8 @@ void SendCm(Core& core, CmId& id, CmMessage message);
 void EnterTimewait(Core& core, CmId& id);
 // Ends the id's life as a connection, and flushes its queue pair.
 void Close(Core& core, CmId& id);
+// Fails the id's QP, unless it has none or that is in RESET.
+void FlushQpOf(Core& core, const CmId& id);
 void RaiseCm(Core& core, CmId& id, const CmEvent& event);
 
 }  // namespace simverbs::sim

@@ -148,8 +148,8 @@ int CmEstablish(Core& core, CmId& id) {
 }
 
 void Disconnect(Core& core, CmId& id) {
-  if (Qp* qp = core.qps.Find(id.qp); qp != nullptr && qp->state != QpState::kReset)
-    FailQp(core, *qp);
+  id.was_connected = true;
+  FlushQpOf(core, id);
   if (id.state == CmState::kEstablished || id.state == CmState::kRepSent) {
     StartExchange(core, id, CmState::kDreqSent);
   } else if (id.state == CmState::kDreqReceived) {
@@ -162,7 +162,6 @@ int CmDisconnect(Core& core, CmId& id) {
   if (const int error = core.Enter(*id.host, Call::kDisconnect))
     return id.host->removed ? ENXIO : error;
   if (!id.was_connected && id.state != CmState::kRepSent) return EINVAL;
-  id.was_connected = true;
   Disconnect(core, id);
   return 0;
 }

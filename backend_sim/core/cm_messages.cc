@@ -169,11 +169,15 @@ void EnterTimewait(Core& core, CmId& id) {
   core.Schedule(id.timer, core.now + kTimewait);
 }
 
+void FlushQpOf(Core& core, const CmId& id) {
+  if (Qp* qp = core.qps.Find(id.qp); qp != nullptr && qp->state != QpState::kReset)
+    FailQp(core, *qp);
+}
+
 void Close(Core& core, CmId& id) {
   core.timeouts.Cancel(id.timer);
   id.state = IdState::kClosed;
-  if (Qp* qp = core.qps.Find(id.qp); qp != nullptr && qp->state != QpState::kReset)
-    FailQp(core, *qp);
+  FlushQpOf(core, id);
 }
 
 [[gnu::noinline]] void OnCmMessage(Core& core, const Packet& packet) {
@@ -203,7 +207,7 @@ void Close(Core& core, CmId& id) {
 }
 
 void OnCmTimer(Core& core, CmId& id) {
-  if (id.host->crashed || id.host->removed) return;
+  if (id.host->dead()) return;
   if (id.state == IdState::kResolvingAddress || id.state == IdState::kResolvingRoute)
     return OnResolveTimer(core, id);
   if (id.state == IdState::kTimewait) {

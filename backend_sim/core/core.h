@@ -127,4 +127,8 @@ struct Core {
   uint32_t interests = 0;
 };
 
+inline void NoteActivity(Core& core, Host& host) {
+  if (host.spinning) core.sink.OnActivity(host);
+}
+
 }  // namespace simverbs::sim

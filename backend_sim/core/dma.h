@@ -66,7 +66,7 @@ inline bool Store(Core& core, Host& host, std::byte* memory, std::span<const std
                .remote_write = write_offset.has_value(),
                .sequence = write_offset.value_or(0),
                .memory = {memory, data.size()}});
-  if (host.spinning) core.sink.OnActivity(host);
+  NoteActivity(core, host);
   return true;
 }
 

@@ -81,7 +81,7 @@ void Launch(Core& core, Packet& packet, Time arrival) {
 // Transmit, where a fault, an observer or an outage has a say.
 [[gnu::noinline]] void TransmitWatched(Core& core, Packet& packet, Duration extra_delay) {
   Host& host = *packet.source;
-  if (host.crashed || host.removed) return Release(core, packet);
+  if (host.dead()) return Release(core, packet);
   const Verdict verdict = core.injector != nullptr ? core.injector->OnPacket(packet) : Verdict{};
   const Time arrival = TakeWire(core, packet) + extra_delay + verdict.delay;
   if (!host.reachable()) return Lose(core, packet, "the sender is down");

@@ -25,7 +25,6 @@ void DisconnectIds(Core& core, Host& host, uint32_t qp_num) {
   core.cm_ids.ForEach([&](CmId& id) {
     if (id.host != &host || (qp_num != 0 && id.ours.qp_num != qp_num)) return;
     if (id.state != CmId::State::kEstablished && id.state != CmId::State::kRepSent) return;
-    id.was_connected = true;
     Disconnect(core, id);
   });
 }

@@ -28,6 +28,7 @@ inline constexpr int kByteTimeShift = 20;
 
 struct Host {
   bool reachable() const { return troubles == 0; }
+  bool dead() const { return crashed || removed; }
 
   HostConfig config;
   uint32_t index = 0;

@@ -146,9 +146,7 @@ void Enqueue(Core& core, Qp& qp, const SendRequest& request) {
       static_cast<uint32_t>(std::min<uint64_t>(length, UINT32_MAX));
   if (core.injector != nullptr) Inject(core, qp, entry);
 
-  entry.packets = IsLocal(entry.opcode)          ? 0
-                  : entry.length <= qp.mtu_bytes ? 1
-                                                 : (entry.length - 1) / qp.mtu_bytes + 1;
+  entry.packets = IsLocal(entry.opcode) ? 0 : PacketsFor(qp, entry.length);
   entry.first_psn = qp.requester.posted_psn;
   qp.requester.posted_psn += entry.packets;
   if (AwaitsData(entry.opcode)) ++qp.requester.reads_queued;

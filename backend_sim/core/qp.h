@@ -126,6 +126,11 @@ struct Qp : Object {
   Qp* next_ready = nullptr;
 };
 
+// Even an empty message takes one.
+inline uint32_t PacketsFor(const Qp& qp, uint32_t bytes) {
+  return bytes <= qp.mtu_bytes ? 1 : (bytes - 1) / qp.mtu_bytes + 1;
+}
+
 // Numbers up to this one are reserved, as on real devices.
 inline constexpr uint32_t kFirstQpNumber = 17;
 

@@ -248,7 +248,7 @@ void OnResponse(Core& core, Qp& qp, Packet& packet) {
 
 void OnQpTimer(Core& core, Qp& qp) {
   Requester& requester = qp.requester;
-  if (qp.host->crashed || qp.host->removed) return;
+  if (qp.host->dead()) return;
   if (requester.deadline > core.now) return SetDeadline(core, qp, requester.deadline);
   if (!requester.rnr_waiting) return Retry(core, qp);
   requester.rnr_waiting = false;

@@ -201,6 +201,10 @@ void OnWrite(Core& core, Qp& qp, Packet& packet, uint16_t traits) {
   AcceptPacket(core, qp, packet, traits);
 }
 
+Dma ReadAccess(const Qp& qp, const Packet& packet) {
+  return {qp.pd, qp.handle, packet.key, Access::kRemoteRead, packet.address, packet.dma_bytes};
+}
+
 Reply ReadReply(const Packet& packet) {
   return {.op = WireOp::kReadRequest,
           .psn = packet.psn,
@@ -213,14 +217,11 @@ void OnRead(Core& core, Qp& qp, const Packet& packet) {
   if (!Allows(core, qp, packet, Access::kRemoteRead)) return;
   // Where the first response goes out at once, it makes this check itself.
   if (!qp.responder.replies.empty() && packet.dma_bytes != 0) {
-    const Dma dma{qp.pd,          qp.handle,       packet.key, Access::kRemoteRead,
-                  packet.address, packet.dma_bytes};
+    const Dma dma = ReadAccess(qp, packet);
     if (Translate(core, dma) == nullptr)
       return RefuseAccess(core, qp, packet, dma, "a peer's READ of");
   }
-  const uint32_t packets =
-      packet.dma_bytes <= qp.mtu_bytes ? 1 : (packet.dma_bytes - 1) / qp.mtu_bytes + 1;
-  qp.responder.expected_psn = (packet.psn + packets) & kPsnMask;
+  qp.responder.expected_psn = (packet.psn + PacketsFor(qp, packet.dma_bytes)) & kPsnMask;
   ++qp.responder.msn;
   Respond(core, qp, ReadReply(packet));
 }
@@ -257,8 +258,7 @@ void OnRead(Core& core, Qp& qp, const Packet& packet) {
   Responder& responder = qp.responder;
   if (packet.op == WireOp::kReadRequest) {
     // One that comes so late that its key has died is dropped: nobody waits for it.
-    const Dma dma{qp.pd,          qp.handle,       packet.key, Access::kRemoteRead,
-                  packet.address, packet.dma_bytes};
+    const Dma dma = ReadAccess(qp, packet);
     if (Has(*qp.attributes.access, Access::kRemoteRead) &&
         (dma.length == 0 || Translate(core, dma) != nullptr))
       Respond(core, qp, ReadReply(packet));

@@ -52,8 +52,4 @@ int ApplyChange(Core& core, Qp& qp, const QpAttributes& change);
 CompletionStatus BindWindow(Core& core, Qp& qp, const Binding& binding, uint32_t key);
 bool InvalidateKey(Core& core, Qp& qp, uint32_t key, MisuseKind blame);
 
-inline void NoteActivity(Core& core, Host& host) {
-  if (host.spinning) core.sink.OnActivity(host);
-}
-
 }  // namespace simverbs::sim
