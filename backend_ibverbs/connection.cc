@@ -1,29 +1,86 @@
 #include "backend_ibverbs/connection.h"
 
-#include <algorithm>
-#include <deque>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
+#include <algorithm>
+#include <system_error>
+
+#include "backend_ibverbs/blocking_call.h"
 #include "backend_ibverbs/convert.h"
-#include "backend_ibverbs/device.h"
+#include "backend_ibverbs/device_files.h"
+#include "backend_ibverbs/listener.h"
 #include "backend_ibverbs/queues.h"
 #include "backend_ibverbs/results.h"
 
 namespace simverbs::ibverbs {
 namespace {
 
-SocketAddress AddressIn(const sockaddr* address) {
-  return SocketAddress::FromSockaddr(address).value_or(SocketAddress{});
+// It points into `params`.
+rdma_conn_param ToRdma(const ConnectParams& params) {
+  rdma_conn_param raw{};
+  raw.private_data = params.private_data.empty() ? nullptr : params.private_data.data();
+  raw.private_data_len = static_cast<uint8_t>(params.private_data.size());
+  raw.responder_resources = params.responder_reads;
+  raw.initiator_depth = params.reads;
+  raw.retry_count = params.retries;
+  raw.rnr_retry_count = params.rnr_retries;
+  raw.qp_num = params.qp_num;
+  return raw;
 }
+
+CmEvent FromRdma(const rdma_cm_event& raw) {
+  const rdma_conn_param& conn = raw.param.conn;
+  CmEvent event{static_cast<CmEventType>(raw.event),
+                raw.status,
+                {.responder_reads = conn.responder_resources,
+                 .reads = conn.initiator_depth,
+                 .retries = conn.retry_count,
+                 .rnr_retries = conn.rnr_retry_count,
+                 .qp_num = conn.qp_num}};
+  if (conn.private_data != nullptr)
+    event.peer.private_data.assign(static_cast<const char*>(conn.private_data),
+                                   conn.private_data_len);
+  return event;
+}
+
+// The event that other transports would give for a connect that fails with `error`.
+CmEventType EventForFailedConnect(int error) {
+  switch (error) {
+    case ECONNREFUSED:
+    case ECONNRESET: return CmEventType::kRejected;
+    case EHOSTUNREACH:
+    case ENETUNREACH:
+    case ETIMEDOUT: return CmEventType::kUnreachable;
+    default: return CmEventType::kConnectError;
+  }
+}
+
+}  // namespace
 
 class IbvConnection final : public Connection {
  public:
-  IbvConnection(rdma_cm_id* id, const DeviceFinder& find_device)
-      : id_(id), find_device_(find_device) {
+  IbvConnection(rdma_cm_id* id, CmChannel& channel) : id_(id), channel_(channel) {
     id->context = static_cast<EventSource*>(this);
   }
-  ~IbvConnection() override { rdma_destroy_id(id_); }
+  ~IbvConnection() override {
+    if (connect_) channel_.connecting_.erase(place_);
+    connect_.reset();
+    rdma_destroy_id(id_);
+  }
 
-  Device* device() override { return id_->verbs != nullptr ? find_device_(id_->verbs) : nullptr; }
+  // Reports the failure of a connect that has returned. False while it still blocks.
+  bool FinishConnect() {
+    const std::optional<int> error = connect_->result();
+    if (!error) return false;
+    connect_.reset();
+    if (*error != 0) Deliver({.type = EventForFailedConnect(*error), .status = -*error});
+    return true;
+  }
+
+  Device* device() override {
+    return id_->verbs != nullptr ? channel_.devices_.Find(id_->verbs) : nullptr;
+  }
   uint8_t port() const override { return id_->port_num; }
   SocketAddress local_address() const override { return AddressIn(rdma_get_local_addr(id_)); }
   SocketAddress peer_address() const override { return AddressIn(rdma_get_peer_addr(id_)); }
@@ -34,8 +91,10 @@ class IbvConnection final : public Connection {
   }
 
   absl::Status ResolveRoute(Duration timeout) override {
-    return OnDevice("rdma_resolve_route",
-                    [&] { return rdma_resolve_route(id_, TimeoutMs(timeout)); });
+    SIMVERBS_RETURN_IF_ERROR(OnDevice("rdma_resolve_route",
+                                      [&] { return rdma_resolve_route(id_, TimeoutMs(timeout)); }));
+    may_connect_ = true;
+    return absl::OkStatus();
   }
 
   absl::StatusOr<std::unique_ptr<QueuePair>> CreateQueuePair(ProtectionDomain& pd,
@@ -63,6 +122,8 @@ class IbvConnection final : public Connection {
   }
 
   absl::Status Connect(const ConnectParams& params) override {
+    if (const Device* on = device(); on != nullptr && on->info().iwarp)
+      return ConnectOnAThread(params, on->info().limits);
     return Offer("rdma_connect", rdma_connect, params);
   }
   absl::Status Accept(const ConnectParams& params) override {
@@ -95,73 +156,65 @@ class IbvConnection final : public Connection {
   absl::Status Offer(const char* name, int (*call)(rdma_cm_id*, rdma_conn_param*),
                      const ConnectParams& params) {
     if (params.private_data.size() > UINT8_MAX) return ErrnoStatus(EINVAL, name);
-    rdma_conn_param raw{};
-    raw.private_data = params.private_data.empty() ? nullptr : params.private_data.data();
-    raw.private_data_len = static_cast<uint8_t>(params.private_data.size());
-    raw.responder_resources = params.responder_reads;
-    raw.initiator_depth = params.reads;
-    raw.retry_count = params.retries;
-    raw.rnr_retry_count = params.rnr_retries;
-    raw.qp_num = params.qp_num;
+    rdma_conn_param raw = ToRdma(params);
     return OnDevice(name, [&] { return call(id_, &raw); });
   }
 
+  // siw makes its TCP connection inside rdma_connect, which can take minutes.
+  absl::Status ConnectOnAThread(const ConnectParams& params, const DeviceLimits& limits) {
+    if (!may_connect_ || params.private_data.size() > UINT8_MAX ||
+        std::max(params.reads, params.responder_reads) > limits.max_reads)
+      return ErrnoStatus(EINVAL, "rdma_connect");
+    if (channel_.connects_fd_ < 0) channel_.connects_fd_ = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (channel_.connects_fd_ < 0) return LastError("eventfd");
+    const auto connect = [id = id_, params] {
+      rdma_conn_param raw = ToRdma(params);
+      return rdma_connect(id, &raw) == 0 ? 0 : errno;
+    };
+    try {
+      connect_ = std::make_unique<BlockingCall>(connect, channel_.connects_fd_);
+    } catch (const std::system_error& error) {
+      return ErrnoStatus(error.code().value(), "a thread for rdma_connect");
+    }
+    place_ = channel_.connecting_.insert(channel_.connecting_.end(), this);
+    may_connect_ = false;
+    return absl::OkStatus();
+  }
+
   rdma_cm_id* id_;
-  const DeviceFinder& find_device_;
+  CmChannel& channel_;
+  bool may_connect_ = false;
+  std::unique_ptr<BlockingCall> connect_;
+  std::list<IbvConnection*>::iterator place_;  // Good while there is a `connect_`.
 };
 
-class IbvListener final : public Listener {
- public:
-  explicit IbvListener(rdma_cm_id* id) : id_(id) { id->context = static_cast<EventSource*>(this); }
-  ~IbvListener() override {
-    requests_.clear();
-    rdma_destroy_id(id_);
-  }
-
-  SocketAddress address() const override { return AddressIn(rdma_get_local_addr(id_)); }
-
-  std::optional<ConnectRequest> TakeRequest() override {
-    if (requests_.empty()) return std::nullopt;
-    ConnectRequest request = std::move(requests_.front());
-    requests_.pop_front();
-    return request;
-  }
-
-  void Add(ConnectRequest request) {
-    requests_.push_back(std::move(request));
-    WakeOwner();
-  }
-
- private:
-  rdma_cm_id* id_;
-  std::deque<ConnectRequest> requests_;
-};
-
-CmEvent FromRdma(const rdma_cm_event& raw) {
-  const rdma_conn_param& conn = raw.param.conn;
-  CmEvent event{static_cast<CmEventType>(raw.event),
-                raw.status,
-                {.responder_reads = conn.responder_resources,
-                 .reads = conn.initiator_depth,
-                 .retries = conn.retry_count,
-                 .rnr_retries = conn.rnr_retry_count,
-                 .qp_num = conn.qp_num}};
-  if (conn.private_data != nullptr)
-    event.peer.private_data.assign(static_cast<const char*>(conn.private_data),
-                                   conn.private_data_len);
-  return event;
+CmChannel::~CmChannel() {
+  if (channel_ != nullptr) rdma_destroy_event_channel(channel_);
+  if (connects_fd_ >= 0) close(connects_fd_);
 }
 
-}  // namespace
-
-std::unique_ptr<Connection> OwnConnection(rdma_cm_id* id, const DeviceFinder& find_device) {
-  return std::make_unique<IbvConnection>(id, find_device);
+absl::StatusOr<rdma_cm_id*> CmChannel::CreateId(rdma_port_space space) {
+  if (channel_ == nullptr) {
+    SIMVERBS_RETURN_IF_ERROR(CheckDeviceFiles());
+    channel_ = rdma_create_event_channel();
+    if (channel_ == nullptr && (errno == EMFILE || errno == ENOMEM))
+      return LastError("rdma_create_event_channel");
+    if (channel_ == nullptr) return ExplainNoConnectionManager();
+    SIMVERBS_RETURN_IF_ERROR(MakeNonBlocking(channel_->fd));
+  }
+  rdma_cm_id* id = nullptr;
+  SIMVERBS_RETURN_IF_ERROR(
+      FromMinusOne(rdma_create_id(channel_, &id, nullptr, space), "rdma_create_id"));
+  return id;
 }
-std::unique_ptr<Listener> OwnListener(rdma_cm_id* id) { return std::make_unique<IbvListener>(id); }
 
-void ReadCmEvents(rdma_event_channel* channel, const DeviceFinder& find_device) {
+std::unique_ptr<Connection> CmChannel::OwnConnection(rdma_cm_id* id) {
+  return std::make_unique<IbvConnection>(id, *this);
+}
+
+void CmChannel::ReadEvents() {
   rdma_cm_event* raw = nullptr;
-  while (rdma_get_cm_event(channel, &raw) == 0) {
+  while (rdma_get_cm_event(channel_, &raw) == 0) {
     CmEvent event = FromRdma(*raw);
     rdma_cm_id* id = raw->id;
     const bool request = event.type == CmEventType::kConnectRequest;
@@ -169,12 +222,21 @@ void ReadCmEvents(rdma_event_channel* channel, const DeviceFinder& find_device) 
     // At once, because destroying an id blocks on its unacknowledged events.
     rdma_ack_cm_event(raw);
     if (request) {
-      static_cast<IbvListener*>(source)->Add(
-          {OwnConnection(id, find_device), std::move(event.peer)});
+      static_cast<IbvListener*>(source)->Add({OwnConnection(id), std::move(event.peer)});
     } else {
       source->Deliver(std::move(event));
     }
   }
+}
+
+void CmChannel::CollectConnects() {
+  eventfd_t count = 0;
+  eventfd_read(connects_fd_, &count);
+  connecting_.remove_if([](IbvConnection* connection) { return connection->FinishConnect(); });
+}
+
+SocketAddress AddressIn(const sockaddr* address) {
+  return SocketAddress::FromSockaddr(address).value_or(SocketAddress{});
 }
 
 int TimeoutMs(Duration timeout) {

@@ -2,11 +2,12 @@
 
 #include <endian.h>
 #include <fcntl.h>
-#include <net/if.h>
+#include <unistd.h>
 
 #include <algorithm>
 
 #include "backend_ibverbs/convert.h"
+#include "backend_ibverbs/interfaces.h"
 #include "backend_ibverbs/queues.h"
 #include "backend_ibverbs/results.h"
 
@@ -51,7 +52,8 @@ absl::StatusOr<std::unique_ptr<Interface>> Own(const char* call, Raw* raw, Extra
 
 class IbvPd final : public ProtectionDomain {
  public:
-  IbvPd(ibv_pd* pd, Device& device) : pd_(pd), device_(device) {}
+  IbvPd(ibv_pd* pd, Device& device, DeviceUse use)
+      : pd_(pd), device_(device), use_(std::move(use)) {}
   ~IbvPd() override { ibv_dealloc_pd(pd_); }
 
   ibv_pd* raw() const { return pd_; }
@@ -96,6 +98,7 @@ class IbvPd final : public ProtectionDomain {
  private:
   ibv_pd* pd_;
   Device& device_;
+  DeviceUse use_;
 };
 
 // The context of the object that the event is about; nothing if it is about the device or a port.
@@ -110,6 +113,40 @@ std::optional<void*> SubjectOf(const ibv_async_event& event) {
       event.event_type == IBV_EVENT_QP_LAST_WQE_REACHED)
     return event.element.qp->qp_context;
   return std::nullopt;
+}
+
+// irdma has them, and sets no flag.
+bool CanAllocateType2Window(ibv_context* context) {
+  ibv_pd* pd = ibv_alloc_pd(context);
+  if (pd == nullptr) return false;
+  ibv_mw* window = ibv_alloc_mw(pd, IBV_MW_TYPE_2);
+  if (window != nullptr) ibv_dealloc_mw(window);
+  ibv_dealloc_pd(pd);
+  return window != nullptr;
+}
+
+// The entries in use of one port, and perhaps those of others.
+absl::StatusOr<std::vector<ibv_gid_entry>> ReadGidTable(ibv_context* context, uint8_t port,
+                                                        uint8_t ports) {
+  // One call reads all ports, but libibverbs refuses a buffer of more than 65,535 bytes.
+  constexpr size_t kMostInOneCall = UINT16_MAX / sizeof(ibv_gid_entry);
+  std::vector<ibv_gid_entry> table(std::min(size_t{kMaxGids} * ports, kMostInOneCall));
+  if (const ssize_t count = ibv_query_gid_table(context, table.data(), table.size(), 0);
+      count >= 0) {
+    table.resize(static_cast<size_t>(count));
+    return table;
+  }
+  ibv_port_attr attr{};
+  SIMVERBS_RETURN_IF_ERROR(FromErrno(ibv_query_port(context, port, &attr), "ibv_query_port"));
+  table.clear();
+  for (uint32_t index = 0; index < Unsigned(std::min(attr.gid_tbl_len, kMaxGids)); ++index) {
+    ibv_gid_entry entry{};
+    const int error = ReturnedErrno(ibv_query_gid_ex(context, port, index, &entry, 0));
+    if (error == ENODATA) continue;
+    SIMVERBS_RETURN_IF_ERROR(ErrnoStatus(error, "ibv_query_gid_ex"));
+    table.push_back(entry);
+  }
+  return table;
 }
 
 }  // namespace
@@ -142,7 +179,8 @@ absl::StatusOr<std::unique_ptr<IbvDevice>> IbvDevice::Open(ibv_context* context)
           .max_srq = Unsigned(attr.max_srq),
           .atomics = attr.atomic_cap != IBV_ATOMIC_NONE,
           .windows_type1 = can(IBV_DEVICE_MEM_WINDOW),
-          .windows_type2 = can(IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B),
+          .windows_type2 = can(IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B) ||
+                           CanAllocateType2Window(context),
           .invalidation = can(IBV_DEVICE_MEM_MGT_EXTENSIONS)}};
   ibv_comp_channel* channel = ibv_create_comp_channel(context);
   if (channel == nullptr) return LastError("ibv_create_comp_channel");
@@ -151,6 +189,16 @@ absl::StatusOr<std::unique_ptr<IbvDevice>> IbvDevice::Open(ibv_context* context)
   SIMVERBS_RETURN_IF_ERROR(MakeNonBlocking(channel->fd));
   SIMVERBS_RETURN_IF_ERROR(MakeNonBlocking(context->async_fd));
   return device;
+}
+
+bool IbvDevice::IsDeleted() const {
+  return access(context_->device->dev_path, F_OK) != 0 && errno == ENOENT;
+}
+
+void IbvDevice::Close() {
+  if (context_ != nullptr) ibv_destroy_comp_channel(channel_);
+  context_ = nullptr;
+  gone_ = true;
 }
 
 // The descriptors of a device that has gone stay readable, and would keep Wait from sleeping.
@@ -181,6 +229,7 @@ void IbvDevice::ReadNotifications() {
 }
 
 absl::StatusOr<PortInfo> IbvDevice::QueryPort(uint8_t port) {
+  if (context_ == nullptr) return ErrnoStatus(ENODEV, "ibv_query_port");
   ibv_port_attr attr{};
   SIMVERBS_RETURN_IF_ERROR(FromErrno(ibv_query_port(context_, port, &attr), "ibv_query_port"));
   return PortInfo{.state = static_cast<PortState>(attr.state),
@@ -194,24 +243,22 @@ absl::StatusOr<PortInfo> IbvDevice::QueryPort(uint8_t port) {
 
 absl::StatusOr<std::vector<GidEntry>> IbvDevice::QueryGids(uint8_t port) {
   SIMVERBS_RETURN_IF_ERROR(QueryPort(port).status());
-  std::vector<ibv_gid_entry> table(size_t{kMaxGids} * info_.ports);
-  // This one returns a count, or the errno negated.
-  const ssize_t count = ibv_query_gid_table(context_, table.data(), table.size(), 0);
-  if (count < 0) return ErrnoStatus(static_cast<int>(-count), "ibv_query_gid_table");
+  std::vector<ibv_gid_entry> table;
+  SIMVERBS_ASSIGN_OR_RETURN(table, ReadGidTable(context_, port, info_.ports));
+  const Interfaces interfaces;
   std::vector<GidEntry> entries;
-  for (const ibv_gid_entry& raw : std::span(table).first(static_cast<size_t>(count))) {
+  for (const ibv_gid_entry& raw : table) {
     if (raw.port_num != port || raw.gid_index >= kMaxGids) continue;
     GidEntry& entry = entries.emplace_back(GidEntry{.index = static_cast<uint8_t>(raw.gid_index),
                                                     .type = static_cast<GidType>(raw.gid_type)});
     std::copy_n(raw.gid.raw, entry.gid.size(), entry.gid.begin());
-    if (char name[IF_NAMESIZE];
-        raw.ndev_ifindex != 0 && if_indextoname(raw.ndev_ifindex, name) != nullptr)
-      entry.interface = name;
+    entry.interface = interfaces.OwnerOf(entry.gid, raw.ndev_ifindex);
   }
   return entries;
 }
 
 absl::StatusOr<std::vector<uint16_t>> IbvDevice::QueryPkeys(uint8_t port) {
+  if (context_ == nullptr) return ErrnoStatus(ENODEV, "ibv_query_pkey");
   ibv_port_attr attr{};
   SIMVERBS_RETURN_IF_ERROR(FromErrno(ibv_query_port(context_, port, &attr), "ibv_query_port"));
   std::vector<uint16_t> pkeys(attr.pkey_tbl_len);
@@ -224,16 +271,18 @@ absl::StatusOr<std::vector<uint16_t>> IbvDevice::QueryPkeys(uint8_t port) {
 }
 
 absl::StatusOr<std::unique_ptr<ProtectionDomain>> IbvDevice::CreateProtectionDomain() {
-  return Own<ProtectionDomain, IbvPd>("ibv_alloc_pd", ibv_alloc_pd(context_), *this);
+  if (context_ == nullptr) return ErrnoStatus(ENODEV, "ibv_alloc_pd");
+  return Own<ProtectionDomain, IbvPd>("ibv_alloc_pd", ibv_alloc_pd(context_), *this, use_);
 }
 
 absl::StatusOr<std::unique_ptr<CompletionQueue>> IbvDevice::CreateCompletionQueue(
     const CqOptions& options) {
+  if (context_ == nullptr) return ErrnoStatus(ENODEV, "ibv_create_cq");
   const auto entries = static_cast<int>(std::min<uint32_t>(options.entries, INT32_MAX));
   return Own<CompletionQueue, IbvCq>(
       "ibv_create_cq",
       ibv_create_cq(context_, entries, nullptr, options.channel ? channel_ : nullptr, 0),
-      soft_roce_);
+      soft_roce_, use_);
 }
 
 }  // namespace simverbs::ibverbs

@@ -3,6 +3,7 @@
 
 #include <infiniband/verbs.h>
 
+#include "backend_ibverbs/queues.h"
 #include "simverbs/device.h"
 
 namespace simverbs::ibverbs {
@@ -12,7 +13,13 @@ class IbvDevice final : public Device {
   static absl::StatusOr<std::unique_ptr<IbvDevice>> Open(ibv_context* context);
   IbvDevice(ibv_context* context, ibv_comp_channel* channel, DeviceInfo info, bool soft_roce)
       : context_(context), channel_(channel), info_(std::move(info)), soft_roce_(soft_roce) {}
-  ~IbvDevice() override { ibv_destroy_comp_channel(channel_); }
+  ~IbvDevice() override { Close(); }
+
+  // Whether the kernel has withdrawn the device, and waits for its users to close it.
+  bool IsDeleted() const;
+  bool in_use() const { return use_.use_count() > 1; }
+  // After this the context is not touched again, and calls fail with ENODEV.
+  void Close();
 
   ibv_context* context() const { return context_; }
   // Both are -1 once the device has gone, which poll takes as nothing to watch.
@@ -37,6 +44,7 @@ class IbvDevice final : public Device {
   DeviceInfo info_;
   bool soft_roce_;
   bool gone_ = false;
+  const DeviceUse use_ = std::make_shared<char>();
 };
 
 ibv_pd* RawPd(ProtectionDomain& pd);

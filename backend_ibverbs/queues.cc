@@ -86,8 +86,10 @@ void Convert(const ibv_wc& wc, unsigned invalidated_bits, Completion& out) {
 
 }  // namespace
 
-IbvCq::IbvCq(ibv_cq* cq, bool has_kernel_flags)
-    : cq_(cq), invalidated_bits_(IBV_WC_WITH_INV | (has_kernel_flags ? IBV_WC_IP_CSUM_OK : 0)) {
+IbvCq::IbvCq(ibv_cq* cq, bool has_kernel_flags, DeviceUse use)
+    : cq_(cq),
+      invalidated_bits_(IBV_WC_WITH_INV | (has_kernel_flags ? IBV_WC_IP_CSUM_OK : 0)),
+      use_(std::move(use)) {
   cq->cq_context = static_cast<EventSource*>(this);
 }
 

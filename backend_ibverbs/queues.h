@@ -5,15 +5,20 @@
 #include <infiniband/verbs.h>
 #include <rdma/rdma_cma.h>
 
+#include <memory>
+
 #include "simverbs/queue_pair.h"
 
 namespace simverbs::ibverbs {
+
+// Each protection domain and CQ holds a copy, which tells its device that it is still needed.
+using DeviceUse = std::shared_ptr<const void>;
 
 class IbvCq final : public CompletionQueue {
  public:
   // Soft-RoCE hands over the kernel's completion flags unconverted, and the kernel's bit for an
   // invalidated key is the one that libibverbs calls IP_CSUM_OK.
-  IbvCq(ibv_cq* cq, bool has_kernel_flags);
+  IbvCq(ibv_cq* cq, bool has_kernel_flags, DeviceUse use = {});
   ~IbvCq() override;
 
   ibv_cq* raw() const { return cq_; }
@@ -33,6 +38,7 @@ class IbvCq final : public CompletionQueue {
   unsigned invalidated_bits_;
   unsigned unacknowledged_ = 0;
   bool failed_ = false;
+  DeviceUse use_;
 };
 
 class IbvSrq final : public SharedReceiveQueue {
@@ -59,6 +65,9 @@ class IbvQp final : public QueuePair {
   uint32_t number() const override { return qp_->qp_num; }
   QpCapacity capacity() const override { return capacity_; }
   bool has_srq() const override { return qp_->srq != nullptr; }
+  bool PlacesInOrder(Opcode opcode) const override {
+    return ibv_query_qp_data_in_order(qp_, static_cast<ibv_wr_opcode>(opcode), 0) == 1;
+  }
   PostResult PostSend(std::span<const SendRequest> requests) override;
   PostResult PostReceive(std::span<const ReceiveRequest> requests) override;
   absl::Status Modify(const QpAttributes& change) override;

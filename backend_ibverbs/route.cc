@@ -1,12 +1,11 @@
 #include "backend_ibverbs/route.h"
 
-#include <ifaddrs.h>
-#include <linux/capability.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <filesystem>
+#include <fstream>
+
+#include "backend_ibverbs/interfaces.h"
 
 namespace simverbs::ibverbs {
 namespace {
@@ -31,90 +30,100 @@ std::optional<SocketAddress> RouteSource(SocketAddress peer,
   return routed ? SocketAddress::FromSockaddr(address) : std::nullopt;
 }
 
-std::string InterfaceWith(const SocketAddress& address) {
-  ifaddrs* all = nullptr;
-  if (getifaddrs(&all) != 0) return "";
-  std::string name;
-  for (const ifaddrs* at = all; at != nullptr && name.empty(); at = at->ifa_next) {
-    if (const auto own = SocketAddress::FromSockaddr(at->ifa_addr); own && own->ip == address.ip)
-      name = at->ifa_name;
-  }
-  freeifaddrs(all);
-  return name;
+// Empty if the file cannot be read.
+std::string FirstWordOf(const std::filesystem::path& file) {
+  std::string word;
+  std::ifstream(file) >> word;
+  return word;
 }
 
-// InfiniBand and iWARP GIDs name no interface, but share its PCI function.
-bool SharesHardware(const std::string& interface, const std::string& device) {
-  std::error_code error;
-  return std::filesystem::exists("/sys/class/net/" + interface + "/device/infiniband/" + device,
-                                 error);
-}
-
-// Under simverbs-run the RoCE GIDs have no interface, and the kernel's routes say nothing of them.
-std::optional<RouteInfo> RouteWithoutInterface(const SocketAddress& peer,
-                                               const std::optional<SocketAddress>& source,
-                                               std::span<Device* const> devices) {
-  std::optional<RouteInfo> route;
+// On RoCE a GID names its interface, even while the port is down.
+void FindByGid(std::span<Device* const> devices, RouteInfo& route) {
   for (Device* device : devices) {
-    for (const GidEntry& entry : device->QueryGids(1).value_or(std::vector<GidEntry>())) {
-      if (entry.type != GidType::kRoceV2 || !entry.interface.empty()) return std::nullopt;
-      const bool routable = IsMappedIpv4(entry.gid) == peer.is_ipv4() && entry.gid[0] != 0xfe;
-      if (entry.gid == source.value_or(peer).ip || (routable && !route))
-        route = {SocketAddress{.ip = entry.gid}, "(simulated)", device->info().name, 1, entry};
+    for (uint8_t port = 1; port <= device->info().ports && port != 0; ++port) {
+      for (const GidEntry& entry : device->QueryGids(port).value_or(std::vector<GidEntry>())) {
+        if (entry.type == GidType::kInfiniBand || entry.interface != route.interface) continue;
+        if (route.gid && route.gid->type >= entry.type) continue;
+        route.device = device->info().name;
+        route.port = port;
+        if (entry.gid == route.source->ip) route.gid = entry;
+      }
     }
   }
-  return peer.is_loopback() ? std::nullopt : route;
+}
+
+// InfiniBand's and iWARP's GIDs name no address. The connection manager knows their interfaces,
+// and binding an id makes it say.
+void FindByBinding(DeviceList& devices, CmChannel& cm, RouteInfo& route) {
+  const absl::StatusOr<rdma_cm_id*> made = cm.CreateId();
+  if (!made.ok()) return;
+  rdma_cm_id* id = *made;
+  sockaddr_storage local =
+      SocketAddress{.ip = route.source->ip, .scope = route.source->scope}.ToSockaddr();
+  const bool bound = rdma_bind_addr(id, reinterpret_cast<sockaddr*>(&local)) == 0;
+  if (Device* device = bound && id->verbs != nullptr ? devices.Find(id->verbs) : nullptr) {
+    route.device = device->info().name;
+    route.port = id->port_num;
+    if (const auto gids = device->QueryGids(route.port); gids.ok() && !gids->empty())
+      route.gid = gids->front();
+  }
+  rdma_destroy_id(id);
+}
+
+// A NIC shares its PCI function with its interface, and a software device names it as its parent.
+bool SitsOn(const std::string& device, const std::string& interface) {
+  std::error_code error;
+  return std::filesystem::exists("/sys/class/net/" + interface + "/device/infiniband/" + device,
+                                 error) ||
+         FirstWordOf("/sys/class/infiniband/" + device + "/parent") == interface;
+}
+
+// Looks at the interfaces under `interface`, which may be a bond or a VLAN on one.
+void FindStandby(const std::string& interface, std::span<Device* const> devices, RouteInfo& route) {
+  constexpr std::string_view kPrefix = "lower_";
+  std::error_code error;
+  for (const auto& entry :
+       std::filesystem::directory_iterator("/sys/class/net/" + interface, error)) {
+    const std::string name = entry.path().filename();
+    if (!name.starts_with(kPrefix)) continue;
+    const std::string lower = name.substr(kPrefix.size());
+    FindStandby(lower, devices, route);
+    if (FirstWordOf(entry.path() / "bonding_slave/state") != "backup") continue;
+    for (const Device* device : devices) {
+      if (!SitsOn(device->info().name, lower)) continue;
+      route.standby_device = device->info().name;
+      route.standby_interface = lower;
+    }
+  }
+}
+
+// Whether the interface answers ARP for the addresses of other interfaces, as it does by default.
+bool AnswersForOthers(const std::string& interface) {
+  for (const char* setting : {"/arp_ignore", "/arp_filter"}) {
+    for (const std::string& scope : {std::string("all"), interface}) {
+      if (FirstWordOf("/proc/sys/net/ipv4/conf/" + scope + setting) != "0") return false;
+    }
+  }
+  return true;
 }
 
 }  // namespace
 
 RouteInfo TraceRoute(const SocketAddress& peer, const std::optional<SocketAddress>& source,
-                     std::span<Device* const> devices) {
-  if (std::optional<RouteInfo> simulated = RouteWithoutInterface(peer, source, devices))
-    return *simulated;
+                     DeviceList& devices, CmChannel& cm) {
   RouteInfo route{.source = RouteSource(peer, source)};
   if (!route.source) return route;
-  route.interface = InterfaceWith(*route.source);
-  for (Device* device : devices) {
-    for (uint8_t port = 1; port <= device->info().ports && port != 0; ++port) {
-      for (const GidEntry& entry : device->QueryGids(port).value_or(std::vector<GidEntry>())) {
-        const bool roce = entry.type != GidType::kInfiniBand;
-        if (roce ? entry.interface != route.interface : !SharesHardware(route.interface, device->info().name))
-          continue;
-        if (route.gid && route.gid->type >= entry.type) continue;
-        route.device = device->info().name;
-        route.port = port;
-        if (!roce || entry.gid == route.source->ip) route.gid = entry;
-      }
-    }
-  }
+  const Interfaces interfaces;
+  route.interface = interfaces.With(route.source->ip);
+  if (route.interface.empty() || peer.is_loopback()) return route;
+  const std::vector<Device*> all = devices.All().value_or(std::vector<Device*>());
+  FindByGid(all, route);
+  if (route.device.empty()) FindByBinding(devices, cm, route);
+  if (!route.gid) FindStandby(route.interface, all, route);
+  const std::string rival = interfaces.OtherOnSubnetOf(route.source->ip);
+  if (!rival.empty() && (AnswersForOthers(rival) || AnswersForOthers(route.interface)))
+    route.arp_rival = rival;
   return route;
-}
-
-absl::Status ExplainNoDevice(bool have_verbs_devices) {
-  std::error_code error;
-  for (const auto& file : std::filesystem::directory_iterator("/dev/infiniband", error)) {
-    const std::string name = file.path().filename();
-    if ((name.starts_with("uverbs") || name == "rdma_cm") &&
-        access(file.path().c_str(), R_OK | W_OK) != 0)
-      return ErrnoStatus(EACCES, "cannot open " + file.path().string());
-  }
-  return ErrnoStatus(
-      ENODEV, have_verbs_devices
-                  ? "no RDMA device for the connection manager, which needs the rdma_ucm module"
-                  : "no RDMA device");
-}
-
-std::optional<uint64_t> MemlockLimit() {
-  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-  __user_cap_data_struct capabilities[2] = {};
-  if (syscall(SYS_capget, &header, capabilities) == 0 &&
-      (capabilities[0].effective >> CAP_IPC_LOCK & 1) != 0)
-    return std::nullopt;
-  rlimit limit{};
-  if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
-    return std::nullopt;
-  return limit.rlim_cur;
 }
 
 }  // namespace simverbs::ibverbs

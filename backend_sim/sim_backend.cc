@@ -14,7 +14,7 @@ SimBackend::SimBackend(Simulation& simulation, Host& host)
 void SimBackend::Wait(Time until) { simulation.Wait(*this, until); }
 
 absl::StatusOr<std::vector<Device*>> SimBackend::Devices() {
-  if (host.removed) return ErrnoStatus(ENODEV, "no RDMA device");
+  if (host.removed) return NoDeviceStatus(NoDevice::kNoneInstalled, "no RDMA device");
   return std::vector<Device*>{&device};
 }
 

@@ -106,6 +106,7 @@ class SimQp final : public QueuePair {
   uint32_t number() const override { return qp_.number; }
   QpCapacity capacity() const override { return qp_.capacity; }
   bool has_srq() const override { return qp_.srq != nullptr; }
+  bool PlacesInOrder(Opcode /*opcode*/) const override { return true; }
   PostResult PostSend(std::span<const SendRequest> requests) override {
     return sim::PostSend(core_, qp_, requests);
   }

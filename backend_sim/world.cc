@@ -57,6 +57,7 @@ RunResult World::RunUntil(Time time) { return simulation_->Run(time, UINT64_MAX)
 RunResult World::RunSteps(uint64_t steps) { return simulation_->Run(kNever, steps); }
 
 Time World::Now() const { return simulation_->core.now; }
+Time World::NextEventTime() const { return simulation_->core.NextEventTime(); }
 uint64_t World::seed() const { return simulation_->core.seed; }
 bool World::Crashed(const Backend& host) const {
   return static_cast<const SimBackend&>(host).host.crashed;

@@ -26,7 +26,7 @@ simverbs_pkg_config(simverbs-protocol "The krping engine" "simverbs-api absl_str
                     "-lsimverbs_protocol")
 if(SIMVERBS_HAVE_IBVERBS)
   simverbs_pkg_config(simverbs-ibverbs "The backend for real devices"
-                      "simverbs-api librdmacm libibverbs" "-lsimverbs_ibverbs")
+                      "simverbs-api librdmacm libibverbs" "-lsimverbs_ibverbs -pthread")
   string(APPEND everything " simverbs-ibverbs")
 endif()
 if(TARGET simverbs_testing)

@@ -78,6 +78,8 @@ Ending ExplainCompletion(const Completion& completion, const std::string& round,
                 absl::StrFormat("%s of %u bytes failed with %s: %s", operation, tag.length,
                                 std::string(Name(completion.status)), cause),
                 advice};
+  if (completion.status == CompletionStatus::kRetryExceeded)
+    SuspectTypeOfService(ending, report.path.tos);
   if (tag.receive && completion.status == CompletionStatus::kLocalLengthError)
     ending = ExplainMessageSize("more than " + std::to_string(Link::kReceiveBytes));
   ending.detail = absl::StrFormat("IBV_WC_%s (status %u), vendor error 0x%x, %s of %u bytes, %s",
@@ -107,11 +109,11 @@ Ending ExplainDisconnect(std::string_view awaited, const Report& report) {
   const bool first_ping = report.role == Role::kClient && report.pings == 0;
   if (first_ping && report.stats.recv_msgs == 0 && report.size > kStockDefaultSize) {
     advice = absl::StrFormat(
-                 "The server's size may be smaller than %u: stock rping and krping take only what "
-                 "their own -S or size allows (64 by default), and ours up to --max-size. Start "
-                 "the server with that size. ",
-                 report.size) +
-             advice;
+        "Only the server's output says why it left. It may have failed to register %u bytes, as "
+        "under a low locked-memory limit; or the server's size may be smaller than %u: stock rping "
+        "and krping take only what their own -S or size allows (64 by default), and ours up to "
+        "--max-size.",
+        report.size, report.size);
   }
   if (first_ping && report.size > kSmallestMtu)
     advice += " If small sizes pass, check the MTU along the path with --sizes auto.";
@@ -126,9 +128,29 @@ Ending ExplainTimeout(std::string_view awaited, Duration timeout, const Report& 
       "The peer is frozen, dead or very slow: check its process and its link, or raise --timeout.";
   if (report.pings == 0 && report.size > kSmallestMtu)
     advice += " " + MtuAdvice(report.size, report);
+  Ending ending{Outcome::kTimeout,
+                absl::StrFormat("waited %s for %s", FormatDuration(timeout), std::string(awaited)),
+                advice, "no completion and no event"};
+  if (report.pings == 0) SuspectTypeOfService(ending, report.path.tos);
+  return ending;
+}
+
+Ending ExplainLocalTimeout(std::string_view awaited, Duration timeout) {
   return {Outcome::kTimeout,
-          absl::StrFormat("waited %s for %s", FormatDuration(timeout), std::string(awaited)),
-          advice, "no completion and no event"};
+          absl::StrFormat("waited %s for %s, which only this adapter does", FormatDuration(timeout),
+                          std::string(awaited)),
+          "The peer has no part in it. Look in this host's kernel log for adapter or firmware "
+          "errors.",
+          "no completion and no event"};
+}
+
+void SuspectTypeOfService(Ending& ending, uint8_t tos) {
+  if (tos == 0) return;
+  ending.advice = absl::StrFormat(
+                      "The packets carry ToS %u (DSCP %u), and a fabric may drop that class: try "
+                      "a run without --tos. ",
+                      tos, tos >> 2) +
+                  ending.advice;
 }
 
 Ending ExplainDeviceRemoval() {

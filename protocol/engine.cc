@@ -43,6 +43,9 @@ class Engine::Impl final : public Waker {
       if (progress.progressed || progress.spinning) session->Wake();
     }
 
+    if (has_its_client() && (sessions.empty() || sessions.front().report().connected))
+      listener.reset();
+
     all.progressed |= listener_has_news || (!all.spinning && host.ready.first != nullptr);
     all.done = done();
     all.deadline = sessions.empty() ? kNever : next_deadline;
@@ -51,10 +54,14 @@ class Engine::Impl final : public Waker {
 
   bool done() const { return started && sessions.empty() && !listener; }
 
+  // A server for one client keeps its listener until that client is connected, because irdma resets
+  // the connections of a listener that goes before then.
+  bool has_its_client() const { return listener && !host.config.persistent && next_number > 1; }
+
   void StopListening() {
     started = true;
     if (listener && next_number == 1) host.total.ending.message = "no client came";
-    listener.reset();
+    if (!has_its_client()) listener.reset();
   }
 
   EngineObserver silent;
@@ -75,14 +82,19 @@ class Engine::Impl final : public Waker {
     // A kernel without IPv6 has no such wildcard.
     if (ErrnoOf(made.status()) == EAFNOSUPPORT && config.address.is_wildcard())
       made = host.backend.Listen(*SocketAddress::Parse("0.0.0.0", config.address.port), kBacklog);
-    if (!made.ok()) return FailListener(ExplainFailedCall(made.status(), "listen", config));
+    if (!made.ok()) {
+      Ending ending = ExplainFailedCall(made.status(), Phase::kListen, config);
+      if (ErrnoOf(made.status()) == ENODEV && !config.address.is_wildcard())
+        BlameStandby(ending, host.backend.LookUpRoute(config.address, config.address));
+      return FailListener(std::move(ending));
+    }
     listener = *std::move(made);
     listener->set_waker(this);
     host.observer.OnListening(listener->address());
   }
 
   void FailListener(Ending ending) {
-    ending.phase = "listen";
+    ending.phase = Name(Phase::kListen);
     const Report report{
         .role = Role::kServer, .mode = host.config.mode, .ending = std::move(ending)};
     host.total.Merge(report);
@@ -110,7 +122,7 @@ class Engine::Impl final : public Waker {
   [[gnu::noinline]] void ServeListener() {
     listener_has_news = false;
     const Config& config = host.config;
-    while (listener) {
+    while (listener && !has_its_client()) {
       if (const std::optional<CmEvent> event = listener->PollEvent();
           event && event->type == CmEventType::kDeviceRemoval)
         return FailListener(ExplainDeviceRemoval());
@@ -127,7 +139,6 @@ class Engine::Impl final : public Waker {
              full ? "Raise --max-clients." : "Raise --max-memory."});
         Remove(session);
       }
-      if (!config.persistent) listener.reset();
     }
   }
 
@@ -165,7 +176,7 @@ void Engine::StopListening() { impl_->StopListening(); }
 
 const Config& Engine::config() const { return impl_->host.config; }
 bool Engine::done() const { return impl_->done(); }
-bool Engine::listening() const { return impl_->listener != nullptr; }
+bool Engine::listening() const { return impl_->listener && !impl_->has_its_client(); }
 size_t Engine::open_connections() const { return impl_->sessions.size(); }
 const Histogram& Engine::latency() const { return impl_->host.latencies.all; }
 Histogram Engine::TakeRecentLatency() {

@@ -21,6 +21,7 @@ class FastRegister final : public Machine {
   }
   void OnSendCompleted(const Tag& tag, Time now) override;
   std::string_view Awaited() const override { return "a bind and invalidate to complete"; }
+  bool AwaitsPeer() const override { return false; }
 
   Batches batches_;
   uint64_t random_ = 1;

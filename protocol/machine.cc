@@ -33,7 +33,7 @@ void Machine::PostReceives() {
 
 void Machine::Start(Time now) {
   report_.started = report_.ended = now;
-  if (!flush_) Touch(now);
+  if (!failure_) Touch(now);
 }
 
 void Machine::OnBuffers(const Buffers& buffers) {
@@ -45,7 +45,7 @@ void Machine::OnBuffers(const Buffers& buffers) {
 void Machine::OnCompletion(const Completion& completion, Time now) {
   if (done_) return;
   if (!completion.ok()) return OnFailedCompletion(completion, now);
-  if (!flush_) Touch(now);
+  if (!failure_) Touch(now);
   const Tag tag = Tag::From(completion.id);
   if (!tag.receive) {
     link_.OnSendCompleted(tag);
@@ -60,11 +60,14 @@ void Machine::OnCompletion(const Completion& completion, Time now) {
 }
 
 [[gnu::cold]] void Machine::OnFailedCompletion(const Completion& completion, Time now) {
-  if (completion.status != CompletionStatus::kFlushed)
-    return End(ExplainCompletion(completion, Round(), report_));
-  if (flush_) return;
-  flush_ = completion;
-  deadline_ = now + std::min(kFlushGrace, config_.timeout / 4);
+  const bool flush = completion.status == CompletionStatus::kFlushed;
+  const bool may_have_left =
+      completion.status == CompletionStatus::kRetryExceeded && EndingIfPeerLeaves();
+  if (!flush && !may_have_left) return End(ExplainCompletion(completion, Round(), report_));
+  if (flush && failure_) return;
+  failure_ = completion;
+  deadline_ = flush ? now + std::min(kFlushGrace, config_.timeout / 4)
+                    : After(last_progress_, config_.timeout);
 }
 
 void Machine::OnAsyncEvent(AsyncEvent event) {
@@ -78,7 +81,8 @@ void Machine::OnDisconnected() {
 
 Progress Machine::Poll(Time now) {
   const bool posting =
-      !done_ && !flush_ && wanted_size_ == 0 && link_.free_slots() >= Link::kMostPerStep;
+      !done_ && !failure_ && wanted_size_ == 0 && link_.free_slots() >= Link::kMostPerStep;
+  round_due_ = std::min(round_due_, now);
   wake_ = kNever;
   spins_ = config_.poll;
   if (posting) Advance(now);
@@ -88,9 +92,10 @@ Progress Machine::Poll(Time now) {
 
 [[gnu::cold]] void Machine::GiveUp() {
   if (done_) return;
-  End(link_.error() != 0 ? ExplainRefusedPost(link_.error(), Outcome::kCompletionError)
-      : flush_           ? ExplainCompletion(*flush_, Round(), report_)
-                         : ExplainTimeout(Awaited(), config_.timeout, report_));
+  if (link_.error() != 0) return End(ExplainRefusedPost(link_.error(), Outcome::kCompletionError));
+  if (failure_) return End(ExplainCompletion(*failure_, Round(), report_));
+  if (!AwaitsPeer()) return End(ExplainLocalTimeout(Awaited(), config_.timeout));
+  End(ExplainTimeout(Awaited(), config_.timeout, report_));
 }
 
 std::string Machine::Round() const {
@@ -120,7 +125,19 @@ void Machine::EndRun(Time now) {
                : "interrupted before " + FormatDuration(config_.duration) + " had passed"});
 }
 
+// A timer may fire a little early. A large round may be slow on any link, so there only the time
+// beyond the fastest one counts.
+void Machine::NoteStall(Duration round) {
+  constexpr uint32_t kLargestQuickRound = 65536;
+  fastest_round_ = std::min(fastest_round_, round);
+  if (report_.size > kLargestQuickRound) round -= fastest_round_;
+  const Duration timeout = report_.retransmission_timeout;
+  if (timeout != Duration::zero() && round >= timeout - timeout / 4) ++report_.stalled_rounds;
+}
+
 void Machine::CountRounds(uint64_t rounds, uint64_t bytes, Time now) {
+  if (config_.role == Role::kClient && AwaitsPeer()) NoteStall(now - report_.ended);
+  round_due_ = kNever;
   report_.pings += rounds;
   report_.bytes += bytes;
   report_.ended = now;

@@ -6,6 +6,8 @@
 //   a message not 16 bytes  bogus-size
 //   a failed completion     completion-error
 //   a flush                 nothing yet; flushed if no other cause shows within a short grace
+//   RETRY_EXC_ERR where     nothing yet: the ACK and the DREQ of a peer that has left may both be
+//     the peer may leave    lost. completion-error if DISCONNECTED does not come in time
 //   DISCONNECTED            ok where the peer may leave, else peer-disconnected
 //   no completion in time   timeout
 #pragma once
@@ -43,6 +45,7 @@ struct MachineContext {
   std::optional<WindowHandle> window{};
   uint32_t max_size = 0;  // The most that a peer may advertise.
   Hello hello{};          // The client's.
+  bool writes_land_in_order = true;
 };
 
 class Machine {
@@ -81,17 +84,24 @@ class Machine {
   virtual void OnSendCompleted(const Tag& /*tag*/, Time /*now*/) {}
   // What the present state waits for: "the server's go-ahead".
   virtual std::string_view Awaited() const = 0;
+  // Whether the peer has a part in that.
+  virtual bool AwaitsPeer() const { return true; }
   // Nothing where the peer may not leave.
   virtual std::optional<Ending> EndingIfPeerLeaves() const { return std::nullopt; }
 
   // Has Poll called again at once, for a wait on memory, which gives no event.
   void WatchMemory() { spins_ = true; }
   // Has the deadline count from `now`.
-  void Touch(Time now) { deadline_ = now + config_.timeout; }
+  void Touch(Time now) {
+    last_progress_ = now;
+    deadline_ = After(now, config_.timeout);
+  }
   // Has Poll called by `time`, which is no failure.
   void WakeAt(Time time) { wake_ = time; }
   bool interrupted() const { return interrupted_; }
 
+  // When the next round could have begun, had the send queue had room.
+  Time round_due() const { return round_due_; }
   // Whether a client that has begun `rounds` rounds is to begin no more.
   bool ShouldStop(uint64_t rounds, Time now) const;
   // Ends a client's run as ok, or as interrupted if it fell short of what was asked for.
@@ -119,6 +129,7 @@ class Machine {
  private:
   std::string Round() const;
   void GiveUp();
+  void NoteStall(Duration round);
   void OnFailedCompletion(const Completion& completion, Time now);
 
   const Config& config_;
@@ -131,9 +142,12 @@ class Machine {
   uint32_t max_size_;
   bool spins_ = false;
   uint32_t wanted_size_ = 0;
+  Time last_progress_{};
   Time deadline_ = kNever;
   Time wake_ = kNever;
-  std::optional<Completion> flush_;
+  std::optional<Completion> failure_;  // Its verdict waits for what may explain it.
+  Duration fastest_round_ = Duration::max();
+  Time round_due_ = kNever;
   bool interrupted_ = false;
   bool done_ = false;
 };

@@ -14,7 +14,7 @@ void PingClient::Fill() {
 void PingClient::Advance(Time now) {
   if (state_ == State::kSourceDue) {
     if (ShouldStop(report().pings, now)) return EndRun(now);
-    ping_started_ = now;
+    ping_started_ = round_due();
     Touch(now);
     link().Advertise(buffers().source, report().size, Access::kRemoteRead);
     // Now, while the server READs, this costs the run no time.

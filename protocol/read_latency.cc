@@ -8,7 +8,7 @@ bool ReadLatency::RunRounds(Time now) {
   const Sge sge = buffers().sink.Slice(0, report().size);
   SendRequest read = Rdma(Opcode::kRead, sge);
   link().Post({&read, 1}, sge.length);
-  posted_at_ = now;
+  posted_at_ = round_due();
   return true;
 }
 

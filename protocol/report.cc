@@ -53,6 +53,8 @@ void Report::Merge(const Report& other) {
   peer_pings += other.peer_pings;
   peer_elapsed = std::max(peer_elapsed, other.peer_elapsed);
   stats += other.stats;
+  stalled_rounds += other.stalled_rounds;
+  retransmission_timeout = std::max(retransmission_timeout, other.retransmission_timeout);
 }
 
 }  // namespace simverbs::protocol

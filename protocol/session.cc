@@ -20,6 +20,7 @@ Session::Session(SessionHost& host, uint64_t number, ConnectRequest request)
       report_{.number = number,
               .role = config_.role,
               .mode = config_.mode,
+              .path = {.tos = config_.tos.value_or(0)},
               .size = config_.role == Role::kClient ? config_.size : 0},
       client_hello_(config_.role == Role::kClient ? OwnHello()
                                                   : Hello::From(request.peer.private_data)),
@@ -106,7 +107,7 @@ void Session::Arm() {
   if (cq_->TakeNotification()) armed_ = false;
   if (std::exchange(armed_, true)) return;
   if (const absl::Status status = cq_->Arm(Notify::kAny); !status.ok())
-    machine_->End(ExplainFailedCall(status, "", config_));
+    machine_->End(ExplainFailedCall(status, Phase::kRunning, config_));
 }
 
 Progress Session::PollRunning(Time now) {
@@ -155,14 +156,14 @@ void Session::Conclude() {
     BlamePort(report_.ending, *connection_->device(), connection_->port());
   state_ = State::kClosing;
   state_deadline_ =
-      now + (report_.ok() ? config_.timeout : std::min(config_.timeout, kCloseAfterFailure));
+      After(now, report_.ok() ? config_.timeout : std::min(config_.timeout, kCloseAfterFailure));
   // The outcome stands whatever happens here: destroying the connection tells the peer too.
   if (config_.manual_qp) qp_->Modify({.state = QpState::kError}).IgnoreError();
   if (!connection_->Disconnect().ok() || outcome == Outcome::kTimeout) disconnected_ = true;
   if (config_.mode == Mode::kFastRegister && report_.ok()) {
     const absl::StatusOr<int> markers = Drain(*qp_, kDrainMarker);
     markers_ = markers.value_or(0);
-    if (!markers.ok()) report_.ending = ExplainFailedCall(markers.status(), "drain", config_);
+    if (!markers.ok()) report_.ending = ExplainFailedCall(markers.status(), Phase::kDrain, config_);
   }
   if (markers_ == 0) Conclude();
 }
@@ -176,8 +177,8 @@ void Session::Conclude() {
     for (Completion completion; cq_->Poll({&completion, 1}) != 0;)
       markers_ -= completion.id == kDrainMarker ? 1 : 0;
     if (markers_ != 0 && now >= state_deadline_) {
-      report_.ending = ExplainTimeout("the queue pair to drain", config_.timeout, {});
-      report_.ending.phase = "drain";
+      report_.ending = ExplainLocalTimeout("the queue pair to drain", config_.timeout);
+      report_.ending.phase = Name(Phase::kDrain);
       markers_ = 0;
     }
     if (markers_ == 0) Conclude();

@@ -9,6 +9,7 @@
 #include <list>
 #include <memory>
 
+#include "protocol/diagnosis.h"
 #include "protocol/machine.h"
 #include "protocol/session_memory.h"
 
@@ -77,8 +78,10 @@ class Session final : public Waker {
   void Enter(State state, Time now);
   // False, and fails the set-up, unless `status` is OK.
   bool Check(const absl::Status& status, Time now);
-  void FailSetup(Ending ending, Time now);
-  std::string_view Phase() const;
+  void FailSetup(Ending ending);
+  // The same where the server may only be late, so that a client which waits tries again.
+  void MissServer(Ending ending, Time now);
+  Phase phase() const;
   Hello OwnHello() const;
   std::optional<Ending> CheckDevice(Device& device, const MemoryPlan& plan, uint32_t send_depth);
   absl::Status CreateQueues(Device& device, uint32_t send_depth);
@@ -89,6 +92,7 @@ class Session final : public Waker {
   void OnAccepted(const CmEvent& event, Time now);
   void Accept(Time now);
   void StartRunning(Time now);
+  void NotePath();
 
   // session.cc
   Progress PollRunning(Time now);

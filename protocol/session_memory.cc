@@ -1,7 +1,6 @@
 #include "protocol/session_memory.h"
 
 #include <algorithm>
-#include <new>
 
 #include "protocol/link.h"
 
@@ -100,7 +99,7 @@ absl::StatusOr<Buffers> SessionMemory::Allocate(uint32_t size) {
   const size_t total = sink_offset + size;
   registered_bytes_ = Link::kMessageAreaBytes + data_bytes_ + cost;
   blocks_.push_back(
-      {std::unique_ptr<std::byte[]>(new (std::nothrow) std::byte[total + kCacheLine]()), {}});
+      {{static_cast<std::byte*>(std::calloc(total + kCacheLine, 1)), &std::free}, {}});
   std::byte* memory = blocks_.back().bytes.get();
   if (memory == nullptr) return ErrnoStatus(ENOMEM, "allocate " + std::to_string(total) + " bytes");
   data_bytes_ += cost;

@@ -2,6 +2,7 @@
 // it, and destroys it after the queue pair and before the protection domain.
 #pragma once
 
+#include <cstdlib>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -44,7 +45,8 @@ class SessionMemory {
 
  private:
   struct Block {
-    std::unique_ptr<std::byte[]> bytes;
+    // From calloc, whose failure is ours to report and never reaches a new handler.
+    std::unique_ptr<std::byte, decltype(&std::free)> bytes;
     std::vector<std::unique_ptr<Region>> regions;
   };
 

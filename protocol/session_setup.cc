@@ -1,4 +1,6 @@
 // A session from its start until its state machine runs.
+#include <algorithm>
+
 #include "absl/strings/str_format.h"
 #include "protocol/bandwidth.h"
 #include "protocol/diagnosis.h"
@@ -14,6 +16,7 @@ namespace {
 
 constexpr Duration kRetryInterval = std::chrono::milliseconds(100);
 constexpr uint32_t kInlineBytes = 64;
+constexpr Duration kTcpRetransmissionTimeout = std::chrono::milliseconds(200);  // The least.
 
 // The longest with which the adapter's seven tries end within the timeout, so that a dead link is
 // reported as that and not as a silent peer. At most 1.07 s.
@@ -38,6 +41,17 @@ std::unique_ptr<Machine> MakeMachine(const MachineContext& context) {
   }
 }
 
+// The entry that a connection sends from; null if that cannot be told. irdma leaves the address
+// vector empty, and then the local address decides, unless it is in the table twice.
+const GidEntry* GidInUse(const std::vector<GidEntry>& gids, const Path& path, const Gid& local) {
+  if (path.gid.value_or(Gid{}) != Gid{} || path.lid != 0) {
+    const auto named = std::ranges::find(gids, path.source_gid_index, &GidEntry::index);
+    return named != gids.end() ? &*named : nullptr;
+  }
+  if (std::ranges::count(gids, local, &GidEntry::gid) != 1) return nullptr;
+  return &*std::ranges::find(gids, local, &GidEntry::gid);
+}
+
 // An fr client needs only a connection, which a ping server gives it.
 bool Compatible(const Hello& client, const Hello& server) {
   return client.mode == Mode::kFastRegister
@@ -51,53 +65,61 @@ Hello Session::OwnHello() const {
   return {config_.mode, config_.duplex, config_.validate, config_.count};
 }
 
-std::string_view Session::Phase() const {
-  if (config_.role == Role::kServer) return "accept";
-  if (state_ <= State::kResolvingAddress) return "resolve address";
-  return state_ == State::kResolvingRoute ? "resolve route" : "connect";
+Phase Session::phase() const {
+  if (config_.role == Role::kServer) return Phase::kAccept;
+  if (state_ <= State::kResolvingAddress) return Phase::kResolveAddress;
+  return state_ == State::kResolvingRoute ? Phase::kResolveRoute : Phase::kConnect;
 }
 
 void Session::Enter(State state, Time now) {
   state_ = state;
-  state_deadline_ = now + config_.timeout;
+  state_deadline_ = After(now, config_.timeout);
 }
 
 bool Session::Check(const absl::Status& status, Time now) {
-  if (!status.ok()) FailSetup(ExplainFailedCall(status, Phase(), config_), now);
-  return status.ok();
+  if (status.ok()) return true;
+  Ending ending = ExplainFailedCall(status, phase(), config_);
+  if (ending.outcome == Outcome::kUnreachable) {
+    MissServer(std::move(ending), now);
+  } else {
+    FailSetup(std::move(ending));
+  }
+  return false;
 }
 
 void Session::Refuse(Ending ending) {
   // If this fails, destroying the connection rejects the peer all the same.
   const bool mismatch = !Compatible(client_hello_, OwnHello());
   connection_->Reject(mismatch ? OwnHello().ToPrivateData() : "").IgnoreError();
-  if (ending.phase.empty()) ending.phase = Phase();
+  if (ending.phase.empty()) ending.phase = Name(phase());
   report_.path.peer = connection_->peer_address();
   report_.ending = std::move(ending);
   state_ = State::kDone;
   Conclude();
 }
 
-void Session::FailSetup(Ending ending, Time now) {
+void Session::FailSetup(Ending ending) {
   if (config_.role == Role::kServer) return Refuse(std::move(ending));
-  if (ending.phase.empty()) ending.phase = Phase();
-  const bool absent = ending.outcome == Outcome::kUnreachable ||
-                      (ending.outcome == Outcome::kRejected && !ending.detail.empty());
+  if (ending.phase.empty()) ending.phase = Name(phase());
   Release();
-  if (absent && give_up_at_ && now < *give_up_at_) {
-    state_ = State::kDue;
-    state_deadline_ = std::min(now + kRetryInterval, *give_up_at_);
-    return;
-  }
-  if (absent) AddRoute(ending, host_.backend, config_);
   report_.ending = std::move(ending);
   state_ = State::kDone;
   Conclude();
 }
 
+void Session::MissServer(Ending ending, Time now) {
+  Release();
+  if (give_up_at_ && now < *give_up_at_) {
+    state_ = State::kDue;
+    state_deadline_ = std::min(now + kRetryInterval, *give_up_at_);
+    return;
+  }
+  AddRoute(ending, host_.backend, config_);
+  FailSetup(std::move(ending));
+}
+
 [[gnu::noinline]] void Session::PollSetup(Time now) {
-  if (interrupted_)
-    FailSetup({Outcome::kInterrupted, "interrupted before a connection was made"}, now);
+  if (interrupted_) FailSetup({Outcome::kInterrupted, "interrupted before a connection was made"});
   if (state_ == State::kDue && now >= state_deadline_) Begin(now);
   while (state_ < State::kRunning && connection_ && connection_->has_event())
     OnSetupEvent(*connection_->PollEvent(), now);
@@ -107,7 +129,7 @@ void Session::FailSetup(Ending ending, Time now) {
 
 void Session::Begin(Time now) {
   if (config_.role == Role::kServer) return Accept(now);
-  if (!give_up_at_) give_up_at_ = now + config_.wait;
+  if (!give_up_at_) give_up_at_ = After(now, config_.wait);
   Enter(State::kResolvingAddress, now);
   // Half the timeout, so that the connection manager's own verdict comes before ours.
   auto connection = host_.backend.Resolve(config_.address, config_.source, config_.timeout / 2);
@@ -135,9 +157,11 @@ void Session::OnSetupEvent(const CmEvent& event, Time now) {
   const Hello server = Hello::From(data);
   const bool mismatch =
       event.type == CmEventType::kRejected && data.starts_with(server.ToPrivateData());
-  FailSetup(mismatch ? ExplainModeMismatch(client_hello_, server, Outcome::kRejected)
-                     : ExplainCmEvent(event, config_),
-            now);
+  if (mismatch) return FailSetup(ExplainModeMismatch(client_hello_, server, Outcome::kRejected));
+  Ending ending = ExplainCmEvent(event, config_);
+  if (ending.outcome == Outcome::kUnreachable || ending.outcome == Outcome::kRejected)
+    return MissServer(std::move(ending), now);
+  FailSetup(std::move(ending));
 }
 
 void Session::OnSetupTimeout(Time now) {
@@ -148,17 +172,16 @@ void Session::OnSetupTimeout(Time now) {
   ending.detail = "no event within " + FormatDuration(config_.timeout);
   if (state_ == State::kConnecting) {
     ending.message = "the connect request got no answer: the server is frozen, or it never arrived";
-    if (now >= give_up_at_) ending.outcome = Outcome::kTimeout;
-    if (ending.outcome == Outcome::kTimeout) AddRoute(ending, host_.backend, config_);
+    ending.outcome = Outcome::kTimeout;
   }
-  FailSetup(std::move(ending), now);
+  MissServer(std::move(ending), now);
 }
 
 std::optional<Ending> Session::CheckDevice(Device& device, const MemoryPlan& plan,
                                            uint32_t send_depth) {
   const DeviceInfo& info = device.info();
   const absl::StatusOr<PortInfo> port = device.QueryPort(connection_->port());
-  if (!port.ok()) return ExplainFailedCall(port.status(), Phase(), config_);
+  if (!port.ok()) return ExplainFailedCall(port.status(), phase(), config_);
   max_size_ = std::min(config_.max_size, port->max_message_bytes);
   if (const std::string_view missing = plan.MissingFrom(info.limits); !missing.empty())
     return ExplainMissingCapability(info, missing);
@@ -195,14 +218,18 @@ absl::Status Session::CreateQueues(Device& device, uint32_t send_depth) {
   cq_->set_waker(this);
   qp_->set_waker(this);
   armed_ = false;
-  if (!device.info().iwarp)
-    SIMVERBS_RETURN_IF_ERROR(connection_->SetAckTimeout(AckTimeoutFor(config_.timeout)));
+  report_.retransmission_timeout = kTcpRetransmissionTimeout;
+  if (!device.info().iwarp) {
+    const uint8_t exponent = AckTimeoutFor(config_.timeout);
+    SIMVERBS_RETURN_IF_ERROR(connection_->SetAckTimeout(exponent));
+    report_.retransmission_timeout = Duration(int64_t{4096} << exponent);
+  }
   return MoveQp({QpState::kInit});
 }
 
 bool Session::CreateResources(Time now) {
   const auto fail = [&](Ending ending) {
-    FailSetup(std::move(ending), now);
+    FailSetup(std::move(ending));
     return false;
   };
   Device* device = connection_->device();
@@ -218,6 +245,7 @@ bool Session::CreateResources(Time now) {
   context.capacity.send_depth = send_depth;
   context.max_size = max_size_;
   context.hello = client_hello_;
+  context.writes_land_in_order = qp_->PlacesInOrder(Opcode::kWrite);
   memory_.emplace(*pd_, plan);
   if (std::optional<Ending> failure = AllocateBuffers(report_.size, context.buffers))
     return fail(std::move(*failure));
@@ -252,7 +280,7 @@ void Session::Connect(Time now) {
 
 void Session::OnAccepted(const CmEvent& event, Time now) {
   if (const Hello server = Hello::From(event.peer.private_data); !Compatible(client_hello_, server))
-    return FailSetup(ExplainModeMismatch(client_hello_, server, Outcome::kUnsupported), now);
+    return FailSetup(ExplainModeMismatch(client_hello_, server, Outcome::kUnsupported));
   // INIT again, because only now does the connection manager know which access to allow.
   if (event.type == CmEventType::kConnectResponse &&
       !(Check(MoveQp({QpState::kInit, QpState::kReadyToReceive, QpState::kReadyToSend}), now) &&
@@ -273,20 +301,29 @@ void Session::Accept(Time now) {
     StartRunning(now);
 }
 
-void Session::StartRunning(Time now) {
+void Session::NotePath() {
   Device& device = *connection_->device();
   const QpAttributes qp = qp_->Query().value_or(QpAttributes{});
+  const Path address_vector = qp.path.value_or(Path{});
   PathUsed& path = report_.path;
-  path = {device.info().name,
-          connection_->port(),
-          qp.path.value_or(Path{}).source_gid_index,
-          "iWARP",
-          qp.mtu_bytes.value_or(0),
-          connection_->local_address(),
-          connection_->peer_address()};
-  for (const GidEntry& entry : device.QueryGids(path.port).value_or(std::vector<GidEntry>())) {
-    if (entry.index == path.gid_index && !device.info().iwarp) path.transport = Name(entry.type);
-  }
+  path.device = device.info().name;
+  path.port = connection_->port();
+  path.transport = "iWARP";
+  path.mtu_bytes = qp.mtu_bytes.value_or(0);
+  path.local = connection_->local_address();
+  path.peer = connection_->peer_address();
+  // The low two bits are for congestion marks, which a driver may set itself.
+  path.tos = config_.tos.value_or(address_vector.traffic_class & 0xfc);
+  if (device.info().iwarp) return;
+  const std::vector<GidEntry> gids = device.QueryGids(path.port).value_or(std::vector<GidEntry>());
+  const GidEntry* gid = GidInUse(gids, address_vector, path.local.ip);
+  path.gid_index_known = gid != nullptr;
+  path.gid_index = gid != nullptr ? gid->index : 0;
+  path.transport = gid != nullptr ? Name(gid->type) : "RoCE";
+}
+
+void Session::StartRunning(Time now) {
+  NotePath();
   state_ = State::kRunning;
   machine_->Start(std::max(now, host_.backend.Now()));
 }

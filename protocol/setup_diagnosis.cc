@@ -1,4 +1,6 @@
+#include <algorithm>
 #include "absl/strings/str_format.h"
+
 #include "protocol/diagnosis.h"
 #include "simverbs/errno_names.h"
 
@@ -18,12 +20,12 @@ Ending ExplainReject(int status, const Config& config) {
             "See the client's output."};
   // iWARP has TCP's errors in place of reasons.
   if (status == kRejectNoListener || status == -ECONNREFUSED) {
-    return {
-        Outcome::kRejected,
-        "nothing listens at " + server + " on the device that was reached" +
-            (status < 0 ? ", or the peer's program refused" : ""),
-        "Start the server, or wait for it with --wait, and check the port. On a host with two "
-        "adapters the server may well be running, bound to the other one: start it without -a."};
+    return {Outcome::kRejected,
+            "nothing listens at " + server + " on the device that was reached" +
+                (status < 0 ? ", or the peer's program refused" : ""),
+            "Start the server, or wait for it with --wait, and check the port. On a host with two "
+            "adapters the server may well be running, bound to the other one: start it without -a, "
+            "and if both are on one subnet, set arp_ignore=1 there."};
   }
   if (status == kRejectByPeer || status == -ECONNRESET) {
     return {Outcome::kRejected, "the program at " + server + " refused the connection",
@@ -35,14 +37,54 @@ Ending ExplainReject(int status, const Config& config) {
       "Look the reason up in the InfiniBand CM's table of reject codes; on iWARP it is an errno."};
 }
 
+const char* AdviceFor(NoDevice why) {
+  switch (why) {
+    case NoDevice::kFilesDenied:
+      return "Give this user read and write access to the files in /dev/infiniband, as rdma-core's "
+             "udev rules do; a container needs them passed in.";
+    case NoDevice::kFilesMissing:
+      return "Pass /dev/infiniband in to the container: `docker run --device /dev/infiniband`, or "
+             "an RDMA device plugin in Kubernetes. Outside a container, udev makes the files.";
+    case NoDevice::kNoConnectionManager: return "Run `modprobe rdma_ucm`.";
+    default:
+      return "Check that `rdma link` lists one, and that its driver and ibverbs-providers are "
+             "installed. To run without hardware, use --backend=sim.";
+  }
+}
+
+void SuspectArp(Ending& ending, const RouteInfo& route) {
+  if (route.arp_rival.empty()) return;
+  ending.advice = absl::StrFormat(
+                      "%s and %s are on one subnet with arp_ignore 0, so either may answer ARP for "
+                      "the other, and RDMA packets then reach the wrong device: set "
+                      "net.ipv4.conf.all.arp_ignore=1 and arp_announce=2 on both hosts, and name "
+                      "the source with -I. ",
+                      route.interface, route.arp_rival) +
+                  ending.advice;
+}
+
 }  // namespace
 
-Ending ExplainFailedCall(const absl::Status& status, std::string_view phase, const Config& config) {
+std::string_view Name(Phase phase) {
+  switch (phase) {
+    case Phase::kListen: return "listen";
+    case Phase::kAccept: return "accept";
+    case Phase::kResolveAddress: return "resolve address";
+    case Phase::kResolveRoute: return "resolve route";
+    case Phase::kConnect: return "connect";
+    case Phase::kRegister: return "register memory";
+    case Phase::kDrain: return "drain";
+    default: return "";
+  }
+}
+
+Ending ExplainFailedCall(const absl::Status& status, Phase phase, const Config& config) {
   Ending ending{Outcome::kSetupFailed, std::string(status.message()),
                 "Look in the kernel log, and check the device's limits with ibv_devinfo -v.",
-                std::string(status.message()), std::string(phase)};
+                std::string(status.message()), std::string(Name(phase))};
   const bool server = config.role == Role::kServer;
-  const bool addressing = phase == "listen" || phase == "resolve address";
+  const bool addressing = phase == Phase::kListen || phase == Phase::kResolveAddress;
+  const bool resolving = phase == Phase::kResolveAddress || phase == Phase::kResolveRoute;
   const std::string own =
       ToString(server ? config.address : config.source.value_or(SocketAddress{}));
   const auto say = [&](Outcome outcome, std::string message, std::string advice) {
@@ -51,16 +93,10 @@ Ending ExplainFailedCall(const absl::Status& status, std::string_view phase, con
     ending.advice = std::move(advice);
   };
   const int error = ErrnoOf(status);
-  if (error == EACCES && ending.message.starts_with("cannot open")) {
-    ending.advice =
-        "Give this user read and write access to the files in /dev/infiniband, as rdma-core's udev "
-        "rules do; a container needs them passed in.";
-  } else if (error == ENODEV && ending.message.starts_with("no RDMA device")) {
-    say(Outcome::kSetupFailed, ending.message.substr(0, ending.message.find(':')),
-        "Check that `rdma link` lists one, and that its driver and ibverbs-providers are "
-        "installed. To run without hardware, use --backend=sim.");
-  } else if (!server && (error == ENETUNREACH || error == EHOSTUNREACH ||
-                         (error == ENODEV && phase.starts_with("resolve")))) {
+  if (const std::optional<NoDevice> why = WhyNoDevice(status)) {
+    ending.advice = AdviceFor(*why);
+  } else if (!server &&
+             (error == ENETUNREACH || error == EHOSTUNREACH || (error == ENODEV && resolving))) {
     say(Outcome::kUnreachable, "cannot reach " + ToString(config.address) + " over RDMA",
         "Check the address, and the route to it with `ip route get`.");
   } else if (addressing && error == EADDRINUSE) {
@@ -87,7 +123,7 @@ Ending ExplainFailedCall(const absl::Status& status, std::string_view phase, con
 }
 
 Ending ExplainRegistration(const absl::Status& status, uint64_t needed_bytes, Backend& backend) {
-  Ending ending = ExplainFailedCall(status, "register memory", {});
+  Ending ending = ExplainFailedCall(status, Phase::kRegister, {});
   const std::optional<uint64_t> limit = backend.LockedMemoryLimit();
   if (!limit || (ErrnoOf(status) != ENOMEM && ErrnoOf(status) != EPERM)) return ending;
   ending.message = absl::StrFormat(
@@ -116,7 +152,7 @@ Ending ExplainCmEvent(const CmEvent& event, const Config& config) {
   } else if (event.type == CmEventType::kUnreachable) {
     ending = {Outcome::kUnreachable, "the peer's connection manager does not answer",
               "Check that the peer's address is on an RDMA device, that both ends use the same "
-              "RoCE version, and that nothing filters UDP port 4791."};
+              "RoCE version, and that nothing filters UDP port 4791 or, on iWARP, the TCP port."};
   } else {
     ending = {Outcome::kSetupFailed, "the connection could not be completed",
               "Look in the kernel log of both hosts."};
@@ -151,12 +187,23 @@ void BlamePort(Ending& ending, Device& device, uint8_t port) {
       "runs.";
 }
 
+void BlameStandby(Ending& ending, const RouteInfo& route) {
+  if (route.standby_device.empty()) return;
+  ending.message = absl::StrFormat("%s is on %s, which is the standby member of the bond under %s",
+                                   route.standby_device, route.standby_interface, route.interface);
+  ending.advice = absl::StrFormat(
+      "Only the active member has the bond's addresses as GIDs. Make %s active, or give the "
+      "active member an RDMA device too; /proc/net/bonding shows which that is.",
+      route.standby_interface);
+}
+
 void AddRoute(Ending& ending, Backend& backend, const Config& config) {
   const RouteInfo route = backend.LookUpRoute(config.address, config.source);
   const std::string peer = ToString(config.address.ip);
+  bool has_gap = false;
   const auto link = [&](const char* name, bool present, const std::string& text,
                         const std::string& cause, const char* advice) {
-    const bool first_gap = !present && ending.route.find(kMissing) == std::string::npos;
+    const bool first_gap = !present && !std::exchange(has_gap, true);
     ending.route += absl::StrFormat("%-10s %s\n", name,
                                     present     ? text
                                     : first_gap ? std::string("none") + kMissing
@@ -179,17 +226,26 @@ void AddRoute(Ending& ending, Backend& backend, const Config& config) {
              "interface; --list-devices shows them."
            : "Use an address on an RDMA interface (--list-devices shows them), or add Soft-RoCE to "
              "this one with `rdma link add`.");
+  const std::vector<Device*> devices = backend.Devices().value_or(std::vector<Device*>());
+  const bool iwarp = std::ranges::any_of(devices, [&](const Device* device) {
+    return device->info().name == route.device && device->info().iwarp;
+  });
   const GidEntry gid = route.gid.value_or(GidEntry{});
   link("GID", route.gid.has_value(),
-       absl::StrFormat("index %u, %s, %s", gid.index, ToString(gid.gid),
-                       std::string(Name(gid.type))),
+       iwarp ? "not used on iWARP"
+             : absl::StrFormat("index %u, %s, %s", gid.index, ToString(gid.gid),
+                               std::string(Name(gid.type))),
        route.device + " has no GID for the source address",
        "Check that the interface is up; its GIDs follow its addresses.");
-  for (Device* device : backend.Devices().value_or(std::vector<Device*>())) {
+  if (route.gid && ending.outcome != Outcome::kRejected)
+    SuspectTypeOfService(ending, config.tos.value_or(0));
+  SuspectArp(ending, route);
+  for (Device* device : devices) {
     // An interface that is down takes its route with it, so any dead port is then a suspect.
     if (device->info().name == route.device || !route.source)
       BlamePort(ending, *device, route.source ? route.port : 1);
   }
+  BlameStandby(ending, route);
   if (route.gid && ending.outcome == Outcome::kUnreachable)
     ending.route += absl::StrFormat("%-10s no answer from %s%s\n", "peer", peer, kMissing);
 }

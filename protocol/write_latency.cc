@@ -3,6 +3,11 @@
 #include <atomic>
 
 namespace simverbs::protocol {
+namespace {
+
+constexpr Duration kPlacementGrace = std::chrono::milliseconds(100);
+
+}  // namespace
 
 bool WriteLatency::PeerHasWritten(Time now) {
   if (std::atomic_ref(sink().back()).load(std::memory_order_acquire) != Marker()) return false;
@@ -10,14 +15,19 @@ bool WriteLatency::PeerHasWritten(Time now) {
   if (validating()) {
     const size_t body = report().size - 1;
     if (std::optional<Ending> mismatch = Compare(source().first(body), sink())) {
-      End(std::move(*mismatch));
+      marker_seen_ = std::min(marker_seen_, now);
+      const Time give_up_at = marker_seen_ + std::min(kPlacementGrace, config().timeout / 2);
+      if (in_order_ || now >= give_up_at) End(std::move(*mismatch));
+      WakeAt(give_up_at);
       return false;
     }
+    marker_seen_ = kNever;
     SpoilPayload(sink().first(body));
   }
   if (is_client()) {
     latencies().Add((now - round_started_) / 2);
     CountRounds(1, 2 * uint64_t{report().size}, now);
+    round_started_ = now;
   }
   return true;
 }
@@ -32,7 +42,7 @@ void WriteLatency::Write(Time now) {
   link().Post({&write, 1}, sge.length);
   ++report().stats.write_msgs;
   report().stats.write_bytes += sge.length;
-  round_started_ = now;
+  round_started_ = std::min(round_started_, now);
   if (!is_client()) CountRounds(1, 2 * uint64_t{sge.length}, now);
 }
 

@@ -5,7 +5,8 @@
 //   MyTurn    the source is free                  WRITE                      Watching
 //   Watching  the last byte shows this round      validate; client: count    MyTurn
 //
-// The server starts in Watching, and counts a round as it answers.
+// The server starts in Watching, and counts a round as it answers. Few devices promise to place a
+// WRITE's bytes in order; on the others, validation gives the rest a moment to land.
 #pragma once
 
 #include "protocol/test_machine.h"
@@ -15,7 +16,9 @@ namespace simverbs::protocol {
 class WriteLatency final : public TestMachine {
  public:
   explicit WriteLatency(const MachineContext& context)
-      : TestMachine(context, Access::kRemoteWrite), my_turn_(is_client()) {}
+      : TestMachine(context, Access::kRemoteWrite),
+        in_order_(context.writes_land_in_order),
+        my_turn_(is_client()) {}
 
  private:
   bool RunRounds(Time now) override;
@@ -26,9 +29,11 @@ class WriteLatency final : public TestMachine {
   bool PeerHasWritten(Time now);
   void Write(Time now);
 
+  const bool in_order_;
   bool my_turn_;
   bool source_in_use_ = false;
-  Time round_started_{};
+  Time round_started_ = kNever;
+  Time marker_seen_ = kNever;
 };
 
 }  // namespace simverbs::protocol

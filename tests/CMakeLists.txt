@@ -17,7 +17,7 @@ function(simverbs_python_test name module)
   add_test(NAME ${name} COMMAND Python3::Interpreter -B -m ${module}
            WORKING_DIRECTORY ${simverbs_SOURCE_DIR}/tests)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77
-                       ENVIRONMENT SIMVERBS_BIN=${simverbs_BINARY_DIR}/bin)
+                       ENVIRONMENT "SIMVERBS_BIN=${simverbs_BINARY_DIR}/bin;SIMVERBS_RDMA_LIBRARIES=${SIMVERBS_RDMA_libibverbs_LIBDIR}")
 endfunction()
 
 simverbs_test(unit_test
@@ -47,6 +47,10 @@ simverbs_test_program(conformance_test
 if(SIMVERBS_HAVE_IBVERBS)
   target_link_libraries(conformance_test PRIVATE simverbs::ibverbs)
   target_compile_definitions(conformance_test PRIVATE SIMVERBS_HAVE_IBVERBS)
+  add_library(driver_quirks MODULE stacks/driver_quirks.cc)
+  simverbs_configure(driver_quirks)
+  target_include_directories(driver_quirks SYSTEM PRIVATE ${SIMVERBS_RDMA_INCLUDE_DIRS})
+  set_target_properties(driver_quirks PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${simverbs_BINARY_DIR}/bin)
 endif()
 foreach(backend sim sim-ib)
   add_test(NAME conformance.${backend} COMMAND conformance_test)
@@ -59,7 +63,7 @@ if(SIMVERBS_BUILD_TOOLS)
     cmake_path(GET scenario STEM name)
     add_test(NAME scenario.${name} COMMAND rping --backend=sim --script ${scenario})
   endforeach()
-  foreach(name usage runs scripts explore pictures)
+  foreach(name usage runs scripts explore pictures accidents)
     simverbs_python_test(rping.${name} tools.test_${name})
   endforeach()
 endif()

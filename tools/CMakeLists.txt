@@ -1,3 +1,4 @@
+add_subdirectory(output)
 add_subdirectory(rping)
 if(SIMVERBS_HAVE_IBVERBS)
   add_subdirectory(simverbs-run)

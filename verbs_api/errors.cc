@@ -8,6 +8,7 @@
 namespace simverbs {
 namespace {
 constexpr char kErrnoPayload[] = "simverbs/errno";
+constexpr char kNoDevicePayload[] = "simverbs/no-device";
 }  // namespace
 
 absl::Status ErrnoStatus(int error, std::string_view what) {
@@ -21,6 +22,18 @@ absl::Status ErrnoStatus(int error, std::string_view what) {
 int ErrnoOf(const absl::Status& status) {
   const auto payload = status.GetPayload(kErrnoPayload);
   return payload ? std::stoi(std::string(*payload)) : 0;
+}
+
+absl::Status NoDeviceStatus(NoDevice why, std::string_view what) {
+  absl::Status status = ErrnoStatus(why == NoDevice::kFilesDenied ? EACCES : ENODEV, what);
+  status.SetPayload(kNoDevicePayload, absl::Cord(std::to_string(static_cast<int>(why))));
+  return status;
+}
+
+std::optional<NoDevice> WhyNoDevice(const absl::Status& status) {
+  const auto payload = status.GetPayload(kNoDevicePayload);
+  if (!payload) return std::nullopt;
+  return static_cast<NoDevice>(std::stoi(std::string(*payload)));
 }
 
 }  // namespace simverbs

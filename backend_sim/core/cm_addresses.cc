@@ -14,8 +14,10 @@ constexpr Duration kNeighbourRetry = std::chrono::milliseconds(250);
 constexpr uint32_t kDefaultBacklog = 1024;
 
 // Whether an id bound to `bound` also answers for `address`.
-bool Covers(const SocketAddress& bound, const SocketAddress& address) {
-  return bound.ip == address.ip || (bound.is_wildcard() && (!bound.is_ipv4() || address.is_ipv4()));
+bool Covers(const SocketAddress& bound, bool ipv6_only, const SocketAddress& address) {
+  if (bound.ip == address.ip) return true;
+  if (!bound.is_wildcard()) return false;
+  return bound.is_ipv4() == address.is_ipv4() || (!bound.is_ipv4() && !ipv6_only);
 }
 
 // Subnets are /24 and /64.
@@ -35,7 +37,8 @@ int TakePort(CmId& id, SocketAddress address) {
   for (auto [at, end] = host.ports.equal_range(address.port); at != end; ++at) {
     const SocketAddress& other = at->second->local;
     if (other.ip == address.ip) return EADDRINUSE;
-    if (Covers(other, address) || Covers(address, other)) return EADDRNOTAVAIL;
+    if (Covers(other, at->second->ipv6_only, address) || Covers(address, id.ipv6_only, other))
+      return EADDRNOTAVAIL;
   }
   host.ports.emplace(address.port, &id);
   id.local = address;
@@ -110,7 +113,8 @@ int CmListen(Core& core, CmId& id, int backlog) {
 
 CmId* FindListener(const Host& host, const SocketAddress& address) {
   for (auto [at, end] = host.ports.equal_range(address.port); at != end; ++at) {
-    if (at->second->state == CmId::State::kListening && Covers(at->second->local, address))
+    if (at->second->state == CmId::State::kListening &&
+        Covers(at->second->local, at->second->ipv6_only, address))
       return at->second;
   }
   return nullptr;
@@ -126,7 +130,7 @@ int CmResolveAddress(Core& core, CmId& id, const SocketAddress& peer, Duration t
   if (id.local.is_ipv4() != peer.is_ipv4()) return EINVAL;
   id.peer = peer;
   id.state = CmId::State::kResolvingAddress;
-  id.give_up_at = core.now + timeout;
+  id.give_up_at = After(core.now, timeout);
   core.Schedule(id.timer, core.now + kResolveDelay);
   return 0;
 }

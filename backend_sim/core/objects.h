@@ -171,6 +171,7 @@ struct CmId : Object {
 
   State state = State::kIdle;
   bool bound = false;
+  bool ipv6_only = false;  // Its IPv6 wildcard leaves IPv4 to others.
   bool passive = false;
   bool was_connected = false;
   SocketAddress local;

@@ -183,6 +183,10 @@ void RuleInjector::Strike(const Rule& rule, Host& host, uint32_t qp_num) {
     case Effect::kCqOverrun: return OverrunCqs(core_, host, qp_num);
     case Effect::kCrash: return Crash(core_, host);
     case Effect::kPause:
+      // A paused host's adapter goes on, and could make a rule that repeats prolong it for ever.
+      if (rule.which.first != rule.which.last && host.paused_until >= core_.now &&
+          host.paused_until != Time::zero())
+        return;
       host.paused_until = std::max(host.paused_until, core_.now + rule.duration);
       return;
     default:

@@ -2,7 +2,7 @@
 add_library(simverbs_preload MODULE
   address_handles.cc async_events.cc cm_connections.cc cm_endpoints.cc cm_events.cc cm_ids.cc
   cm_queues.cc completion_queues.cc destroy.cc devices.cc extended_polling.cc journal.cc memory.cc
-  ports.cc posting.cc queue_pairs.cc runtime.cc send_list.cc shared_queues.cc unsupported.cc
+  newer_calls.cc ports.cc posting.cc queue_pairs.cc runtime.cc send_list.cc shared_queues.cc unsupported.cc
   user_memory.cc work_request_builder.cc ${simverbs_SOURCE_DIR}/backend_ibverbs/convert.cc)
 simverbs_configure(simverbs_preload)
 target_include_directories(simverbs_preload SYSTEM PRIVATE ${SIMVERBS_RDMA_INCLUDE_DIRS})

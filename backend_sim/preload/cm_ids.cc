@@ -18,6 +18,7 @@ int AddEnd(sim::Core& core, Id& id, sim::Host& host) {
   if (end == nullptr) return error;
   end->owner = static_cast<Proxy*>(&id);
   end->tos = id.tos;
+  end->ipv6_only = id.ipv6_only;
   end->ack_timeout = id.ack_timeout;
   id.ends.push_back(end);
   return 0;
@@ -178,10 +179,8 @@ int rdma_set_option(rdma_cm_id* raw, int level, int name, void* value, size_t by
     return MinusOne(EOPNOTSUPP);
   if (id == nullptr || value == nullptr || bytes != (flag ? sizeof(int) : 1))
     return MinusOne(EINVAL);
-  // A port is free again at once, and the IPv6 wildcard always takes IPv4 too.
-  if (flag)
-    return MinusOne(name == RDMA_OPTION_ID_AFONLY && *static_cast<int*>(value) != 0 ? EOPNOTSUPP
-                                                                                    : 0);
+  if (name == RDMA_OPTION_ID_AFONLY) id->ipv6_only = *static_cast<int*>(value) != 0;
+  if (flag) return 0;  // A port is free again at once.
   const uint8_t byte = *static_cast<uint8_t*>(value);
   if (name == RDMA_OPTION_ID_TOS) id->tos = byte;
   if (name == RDMA_OPTION_ID_ACK_TIMEOUT) id->ack_timeout = byte;

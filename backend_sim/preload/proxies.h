@@ -109,6 +109,7 @@ struct Id : ProxyOf<rdma_cm_id> {
   std::vector<sim::CmId*> ends;
   CmChannel* channel = nullptr;
   bool synchronous = false;
+  bool ipv6_only = false;
   uint8_t tos = 0;
   std::optional<uint8_t> ack_timeout;
   ibv_sa_path_rec path{};

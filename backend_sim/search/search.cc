@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <future>
 #include <thread>
 
 #include "backend_sim/search/catalogue.h"
@@ -53,8 +54,19 @@ SearchReport RunTrials(const Scenario& scenario, const SearchOptions& options, u
     }
   };
   {
+    // No helper starts before all exist, so that a failure to make one wastes no work.
     std::vector<std::jthread> helpers;
-    for (size_t job = 1; job < tallies.size(); ++job) helpers.emplace_back(work, job);
+    std::promise<void> all_exist;
+    const std::shared_future<void> start = all_exist.get_future().share();
+    stopped = true;
+    for (size_t job = 1; job < tallies.size(); ++job) {
+      helpers.emplace_back([&work, start, job] {
+        start.wait();
+        work(job);
+      });
+    }
+    stopped = false;
+    all_exist.set_value();
     work(0);
   }
   Tally& all = tallies[0];

@@ -22,7 +22,7 @@ class CompletionQueues : public Conformance {
 TEST_F(CompletionQueues, GiveALongChainBackInOnePollInOrder) {
   constexpr size_t kCount = 40;
   Create({.capacity = {.receive_depth = kCount}});
-  testing::Connect(*a, *b);
+  Connect();
   std::vector<ReceiveRequest> requests(kCount);
   for (size_t i = 0; i < kCount; ++i) requests[i].id = i;
   ASSERT_EQ(a->qp->PostReceive(requests).posted, kCount);
@@ -35,23 +35,23 @@ TEST_F(CompletionQueues, GiveALongChainBackInOnePollInOrder) {
 
 TEST_F(CompletionQueues, ACqIsAtLeastAsLargeAsAskedFor) {
   EXPECT_EQ(Must(a->device.CreateCompletionQueue({.entries = 4}))->entries(),
-            Expected(4, Deviation::kQueuesRoundUp, 7));
+            Expected(4, deviation::kQueuesRoundUp, 7));
 }
 
 TEST_F(CompletionQueues, AnOverrunBySendsRaisesAnErrorAndKeepsTheOldest) {
   Create({.cq_entries = 3});
-  testing::Connect(*a, *b);
+  Connect();
   for (uint64_t id = 0; id < 4; ++id) ASSERT_EQ(a->Send({.id = id, .opcode = Opcode::kWrite}), 0);
   EXPECT_EQ(NextEvent(*a->cq), AsyncEvent::kCqError);
   EXPECT_THAT((std::vector{a->Next().id, a->Next().id, a->Next().id}), ElementsAre(0, 1, 2));
   EXPECT_TRUE(StaysQuiet(*a));
   EXPECT_EQ(a->state(),
-            Expected(QpState::kError, Deviation::kCqSurvivesOverrun, QpState::kReadyToSend));
+            Expected(QpState::kError, deviation::kCqSurvivesOverrun, QpState::kReadyToSend));
 }
 
 TEST_F(CompletionQueues, AnOverrunByReceivesFailsTheQp) {
   Create({}, {.cq_entries = 3});
-  testing::Connect(*a, *b, kImpatient);
+  Connect(kImpatient);
   for (int i = 0; i < 4; ++i) ASSERT_EQ(b->Receive(b->At(0, 8)), 0);
   for (int i = 0; i < 4; ++i) ASSERT_EQ(a->Send({.flags = SendFlags::kNone}), 0);
   EXPECT_EQ(NextEvent(*b->cq), AsyncEvent::kCqError);
@@ -81,13 +81,13 @@ TEST_F(CompletionQueues, SolicitedOnlyFiresForASolicitedOrFlushedReceive) {
   Must(b->cq->Arm(Notify::kSolicited));
   ASSERT_EQ(b->Receive(b->At(0, 8)), 0);
   Must(b->qp->Modify({.state = QpState::kError}));
-  EXPECT_TRUE(Notified(*b));
+  EXPECT_EQ(Notified(*b), !Deviates(deviation::kFlushIsNotSolicited));
 }
 
 TEST_F(CompletionQueues, AFailedSendCountsAsSolicited) {
   Must(a->cq->Arm(Notify::kSolicited));
   ASSERT_FALSE(Do(*a, {}).ok());
-  EXPECT_EQ(Notified(*a), !Deviates(Deviation::kFailedSendIsNotSolicited));
+  EXPECT_EQ(Notified(*a), !Deviates(deviation::kFailedSendIsNotSolicited));
 }
 
 TEST_F(CompletionQueues, AnyWinsOverSolicitedInEitherOrder) {

@@ -95,17 +95,19 @@ TEST_F(Connections, ReadDepthsArriveSwappedAndEachQpTakesThePeersRnrCount) {
   EXPECT_THAT(
       (std::vector{active.retries, passive.retries, active.rnr_retries, passive.rnr_retries}),
       ElementsAre(5, 5, 6, 3));
-  EXPECT_EQ(active.ack_timeout, 19);
+  EXPECT_EQ(active.ack_timeout, Expected(19, deviation::kShorterPacketLifetime, 17));
   EXPECT_EQ(active.min_rnr_timer, 0);
 }
 
 TEST_F(Connections, RetryCountsAreClampedToSeven) {
+  SKIP_WHERE(lacks::kInfiniBandRetries);
   Establish({.retries = 10, .rnr_retries = 9});
   EXPECT_EQ(Must(a->qp->Query()).retries, 7);
   EXPECT_EQ(Must(a->qp->Query()).rnr_retries, 7);
 }
 
 TEST_F(Connections, WithNoRnrRetriesASendWithNoReceiveFails) {
+  SKIP_WHERE(lacks::kInfiniBandRetries);
   Establish({.rnr_retries = 0});
   EXPECT_THAT(Do(*a, {}), FailedWith(Status::kRnrRetryExceeded));
 }
@@ -193,7 +195,7 @@ TEST_F(Connections, RequestsBeyondTheBacklogAreNotRejected) {
   for (const auto& each : clients) Must(each->Connect({.qp_num = 100}));
   const auto rejected = std::ranges::count_if(
       clients, [&](const auto& each) { return NextEvent(*each, kQuiet).has_value(); });
-  EXPECT_LE(rejected, Expected(0, Deviation::kFullBacklogMayReject, 2));
+  EXPECT_LE(rejected, Expected(0, deviation::kFullBacklogMayReject, 2));
   EXPECT_TRUE(listener->TakeRequest());
 }
 

@@ -8,6 +8,7 @@ class Datagrams : public Conformance {
   static constexpr uint32_t kQkey = 0x1111;
 
   void SetUp() override {
+    SKIP_WHERE(lacks::kDatagrams);
     handle.reset();
     Create({.type = QpType::kDatagram}, {.type = QpType::kDatagram});
     Must(ActivateDatagram(*a->qp, 1, kQkey));
@@ -50,7 +51,7 @@ TEST_F(Datagrams, AWrongQkeyIsDroppedAndCounted) {
   EXPECT_EQ(Must(b->device.QueryPort(1)).qkey_violations, before + 1);
   to.qkey = 0x8000'2222;
   EXPECT_TRUE(Send(8).ok());
-  EXPECT_EQ(StaysQuiet(*b), Deviates(Deviation::kOwnQkeyBitIgnored));
+  EXPECT_EQ(StaysQuiet(*b), Deviates(deviation::kOwnQkeyBitIgnored));
 }
 
 TEST_F(Datagrams, WithNoReceiveOrNoSuchQpADatagramIsLostForGood) {
@@ -68,27 +69,33 @@ TEST_F(Datagrams, TheMtuIsTheLimit) {
   EXPECT_TRUE(Send(mtu).ok());
   EXPECT_THAT(b->Next(), Succeeded(CompletionOpcode::kReceive, mtu + kGrhBytes));
   EXPECT_EQ(Send(mtu + 1).status, Expected(Status::kLocalLengthError,
-                                           Deviation::kOversizeDatagramSucceeds, Status::kSuccess));
+                                           deviation::kOversizeDatagramSucceeds, Status::kSuccess));
   EXPECT_TRUE(StaysQuiet(*b));
 }
 
 TEST_F(Datagrams, AReceiveWithNoRoomForTheGrhFailsTheReceiver) {
   ASSERT_EQ(b->Receive(b->At(0, 100)), 0);
   EXPECT_TRUE(Send(100).ok());
+  if (Deviates(deviation::kLongDatagramIsDropped)) {
+    EXPECT_TRUE(StaysQuiet(*b));
+    EXPECT_EQ(b->state(), QpState::kReadyToSend);
+    return;
+  }
   EXPECT_THAT(b->Next(),
-              FailedWith(Expected(Status::kLocalLengthError, Deviation::kShortDatagramReceiveStatus,
+              FailedWith(Expected(Status::kLocalLengthError, deviation::kShortDatagramReceiveStatus,
                                   Status::kLocalQpOperationError)));
   EXPECT_TRUE(Reaches(*b, QpState::kError));
 }
 
 TEST_F(Datagrams, AWriteOrABadLkeyFailsTheSender) {
   EXPECT_THAT(Do(*a, {.opcode = Opcode::kWrite, .destination = &to}, a->At(0, 8)),
-              FailedWith(Status::kLocalQpOperationError));
+              FailedWith(LocalError(Status::kLocalQpOperationError)));
   EXPECT_TRUE(Reaches(*a, QpState::kError));
   SetUp();
-  EXPECT_THAT(Do(*a, {.destination = &to}, Sge{0, 8, 0xbad00}),
-              FailedWith(Expected(Status::kLocalProtectionError, Deviation::kBadLkeyStatus,
-                                  Status::kLocalQpOperationError)));
+  EXPECT_THAT(
+      Do(*a, {.destination = &to}, Sge{0, 8, 0xbad00}),
+      FailedWith(LocalError(Expected(Status::kLocalProtectionError, deviation::kBadLkeyStatus,
+                                     Status::kLocalQpOperationError))));
 }
 
 TEST_F(Datagrams, ASendWithNoDestinationIsRefused) { EXPECT_EQ(a->Send({}, a->At(0, 8)), EINVAL); }

@@ -1,36 +1,67 @@
-// Where Soft-RoCE in Linux 6.1 departs from the specification or from real adapters. This is the
-// only list: a test may expect something else of Soft-RoCE only by naming an entry here. The
-// simulator has none.
+// Where the real stacks depart from the specification, from real adapters or from the simulator,
+// and what they lack. These are the only lists: a test may expect something else of a stack only by
+// naming an entry here.
 #pragma once
 
 namespace simverbs::conformance {
 
-// clang-format off
-enum class Deviation {         // What Soft-RoCE does                   What is expected elsewhere
-  kGrhFlagOnRc,                // Sets the GRH flag on RC receives      No flag
-  kRnrUsesUpRetries,           // RETRY_EXC_ERR with rnr_retry 7        Waits for ever
-  kOversizeSendStatus,         // REM_OP_ERR and LOC_QP_OP_ERR          REM_INV_REQ_ERR and LOC_LEN_ERR
-  kBadLkeyStatus,              // LOC_QP_OP_ERR                         LOC_PROT_ERR
-  kImmediateBadRkeyStatus,     // The receive gets REM_ACCESS_ERR       LOC_ACCESS_ERR
-  kInlineReadIsPosted,         // Posted, then LOC_PROT_ERR             May be EINVAL
-  kNoAccessErrorEvent,         // Tells the responder nothing           QP_ACCESS_ERR
-  kAtomicsCheckedAtPost,       // EINVAL if misaligned or short;        REM_INV_REQ_ERR; LOC_LEN_ERR
-                               // takes a long one
-  kRetryCountUnchecked,        // Keeps a count of 10                   3 bits
-  kRetrySevenIsForEver,        // Never gives up                        Seven retries
-  kReceiveInErrorWaits,        // Flushes it at the next modify         Flushes it at once
-  kQueuesRoundUp,              // Holds 2^n - 1 requests                Exactly what cap says
-  kNoCommunicationEvent,       // Says nothing of a packet in RTR       COMM_EST
-  kCqSurvivesOverrun,          // The QP stays in RTS                   The CQ and its QPs fail
-  kFailedSendIsNotSolicited,   // No notification                       Any failure notifies
-  kWindowBoundsUnchecked,      // Allows all of the region              REM_ACCESS_ERR
-  kBadInvalidateIsAcked,       // The sender sees success               REM_ACCESS_ERR
-  kNoLastWqeEvent,             // No event                              QP_LAST_WQE_REACHED
-  kOwnQkeyBitIgnored,          // Sends the posted Q_Key                Sends the QP's own
-  kOversizeDatagramSucceeds,   // Success, and nothing is sent          LOC_LEN_ERR
-  kShortDatagramReceiveStatus, // LOC_QP_OP_ERR                         LOC_LEN_ERR
-  kFullBacklogMayReject,       // The kernel's CM may end the request   The client asks again
+// Soft-RoCE in Linux 6.1 and in 6.12, and software iWARP in 6.1. The simulator has no entries.
+enum Stack : unsigned { kSimulator = 0, kRxe61 = 1, kRxe612 = 2, kSiw = 4 };
+
+struct Deviation {
+  constexpr Deviation(bool rxe61, bool rxe612, bool siw)
+      : stacks((rxe61 ? kRxe61 : 0U) | (rxe612 ? kRxe612 : 0U) | (siw ? kSiw : 0U)) {}
+
+  unsigned stacks;
 };
+
+// clang-format off
+namespace deviation {
+constexpr bool X = true, _ = false;
+inline constexpr Deviation
+  //                           rxe  rxe  siw
+  //                           6.1 6.12        What the stack does; what is expected elsewhere
+  kGrhFlagOnRc                 {X,   X,   _},  // Sets the GRH flag on RC receives; no flag
+  kRnrUsesUpRetries            {X,   _,   _},  // RETRY_EXC_ERR with rnr_retry 7; waits
+  kOversizeSendStatus          {X,   X,   _},  // REM_OP_ERR, LOC_QP_OP_ERR; length errors
+  kBadLkeyStatus               {X,   X,   _},  // LOC_QP_OP_ERR; LOC_PROT_ERR
+  kLocalErrorIsAFlush          {_,   X,   _},  // rxe_req.c fails the QP first; the cause
+  kImmediateBadRkeyStatus      {X,   X,   _},  // The receive: REM_ACCESS_ERR; LOC_ACCESS_ERR
+  kInlineReadIsPosted          {X,   X,   _},  // Posted, then LOC_PROT_ERR; may be EINVAL
+  kNoAccessErrorEvent          {X,   X,   _},  // Tells the responder nothing; QP_ACCESS_ERR
+  kAtomicsCheckedAtPost        {X,   X,   _},  // EINVAL, or takes a long one; completions
+  kRetryCountUnchecked         {X,   X,   _},  // Keeps a count of 10; 3 bits
+  kRetrySevenIsForEver         {X,   X,   _},  // Never gives up; seven retries
+  kReceiveInErrorWaits         {X,   X,   _},  // Flushes it at the next modify; at once
+  kQueuesRoundUp               {X,   X,   _},  // Holds 2^n - 1 requests; what cap says
+  kNoCommunicationEvent        {X,   X,   _},  // Says nothing of a packet in RTR; COMM_EST
+  kCqSurvivesOverrun           {X,   X,   _},  // The QP stays in RTS; the CQ and its QPs fail
+  kFailedSendIsNotSolicited    {X,   X,   _},  // No notification; any failure notifies
+  kFlushIsNotSolicited         {_,   X,   _},  // Nor for a flushed receive (rxe_resp.c)
+  kWindowBoundsUnchecked       {X,   X,   _},  // Allows all of the region; REM_ACCESS_ERR
+  kBadInvalidateIsAcked        {X,   X,   _},  // The sender sees success; REM_ACCESS_ERR
+  kNoLastWqeEvent              {X,   _,   X},  // No event; QP_LAST_WQE_REACHED
+  kOwnQkeyBitIgnored           {X,   X,   _},  // Sends the posted Q_Key; the QP's own
+  kOversizeDatagramSucceeds    {X,   X,   _},  // Success, and nothing is sent; LOC_LEN_ERR
+  kShortDatagramReceiveStatus  {X,   _,   _},  // LOC_QP_OP_ERR; LOC_LEN_ERR
+  kLongDatagramIsDropped       {_,   X,   _},  // Keeps the receive (class D); LOC_LEN_ERR
+  kEveryRegionHasAnRkey        {_,   X,   X},  // Even with no remote access; either is legal
+  kShorterPacketLifetime       {_,   X,   _},  // The CM's ACK timeout is 17 (cma.c); 19
+  kFullBacklogMayReject        {X,   X,   X};  // The CM may end the request; it is sent again
+}  // namespace deviation
+
+// A test that needs one of these is skipped where it is marked, and lacks_test.cc shows that the
+// stack does refuse it.
+namespace lacks {
+using deviation::X, deviation::_;
+inline constexpr Deviation
+  kConnectingByHand            {_,   _,   X},  // iWARP's QPs have no path, PSNs or states to set.
+  kInfiniBandRetries           {_,   _,   X},  // TCP has no ACK timer to set, and no RNR.
+  kDatagrams                   {_,   _,   X},
+  kImmediates                  {_,   _,   X},
+  kAtomics                     {_,   _,   X},
+  kWindows                     {_,   _,   X};
+}  // namespace lacks
 // clang-format on
 
 }  // namespace simverbs::conformance

@@ -1,5 +1,7 @@
 #include "tests/conformance/fixture.h"
 
+#include <sys/utsname.h>
+
 #include <cstdlib>
 
 #ifdef SIMVERBS_HAVE_IBVERBS
@@ -20,18 +22,31 @@ Conformance::Conformance() {
 #endif
   if (backend == nullptr) throw std::runtime_error("this build has no backend " + name);
   Device& device = *Must(backend->Devices()).front();
-  soft_roce_ = device.info().name.starts_with("rxe");
+  if (device.info().name.starts_with("siw")) stack_ = kSiw;
+  if (utsname system{}; device.info().name.starts_with("rxe") && uname(&system) == 0)
+    stack_ = std::string_view(system.release).starts_with("6.1.") ? kRxe61 : kRxe612;
   roce = Must(device.QueryPort(1)).link_layer == LinkLayer::kEthernet;
 }
 
 void Conformance::Create(const Endpoint::Options& for_a, const Endpoint::Options& for_b) {
-  a.emplace(*backend, for_a);
-  b.emplace(*backend, for_b);
+  if (Deviates(lacks::kConnectingByHand)) {
+    a.reset();
+    b.reset();
+    cm_pair.emplace(*backend, a, for_a, b, for_b);
+  } else {
+    a.emplace(*backend, for_a);
+    b.emplace(*backend, for_b);
+  }
   for (size_t i = 0; i < a->memory.size(); ++i) a->memory[i] = static_cast<std::byte>(1 + i % 251);
 }
 
 void Conformance::CreateConnected(const RcSettings& settings) {
   Create();
+  Connect(settings);
+}
+
+void Conformance::Connect(const RcSettings& settings) {
+  if (cm_pair) return cm_pair->Accept();
   testing::Connect(*a, *b, settings);
 }
 

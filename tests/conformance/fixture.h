@@ -7,7 +7,11 @@
 #include "simverbs/sim/world.h"
 #include "simverbs/testing/endpoint.h"
 #include "simverbs/testing/matchers.h"
+#include "tests/conformance/connected_pair.h"
 #include "tests/conformance/deviations.h"
+
+#define SKIP_WHERE(lack) \
+  if (Deviates(lack)) GTEST_SKIP() << #lack
 
 namespace simverbs::conformance {
 
@@ -35,13 +39,18 @@ class Conformance : public ::testing::Test {
 
   // Makes `a` and `b` anew, in RESET, with a pattern in a's memory.
   void Create(const Endpoint::Options& for_a = {}, const Endpoint::Options& for_b = {});
-  // The same, connected.
+  // The same, connected: by hand, or on iWARP through the connection manager.
   void CreateConnected(const RcSettings& settings = kImpatient);
+  void Connect(const RcSettings& settings = {});
 
-  bool Deviates(Deviation /*deviation*/) const { return soft_roce_; }
+  bool Deviates(Deviation deviation) const { return (deviation.stacks & stack_) != 0; }
   template <typename T>
-  T Expected(T elsewhere, Deviation deviation, T on_soft_roce) const {
-    return Deviates(deviation) ? on_soft_roce : elsewhere;
+  T Expected(T elsewhere, Deviation deviation, T where_it_deviates) const {
+    return Deviates(deviation) ? where_it_deviates : elsewhere;
+  }
+  // The status of a request that the requester itself finds wrong.
+  Status LocalError(Status status) const {
+    return Expected(status, deviation::kLocalErrorIsAFlush, Status::kFlushed);
   }
 
   // A request from `a` for b's memory at `offset`.
@@ -68,11 +77,12 @@ class Conformance : public ::testing::Test {
   std::unique_ptr<Backend> real;
   Backend* backend = nullptr;
   bool roce = true;
+  std::optional<CmPair> cm_pair;
   std::optional<Endpoint> a;
   std::optional<Endpoint> b;
 
  private:
-  bool soft_roce_ = false;
+  Stack stack_ = kSimulator;
 };
 
 }  // namespace simverbs::conformance

@@ -43,9 +43,10 @@ TEST_F(Keys, ASendOrWriteWithAWrongLkeyFailsOnlyTheSender) {
   for (const Opcode opcode : {Opcode::kSend, Opcode::kWrite}) {
     for (const Wrong how : kAllWrongs) {
       CreateConnected();
-      EXPECT_THAT(Do(*a, Rdma(opcode), Spoilt(*a, how)),
-                  FailedWith(Expected(Status::kLocalProtectionError, Deviation::kBadLkeyStatus,
-                                      Status::kLocalQpOperationError)));
+      EXPECT_THAT(
+          Do(*a, Rdma(opcode), Spoilt(*a, how)),
+          FailedWith(LocalError(Expected(Status::kLocalProtectionError, deviation::kBadLkeyStatus,
+                                         Status::kLocalQpOperationError))));
       EXPECT_EQ(a->state(), QpState::kError);
       EXPECT_EQ(b->state(), QpState::kReadyToSend);
     }
@@ -55,7 +56,7 @@ TEST_F(Keys, ASendOrWriteWithAWrongLkeyFailsOnlyTheSender) {
 TEST_F(Keys, ASendOneBytePastItsRegionFails) {
   CreateConnected();
   EXPECT_THAT(Do(*a, {}, a->At(a->memory.size() - 7, 8)),
-              FailedWith(Status::kLocalProtectionError));
+              FailedWith(LocalError(Status::kLocalProtectionError)));
   EXPECT_EQ(b->state(), QpState::kReadyToSend);
 }
 
@@ -77,7 +78,7 @@ TEST_F(Keys, AReceiveWithAWrongOrReadOnlyKeyFailsWhenAMessageArrives) {
     ASSERT_EQ(b->Receive(sge), 0);
     EXPECT_THAT(Do(*a, {}, a->At(0, 8)), FailedWith(Status::kRemoteOperationError));
     EXPECT_THAT(b->Next(),
-                FailedWith(Expected(Status::kLocalProtectionError, Deviation::kBadLkeyStatus,
+                FailedWith(Expected(Status::kLocalProtectionError, deviation::kBadLkeyStatus,
                                     Status::kLocalQpOperationError)));
   };
   for (const Wrong how : kAllWrongs) {
@@ -116,7 +117,7 @@ TEST_F(Keys, ARefusedAccessFlushesTheRespondersReceivesAndRaisesAnEvent) {
   EXPECT_THAT(b->Next(), FailedWith(Status::kFlushed));
   EXPECT_EQ(NextEvent(*b->qp, kQuiet),
             Expected<std::optional<AsyncEvent>>(AsyncEvent::kQpAccessError,
-                                                Deviation::kNoAccessErrorEvent, std::nullopt));
+                                                deviation::kNoAccessErrorEvent, std::nullopt));
 }
 
 TEST_F(Keys, OneByteOutsideTheRegionMovesNothingAndAnExactFitWorks) {
@@ -169,10 +170,12 @@ TEST_F(Keys, RegistrationChecksItsArguments) {
   EXPECT_THAT(a->pd->Register({static_cast<std::byte*>(nullptr), 8}, Access::kLocalWrite),
               FailsWithErrno(EFAULT));
   EXPECT_EQ(a->region->lkey(), a->region->rkey());
-  EXPECT_EQ(Must(a->pd->Register(a->memory, Access::kNone))->rkey(), 0);
+  EXPECT_EQ(Must(a->pd->Register(a->memory, Access::kNone))->rkey() != 0,
+            Deviates(deviation::kEveryRegionHasAnRkey));
 }
 
 TEST_F(Keys, AtomicsReturnTheOldValueInHostOrder) {
+  SKIP_WHERE(lacks::kAtomics);
   CreateConnected();
   const auto atomic = [&](Opcode opcode, uint64_t compare_or_add, uint64_t swap) {
     SendRequest request = Rdma(opcode);
@@ -188,7 +191,8 @@ TEST_F(Keys, AtomicsReturnTheOldValueInHostOrder) {
 }
 
 TEST_F(Keys, AnAtomicIsEightAlignedBytes) {
-  if (Deviates(Deviation::kAtomicsCheckedAtPost)) {
+  SKIP_WHERE(lacks::kAtomics);
+  if (Deviates(deviation::kAtomicsCheckedAtPost)) {
     CreateConnected();
     EXPECT_TRUE(Do(*a, Rdma(Opcode::kFetchAdd), a->At(0, 16)).ok());
     EXPECT_EQ(a->Send(Rdma(Opcode::kFetchAdd, 4), a->At(0, 8)), EINVAL);

@@ -23,6 +23,7 @@ class QueuePairs : public Conformance {
 };
 
 TEST_F(QueuePairs, OnlyTheListedTransitionsAreAllowed) {
+  SKIP_WHERE(lacks::kConnectingByHand);
   using enum QpState;
   const std::pair<QpState, std::vector<QpState>> allowed[] = {
       {kReset, {kReset, kInit}},
@@ -44,6 +45,7 @@ TEST_F(QueuePairs, OnlyTheListedTransitionsAreAllowed) {
 }
 
 TEST_F(QueuePairs, EachStepNeedsExactlyItsAttributes) {
+  SKIP_WHERE(lacks::kConnectingByHand);
   Create();
   const auto step = [&](QpState state, auto... required) {
     const QpState before = a->state();
@@ -68,13 +70,14 @@ TEST_F(QueuePairs, EachStepNeedsExactlyItsAttributes) {
 }
 
 TEST_F(QueuePairs, AQueryReturnsWhatWasSet) {
+  SKIP_WHERE(lacks::kConnectingByHand);
   CreateConnected({.mtu_bytes = 512, .ack_timeout = 15, .retries = 10, .rnr_retries = 3});
   const QpAttributes now = Must(a->qp->Query());
   EXPECT_EQ(now.mtu_bytes, 512);
   EXPECT_EQ(now.remote_qp, b->qp->number());
   EXPECT_EQ(now.ack_timeout, 15);
   EXPECT_EQ(now.rnr_retries, 3);
-  EXPECT_EQ(now.retries, Expected(7, Deviation::kRetryCountUnchecked, 10));
+  EXPECT_EQ(now.retries, Expected(7, deviation::kRetryCountUnchecked, 10));
   EXPECT_EQ(now.path->gid, b->address().gid);
   EXPECT_EQ(Must(a->device.QueryPkeys(1)).at(0), 0xffff);
   EXPECT_EQ(Must(a->device.QueryPort(1)).state, PortState::kActive);
@@ -82,6 +85,7 @@ TEST_F(QueuePairs, AQueryReturnsWhatWasSet) {
 }
 
 TEST_F(QueuePairs, AResponderDepthAboveTheDevicesIsAccepted) {
+  SKIP_WHERE(lacks::kConnectingByHand);
   Create();
   Bring(*a, QpState::kInit);
   QpAttributes change = Step(*a, QpState::kReadyToReceive);
@@ -90,6 +94,7 @@ TEST_F(QueuePairs, AResponderDepthAboveTheDevicesIsAccepted) {
 }
 
 TEST_F(QueuePairs, AnErrorFlushesReceivesAndThenSendsInPostingOrder) {
+  SKIP_WHERE(lacks::kInfiniBandRetries);
   CreateConnected({.retries = 7, .min_rnr_timer = 0});
   SendRequest finished = Rdma(Opcode::kWrite);
   finished.flags = SendFlags::kNone;
@@ -113,7 +118,7 @@ TEST_F(QueuePairs, WorkPostedInErrorIsFlushed) {
   Bring(*a, QpState::kError);
   EXPECT_THAT(Do(*a, {.flags = SendFlags::kNone}), FailedWith(Status::kFlushed));
   ASSERT_EQ(a->Receive(a->At(0, 8)), 0);
-  if (Deviates(Deviation::kReceiveInErrorWaits)) {
+  if (Deviates(deviation::kReceiveInErrorWaits)) {
     EXPECT_TRUE(StaysQuiet(*a));
     Must(a->qp->Modify({.state = QpState::kError}));
   }
@@ -128,6 +133,7 @@ TEST_F(QueuePairs, ADrainsMarkersComeAfterAllOtherWork) {
 }
 
 TEST_F(QueuePairs, ASendBeforeRtsAndAReceiveInResetAreRefused) {
+  SKIP_WHERE(lacks::kConnectingByHand);
   for (const QpState state : {QpState::kReset, QpState::kInit, QpState::kReadyToReceive}) {
     Create();
     Bring(*a, state);
@@ -139,6 +145,7 @@ TEST_F(QueuePairs, ASendBeforeRtsAndAReceiveInResetAreRefused) {
 }
 
 TEST_F(QueuePairs, AResetOrADestroyFlushesNothingAndKeepsWhatHadCompleted) {
+  SKIP_WHERE(lacks::kConnectingByHand);
   for (const bool destroy : {false, true}) {
     CreateConnected();
     ASSERT_EQ(b->Receive(b->At(0, 8), 1), 0);
@@ -151,6 +158,7 @@ TEST_F(QueuePairs, AResetOrADestroyFlushesNothingAndKeepsWhatHadCompleted) {
 }
 
 TEST_F(QueuePairs, APeerInRtrTakesAReceiveThatWasPostedInInit) {
+  SKIP_WHERE(lacks::kConnectingByHand);
   Create();
   a->ConnectTo(*b);
   Bring(*b, QpState::kInit);
@@ -159,10 +167,11 @@ TEST_F(QueuePairs, APeerInRtrTakesAReceiveThatWasPostedInInit) {
   EXPECT_TRUE(Do(*a, {}, a->At(0, 8)).ok());
   EXPECT_TRUE(b->Next().ok());
   EXPECT_EQ(b->state(), QpState::kReadyToReceive);
-  EXPECT_EQ(NextEvent(*b->qp, kQuiet).has_value(), !Deviates(Deviation::kNoCommunicationEvent));
+  EXPECT_EQ(NextEvent(*b->qp, kQuiet).has_value(), !Deviates(deviation::kNoCommunicationEvent));
 }
 
 TEST_F(QueuePairs, APeerThatCannotAnswerIsNoticedOnlyByRetries) {
+  SKIP_WHERE(lacks::kInfiniBandRetries);
   for (const QpState state : {QpState::kInit, QpState::kError, QpState::kReset}) {
     Create();
     a->ConnectTo(*b, kImpatient);
@@ -173,10 +182,11 @@ TEST_F(QueuePairs, APeerThatCannotAnswerIsNoticedOnlyByRetries) {
 }
 
 TEST_F(QueuePairs, SevenRetriesEndAndATimeoutOfZeroDoesNot) {
+  SKIP_WHERE(lacks::kInfiniBandRetries);
   CreateConnected({.ack_timeout = 10, .retries = 7});
   b->qp.reset();
   ASSERT_EQ(a->Send({}), 0);
-  EXPECT_EQ(StaysQuiet(*a, 700ms), Deviates(Deviation::kRetrySevenIsForEver));
+  EXPECT_EQ(StaysQuiet(*a, 700ms), Deviates(deviation::kRetrySevenIsForEver));
   CreateConnected({.ack_timeout = 0, .retries = 0});
   b->qp.reset();
   ASSERT_EQ(a->Send({}), 0);
@@ -184,25 +194,27 @@ TEST_F(QueuePairs, SevenRetriesEndAndATimeoutOfZeroDoesNot) {
 }
 
 TEST_F(QueuePairs, AReadWithADepthOfZeroNeverCompletes) {
+  SKIP_WHERE(lacks::kConnectingByHand);
   CreateConnected({.reads = 0});
   ASSERT_EQ(a->Send(Rdma(Opcode::kRead), a->At(0, 8)), 0);
   EXPECT_TRUE(StaysQuiet(*a));
 }
 
 TEST_F(QueuePairs, AFullQueueTakesAPrefixOfAPost) {
+  SKIP_WHERE(lacks::kInfiniBandRetries);
   Create({.capacity = {.send_depth = 4, .receive_depth = 4}});
   a->ConnectTo(*b, {.ack_timeout = 0});
   const PostResult sends = a->qp->PostSend(std::vector<SendRequest>(20));
   const PostResult receives = a->qp->PostReceive(std::vector<ReceiveRequest>(20));
   for (const PostResult& result : {sends, receives}) {
     EXPECT_EQ(result.error, ENOMEM);
-    EXPECT_EQ(result.posted, Expected(4, Deviation::kQueuesRoundUp, 7));
+    EXPECT_EQ(result.posted, Expected(4, deviation::kQueuesRoundUp, 7));
   }
 }
 
 TEST_F(QueuePairs, ASendSlotIsFreeOnceItsRequestHasRun) {
   Create({.capacity = {.send_depth = 4}});
-  testing::Connect(*a, *b);
+  Connect();
   for (uint32_t length = 1; length <= 40; ++length) {
     ASSERT_TRUE(
         Await(*backend, [&] { return a->Send(Rdma(Opcode::kWrite), a->At(0, length)) == 0; }));
@@ -235,6 +247,7 @@ TEST_F(QueuePairs, NothingIsMadeBeyondTheDevicesLimits) {
 }
 
 TEST_F(QueuePairs, SendsAndReceivesCanHaveTheirOwnCqs) {
+  SKIP_WHERE(lacks::kConnectingByHand);
   Create();
   const auto receive_cq = Must(a->device.CreateCompletionQueue({}));
   const auto qp =

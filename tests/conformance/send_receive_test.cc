@@ -15,7 +15,7 @@ TEST_F(SendReceive, CompletionsCarryThePostedLength) {
   const Completion received = b->Next();
   EXPECT_THAT(received, Succeeded(CompletionOpcode::kReceive, 3001));
   EXPECT_EQ(received.id, 7);
-  EXPECT_EQ(Has(received.flags, CompletionFlags::kGrh), Deviates(Deviation::kGrhFlagOnRc));
+  EXPECT_EQ(Has(received.flags, CompletionFlags::kGrh), Deviates(deviation::kGrhFlagOnRc));
   EXPECT_EQ(BytesCopied(), 3001);
   EXPECT_THAT(Do(*a, Rdma(Opcode::kWrite), a->At(0, 5000)),
               Succeeded(CompletionOpcode::kWrite, 5000));
@@ -49,6 +49,7 @@ TEST_F(SendReceive, AFencedWriteSendsWhatTheReadBeforeItFetched) {
 }
 
 TEST_F(SendReceive, WithNoReceiveTheSenderRunsOutOfRnrRetriesAndTheReceiverSeesNothing) {
+  SKIP_WHERE(lacks::kInfiniBandRetries);
   for (const uint8_t rnr_retries : {uint8_t{0}, uint8_t{3}}) {
     CreateConnected({.rnr_retries = rnr_retries});
     EXPECT_THAT(Do(*a, {}, a->At(0, 8)), FailedWith(Status::kRnrRetryExceeded));
@@ -58,6 +59,7 @@ TEST_F(SendReceive, WithNoReceiveTheSenderRunsOutOfRnrRetriesAndTheReceiverSeesN
 }
 
 TEST_F(SendReceive, SevenRnrRetriesWaitUntilAReceiveIsPosted) {
+  SKIP_WHERE(lacks::kInfiniBandRetries);
   CreateConnected({.retries = 7, .rnr_retries = 7, .min_rnr_timer = 20});
   ASSERT_EQ(a->Send({}, a->At(0, 8)), 0);
   EXPECT_TRUE(StaysQuiet(*a, 800ms));
@@ -66,19 +68,20 @@ TEST_F(SendReceive, SevenRnrRetriesWaitUntilAReceiveIsPosted) {
 }
 
 TEST_F(SendReceive, RnrNaksDoNotUseUpOrdinaryRetries) {
+  SKIP_WHERE(lacks::kInfiniBandRetries);
   CreateConnected({.retries = 2, .rnr_retries = 7, .min_rnr_timer = 20});
   ASSERT_EQ(a->Send({}, a->At(0, 8)), 0);
-  EXPECT_EQ(StaysQuiet(*a, 1500ms), !Deviates(Deviation::kRnrUsesUpRetries));
+  EXPECT_EQ(StaysQuiet(*a, 1500ms), !Deviates(deviation::kRnrUsesUpRetries));
 }
 
 TEST_F(SendReceive, ASendLongerThanTheReceiveFailsBothEnds) {
   CreateConnected();
   ASSERT_EQ(b->Receive(b->At(0, 2500)), 0);
   EXPECT_THAT(Do(*a, {}, a->At(0, 3000)),
-              FailedWith(Expected(Status::kRemoteInvalidRequest, Deviation::kOversizeSendStatus,
+              FailedWith(Expected(Status::kRemoteInvalidRequest, deviation::kOversizeSendStatus,
                                   Status::kRemoteOperationError)));
   EXPECT_THAT(b->Next(),
-              FailedWith(Expected(Status::kLocalLengthError, Deviation::kOversizeSendStatus,
+              FailedWith(Expected(Status::kLocalLengthError, deviation::kOversizeSendStatus,
                                   Status::kLocalQpOperationError)));
   EXPECT_EQ(BytesCopied(), 2048);
   EXPECT_TRUE(Reaches(*a, QpState::kError) && Reaches(*b, QpState::kError));
@@ -95,6 +98,7 @@ TEST_F(SendReceive, AnEmptySendUsesAReceiveAndNoKey) {
 }
 
 TEST_F(SendReceive, ImmediateDataArrivesUnchanged) {
+  SKIP_WHERE(lacks::kImmediates);
   CreateConnected();
   ASSERT_EQ(b->Receive(b->At(0, 8)), 0);
   EXPECT_TRUE(
@@ -105,6 +109,7 @@ TEST_F(SendReceive, ImmediateDataArrivesUnchanged) {
 }
 
 TEST_F(SendReceive, AWriteWithImmediateUsesAReceiveButNotItsSge) {
+  SKIP_WHERE(lacks::kImmediates);
   CreateConnected();
   SendRequest write = Rdma(Opcode::kWriteWithImmediate);
   write.immediate = 99;
@@ -119,6 +124,7 @@ TEST_F(SendReceive, AWriteWithImmediateUsesAReceiveButNotItsSge) {
 }
 
 TEST_F(SendReceive, AWriteWithImmediateAndNoReceiveWritesAllButItsLastPacket) {
+  SKIP_WHERE(lacks::kImmediates);
   CreateConnected();
   EXPECT_THAT(Do(*a, Rdma(Opcode::kWriteWithImmediate), a->At(0, 3000)),
               FailedWith(Status::kRnrRetryExceeded));
@@ -127,12 +133,13 @@ TEST_F(SendReceive, AWriteWithImmediateAndNoReceiveWritesAllButItsLastPacket) {
 }
 
 TEST_F(SendReceive, AWriteWithImmediateAndABadKeyFailsTheReceiveToo) {
+  SKIP_WHERE(lacks::kImmediates);
   CreateConnected();
   ASSERT_EQ(b->Receive(b->At(0, 8)), 0);
   EXPECT_THAT(Do(*a, {.opcode = Opcode::kWriteWithImmediate, .rkey = 0xbad}, a->At(0, 8)),
               FailedWith(Status::kRemoteAccessError));
   EXPECT_THAT(b->Next(),
-              FailedWith(Expected(Status::kLocalAccessError, Deviation::kImmediateBadRkeyStatus,
+              FailedWith(Expected(Status::kLocalAccessError, deviation::kImmediateBadRkeyStatus,
                                   Status::kRemoteAccessError)));
 }
 
@@ -159,7 +166,7 @@ TEST_F(SendReceive, AReadCannotBeInline) {
   SendRequest read = Rdma(Opcode::kRead);
   read.flags = SendFlags::kInline | SendFlags::kSignaled;
   read.inline_data = std::span(a->memory).first(8);
-  if (Deviates(Deviation::kInlineReadIsPosted)) {
+  if (Deviates(deviation::kInlineReadIsPosted)) {
     EXPECT_THAT(Do(*a, read), FailedWith(Status::kLocalProtectionError));
   } else {
     EXPECT_EQ(a->Send(read), EINVAL);

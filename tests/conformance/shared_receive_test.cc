@@ -7,7 +7,7 @@ class SharedReceives : public Conformance {
  protected:
   void Prepare(uint64_t receives) {
     Create({}, {.srq_depth = 8});
-    testing::Connect(*a, *b, kImpatient);
+    Connect(kImpatient);
     for (uint64_t id = 0; id < receives; ++id) ASSERT_EQ(b->Receive(b->At(0, 8), id), 0);
   }
 };
@@ -40,7 +40,7 @@ TEST_F(SharedReceives, AnEmptyQueueIsNotReadyAndAFullOneRefuses) {
   EXPECT_THAT(Do(*a, {}), FailedWith(Status::kRnrRetryExceeded));
   const PostResult result = b->srq->PostReceive(std::vector<ReceiveRequest>(40));
   EXPECT_EQ(result.error, ENOMEM);
-  EXPECT_EQ(result.posted, Expected(8, Deviation::kQueuesRoundUp, 15));
+  EXPECT_EQ(result.posted, Expected(8, deviation::kQueuesRoundUp, 15));
 }
 
 TEST_F(SharedReceives, AQpInErrorLeavesTheSharedReceivesAndSaysItHasTakenItsLast) {
@@ -50,7 +50,7 @@ TEST_F(SharedReceives, AQpInErrorLeavesTheSharedReceivesAndSaysItHasTakenItsLast
   EXPECT_TRUE(StaysQuiet(*b));
   EXPECT_EQ(NextEvent(*b->qp, kQuiet),
             Expected<std::optional<AsyncEvent>>(AsyncEvent::kLastWqeReached,
-                                                Deviation::kNoLastWqeEvent, std::nullopt));
+                                                deviation::kNoLastWqeEvent, std::nullopt));
 }
 
 TEST_F(SharedReceives, TheQpTakesNoReceivesOfItsOwn) {

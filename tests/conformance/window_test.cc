@@ -8,6 +8,8 @@ class Windows : public Conformance {
  protected:
   static constexpr WindowType kTypes[] = {WindowType::kType1, WindowType::kType2};
 
+  void SetUp() override { SKIP_WHERE(lacks::kWindows); }
+
   void Prepare(WindowType type, Access region_access = Access::kBindWindow | Access::kLocalWrite) {
     window.reset();
     CreateConnected();
@@ -57,7 +59,7 @@ TEST_F(Windows, AccessStaysInsideTheWindow) {
     ASSERT_TRUE(Bind().ok());
     EXPECT_EQ(
         Touch(key, Opcode::kWrite, 1025),
-        Expected(Status::kRemoteAccessError, Deviation::kWindowBoundsUnchecked, Status::kSuccess));
+        Expected(Status::kRemoteAccessError, deviation::kWindowBoundsUnchecked, Status::kSuccess));
   }
 }
 
@@ -109,15 +111,15 @@ TEST_F(Windows, OnlyTheLowByteOfAType2KeyIsTheCallersAndItMayBeReused) {
 TEST_F(Windows, AWrongType2BindFailsTheQp) {
   Prepare(WindowType::kType2);
   ASSERT_TRUE(Bind().ok());
-  EXPECT_THAT(Bind(), FailedWith(Status::kWindowBindError));
+  EXPECT_THAT(Bind(), FailedWith(LocalError(Status::kWindowBindError)));
   EXPECT_TRUE(Reaches(*b, QpState::kError));
   for (const uint64_t length : {0U, 16384U}) {
     Prepare(WindowType::kType2);
-    EXPECT_THAT(Bind(length), FailedWith(Status::kWindowBindError));
+    EXPECT_THAT(Bind(length), FailedWith(LocalError(Status::kWindowBindError)));
   }
   for (const Access access : {Access::kLocalWrite, Access::kBindWindow}) {
     Prepare(WindowType::kType2, access);
-    EXPECT_THAT(Bind(), FailedWith(Status::kWindowBindError));
+    EXPECT_THAT(Bind(), FailedWith(LocalError(Status::kWindowBindError)));
   }
 }
 
@@ -141,10 +143,11 @@ TEST_F(Windows, OnlyAType2WindowsOwnKeyCanBeInvalidated) {
     Prepare(type);
     ASSERT_TRUE(Bind().ok());
     EXPECT_THAT(Invalidate(type == WindowType::kType1 ? key : NextKey(key)),
-                FailedWith(Status::kLocalQpOperationError));
+                FailedWith(LocalError(Status::kLocalQpOperationError)));
   }
   Prepare(WindowType::kType2, Endpoint::kAllAccess);
-  EXPECT_THAT(Invalidate(b->region->rkey()), FailedWith(Status::kLocalQpOperationError));
+  EXPECT_THAT(Invalidate(b->region->rkey()),
+              FailedWith(LocalError(Status::kLocalQpOperationError)));
 }
 
 TEST_F(Windows, ASendWithInvalidateRevokesTheKeyAndSaysWhich) {
@@ -167,7 +170,7 @@ TEST_F(Windows, ASendWithInvalidateOfAnythingElseFailsTheReceiver) {
     const uint32_t keys[] = {0xbad00, key, b->region->rkey()};
     EXPECT_EQ(
         Do(*a, {.opcode = Opcode::kSendWithInvalidate, .rkey = keys[which]}, a->At(0, 8)).status,
-        Expected(Status::kRemoteAccessError, Deviation::kBadInvalidateIsAcked, Status::kSuccess));
+        Expected(Status::kRemoteAccessError, deviation::kBadInvalidateIsAcked, Status::kSuccess));
     EXPECT_THAT(b->Next(), FailedWith(Status::kRemoteInvalidRequest));
     EXPECT_TRUE(Reaches(*b, QpState::kError));
   }

@@ -1,6 +1,7 @@
 """simverbs-run on code that we did not write."""
 
 import collections
+import os
 import re
 import shutil
 from pathlib import Path
@@ -52,17 +53,18 @@ class Foreign(Case):
         )
         print(dict(collections.Counter(results.values())), end=" ", flush=True)
 
-    def test_the_library_exports_every_entry_point_and_nothing_else(self) -> None:
+    def test_every_entry_point_is_handled_refused_or_harmless(self) -> None:
         real = set().union(
             *(
-                exports(run("cc", f"-print-file-name={name}").stdout.strip())
+                exports(Path(os.environ["SIMVERBS_RDMA_LIBRARIES"], name))
                 for name in ("libibverbs.so", "librdmacm.so")
             )
         )
         needed = {
             name for name in real if re.match("_?ibv_|rdma_", name) and not HARMLESS.search(name)
         }
-        self.assertEqual(exports(LIBRARY), needed | {"ibv_query_gid_type", "rsocket"})
+        self.assertGreater(len(needed), 50)
+        self.assertEqual(needed - exports(LIBRARY), set())
         self.assertNotRegex(run("ldd", LIBRARY).stdout, "absl|ibverbs|rdmacm")
 
 

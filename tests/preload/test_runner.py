@@ -1,6 +1,7 @@
 """simverbs-run on our own programs: its flags, reports and exit statuses."""
 
 import json
+import shutil
 import signal
 
 from tools.frames import read_pcap
@@ -76,8 +77,15 @@ class Runner(Case):
         self.check(run(RUNNER), 2, "a program")
         self.check(run(RUNNER, "--", self.scratch / "absent"), 127, "No such file")
 
+    def test_no_output_is_the_program_or_one_of_its_arguments(self) -> None:
+        program, data = shutil.copy("/bin/cat", self.scratch), self.write("data", "precious")
+        self.check(run(RUNNER, "--trace", program, data), 2, "is a program")
+        self.check(run(RUNNER, "--trace", data, "--", program, data), 2, "another input")
+        self.check(run(RUNNER, "--pcap", "--strict", program, data), 2, "not the flag")
+        self.check(run(program, data), 0, "precious")
+
     def test_signals_reach_the_program_and_its_death_is_passed_on(self) -> None:
-        for number, status in [(signal.SIGTERM, 0), (signal.SIGHUP, -signal.SIGHUP)]:
+        for number, status in [(signal.SIGTERM, 0), (signal.SIGUSR2, -signal.SIGUSR2)]:
             ready = self.scratch / number.name
             process = self.start(RUNNER, RPING, "-s", "--ready-file", ready)
             wait_until(ready.exists)

@@ -111,6 +111,29 @@ TEST_F(Engines, AClientThatWaitsFindsAServerThatComesLate) {
   EXPECT_EQ(client.Total().pings, 3);
 }
 
+TEST_F(Engines, WaitsCanBeEndless) {
+  Config config = ClientConfig();
+  config.timeout = config.wait = kNever;
+  const Engine& client = Spawn(client_host, config);
+  world.RunUntil(1s);
+  const Engine& server = Spawn(server_host, {.role = Role::kServer, .timeout = kNever});
+  EXPECT_EQ(world.Run(), sim::RunResult::kDone);
+  EXPECT_TRUE(client.Total().ok() && server.Total().ok());
+  EXPECT_EQ(client.Total().pings, 3);
+}
+
+TEST_F(Engines, AServerForOneClientKeepsItsListenerUntilThatIsConnected) {
+  testing::Must(world.Inject("on server cm 1: delay 1ms"));
+  const Config client = ClientConfig(0);
+  const Engine& server = Spawn(server_host, {.role = Role::kServer});
+  Spawn(client_host, client);
+  world.RunUntil(500us);
+  ASSERT_EQ(server.open_connections(), 1);
+  EXPECT_FALSE(server_host.Listen(client.address, 1).ok());
+  world.RunUntil(2ms);
+  EXPECT_TRUE(server_host.Listen(client.address, 1).ok());
+}
+
 TEST_F(Engines, ANeighbourThatDoesNotAnswerIsMarkedInTheRoute) {
   Engine& client = Spawn(client_host, {.address = *SocketAddress::Parse("192.0.2.77", 1)});
   world.Run();

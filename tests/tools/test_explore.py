@@ -16,6 +16,11 @@ class Searches(Case):
     def test_the_default_sweep_passes(self) -> None:
         self.check(sim("--explore=all"), 0, " 0 violations")
 
+    def test_no_timeout_makes_a_needless_failure(self) -> None:
+        for timeout in ["100ms", "1s", "4300ms", "8999ms", "9s", "9400ms", "30s", "1h"]:
+            with self.subTest(timeout):
+                self.check(sim("--explore=all", "-C1", "--timeout", timeout), 0, " 0 violations")
+
     def test_random_mixes_give_one_result_for_any_number_of_jobs(self) -> None:
         one, three = (sim_json("--explore=2000", "--seed=7", "--jobs", jobs) for jobs in (1, 3))
         self.assertEqual(one, three)

@@ -2,6 +2,8 @@
 
 import subprocess
 
+import json
+
 from tools.harness import RPING, Case, Word, main
 
 # Two runs of one command differ by up to a few hundred.
@@ -34,6 +36,16 @@ class Memory(Case):
                 peak_kib(RPING, "--backend=sim", "-V", "-C", n, *flags) for n in (500, count)
             )
             self.assertLess(many, few + SLACK_KIB, flags)
+
+    def test_a_run_that_cannot_fit_is_refused_in_valid_json(self) -> None:
+        for flags, phrase in [
+            (["--clients=1000", "--bw", "--txdepth=8000"], "--txdepth"),
+            (["--clients=30000", "--bw", "--txdepth=16000"], "need at least"),
+            (["--explore=all", "--jobs=1000"], "--jobs"),
+        ]:
+            done = run("prlimit", "--as=4000000000", "--stack=8388608", RPING, "--backend=sim", "--json", *flags)
+            self.check(done, 2)
+            self.assertIn(phrase, json.loads(done.stdout)["error"])
 
 
 if __name__ == "__main__":

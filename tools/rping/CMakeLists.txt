@@ -3,10 +3,10 @@ find_package(nlohmann_json REQUIRED)
 
 simverbs_library(rping_parts INTERNAL
   SOURCES
-    batch.cc devices.cc ends.cc explore.cc files.cc html.cc html_figures.cc monitor.cc
+    batch.cc devices.cc ends.cc explore.cc html.cc html_figures.cc memory_limit.cc monitor.cc
     option_table.cc option_values.cc plan.cc result.cc run.cc scenario.cc simulated.cc summary.cc
-    sweep.cc text.cc
-  PUBLIC simverbs::protocol simverbs::sim absl::strings absl::str_format)
+    sweep.cc
+  PUBLIC simverbs::output simverbs::protocol simverbs::sim absl::strings absl::str_format)
 if(SIMVERBS_HAVE_IBVERBS)
   target_link_libraries(simverbs_rping_parts PRIVATE simverbs::ibverbs)
   target_compile_definitions(simverbs_rping_parts PRIVATE SIMVERBS_HAVE_IBVERBS)

@@ -2,10 +2,11 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "tools/output/junit.h"
+#include "tools/output/text.h"
 #include "tools/rping/monitor.h"
-#include "tools/rping/text.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 namespace {
 
 // The outcomes, or for a script that failed its own checks, why.
@@ -26,7 +27,10 @@ std::vector<ScriptResult> RunBatch(std::span<const Scenario> scenarios, bool qui
   for (const Scenario& scenario : scenarios) {
     Files none;
     ScriptResult& last = results.emplace_back(ScriptResult{scenario.path});
-    if (StopRequested()) {
+    if (!scenario.mistake.empty()) {
+      last.mistyped = true;
+      last.result.problems = {scenario.mistake};
+    } else if (StopRequested()) {
       last.result.problems = {"interrupted before it ran"};
     } else {
       last.result = RunScenario(scenario, none, true).result;
@@ -41,21 +45,14 @@ std::vector<ScriptResult> RunBatch(std::span<const Scenario> scenarios, bool qui
 }
 
 std::string JunitXml(std::span<const ScriptResult> results) {
-  const auto failures =
-      std::ranges::count_if(results, [](const ScriptResult& script) { return !script.passed(); });
-  std::string xml = absl::StrFormat(
-      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n<testsuite name=\"rping\" "
-      "tests=\"%u\" failures=\"%d\" errors=\"0\">\n",
-      results.size(), failures);
+  std::vector<JunitCase> cases;
   for (const ScriptResult& script : results) {
-    absl::StrAppendFormat(&xml, R"(<testcase classname="rping.script" name="%s">)",
-                          EscapeMarkup(script.path));
-    if (!script.passed())
-      absl::StrAppendFormat(&xml, R"(<failure message="%1$s">%1$s</failure>)",
-                            EscapeMarkup(OneLine(script.result)));
-    xml += "</testcase>\n";
+    JunitCase& each = cases.emplace_back(JunitCase{script.path});
+    if (script.passed()) continue;
+    each.verdict = script.mistyped ? JunitCase::Verdict::kCouldNotRun : JunitCase::Verdict::kFailed;
+    each.message = OneLine(script.result);
   }
-  return xml + "</testsuite>\n</testsuites>\n";
+  return tools::JunitXml("rping", "rping.script", cases);
 }
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

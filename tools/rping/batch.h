@@ -3,13 +3,14 @@
 
 #include "tools/rping/run.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 
 struct ScriptResult {
   std::string path{};
   Result result{};
+  bool mistyped = false;  // It did not run, and its one problem says why.
 
-  bool passed() const { return result.ExitStatus() == kPassed; }
+  bool passed() const { return !mistyped && result.ExitStatus() == kPassed; }
 };
 
 // Stops early on a signal. `quiet` prints nothing.
@@ -17,4 +18,4 @@ std::vector<ScriptResult> RunBatch(std::span<const Scenario> scenarios, bool qui
 
 std::string JunitXml(std::span<const ScriptResult> results);
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

@@ -1,15 +1,14 @@
 #include "tools/rping/command_line.h"
 
-#include <CLI/App.hpp>
-#include <CLI/Config.hpp>
-#include <CLI/Formatter.hpp>
+#include <CLI/CLI.hpp>
+#include <filesystem>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "backend_sim/faults/words.h"
 #include "simverbs/errors.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 namespace {
 
 constexpr size_t kMaxOptionStrings = 256;
@@ -27,6 +26,23 @@ std::string Origin(const OptionSpec& spec) {
                           : "--" + std::string(spec.name);
 }
 
+// Why a word that is no flag and no option string was surely meant as something; empty if it may be
+// ignored, as stock rping ignores it.
+std::string WhyNotStray(const std::string& word) {
+  // Hyphens, dashes and minus signs that editors and web pages put in place of '-'.
+  for (const std::string_view dash : {"\u2010", "\u2011", "\u2012", "\u2013", "\u2014", "\u2015",
+                                      "\u2212", "\ufe63", "\uff0d", "\u00ad"}) {
+    if (word.starts_with(dash))
+      return sim::Quote(word) + " starts with a typographic dash; type it again with '-'";
+  }
+  if (const OptionSpec* spec = FindOption(word))
+    return sim::Quote(word) + " alone is not an option; write --" + std::string(spec->name);
+  std::error_code ignored;
+  if (sim::Lower(word).ends_with(".faults") || std::filesystem::exists(word, ignored))
+    return sim::Quote(word) + " names a file; to run it as a fault script, put --script before it";
+  return "";
+}
+
 absl::Status TakeWord(const std::string& word, Request& request) {
   if (word.size() > 1 && word[0] == '-') {
     std::vector<std::string> flags;
@@ -38,6 +54,8 @@ absl::Status TakeWord(const std::string& word, Request& request) {
                                std::vector<std::string_view>(flags.begin(), flags.end())));
   }
   if (word.find_first_of(",=") == std::string::npos && word != "client" && word != "server") {
+    if (const std::string why = WhyNotStray(word); !why.empty())
+      return absl::InvalidArgumentError(why);
     request.warnings.push_back("ignoring the stray word " + sim::Quote(word));
     return absl::OkStatus();
   }
@@ -108,4 +126,4 @@ std::string HelpText() {
          "or no connection.\n";
 }
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

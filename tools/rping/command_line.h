@@ -4,11 +4,11 @@
 #include "absl/status/statusor.h"
 #include "tools/rping/plan.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 
 // Checks the form only; MakePlan checks the values.
 absl::StatusOr<Request> ParseCommandLine(std::span<const char* const> argv);
 
 std::string HelpText();
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

@@ -2,10 +2,10 @@
 
 #include "absl/strings/str_format.h"
 #include "simverbs/sim/world.h"
+#include "tools/output/text.h"
 #include "tools/rping/run.h"
-#include "tools/rping/text.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 namespace {
 
 absl::StatusOr<std::vector<PortListing>> PortsOf(Backend& backend) {
@@ -14,8 +14,8 @@ absl::StatusOr<std::vector<PortListing>> PortsOf(Backend& backend) {
   std::vector<PortListing> ports;
   for (Device* device : devices) {
     for (int number = 1; number <= device->info().ports; ++number) {
-      PortListing& port =
-          ports.emplace_back(PortListing{device->info().name, static_cast<uint8_t>(number)});
+      PortListing& port = ports.emplace_back(
+          PortListing{device->info().name, static_cast<uint8_t>(number), device->info().iwarp});
       SIMVERBS_ASSIGN_OR_RETURN(port.info, device->QueryPort(port.port));
       SIMVERBS_ASSIGN_OR_RETURN(port.gids, device->QueryGids(port.port));
     }
@@ -42,10 +42,13 @@ void PrintPorts(std::span<const PortListing> ports) {
                  Paint(stdout, info.state == PortState::kActive, Name(info.state)),
                  std::string(Name(info.link_layer)), info.mtu_bytes,
                  info.lid != 0 ? absl::StrFormat(", LID %u", info.lid) : "");
-    for (const GidEntry& gid : port.gids)
-      absl::PrintF("  GID %-3u %-10s %-39s %s\n", gid.index, std::string(Name(gid.type)),
-                   ToString(gid.gid), gid.interface);
+    for (const GidEntry& gid : port.gids) {
+      const bool elsewhere = gid.type != GidType::kInfiniBand && gid.interface.empty();
+      absl::PrintF("  GID %-3u %-10s %-39s %s\n", gid.index, std::string(port.NameOfType(gid)),
+                   ToString(gid.gid),
+                   elsewhere ? "(not in this network namespace)" : gid.interface);
+    }
   }
 }
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

@@ -4,11 +4,16 @@
 #include "simverbs/backend.h"
 #include "tools/rping/options.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 
 struct PortListing {
+  std::string_view NameOfType(const GidEntry& gid) const {
+    return iwarp ? "iWARP" : Name(gid.type);
+  }
+
   std::string device{};
   uint8_t port = 0;
+  bool iwarp = false;
   PortInfo info{};
   std::vector<GidEntry> gids{};
 };
@@ -17,4 +22,4 @@ absl::StatusOr<std::vector<PortListing>> ListPorts(const Options& options);
 
 void PrintPorts(std::span<const PortListing> ports);
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

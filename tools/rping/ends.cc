@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 
 protocol::Engine& Ends::Add(Backend& backend, const End& end, protocol::EngineObserver* observer) {
   entries_.push_back(
@@ -45,4 +45,4 @@ std::vector<EndResult> Ends::Results() const {
   return results;
 }
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

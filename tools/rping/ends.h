@@ -7,7 +7,7 @@
 #include "simverbs/protocol/engine.h"
 #include "tools/rping/result.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 
 class Ends {
  public:
@@ -22,6 +22,7 @@ class Ends {
 
   // Clients go first, so that servers in the same process see them leave between pings.
   void Interrupt() { interrupted_ = true; }
+  bool interrupted() const { return interrupted_; }
   // Passes an interrupt on, and stops servers that wait for clients of this process that are done.
   // True if it changed anything, and the engines should be polled.
   bool Supervise();
@@ -44,6 +45,8 @@ class Watcher {
   virtual protocol::EngineObserver* ObserverFor(const End& end) = 0;
   // Called between polls, and when the run is over. Returns by when to call it again.
   virtual Time Tick(Ends& /*ends*/, Time /*now*/, bool /*over*/) { return kNever; }
+  // Whether Tick may wait beyond that time, until something happens.
+  virtual bool bored() const { return false; }
 };
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

@@ -1,15 +1,16 @@
 #include "tools/rping/explore.h"
 
+#include <system_error>
 #include <thread>
 
 #include "absl/strings/str_format.h"
 #include "backend_sim/faults/words.h"
 #include "protocol/wire.h"
+#include "tools/output/text.h"
 #include "tools/rping/monitor.h"
 #include "tools/rping/simulated.h"
-#include "tools/rping/text.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 namespace {
 
 constexpr uint32_t kVariantSizes[] = {64,   1,    23,   65,   255,  1024,
@@ -74,7 +75,7 @@ std::string ReplayScript(const sim::Violation& violation, const protocol::Config
 
 }  // namespace
 
-Exploration Explore(const Plan& plan, const Request& request) {
+absl::StatusOr<Exploration> Explore(const Plan& plan, const Request& request) {
   const Options& options = plan.options;
   const bool all = options.explore == uint64_t{0};
   std::vector<std::vector<End>> variants(all || options.has_size ? 1 : std::size(kVariantSizes),
@@ -102,8 +103,14 @@ Exploration Explore(const Plan& plan, const Request& request) {
       .variants = variants.size(),
       .patience = std::min(plan.ends.front().config.timeout, plan.ends.back().config.timeout),
       .on_progress = on_progress};
-  Exploration exploration{all ? ExploreAll(scenario, search)
-                              : ExploreRandom(scenario, *options.explore, search)};
+  Exploration exploration;
+  try {
+    exploration.report =
+        all ? ExploreAll(scenario, search) : ExploreRandom(scenario, *options.explore, search);
+  } catch (const std::system_error& error) {
+    return absl::ResourceExhaustedError(
+        absl::StrFormat("cannot start %u threads (%s): lower --jobs", search.jobs, error.what()));
+  }
   for (const sim::Violation& violation : exploration.report.examples)
     exploration.scripts.push_back(
         ReplayScript(violation, variants[violation.variant].back().config, request));
@@ -124,4 +131,4 @@ void PrintExploration(const Exploration& exploration) {
       report.complete ? "" : ", interrupted");
 }
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

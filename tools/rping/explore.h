@@ -4,7 +4,7 @@
 #include "simverbs/sim/search.h"
 #include "tools/rping/plan.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 
 struct Exploration {
   sim::SearchReport report{};
@@ -13,8 +13,9 @@ struct Exploration {
   bool passed() const { return report.violations == 0 && report.complete; }
 };
 
-Exploration Explore(const Plan& plan, const Request& request);
+// Fails if the threads for --jobs cannot be started.
+absl::StatusOr<Exploration> Explore(const Plan& plan, const Request& request);
 
 void PrintExploration(const Exploration& exploration);
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

@@ -1,10 +1,10 @@
 #include "tools/rping/html.h"
 
 #include "absl/strings/str_format.h"
+#include "tools/output/text.h"
 #include "tools/rping/summary.h"
-#include "tools/rping/text.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 namespace {
 
 constexpr char kHead[] = R"(<!doctype html>
@@ -77,6 +77,7 @@ std::string HtmlPage(const Result& result, const Diagram& diagram) {
           ? absl::StrFormat("On the simulator, with seed %u. All times are modelled.", result.seed)
           : "On the ibverbs backend.");
   for (const std::string& problem : result.problems) html += Paragraph("bad", problem);
+  for (const std::string& warning : Warnings(result)) html += Paragraph("fault", warning);
   html += "<div class=\"ends\">\n";
   for (auto end = result.ends.rbegin(); end != result.ends.rend(); ++end) {
     if (end->end.shown || !end->total.ok()) html += EndCard(*end, result.simulated);
@@ -96,4 +97,4 @@ std::string HtmlPage(const Result& result, const Diagram& diagram) {
   return html + "</body></html>\n";
 }
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

@@ -5,7 +5,7 @@
 #include "backend_sim/observe/timeline.h"
 #include "tools/rping/result.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 
 struct Diagram {
   sim::Timeline timeline;
@@ -19,4 +19,4 @@ std::string SequenceFigure(const Diagram& diagram);
 std::string HistogramFigure(const protocol::Histogram& latency);
 std::string SweepFigure(std::span<const SizeResult> sizes);
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

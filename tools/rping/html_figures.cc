@@ -2,10 +2,10 @@
 #include <cmath>
 
 #include "absl/strings/str_format.h"
+#include "tools/output/text.h"
 #include "tools/rping/html.h"
-#include "tools/rping/text.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 namespace {
 
 using Step = sim::Timeline::Step;
@@ -164,4 +164,4 @@ std::string SweepFigure(std::span<const SizeResult> sizes) {
   return svg + R"(<polyline class="curve" points=")" + points + "\"/></svg>\n";
 }
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

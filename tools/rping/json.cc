@@ -3,10 +3,10 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_format.h"
+#include "tools/output/text.h"
 #include "tools/rping/summary.h"
-#include "tools/rping/text.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -54,10 +54,15 @@ Json ReportJson(const protocol::Report& report) {
                  {"advice", ending.advice},
                  {"detail", ending.detail},
                  {"route", ending.route}});
+  json["tos"] = path.tos;
+  json["stalled_rounds"] = report.stalled_rounds;
   if (!path.device.empty()) {
-    json["path"] = {{"device", path.device},       {"port", path.port},
-                    {"gid_index", path.gid_index}, {"transport", path.transport},
-                    {"mtu", path.mtu_bytes},       {"local", ToString(path.local)},
+    json["path"] = {{"device", path.device},
+                    {"port", path.port},
+                    {"gid_index", path.gid_index_known ? Json(path.gid_index) : Json()},
+                    {"transport", path.transport},
+                    {"mtu", path.mtu_bytes},
+                    {"local", ToString(path.local)},
                     {"peer", ToString(path.peer)}};
   }
   return json;
@@ -132,6 +137,7 @@ Json ResultJson(const Result& result) {
   }
   for (const sim::Misuse& misuse : result.misuses)
     json["misuses"].push_back(misuse.host + ": " + misuse.text);
+  json["warnings"] = Warnings(result);
   json["problems"] = result.problems;
   return json;
 }
@@ -142,8 +148,10 @@ std::string ToJson(const Result& result) { return Dump(ResultJson(result)); }
 
 std::string ToJson(std::span<const ScriptResult> scripts, std::span<const std::string> problems) {
   Json json = Head(problems.empty() && std::ranges::all_of(scripts, &ScriptResult::passed), true);
-  for (const ScriptResult& script : scripts)
+  for (const ScriptResult& script : scripts) {
     json["scripts"].emplace_back(Json{{"script", script.path}}).update(ResultJson(script.result));
+    if (script.mistyped && !json.contains("error")) json["error"] = script.result.problems.front();
+  }
   json["problems"] = std::vector(problems.begin(), problems.end());
   return Dump(json);
 }
@@ -177,7 +185,7 @@ std::string ToJson(std::span<const PortListing> ports, bool simulated) {
                                                   {"gids", Json::array()}});
     for (const GidEntry& gid : port.gids)
       entry["gids"].push_back({{"index", gid.index},
-                               {"type", Name(gid.type)},
+                               {"type", port.NameOfType(gid)},
                                {"address", ToString(gid.gid)},
                                {"interface", gid.interface}});
   }
@@ -188,4 +196,4 @@ std::string ErrorJson(const std::string& message) {
   return Dump({{"schema", kSchema}, {"ok", false}, {"error", message}});
 }
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

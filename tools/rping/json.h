@@ -5,7 +5,7 @@
 #include "tools/rping/devices.h"
 #include "tools/rping/explore.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 
 std::string ToJson(const Result& result);
 std::string ToJson(std::span<const ScriptResult> scripts, std::span<const std::string> problems);
@@ -13,4 +13,4 @@ std::string ToJson(const Exploration& exploration, uint64_t seed);
 std::string ToJson(std::span<const PortListing> ports, bool simulated);
 std::string ErrorJson(const std::string& message);
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

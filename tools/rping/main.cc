@@ -3,10 +3,11 @@
 #include "absl/strings/str_format.h"
 #include "tools/rping/command_line.h"
 #include "tools/rping/json.h"
+#include "tools/rping/memory_limit.h"
 #include "tools/rping/monitor.h"
 #include "tools/rping/summary.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 namespace {
 
 void Say(const std::string& text) { std::fputs(text.c_str(), stdout); }
@@ -28,13 +29,18 @@ int ShowDevices(const Options& options) {
   return kPassed;
 }
 
-int Search(const Plan& plan, const Request& request) {
-  const Exploration exploration = Explore(plan, request);
+absl::StatusOr<int> Search(const Plan& plan, const Request& request) {
+  Exploration exploration;
+  SIMVERBS_ASSIGN_OR_RETURN(exploration, Explore(plan, request));
   plan.options.json ? Say(ToJson(exploration, plan.options.seed)) : PrintExploration(exploration);
   return exploration.passed() ? kPassed : kFailed;
 }
 
-int RunOne(const Scenario& scenario, Files& files) {
+absl::StatusOr<int> RunOne(const Scenario& scenario, Files& files) {
+  if (!scenario.mistake.empty()) {
+    if (files.junit() != nullptr) *files.junit() << JunitXml(RunBatch({&scenario, 1}, true));
+    return absl::InvalidArgumentError(scenario.mistake);
+  }
   const Options& options = scenario.plan.options;
   auto [result, stats] = RunScenario(scenario, files, false);
   if (files.junit() != nullptr)
@@ -55,8 +61,24 @@ int RunMany(const Options& options, std::span<const Scenario> scenarios, Files& 
   const std::vector<std::string> problems = files.Close();
   for (const std::string& problem : problems) absl::FPrintF(stderr, "rping: %s\n", problem);
   if (options.json) Say(ToJson(results, problems));
+  for (const Scenario& scenario : scenarios) {
+    if (!scenario.mistake.empty()) absl::FPrintF(stderr, "rping: %s\n", scenario.mistake);
+  }
+  if (std::ranges::any_of(results, &ScriptResult::mistyped)) return kBadUsage;
   return problems.empty() && std::ranges::all_of(results, &ScriptResult::passed) ? kPassed
                                                                                  : kFailed;
+}
+
+std::vector<Scenario> ReadScenarios(std::span<const std::string> paths, const Request& request) {
+  std::vector<Scenario> scenarios;
+  for (const std::string& path : paths) {
+    auto made = MakeScenario(sim::ReadScript(path, ScenarioDialect()), path, request);
+    if (!made.ok()) made = Scenario{.path = path, .mistake = std::string(made.status().message())};
+    if (made->empty)
+      absl::FPrintF(stderr, "rping: warning: %s is empty, so it is a run with no faults\n", path);
+    scenarios.push_back(*std::move(made));
+  }
+  return scenarios;
 }
 
 // The exit status; or for bad usage, the reason.
@@ -75,28 +97,22 @@ absl::StatusOr<int> Dispatch(std::span<const char* const> argv) {
   if (options.list_devices) return ShowDevices(options);
 
   std::vector<std::string> paths;
-  SIMVERBS_ASSIGN_OR_RETURN(paths, ListScripts(options.scripts));
-  std::vector<Scenario> scenarios(paths.size());
-  for (size_t i = 0; i < paths.size(); ++i)
-    SIMVERBS_ASSIGN_OR_RETURN(
-        scenarios[i],
-        MakeScenario(sim::ReadScript(paths[i], ScenarioDialect()), paths[i], request));
-  for (const Scenario& scenario : scenarios) {
-    if (scenario.empty)
-      absl::FPrintF(stderr, "rping: warning: %s is empty, so it is a run with no faults\n",
-                    scenario.path);
-  }
+  SIMVERBS_ASSIGN_OR_RETURN(paths, ListScripts(options.scripts, options.files.junit));
+  const std::vector<Scenario> scenarios = ReadScenarios(paths, request);
   const bool many = paths.size() > 1 || paths != options.scripts;
-  if (many &&
-      !(options.trace + options.pcap + options.html + options.stats_file + options.ready_file)
-           .empty()) {
+  if (many && !(options.files.trace + options.files.pcap + options.files.html +
+                options.files.stats_file + options.files.ready_file)
+                   .empty()) {
     return absl::InvalidArgumentError(
         "--trace, --pcap, --html, --stats-file and --ready-file are for one run, not for several "
         "scripts");
   }
+  // A script that cannot run leaves every file alone but the report that says so.
+  const bool runs = many || scenarios.empty() || scenarios[0].mistake.empty();
   Files files;
-  SIMVERBS_RETURN_IF_ERROR(files.Open(options, paths));
   CatchSignals();
+  SIMVERBS_RETURN_IF_ERROR(
+      files.Open(runs ? options.files : OutputPaths{.junit = options.files.junit}, paths));
   if (options.explore) return Search(plan, request);
   return many ? RunMany(options, scenarios, files)
               : RunOne(scenarios.empty() ? Scenario{.plan = plan} : scenarios[0], files);
@@ -105,6 +121,8 @@ absl::StatusOr<int> Dispatch(std::span<const char* const> argv) {
 int Main(std::span<const char* const> argv) {
   const bool json =
       std::ranges::any_of(argv, [](std::string_view word) { return word == "--json"; });
+  ReserveStandardDescriptors();
+  RefuseWhenOutOfMemory(json ? ErrorJson(kOutOfMemory) : "");
   const absl::StatusOr<int> status = Dispatch(argv);
   if (!status.ok()) return Refuse(json, std::string(status.status().message()), kBadUsage);
   if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return *status;
@@ -113,6 +131,8 @@ int Main(std::span<const char* const> argv) {
 }
 
 }  // namespace
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping
 
-int main(int argc, char** argv) { return simverbs::rping::Main({argv, static_cast<size_t>(argc)}); }
+int main(int argc, char** argv) {
+  return simverbs::tools::rping::Main({argv, static_cast<size_t>(argc)});
+}

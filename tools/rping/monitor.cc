@@ -6,11 +6,11 @@
 #include <csignal>
 
 #include "absl/strings/str_format.h"
-#include "tools/rping/files.h"
+#include "tools/output/files.h"
+#include "tools/output/text.h"
 #include "tools/rping/summary.h"
-#include "tools/rping/text.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 namespace {
 
 using WallClock = std::chrono::steady_clock;
@@ -41,6 +41,10 @@ void CatchSignals() {
   sigaction(SIGUSR1, &action, nullptr);
   // timeout(1) sends its one signal twice, so a SIGINT kills only if it comes well after the first.
   sigaction(SIGTERM, &action, nullptr);
+  // A terminal or a reader that goes away must not cost the reports. nohup has SIGHUP ignored.
+  for (const int number : {SIGHUP, SIGPIPE}) {
+    if (std::signal(number, SIG_IGN) != SIG_IGN) sigaction(number, &action, nullptr);
+  }
   action.sa_handler = [](int number) {
     static timespec first;
     timespec now{};
@@ -77,7 +81,7 @@ Monitor::Monitor(const Plan& plan, Result& result, bool quiet)
     if (end.config.role == protocol::Role::kServer) ++servers_unready_;
     connections_kept_ = std::max<size_t>(connections_kept_, size_t{2} * end.config.clients);
   }
-  if (!options_.json && !options_.stats && options_.stats_file.empty()) connections_kept_ = 0;
+  if (!options_.json && !options_.stats && options_.files.stats_file.empty()) connections_kept_ = 0;
 }
 
 protocol::EngineObserver* Monitor::ObserverFor(const End& end) {
@@ -103,8 +107,8 @@ void Monitor::EndObserver::OnListening(const SocketAddress& address) {
     monitor_.Print(stderr, "rping: listening on " + ToString(address) + "\n");
   if (monitor_.servers_unready_ == 0) return;
   monitor_.ports_ += std::to_string(address.port) + "\n";
-  if (--monitor_.servers_unready_ == 0 && !options.ready_file.empty())
-    monitor_.Write(options.ready_file, monitor_.ports_);
+  if (--monitor_.servers_unready_ == 0 && !options.files.ready_file.empty())
+    monitor_.Write(options.files.ready_file, monitor_.ports_);
 }
 
 void Monitor::EndObserver::OnStep(const protocol::Report& report, std::string_view step) {
@@ -174,6 +178,7 @@ std::string Monitor::LiveStats(const Ends& ends) const {
 }
 
 void Monitor::EndPeriod(const Ends& ends, Time end) {
+  ++idle_periods_;
   for (size_t i = 0; i < ends.entries().size(); ++i) {
     const Ends::Entry& entry = ends.entries()[i];
     const protocol::Report total = entry.engine->Total();
@@ -184,6 +189,8 @@ void Monitor::EndPeriod(const Ends& ends, Time end) {
     if (!entry.end.shown || mirrors_client) continue;
     const Period period{end - *first_tick_,         total.role,     total.pings - before.pings,
                         total.bytes - before.bytes, latency.mean(), latency.max()};
+    if (period.pings != 0) idle_periods_ = 0;
+    if (bored()) continue;
     if (options_.json && result_.periods.size() < kPeriodsKept) result_.periods.push_back(period);
     Print(stdout, PeriodText(period, options_.interval, total.mode, options_.simulated));
   }
@@ -220,20 +227,20 @@ Time Monitor::Tick(Ends& ends, Time now, bool over) {
     stats_requested = 0;
     Print(options_.json ? stderr : stdout, LiveStats(ends));
   }
-  if (!options_.stats_file.empty() && (over || WallClock::now() >= next_stats_file_)) {
+  if (!options_.files.stats_file.empty() && (over || WallClock::now() >= next_stats_file_)) {
     const std::string lines = over ? FinalStats() : LiveStats(ends);
-    Write(options_.stats_file, lines);
+    Write(options_.files.stats_file, lines);
     // Before the first poll there is nothing to show, and no reason to show it for a second.
     if (!lines.empty()) next_stats_file_ = WallClock::now() + std::chrono::seconds(1) - kTick / 2;
   }
   if (over) {
     progress_.Clear();
     at_period_start_.clear();
-  } else if (!quiet_ && options_.trace != "-" && progress_.due()) {
+  } else if (!quiet_ && options_.files.trace != "-" && progress_.due()) {
     ShowProgress(ends);
   }
   std::fflush(stdout);
   return options_.simulated ? period_end_ : std::min(period_end_, now + kTick);
 }
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

@@ -8,10 +8,10 @@
 
 #include "tools/rping/ends.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 
-// From then on SIGINT and SIGTERM set StopRequested, a second SIGINT kills, and SIGUSR1 asks for
-// statistics.
+// From then on SIGINT, SIGTERM, SIGHUP and SIGPIPE set StopRequested, a second SIGINT kills, and
+// SIGUSR1 asks for statistics.
 void CatchSignals();
 bool StopRequested();
 // Whether a Monitor has a signal to act on.
@@ -42,6 +42,7 @@ class Monitor final : public Watcher {
 
   protocol::EngineObserver* ObserverFor(const End& end) override;
   Time Tick(Ends& ends, Time now, bool over) override;
+  bool bored() const override { return options_.simulated && idle_periods_ > kIdlePeriodsShown; }
 
   // krping's lines for the connections that have ended.
   std::string FinalStats() const;
@@ -50,6 +51,9 @@ class Monitor final : public Watcher {
   std::function<void(const protocol::Report&)> on_failure;
 
  private:
+  // Virtual time can hold millions of periods in which nothing is done.
+  static constexpr uint64_t kIdlePeriodsShown = 20;
+
   class EndObserver final : public protocol::EngineObserver {
    public:
     EndObserver(Monitor& monitor, End end) : monitor_(monitor), end_(std::move(end)) {}
@@ -81,7 +85,8 @@ class Monitor final : public Watcher {
   std::chrono::steady_clock::time_point next_stats_file_{};
   std::vector<protocol::Report> at_period_start_;
   Time period_end_ = kNever;
+  uint64_t idle_periods_ = 0;  // In a row.
   std::optional<Time> first_tick_;
 };
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

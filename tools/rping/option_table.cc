@@ -6,7 +6,7 @@
 #include "backend_sim/faults/words.h"
 #include "tools/rping/option_values.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 namespace {
 
 using protocol::MemoryMode;
@@ -31,10 +31,10 @@ std::string Enable(Options& o, Value /*value*/) {
   return "";
 }
 
-template <std::string Options::*kMember>
+template <std::string OutputPaths::*kMember>
 std::string SetPath(Options& o, Value value) {
-  o.*kMember = value.text;
-  return value.text.empty() ? "expected a file name" : "";
+  o.files.*kMember = value.text;
+  return WhyNotAFileName(value.text);
 }
 
 template <std::vector<std::string> Options::*kMember>
@@ -182,13 +182,13 @@ const OptionSpec kOptions[] = {
   {"interval", 0, "TIME", Scope::kRun, "print a line for each period",
    [](Options& o, Value v) { return SetDuration(o.interval, v); }},
   {"json", 0, "", Scope::kRun, "print one JSON object, and nothing else", Enable<&Options::json>},
-  {"html", 0, "FILE", Scope::kRun, "write the run as one page", SetPath<&Options::html>},
+  {"html", 0, "FILE", Scope::kRun, "write the run as one page", SetPath<&OutputPaths::html>},
   {"stats", 0, "", Scope::kRun, "print krping's counters at the end (SIGUSR1: now)",
    Enable<&Options::stats>},
   {"stats-file", 0, "FILE", Scope::kRun, "keep them in a file, replaced each second",
-   SetPath<&Options::stats_file>},
+   SetPath<&OutputPaths::stats_file>},
   {"ready-file", 0, "FILE", Scope::kRun, "write the port there once the server listens",
-   SetPath<&Options::ready_file>},
+   SetPath<&OutputPaths::ready_file>},
   {"debug", 'd', "", Scope::kRun, "tell each step on stderr", Enable<&Options::debug>},
   {"list-devices", 0, "", Scope::kRun, "show ports, state, MTU, GIDs and addresses",
    Enable<&Options::list_devices>},
@@ -217,15 +217,15 @@ const OptionSpec kOptions[] = {
   {"script", 0, "PATH...", Scope::kSimulatedRun, "run fault scripts: files, or folders of them",
    Collect<&Options::scripts>},
   {"junit", 0, "FILE", Scope::kSimulatedRun, "write the scripts' results as JUnit XML",
-   SetPath<&Options::junit>},
+   SetPath<&OutputPaths::junit>},
   {"explore", 0, "all|N", Scope::kSimulatedRun, "try every single fault, or N random mixes",
    SetExplore},
   {"jobs", 0, "N", Scope::kSimulatedRun, "threads for --explore (one for each core)",
    [](Options& o, Value v) { return SetNumber(o.jobs, v, 0, 1024); }},
   {"trace", 0, "FILE", Scope::kSimulatedRun, "write a line for each event; - is stdout",
-   SetPath<&Options::trace>},
+   SetPath<&OutputPaths::trace>},
   {"pcap", 0, "FILE", Scope::kSimulatedRun, "write the packets as RoCE v2 frames",
-   SetPath<&Options::pcap>},
+   SetPath<&OutputPaths::pcap>},
 };
 // clang-format on
 
@@ -241,4 +241,4 @@ const OptionSpec* FindOption(std::string_view name) {
   return found != std::end(kOptions) ? found : nullptr;
 }
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

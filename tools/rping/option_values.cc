@@ -7,7 +7,7 @@
 #include "absl/strings/str_split.h"
 #include "tools/rping/sweep.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 
 std::string Expected(std::string_view what, Value value) {
   return "expected " + std::string(what) + ", not " + sim::Quote(value.text);
@@ -96,4 +96,4 @@ std::string SetSizes(std::vector<uint32_t>& sizes, Value value) {
   return "";
 }
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

@@ -7,7 +7,7 @@
 #include "backend_sim/faults/words.h"
 #include "tools/rping/options.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 
 inline constexpr uint32_t kMaxSize = 1U << 31;
 
@@ -51,4 +51,4 @@ std::string Choose(Value value, std::initializer_list<std::string_view> names, U
   return "";
 }
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

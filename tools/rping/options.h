@@ -8,8 +8,9 @@
 
 #include "simverbs/protocol/config.h"
 #include "simverbs/sim/host_config.h"
+#include "tools/output/files.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 
 // The exit statuses.
 inline constexpr int kPassed = 0;
@@ -47,12 +48,7 @@ struct Options {
   std::vector<std::string> scripts{};
   std::optional<uint64_t> explore{};  // 0 is "all".
   uint32_t jobs = 0;                  // 0 is one for each core.
-  std::string trace{};
-  std::string pcap{};
-  std::string html{};
-  std::string junit{};
-  std::string stats_file{};
-  std::string ready_file{};
+  OutputPaths files{};
 };
 
 // Where an option may stand besides the command line.
@@ -90,4 +86,4 @@ struct Setting {
   std::string origin{};  // How an error starts: "-p (--port)", "file:2:9: port".
 };
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

@@ -5,8 +5,9 @@
 #include "backend_sim/faults/script.h"
 #include "backend_sim/faults/words.h"
 #include "simverbs/errors.h"
+#include "tools/rping/memory_limit.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 namespace {
 
 using protocol::Mode;
@@ -21,6 +22,10 @@ absl::Status Misused(const std::string& why) { return absl::InvalidArgumentError
 std::string_view Trim(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
   return text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
+}
+
+bool IsLinkLocal(const SocketAddress& address) {
+  return address.ip[0] == 0xfe && (address.ip[1] & 0xc0) == 0x80;
 }
 
 absl::Status CheckEnd(const Options& o) {
@@ -45,6 +50,12 @@ absl::Status CheckEnd(const Options& o) {
   if (config.source && o.has_address && config.source->is_ipv4() != config.address.is_ipv4())
     return Misused("-I and -a must both be IPv4 or both IPv6");
   if (o.simulated) return absl::OkStatus();
+  if (const SocketAddress own = config.source.value_or(SocketAddress{});
+      own.scope == 0 && config.address.scope == 0 &&
+      (IsLinkLocal(own) || IsLinkLocal(config.address))) {
+    const std::string ip = ToString((IsLinkLocal(config.address) ? config.address : own).ip);
+    return Misused(ip + " is link-local, so it needs its %interface, as in " + ip + "%eth0");
+  }
   if (!o.client && !o.server)
     return Misused(
         "say which end this is: -s for the server or -c for the client; or use --backend=sim for "
@@ -61,6 +72,10 @@ End MakeEnd(const Options& o, Role role) {
   config.role = role;
   config.validate |= o.explore.has_value() || !o.sizes.empty();
   if (!o.has_count && (o.explore || !o.sizes.empty())) config.count = kShortCount;
+  // One interface serves both addresses.
+  if (config.source && IsLinkLocal(*config.source) && IsLinkLocal(config.address))
+    config.source->scope = config.address.scope =
+        std::max(config.source->scope, config.address.scope);
   if (!o.simulated) return end;
   if (!o.has_count && config.count == 0 && config.duration == Duration::zero())
     config.count = kSimulatedCount;
@@ -76,20 +91,20 @@ absl::Status CheckRun(const Plan& plan) {
     return std::count_if(plan.ends.begin(), plan.ends.end(),
                          [&](const End& end) { return end.config.role == role; });
   };
-  if (o.json && (o.trace == "-" || o.pcap == "-"))
+  if (o.json && (o.files.trace == "-" || o.files.pcap == "-"))
     return Misused("--json has stdout to itself, so --trace and --pcap need a file");
-  if (o.pcap == "-" || o.html == "-" || o.junit == "-")
-    return Misused("only --trace can be written to stdout");
-  if (!o.junit.empty() && o.scripts.empty()) return Misused("--junit needs --script");
-  if (!o.ready_file.empty() && count(Role::kServer) == 0)
+  if (!o.files.junit.empty() && o.scripts.empty()) return Misused("--junit needs --script");
+  if (!o.files.ready_file.empty() && count(Role::kServer) == 0)
     return Misused("--ready-file is for a server");
   if (!o.sizes.empty() && count(Role::kClient) != 1)
     return Misused("--sizes needs exactly one client");
   if ((o.max_latency || o.min_bits_per_second) && count(Role::kClient) == 0)
     return Misused("--max-latency and --min-bandwidth are for a client");
-  if (o.explore && (!o.faults.empty() || !o.scripts.empty() || !o.sizes.empty() ||
-                    !(o.trace + o.pcap + o.html + o.stats_file + o.ready_file).empty() ||
-                    plan.ends.size() != 2)) {
+  if (o.explore &&
+      (!o.faults.empty() || !o.scripts.empty() || !o.sizes.empty() ||
+       !(o.files.trace + o.files.pcap + o.files.html + o.files.stats_file + o.files.ready_file)
+            .empty() ||
+       plan.ends.size() != 2)) {
     return Misused(
         "--explore chooses its own faults and sizes for one pair of ends, and writes no files; "
         "replay what it finds with --script");
@@ -184,8 +199,9 @@ absl::StatusOr<Plan> MakePlan(const Request& request, std::span<const Setting> d
   }
   plan.warnings.erase(std::unique(plan.warnings.begin(), plan.warnings.end()), plan.warnings.end());
   SIMVERBS_RETURN_IF_ERROR(CheckRun(plan));
+  SIMVERBS_RETURN_IF_ERROR(CheckMemory(plan));
   SIMVERBS_RETURN_IF_ERROR(AddFaults(plan));
   return plan;
 }
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

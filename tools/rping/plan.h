@@ -7,7 +7,7 @@
 #include "simverbs/sim/fault.h"
 #include "tools/rping/options.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 
 struct Request {
   std::vector<Setting> flags{};
@@ -38,4 +38,4 @@ absl::StatusOr<Options> ApplySettings(Options options, std::span<const Setting> 
 // The flags go on top of `defaults`, which are a script's, and each string on top of both.
 absl::StatusOr<Plan> MakePlan(const Request& request, std::span<const Setting> defaults = {});
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "tools/rping/text.h"
+#include "tools/output/text.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 
 std::optional<EndResult> Result::Of(protocol::Role role) const {
   std::optional<EndResult> all;
@@ -58,4 +58,4 @@ void CheckLimits(const Options& options, Result& result) {
   }
 }
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

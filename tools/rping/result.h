@@ -8,7 +8,7 @@
 #include "simverbs/sim/misuse.h"
 #include "tools/rping/plan.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 
 struct EndResult {
   End end{};
@@ -66,4 +66,4 @@ double PerSecond(uint64_t count, Duration elapsed);
 // Adds a problem for each of --max-latency and --min-bandwidth that is missed.
 void CheckLimits(const Options& options, Result& result);
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

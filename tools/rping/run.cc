@@ -10,7 +10,7 @@
 #include "simverbs/ibverbs/backend.h"
 #endif
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 namespace {
 
 // All the ends of a run on one real backend, as one task.
@@ -121,9 +121,11 @@ Finished RunScenario(const Scenario& scenario, Files& files, bool quiet) {
                    : RunReal(plan, monitor, result);
   CheckLimits(plan.options, result);
   CheckExpectations(scenario.expectations, result);
+  if (!scenario.path.empty() && StopRequested())
+    result.problems.emplace_back("the script was interrupted, so it shows nothing");
   if (files.html() != nullptr) *files.html() << HtmlPage(result, diagram);
   finished.stats = monitor.FinalStats();
   return finished;
 }
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

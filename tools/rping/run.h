@@ -2,10 +2,10 @@
 #pragma once
 
 #include "simverbs/backend.h"
-#include "tools/rping/files.h"
+#include "tools/output/files.h"
 #include "tools/rping/scenario.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 
 struct Finished {
   Result result{};
@@ -18,4 +18,4 @@ Finished RunScenario(const Scenario& scenario, Files& files, bool quiet);
 // The real backend; without rdma-core, an error that points to the simulator.
 absl::StatusOr<std::unique_ptr<Backend>> OpenRealBackend();
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

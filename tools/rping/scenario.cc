@@ -2,13 +2,15 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <fstream>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "backend_sim/faults/words.h"
 #include "simverbs/errors.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 namespace {
 
 constexpr size_t kMaxScripts = 10'000;
@@ -21,6 +23,42 @@ std::string Rejoin(const sim::ScriptLine& line, size_t first) {
     text += line.words[i].text;
   }
   return text;
+}
+
+// The form in which words are looked for. Letter case, double quotes, the style of an apostrophe,
+// '-' against '_', and the blanks around a colon make no difference.
+std::string Plain(std::string_view text) {
+  std::string plain = absl::StrReplaceAll(sim::Lower(text), {{"_", "-"},
+                                                             {"\"", ""},
+                                                             {"\u201c", ""},
+                                                             {"\u201d", ""},
+                                                             {"\u201e", ""},
+                                                             {"\u00ab", ""},
+                                                             {"\u00bb", ""},
+                                                             {"\u2018", "'"},
+                                                             {"\u2019", "'"},
+                                                             {"`", "'"}});
+  absl::RemoveExtraAsciiWhitespace(&plain);
+  return absl::StrReplaceAll(absl::StrReplaceAll(plain, {{" :", ":"}}), {{": ", ":"}});
+}
+
+// The words of a line from `first` on, without the quotes around them.
+std::string Phrase(const sim::ScriptLine& line, size_t first) {
+  std::string text;
+  for (size_t i = first; i < line.words.size(); ++i) text += line.words[i].text + " ";
+  text = Plain(text);
+  text.erase(0, text.find_first_not_of("' "));
+  return text.erase(text.find_last_not_of("' ") + 1);
+}
+
+// A report that an earlier run left among the scripts. One that was cut short may be empty.
+bool IsReport(const std::filesystem::path& file, const std::string& junit) {
+  constexpr std::string_view kXml = "<?xml";
+  std::string start(kXml.size(), '\0');
+  std::ifstream in(file, std::ios::binary);
+  in.read(start.data(), kXml.size());
+  std::error_code ignored;
+  return start == kXml || (in.gcount() == 0 && std::filesystem::equivalent(file, junit, ignored));
 }
 
 absl::StatusOr<Expectation> ParseExpectation(const sim::ScriptLine& line, const std::string& path) {
@@ -42,9 +80,7 @@ absl::StatusOr<Expectation> ParseExpectation(const sim::ScriptLine& line, const 
                           word(2) == "not"};
   size_t at = expectation.negated ? 3 : 2;
   if (word(at) == "says") {
-    for (size_t i = at + 1; i < line.words.size(); ++i)
-      expectation.says +=
-          (i == at + 1 || line.words[i].text == ":" ? "" : " ") + sim::Lower(line.words[i].text);
+    expectation.says = Phrase(line, at + 1);
     if (expectation.says.empty()) return wrong(at + 1, "expected the words to look for");
     return expectation;
   }
@@ -101,7 +137,8 @@ absl::StatusOr<Scenario> MakeScenario(const sim::Script& script, const std::stri
   return scenario;
 }
 
-absl::StatusOr<std::vector<std::string>> ListScripts(std::span<const std::string> paths) {
+absl::StatusOr<std::vector<std::string>> ListScripts(std::span<const std::string> paths,
+                                                     const std::string& junit) {
   std::vector<std::string> files;
   for (const std::string& path : paths) {
     std::error_code error;
@@ -116,7 +153,8 @@ absl::StatusOr<std::vector<std::string>> ListScripts(std::span<const std::string
       if (name.starts_with('.')) {
         at.disable_recursion_pending();
       } else if (std::error_code ignored; at->is_regular_file(ignored) && !name.ends_with(".md") &&
-                                          name != "CMakeLists.txt") {
+                                          name != "CMakeLists.txt" &&
+                                          !IsReport(at->path(), junit)) {
         files.push_back(at->path());
       }
     }
@@ -135,7 +173,7 @@ void CheckExpectations(std::span<const Expectation> expectations, Result& result
   for (const Expectation& expected : expectations) {
     const protocol::Report report = result.Of(expected.role).value_or(EndResult{}).total;
     const protocol::Ending& ending = report.ending;
-    const std::string said = sim::Lower(ending.message + " " + ending.advice + " " + ending.detail);
+    const std::string said = Plain(ending.message + " " + ending.advice + " " + ending.detail);
     const bool matches = expected.outcome ? ending.outcome == *expected.outcome
                          : expected.pings ? report.pings == *expected.pings
                                           : said.find(expected.says) != std::string::npos;
@@ -150,4 +188,4 @@ void CheckExpectations(std::span<const Expectation> expectations, Result& result
   }
 }
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

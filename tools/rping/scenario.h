@@ -4,7 +4,7 @@
 #include "backend_sim/faults/script.h"
 #include "tools/rping/result.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 
 //   expect client timeout      expect server not ok
 //   expect client pings 3      expect client says past region
@@ -22,6 +22,7 @@ struct Scenario {
   Plan plan{};
   std::vector<Expectation> expectations{};
   bool empty = false;
+  std::string mistake{};  // If the script has one, it cannot run.
 };
 
 sim::Dialect ScenarioDialect();
@@ -31,10 +32,11 @@ absl::StatusOr<Scenario> MakeScenario(const sim::Script& script, const std::stri
                                       const Request& request);
 
 // The files that `paths` name. A folder gives its files in order, however deep, other than hidden
-// ones, *.md and CMakeLists.txt.
-absl::StatusOr<std::vector<std::string>> ListScripts(std::span<const std::string> paths);
+// ones, *.md, CMakeLists.txt and reports such as `junit`.
+absl::StatusOr<std::vector<std::string>> ListScripts(std::span<const std::string> paths,
+                                                     const std::string& junit);
 
 // Adds a problem for each expectation that does not hold.
 void CheckExpectations(std::span<const Expectation> expectations, Result& result);
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

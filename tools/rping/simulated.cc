@@ -2,10 +2,12 @@
 
 #include "backend_sim/simulation.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 namespace {
 
 constexpr uint64_t kStepsPerTick = 8192;
+// An end that is paused or crashed cannot act on an interrupt, so the wait for it has a limit.
+constexpr uint64_t kTicksAfterInterrupt = 2000;
 
 bool IsAssignable(const SocketAddress& address) {
   return !address.is_wildcard() && !address.is_loopback();
@@ -76,16 +78,23 @@ std::vector<EndResult> SimulatedPair::Run(const std::vector<End>& wanted, Watche
     if (&host == server_) engine.Poll(world_.Now());
   }
   sim::RunResult result = sim::RunResult::kRunning;
+  uint64_t ticks_left = kTicksAfterInterrupt;
   do {
-    result = world_.simulation().Run(watcher.Tick(ends, world_.Now(), false), kStepsPerTick);
-  } while (Settle(ends, result));
-  stuck_ = result != sim::RunResult::kDone;
+    Time until = watcher.Tick(ends, world_.Now(), false);
+    if (watcher.bored()) until = std::max(until, world_.NextEventTime());
+    if (ends.interrupted()) --ticks_left;
+    result = world_.simulation().Run(until, kStepsPerTick);
+  } while (Settle(ends, result) && ticks_left != 0);
+  stuck_ = result != sim::RunResult::kDone && !ends.interrupted();
   watcher.Tick(ends, world_.Now(), true);
 
   std::vector<EndResult> results = ends.Results();
   for (size_t i = 0; i < results.size(); ++i) {
     const Ends::Entry& entry = ends.entries()[i];
     static_cast<sim::SimBackend*>(entry.backend)->tasks.clear();
+    if (ends.interrupted() && !entry.engine->Running().empty() && results[i].total.ok())
+      results[i].total.ending = {protocol::Outcome::kInterrupted,
+                                 "interrupted while it was held up"};
     if (!world_.Crashed(*entry.backend) || !results[i].total.ok() ||
         (entry.engine->done() && results[i].total.pings != 0))
       continue;
@@ -96,4 +105,4 @@ std::vector<EndResult> SimulatedPair::Run(const std::vector<End>& wanted, Watche
   return results;
 }
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

@@ -4,7 +4,7 @@
 #include "simverbs/sim/world.h"
 #include "tools/rping/ends.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 
 class SimulatedPair {
  public:
@@ -28,4 +28,4 @@ class SimulatedPair {
   bool stuck_ = false;
 };
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

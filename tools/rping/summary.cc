@@ -2,9 +2,9 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
-#include "tools/rping/text.h"
+#include "tools/output/text.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 namespace {
 
 std::string Rounds(uint64_t count, protocol::Mode mode) {
@@ -16,6 +16,15 @@ std::string Throughput(const char* direction, uint64_t rounds, uint64_t bytes, D
                        const char* unit) {
   return absl::StrFormat("%s%s, %.0f %s/s", direction, RateText(BitsPerSecond(bytes, elapsed)),
                          PerSecond(rounds, elapsed), unit);
+}
+
+std::string PathText(const protocol::PathUsed& path) {
+  std::string text = absl::StrFormat("%s port %u, ", path.device, path.port);
+  if (path.gid_index_known) absl::StrAppendFormat(&text, "GID index %u, ", path.gid_index);
+  text += path.transport;
+  if (path.mtu_bytes != 0) absl::StrAppendFormat(&text, ", path MTU %u", path.mtu_bytes);
+  if (path.tos != 0) absl::StrAppendFormat(&text, ", ToS %u", path.tos);
+  return text + ", peer " + ToString(path.peer);
 }
 
 void PrintSizes(const Result& result) {
@@ -65,10 +74,7 @@ std::vector<std::string> SummaryLines(const EndResult& end, bool simulated) {
   const Duration elapsed = total.ended - total.started;
   const char* modelled = simulated ? " (modelled)" : "";
   std::vector<std::string> lines;
-  if (!path.device.empty())
-    lines.push_back(absl::StrFormat("%s port %u, GID index %u, %s, path MTU %u, peer %s",
-                                    path.device, path.port, path.gid_index, path.transport,
-                                    path.mtu_bytes, ToString(path.peer)));
+  if (!path.device.empty()) lines.push_back(PathText(path));
   const bool validated = end.end.config.validate && total.role == protocol::Role::kClient &&
                          total.mode != protocol::Mode::kFastRegister && total.pings != 0 &&
                          total.ok();
@@ -104,6 +110,18 @@ std::vector<std::string> SummaryLines(const EndResult& end, bool simulated) {
   }
   for (const std::string& note : Notes(end.end.config)) lines.push_back("note: " + note);
   return lines;
+}
+
+std::vector<std::string> Warnings(const Result& result) {
+  const std::optional<EndResult> client = result.Of(protocol::Role::kClient);
+  if (!client || client->total.stalled_rounds == 0) return {};
+  const protocol::Report& total = client->total;
+  return {absl::StrFormat(
+      "%u of %s waited about as long as a retransmission takes (%s) or longer. Unless the peer "
+      "stalled, packets are being lost: look at the ports' error counters, the cable, and PFC and "
+      "ECN settings",
+      total.stalled_rounds, Rounds(total.pings, total.mode),
+      TimeText(total.retransmission_timeout))};
 }
 
 std::string SweepVerdict(const Result& result) {
@@ -167,7 +185,9 @@ void PrintFailures(const Result& result, std::FILE* stream) {
   for (const EndResult& end : result.ends) {
     if (!end.total.ok()) std::fputs(FailureText(end.total, Name(end.total.role)).c_str(), stream);
   }
+  for (const std::string& warning : Warnings(result))
+    absl::FPrintF(stream, "rping: warning: %s\n", warning);
   for (const std::string& problem : result.problems) absl::FPrintF(stream, "rping: %s\n", problem);
 }
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

@@ -3,7 +3,7 @@
 
 #include "tools/rping/result.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 
 // What an end's times are the times of: "round trip", "half round trip".
 std::string_view LatencyLabel(protocol::Mode mode);
@@ -12,6 +12,8 @@ std::string_view LatencyLabel(protocol::Mode mode);
 std::vector<std::string> SummaryLines(const EndResult& end, bool simulated);
 // What to tell users of options that have no exact form in user space.
 std::vector<std::string> Notes(const protocol::Config& config);
+// What an operator should know of a run, though it fails nothing.
+std::vector<std::string> Warnings(const Result& result);
 // The conclusion of a size sweep.
 std::string SweepVerdict(const Result& result);
 
@@ -20,7 +22,7 @@ std::string PeriodText(const Period& period, Duration length, protocol::Mode mod
 
 // The summary, to stdout.
 void PrintSummary(const Result& result);
-// The failures and problems.
+// The failures, warnings and problems.
 void PrintFailures(const Result& result, std::FILE* stream);
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

@@ -4,7 +4,7 @@
 #include <map>
 #include <numeric>
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 namespace {
 
 // On a real fabric each failure takes seconds.
@@ -118,4 +118,4 @@ void Sweep(const Plan& plan, const RunEnds& run, Monitor& monitor, Result& resul
   monitor.on_client_ping = nullptr;
 }
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

@@ -6,7 +6,7 @@
 
 #include "tools/rping/monitor.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools::rping {
 
 // Around each MTU, its multiples and page boundaries, up to stock rping's limit of 65535.
 std::vector<uint32_t> AutomaticSizes();
@@ -17,4 +17,4 @@ using RunEnds = std::function<std::vector<EndResult>(const std::vector<End>&)>;
 // Fills the `sizes` and `ends` of `result`.
 void Sweep(const Plan& plan, const RunEnds& run, Monitor& monitor, Result& result);
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools::rping

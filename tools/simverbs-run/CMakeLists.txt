@@ -2,7 +2,7 @@ find_package(CLI11 REQUIRED)
 
 simverbs_executable(simverbs-run
   SOURCES main.cc program.cc request.cc verdict.cc
-  LIBRARIES simverbs::sim_hooks CLI11::CLI11)
+  LIBRARIES simverbs::output simverbs::sim_hooks CLI11::CLI11)
 # CLI11 is slow to compile, and nothing here is hot.
 target_compile_options(simverbs-run PRIVATE -O0)
 target_compile_definitions(simverbs-run PRIVATE SIMVERBS_VERSION="${PROJECT_VERSION}"

@@ -6,7 +6,7 @@
 #include "tools/simverbs-run/program.h"
 #include "tools/simverbs-run/verdict.h"
 
-namespace simverbs::runner {
+namespace simverbs::tools::runner {
 namespace {
 
 namespace fs = std::filesystem;
@@ -43,11 +43,11 @@ int Run(const Request& request) {
 }
 
 }  // namespace
-}  // namespace simverbs::runner
+}  // namespace simverbs::tools::runner
 
 int main(int argc, char** argv) {
-  using simverbs::runner::Request;
-  const auto parsed = simverbs::runner::ParseRequest({argv, static_cast<size_t>(argc)});
+  using simverbs::tools::runner::Request;
+  const auto parsed = simverbs::tools::runner::ParseRequest({argv, static_cast<size_t>(argc)});
   const auto* request = std::get_if<Request>(&parsed);
-  return request != nullptr ? simverbs::runner::Run(*request) : *std::get_if<int>(&parsed);
+  return request != nullptr ? simverbs::tools::runner::Run(*request) : *std::get_if<int>(&parsed);
 }

@@ -10,7 +10,7 @@
 #include "simverbs/errno_names.h"
 #include "tools/simverbs-run/request.h"
 
-namespace simverbs::runner {
+namespace simverbs::tools::runner {
 namespace {
 
 // As a shell has them.
@@ -64,4 +64,4 @@ int EndLike(int wait_status) {
   return 128 + number;
 }
 
-}  // namespace simverbs::runner
+}  // namespace simverbs::tools::runner

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace simverbs::runner {
+namespace simverbs::tools::runner {
 
 // Returns its wait status. A signal that a process sends us meanwhile is passed on.
 int RunProgram(std::vector<std::string> command);
@@ -12,4 +12,4 @@ int RunProgram(std::vector<std::string> command);
 // Our exit status for that wait status. If a signal killed the program, it kills us too.
 int EndLike(int wait_status);
 
-}  // namespace simverbs::runner
+}  // namespace simverbs::tools::runner

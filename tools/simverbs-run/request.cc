@@ -2,17 +2,16 @@
 
 #include <unistd.h>
 
-#include <CLI/App.hpp>
-#include <CLI/Config.hpp>
-#include <CLI/Formatter.hpp>
+#include <CLI/CLI.hpp>
 #include <filesystem>
 
 #include "backend_sim/faults/script.h"
 #include "backend_sim/faults/words.h"
 #include "backend_sim/observe/pcap.h"
 #include "simverbs/errno_names.h"
+#include "tools/output/files.h"
 
-namespace simverbs::runner {
+namespace simverbs::tools::runner {
 namespace {
 
 // As many as have an address in 192.0.2.0/24.
@@ -47,27 +46,20 @@ std::string ReadRules(std::span<const std::string> scripts, std::span<const std:
 }
 
 // All are checked before any is emptied.
-std::string OpenOutputs(std::span<const std::string> scripts, preload::Settings& settings) {
-  namespace fs = std::filesystem;
-  std::error_code ignored;
-  std::vector<std::string> taken(scripts.begin(), scripts.end());
-  for (std::string* path : {&settings.trace, &settings.pcap}) {
-    if (path->empty() || (path == &settings.trace && *path == "-")) continue;
-    // Opening a pipe just to try it would end its reader's input.
-    if (fs::is_fifo(*path, ignored) ? access(path->c_str(), W_OK) != 0
-                                    : !std::ofstream(*path, std::ios::app))
-      return "cannot write " + *path + ": " + DescribeErrno(errno);
-    for (const std::string& other : taken) {
-      if (fs::equivalent(*path, other, ignored))
-        return *path + " is also a script or another output";
-    }
-    *path = taken.emplace_back(fs::absolute(*path, ignored));
+std::string OpenOutputs(std::vector<std::string> inputs, Request& request) {
+  preload::Settings& settings = request.settings;
+  for (const std::string* path : {&settings.trace, &settings.pcap}) {
+    if (std::string why = WhyNotAFileName(*path); !path->empty() && !why.empty()) return why;
   }
+  inputs.insert(inputs.end(), request.command.begin(), request.command.end());
+  Files files;
+  const absl::Status status = files.Open({.trace = settings.trace, .pcap = settings.pcap}, inputs);
+  if (!status.ok()) return std::string(status.message());
   // A program that never uses the simulator still leaves files that open.
-  if (settings.trace.starts_with('/')) fs::resize_file(settings.trace, 0, ignored);
-  if (fs::is_regular_file(settings.pcap, ignored)) {
-    std::ofstream capture(settings.pcap, std::ios::binary);
-    const sim::PcapWriter header(capture);
+  if (files.pcap() != nullptr) const sim::PcapWriter header(*files.pcap());
+  std::error_code ignored;
+  for (std::string* path : {&settings.trace, &settings.pcap}) {
+    if (!path->empty() && *path != "-") *path = std::filesystem::absolute(*path, ignored);
   }
   return "";
 }
@@ -141,9 +133,9 @@ std::variant<Request, int> ParseRequest(std::span<char* const> argv) {
   settings.infiniband = link == "ib";
 
   std::string wrong = ReadRules(scripts, faults, request);
-  if (wrong.empty()) wrong = OpenOutputs(scripts, settings);
+  if (wrong.empty()) wrong = OpenOutputs(scripts, request);
   if (!wrong.empty()) return Complain(wrong, kBadUsage);
   return request;
 }
 
-}  // namespace simverbs::runner
+}  // namespace simverbs::tools::runner

@@ -9,7 +9,7 @@
 #include "backend_sim/preload/settings.h"
 #include "simverbs/sim/fault.h"
 
-namespace simverbs::runner {
+namespace simverbs::tools::runner {
 
 inline constexpr int kBadUsage = 2;
 
@@ -26,4 +26,4 @@ std::variant<Request, int> ParseRequest(std::span<char* const> argv);
 // Prints the message, and returns `status`.
 int Complain(const std::string& message, int status);
 
-}  // namespace simverbs::runner
+}  // namespace simverbs::tools::runner

@@ -5,7 +5,7 @@
 
 #include "backend_sim/faults/vocabulary.h"
 
-namespace simverbs::runner {
+namespace simverbs::tools::runner {
 
 bool Judge(std::istream& journal, const Request& request) {
   using preload::Entry;
@@ -39,4 +39,4 @@ bool Judge(std::istream& journal, const Request& request) {
   return passed && !(request.strict && misused);
 }
 
-}  // namespace simverbs::runner
+}  // namespace simverbs::tools::runner

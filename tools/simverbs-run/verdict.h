@@ -5,9 +5,9 @@
 
 #include "tools/simverbs-run/request.h"
 
-namespace simverbs::runner {
+namespace simverbs::tools::runner {
 
 // Prints the reports on stderr. False if they fail a run that the program itself passed.
 bool Judge(std::istream& journal, const Request& request);
 
-}  // namespace simverbs::runner
+}  // namespace simverbs::tools::runner

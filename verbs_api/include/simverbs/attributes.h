@@ -56,7 +56,7 @@ struct GidEntry {
   uint8_t index = 0;
   Gid gid{};
   GidType type = GidType::kRoceV2;
-  std::string interface {};  // The network interface, on RoCE.
+  std::string interface {};  // On RoCE; empty if it is in another network namespace.
 };
 
 enum class QpType : uint32_t { kReliable = 2, kDatagram = 4 };

@@ -18,6 +18,12 @@ struct RouteInfo {
   std::string device{};
   uint8_t port = 0;
   std::optional<GidEntry> gid{};
+
+  // Another interface on the subnet of `interface`, where Linux lets either answer ARP for both.
+  std::string arp_rival{};
+  // An RDMA device on a member of the bond under `interface` that is on standby, and that member.
+  std::string standby_device{};
+  std::string standby_interface{};
 };
 
 class Backend {
@@ -34,6 +40,7 @@ class Backend {
   virtual absl::StatusOr<std::vector<Device*>> Devices() = 0;
 
   // EADDRINUSE, or EADDRNOTAVAIL for an address of another host. The IPv6 wildcard takes IPv4 too.
+  // Keep a listener until its requests are established: some iWARP adapters reset them otherwise.
   virtual absl::StatusOr<std::unique_ptr<Listener>> Listen(const SocketAddress& address,
                                                            int backlog) = 0;
 

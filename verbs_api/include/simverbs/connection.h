@@ -47,7 +47,8 @@ class Connection : public EventSource<CmEvent> {
   virtual absl::StatusOr<QpAttributes> StepTo(QpState state) = 0;
   virtual absl::Status Establish() = 0;
 
-  // Ends in kEstablished, kRejected, kUnreachable or kConnectError, or never: set a deadline.
+  // Neither blocks. Each ends in kEstablished, kRejected, kUnreachable or kConnectError, or never:
+  // set a deadline.
   virtual absl::Status Connect(const ConnectParams& params) = 0;
   virtual absl::Status Accept(const ConnectParams& params) = 0;
   virtual absl::Status Reject(std::string_view private_data) = 0;

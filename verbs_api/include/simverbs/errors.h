@@ -1,6 +1,7 @@
 // Statuses that keep their errno, which absl::ErrnoToStatus loses. Safe on any thread.
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "absl/status/status.h"
@@ -13,6 +14,19 @@ absl::Status ErrnoStatus(int error, std::string_view what);
 
 // The errno of a status from ErrnoStatus or any call of the interface; 0 if it has none.
 int ErrnoOf(const absl::Status& status);
+
+// Why a backend has no device to offer.
+enum class NoDevice {
+  kNoneInstalled,
+  kFilesMissing,  // The kernel has a device, and /dev/infiniband lacks its files.
+  kFilesDenied,
+  kNoConnectionManager,
+};
+
+// A status that reads `what`, with the errno EACCES for kFilesDenied and otherwise ENODEV.
+absl::Status NoDeviceStatus(NoDevice why, std::string_view what);
+// Nothing for a status that did not come from NoDeviceStatus.
+std::optional<NoDevice> WhyNoDevice(const absl::Status& status);
 
 }  // namespace simverbs
 

@@ -47,6 +47,9 @@ class QueuePair : public WorkQueue, public EventSource<AsyncEvent> {
   // At least what was asked for.
   virtual QpCapacity capacity() const = 0;
   virtual bool has_srq() const = 0;
+  // Whether the bytes of an incoming message of this kind land in order, so that its last byte
+  // shows that all have come.
+  virtual bool PlacesInOrder(Opcode /*opcode*/) const { return false; }
 
   // EINVAL, with nothing changed, for a step that is not allowed or has the wrong attributes.
   virtual absl::Status Modify(const QpAttributes& change) = 0;

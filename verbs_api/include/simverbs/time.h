@@ -14,6 +14,11 @@ using Time = std::chrono::nanoseconds;
 // The deadline of something that may wait for ever.
 inline constexpr Time kNever = Time::max();
 
+// `time` plus `wait`, or kNever where that is too far off to count.
+constexpr Time After(Time time, Duration wait) {
+  return time > Time::zero() && wait >= kNever - time ? kNever : time + wait;
+}
+
 // The exact value in the largest unit that divides it: "40us", "1500ms".
 std::string FormatDuration(Duration duration);
 

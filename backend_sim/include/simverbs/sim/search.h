@@ -1,5 +1,6 @@
 // Looks for faults under which a protocol misbehaves, and shrinks what it finds. The calls block,
-// and share nothing with other threads.
+// and share nothing with other threads. They throw std::system_error if `jobs` threads cannot be
+// had.
 #pragma once
 
 #include <cstdint>

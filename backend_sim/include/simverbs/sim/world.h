@@ -58,6 +58,8 @@ class World {
   RunResult RunSteps(uint64_t steps);
 
   Time Now() const;
+  // When a packet, a timer or a deadline is next due; kNever if none is.
+  Time NextEventTime() const;
   uint64_t seed() const;
   bool Crashed(const Backend& host) const;
 

@@ -24,7 +24,7 @@ struct Config {
   SocketAddress address{.port = kDefaultPort};  // The server's.
   std::optional<SocketAddress> source{};
   std::optional<uint8_t> tos{};
-  Duration timeout = std::chrono::seconds(10);  // For each wait.
+  Duration timeout = std::chrono::seconds(10);  // For each wait; kNever is no limit.
   bool manual_qp = false;                       // Move the queue pair through its states here.
   bool poll = false;                            // Spin on the CQ.
 

@@ -64,6 +64,8 @@ struct PathUsed {
   uint32_t mtu_bytes = 0;
   SocketAddress local{};
   SocketAddress peer{};
+  bool gid_index_known = true;  // Some drivers do not say, and the address may not tell.
+  uint8_t tos = 0;              // Set even if no connection was made.
 };
 
 struct Report {
@@ -87,6 +89,9 @@ struct Report {
   uint64_t peer_pings = 0;
   Duration peer_elapsed{};
   Stats stats{};
+  // A client's rounds that took as long as the transport waits before it sends a packet again.
+  uint64_t stalled_rounds = 0;
+  Duration retransmission_timeout{};
 };
 
 }  // namespace simverbs::protocol

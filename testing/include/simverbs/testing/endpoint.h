@@ -26,7 +26,7 @@ inline void Must(const absl::Status& status) {
 // Lets `backend` work until `ready` gives something, or for at most `patience`.
 template <typename Ready>
 auto Await(Backend& backend, Ready ready, Duration patience = std::chrono::seconds(10)) {
-  const Time deadline = backend.Now() + patience;
+  const Time deadline = After(backend.Now(), patience);
   auto result = ready();
   for (Duration nap = std::chrono::microseconds(10); !result && backend.Now() < deadline;
        nap = std::min<Duration>(nap + nap / 4, std::chrono::milliseconds(10))) {

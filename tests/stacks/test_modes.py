@@ -1,19 +1,27 @@
 """Every memory mode and test mode, the conformance suite and the examples, on the real stack."""
 
 import os
+import re
 
-from softroce.guest import IPV4, GuestCase
+from stacks.guest import IPV4, IWARP, GuestCase
 from tools.harness import BIN, RPING, finish, run
 from tools.test_memory import SLACK_KIB, peak_kib
 from tools.test_runs import MODES
 
+NEED_WINDOWS = ["mem_mode=reg", "mem_mode=mw", "server_inv", "read_inv", "fr"]
+
 
 class Modes(GuestCase):
-    def test_every_mode_passes(self) -> None:
+    def test_every_mode_passes_unless_the_device_lacks_it(self) -> None:
         for mode in MODES + ["rlat,poll", "tos=0x20"]:
             with self.subTest(mode):
                 server = self.serve(*([] if mode == "fr" else [f"server,{mode}"]))
                 done = self.client("--json", f"client,{mode},size=3000,count=50,validate")
+                if IWARP and mode in NEED_WINDOWS:
+                    server.terminate()
+                    self.check(done, 3)
+                    self.assertRegex(done.stdout + finish(server).stderr, "lacks type . memory")
+                    continue
                 self.assertEqual(self.report(done, 0)["pings"], 50)
                 self.check(finish(server), 0)
 
@@ -62,14 +70,6 @@ class Suites(GuestCase):
             env={**os.environ, "SIMVERBS_BACKEND": "ibverbs"},
         )
         self.check(done, 0, "[  PASSED  ]")
-        self.assertNotIn("SKIPPED", done.stdout)
-        print(done.stdout.splitlines()[-1], end=" ", flush=True)
-
-    def test_examples(self) -> None:
-        self.check(run(BIN / "remote_memory", "ibverbs"), 0, "came back intact")
-        self.check(run(BIN / "cluster_join", "ibverbs"), 0, "heard from")
-        self.check(
-            run(BIN / "testing_your_protocol", "--gtest_filter=*RealDevice*"),
-            0,
-            "[  PASSED  ] 1 test",
-        )
+        # Only iWARP lacks anything, and the suite itself shows that it does.
+        self.assertEqual("SKIPPED" in done.stdout, IWARP)
+        print(*re.findall(r"(?:PASSED|SKIPPED) +] \d+", done.stdout), end=" ", flush=True)

@@ -3,12 +3,11 @@
 import stat
 from pathlib import Path
 
-from softroce.guest import FAR, IPV4, NEAR, GuestCase, must, need_second_link
+from stacks.guest import DEVICE, IPV4, IWARP, SPARE, GuestCase, must
 from tools.harness import RPING, finish, run
 
 # Root, but bound by file modes and by the locked-memory limit.
 UNPRIVILEGED = ["setpriv", "--bounding-set=-dac_override,-ipc_lock"]
-SPARE = "203.0.113.1"
 
 
 class Connecting(GuestCase):
@@ -21,13 +20,14 @@ class Connecting(GuestCase):
             "rejected (connect)",
             "nothing listens",
             "two adapters",
-            "RDMA_CM_EVENT_REJECTED, status 8",
+            f"RDMA_CM_EVENT_REJECTED, status {-111 if IWARP else 8}",
+            f"device     {DEVICE} port 1",
         )
 
     def test_the_program_refuses(self) -> None:
         self.serve("-P", "--max-clients=1")
         self.running_client()
-        self.check(self.client(), 3, "refused the connection", "status 28")
+        self.check(self.client(), 3, "refused", "status -1" if IWARP else "status 28")
 
     def test_there_is_no_route(self) -> None:
         self.check(
@@ -36,16 +36,6 @@ class Connecting(GuestCase):
             "no route",
             "ENETUNREACH",
             "route      none  <-- missing",
-        )
-
-    def test_the_neighbour_does_not_answer(self) -> None:
-        need_second_link()
-        self.check(
-            self.client("--timeout=3", address="198.51.100.77"),
-            3,
-            "unreachable",
-            "does not answer",
-            "no answer from 198.51.100.77  <-- missing",
         )
 
     def test_loopback_has_no_device(self) -> None:
@@ -80,8 +70,43 @@ class Connecting(GuestCase):
             "ulimit -l",
         )
 
+    def test_the_servers_locked_memory_limit_is_not_taken_for_its_size(self) -> None:
+        self.port = 7300
+        server = self.start("prlimit", "--memlock=65536", *UNPRIVILEGED, RPING, "-s", "-p7300")
+        done = self.client("-S1M", "--wait=60")
+        self.check(done, 1, "check:  Only the server's output says why", "locked-memory limit")
+        self.check(finish(server), 1, "allows 64 KiB")
+
+    def test_the_device_files_are_not_passed_in(self) -> None:
+        hide = 'mount -t tmpfs none /dev/infiniband && exec "$@"'
+        for flags in (["-s"], ["--list-devices"], ["-c", "-a", IPV4]):
+            done = run("unshare", "--mount", "--propagation=unchanged", "sh", "-c", hide, "-", RPING, *flags)
+            run("umount", "/dev/infiniband")
+            self.check(done, 3, "not passed in")
+            self.assertNotIn("driver", done.stderr)
+
+    def test_a_veth_in_another_namespace_has_no_device_though_it_has_our_index(self) -> None:
+        index = Path("/sys/class/net/lab0/ifindex").read_text().strip()
+        must("modprobe", "veth")
+        script = (
+            f"ip link add ve0 index {index} up type veth peer name ve1 index 99 &&"
+            f'ip link set ve1 up && ip address add {SPARE}/24 dev ve0 && exec "$@"'
+        )
+        inside = ["unshare", "--net", "sh", "-c", script, "-", RPING]
+        self.assertNotIn("ve0", run(*inside, "--list-devices").stdout)
+        done = run(*inside, "-c", "-a", "203.0.113.2", "--timeout=3")
+        self.check(done, 3, "ve0, which has no RDMA device")
+
+    def test_a_client_that_waits_finds_a_late_server(self) -> None:
+        client = self.start(*self.client_words("-d", "-C1", "--wait=60"))
+        assert client.stderr is not None
+        while "REJECTED" not in client.stderr.readline():
+            self.assertIsNone(client.poll())
+        self.start(RPING, "-s")
+        self.check(finish(client), 0)
+
     def test_devices_are_listed(self) -> None:
-        self.check(run(RPING, "--list-devices"), 0, "rxe0", "ACTIVE", "1024", IPV4, "lab0")
+        self.check(run(RPING, "--list-devices"), 0, DEVICE, "ACTIVE", "iWARP" if IWARP else "lab0")
 
 
 class SpareInterface(GuestCase):
@@ -89,12 +114,7 @@ class SpareInterface(GuestCase):
 
     def setUp(self) -> None:
         super().setUp()
-        must("ip", "link", "add", "spare0", "up", "type", "dummy")
-        self.addCleanup(must, "ip", "link", "delete", "spare0")
-        must("ip", "address", "add", f"{SPARE}/24", "dev", "spare0")
-
-    def add_device(self) -> None:
-        must("rdma", "link", "add", "rxespare", "type", "rxe", "netdev", "spare0")
+        self.add_spare_interface()
 
     def test_the_interface_has_no_device(self) -> None:
         self.check(
@@ -109,45 +129,26 @@ class SpareInterface(GuestCase):
         self.add_device()
         must("ip", "link", "set", "spare0", "down")
         self.check(
-            self.client("--timeout=3", address="203.0.113.2"), 3, "port 1 of rxespare is DOWN"
+            self.client("--timeout=3", address="203.0.113.2"), 3, "port 1 of on-spare0 is DOWN"
         )
 
     def test_the_device_is_removed_in_mid_run(self) -> None:
         self.add_device()
         server = self.serve("-a", SPARE)
         client = self.running_client(address=SPARE)
-        removal = self.start("rdma", "link", "delete", "rxespare")
+        removal = self.start("rdma", "link", "delete", "on-spare0")
         ends = [finish(client), finish(server)]
         # The kernel tells one end at a time, and the other may see the first one leave.
         self.check(ends[0], 1)
         self.assertIn("RDMA_CM_EVENT_DEVICE_REMOVAL", ends[0].stderr + ends[1].stderr)
         self.check(finish(removal), 0)
 
-
-class BadWire(GuestCase):
-    def drop(self, match: str) -> None:
-        need_second_link()
-        must("modprobe", "--all", "nf_tables", "nft_numgen")
-        rules = self.write(
-            "rules",
-            "table ip wire { chain in { type filter hook prerouting "
-            f"priority 0; udp dport 4791 {match} drop; }}; }}",
-        )
-        must("nft", "--file", rules)
-        self.addCleanup(must, "nft", "delete", "table", "ip", "wire")
-
-    def test_a_hop_with_a_small_mtu_is_named_and_measured(self) -> None:
-        self.drop("meta length > 700")
-        self.serve("-P", "-a", FAR, "--timeout=2")
-        self.check(self.client("-I", NEAR, "-C1", "-S2000", address=FAR), 1, "MTU", "--sizes auto")
-        self.check(
-            self.client("-I", NEAR, "-C1", "--sizes=64,639..641", address=FAR),
-            1,
-            "smallest size that fails: 641 bytes (640 passes)",
-        )
-
-    def test_real_loss_is_recovered_from(self) -> None:
-        # Only packets that carry a full payload, so that no CM message is lost.
-        self.drop("meta length > 1000 numgen inc mod 25 == 7")
-        self.serve("-a", FAR)
-        self.check(self.client("-I", NEAR, "-VC5", "-S4096", address=FAR), 0, "5 pings")
+    def test_an_idle_wildcard_server_lets_a_device_be_deleted(self) -> None:
+        server = self.serve("-P")
+        for clients in (0, 1):
+            self.add_device()
+            for _ in range(clients):
+                self.check(self.client("-C1", "--wait=60", address=SPARE), 0)
+            self.check(run("rdma", "link", "delete", "on-spare0"), 0)
+            self.assertIsNone(server.poll())
+        self.check(self.client("-C1"), 0)

@@ -3,8 +3,8 @@
 import itertools
 import signal
 
-from softroce.guest import IPV4, IPV6, STOCK, GuestCase
-from tools.harness import finish, run
+from stacks.guest import DEVICE, IPV4, IPV6, IWARP, STOCK, GuestCase
+from tools.harness import RPING, finish, run
 
 RUNS = list(itertools.product([23, 64, 1024, 1025, 4096, 65535], [IPV4, IPV6]))
 
@@ -20,7 +20,8 @@ class Pings(GuestCase):
             with self.subTest(size=size, address=address):
                 ours = self.client("-vV", "-C3", "-S", size, address=address)
                 stock = run(STOCK, "-cvV", "-C3", "-S", size, "-a", address, "-p", self.port)
-                self.check(ours, 0, "3 pings", "validated", "rxe0 port 1", "RoCE v2, path MTU 1024")
+                self.check(ours, 0, "3 pings", "validated", f"{DEVICE} port 1")
+                self.check(ours, 0, "iWARP" if IWARP else "RoCE v2, path MTU 1024")
                 self.check(stock, 0)
                 self.assertEqual(ours.stderr, "")
                 self.assertEqual(len(data_lines(ours.stdout)), 3)
@@ -40,7 +41,13 @@ class Pings(GuestCase):
     def test_a_server_without_p_exits_after_one_client(self) -> None:
         server = self.serve("--stats")
         self.check(self.client("-C5"), 0)
-        self.check(finish(server), 0, "1-rxe0 160 10 160 10 320 5 320 5")
+        self.check(finish(server), 0, f"1-{DEVICE} 160 10 160 10 320 5 320 5")
+
+    def test_the_two_commands_of_the_readme_pass_over_either_family(self) -> None:
+        for address in (IPV4, IPV6):
+            server = self.start(RPING, "-s")
+            self.check(run(RPING, "-c", "-a", address, "-V", "-C", 100, "--wait=60"), 0)
+            self.check(finish(server), 0, "100 pings")
 
     def test_64_stock_clients_started_together_all_pass(self) -> None:
         server = self.serve("-P", "--json")

@@ -1,4 +1,4 @@
-"""What the Soft-RoCE tests share. They change the network, so they run only in the guest."""
+"""What the tests on real stacks share. They change the network, so they run only in the guest."""
 
 import itertools
 import json
@@ -10,9 +10,13 @@ from typing import Any
 from tools.harness import ROOT, RPING, Case, Done, Process, Word, run, wait_until
 
 STOCK = "/usr/bin/rping"
+DRIVER = os.environ.get("SIMVERBS_DRIVER", "rxe")
+DEVICE = f"{DRIVER}0"
+IWARP = DRIVER == "siw"
 IPV4, IPV6 = "192.0.2.1", "2001:db8::1"
 # The two ends of the second link.
 NEAR, FAR = "198.51.100.1", "198.51.100.2"
+SPARE = "203.0.113.1"
 
 _ports = itertools.count(8000)
 
@@ -26,10 +30,10 @@ def must(*words: Word) -> str:
 
 def need_second_link() -> None:
     if not Path("/sys/class/infiniband/rxeb").exists():
-        must(ROOT / "tests/softroce/second-link")
+        must(ROOT / "tests/stacks/second-link")
 
 
-@unittest.skipUnless(os.environ.get("SIMVERBS_GUEST"), "run this with tools/dev test-softroce")
+@unittest.skipUnless(os.environ.get("SIMVERBS_GUEST"), "run this with tools/dev test-stacks")
 class GuestCase(Case):
     """`port` is that of the last server started."""
 
@@ -68,3 +72,14 @@ class GuestCase(Case):
     def report(self, done: Done, status: int, end: str = "client") -> Any:
         self.check(done, status)
         return json.loads(done.stdout)[end]
+
+    def add_interface(self, name: str, *kind: str) -> None:
+        must("ip", "link", "add", name, "up", "type", *(kind or ["dummy"]))
+        self.addCleanup(must, "ip", "link", "delete", name)
+
+    def add_spare_interface(self) -> None:
+        self.add_interface("spare0")
+        must("ip", "address", "add", f"{SPARE}/24", "dev", "spare0")
+
+    def add_device(self, interface: str = "spare0") -> None:
+        must("rdma", "link", "add", f"on-{interface}", "type", DRIVER, "netdev", interface)

@@ -4,7 +4,7 @@ import contextlib
 import os
 import socket
 
-from softroce.guest import FAR, NEAR, STOCK, GuestCase, need_second_link
+from stacks.guest import FAR, NEAR, STOCK, GuestCase, need_second_link
 from tools.frames import is_roce, read_pcap, shape_of, write_pcap
 from tools.harness import BIN, finish, run, sim
 

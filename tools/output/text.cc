@@ -1,4 +1,4 @@
-#include "tools/rping/text.h"
+#include "tools/output/text.h"
 
 #include <unistd.h>
 
@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_format.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools {
 namespace {
 
 // The length of the character that `text` starts with; 0 unless it is UTF-8 that XML allows.
@@ -75,4 +75,4 @@ std::string Paint(std::FILE* stream, bool good, std::string_view text) {
                : (good ? "\033[32m" : "\033[31m") + std::string(text) + "\033[0m";
 }
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools

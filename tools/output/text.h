@@ -7,7 +7,7 @@
 
 #include "simverbs/time.h"
 
-namespace simverbs::rping {
+namespace simverbs::tools {
 
 double Microseconds(Duration time);
 // "8.31 us", "2.147 s".
@@ -23,4 +23,4 @@ std::string EscapeMarkup(std::string_view text);
 // In green or red, if `stream` is a terminal and NO_COLOR is not set.
 std::string Paint(std::FILE* stream, bool good, std::string_view text);
 
-}  // namespace simverbs::rping
+}  // namespace simverbs::tools

@@ -1,0 +1,72 @@
+// The entry points that rdma-core has gained since release 44. A program may bring a newer library
+// than the one whose headers this was built with, so each is declared here under a name of its own.
+#include <infiniband/verbs.h>
+
+#include <cerrno>
+
+namespace simverbs::preload {
+
+// The start of struct ibv_mr_init_attr.
+struct MrInitAttr {
+  size_t length;
+  int access;
+  uint64_t comp_mask;
+  uint64_t iova;
+  void* addr;
+};
+
+constexpr uint64_t kHasIova = 1;
+constexpr uint64_t kHasAddress = 2;
+
+ibv_mr* RegisterMrEx(ibv_pd* pd, const MrInitAttr* attr) __asm__("ibv_reg_mr_ex");
+ibv_mr* RegisterMrEx(ibv_pd* pd, const MrInitAttr* attr) {
+  if ((attr->comp_mask & ~kHasIova) != kHasAddress) {
+    errno = EOPNOTSUPP;
+    return nullptr;
+  }
+  const uint64_t iova =
+      (attr->comp_mask & kHasIova) != 0 ? attr->iova : reinterpret_cast<uintptr_t>(attr->addr);
+  return ibv_reg_mr_iova2(pd, attr->addr, attr->length, iova, static_cast<unsigned>(attr->access));
+}
+
+// In units of 100 Mb/s.
+int QueryPortSpeed(ibv_context* context, uint32_t port,
+                   uint64_t* speed) __asm__("ibv_query_port_speed");
+int QueryPortSpeed(ibv_context* context, uint32_t port, uint64_t* speed) {
+  ibv_port_attr attr{};
+  if (port > UINT8_MAX) return errno = EINVAL;
+  if (const int error = ibv_query_port(context, static_cast<uint8_t>(port), &attr)) return error;
+  *speed = attr.state == IBV_PORT_ACTIVE ? 1000 : 0;
+  return 0;
+}
+
+// A refusal looks at no argument, so it declares none.
+#define SIMVERBS_REFUSE(result, name)                    \
+  auto Refuse_##name()->decltype(result) __asm__(#name); \
+  auto Refuse_##name()->decltype(result) {               \
+    errno = EOPNOTSUPP;                                  \
+    return result;                                       \
+  }
+
+SIMVERBS_REFUSE(static_cast<void*>(nullptr), ibv_alloc_buf)
+SIMVERBS_REFUSE(static_cast<void*>(nullptr), ibv_alloc_dmah)
+SIMVERBS_REFUSE(static_cast<void*>(nullptr), ibv_create_comp_cntr)
+SIMVERBS_REFUSE(static_cast<void*>(nullptr), ibv_reg_buf_mr)
+SIMVERBS_REFUSE(EOPNOTSUPP, _ibv_query_comp_cntr_caps)
+SIMVERBS_REFUSE(EOPNOTSUPP, ibv_dealloc_dmah)
+SIMVERBS_REFUSE(EOPNOTSUPP, ibv_destroy_comp_cntr)
+SIMVERBS_REFUSE(EOPNOTSUPP, ibv_free_buf)
+SIMVERBS_REFUSE(EOPNOTSUPP, ibv_inc_comp_cntr)
+SIMVERBS_REFUSE(EOPNOTSUPP, ibv_inc_err_comp_cntr)
+SIMVERBS_REFUSE(EOPNOTSUPP, ibv_qp_attach_comp_cntr)
+SIMVERBS_REFUSE(EOPNOTSUPP, ibv_read_comp_cntr)
+SIMVERBS_REFUSE(EOPNOTSUPP, ibv_read_err_comp_cntr)
+SIMVERBS_REFUSE(EOPNOTSUPP, ibv_set_comp_cntr)
+SIMVERBS_REFUSE(EOPNOTSUPP, ibv_set_err_comp_cntr)
+SIMVERBS_REFUSE(-1, ibv_dm_export_dmabuf_fd)
+SIMVERBS_REFUSE(-1, ibv_export_buf_dmabuf_fd)
+SIMVERBS_REFUSE(-1, rdma_query_addrinfo)
+SIMVERBS_REFUSE(-1, rdma_resolve_addrinfo)
+SIMVERBS_REFUSE(-1, rdma_write_cm_event)
+
+}  // namespace simverbs::preload

@@ -1,0 +1,164 @@
+#include "tools/output/files.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <iostream>
+
+#include "simverbs/errors.h"
+
+namespace simverbs::tools {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string TemporaryFor(const std::string& path) {
+  return path + "." + std::to_string(getpid()) + ".tmp";
+}
+
+// Finds out without creating or changing anything. A file that is `replaced` needs its folder.
+absl::Status CheckWritable(const std::string& flag, const std::string& path, bool replaced) {
+  std::error_code ignored;
+  const fs::file_status status = fs::status(path, ignored);
+  const std::string what = flag + ": cannot write " + path;
+  if (fs::is_directory(status)) return ErrnoStatus(EISDIR, what);
+  if (replaced && fs::exists(status) && !fs::is_regular_file(status))
+    return absl::InvalidArgumentError(what + ": it is not a regular file");
+  const std::string needed = fs::exists(status) && !replaced
+                                 ? path
+                                 : (fs::absolute(path, ignored).parent_path() / ".").string();
+  return ErrnoStatus(access(needed.c_str(), W_OK) == 0 ? 0 : errno, what);
+}
+
+// Where a write to `path` would land. A link may point to a file that does not exist yet.
+fs::path Destination(fs::path path) {
+  constexpr int kMostLinks = 40;
+  std::error_code ignored;
+  for (int links = 0; links < kMostLinks && fs::is_symlink(path, ignored); ++links)
+    path = path.parent_path() / fs::read_symlink(path, ignored);
+  return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
+}
+
+bool SameFile(const std::string& a, const std::string& b) {
+  std::error_code ignored;
+  return fs::equivalent(a, b, ignored) || Destination(a) == Destination(b);
+}
+
+// A shared library need not have the mode of a program.
+bool IsProgram(const std::string& path) {
+  std::error_code ignored;
+  constexpr fs::perms kRuns =
+      fs::perms::owner_exec | fs::perms::group_exec | fs::perms::others_exec;
+  if (!fs::is_regular_file(path, ignored)) return false;
+  std::string magic(4, '\0');
+  std::ifstream(path, std::ios::binary).read(magic.data(), 4);
+  return magic == "\177ELF" || (fs::status(path, ignored).permissions() & kRuns) != fs::perms::none;
+}
+
+// `taken` holds the inputs and the outputs so far, and gains this one.
+absl::Status CheckUnclaimed(const std::string& flag, const std::string& path,
+                            std::vector<std::string>& taken) {
+  std::error_code ignored;
+  if (fs::is_other(fs::status(path, ignored))) return absl::OkStatus();
+  if (IsProgram(path))
+    return absl::InvalidArgumentError(flag + ": " + path +
+                                      " is a program; give a file name after the flag");
+  for (const std::string& other : taken) {
+    if (SameFile(path, other))
+      return absl::InvalidArgumentError(flag + ": " + path +
+                                        " is also a script, another input or another output");
+  }
+  taken.push_back(path);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+std::string WhyNotAFileName(std::string_view value) {
+  if (value.empty()) return "expected a file name";
+  if (value.size() == 1 || value[0] != '-') return "";
+  const std::string name(value);
+  return "expected a file name, not the flag " + name + "; for a file of that name, write ./" +
+         name;
+}
+
+absl::Status Files::Open(const OutputPaths& paths, std::span<const std::string> inputs) {
+  struct Wanted {
+    const char* flag;
+    const std::string& path;
+    Output* output;
+  };
+  const Wanted wanted[] = {{"--trace", paths.trace, &trace_},
+                           {"--pcap", paths.pcap, &pcap_},
+                           {"--html", paths.html, &html_},
+                           {"--junit", paths.junit, &junit_},
+                           {"--stats-file", paths.stats_file, nullptr},
+                           {"--ready-file", paths.ready_file, nullptr}};
+  std::error_code ignored;
+  std::vector<std::string> taken(inputs.begin(), inputs.end());
+  taken.emplace_back("/proc/self/fd/0");
+  for (const Wanted& file : wanted) {
+    if (file.path == "-" && file.output != &trace_)
+      return absl::InvalidArgumentError("only --trace can be written to stdout");
+    if (file.path.empty() || file.path == "-") continue;
+    SIMVERBS_RETURN_IF_ERROR(CheckUnclaimed(file.flag, file.path, taken));
+    SIMVERBS_RETURN_IF_ERROR(CheckWritable(file.flag, file.path, file.output == nullptr));
+  }
+  // Only creating a file shows whether it can be; appending empties none.
+  for (const Wanted& file : wanted) {
+    if (file.path.empty() || file.path == "-" || fs::exists(file.path, ignored)) continue;
+    // Whoever watches for a file that is replaced must never see it empty.
+    const std::string trial = file.output == nullptr ? TemporaryFor(file.path) : file.path;
+    if (!std::ofstream(trial, std::ios::app))
+      return ErrnoStatus(errno, std::string(file.flag) + ": cannot write " + file.path);
+    fs::remove(Destination(trial), ignored);
+  }
+  for (const Wanted& file : wanted) {
+    if (file.output == nullptr) continue;
+    file.output->path = file.path;
+    if (file.path.empty() || file.path == "-") continue;
+    file.output->stream.open(file.path, std::ios::binary);
+    if (!file.output->stream)
+      return ErrnoStatus(errno, std::string(file.flag) + ": cannot write " + file.path);
+  }
+  // One left by an earlier server would say "ready" too soon.
+  if (!paths.ready_file.empty()) fs::remove(paths.ready_file, ignored);
+  return absl::OkStatus();
+}
+
+std::ostream* Files::trace() { return trace_.path == "-" ? &std::cout : trace_.IfOpen(); }
+
+std::vector<std::string> Files::Close() {
+  std::vector<std::string> failures;
+  for (Output* output : {&trace_, &pcap_, &html_, &junit_}) {
+    if (!output->stream.is_open()) continue;
+    errno = 0;
+    output->stream.close();
+    if (!output->stream)
+      failures.emplace_back(
+          ErrnoStatus(errno != 0 ? errno : EIO, "could not write all of " + output->path)
+              .message());
+  }
+  return failures;
+}
+
+absl::Status ReplaceFile(const std::string& path, const std::string& content) {
+  const std::string temporary = TemporaryFor(path);
+  std::ofstream out(temporary);
+  out << content;
+  out.close();
+  if (out && std::rename(temporary.c_str(), path.c_str()) == 0) return absl::OkStatus();
+  const int error = errno != 0 ? errno : EIO;
+  std::remove(temporary.c_str());
+  return ErrnoStatus(error, "could not write " + path);
+}
+
+void ReserveStandardDescriptors() {
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(fd, F_GETFD) < 0)
+      open("/dev/null", (fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) | O_CLOEXEC);
+  }
+}
+
+}  // namespace simverbs::tools
