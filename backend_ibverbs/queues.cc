@@ -237,6 +237,8 @@ PostResult IbvQp::PostSend(std::span<const SendRequest> requests) {
 }
 
 PostResult IbvQp::PostReceive(std::span<const ReceiveRequest> requests) {
+  // siw's provider would write to a queue that it never made.
+  if (has_srq()) return {0, EINVAL};
   return PostReceives(requests, [this](ibv_recv_wr* chain, ibv_recv_wr** bad) {
     return ibv_post_recv(qp_, chain, bad);
   });

@@ -41,7 +41,8 @@ simverbs_test_program(conformance_test
   SOURCES
     conformance/completion_queue_test.cc conformance/connection_test.cc
     conformance/datagram_test.cc conformance/differential_test.cc conformance/fixture.cc
-    conformance/keys_test.cc conformance/queue_pair_test.cc conformance/send_receive_test.cc
+    conformance/keys_test.cc conformance/lacks_test.cc
+    conformance/queue_pair_test.cc conformance/send_receive_test.cc
     conformance/shared_receive_test.cc conformance/window_test.cc
   LIBRARIES simverbs::sim)
 if(SIMVERBS_HAVE_IBVERBS)

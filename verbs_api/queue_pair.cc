@@ -7,8 +7,10 @@ absl::StatusOr<int> Drain(QueuePair& qp, uint64_t marker) {
   SIMVERBS_RETURN_IF_ERROR(ErrnoStatus(
       Post(qp, SendRequest{.id = marker, .opcode = Opcode::kWrite}).error, "post the send marker"));
   if (qp.has_srq()) return 1;
-  SIMVERBS_RETURN_IF_ERROR(
-      ErrnoStatus(Post(qp, ReceiveRequest{.id = marker}).error, "post the receive marker"));
+  // siw refuses a receive that has no SGE.
+  const Sge nothing;
+  SIMVERBS_RETURN_IF_ERROR(ErrnoStatus(Post(qp, ReceiveRequest{marker, {&nothing, 1}}).error,
+                                       "post the receive marker"));
   // Soft-RoCE flushes a receive posted in error only at the next modify.
   SIMVERBS_RETURN_IF_ERROR(qp.Modify({.state = QpState::kError}));
   return 2;

@@ -108,7 +108,7 @@ def main() -> None:
             here[name]()
     if wanted := [name for name in names if name in in_guest]:
         subprocess.run(
-            [ROOT / "tests/softroce/vm", "python3", "-B", "-m", "bench.guest", *wanted], check=True
+            [ROOT / "tests/stacks/vm", "python3", "-B", "-m", "bench.guest", *wanted], check=True
         )
 
 

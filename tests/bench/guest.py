@@ -11,7 +11,7 @@ from statistics import median
 from typing import Any
 
 from bench.figures import at_least_times, beside, in_turn, report
-from softroce.guest import IPV4, STOCK, must
+from stacks.guest import IPV4, STOCK, must
 from tools.harness import RPING, Word, wait_until
 
 ROUNDS = 5

@@ -16,6 +16,7 @@ class CompletionQueues : public Conformance {
   void SendToB(SendFlags flags = SendFlags::kSignaled) {
     ASSERT_EQ(b->Receive(b->At(0, 8)), 0);
     ASSERT_TRUE(Do(*a, {.flags = flags}).ok());
+    ASSERT_TRUE(b->Next().ok());
   }
 };
 
@@ -24,7 +25,8 @@ TEST_F(CompletionQueues, GiveALongChainBackInOnePollInOrder) {
   Create({.capacity = {.receive_depth = kCount}});
   Connect();
   std::vector<ReceiveRequest> requests(kCount);
-  for (size_t i = 0; i < kCount; ++i) requests[i].id = i;
+  const Sge sge = a->At(0, 8);
+  for (size_t i = 0; i < kCount; ++i) requests[i] = {i, {&sge, 1}};
   ASSERT_EQ(a->qp->PostReceive(requests).posted, kCount);
   Must(a->qp->Modify({.state = QpState::kError}));
   backend->Wait(backend->Now() + kQuiet);
@@ -42,6 +44,10 @@ TEST_F(CompletionQueues, AnOverrunBySendsRaisesAnErrorAndKeepsTheOldest) {
   Create({.cq_entries = 3});
   Connect();
   for (uint64_t id = 0; id < 4; ++id) ASSERT_EQ(a->Send({.id = id, .opcode = Opcode::kWrite}), 0);
+  if (Deviates(deviation::kOverrunIsSilent)) {
+    EXPECT_EQ(NextEvent(*a->cq, kQuiet), std::nullopt);
+    return;
+  }
   EXPECT_EQ(NextEvent(*a->cq), AsyncEvent::kCqError);
   EXPECT_THAT((std::vector{a->Next().id, a->Next().id, a->Next().id}), ElementsAre(0, 1, 2));
   EXPECT_TRUE(StaysQuiet(*a));
@@ -54,6 +60,10 @@ TEST_F(CompletionQueues, AnOverrunByReceivesFailsTheQp) {
   Connect(kImpatient);
   for (int i = 0; i < 4; ++i) ASSERT_EQ(b->Receive(b->At(0, 8)), 0);
   for (int i = 0; i < 4; ++i) ASSERT_EQ(a->Send({.flags = SendFlags::kNone}), 0);
+  if (Deviates(deviation::kOverrunIsSilent)) {
+    EXPECT_EQ(NextEvent(*b->cq, kQuiet), std::nullopt);
+    return;
+  }
   EXPECT_EQ(NextEvent(*b->cq), AsyncEvent::kCqError);
   EXPECT_TRUE(Reaches(*b, QpState::kError));
   EXPECT_THAT(Do(*a, {}), FailedWith(Status::kRetryExceeded));
@@ -76,8 +86,8 @@ TEST_F(CompletionQueues, SolicitedOnlyFiresForASolicitedOrFlushedReceive) {
   SendToB();
   EXPECT_FALSE(Notified(*b));
   SendToB(SendFlags::kSignaled | SendFlags::kSolicited);
-  EXPECT_TRUE(Notified(*b));
-  EXPECT_FALSE(Notified(*a));
+  EXPECT_EQ(Notified(*b), !Deviates(deviation::kSolicitedIsTheSenders));
+  EXPECT_EQ(Notified(*a), Deviates(deviation::kSolicitedIsTheSenders));
   Must(b->cq->Arm(Notify::kSolicited));
   ASSERT_EQ(b->Receive(b->At(0, 8)), 0);
   Must(b->qp->Modify({.state = QpState::kError}));
@@ -86,7 +96,7 @@ TEST_F(CompletionQueues, SolicitedOnlyFiresForASolicitedOrFlushedReceive) {
 
 TEST_F(CompletionQueues, AFailedSendCountsAsSolicited) {
   Must(a->cq->Arm(Notify::kSolicited));
-  ASSERT_FALSE(Do(*a, {}).ok());
+  ASSERT_FALSE(Do(*a, {}, Sge{0, 8, 0xbad00}).ok());
   EXPECT_EQ(Notified(*a), !Deviates(deviation::kFailedSendIsNotSolicited));
 }
 
@@ -95,7 +105,7 @@ TEST_F(CompletionQueues, AnyWinsOverSolicitedInEitherOrder) {
     Must(b->cq->Arm(any_first ? Notify::kAny : Notify::kSolicited));
     Must(b->cq->Arm(any_first ? Notify::kSolicited : Notify::kAny));
     SendToB();
-    EXPECT_TRUE(Notified(*b));
+    EXPECT_EQ(Notified(*b), !(any_first && Deviates(deviation::kLastArmingWins)));
   }
 }
 

@@ -64,6 +64,15 @@ class Connections : public Conformance {
     Accept(params);
   }
 
+  // The most private data that a step takes, where InfiniBand's limit is `limit`.
+  size_t Most(size_t limit) const {
+    return Expected<size_t>(limit, deviation::kPrivateDataIsNotPadded, UINT8_MAX);
+  }
+  std::string Padded(std::string data, size_t limit) const {
+    if (!Deviates(deviation::kPrivateDataIsNotPadded)) data.resize(limit);
+    return data;
+  }
+
   std::unique_ptr<Listener> listener;
   std::unique_ptr<Connection> client;
   std::unique_ptr<Connection> server;
@@ -73,8 +82,8 @@ TEST_F(Connections, QpsStartInInitAndCarryDataOverIpv4AndIpv6) {
   for (const char* ip : {"192.0.2.1", "2001:db8::1"}) {
     Dial({}, ip);
     Answer();
-    EXPECT_EQ(a->state(), QpState::kInit);
-    EXPECT_EQ(b->state(), QpState::kInit);
+    EXPECT_EQ(a->state(), Shown(QpState::kInit));
+    EXPECT_EQ(b->state(), Shown(QpState::kInit));
     ASSERT_EQ(b->Receive(b->At(0, 8)), 0);
     Accept();
     EXPECT_EQ(server->peer_address(), client->local_address());
@@ -90,6 +99,7 @@ TEST_F(Connections, ReadDepthsArriveSwappedAndEachQpTakesThePeersRnrCount) {
   EXPECT_EQ(asked.responder_reads, 4);
   EXPECT_EQ(asked.reads, 2);
   Accept({.responder_reads = 4, .reads = 2, .retries = 1, .rnr_retries = 6});
+  if (Deviates(deviation::kQueryHidesState)) return;
   const QpAttributes active = Must(a->qp->Query());
   const QpAttributes passive = Must(b->qp->Query());
   EXPECT_THAT(
@@ -115,7 +125,8 @@ TEST_F(Connections, WithNoRnrRetriesASendWithNoReceiveFails) {
 TEST_F(Connections, WithNoReadDepthOnlyWritesWork) {
   Establish({.responder_reads = 0, .reads = 0});
   EXPECT_TRUE(Do(*a, Rdma(Opcode::kWrite), a->At(0, 8)).ok());
-  ASSERT_EQ(a->Send(Rdma(Opcode::kRead), a->At(0, 8)), 0);
+  ASSERT_EQ(a->Send(Rdma(Opcode::kRead), a->At(0, 8)),
+            Expected(0, deviation::kReadWithoutDepthIsRefused, EINVAL));
   EXPECT_TRUE(StaysQuiet(*a));
 }
 
@@ -123,42 +134,45 @@ TEST_F(Connections, PrivateDataHasLimitsAndArrivesPadded) {
   listener = Must(backend->Listen(At("192.0.2.1"), 4));
   Resolve(listener->address());
   EXPECT_THAT(client->Connect({.responder_reads = 200}), FailsWithErrno(EINVAL));
-  EXPECT_THAT(client->Connect({.private_data = std::string(kMaxConnectData + 1, 'x')}),
+  EXPECT_THAT(client->Connect({.private_data = std::string(Most(kMaxConnectData) + 1, 'x')}),
               FailsWithErrno(EINVAL));
   Must(client->Connect({.private_data = "hello"}));
-  EXPECT_EQ(Answer().private_data, "hello" + std::string(kMaxConnectData - 5, '\0'));
+  EXPECT_EQ(Answer().private_data, Padded("hello", kMaxConnectData));
   const std::string longest(kMaxAcceptData, 'y');
   EXPECT_EQ(Accept({.private_data = longest}).peer.private_data, longest);
 }
 
 TEST_F(Connections, AFailedAcceptRejectsThePeer) {
+  SKIP_WHERE(lacks::kInfiniBandCm);
   Dial();
   Answer();
-  EXPECT_THAT(server->Accept({.private_data = std::string(kMaxAcceptData + 1, 'x')}),
+  EXPECT_THAT(server->Accept({.private_data = std::string(Most(kMaxAcceptData) + 1, 'x')}),
               FailsWithErrno(EINVAL));
-  EXPECT_EQ(Expect(*client, Event::kRejected).status, kRejectByPeer);
-  EXPECT_EQ(b->state(), QpState::kError);
+  EXPECT_EQ(Expect(*client, Event::kRejected).status, Rejection(kRejectByPeer));
+  EXPECT_EQ(b->state(), Shown(QpState::kError));
 }
 
 TEST_F(Connections, WithNoListenerTheRejectFlushesTheQpAndEndsTheId) {
   Resolve(At("192.0.2.1", 9));
   ASSERT_EQ(a->Receive(a->At(0, 8)), 0);
   Must(client->Connect({}));
-  EXPECT_EQ(Expect(*client, Event::kRejected).status, kRejectNoListener);
-  EXPECT_THAT(a->Next(), FailedWith(Status::kFlushed));
+  EXPECT_EQ(Expect(*client, Event::kRejected).status, Rejection(kRejectNoListener));
+  if (!Deviates(lacks::kInfiniBandCm)) {
+    EXPECT_THAT(a->Next(), FailedWith(Status::kFlushed));
+  }
   EXPECT_THAT(client->Connect({}), FailsWithErrno(EINVAL));
 }
 
 TEST_F(Connections, ARejectCarriesItsDataAndLeavesThePassiveQpAlone) {
   Dial();
   Answer();
-  EXPECT_THAT(server->Reject(std::string(kMaxRejectData + 1, 'x')), FailsWithErrno(EINVAL));
+  EXPECT_THAT(server->Reject(std::string(Most(kMaxRejectData) + 1, 'x')), FailsWithErrno(EINVAL));
   Must(server->Reject("no"));
   const CmEvent event = Expect(*client, Event::kRejected);
-  EXPECT_EQ(event.status, kRejectByPeer);
-  EXPECT_EQ(event.peer.private_data, "no" + std::string(kMaxRejectData - 2, '\0'));
-  EXPECT_EQ(a->state(), QpState::kError);
-  EXPECT_EQ(b->state(), QpState::kInit);
+  EXPECT_EQ(event.status, Rejection(kRejectByPeer));
+  EXPECT_EQ(event.peer.private_data, Padded("no", kMaxRejectData));
+  EXPECT_EQ(a->state(), Shown(QpState::kError));
+  EXPECT_EQ(b->state(), Shown(QpState::kInit));
   EXPECT_FALSE(NextEvent(*server, kQuiet));
 }
 
@@ -167,11 +181,11 @@ TEST_F(Connections, DroppingARequestOrItsListenerRejectsIt) {
   Answer();
   b.reset();
   server.reset();
-  EXPECT_EQ(Expect(*client, Event::kRejected).status, kRejectByPeer);
+  EXPECT_EQ(Expect(*client, Event::kRejected).status, Rejection(kRejectByPeer));
   Dial();
   ASSERT_FALSE(NextEvent(*client, kQuiet));
   listener.reset();
-  EXPECT_EQ(Expect(*client, Event::kRejected).status, kRejectByPeer);
+  EXPECT_EQ(Expect(*client, Event::kRejected).status, Rejection(kRejectByPeer));
 }
 
 TEST_F(Connections, AnUnansweredRequestWaitsAndAnAbandonedOneCannotBeAccepted) {
@@ -181,10 +195,12 @@ TEST_F(Connections, AnUnansweredRequestWaitsAndAnAbandonedOneCannotBeAccepted) {
   a.reset();
   client.reset();
   NextEvent(*server, kQuiet);
-  EXPECT_THAT(server->Accept({}), FailsWithErrno(EINVAL));
+  EXPECT_THAT(server->Accept({}),
+              FailsWithErrno(Expected(EINVAL, deviation::kRejectStatusIsAnErrno, ECONNRESET)));
 }
 
 TEST_F(Connections, RequestsBeyondTheBacklogAreNotRejected) {
+  SKIP_WHERE(lacks::kInfiniBandCm);
   listener = Must(backend->Listen(At("192.0.2.1"), 1));
   std::vector<std::unique_ptr<Connection>> clients;
   for (int i = 0; i < 3; ++i) {
@@ -204,7 +220,7 @@ TEST_F(Connections, ASendRightAfterTheAcceptArrives) {
   ASSERT_EQ(a->Receive(a->At(0, 8)), 0);
   Answer();
   Must(server->Accept({}));
-  EXPECT_EQ(b->state(), QpState::kReadyToSend);
+  EXPECT_EQ(b->state(), Shown(QpState::kReadyToSend));
   ASSERT_EQ(b->Send({}, b->At(0, 8)), 0);
   EXPECT_THAT(a->Next(), Succeeded(CompletionOpcode::kReceive, 8));
 }
@@ -216,9 +232,14 @@ TEST_F(Connections, EachEndFlushesOnlyWhenItDisconnectsItself) {
   Must(client->Disconnect());
   EXPECT_THAT(a->Next(), FailedWith(Status::kFlushed));
   EXPECT_EQ(Expect(*server, Event::kDisconnected).status, 0);
+  if (Deviates(deviation::kQpAndConnectionEndTogether)) {
+    EXPECT_THAT(b->Next(), FailedWith(Status::kFlushed));
+    Expect(*client, Event::kDisconnected);
+    return;
+  }
   ASSERT_EQ(b->Send({}), 0);
   EXPECT_TRUE(StaysQuiet(*b));
-  EXPECT_EQ(b->state(), QpState::kReadyToSend);
+  EXPECT_EQ(b->state(), Shown(QpState::kReadyToSend));
   EXPECT_FALSE(client->has_event());
   Must(server->Disconnect());
   EXPECT_THAT(b->Next(), FailedWith(Status::kFlushed));
@@ -231,10 +252,12 @@ TEST_F(Connections, EachEndFlushesOnlyWhenItDisconnectsItself) {
 TEST_F(Connections, OnlyDestroyingTheConnectionAndNotItsQpTellsThePeer) {
   Establish();
   b.reset();
-  EXPECT_FALSE(NextEvent(*client, kQuiet));
-  server.reset();
+  if (!Deviates(deviation::kQpAndConnectionEndTogether)) {
+    EXPECT_FALSE(NextEvent(*client, kQuiet));
+    server.reset();
+  }
   EXPECT_EQ(Expect(*client, Event::kDisconnected).status, 0);
-  EXPECT_EQ(a->state(), QpState::kReadyToSend);
+  EXPECT_EQ(a->state(), Shown(QpState::kReadyToSend));
 }
 
 TEST_F(Connections, AConnectionOutlivesItsListenerWhosePortIsFreeAgain) {
@@ -257,9 +280,12 @@ TEST_F(Connections, AListenerNeedsALocalAddressAndAFreePort) {
 }
 
 TEST_F(Connections, LoopbackResolvesButHasNoRouteAndAStrangeNetworkDoesNotResolve) {
-  client = Must(backend->Resolve(At("127.0.0.1", 9), std::nullopt, 2s));
-  Expect(*client, Event::kAddressResolved);
-  EXPECT_THAT(client->ResolveRoute(2s), FailsWithErrno(ENODEV));
+  auto loopback = backend->Resolve(At("127.0.0.1", 9), std::nullopt, 2s);
+  ASSERT_THAT(loopback, FailsWithErrno(Expected(0, deviation::kLoopbackDoesNotResolve, EINVAL)));
+  if (loopback.ok()) {
+    Expect(**loopback, Event::kAddressResolved);
+    EXPECT_THAT((*loopback)->ResolveRoute(2s), FailsWithErrno(ENODEV));
+  }
   EXPECT_THAT(backend->Resolve(At("203.0.113.1", 9), std::nullopt, 2s),
               FailsWithErrno(ENETUNREACH));
 }

@@ -24,11 +24,11 @@ inline constexpr Deviation
   kGrhFlagOnRc                 {X,   X,   _},  // Sets the GRH flag on RC receives; no flag
   kRnrUsesUpRetries            {X,   _,   _},  // RETRY_EXC_ERR with rnr_retry 7; waits
   kOversizeSendStatus          {X,   X,   _},  // REM_OP_ERR, LOC_QP_OP_ERR; length errors
-  kBadLkeyStatus               {X,   X,   _},  // LOC_QP_OP_ERR; LOC_PROT_ERR
+  kBadLkeyStatus               {X,   X,   X},  // LOC_QP_OP_ERR; LOC_PROT_ERR
   kLocalErrorIsAFlush          {_,   X,   _},  // rxe_req.c fails the QP first; the cause
   kImmediateBadRkeyStatus      {X,   X,   _},  // The receive: REM_ACCESS_ERR; LOC_ACCESS_ERR
   kInlineReadIsPosted          {X,   X,   _},  // Posted, then LOC_PROT_ERR; may be EINVAL
-  kNoAccessErrorEvent          {X,   X,   _},  // Tells the responder nothing; QP_ACCESS_ERR
+  kNoAccessErrorEvent          {X,   X,   X},  // Tells the responder nothing; QP_ACCESS_ERR
   kAtomicsCheckedAtPost        {X,   X,   _},  // EINVAL, or takes a long one; completions
   kRetryCountUnchecked         {X,   X,   _},  // Keeps a count of 10; 3 bits
   kRetrySevenIsForEver         {X,   X,   _},  // Never gives up; seven retries
@@ -36,8 +36,8 @@ inline constexpr Deviation
   kQueuesRoundUp               {X,   X,   _},  // Holds 2^n - 1 requests; what cap says
   kNoCommunicationEvent        {X,   X,   _},  // Says nothing of a packet in RTR; COMM_EST
   kCqSurvivesOverrun           {X,   X,   _},  // The QP stays in RTS; the CQ and its QPs fail
-  kFailedSendIsNotSolicited    {X,   X,   _},  // No notification; any failure notifies
-  kFlushIsNotSolicited         {_,   X,   _},  // Nor for a flushed receive (rxe_resp.c)
+  kFailedSendIsNotSolicited    {X,   X,   X},  // No notification; any failure notifies
+  kFlushIsNotSolicited         {_,   X,   X},  // Nor for a flushed receive (rxe_resp.c)
   kWindowBoundsUnchecked       {X,   X,   _},  // Allows all of the region; REM_ACCESS_ERR
   kBadInvalidateIsAcked        {X,   X,   _},  // The sender sees success; REM_ACCESS_ERR
   kNoLastWqeEvent              {X,   _,   X},  // No event; QP_LAST_WQE_REACHED
@@ -47,7 +47,24 @@ inline constexpr Deviation
   kLongDatagramIsDropped       {_,   X,   _},  // Keeps the receive (class D); LOC_LEN_ERR
   kEveryRegionHasAnRkey        {_,   X,   X},  // Even with no remote access; either is legal
   kShorterPacketLifetime       {_,   X,   _},  // The CM's ACK timeout is 17 (cma.c); 19
-  kFullBacklogMayReject        {X,   X,   X};  // The CM may end the request; it is sent again
+  kFullBacklogMayReject        {X,   X,   _},  // The CM may end the request; it is sent again
+    kCompletesOnceSent           {_,   _,   X},  // A refused SEND or WRITE succeeds; the error
+    kRefusedReadIsFlushed        {_,   _,   X},  // WR_FLUSH_ERR; the responder's reason
+    kBadReceiveKeyStatus         {_,   _,   X},  // GENERAL_ERR; LOC_PROT_ERR
+    kSendPastRegionStatus        {_,   _,   X},  // LOC_QP_OP_ERR; LOC_PROT_ERR
+    kQueryHidesState             {_,   _,   X},  // Always RESET, and no timers; the truth
+    kQpAccessFlagsIgnored        {_,   _,   X},  // Only the region's count; REM_INV_REQ_ERR
+    kReadWithoutDepthIsRefused   {_,   _,   X},  // EINVAL at the post; never completes
+    kEmptyReceiveIsRefused       {_,   _,   X},  // EINVAL with no SGE; takes it
+    kPostInErrorIsLost           {_,   _,   X},  // No completion; WR_FLUSH_ERR
+    kInlineCapUnchecked          {_,   _,   X},  // Takes more than cap says; EINVAL
+    kOverrunIsSilent             {_,   _,   X},  // No event; CQ_ERR
+    kSolicitedIsTheSenders       {_,   _,   X},  // Notifies the sender's CQ; the receiver's
+    kLastArmingWins              {_,   _,   X},  // Solicited replaces any; any wins
+    kRejectStatusIsAnErrno       {_,   _,   X},  // ECONNREFUSED, ECONNRESET; reasons 8 and 28
+    kPrivateDataIsNotPadded      {_,   _,   X},  // Up to 255 bytes, as sent; fixed sizes
+    kQpAndConnectionEndTogether  {_,   _,   X},  // TCP closes, and both ends flush; each its own
+    kLoopbackDoesNotResolve      {_,   _,   X};  // EINVAL at once; fails at the route
 }  // namespace deviation
 
 // A test that needs one of these is skipped where it is marked, and lacks_test.cc shows that the
@@ -57,10 +74,12 @@ using deviation::X, deviation::_;
 inline constexpr Deviation
   kConnectingByHand            {_,   _,   X},  // iWARP's QPs have no path, PSNs or states to set.
   kInfiniBandRetries           {_,   _,   X},  // TCP has no ACK timer to set, and no RNR.
-  kDatagrams                   {_,   _,   X},
+      kInfiniBandCm                {_,   _,   X},  // MPA has no REJ of its own, and needs a real QP.
+    kDatagrams                    {_,   _,   X},
   kImmediates                  {_,   _,   X},
   kAtomics                     {_,   _,   X},
-  kWindows                     {_,   _,   X};
+  kSrqQueries                  {_,   _,   X},
+    kWindows                     {_,   _,   X};
 }  // namespace lacks
 // clang-format on
 

@@ -1,5 +1,6 @@
 #include "tests/conformance/fixture.h"
 
+#include <cstring>
 #include <list>
 #include <random>
 
@@ -12,17 +13,20 @@ class Program {
  public:
   static constexpr uint32_t kConnections = 3;
   static constexpr uint32_t kRequests = 12;
-  static constexpr uint32_t kSlot = 4096;
 
-  Program(Backend& backend, uint64_t seed) : random_(seed) {
-    const uint64_t failing = seed % 2 == 0 ? Below(kConnections) : kConnections;
+  // A `plain` program keeps to what iWARP has. `slot` is the largest message.
+  Program(Backend& backend, uint64_t seed, bool plain, uint32_t slot)
+      : random_(seed), plain_(plain), slot_(slot) {
+    const uint64_t failing = seed % 2 == 0 && !plain ? Below(kConnections) : kConnections;
     for (uint32_t i = 0; i < kConnections; ++i) {
-      Pair& pair = pairs_.emplace_back(backend);
-      for (Endpoint* end : {&pair.requester, &pair.responder})
-        std::ranges::generate(end->memory, [&] { return static_cast<std::byte>(random_()); });
-      testing::Connect(
-          pair.requester, pair.responder,
-          {.mtu_bytes = 256U << Below(3), .reads = static_cast<uint8_t>(1U << Below(3))});
+      Pair& pair = pairs_.emplace_back();
+      Open(backend, pair);
+      for (Endpoint* end : {&*pair.requester, &*pair.responder}) {
+        for (size_t at = 0; at < end->memory.size(); at += sizeof(uint64_t)) {
+          const uint64_t word = random_();
+          std::memcpy(&end->memory[at], &word, sizeof word);
+        }
+      }
       pair.failing_at = i == failing ? Below(kRequests) : kRequests;
     }
   }
@@ -34,9 +38,9 @@ class Program {
     }
     std::vector<std::string> seen;
     for (Pair& pair : pairs_) {
-      for (uint32_t i = 0; i < pair.completions; ++i) seen.push_back(Text(pair.requester.Next()));
-      for (uint32_t i = 0; i < pair.receives; ++i) seen.push_back(Text(pair.responder.Next()));
-      for (const Endpoint* end : {&pair.requester, &pair.responder}) {
+      for (uint32_t i = 0; i < pair.completions; ++i) seen.push_back(Text(pair.requester->Next()));
+      for (uint32_t i = 0; i < pair.receives; ++i) seen.push_back(Text(pair.responder->Next()));
+      for (const Endpoint* end : {&*pair.requester, &*pair.responder}) {
         seen.push_back(std::to_string(std::hash<std::string_view>()(
             {reinterpret_cast<const char*>(end->memory.data()), end->memory.size()})));
       }
@@ -46,16 +50,33 @@ class Program {
 
  private:
   struct Pair {
-    explicit Pair(Backend& backend)
-        : requester(backend, {.bytes = (kRequests + 1) * size_t{kSlot}}),
-          responder(backend, {.bytes = (kRequests + 1) * size_t{kSlot}}) {}
-
-    Endpoint requester;
-    Endpoint responder;
+    std::optional<CmPair> cm;
+    std::optional<Endpoint> requester;
+    std::optional<Endpoint> responder;
     uint32_t failing_at = 0;
     uint32_t completions = 0;
     uint32_t receives = 0;
   };
+
+  void Open(Backend& backend, Pair& pair) {
+    const Endpoint::Options options{.bytes = (kRequests + 1) * size_t{slot_}};
+    const RcSettings settings{.mtu_bytes = slot_ > 4096 ? 1024 : 256U << Below(3),
+                              .reads = static_cast<uint8_t>(1U << Below(3)),
+                              .ack_timeout = 16};
+    if (Must(backend.Devices()).front()->info().iwarp) {
+      pair.cm.emplace(backend, pair.requester, options, pair.responder, options).Accept();
+    } else {
+      testing::Connect(pair.requester.emplace(backend, options),
+                       pair.responder.emplace(backend, options), settings);
+    }
+  }
+
+  // The last of a plain program is a READ, which shows that all before it has landed.
+  Opcode ChooseOpcode(const Pair& pair, uint32_t id) {
+    constexpr Opcode kPlain[] = {Opcode::kWrite, Opcode::kSend, Opcode::kRead};
+    if (plain_) return id + 1 == kRequests ? Opcode::kRead : kPlain[Below(3)];
+    return id == pair.failing_at ? Opcode::kWrite : static_cast<Opcode>(Below(7));
+  }
 
   uint32_t Below(uint32_t bound) { return static_cast<uint32_t>(random_() % bound); }
 
@@ -67,39 +88,44 @@ class Program {
   }
 
   void PostOne(Pair& pair, uint32_t id) {
-    const auto opcode = id == pair.failing_at ? Opcode::kWrite : static_cast<Opcode>(Below(7));
+    const Opcode opcode = ChooseOpcode(pair, id);
     const bool atomic = opcode >= Opcode::kCompareSwap;
-    const uint32_t length = atomic ? 8 : 1 + Below(Below(2) == 0 ? 64 : kSlot);
-    const uint32_t cut = atomic ? length : 1 + Below(length);
-    const uint64_t offset = uint64_t{id + 1} * kSlot;
-    const Sge sges[] = {pair.requester.At(offset + length - cut, cut),
-                        pair.requester.At(offset, length - cut)};
+    const uint32_t length = atomic ? 8 : 1 + Below(Below(2) == 0 ? 64 : slot_);
+    const uint32_t cut = atomic || (plain_ && opcode == Opcode::kRead) ? length : 1 + Below(length);
+    const uint64_t offset = uint64_t{id + 1} * slot_;
+    const Sge sges[] = {pair.requester->At(offset + length - cut, cut),
+                        pair.requester->At(offset, length - cut)};
     const bool signalled = Below(2) == 0 || id + 1 == kRequests;
     SendRequest request{.id = id,
                         .opcode = opcode,
                         .flags = signalled ? SendFlags::kSignaled : SendFlags::kNone,
                         .sges = {sges, cut == length ? 1U : 2U},
-                        .remote_address = pair.responder.region->iova() + (atomic ? 0 : offset),
-                        .rkey = pair.responder.region->rkey(),
+                        .remote_address = pair.responder->region->iova() + (atomic ? 0 : offset),
+                        .rkey = pair.responder->region->rkey(),
                         .immediate = Below(1000),
                         .compare_or_add = random_(),
                         .swap = random_()};
     // The fence lets earlier READs finish, which an error would otherwise race with.
-    if (Below(4) == 0 || id == pair.failing_at) request.flags = request.flags | SendFlags::kFence;
+    // siw refuses a fence on a READ.
+    const bool may_fence = !plain_ || opcode != Opcode::kRead;
+    if ((Below(4) == 0 && may_fence) || id == pair.failing_at)
+      request.flags = request.flags | SendFlags::kFence;
     if (opcode < Opcode::kRead && length <= 64 && Below(2) == 0) {
       request.flags = request.flags | SendFlags::kInline;
-      request.inline_data = std::span(pair.requester.memory).subspan(offset, length);
+      request.inline_data = std::span(pair.requester->memory).subspan(offset, length);
     }
     if (id == pair.failing_at) request.rkey = 0xbad00;
     if (opcode > Opcode::kWrite && opcode < Opcode::kRead && id < pair.failing_at) {
-      ASSERT_EQ(pair.responder.Receive(pair.responder.At(offset, kSlot), id), 0);
+      ASSERT_EQ(pair.responder->Receive(pair.responder->At(offset, slot_), id), 0);
       ++pair.receives;
     }
-    ASSERT_EQ(pair.requester.Send(request), 0);
+    ASSERT_EQ(pair.requester->Send(request), 0);
     if (signalled || id >= pair.failing_at) ++pair.completions;
   }
 
   std::mt19937_64 random_;
+  bool plain_;
+  uint32_t slot_;
   std::list<Pair> pairs_;
 };
 
@@ -115,7 +141,8 @@ TEST_F(Differential, RandomProgramsGiveTheSameCompletionsAndMemoryAsOnALossySimu
     if (seed % 2 == 1)
       Must(reference.Inject(
           "on host packet 3%: drop\non host packet 3%: duplicate\non host packet 2%: delay 5us"));
-    EXPECT_EQ(Program(*backend, seed).Run(), Program(host, seed).Run());
+    const bool plain = Deviates(lacks::kAtomics);
+    EXPECT_EQ(Program(*backend, seed, plain, 4096).Run(), Program(host, seed, plain, 4096).Run());
   }
 }
 

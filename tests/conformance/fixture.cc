@@ -58,7 +58,7 @@ Completion Conformance::Do(Endpoint& end, const SendRequest& request,
 
 bool Conformance::Reaches(Endpoint& end, QpState state) {
   return Await(
-      *backend, [&] { return end.state() == state; }, 2s);
+      *backend, [&] { return end.state() == Shown(state); }, 2s);
 }
 
 size_t Conformance::BytesCopied() const {

@@ -53,6 +53,22 @@ class Conformance : public ::testing::Test {
     return Expected(status, deviation::kLocalErrorIsAFlush, Status::kFlushed);
   }
 
+  // The status of a request that the responder refuses.
+  Status RemoteError(Opcode opcode, Status status) const {
+    if (opcode == Opcode::kRead)
+      return Expected(status, deviation::kRefusedReadIsFlushed, Status::kFlushed);
+    return Expected(status, deviation::kCompletesOnceSent, Status::kSuccess);
+  }
+  // The status of a REJECTED event.
+  int Rejection(int reason) const {
+    return Expected(reason, deviation::kRejectStatusIsAnErrno,
+                    reason == kRejectNoListener ? -ECONNREFUSED : -ECONNRESET);
+  }
+  // What a query says of a queue pair that is in `state`.
+  QpState Shown(QpState state) const {
+    return Expected(state, deviation::kQueryHidesState, QpState::kReset);
+  }
+
   // A request from `a` for b's memory at `offset`.
   SendRequest Rdma(Opcode opcode, uint64_t offset = 0) const {
     return {
@@ -63,6 +79,11 @@ class Conformance : public ::testing::Test {
                        const std::optional<Sge>& sge = std::nullopt);
   bool StaysQuiet(Endpoint& end, Duration time = kQuiet) {
     return !testing::AwaitCompletion(*backend, *end.cq, time);
+  }
+  // Whether what a completed WRITE did is to be seen; on iWARP it may still be on its way.
+  template <typename Condition>
+  bool Settles(Condition condition) {
+    return Deviates(deviation::kCompletesOnceSent) ? Await(*backend, condition) : condition();
   }
   bool Reaches(Endpoint& end, QpState state);
   template <typename Event>

@@ -24,9 +24,17 @@ class Keys : public Conformance {
   }
 
   void ExpectRemoteAccessError(const SendRequest& request, uint32_t length) {
-    EXPECT_THAT(Do(*a, request, a->At(0, length)), FailedWith(Status::kRemoteAccessError));
+    EXPECT_EQ(Do(*a, request, a->At(0, length)).status,
+              RemoteError(request.opcode, Status::kRemoteAccessError));
     EXPECT_TRUE(Reaches(*a, QpState::kError) && Reaches(*b, QpState::kError));
     EXPECT_EQ(BytesCopied(), 0);
+  }
+
+  // Leaves the atomics out where there are none.
+  std::vector<Opcode> Supported(std::vector<Opcode> opcodes) const {
+    if (Deviates(lacks::kAtomics))
+      std::erase_if(opcodes, [](Opcode opcode) { return opcode >= Opcode::kCompareSwap; });
+    return opcodes;
   }
 
   static uint64_t Word(const Endpoint& end) {
@@ -47,8 +55,8 @@ TEST_F(Keys, ASendOrWriteWithAWrongLkeyFailsOnlyTheSender) {
           Do(*a, Rdma(opcode), Spoilt(*a, how)),
           FailedWith(LocalError(Expected(Status::kLocalProtectionError, deviation::kBadLkeyStatus,
                                          Status::kLocalQpOperationError))));
-      EXPECT_EQ(a->state(), QpState::kError);
-      EXPECT_EQ(b->state(), QpState::kReadyToSend);
+      EXPECT_EQ(a->state(), Shown(QpState::kError));
+      EXPECT_EQ(b->state(), Shown(QpState::kReadyToSend));
     }
   }
 }
@@ -56,16 +64,18 @@ TEST_F(Keys, ASendOrWriteWithAWrongLkeyFailsOnlyTheSender) {
 TEST_F(Keys, ASendOneBytePastItsRegionFails) {
   CreateConnected();
   EXPECT_THAT(Do(*a, {}, a->At(a->memory.size() - 7, 8)),
-              FailedWith(LocalError(Status::kLocalProtectionError)));
-  EXPECT_EQ(b->state(), QpState::kReadyToSend);
+              FailedWith(LocalError(Expected(Status::kLocalProtectionError,
+                                             deviation::kSendPastRegionStatus,
+                                             Status::kLocalQpOperationError))));
+  EXPECT_EQ(b->state(), Shown(QpState::kReadyToSend));
 }
 
 TEST_F(Keys, AReadOrAtomicNeedsAGoodWritableLocalKey) {
-  for (const Opcode opcode : {Opcode::kRead, Opcode::kFetchAdd}) {
+  for (const Opcode opcode : Supported({Opcode::kRead, Opcode::kFetchAdd})) {
     CreateConnected();
     EXPECT_THAT(Do(*a, Rdma(opcode), Spoilt(*a, Wrong::kUnknown)),
                 FailedWith(Status::kLocalProtectionError));
-    EXPECT_EQ(b->state(), QpState::kReadyToSend);
+    EXPECT_EQ(b->state(), Shown(QpState::kReadyToSend));
   }
   CreateConnected();
   const auto read_only = Must(a->pd->Register(a->memory, Access::kNone));
@@ -76,10 +86,12 @@ TEST_F(Keys, AReadOrAtomicNeedsAGoodWritableLocalKey) {
 TEST_F(Keys, AReceiveWithAWrongOrReadOnlyKeyFailsWhenAMessageArrives) {
   const auto expect_failure = [&](const Sge& sge) {
     ASSERT_EQ(b->Receive(sge), 0);
-    EXPECT_THAT(Do(*a, {}, a->At(0, 8)), FailedWith(Status::kRemoteOperationError));
-    EXPECT_THAT(b->Next(),
-                FailedWith(Expected(Status::kLocalProtectionError, deviation::kBadLkeyStatus,
-                                    Status::kLocalQpOperationError)));
+    EXPECT_EQ(Do(*a, {}, a->At(0, 8)).status,
+              RemoteError(Opcode::kSend, Status::kRemoteOperationError));
+    const Status status = Expected(Status::kLocalProtectionError, deviation::kBadLkeyStatus,
+                                   Status::kLocalQpOperationError);
+    EXPECT_THAT(b->Next(), FailedWith(Expected(status, deviation::kBadReceiveKeyStatus,
+                                               Status::kGeneralError)));
   };
   for (const Wrong how : kAllWrongs) {
     CreateConnected();
@@ -93,12 +105,13 @@ TEST_F(Keys, DeregisteringARegionFailsTheReceiveThatUsesIt) {
   CreateConnected();
   ASSERT_EQ(b->Receive(b->At(0, 8)), 0);
   b->region.reset();
-  EXPECT_THAT(Do(*a, {}, a->At(0, 8)), FailedWith(Status::kRemoteOperationError));
+  EXPECT_EQ(Do(*a, {}, a->At(0, 8)).status,
+            RemoteError(Opcode::kSend, Status::kRemoteOperationError));
   EXPECT_FALSE(b->Next().ok());
 }
 
 TEST_F(Keys, AWrongRkeyFailsBothEnds) {
-  for (const Opcode opcode : {Opcode::kRead, Opcode::kWrite, Opcode::kCompareSwap}) {
+  for (const Opcode opcode : Supported({Opcode::kRead, Opcode::kWrite, Opcode::kCompareSwap})) {
     for (const Wrong how : kAllWrongs) {
       CreateConnected();
       const Sge target = Spoilt(*b, how);
@@ -138,10 +151,15 @@ TEST_F(Keys, EachOperationNeedsItsRightOnTheRegionAndOnTheQp) {
       {Opcode::kWrite, Access::kRemoteRead | Access::kRemoteAtomic},
       {Opcode::kFetchAdd, Access::kRemoteRead | Access::kRemoteWrite}};
   for (const auto& [opcode, access] : others) {
+    if (Supported({opcode}).empty()) continue;
     CreateConnected();
     b->region = Must(b->pd->Register(b->memory, access | Access::kLocalWrite));
     ExpectRemoteAccessError(Rdma(opcode), 8);
     CreateConnected({.access = access});
+    if (Deviates(deviation::kQpAccessFlagsIgnored)) {
+      EXPECT_TRUE(Do(*a, Rdma(opcode), a->At(0, 8)).ok());
+      continue;
+    }
     EXPECT_THAT(Do(*a, Rdma(opcode), a->At(0, 8)), FailedWith(Status::kRemoteInvalidRequest));
     EXPECT_TRUE(Reaches(*b, QpState::kError));
   }
@@ -157,7 +175,7 @@ TEST_F(Keys, AnEmptyReadOrWriteNeedsNoRkey) {
 
 TEST_F(Keys, AnUnsignalledRequestCompletesIfItFails) {
   CreateConnected();
-  ExpectRemoteAccessError({.opcode = Opcode::kWrite, .flags = SendFlags::kNone, .rkey = 0xbad}, 8);
+  ExpectRemoteAccessError({.opcode = Opcode::kRead, .flags = SendFlags::kNone, .rkey = 0xbad}, 8);
 }
 
 TEST_F(Keys, RegistrationChecksItsArguments) {

@@ -114,8 +114,13 @@ TEST_F(QueuePairs, AnErrorFlushesReceivesAndThenSendsInPostingOrder) {
 }
 
 TEST_F(QueuePairs, WorkPostedInErrorIsFlushed) {
-  Create();
-  Bring(*a, QpState::kError);
+  CreateConnected();
+  Must(a->qp->Modify({.state = QpState::kError}));
+  if (Deviates(deviation::kPostInErrorIsLost)) {
+    a->Send({});
+    EXPECT_TRUE(StaysQuiet(*a));
+    return;
+  }
   EXPECT_THAT(Do(*a, {.flags = SendFlags::kNone}), FailedWith(Status::kFlushed));
   ASSERT_EQ(a->Receive(a->At(0, 8)), 0);
   if (Deviates(deviation::kReceiveInErrorWaits)) {
@@ -129,6 +134,10 @@ TEST_F(QueuePairs, ADrainsMarkersComeAfterAllOtherWork) {
   CreateConnected();
   ASSERT_EQ(a->Receive(a->At(0, 8), 1), 0);
   ASSERT_EQ(Must(Drain(*a->qp, 99)), 2);
+  if (Deviates(deviation::kPostInErrorIsLost)) {
+    EXPECT_EQ(a->Next().id, 1);
+    return;
+  }
   EXPECT_THAT((std::vector{a->Next().id, a->Next().id, a->Next().id}), ElementsAre(1, 99, 99));
 }
 
@@ -221,6 +230,12 @@ TEST_F(QueuePairs, ASendSlotIsFreeOnceItsRequestHasRun) {
   }
   for (uint32_t length = 1; length <= 40; ++length)
     EXPECT_THAT(a->Next(), Succeeded(CompletionOpcode::kWrite, length));
+}
+
+TEST_F(QueuePairs, AReceiveNeedsNoSge) {
+  CreateConnected();
+  EXPECT_EQ(Post(*a->qp, ReceiveRequest{}).error,
+            Expected(0, deviation::kEmptyReceiveIsRefused, EINVAL));
 }
 
 TEST_F(QueuePairs, TooManySgesAreRefused) {

@@ -19,7 +19,7 @@ TEST_F(SendReceive, CompletionsCarryThePostedLength) {
   EXPECT_EQ(BytesCopied(), 3001);
   EXPECT_THAT(Do(*a, Rdma(Opcode::kWrite), a->At(0, 5000)),
               Succeeded(CompletionOpcode::kWrite, 5000));
-  EXPECT_EQ(BytesCopied(), 5000);
+  EXPECT_TRUE(Settles([&] { return BytesCopied() == 5000; }));
   EXPECT_THAT(Do(*a, Rdma(Opcode::kRead), a->At(0, 9000)),
               Succeeded(CompletionOpcode::kRead, 9000));
   EXPECT_EQ(BytesCopied(), 9000);
@@ -45,7 +45,7 @@ TEST_F(SendReceive, AFencedWriteSendsWhatTheReadBeforeItFetched) {
   write.flags = SendFlags::kFence | SendFlags::kSignaled;
   ASSERT_EQ(a->Send(read, a->At(0, 4000)), 0);
   EXPECT_THAT(Do(*a, write, a->At(0, 4000)), Succeeded(CompletionOpcode::kWrite, 4000));
-  EXPECT_EQ(std::count(b->memory.begin(), b->memory.end(), std::byte{0x77}), 8000);
+  EXPECT_TRUE(Settles([&] { return std::ranges::count(b->memory, std::byte{0x77}) == 8000; }));
 }
 
 TEST_F(SendReceive, WithNoReceiveTheSenderRunsOutOfRnrRetriesAndTheReceiverSeesNothing) {
@@ -77,13 +77,16 @@ TEST_F(SendReceive, RnrNaksDoNotUseUpOrdinaryRetries) {
 TEST_F(SendReceive, ASendLongerThanTheReceiveFailsBothEnds) {
   CreateConnected();
   ASSERT_EQ(b->Receive(b->At(0, 2500)), 0);
-  EXPECT_THAT(Do(*a, {}, a->At(0, 3000)),
-              FailedWith(Expected(Status::kRemoteInvalidRequest, deviation::kOversizeSendStatus,
-                                  Status::kRemoteOperationError)));
+  EXPECT_EQ(Do(*a, {}, a->At(0, 3000)).status,
+            RemoteError(Opcode::kSend,
+                        Expected(Status::kRemoteInvalidRequest, deviation::kOversizeSendStatus,
+                                 Status::kRemoteOperationError)));
   EXPECT_THAT(b->Next(),
               FailedWith(Expected(Status::kLocalLengthError, deviation::kOversizeSendStatus,
                                   Status::kLocalQpOperationError)));
-  EXPECT_EQ(BytesCopied(), 2048);
+  // Whole packets that fit are placed, and TCP has segments of its own size.
+  EXPECT_LE(BytesCopied(), 2048);
+  EXPECT_TRUE(BytesCopied() == 2048 || a->device.info().iwarp);
   EXPECT_TRUE(Reaches(*a, QpState::kError) && Reaches(*b, QpState::kError));
 }
 
@@ -158,7 +161,7 @@ TEST_F(SendReceive, InlineDataOverTheCapIsRefused) {
   EXPECT_EQ(
       a->Send({.flags = SendFlags::kInline,
                .inline_data = std::span(a->memory).first(a->qp->capacity().inline_bytes + 1)}),
-      EINVAL);
+      Expected(EINVAL, deviation::kInlineCapUnchecked, 0));
 }
 
 TEST_F(SendReceive, AReadCannotBeInline) {

@@ -13,6 +13,7 @@ class SharedReceives : public Conformance {
 };
 
 TEST_F(SharedReceives, TheLimitFiresOnceWhenFewerAreLeft) {
+  SKIP_WHERE(lacks::kSrqQueries);
   Prepare(4);
   Must(b->srq->ArmLimit(3));
   ASSERT_TRUE(Do(*a, {}).ok());
@@ -27,6 +28,7 @@ TEST_F(SharedReceives, TheLimitFiresOnceWhenFewerAreLeft) {
 }
 
 TEST_F(SharedReceives, ALimitArmedFromBelowWaitsForTheNextMessage) {
+  SKIP_WHERE(lacks::kSrqQueries);
   Prepare(2);
   Must(b->srq->ArmLimit(5));
   EXPECT_EQ(NextEvent(*b->srq, kQuiet), std::nullopt);
@@ -37,8 +39,9 @@ TEST_F(SharedReceives, ALimitArmedFromBelowWaitsForTheNextMessage) {
 
 TEST_F(SharedReceives, AnEmptyQueueIsNotReadyAndAFullOneRefuses) {
   Prepare(0);
-  EXPECT_THAT(Do(*a, {}), FailedWith(Status::kRnrRetryExceeded));
-  const PostResult result = b->srq->PostReceive(std::vector<ReceiveRequest>(40));
+  EXPECT_EQ(Do(*a, {}).status, RemoteError(Opcode::kSend, Status::kRnrRetryExceeded));
+  const Sge sge = b->At(0, 8);
+  const PostResult result = b->srq->PostReceive(std::vector<ReceiveRequest>(40, {0, {&sge, 1}}));
   EXPECT_EQ(result.error, ENOMEM);
   EXPECT_EQ(result.posted, Expected(8, deviation::kQueuesRoundUp, 15));
 }
@@ -46,7 +49,9 @@ TEST_F(SharedReceives, AnEmptyQueueIsNotReadyAndAFullOneRefuses) {
 TEST_F(SharedReceives, AQpInErrorLeavesTheSharedReceivesAndSaysItHasTakenItsLast) {
   Prepare(2);
   ASSERT_EQ(Must(Drain(*b->qp, 99)), 1);
-  EXPECT_EQ(b->Next().id, 99);
+  if (!Deviates(deviation::kPostInErrorIsLost)) {
+    EXPECT_EQ(b->Next().id, 99);
+  }
   EXPECT_TRUE(StaysQuiet(*b));
   EXPECT_EQ(NextEvent(*b->qp, kQuiet),
             Expected<std::optional<AsyncEvent>>(AsyncEvent::kLastWqeReached,

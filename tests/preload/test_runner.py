@@ -131,7 +131,6 @@ class RealBackend(Case):
                 run(RUNNER, RPING, "-c", "-a", address, "--timeout=1"),
                 3,
                 "unreachable",
-                "sim0 port 1",
             )
 
 

@@ -62,6 +62,7 @@ class MachineTest : public ::testing::Test {
         role == Role::kClient ? WithData() : Buffers{.messages = WithData().messages}};
     if (window) context.window = WindowHandle{.type = *window, .key = kWindowKey};
     context.max_size = config.max_size;
+    context.writes_land_in_order = writes_land_in_order;
     context.hello = {mode, config.duplex, config.validate, config.count};
     machine = std::make_unique<M>(context);
     machine->PostReceives();
@@ -105,6 +106,7 @@ class MachineTest : public ::testing::Test {
   std::vector<std::byte> sink = std::vector<std::byte>(64);
   std::vector<uint64_t> receives;
   uint64_t last_send = 0;
+  bool writes_land_in_order = true;
   Time now{};
   std::unique_ptr<Machine> machine;
 };

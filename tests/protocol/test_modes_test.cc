@@ -75,6 +75,23 @@ TEST_F(TestModes, WlatLeavesItsSourceAloneUntilItsWriteCompletes) {
   EXPECT_EQ(source.back(), std::byte{1});
 }
 
+TEST_F(TestModes, WlatWaitsForTheRestOfAWriteWhereBytesLandOutOfOrder) {
+  config.validate = true;
+  writes_land_in_order = false;
+  EXPECT_CALL(queue, Send(IsRequest(Opcode::kWrite, 64))).Times(2);
+  Open<WriteLatency>(Role::kClient, Mode::kWriteLatency);
+  sink.back() = source.back();
+  EXPECT_FALSE(Complete().done);
+  sink = source;
+  Poll();
+  EXPECT_EQ(report.pings, 1);
+  sink.back() = source.back();
+  EXPECT_FALSE(Complete().done);
+  now += 1s;
+  Poll();
+  EXPECT_EQ(outcome(), Outcome::kDataMismatch);
+}
+
 TEST_F(TestModes, BwKeepsTxDepthWritesInFlight) {
   EXPECT_CALL(queue, Send(IsRequest(Opcode::kWrite, 64))).Times(4);
   Open<Bandwidth>(Role::kClient, Mode::kBandwidth);

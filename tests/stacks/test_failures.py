@@ -80,7 +80,17 @@ class Connecting(GuestCase):
     def test_the_device_files_are_not_passed_in(self) -> None:
         hide = 'mount -t tmpfs none /dev/infiniband && exec "$@"'
         for flags in (["-s"], ["--list-devices"], ["-c", "-a", IPV4]):
-            done = run("unshare", "--mount", "--propagation=unchanged", "sh", "-c", hide, "-", RPING, *flags)
+            done = run(
+                "unshare",
+                "--mount",
+                "--propagation=unchanged",
+                "sh",
+                "-c",
+                hide,
+                "-",
+                RPING,
+                *flags,
+            )
             run("umount", "/dev/infiniband")
             self.check(done, 3, "not passed in")
             self.assertNotIn("driver", done.stderr)

@@ -15,7 +15,9 @@ class FalsePasses(Case):
     def test_an_interrupted_script_never_passes(self) -> None:
         script = self.write("endless", "options count=1000000000\nexpect client not ok")
         junit, ready = self.scratch / "junit", self.scratch / "ready"
-        process = self.start(RPING, "--backend=sim", "--script", script, "--junit", junit, "--ready-file", ready)
+        process = self.start(
+            RPING, "--backend=sim", "--script", script, "--junit", junit, "--ready-file", ready
+        )
         wait_until(ready.exists)
         process.terminate()
         self.check(finish(process), 1, "interrupted")

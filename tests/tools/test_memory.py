@@ -4,7 +4,7 @@ import subprocess
 
 import json
 
-from tools.harness import RPING, Case, Word, main
+from tools.harness import RPING, Case, Word, main, run
 
 # Two runs of one command differ by up to a few hundred.
 SLACK_KIB = 1024
@@ -43,7 +43,15 @@ class Memory(Case):
             (["--clients=30000", "--bw", "--txdepth=16000"], "need at least"),
             (["--explore=all", "--jobs=1000"], "--jobs"),
         ]:
-            done = run("prlimit", "--as=4000000000", "--stack=8388608", RPING, "--backend=sim", "--json", *flags)
+            done = run(
+                "prlimit",
+                "--as=4000000000",
+                "--stack=8388608",
+                RPING,
+                "--backend=sim",
+                "--json",
+                *flags,
+            )
             self.check(done, 2)
             self.assertIn(phrase, json.loads(done.stdout)["error"])
 
