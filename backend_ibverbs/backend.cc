@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
-#include "backend_ibverbs/connection.h"
-#include "backend_ibverbs/device_files.h"
-#include "backend_ibverbs/listener.h"
-#include "backend_ibverbs/results.h"
-#include "backend_ibverbs/route.h"
+#include "connection.h"
+#include "device_files.h"
+#include "listener.h"
+#include "results.h"
+#include "route.h"
 
 namespace simverbs::ibverbs {
 namespace {

@@ -1,4 +1,4 @@
-#include "backend_ibverbs/blocking_call.h"
+#include "blocking_call.h"
 
 #include <pthread.h>
 #include <sys/eventfd.h>

@@ -1,4 +1,4 @@
-#include "backend_ibverbs/connection.h"
+#include "connection.h"
 
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -6,12 +6,12 @@
 #include <algorithm>
 #include <system_error>
 
-#include "backend_ibverbs/blocking_call.h"
-#include "backend_ibverbs/convert.h"
-#include "backend_ibverbs/device_files.h"
-#include "backend_ibverbs/listener.h"
-#include "backend_ibverbs/queues.h"
-#include "backend_ibverbs/results.h"
+#include "blocking_call.h"
+#include "device_files.h"
+#include "listener.h"
+#include "queues.h"
+#include "results.h"
+#include "simverbs/ibv_structs/convert.h"
 
 namespace simverbs::ibverbs {
 namespace {

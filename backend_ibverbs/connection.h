@@ -7,7 +7,7 @@
 #include <list>
 #include <memory>
 
-#include "backend_ibverbs/device_list.h"
+#include "device_list.h"
 #include "simverbs/connection.h"
 
 namespace simverbs::ibverbs {

@@ -1,4 +1,4 @@
-#include "backend_ibverbs/device.h"
+#include "device.h"
 
 #include <endian.h>
 #include <fcntl.h>
@@ -6,10 +6,10 @@
 
 #include <algorithm>
 
-#include "backend_ibverbs/convert.h"
-#include "backend_ibverbs/interfaces.h"
-#include "backend_ibverbs/queues.h"
-#include "backend_ibverbs/results.h"
+#include "interfaces.h"
+#include "queues.h"
+#include "results.h"
+#include "simverbs/ibv_structs/convert.h"
 
 namespace simverbs::ibverbs {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <infiniband/verbs.h>
 
-#include "backend_ibverbs/queues.h"
+#include "queues.h"
 #include "simverbs/device.h"
 
 namespace simverbs::ibverbs {

@@ -1,4 +1,4 @@
-#include "backend_ibverbs/device_files.h"
+#include "device_files.h"
 
 #include <infiniband/verbs.h>
 #include <linux/capability.h>

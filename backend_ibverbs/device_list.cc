@@ -1,11 +1,11 @@
-#include "backend_ibverbs/device_list.h"
+#include "device_list.h"
 
 #include <rdma/rdma_cma.h>
 
 #include <algorithm>
 
-#include "backend_ibverbs/device_files.h"
-#include "backend_ibverbs/results.h"
+#include "device_files.h"
+#include "results.h"
 
 namespace simverbs::ibverbs {
 

@@ -6,7 +6,7 @@
 #include <memory>
 #include <vector>
 
-#include "backend_ibverbs/device.h"
+#include "device.h"
 
 namespace simverbs::ibverbs {
 

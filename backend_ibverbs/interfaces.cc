@@ -1,4 +1,4 @@
-#include "backend_ibverbs/interfaces.h"
+#include "interfaces.h"
 
 #include <ifaddrs.h>
 #include <net/if.h>

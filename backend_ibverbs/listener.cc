@@ -1,6 +1,6 @@
-#include "backend_ibverbs/listener.h"
+#include "listener.h"
 
-#include "backend_ibverbs/results.h"
+#include "results.h"
 
 namespace simverbs::ibverbs {
 

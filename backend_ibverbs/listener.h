@@ -5,7 +5,7 @@
 #include <deque>
 #include <vector>
 
-#include "backend_ibverbs/connection.h"
+#include "connection.h"
 
 namespace simverbs::ibverbs {
 

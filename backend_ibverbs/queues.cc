@@ -1,11 +1,11 @@
-#include "backend_ibverbs/queues.h"
+#include "queues.h"
 
 #include <endian.h>
 
 #include <algorithm>
 
-#include "backend_ibverbs/convert.h"
-#include "backend_ibverbs/results.h"
+#include "results.h"
+#include "simverbs/ibv_structs/convert.h"
 
 namespace simverbs::ibverbs {
 namespace {

@@ -1,11 +1,11 @@
-#include "backend_ibverbs/route.h"
+#include "route.h"
 
 #include <unistd.h>
 
 #include <filesystem>
 #include <fstream>
 
-#include "backend_ibverbs/interfaces.h"
+#include "interfaces.h"
 
 namespace simverbs::ibverbs {
 namespace {

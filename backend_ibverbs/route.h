@@ -1,7 +1,7 @@
 // The chain from an IP address to an RDMA port, as the kernel has it. Nothing here sends a packet.
 #pragma once
 
-#include "backend_ibverbs/connection.h"
+#include "connection.h"
 #include "simverbs/backend.h"
 
 namespace simverbs::ibverbs {

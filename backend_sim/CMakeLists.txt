@@ -1,27 +1,21 @@
-simverbs_library(sim_core
-  SOURCES
-    core/cm_addresses.cc core/cm_connections.cc core/cm_messages.cc core/completions.cc core/core.cc
-    core/datagram.cc core/dma.cc core/fabric.cc core/memory.cc core/mishaps.cc core/packet.cc
-    core/post_send.cc core/queue_pairs.cc core/receive_queues.cc core/requester.cc
-    core/responder.cc core/routes.cc core/transitions.cc core/turns.cc
-  PUBLIC simverbs::types)
+# The installed headers. Those with only plain values are the core's vocabulary too.
+add_library(simverbs_sim_types INTERFACE)
+add_library(simverbs::sim_types ALIAS simverbs_sim_types)
+set_target_properties(simverbs_sim_types PROPERTIES EXPORT_NAME sim_types)
+target_include_directories(simverbs_sim_types INTERFACE
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_link_libraries(simverbs_sim_types INTERFACE simverbs::types)
+if(SIMVERBS_INSTALL)
+  install(TARGETS simverbs_sim_types EXPORT simverbs-targets)
+  install(DIRECTORY include/ TYPE INCLUDE)
+endif()
 
-# What attaches to the core's hooks.
-simverbs_library(sim_hooks
-  SOURCES
-    faults/lines.cc faults/rule.cc faults/rule_injector.cc faults/script.cc faults/words.cc
-    observe/auditor.cc observe/frames.cc observe/mad.cc observe/misuse_log.cc observe/pcap.cc
-    observe/timeline.cc observe/trace.cc
-  PUBLIC simverbs::sim_core
-  PRIVATE ZLIB::ZLIB)
-
-simverbs_library(sim HOT
-  SOURCES
-    search/catalogue.cc search/search.cc search/trial.cc
-    sim_backend.cc sim_connection.cc sim_device.cc simulation.cc world.cc
-  PUBLIC simverbs::api simverbs::sim_hooks
-  PRIVATE Threads::Threads)
-
+add_subdirectory(core)
+add_subdirectory(faults)
+add_subdirectory(observe)
+add_subdirectory(world)
 if(SIMVERBS_HAVE_IBVERBS AND SIMVERBS_BUILD_TOOLS)
+  add_subdirectory(wire)
+  add_subdirectory(server)
   add_subdirectory(preload)
 endif()

@@ -2,8 +2,8 @@
 
 function(simverbs_configure target)
   target_compile_features(${target} PUBLIC cxx_std_20)
-  # Internal headers are included by their path from the root.
-  target_include_directories(${target} PRIVATE ${simverbs_SOURCE_DIR})
+  # A target sees its own folder, and no other but through what it links.
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wconversion -Wno-sign-conversion
                          $<$<BOOL:${SIMVERBS_WERROR}>:-Werror>)
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
@@ -19,12 +19,14 @@ function(simverbs_configure target)
     target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
     target_link_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
   endif()
+  target_compile_definitions(${target} PRIVATE SIMVERBS_VERSION="${simverbs_VERSION}")
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
 endfunction()
 
 # simverbs_library(NAME [INTERNAL] [HOT] SOURCES ... [PUBLIC ...] [PRIVATE ...]) makes simverbs::NAME.
-# Its public headers are those under include/ in the calling folder. A target sees only the public
-# headers of what it links, which is what keeps the dependency arrows. HOT has g++ inline more.
+# Those who link it see two folders beside the caller: include/, which is installed, and internal/,
+# which is only for the project. That is what keeps the dependency arrows. An INTERNAL library is not
+# installed at all, and HOT has g++ inline more.
 function(simverbs_library name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "INTERNAL;HOT" "" "SOURCES;PUBLIC;PRIVATE")
   set(target simverbs_${name})
@@ -34,7 +36,7 @@ function(simverbs_library name)
   target_link_libraries(${target} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
   # Each library is one translation unit, so that the data path inlines across its files.
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON
-                        UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+                        UNITY_BUILD ${SIMVERBS_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 0)
   target_compile_options(${target} PRIVATE -fno-semantic-interposition)
   if(ARG_HOT AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     target_compile_options(${target} PRIVATE --param=max-inline-insns-auto=200
@@ -46,6 +48,9 @@ function(simverbs_library name)
                                $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                                $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   endif()
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/internal)
+    target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/internal>)
+  endif()
   if(SIMVERBS_INSTALL AND NOT ARG_INTERNAL)
     # The mocks are exported on their own, so that only their users need GoogleTest.
     if(name STREQUAL testing)
@@ -53,7 +58,9 @@ function(simverbs_library name)
     else()
       install(TARGETS ${target} EXPORT simverbs-targets)
     endif()
-    install(DIRECTORY include/ TYPE INCLUDE)
+    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/include)
+      install(DIRECTORY include/ TYPE INCLUDE)
+    endif()
   endif()
 endfunction()
 
@@ -64,5 +71,11 @@ function(simverbs_executable name)
   simverbs_configure(${name})
   target_link_libraries(${name} PRIVATE ${ARG_LIBRARIES})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${simverbs_BINARY_DIR}/bin
-                        UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+                        UNITY_BUILD ${SIMVERBS_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 0)
+endfunction()
+
+# simverbs_see_inside(TARGET FOLDER...) lets a test include the private headers in those folders.
+function(simverbs_see_inside target)
+  list(TRANSFORM ARGN PREPEND ${simverbs_SOURCE_DIR}/)
+  target_include_directories(${target} PRIVATE ${ARGN})
 endfunction()

@@ -1,4 +1,4 @@
-#include "protocol/bandwidth.h"
+#include "bandwidth.h"
 
 #include <algorithm>
 

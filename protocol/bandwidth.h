@@ -2,8 +2,8 @@
 // the client's count, or until the client's farewell where that comes short of it.
 #pragma once
 
-#include "protocol/batches.h"
-#include "protocol/test_machine.h"
+#include "batches.h"
+#include "test_machine.h"
 
 namespace simverbs::protocol {
 

@@ -1,7 +1,7 @@
-#include "protocol/diagnosis.h"
+#include "diagnosis.h"
 
 #include "absl/strings/str_format.h"
-#include "protocol/link.h"
+#include "link.h"
 #include "simverbs/errno_names.h"
 
 namespace simverbs::protocol {

@@ -5,9 +5,9 @@
 #include <string>
 #include <string_view>
 
-#include "protocol/wire.h"
 #include "simverbs/backend.h"
 #include "simverbs/protocol/report.h"
+#include "wire.h"
 
 namespace simverbs::protocol {
 

@@ -1,8 +1,8 @@
 #include "simverbs/protocol/engine.h"
 
 #include "absl/strings/str_format.h"
-#include "protocol/diagnosis.h"
-#include "protocol/session.h"
+#include "diagnosis.h"
+#include "session.h"
 
 namespace simverbs::protocol {
 namespace {

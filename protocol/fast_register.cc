@@ -1,4 +1,4 @@
-#include "protocol/fast_register.h"
+#include "fast_register.h"
 
 namespace simverbs::protocol {
 

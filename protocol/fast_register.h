@@ -2,9 +2,9 @@
 // in flight, and sends nothing. Its session then disconnects and drains the queue pair.
 #pragma once
 
-#include "protocol/batches.h"
-#include "protocol/machine.h"
-#include "protocol/prober.h"
+#include "batches.h"
+#include "machine.h"
+#include "prober.h"
 
 namespace simverbs::protocol {
 

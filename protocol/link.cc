@@ -1,4 +1,4 @@
-#include "protocol/link.h"
+#include "link.h"
 
 namespace simverbs::protocol {
 

@@ -5,10 +5,10 @@
 #include <array>
 #include <optional>
 
-#include "protocol/buffers.h"
-#include "protocol/wire.h"
+#include "buffers.h"
 #include "simverbs/protocol/report.h"
 #include "simverbs/work_queue.h"
+#include "wire.h"
 
 namespace simverbs::protocol {
 

@@ -1,17 +1,18 @@
-#include "protocol/machine.h"
+#include "machine.h"
 
 #include <algorithm>
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "protocol/diagnosis.h"
+#include "diagnosis.h"
 
 namespace simverbs::protocol {
 namespace {
 
 // A flush can come before the event that explains it.
 constexpr Duration kFlushGrace = std::chrono::milliseconds(100);
+constexpr Duration kFlushGraceOnIwarp = std::chrono::milliseconds(2500);
 
 }  // namespace
 
@@ -22,6 +23,8 @@ Machine::Machine(const MachineContext& context)
       observer_(context.observer),
       link_(context.queue, context.capacity, context.window, context.report.stats),
       rounds_wanted_(config_.count * std::max<uint64_t>(config_.sizes.size(), 1)),
+      flush_grace_(std::min(context.disconnect_flushes ? kFlushGraceOnIwarp : kFlushGrace,
+                            config_.timeout / 4)),
       max_size_(context.max_size) {
   OnBuffers(context.buffers);
 }
@@ -66,8 +69,7 @@ void Machine::OnCompletion(const Completion& completion, Time now) {
   if (!flush && !may_have_left) return End(ExplainCompletion(completion, Round(), report_));
   if (flush && failure_) return;
   failure_ = completion;
-  deadline_ = flush ? now + std::min(kFlushGrace, config_.timeout / 4)
-                    : After(last_progress_, config_.timeout);
+  deadline_ = flush ? now + flush_grace_ : After(last_progress_, config_.timeout);
 }
 
 void Machine::OnAsyncEvent(AsyncEvent event) {

@@ -16,7 +16,7 @@
 #include <optional>
 #include <string>
 
-#include "protocol/link.h"
+#include "link.h"
 #include "simverbs/events.h"
 #include "simverbs/protocol/engine.h"
 
@@ -46,6 +46,7 @@ struct MachineContext {
   uint32_t max_size = 0;  // The most that a peer may advertise.
   Hello hello{};          // The client's.
   bool writes_land_in_order = true;
+  bool disconnect_flushes = false;  // As on iWARP, where the flush can come well before the event.
 };
 
 class Machine {
@@ -139,6 +140,7 @@ class Machine {
   Link link_;
   Buffers buffers_;
   const uint64_t rounds_wanted_;  // 0 is no limit.
+  const Duration flush_grace_;
   uint32_t max_size_;
   bool spins_ = false;
   uint32_t wanted_size_ = 0;

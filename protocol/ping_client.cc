@@ -1,4 +1,4 @@
-#include "protocol/ping_client.h"
+#include "ping_client.h"
 
 #include "absl/strings/str_format.h"
 

@@ -10,7 +10,7 @@
 // Its SENDs are mostly unsignalled, and no step waits for one to complete.
 #pragma once
 
-#include "protocol/machine.h"
+#include "machine.h"
 
 namespace simverbs::protocol {
 

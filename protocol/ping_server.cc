@@ -1,4 +1,4 @@
-#include "protocol/ping_server.h"
+#include "ping_server.h"
 
 #include "absl/strings/str_format.h"
 

@@ -13,7 +13,7 @@
 // The client may leave in AwaitingSource.
 #pragma once
 
-#include "protocol/machine.h"
+#include "machine.h"
 
 namespace simverbs::protocol {
 

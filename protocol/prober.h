@@ -2,7 +2,7 @@
 // timeout it posts an empty WRITE, which needs no key, and which the peer's adapter must answer.
 #pragma once
 
-#include "protocol/link.h"
+#include "link.h"
 
 namespace simverbs::protocol {
 

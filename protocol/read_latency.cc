@@ -1,4 +1,4 @@
-#include "protocol/read_latency.h"
+#include "read_latency.h"
 
 namespace simverbs::protocol {
 

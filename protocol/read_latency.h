@@ -1,7 +1,7 @@
 // rlat. The client READs the server's buffer, one at a time; the server only lends it.
 #pragma once
 
-#include "protocol/test_machine.h"
+#include "test_machine.h"
 
 namespace simverbs::protocol {
 

@@ -1,7 +1,7 @@
-#include "protocol/session.h"
+#include "session.h"
 
 #include "absl/strings/str_format.h"
-#include "protocol/diagnosis.h"
+#include "diagnosis.h"
 
 namespace simverbs::protocol {
 namespace {

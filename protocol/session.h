@@ -9,9 +9,9 @@
 #include <list>
 #include <memory>
 
-#include "protocol/diagnosis.h"
-#include "protocol/machine.h"
-#include "protocol/session_memory.h"
+#include "diagnosis.h"
+#include "machine.h"
+#include "session_memory.h"
 
 namespace simverbs::protocol {
 

@@ -1,8 +1,8 @@
-#include "protocol/session_memory.h"
+#include "session_memory.h"
 
 #include <algorithm>
 
-#include "protocol/link.h"
+#include "link.h"
 
 namespace simverbs::protocol {
 namespace {

@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "protocol/buffers.h"
+#include "buffers.h"
 #include "simverbs/device.h"
 #include "simverbs/protocol/config.h"
 

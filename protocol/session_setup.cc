@@ -2,14 +2,14 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
-#include "protocol/bandwidth.h"
-#include "protocol/diagnosis.h"
-#include "protocol/fast_register.h"
-#include "protocol/ping_client.h"
-#include "protocol/ping_server.h"
-#include "protocol/read_latency.h"
-#include "protocol/session.h"
-#include "protocol/write_latency.h"
+#include "bandwidth.h"
+#include "diagnosis.h"
+#include "fast_register.h"
+#include "ping_client.h"
+#include "ping_server.h"
+#include "read_latency.h"
+#include "session.h"
+#include "write_latency.h"
 
 namespace simverbs::protocol {
 namespace {
@@ -246,6 +246,7 @@ bool Session::CreateResources(Time now) {
   context.max_size = max_size_;
   context.hello = client_hello_;
   context.writes_land_in_order = qp_->PlacesInOrder(Opcode::kWrite);
+  context.disconnect_flushes = device->info().iwarp;
   memory_.emplace(*pd_, plan);
   if (std::optional<Ending> failure = AllocateBuffers(report_.size, context.buffers))
     return fail(std::move(*failure));

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include "absl/strings/str_format.h"
 
-#include "protocol/diagnosis.h"
+#include "diagnosis.h"
 #include "simverbs/errno_names.h"
 
 namespace simverbs::protocol {
@@ -95,8 +95,8 @@ Ending ExplainFailedCall(const absl::Status& status, Phase phase, const Config& 
   const int error = ErrnoOf(status);
   if (const std::optional<NoDevice> why = WhyNoDevice(status)) {
     ending.advice = AdviceFor(*why);
-  } else if (!server &&
-             (error == ENETUNREACH || error == EHOSTUNREACH || (error == ENODEV && resolving))) {
+  } else if (!server && (error == ENETUNREACH || error == EHOSTUNREACH ||
+                         (resolving && (error == ENODEV || config.address.is_loopback())))) {
     say(Outcome::kUnreachable, "cannot reach " + ToString(config.address) + " over RDMA",
         "Check the address, and the route to it with `ip route get`.");
   } else if (addressing && error == EADDRINUSE) {

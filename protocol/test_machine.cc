@@ -1,4 +1,4 @@
-#include "protocol/test_machine.h"
+#include "test_machine.h"
 
 #include "absl/strings/str_format.h"
 

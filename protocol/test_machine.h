@@ -13,8 +13,8 @@
 //   Closing         DISCONNECTED   server: end
 #pragma once
 
-#include "protocol/machine.h"
-#include "protocol/prober.h"
+#include "machine.h"
+#include "prober.h"
 
 namespace simverbs::protocol {
 

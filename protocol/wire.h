@@ -9,6 +9,7 @@
 #include <string>
 
 #include "simverbs/protocol/config.h"
+#include "simverbs/protocol/payload.h"
 
 namespace simverbs::protocol {
 
@@ -49,8 +50,6 @@ struct Hello {
   uint64_t count = 0;
 };
 
-// "rdma-ping-N: ", then the bytes 65 to 122 over and over from 65 + N mod 58, and a NUL last.
-void FillPayload(uint64_t ping, std::span<std::byte> out);
 // Fills with a byte that no payload has, so that stale data cannot pass.
 void SpoilPayload(std::span<std::byte> out);
 

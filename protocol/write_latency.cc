@@ -1,4 +1,4 @@
-#include "protocol/write_latency.h"
+#include "write_latency.h"
 
 #include <atomic>
 

@@ -9,7 +9,7 @@
 // WRITE's bytes in order; on the others, validation gives the rest a moment to land.
 #pragma once
 
-#include "protocol/test_machine.h"
+#include "test_machine.h"
 
 namespace simverbs::protocol {
 

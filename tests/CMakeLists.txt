@@ -27,7 +27,8 @@ simverbs_test(unit_test
     protocol/test_modes_test.cc protocol/wire_test.cc
     backend_sim/faults_test.cc backend_sim/misuse_test.cc backend_sim/observe_test.cc
     backend_sim/script_test.cc backend_sim/search_test.cc backend_sim/world_test.cc
-  LIBRARIES simverbs::protocol simverbs::sim)
+  LIBRARIES simverbs::protocol simverbs::sim simverbs::sim_faults simverbs::sim_observe simverbs::text)
+simverbs_see_inside(unit_test protocol backend_sim/core backend_sim/world)
 target_compile_definitions(unit_test PRIVATE
   SIMVERBS_STORED_CAPTURE="${CMAKE_CURRENT_SOURCE_DIR}/backend_sim/one-ping-softroce.pcap")
 

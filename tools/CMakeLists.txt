@@ -1,5 +1,5 @@
 add_subdirectory(output)
 add_subdirectory(rping)
-if(SIMVERBS_HAVE_IBVERBS)
+if(TARGET simverbs_preload)
   add_subdirectory(simverbs-run)
 endif()

@@ -2,6 +2,14 @@
 
 namespace simverbs {
 
+absl::Status QueuePair::AttachMulticast(const Gid& /*group*/, uint16_t /*lid*/) {
+  return ErrnoStatus(EOPNOTSUPP, "attach_mcast");
+}
+
+absl::Status QueuePair::DetachMulticast(const Gid& /*group*/, uint16_t /*lid*/) {
+  return ErrnoStatus(EOPNOTSUPP, "detach_mcast");
+}
+
 absl::StatusOr<int> Drain(QueuePair& qp, uint64_t marker) {
   SIMVERBS_RETURN_IF_ERROR(qp.Modify({.state = QpState::kError}));
   SIMVERBS_RETURN_IF_ERROR(ErrnoStatus(
@@ -49,6 +57,16 @@ absl::Status ConnectByHand(QueuePair& qp, const QpEndpoint& local, const QpEndpo
     SIMVERBS_RETURN_IF_ERROR(qp.Modify(RcStep(state, local, remote, settings)));
   }
   return absl::OkStatus();
+}
+
+absl::Status ConnectUnreliable(QueuePair& qp, const QpEndpoint& local, const QpEndpoint& remote,
+                               const RcSettings& settings) {
+  SIMVERBS_RETURN_IF_ERROR(qp.Modify(RcStep(QpState::kInit, local, remote, settings)));
+  QpAttributes ready_to_receive = RcStep(QpState::kReadyToReceive, local, remote, settings);
+  ready_to_receive.responder_reads.reset();
+  ready_to_receive.min_rnr_timer.reset();
+  SIMVERBS_RETURN_IF_ERROR(qp.Modify(ready_to_receive));
+  return qp.Modify({.state = QpState::kReadyToSend, .send_psn = local.psn});
 }
 
 absl::Status ActivateDatagram(QueuePair& qp, uint8_t port, uint32_t qkey) {

@@ -1,112 +1,125 @@
-#include "backend_sim/core/core.h"
+// The calls of Core that concern no one object: hosts, hooks, time and views.
+#include "simverbs/core/core.h"
 
-#include <algorithm>
+#include <cassert>
+#include <memory>
+#include <string>
+#include <utility>
 
-#include "backend_sim/core/fabric.h"
+#include "hca/hca.h"
 
 namespace simverbs::sim {
 namespace {
 
-Gid WithSuffix(Gid gid, uint64_t suffix) {
-  for (size_t i = 0; i < 8; ++i) gid[15 - i] |= static_cast<uint8_t>(suffix >> (8 * i));
-  return gid;
-}
-
-Gid DefaultIpv4(uint32_t index) {
-  constexpr uint32_t kInFirstSubnet = 254;
-  return WithSuffix(
-      {}, 0xffff'0000'0000 + (index < kInFirstSubnet ? 0xc0000201 + index : 0xc6120001 + index));
+const HostView* HostOfObject(const Object* object) {
+  return object != nullptr ? object->host : nullptr;
 }
 
 }  // namespace
 
-Host& Core::AddHost(HostConfig config) {
-  assert(hosts.size() < kMaxHosts && config.bits_per_second >= 1000);
-  Host& host = *hosts.emplace_back(std::make_unique<Host>());
-  host.index = static_cast<uint32_t>(hosts.size() - 1);
-  if (config.name.empty()) config.name = "host" + std::to_string(host.index);
-  host.guid = 0x0200'00ff'fe00'0001 + host.index;
-  host.addresses = {DefaultIpv4(host.index), WithSuffix({0x20, 0x01, 0x0d, 0xb8}, host.index + 1)};
-  for (const SocketAddress& address : config.addresses) {
-    if (std::count(host.addresses.begin(), host.addresses.end(), address.ip) == 0)
-      host.addresses.push_back(address.ip);
-  }
-  host.gids = {WithSuffix({0xfe, 0x80}, host.guid)};
-  if (config.link_layer == LinkLayer::kEthernet) {
-    host.gids.insert(host.gids.end(), host.addresses.begin(), host.addresses.end());
-  } else {
-    host.lid = static_cast<uint16_t>(host.index + 1);
-  }
-  hosts_by_address.emplace(host.gids[0], &host);
-  for (const Gid& address : host.addresses) hosts_by_address.emplace(address, &host);
-  // An address that was asked for beats another host's default.
-  for (const SocketAddress& address : config.addresses) hosts_by_address[address.ip] = &host;
+Core::Core(uint64_t seed, EventSink& sink)
+    : state_(std::make_unique<State>(seed, sink)), now_(state_->clock.now()) {}
 
-  host.time_per_byte = (uint64_t{8'000'000'000} << kByteTimeShift) / config.bits_per_second;
-  host.transmit.Bind<ServeLink>(&host);
-  host.doorbell_random = Random(seed, Stream::kDoorbell, host.index);
-  host.psn_random = Random(seed, Stream::kPsn, host.index);
-  host.cm_random = Random(seed, Stream::kCmDelay, host.index);
-  host.config = std::move(config);
+Core::~Core() = default;
+
+uint64_t Core::seed() const { return state_->seed; }
+
+const HostView& Core::AddHost(HostConfig config) {
+  assert(host_count() < kMaxHosts && config.bits_per_second >= 1000);
+  const Host& host =
+      *state_->hosts.emplace_back(std::make_unique<Host>(*state_, host_count(), std::move(config)));
+  state_->fabric.Connect(host);
   return host;
 }
 
-void Core::AddObserver(Observer& observer) {
-  observers.push_back(&observer);
-  interests |= observer.interests();
+uint32_t Core::host_count() const { return static_cast<uint32_t>(state_->hosts.size()); }
+const HostView& Core::host(HostIndex index) const { return *state_->hosts[index]; }
+HostIndex Core::HostAt(const Gid& address) const { return state_->fabric.HostAt(address); }
+void Core::SetInjector(Injector* injector) { state_->injector = injector; }
+void Core::AddObserver(RecordObserver& observer) { state_->recorder.Add(observer); }
+
+Time Core::NextEventTime() const { return state_->clock.NextEventTime(); }
+bool Core::RunNextEvent(Time limit) { return state_->clock.RunNextEvent(limit); }
+void Core::RunUntil(Time time) { state_->clock.RunUntil(time); }
+void Core::Schedule(Timer& timer, Time when) { state_->clock.Schedule(timer, when); }
+void Core::Cancel(Timer& timer) { state_->clock.Cancel(timer); }
+
+int Core::Report(HostIndex host, MisuseKind kind, const std::string& text, int error) {
+  return sim::Report(*state_->hosts[host], kind, text, error);
 }
 
-[[gnu::noinline]] void Core::Schedule(Timer& timer, Time when) {
-  timeouts.Cancel(timer);
-  timer.when = when;
-  timer.sequence = next_sequence++;
-  timeouts.Insert(timer);
+const HostView* Core::HostOf(ContextHandle context) const {
+  return HostOfObject(Peek(*state_, state_->contexts, context, ObjectKind::kContext));
 }
 
-bool Core::RunEitherNext(Time limit) {
-  Timer* timeout = timeouts.first();
-  Timer& next = timeout != nullptr && timeout->Before(traffic.first()) ? *timeout : traffic.first();
-  if (next.when > limit || next.when == kNever) return false;
-  &next == timeout ? timeouts.Cancel(next) : traffic.PopFirst();
-  now = next.when;
-  next.fire(*this, next.owner);
-  return true;
+const HostView* Core::HostOf(PdHandle pd) const {
+  return HostOfObject(Peek(*state_, state_->pds, pd, ObjectKind::kPd));
 }
 
-void Core::RunUntil(Time time) {
-  while (RunNextEvent(time)) {
-  }
-  now = std::max(now, time);
+const HostView* Core::HostOf(CqHandle cq) const {
+  return HostOfObject(Peek(*state_, state_->cqs, cq, ObjectKind::kCq));
 }
 
-[[gnu::noinline]] void Core::Emit(Record record) const {
-  record.time = now;
-  for (Observer* observer : observers) {
-    if ((observer->interests() & MaskOf(record.kind)) != 0) observer->Observe(record);
-  }
+const HostView* Core::HostOf(QpHandle qp) const {
+  return HostOfObject(Peek(*state_, state_->qps, qp, ObjectKind::kQp));
 }
 
-int Core::Report(const Host& host, MisuseKind kind, const std::string& text, int error) const {
-  Emit({.kind = Record::kMisuse, .host = &host, .misuse = kind, .text = text});
-  return error;
+const HostView* Core::HostOf(SrqHandle srq) const {
+  return HostOfObject(Peek(*state_, state_->srqs, srq, ObjectKind::kSrq));
 }
 
-[[gnu::cold, gnu::noinline]] void Core::Raise(Host& host, Object* object, AsyncEvent event) {
-  Emit({.kind = Record::kEvent, .host = &host, .text = Name(event)});
-  sink.OnAsyncEvent(host, object, event);
+const HostView* Core::HostOf(MrHandle mr) const {
+  return HostOfObject(Peek(*state_, state_->mkeys, mr, ObjectKind::kMr));
 }
 
-[[gnu::cold, gnu::noinline]] void Tamper::Apply(uint64_t offset, std::span<std::byte> data) const {
-  // Unsigned wrap-around puts positions before `offset` out of range too.
-  for (const Patch& patch : patches) {
-    for (size_t i = 0; i < patch.bytes.size(); ++i) {
-      if (const uint64_t at = patch.offset + i - offset; at < data.size())
-        data[at] = patch.bytes[i];
-    }
-  }
-  if (!flipped_bit) return;
-  if (const uint64_t at = *flipped_bit / 8 - offset; at < data.size())
-    data[at] ^= std::byte{1} << (*flipped_bit % 8);
+const HostView* Core::HostOf(CmIdHandle id) const {
+  return HostOfObject(Peek(*state_, state_->cm_ids, id, ObjectKind::kCmId));
+}
+
+const MkeyView* Core::View(MrHandle mr) const {
+  return Peek(*state_, state_->mkeys, mr, ObjectKind::kMr);
+}
+
+const MkeyView* Core::View(MwHandle mw) const {
+  return Peek(*state_, state_->mkeys, mw, ObjectKind::kMw);
+}
+
+const CqView* Core::View(CqHandle cq) const {
+  return Peek(*state_, state_->cqs, cq, ObjectKind::kCq);
+}
+
+const SrqView* Core::View(SrqHandle srq) const {
+  return Peek(*state_, state_->srqs, srq, ObjectKind::kSrq);
+}
+
+const QpView* Core::View(QpHandle qp) const {
+  return Peek(*state_, state_->qps, qp, ObjectKind::kQp);
+}
+
+const CmIdView* Core::View(CmIdHandle id) const {
+  return Peek(*state_, state_->cm_ids, id, ObjectKind::kCmId);
+}
+
+ContextHandle Core::ContextOf(AsyncSubject subject) const {
+  const State& core = *state_;
+  const Object* object = nullptr;
+  if (const auto* qp = std::get_if<QpHandle>(&subject))
+    object = Peek(core, core.qps, *qp, ObjectKind::kQp);
+  if (const auto* cq = std::get_if<CqHandle>(&subject))
+    object = Peek(core, core.cqs, *cq, ObjectKind::kCq);
+  if (const auto* srq = std::get_if<SrqHandle>(&subject))
+    object = Peek(core, core.srqs, *srq, ObjectKind::kSrq);
+  return ContextHandle{object != nullptr ? object->context->handle : 0};
+}
+
+PortInfo Core::QueryPort(HostIndex index) const {
+  const Host& host = *state_->hosts[index];
+  return {.state = host.links_down == 0 ? PortState::kActive : PortState::kDown,
+          .link_layer = host.config.link_layer,
+          .mtu_bytes = host.config.mtu_bytes,
+          .max_message_bytes = host.config.max_message_bytes,
+          .lid = host.lid,
+          .qkey_violations = host.qkey_violations};
 }
 
 }  // namespace simverbs::sim

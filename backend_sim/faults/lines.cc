@@ -1,5 +1,4 @@
-// From the bytes of a script to lines of words.
-#include "backend_sim/faults/script.h"
+#include "lines.h"
 
 namespace simverbs::sim {
 namespace {

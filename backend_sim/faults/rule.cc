@@ -1,6 +1,9 @@
-#include "backend_sim/core/format.h"
-#include "backend_sim/faults/vocabulary.h"
+#include <algorithm>
+#include <cstdlib>
 #include "simverbs/errno_names.h"
+#include "simverbs/faults/traits.h"
+#include "simverbs/text/format.h"
+#include "simverbs/text/words.h"
 
 namespace simverbs::sim {
 namespace {
@@ -21,18 +24,30 @@ std::string WhichText(const Which& which) {
 }
 
 std::string ArgumentText(const Rule& rule) {
-  switch (rule.effect) {
-    case Effect::kResize:
-    case Effect::kDropOver: return " " + std::to_string(rule.bytes);
-    case Effect::kPatch: {
+  switch (TraitsOf(rule.effect).argument) {
+    case Argument::kBytes: return " " + std::to_string(rule.bytes);
+    case Argument::kPatch: {
       std::string text = " " + std::to_string(rule.bytes) + " ";
       for (const uint8_t byte : rule.patch) text += Format("%02x", byte);
       return text;
     }
-    case Effect::kStatus: return " " + std::string(Name(rule.status));
-    case Effect::kFail: return " " + ErrnoName(rule.error);
+    case Argument::kStatus: return " " + std::string(Name(rule.status));
+    case Argument::kErrno: return " " + ErrnoName(rule.error);
     default: return rule.duration != Duration::zero() ? " " + FormatDuration(rule.duration) : "";
   }
+}
+
+// Null if the table has no row for `key`.
+template <typename Row, size_t kRows, typename Key>
+const Row* FindRow(const Row (&table)[kRows], Key Row::*column, Key key) {
+  const Row* row = std::ranges::find(table, key, column);
+  return row != std::end(table) ? row : nullptr;
+}
+
+template <typename Row>
+const Row& MustExist(const Row* row) {
+  if (row == nullptr) std::abort();
+  return *row;
 }
 
 }  // namespace
@@ -55,17 +70,25 @@ Which Which::PerMillion(uint32_t chance) {
   return which;
 }
 
-std::string_view Name(Effect effect) { return kEffectWords.at(static_cast<size_t>(effect)); }
+const EffectTraits& TraitsOf(Effect effect) {
+  return MustExist(FindRow(kEffects, &EffectTraits::effect, effect));
+}
+const TriggerTraits& TraitsOf(Trigger trigger) {
+  return MustExist(FindRow(kTriggers, &TriggerTraits::trigger, trigger));
+}
+const CallTraits& TraitsOf(Call call) {
+  return MustExist(FindRow(kCalls, &CallTraits::call, call));
+}
+
+std::string_view Name(Effect effect) { return TraitsOf(effect).word; }
 
 std::string ToString(const Rule& rule) {
   std::string text;
   if (rule.trigger == Trigger::kAt) {
     text = "at " + FormatDuration(rule.at);
   } else {
-    text = "on " + rule.host + " " +
-           std::string(kTriggerWords.at(static_cast<size_t>(rule.trigger))) + " ";
-    if (rule.trigger == Trigger::kCall)
-      text += std::string(kCallWords.at(static_cast<size_t>(rule.call))) + " ";
+    text = "on " + rule.host + " " + std::string(TraitsOf(rule.trigger).word) + " ";
+    if (rule.trigger == Trigger::kCall) text += std::string(TraitsOf(rule.call).word) + " ";
     text += WhichText(rule.which);
   }
   return text + ": " + std::string(Name(rule.effect)) + ArgumentText(rule) +
@@ -73,17 +96,25 @@ std::string ToString(const Rule& rule) {
 }
 
 std::string WhyMismatched(Trigger trigger, Effect effect) {
+  if (CanFollow(trigger, effect)) return "";
   const std::string word = "'" + std::string(Name(effect)) + "'";
-  if (ActsOnRequest(effect) && !IsRequest(trigger))
-    return word + " acts on a work request, so it needs send, recv, read or write";
-  if (ActsOnPacket(effect) && !IsPacket(trigger))
-    return word + " acts on a packet, so it needs packet or cm";
-  if (effect == Effect::kFail && trigger != Trigger::kCall)
-    return word + " acts on a call, so it needs call NAME";
-  return "";
+  switch (TraitsOf(effect).subject) {
+    case Subject::kRequest:
+      return word + " acts on a work request, so it needs send, recv, read or write";
+    case Subject::kPacket: return word + " acts on a packet, so it needs packet or cm";
+    default: return word + " acts on a call, so it needs call NAME";
+  }
+}
+
+bool IsWellFormed(const Rule& rule) {
+  return FindRow(kEffects, &EffectTraits::effect, rule.effect) != nullptr &&
+         FindRow(kTriggers, &TriggerTraits::trigger, rule.trigger) != nullptr &&
+         FindRow(kCalls, &CallTraits::call, rule.call) != nullptr;
 }
 
 std::string WhyInvalid(const Rule& rule) {
+  if (!IsWellFormed(rule))
+    return "the rule's effect, trigger or call is none that the simulator has";
   if (rule.which.first == 0) return "occurrences count from 1, and a chance is above 0";
   if (rule.which.last < rule.which.first) return "the range ends before it starts";
   if (rule.which.per_million > kMillion) return "a chance is at most 100%";
@@ -91,7 +122,7 @@ std::string WhyInvalid(const Rule& rule) {
   if (rule.at < Time::zero() || rule.duration < Duration::zero() || rule.at > kMaxDuration ||
       rule.duration > kMaxDuration)
     return "a time is from 0 to a year";
-  if (NeedsDuration(rule.effect) && rule.duration == Duration::zero())
+  if (TraitsOf(rule.effect).argument == Argument::kDuration && rule.duration == Duration::zero())
     return "the duration must be above 0";
   if (rule.effect == Effect::kPatch && (rule.patch.empty() || rule.patch.size() > kMaxPatchBytes))
     return "a patch is 1 to 256 bytes";

@@ -1,26 +1,39 @@
-#include "backend_sim/faults/rule_injector.h"
+#include "simverbs/faults/rule_injector.h"
 
 #include <algorithm>
+#include <cassert>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
 
-#include "backend_sim/core/mishaps.h"
-#include "backend_sim/faults/words.h"
+#include "simverbs/text/words.h"
 
 namespace simverbs::sim {
 namespace {
 
-size_t EventIndex(Trigger trigger, Call call) {
-  return trigger == Trigger::kCall ? kTriggerWords.size() + static_cast<size_t>(call)
-                                   : static_cast<size_t>(trigger);
+size_t EventIndex(Trigger trigger, Call call = {}) {
+  if (trigger == Trigger::kCall) return std::size(kTriggers) + static_cast<size_t>(call);
+  return static_cast<size_t>(trigger);
 }
 
 bool Selects(const Which& which, uint64_t nth, Random& random) {
-  if (nth < which.first || nth > which.last || (which.period != 0 && nth % which.period != 0))
-    return false;
+  if (nth < which.first || nth > which.last) return false;
+  if (which.period != 0 && nth % which.period != 0) return false;
   return which.per_million == 0 || random.Below(1'000'000) < which.per_million;
 }
 
-// A rule's luck comes from what it says and not from its place, so that taking other rules away,
-// as shrinking does, leaves it the same.
+// The first occurrence after `nth` that `which` might select.
+uint64_t NextCandidate(const Which& which, uint64_t nth) {
+  if (nth >= which.last) return Which::kNoEnd;
+  if (nth < which.first) return which.first;
+  return which.period != 0 ? nth - nth % which.period + which.period : nth + 1;
+}
+
+// A rule's luck comes from what it says and not from its place, so that taking other rules away, as
+// shrinking does, leaves it the same.
 uint64_t Fingerprint(const Rule& rule, std::string_view host) {
   uint64_t sum = 0;
   for (const char letter : host) sum = Mix(sum + static_cast<uint8_t>(letter));
@@ -30,21 +43,37 @@ uint64_t Fingerprint(const Rule& rule, std::string_view host) {
   return sum;
 }
 
-// These only set a flag, so they are safe while a packet is being sent, and they catch it.
-bool IsInstant(Effect effect) {
-  return effect == Effect::kCrash || effect == Effect::kPause || effect == Effect::kLinkDown;
+void AddToTamper(const Rule& rule, Random& random, uint32_t length, Tamper& tamper) {
+  if (rule.effect == Effect::kResize) tamper.length = static_cast<uint32_t>(rule.bytes);
+  if (rule.effect == Effect::kBadKey) tamper.bad_key = true;
+  if (rule.effect == Effect::kStatus) tamper.status = rule.status;
+  if (rule.effect == Effect::kHold) tamper.hold += rule.duration;
+  if (rule.effect == Effect::kPatch) {
+    const auto bytes = std::as_bytes(std::span(rule.patch));
+    tamper.patches.push_back({rule.bytes, {bytes.begin(), bytes.end()}});
+  }
+  // A receive's message may be shorter than its buffer, but has a first byte.
+  if (rule.effect == Effect::kCorrupt && length != 0)
+    tamper.flipped_bit = random.Below(rule.trigger == Trigger::kRecv ? 8 : uint64_t{length} * 8);
 }
 
 }  // namespace
 
-RuleInjector::RuleInjector(Core& core) : core_(core) { core.injector = this; }
+RuleInjector::RuleInjector(Core& core) : core_(core) { core.SetInjector(this); }
+
+RuleInjector::~RuleInjector() {
+  for (Pending& pending : pending_) core_.Cancel(pending.timer);
+  core_.SetInjector(nullptr);
+}
 
 void RuleInjector::Add(Rule rule) {
   std::string host = Lower(rule.host);
-  const Random random(core_.seed, Stream::kFaults, Fingerprint(rule, host));
+  const Random random(core_.seed(), Stream::kFaults, Fingerprint(rule, host));
   Armed& armed = rules_.emplace_back(Armed{std::move(rule), std::move(host), random});
   if (armed.rule.trigger == Trigger::kAt)
-    Defer(std::max(armed.rule.at - core_.now, Duration::zero()), {.armed = &armed});
+    return Defer(std::max(armed.rule.at - core_.now(), Duration::zero()), {.armed = &armed});
+  for (HostState& state : hosts_)
+    state.tallies[EventIndex(armed.rule.trigger, armed.rule.call)].next_due = 0;
 }
 
 std::vector<Rule> RuleInjector::Fired() const {
@@ -55,143 +84,149 @@ std::vector<Rule> RuleInjector::Fired() const {
   return fired;
 }
 
+bool RuleInjector::HasSeenEvent(const Armed& armed) const {
+  for (HostIndex host = 0; host < core_.host_count(); ++host) {
+    if (Lower(core_.host(host).config.name) == armed.host &&
+        CountOf(host, armed.rule.trigger, armed.rule.call) >= armed.rule.which.first)
+      return true;
+  }
+  return false;
+}
+
 std::vector<Rule> RuleInjector::Unfired() const {
   std::vector<Rule> unfired;
   for (const Armed& armed : rules_) {
-    const Rule& rule = armed.rule;
+    if (armed.fired || !IsCertain(armed.rule)) continue;
     // A hop with a small MTU has done its job if every packet fitted.
-    const bool may_idle =
-        !IsCertain(rule) ||
-        (rule.effect == Effect::kDropOver &&
-         std::any_of(core_.hosts.begin(), core_.hosts.end(), [&](const auto& host) {
-           return Lower(host->config.name) == armed.host &&
-                  CountOf(*host, rule.trigger, rule.call) >= rule.which.first;
-         }));
-    if (!armed.fired && !may_idle) unfired.push_back(rule);
+    if (armed.rule.effect == Effect::kDropOver && HasSeenEvent(armed)) continue;
+    unfired.push_back(armed.rule);
   }
   return unfired;
 }
 
-uint64_t RuleInjector::CountOf(const Host& host, Trigger trigger, Call call) const {
-  return host.index < hosts_.size() ? hosts_[host.index].counts[EventIndex(trigger, call)] : 0;
+uint64_t RuleInjector::CountOf(HostIndex host, Trigger trigger, Call call) const {
+  return host < hosts_.size() ? hosts_[host].tallies[EventIndex(trigger, call)].count : 0;
 }
 
-RuleInjector::HostState& RuleInjector::StateOf(const Host& host) {
-  if (host.index >= hosts_.size()) hosts_.resize(core_.hosts.size());
-  HostState& state = hosts_[host.index];
-  if (state.rules_seen != rules_.size()) {
-    const std::string name = Lower(host.config.name);
-    state.rules.clear();
-    for (Armed& armed : rules_) {
-      if (armed.rule.trigger != Trigger::kAt && armed.host == name) state.rules.push_back(&armed);
-    }
-    state.rules_seen = rules_.size();
-  }
-  return state;
+inline bool RuleInjector::Count(HostIndex host, size_t event) {
+  if (host >= hosts_.size()) hosts_.resize(core_.host_count());
+  Tally& tally = hosts_[host].tallies[event];
+  return ++tally.count >= tally.next_due;
 }
 
 template <typename Act>
-void RuleInjector::Match(Host& host, Trigger trigger, Call call, uint32_t qp_num, Act act) {
-  HostState& state = StateOf(host);
-  const size_t event = EventIndex(trigger, call);
-  const uint64_t nth = ++state.counts[event];
+void RuleInjector::Match(HostIndex host, size_t event, uint32_t qp_num, Act act) {
+  // Sized now, so that no fault which is struck below moves `state`.
+  hosts_.resize(core_.host_count());
+  HostState& state = hosts_[host];
+  if (state.rules_seen != rules_.size()) {
+    const std::string name = Lower(core_.host(host).config.name);
+    for (; state.rules_seen != rules_.size(); ++state.rules_seen) {
+      Armed& armed = rules_[state.rules_seen];
+      if (armed.rule.trigger != Trigger::kAt && armed.host == name) state.rules.push_back(&armed);
+    }
+  }
+
+  const uint64_t nth = state.tallies[event].count;
+  uint64_t next_due = Which::kNoEnd;
   for (Armed* armed : state.rules) {
     const Rule& rule = armed->rule;
-    if (EventIndex(rule.trigger, rule.call) != event || !Selects(rule.which, nth, armed->random))
-      continue;
-    if (ActsOnHost(rule.effect)) {
-      Aim(*armed, &host, qp_num);
+    if (EventIndex(rule.trigger, rule.call) != event) continue;
+    next_due = std::min(next_due, NextCandidate(rule.which, nth));
+    if (!Selects(rule.which, nth, armed->random)) continue;
+    if (TraitsOf(rule.effect).subject == Subject::kHost) {
+      Aim(*armed, host, qp_num);
     } else if (act(*armed)) {
       NoteFired(*armed, host);
     }
   }
+  state.tallies[event].next_due = next_due;
 }
 
-void RuleInjector::NoteFired(Armed& armed, const Host& host) {
+void RuleInjector::NoteFired(Armed& armed, HostIndex host) {
   armed.fired = true;
-  if (core_.Wants(Record::kFault))
-    core_.Emit({.kind = Record::kFault, .host = &host, .text = ToString(armed.rule)});
+  core_.NoteFault(host, armed.rule);
 }
 
-int RuleInjector::OnCall(Host& host, Call call) {
+int RuleInjector::OnCall(HostIndex host, Call call) {
+  const size_t event = EventIndex(Trigger::kCall, call);
+  if (!Count(host, event)) return 0;
   int error = 0;
-  Match(host, Trigger::kCall, call, 0, [&](const Armed& armed) {
+  Match(host, event, 0, [&](const Armed& armed) {
     error = armed.rule.error;
     return true;
   });
   return error;
 }
 
-std::unique_ptr<Tamper> RuleInjector::OnRequest(Host& host, Qp* qp, Trigger kind, uint32_t length) {
+std::unique_ptr<Tamper> RuleInjector::OnRequest(HostIndex host, uint32_t qp_num, Trigger kind,
+                                                uint32_t length) {
+  const auto event = static_cast<size_t>(kind);
+  if (!Count(host, event)) return nullptr;
   std::unique_ptr<Tamper> tamper;
-  Match(host, kind, {}, qp != nullptr ? qp->number : 0, [&](Armed& armed) {
-    const Rule& rule = armed.rule;
+  Match(host, event, qp_num, [&](Armed& armed) {
     if (!tamper) tamper = std::make_unique<Tamper>();
-    if (rule.effect == Effect::kResize) tamper->length = static_cast<uint32_t>(rule.bytes);
-    if (rule.effect == Effect::kBadKey) tamper->bad_key = true;
-    if (rule.effect == Effect::kStatus) tamper->status = rule.status;
-    if (rule.effect == Effect::kHold) tamper->hold += rule.duration;
-    if (rule.effect == Effect::kPatch) {
-      const auto bytes = std::as_bytes(std::span(rule.patch));
-      tamper->patches.push_back({rule.bytes, {bytes.begin(), bytes.end()}});
-    }
-    // A receive's message may be shorter than its buffer, but has a first byte.
-    if (rule.effect == Effect::kCorrupt && length != 0)
-      tamper->flipped_bit = armed.random.Below(kind == Trigger::kRecv ? 8 : uint64_t{length} * 8);
+    AddToTamper(armed.rule, armed.random, length, *tamper);
     return true;
   });
   return tamper;
 }
 
 Verdict RuleInjector::OnPacket(const Packet& packet) {
+  const size_t event = EventIndex(packet.is_cm() ? Trigger::kCm : Trigger::kPacket);
+  if (!Count(packet.source, event)) return {};
   Verdict verdict;
-  const bool cm = packet.is_cm();
-  Match(*packet.source, cm ? Trigger::kCm : Trigger::kPacket, {}, cm ? 0 : packet.source_qp,
-        [&](const Armed& armed) {
-          const Rule& rule = armed.rule;
-          if (rule.effect == Effect::kDropOver && packet.wire_bytes() <= rule.bytes) return false;
-          verdict.drop |= rule.effect == Effect::kDrop || rule.effect == Effect::kDropOver;
-          verdict.duplicate |= rule.effect == Effect::kDuplicate;
-          verdict.delay = std::min(verdict.delay + rule.duration, kMaxDuration);
-          return true;
-        });
+  Match(packet.source, event, packet.is_cm() ? 0 : packet.source_qp, [&](const Armed& armed) {
+    const Rule& rule = armed.rule;
+    if (rule.effect == Effect::kDropOver && packet.wire_bytes() <= rule.bytes) return false;
+    if (rule.effect == Effect::kDrop || rule.effect == Effect::kDropOver) verdict.drop = true;
+    if (rule.effect == Effect::kDuplicate) verdict.duplicate = true;
+    verdict.delay = std::min(verdict.delay + rule.duration, kMaxDuration);
+    return true;
+  });
   return verdict;
 }
 
-void RuleInjector::Aim(Armed& armed, Host* trigger_host, uint32_t qp_num) {
+// Strikes the rule's target; or the trigger's host; or, where there is neither, every host.
+void RuleInjector::Aim(Armed& armed, HostIndex trigger_host, uint32_t qp_num) {
   const Rule& rule = armed.rule;
   const std::string target = Lower(rule.target);
-  for (const auto& host : core_.hosts) {
-    const bool own = host.get() == trigger_host;
-    if (target.empty() ? trigger_host != nullptr && !own : Lower(host->config.name) != target)
-      continue;
-    NoteFired(armed, *host);
-    if (IsPacket(rule.trigger) && !IsInstant(rule.effect)) {
-      Defer({}, {.armed = &armed, .host = host.get(), .qp_num = own ? qp_num : 0});
+  const bool must_wait =
+      TraitsOf(rule.trigger).subject == Subject::kPacket && !TraitsOf(rule.effect).instant;
+  for (HostIndex host = 0; host < core_.host_count(); ++host) {
+    const bool own = host == trigger_host;
+    const bool aimed_at = target.empty() ? own || trigger_host == kNoHost
+                                         : Lower(core_.host(host).config.name) == target;
+    if (!aimed_at) continue;
+    NoteFired(armed, host);
+    if (must_wait) {
+      Defer({}, {.armed = &armed, .host = host, .qp_num = own ? qp_num : 0});
     } else {
-      Strike(rule, *host, own ? qp_num : 0);
+      Strike(rule, host, own ? qp_num : 0);
     }
   }
 }
 
-void RuleInjector::Strike(const Rule& rule, Host& host, uint32_t qp_num) {
+void RuleInjector::Strike(const Rule& rule, HostIndex host, uint32_t qp_num) {
   switch (rule.effect) {
-    case Effect::kFlush: return FlushQps(core_, host, qp_num);
-    case Effect::kDisconnect: return DisconnectIds(core_, host, qp_num);
-    case Effect::kReject: return RejectRequests(core_, host);
-    case Effect::kRemoveDevice: return RemoveDevice(core_, host);
-    case Effect::kCqOverrun: return OverrunCqs(core_, host, qp_num);
-    case Effect::kCrash: return Crash(core_, host);
-    case Effect::kPause:
+    case Effect::kFlush: return core_.FlushQps(host, qp_num);
+    case Effect::kDisconnect: return core_.DisconnectIds(host, qp_num);
+    case Effect::kReject: return core_.RejectRequests(host);
+    case Effect::kRemoveDevice: return core_.RemoveDevice(host);
+    case Effect::kCqOverrun: return core_.OverrunCqs(host, qp_num);
+    case Effect::kCrash: return core_.Crash(host);
+    case Effect::kPause: {
       // A paused host's adapter goes on, and could make a rule that repeats prolong it for ever.
-      if (rule.which.first != rule.which.last && host.paused_until >= core_.now &&
-          host.paused_until != Time::zero())
-        return;
-      host.paused_until = std::max(host.paused_until, core_.now + rule.duration);
+      const Time paused_until = core_.host(host).paused_until;
+      const bool repeats = rule.which.first != rule.which.last;
+      if (repeats && paused_until != Time::zero() && paused_until >= core_.now()) return;
+      return core_.Pause(host, core_.now() + rule.duration);
+    }
+    case Effect::kLinkDown:
+      core_.CutLink(host);
+      if (rule.duration != Duration::zero()) Defer(rule.duration, {.host = host});
       return;
-    default:
-      CutLink(core_, host);
-      if (rule.duration != Duration::zero()) Defer(rule.duration, {.host = &host});
+    default: assert(false && "an effect on a host needs a case here");
   }
 }
 
@@ -199,20 +234,19 @@ void RuleInjector::Defer(Duration delay, Pending pending) {
   const auto at = pending_.insert(pending_.end(), pending);
   at->injector = this;
   at->self = at;
-  at->timer.Bind<OnDue>(&*at);
-  core_.Schedule(at->timer, core_.now + delay);
+  at->timer.Bind<&Pending::OnDue>(&*at);
+  core_.Schedule(at->timer, core_.now() + delay);
 }
 
-void RuleInjector::OnDue(Core& core, Pending& pending) {
-  RuleInjector& self = *pending.injector;
-  if (pending.armed == nullptr) {
-    RestoreLink(core, *pending.host);
-  } else if (pending.host == nullptr) {
-    self.Aim(*pending.armed, nullptr, 0);
+void RuleInjector::Pending::OnDue() {
+  if (armed == nullptr) {
+    injector->core_.RestoreLink(host);
+  } else if (host == kNoHost) {
+    injector->Aim(*armed, kNoHost, 0);
   } else {
-    self.Strike(pending.armed->rule, *pending.host, pending.qp_num);
+    injector->Strike(armed->rule, host, qp_num);
   }
-  self.pending_.erase(pending.self);
+  injector->pending_.erase(self);
 }
 
 }  // namespace simverbs::sim

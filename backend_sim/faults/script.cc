@@ -1,13 +1,14 @@
-#include "backend_sim/faults/script.h"
+#include "simverbs/sim/script.h"
 
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
 
-#include "backend_sim/faults/vocabulary.h"
-#include "backend_sim/faults/words.h"
+#include "lines.h"
 #include "simverbs/errno_names.h"
+#include "simverbs/faults/traits.h"
+#include "simverbs/text/words.h"
 
 namespace simverbs::sim {
 namespace {
@@ -82,6 +83,15 @@ class RuleParser {
     return 0;
   }
 
+  // The row of a table of traits whose word comes next.
+  template <typename Row>
+  const Row& ChooseRow(std::string_view what, std::span<const Row> rows,
+                       std::string_view optional_prefix = "") {
+    std::vector<std::string_view> words;
+    for (const Row& row : rows) words.push_back(row.word);
+    return rows[Choose(what, words, optional_prefix)];
+  }
+
   std::string TakeHost() {
     return dialect_.hosts.empty() ? Lower(Take("a host"))
                                   : std::string(dialect_.hosts[Choose("host", dialect_.hosts)]);
@@ -116,10 +126,13 @@ class RuleParser {
 
   void ParseEvent() {
     rule_.host = TakeHost();
-    rule_.trigger = static_cast<Trigger>(1 + Choose("event", std::span(kTriggerWords).subspan(1)));
+    std::vector<TriggerTraits> events(std::begin(kTriggers), std::end(kTriggers));
+    std::erase_if(events, [](const TriggerTraits& row) { return row.trigger == Trigger::kAt; });
+    rule_.trigger = ChooseRow<TriggerTraits>("event", events).trigger;
     if (rule_.trigger == Trigger::kCall)
-      rule_.call = static_cast<Call>(
-          Choose("call", kCallWords, Lower(Peek()).starts_with("rdma_") ? "rdma_" : "ibv_"));
+      rule_.call = ChooseRow<CallTraits>("call", kCalls,
+                                         Lower(Peek()).starts_with("rdma_") ? "rdma_" : "ibv_")
+                       .call;
     const size_t at = next_;
     constexpr std::string_view kExpected = "which ones: 3, 3..7, 3.., every 4 or 5%";
     std::string text = Take(kExpected);
@@ -190,7 +203,9 @@ class RuleParser {
       return !Peek().empty() && (Peek()[0] == '.' || (Peek()[0] >= '0' && Peek()[0] <= '9'));
     };
     if (!Peek().empty() && !number_next()) rule_.target = TakeHost();
-    if (rule_.effect == Effect::kPause || (rule_.effect == Effect::kLinkDown && number_next())) {
+    const Argument argument = TraitsOf(rule_.effect).argument;
+    if (argument == Argument::kDuration ||
+        (argument == Argument::kOptionalDuration && number_next())) {
       const size_t at = next_;
       rule_.duration = TakeDuration();
       if (rule_.duration == Duration::zero()) Fail(at, "the duration must be above 0");
@@ -200,15 +215,16 @@ class RuleParser {
 
   void ParseEffect() {
     const size_t at = next_;
-    const Effect effect = rule_.effect = static_cast<Effect>(Choose("fault", kEffectWords));
-    if (const std::string why = WhyMismatched(rule_.trigger, effect); !why.empty())
+    const auto& traits = ChooseRow<EffectTraits>("fault", kEffects);
+    rule_.effect = traits.effect;
+    if (const std::string why = WhyMismatched(rule_.trigger, rule_.effect); !why.empty())
       return Fail(at, why);
-    if (ActsOnHost(effect)) return ParseHostArguments();
-    if (effect == Effect::kResize || effect == Effect::kDropOver) rule_.bytes = TakeBytes();
-    if (effect == Effect::kPatch) ParsePatch();
-    if (effect == Effect::kStatus) ParseStatus();
-    if (effect == Effect::kFail) ParseErrno();
-    if (NeedsDuration(effect)) rule_.duration = TakeDuration();
+    if (traits.subject == Subject::kHost) return ParseHostArguments();
+    if (traits.argument == Argument::kBytes) rule_.bytes = TakeBytes();
+    if (traits.argument == Argument::kPatch) ParsePatch();
+    if (traits.argument == Argument::kStatus) ParseStatus();
+    if (traits.argument == Argument::kErrno) ParseErrno();
+    if (traits.argument == Argument::kDuration) rule_.duration = TakeDuration();
     Check(at + 1, rule_);
   }
 

@@ -1,11 +1,15 @@
-#include "backend_sim/observe/auditor.h"
+#include "simverbs/observe/auditor.h"
 
 #include <algorithm>
-#include <functional>
+#include <variant>
 
-#include "backend_sim/core/format.h"
+#include "simverbs/text/format.h"
 
 namespace simverbs::sim {
+
+void Auditor::Observe(const Record& record) {
+  std::visit([this](const auto& what) { On(what); }, record.what);
+}
 
 Auditor::Queue& Auditor::QueueOf(uint32_t qp, bool receive) {
   for (Queue& queue : queues_) {
@@ -20,49 +24,47 @@ void Auditor::Breach(const Queue& queue, const char* what) {
         Format("a %s on QP %u %s", queue.receive ? "receive" : "send", queue.qp, what);
 }
 
-void Auditor::OnState(const Record& record) {
+// The queue pairs of a shared queue finish its receives in any order, so those are left out.
+void Auditor::On(const record::Posted& posted) {
+  if (posted.qp == 0) return;
+  Queue& queue = QueueOf(posted.qp, posted.receive);
+  if (queue.posted == 0) queue.retired = posted.sequence;
+  queue.posted = posted.sequence + 1;
+}
+
+void Auditor::On(const record::Retired& retired) {
+  if (retired.qp == 0) return;
+  Queue& queue = QueueOf(retired.qp, retired.receive);
+  if (retired.sequence < queue.retired) Breach(queue, "completed twice");
+  if (retired.sequence > queue.retired || retired.sequence >= queue.posted)
+    Breach(queue, "completed out of order");
+  queue.retired = retired.sequence + 1;
+}
+
+void Auditor::On(const record::QpMoved& moved) {
   for (const bool receive : {false, true}) {
-    Queue& queue = QueueOf(record.qp, receive);
+    Queue& queue = QueueOf(moved.qp, receive);
     if (queue.in_error && queue.retired != queue.posted)
       Breach(queue, "never completed, though the QP was in error");
-    queue.in_error = record.text == "ERR";
+    queue.in_error = moved.state == QpState::kError;
   }
-  if (record.text == "RESET")
-    std::erase_if(queues_, [&](const Queue& queue) { return queue.qp == record.qp; });
+  if (moved.state == QpState::kReset)
+    std::erase_if(queues_, [&](const Queue& queue) { return queue.qp == moved.qp; });
 }
 
-void Auditor::OnDma(const Record& record) {
-  const std::less_equal<> before;
-  const auto covers = [&](const Registration& region) {
-    return before(region.memory.data(), record.memory.data()) &&
-           before(record.memory.data() + record.memory.size(),
-                  region.memory.data() + region.memory.size());
+void Auditor::On(const record::Deregistered& deregistered) {
+  std::erase_if(regions_,
+                [&](const record::Registered& region) { return region.mr == deregistered.mr; });
+}
+
+void Auditor::On(const record::MemoryTouched& touched) {
+  const auto covers = [&](const record::Registered& region) {
+    return region.address <= touched.address &&
+           touched.address + touched.length <= region.address + region.length;
   };
-  if (memory_breach_.empty() && std::none_of(regions_.begin(), regions_.end(), covers))
+  if (memory_breach_.empty() && std::ranges::none_of(regions_, covers))
     memory_breach_ =
-        "the device touched " + Count(record.memory.size(), "byte") + " outside every live region";
-}
-
-void Auditor::Observe(const Record& record) {
-  if (record.kind == Record::kDma) return OnDma(record);
-  if (record.kind == Record::kQpState) return OnState(record);
-  if (record.kind == Record::kRegistered) return regions_.push_back({record.id, record.memory});
-  if (record.kind == Record::kDeregistered) {
-    std::erase_if(regions_, [&](const Registration& region) { return region.id == record.id; });
-    return;
-  }
-  // The queue pairs of a shared queue finish its receives in any order.
-  if (record.qp == 0) return;
-  Queue& queue = QueueOf(record.qp, record.receive);
-  if (record.kind == Record::kPosted) {
-    if (queue.posted == 0) queue.retired = record.sequence;
-    queue.posted = record.sequence + 1;
-    return;
-  }
-  if (record.sequence < queue.retired) Breach(queue, "completed twice");
-  if (record.sequence > queue.retired || record.sequence >= queue.posted)
-    Breach(queue, "completed out of order");
-  queue.retired = record.sequence + 1;
+        "the device touched " + Count(touched.length, "byte") + " outside every live region";
 }
 
 }  // namespace simverbs::sim

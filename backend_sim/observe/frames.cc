@@ -1,9 +1,9 @@
-#include "backend_sim/observe/frames.h"
+#include "simverbs/observe/frames.h"
 
 #include <zlib.h>
 
-#include "backend_sim/core/ip_header.h"
-#include "backend_sim/core/objects.h"
+#include "simverbs/core/ip_header.h"
+#include "simverbs/core/views.h"
 
 namespace simverbs::sim {
 namespace {
@@ -17,13 +17,22 @@ void Append(std::vector<uint8_t>& frame, uint64_t value, size_t bytes) {
   PutBigEndian(frame.data() + frame.size() - bytes, value, bytes);
 }
 
+uint64_t DestinationMac(const Route& route) {
+  if (!route.multicast) return kMacBase + route.destination;
+  const Gid& group = route.destination_gid;
+  const uint64_t low_bytes = uint64_t{group[13]} << 16 | uint64_t{group[14]} << 8 | group[15];
+  if (IsMappedIpv4(group)) return 0x0100'5e00'0000 | (low_bytes & 0x7f'ffff);
+  return 0x3333'0000'0000 | uint64_t{group[12]} << 24 | low_bytes;
+}
+
 void AppendTransportHeaders(const Packet& packet, uint32_t pad, std::vector<uint8_t>& frame) {
-  Append(frame, static_cast<uint8_t>(packet.op), 1);
+  Append(frame, packet.opcode(), 1);
   Append(frame, (packet.solicited ? 0x80 : 0) | pad << 4, 1);
   Append(frame, 0xffff, 2);  // The default P_Key.
   Append(frame, packet.destination_qp, 4);
   Append(frame, (packet.ack_request ? 1U << 31 : 0) | packet.psn, 4);
   if (packet.Is(kHasDeth)) Append(frame, uint64_t{packet.key} << 32 | packet.source_qp, 8);
+  if (packet.Is(kHasXrcEth)) Append(frame, packet.xrc_srq & kQpNumberMask, 4);
   if (packet.Is(kHasReth | kHasAtomicEth)) {
     Append(frame, packet.address, 8);
     Append(frame, packet.key, 4);
@@ -62,12 +71,12 @@ uint32_t Icrc(std::span<const uint8_t> ip_packet) {
 }
 
 void EncodeFrame(const Packet& packet, std::vector<uint8_t>& frame) {
-  const bool ipv4 = IsMappedIpv4(*packet.route.destination_gid);
+  const bool ipv4 = IsMappedIpv4(packet.route.destination_gid);
   const uint32_t pad = -packet.payload_bytes & 3;
-  const uint32_t udp_bytes = 8 + InfoOf(packet.op).header_bytes + packet.payload_bytes + pad + 4;
+  const uint32_t udp_bytes = 8 + packet.header_bytes + packet.payload_bytes + pad + 4;
   frame.clear();
-  Append(frame, kMacBase + packet.route.destination->index, 6);
-  Append(frame, kMacBase + packet.source->index, 6);
+  Append(frame, DestinationMac(packet.route), 6);
+  Append(frame, kMacBase + packet.source, 6);
   Append(frame, ipv4 ? 0x0800 : 0x86dd, 2);
   const auto ip = IpHeaderOf(packet, udp_bytes, kProtocolUdp);
   frame.insert(frame.end(), ip.begin() + (ipv4 ? 20 : 0), ip.end());

@@ -1,16 +1,15 @@
 // The layouts of the connection manager's messages. Offsets count from the end of the MAD header.
 #include <bit>
 
-#include "backend_sim/core/ip_header.h"
-#include "backend_sim/core/objects.h"
-#include "backend_sim/observe/frames.h"
+#include "simverbs/core/ip_header.h"
+#include "simverbs/core/views.h"
+#include "simverbs/observe/frames.h"
 
 namespace simverbs::sim {
 namespace {
 
 constexpr size_t kMadHeaderBytes = 24;
 constexpr uint32_t kCmTimeoutCode = 20;
-constexpr uint64_t kTcpServiceBase = 0x0106'0000;
 
 void PutPrivateData(uint8_t* at, const CmMessage& message, size_t bytes) {
   std::copy_n(message.private_data.begin(), bytes, at);
@@ -22,9 +21,20 @@ void PutIp(uint8_t* at, const SocketAddress& address) {
   std::copy(address.ip.begin() + skipped, address.ip.end(), at + skipped);
 }
 
+void PutIpHeader(uint8_t* at, const CmMessage& message) {
+  at[1] = message.source.is_ipv4() ? 0x40 : 0x60;
+  PutBigEndian(at + 2, message.source.port, 2);
+  PutIp(at + 4, message.source);
+  PutIp(at + 20, message.destination);
+}
+
+uint64_t ServiceIdOf(const CmMessage& message) {
+  return uint64_t{message.port_space} << 16 | message.destination.port;
+}
+
 void PutReq(uint8_t* body, const Packet& packet, const CmMessage& message) {
-  PutBigEndian(body + 8, kTcpServiceBase + message.destination.port, 8);
-  PutBigEndian(body + 16, packet.source->guid, 8);
+  PutBigEndian(body + 8, ServiceIdOf(message), 8);
+  PutBigEndian(body + 16, GuidOf(packet.source), 8);
   PutBigEndian(body + 32, message.qp_num << 8 | message.responder_reads, 4);
   body[39] = message.reads;
   body[43] = kCmTimeoutCode << 3 | 1;
@@ -34,16 +44,28 @@ void PutReq(uint8_t* body, const Packet& packet, const CmMessage& message) {
       static_cast<uint8_t>((std::countr_zero(message.mtu_bytes) - 7) << 4 | message.rnr_retries);
   body[51] = 15 << 4;                       // Retries of this message.
   PutBigEndian(body + 52, 0xffff'ffff, 4);  // Permissive LIDs.
-  std::copy_n(packet.route.source_gid->begin(), 16, body + 56);
-  std::copy_n(packet.route.destination_gid->begin(), 16, body + 72);
+  std::copy_n(packet.route.source_gid.begin(), 16, body + 56);
+  std::copy_n(packet.route.destination_gid.begin(), 16, body + 72);
   body[92] = message.tos;
   body[93] = packet.route.hop_limit;
   body[95] = static_cast<uint8_t>(message.ack_timeout << 3);
-  body[141] = message.source.is_ipv4() ? 0x40 : 0x60;
-  PutBigEndian(body + 142, message.source.port, 2);
-  PutIp(body + 144, message.source);
-  PutIp(body + 160, message.destination);
+  PutIpHeader(body + 140, message);
   PutPrivateData(body + 176, message, kMaxConnectData);
+}
+
+void PutSidrReq(uint8_t* body, const CmMessage& message) {
+  PutBigEndian(body, uint64_t{message.sender_id} << 32 | uint32_t{kDefaultPkey} << 16, 8);
+  PutBigEndian(body + 8, ServiceIdOf(message), 8);
+  PutIpHeader(body + 16, message);
+  PutPrivateData(body + 52, message, kMaxLookupData);
+}
+
+void PutSidrRep(uint8_t* body, const CmMessage& message) {
+  PutBigEndian(body, uint64_t{message.receiver_id} << 32 | uint32_t{message.reject_reason} << 24,
+               8);
+  PutBigEndian(body + 8, message.qp_num, 3);
+  PutBigEndian(body + 20, kUdpQkey, 4);
+  PutPrivateData(body + 96, message, kMaxLookupAnswerData);
 }
 
 void PutRep(uint8_t* body, const Packet& packet, const CmMessage& message) {
@@ -52,7 +74,7 @@ void PutRep(uint8_t* body, const Packet& packet, const CmMessage& message) {
   body[24] = message.responder_reads;
   body[25] = message.reads;
   body[27] = static_cast<uint8_t>(message.rnr_retries << 5);
-  PutBigEndian(body + 28, packet.source->guid, 8);
+  PutBigEndian(body + 28, GuidOf(packet.source), 8);
   PutPrivateData(body + 36, message, kMaxAcceptData);
 }
 
@@ -67,6 +89,8 @@ std::array<uint8_t, kMadBytes> EncodeMad(const Packet& packet) {
   PutBigEndian(body, uint64_t{message.sender_id} << 32 | message.receiver_id, 8);
   if (message.type == CmType::kReq) PutReq(body, packet, message);
   if (message.type == CmType::kRep) PutRep(body, packet, message);
+  if (message.type == CmType::kSidrReq) PutSidrReq(body, message);
+  if (message.type == CmType::kSidrRep) PutSidrRep(body, message);
   if (message.type == CmType::kDreq) PutBigEndian(body + 8, message.qp_num, 3);
   if (message.type == CmType::kMra) body[9] = 24 << 3;  // The service timeout.
   if (message.type == CmType::kRej) {

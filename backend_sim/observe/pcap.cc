@@ -1,8 +1,8 @@
-#include "backend_sim/observe/pcap.h"
+#include "simverbs/observe/pcap.h"
 
 #include <initializer_list>
 
-#include "backend_sim/observe/frames.h"
+#include "simverbs/observe/frames.h"
 
 namespace simverbs::sim {
 namespace {
@@ -22,7 +22,7 @@ PcapWriter::PcapWriter(std::ostream& out) : out_(out) {
 
 void PcapWriter::Observe(const Record& record) {
   constexpr int64_t kNsPerSecond = 1'000'000'000;
-  EncodeFrame(*record.packet, frame_);
+  EncodeFrame(std::get<record::PacketSent>(record.what).packet, frame_);
   const auto bytes = static_cast<uint32_t>(frame_.size());
   WriteLittleEndian(out_,
                     {static_cast<uint32_t>(record.time.count() / kNsPerSecond),

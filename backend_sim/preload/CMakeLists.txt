@@ -1,19 +1,31 @@
 # It needs rdma-core's headers, and calls nothing in its libraries.
 add_library(simverbs_preload MODULE
-  address_handles.cc async_events.cc cm_connections.cc cm_endpoints.cc cm_events.cc cm_ids.cc
-  cm_queues.cc completion_queues.cc destroy.cc devices.cc extended_polling.cc journal.cc memory.cc
-  newer_calls.cc ports.cc posting.cc queue_pairs.cc runtime.cc send_list.cc shared_queues.cc unsupported.cc
-  user_memory.cc work_request_builder.cc ${simverbs_SOURCE_DIR}/backend_ibverbs/convert.cc)
+  address_handles.cc async_events.cc call_site.cc completion_queues.cc devices.cc
+  extended_polling.cc memory.cc newer_calls.cc own_server.cc ports.cc posting.cc proxies.cc
+  queue_pairs.cc send_list.cc session.cc shared_queues.cc unsupported.cc user_memory.cc
+  work_request_builder.cc
+  libc/cm_device.cc libc/dlopen.cc libc/files.cc libc/interfaces.cc libc/names.cc libc/sockets.cc)
 simverbs_configure(simverbs_preload)
-target_include_directories(simverbs_preload SYSTEM PRIVATE ${SIMVERBS_RDMA_INCLUDE_DIRS})
-target_link_libraries(simverbs_preload PRIVATE simverbs::sim_hooks Threads::Threads)
-target_compile_definitions(simverbs_preload PRIVATE SIMVERBS_VERSION="${PROJECT_VERSION}")
-target_link_options(simverbs_preload PRIVATE LINKER:-Bsymbolic-functions
-                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-# simverbs-run finds it by the same relative path in the build as in an installation.
-set_target_properties(simverbs_preload PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
-                      LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map
-                      LIBRARY_OUTPUT_DIRECTORY ${simverbs_BINARY_DIR}/lib/simverbs)
+target_link_libraries(simverbs_preload PRIVATE
+  simverbs::ibv_structs simverbs::sim_server simverbs::text Threads::Threads ${CMAKE_DL_LIBS})
+# It defines functions of libc, whose headers must then not wrap them.
+target_compile_options(simverbs_preload PRIVATE -U_FORTIFY_SOURCE -fno-delete-null-pointer-checks)
+target_link_options(simverbs_preload PRIVATE LINKER:-Bsymbolic-functions LINKER:--exclude-libs,ALL
+  LINKER:-soname,libsimverbs_preload.so LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_source_files_properties(libc/dlopen.cc PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "-O2;-fno-sanitize=all")
+
+# What dlopen gives for libibverbs: a library with no code, whose symbols are ours and then the real one's.
+add_library(simverbs_verbs_handle MODULE libc/verbs_handle.cc)
+target_link_libraries(simverbs_verbs_handle PRIVATE
+  -Wl,--no-as-needed $<TARGET_FILE:simverbs_preload> PkgConfig::SIMVERBS_RDMA)
+add_dependencies(simverbs_verbs_handle simverbs_preload)
+
+# simverbs-run finds them by the same relative path in the build as in an installation.
+set_target_properties(simverbs_preload simverbs_verbs_handle PROPERTIES
+  UNITY_BUILD ${SIMVERBS_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 0
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map INSTALL_RPATH $ORIGIN
+  LIBRARY_OUTPUT_DIRECTORY ${simverbs_BINARY_DIR}/lib/simverbs)
 if(SIMVERBS_INSTALL)
-  install(TARGETS simverbs_preload LIBRARY DESTINATION lib/simverbs)
+  install(TARGETS simverbs_preload simverbs_verbs_handle LIBRARY DESTINATION lib/simverbs)
 endif()

@@ -1,11 +1,12 @@
 // Address handles, also for the way back to the sender of a datagram.
 #include <endian.h>
 
+#include <algorithm>
 #include <cstring>
 
-#include "backend_ibverbs/convert.h"
-#include "backend_sim/core/verbs.h"
-#include "backend_sim/preload/entry_points.h"
+#include <netinet/in.h>
+#include "entry_points.h"
+#include "simverbs/ibv_structs/convert.h"
 
 namespace simverbs::preload {
 namespace {
@@ -33,34 +34,37 @@ Path ReplyPath(const ibv_grh& grh, Gid& own) {
 
 extern "C" {
 
-ibv_ah* ibv_create_ah(ibv_pd* raw, ibv_ah_attr* attr) {
-  Guard guard;
-  sim::Pd* pd = guard->Find(raw);
-  if (pd == nullptr) return Null(EINVAL);
-  const auto [address, error] = CreateAddress(guard.core(), *pd, ibverbs::FromIbv(*attr));
-  if (address == nullptr) return Null(error);
-  auto& domain = As<ProxyOf<ibv_pd>>(*pd);
-  auto& proxy = guard->Make<ProxyOf<ibv_ah>>(domain.context, *address);
-  proxy.raw = {domain.raw.context, &domain.raw, address->handle};
-  return &proxy.raw;
+ibv_ah* ibv_create_ah(ibv_pd* pd, ibv_ah_attr* attr) {
+  Session session;
+  const auto made =
+      session.Ask(wire::CreateAh{HandleIn<sim::PdHandle>(pd), ibverbs::FromIbv(*attr)});
+  if (made.error != 0) return Null(made.error);
+  ibv_ah& ah = Keep(std::make_unique<ProxyOf<ibv_ah>>(), pd->context).raw;
+  ah = {pd->context, pd, static_cast<uint32_t>(made.value)};
+  return &ah;
 }
+
+int ibv_destroy_ah(ibv_ah* ah) { return Destroy<sim::AhHandle>(ah); }
 
 int ibv_init_ah_from_wc(ibv_context* raw, uint8_t port, ibv_wc* wc, ibv_grh* grh,
                         ibv_ah_attr* attr) {
-  Guard guard;
-  const auto* context = guard->Find<Context>(raw);
-  if (context == nullptr) return MinusOne(EINVAL);
+  Session session;
+  if (FindContext(session, raw) == nullptr) return MinusOne(EINVAL);
   Path path;
   if ((wc->wc_flags & IBV_WC_GRH) != 0) {
     Gid own{};
     path = ReplyPath(*grh, own);
-    const std::vector<Gid>& gids = context->host->gids;
-    const auto found = std::ranges::find(gids, own);
+    // On RoCE, a header that does not lead to UDP is that of RoCE v1.
+    const bool is_v2 = IsMappedIpv4(own) || grh->next_hdr == IPPROTO_UDP;
+    const std::vector<GidEntry>& gids = HostOf(raw).gids;
+    const auto found = std::ranges::find_if(gids, [&](const GidEntry& entry) {
+      return entry.gid == own && (entry.type == GidType::kRoceV2) == is_v2;
+    });
     if (found == gids.end()) return MinusOne(ENOENT);
-    path.source_gid_index = static_cast<uint8_t>(found - gids.begin());
+    path.source_gid_index = found->index;
   }
   path.lid = wc->slid;
-  path.service_level = wc->sl;
+  if (HostOf(raw).link_layer == LinkLayer::kInfiniBand) path.service_level = wc->sl;
   path.port = port;
   *attr = ibverbs::ToIbv(path);
   return 0;

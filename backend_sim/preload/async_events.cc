@@ -1,53 +1,67 @@
-// Asynchronous events, from the core to a context's descriptor.
-#include "backend_sim/preload/entry_points.h"
+// Asynchronous events.
+#include <cerrno>
+#include <utility>
+
+#include "entry_points.h"
 
 namespace simverbs::preload {
 namespace {
 
-// Most programs never read a port's events.
-constexpr size_t kMaxUnreadPortEvents = 1024;
-
-sim::Object* SubjectOf(Guard& guard, const ibv_async_event& event) {
+// The union's pointers are alike, and each proxy's struct starts with the plain one.
+const void* SubjectOf(const ibv_async_event& event) {
   switch (event.event_type) {
-    case IBV_EVENT_CQ_ERR: return guard->Find(event.element.cq);
+    case IBV_EVENT_CQ_ERR:
     case IBV_EVENT_SRQ_ERR:
-    case IBV_EVENT_SRQ_LIMIT_REACHED: return guard->Find(event.element.srq);
-    case IBV_EVENT_QP_LAST_WQE_REACHED: return guard->Find(event.element.qp);
-    default:
-      return event.event_type < IBV_EVENT_DEVICE_FATAL ? guard->Find(event.element.qp) : nullptr;
+    case IBV_EVENT_SRQ_LIMIT_REACHED:
+    case IBV_EVENT_QP_FATAL:
+    case IBV_EVENT_QP_REQ_ERR:
+    case IBV_EVENT_QP_ACCESS_ERR:
+    case IBV_EVENT_COMM_EST:
+    case IBV_EVENT_SQ_DRAINED:
+    case IBV_EVENT_QP_LAST_WQE_REACHED: return event.element.qp;
+    default: return nullptr;
   }
+}
+
+int TakeAsyncEvent(Session& session, ibv_context* raw, ibv_async_event& out) {
+  Context* context = FindContext(session, raw);
+  if (context == nullptr) return EBADF;
+  auto taken = session.AskQuietly(wire::TakeAsyncEvent{context->handle});
+  // A fabric that has gone is a device that has died. The kernel says so once, and then gives EIO.
+  if (taken.error == ENODEV) {
+    if (std::exchange(context->told_of_death, true)) return EIO;
+    taken = {0, {AsyncEvent::kDeviceFatal}};
+  }
+  if (taken.error != 0) return taken.error;
+
+  out = {};
+  out.event_type = static_cast<ibv_event_type>(taken.value.event);
+  if (taken.value.cookie == 0) {
+    out.element.port_num = taken.value.event == AsyncEvent::kDeviceFatal ? 0 : 1;
+    return 0;
+  }
+  out.element.qp = reinterpret_cast<ibv_qp*>(taken.value.cookie);
+  Proxy* subject = ProxyAt(out.element.qp);
+  // The object is that of another process which shares the context.
+  if (subject == nullptr) return EAGAIN;
+  ++subject->unacknowledged;
+  return 0;
 }
 
 }  // namespace
 
-void Runtime::OnAsyncEvent(sim::Host& host, sim::Object* object, AsyncEvent event) {
-  ibv_async_event raw{};
-  raw.event_type = static_cast<ibv_event_type>(event);
-  if (object != nullptr) {
-    auto& subject = As<Proxy>(*object);
-    // The union's pointers are alike, and each proxy's struct starts with the plain one.
-    raw.element.qp = static_cast<ibv_qp*>(const_cast<void*>(subject.address));
-    return subject.context->events.Push({raw, &subject});
-  }
-  raw.element.port_num = event == AsyncEvent::kDeviceFatal ? 0 : 1;
-  for (Context* context : DeviceOf(host).contexts) {
-    if (context->events.size() < kMaxUnreadPortEvents) context->events.Push({raw, nullptr});
-  }
-}
-
 extern "C" {
 
 int ibv_get_async_event(ibv_context* raw, ibv_async_event* out) {
-  return ReadEvent<Context>(raw, [&](Guard& /*guard*/, const Context::Event& event) {
-    *out = event.raw;
-    if (event.subject != nullptr) ++event.subject->unacknowledged;
-  });
+  return MinusOne(TakeEvent(raw->async_fd,
+                            [&](Session& session) { return TakeAsyncEvent(session, raw, *out); }));
 }
 
 void ibv_ack_async_event(ibv_async_event* event) {
-  Guard guard;
-  if (const sim::Object* subject = SubjectOf(guard, *event)) --As<Proxy>(*subject).unacknowledged;
+  const Session session;
+  if (Proxy* subject = ProxyAt(SubjectOf(*event))) --subject->unacknowledged;
 }
 
 }  // extern "C"
+
 }  // namespace simverbs::preload

@@ -1,12 +1,28 @@
 // Completion queues and their channels.
 #include <endian.h>
+#include <linux/futex.h>
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
-#include "backend_sim/core/verbs.h"
-#include "backend_sim/preload/entry_points.h"
+#include <algorithm>
+#include <cerrno>
+#include <memory>
+#include <utility>
+
+#include "entry_points.h"
 
 namespace simverbs::preload {
 namespace {
+
+// A thread that keeps finding nothing gives up its processor, which the server or its peer may
+// need: at first for a moment, and then now and again until one of the process's CQs has news.
+constexpr uint32_t kEmptyPollsBeforeYield = 4;
+constexpr uint32_t kEmptyPollsBetweenSleeps = 64;
+constexpr uint32_t kEmptyPollsBeforeSleep = 4 * kEmptyPollsBetweenSleeps;
+constexpr timespec kLongestSleep{0, 500'000};
+
+thread_local uint32_t empty_polls [[gnu::tls_model("initial-exec")]] = 0;
 
 ibv_wc ToWc(const Completion& completion) {
   ibv_wc wc{};
@@ -22,94 +38,138 @@ ibv_wc ToWc(const Completion& completion) {
   wc.src_qp = completion.source_qp;
   wc.wc_flags = static_cast<unsigned>(completion.flags);
   wc.slid = completion.source_lid;
+  wc.sl = completion.service_level;
   return wc;
 }
 
-int Poll(ibv_cq* raw, int room, ibv_wc* out) {
-  int count = 0;
-  {
-    Guard guard;
-    sim::Cq* cq = guard.FindAwake(raw);
-    if (cq == nullptr) return -Errno(EINVAL);
-    for (Completion completion; count < room && PollCq(*cq, {&completion, 1}) == 1;)
-      out[count++] = ToWc(completion);
+// `news` is the process's wake word as it was before the CQ was found empty. False if the fabric
+// has gone.
+bool BackOff(const wire::Board& board, uint32_t news) {
+  ++empty_polls;
+  if (empty_polls < kEmptyPollsBeforeYield) return true;
+  if (empty_polls < kEmptyPollsBeforeSleep || empty_polls % kEmptyPollsBetweenSleeps != 0) {
+    sched_yield();
+    return true;
   }
-  // A thread that spins here must not keep the lock from the one that it waits for.
-  if (count == 0) sched_yield();
-  return count;
+  const int error = errno;
+  syscall(SYS_futex, &board.wake_words[connection.wake_word], FUTEX_WAIT, news, &kLongestSleep,
+          nullptr, 0);
+  const bool gone = FabricIsGone();
+  errno = error;
+  return !gone;
 }
 
 int Arm(ibv_cq* raw, int solicited_only) {
-  Guard guard;
-  sim::Cq* cq = guard->Find(raw);
-  return Errno(cq != nullptr ? ArmCq(guard.core(), *cq, solicited_only != 0) : EINVAL);
+  Session session;
+  return Errno(session.Ask(wire::ArmCq{HandleIn<sim::CqHandle>(raw), solicited_only != 0}).error);
+}
+
+bool IsSupported(const ibv_cq_init_attr_ex& attr) {
+  constexpr uint64_t kFields = IBV_WC_STANDARD_FLAGS |
+                               uint64_t{IBV_WC_EX_WITH_COMPLETION_TIMESTAMP} |
+                               IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK;
+  const uint32_t flags = (attr.comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS) != 0 ? attr.flags : 0;
+  return (attr.wc_flags & ~kFields) == 0 && (attr.comp_mask & ~IBV_CQ_INIT_ATTR_MASK_FLAGS) == 0 &&
+         (flags & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED) == 0;
 }
 
 ibv_cq_ex* CreateCqEx(ibv_context* raw, ibv_cq_init_attr_ex* attr) {
-  const uint32_t flags = (attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS) != 0 ? attr->flags : 0;
-  if ((attr->wc_flags & ~uint64_t{IBV_WC_STANDARD_FLAGS}) != 0 ||
-      (attr->comp_mask & ~IBV_CQ_INIT_ATTR_MASK_FLAGS) != 0 ||
-      (flags & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED) != 0)
-    return Null(EOPNOTSUPP);
-  Guard guard;
-  auto* context = guard->Find<Context>(raw);
-  auto* channel = attr->channel != nullptr ? guard->Find<Channel>(attr->channel) : nullptr;
+  if (!IsSupported(*attr)) return Null(EOPNOTSUPP);
+  Session session;
+  const Context* context = FindContext(session, raw);
+  auto* channel = Find<Channel>(attr->channel);
   if (context == nullptr || attr->comp_vector != 0 ||
-      (attr->channel != nullptr && (channel == nullptr || channel->raw.context != raw)))
+      (attr->channel != nullptr && channel == nullptr))
     return Null(EINVAL);
-  const auto [cq, error] = CreateCq(guard.core(), *context->host, attr->cqe, channel != nullptr);
-  if (cq == nullptr) return Null(error);
-  auto& proxy = guard->Make<CqProxy>(context, *cq);
-  proxy.channel = channel;
+  auto proxy = std::make_unique<ProxyOf<ExtendedCq>>();
+  const auto made = session.Ask(wire::CreateCq{context->handle, attr->cqe,
+                                               channel != nullptr ? channel->id : wire::ChannelId{},
+                                               CookieOf(*proxy)});
+  if (made.error != 0) return Null(made.error);
+
   if (channel != nullptr) ++channel->raw.refcnt;
-  ibv_cq_ex& ex = proxy.raw.ex;
-  ex.context = raw;
-  ex.channel = attr->channel;
-  ex.cq_context = attr->cq_context;
-  ex.handle = cq->handle;
-  ex.cqe = static_cast<int>(attr->cqe);
-  AddPollingCalls(ex);
-  return &ex;
+  ibv_cq_ex& cq = Keep(std::move(proxy), raw).raw.ex;
+  cq.context = raw;
+  cq.channel = attr->channel;
+  cq.cq_context = attr->cq_context;
+  cq.handle = static_cast<uint32_t>(made.value);
+  cq.cqe = static_cast<int>(attr->cqe);
+  AddPollingCalls(cq);
+  return &cq;
+}
+
+int TakeCqEvent(Session& session, const ibv_comp_channel* raw, ibv_cq*& cq) {
+  const auto* channel = Find<Channel>(raw);
+  if (channel == nullptr) return EBADF;
+  const auto taken = session.AskQuietly(wire::TakeCqEvent{channel->id});
+  if (taken.error != 0) return taken.error == ENODEV ? EIO : taken.error;
+  cq = reinterpret_cast<ibv_cq*>(taken.value);
+  Proxy* proxy = ProxyAt(cq);
+  // The CQ is that of another process which shares the channel.
+  if (proxy == nullptr) return EAGAIN;
+  ++proxy->unacknowledged;
+  return 0;
 }
 
 }  // namespace
 
-void AddCqOperations(verbs_context& verbs) {
-  verbs.context.ops.poll_cq = Poll;
-  verbs.context.ops.req_notify_cq = Arm;
-  verbs.create_cq_ex = CreateCqEx;
+int PollCq(ibv_cq* cq, int room, ibv_wc* out, Time* times) {
+  const auto handle = HandleIn<sim::CqHandle>(cq);
+  const wire::Board& board = *connection.board;
+  const uint32_t news = board.wake_words[connection.wake_word];
+  if (board.cq_has_entries[sim::SlotOf(handle)].load(std::memory_order_acquire) == 0 &&
+      !connection.doorbell_held)
+    return BackOff(board, news) ? 0 : -Errno(EIO);
+
+  empty_polls = 0;
+  Session session;
+  int count = 0;
+  while (count < room) {
+    const uint32_t wanted =
+        std::min(static_cast<uint32_t>(room - count), wire::PollCq::kMostAtOnce);
+    const auto polled = session.AskQuietly(wire::PollCq{handle, wanted});
+    if (polled.error != 0)
+      return count != 0 ? count : -Errno(polled.error == ENODEV ? EIO : polled.error);
+    for (const sim::Cqe& cqe : polled.value) {
+      if (times != nullptr) times[count] = cqe.time;
+      out[count++] = ToWc(cqe.completion);
+    }
+    if (polled.value.size() < wanted) break;
+  }
+  return count;
 }
 
-void Runtime::OnNotification(sim::Cq& cq) {
-  auto& proxy = As<CqProxy>(cq);
-  proxy.channel->events.Push(&proxy);
+void AddCqOperations(verbs_context& verbs) {
+  verbs.context.ops.poll_cq = [](ibv_cq* cq, int room, ibv_wc* out) {
+    return PollCq(cq, room, out, nullptr);
+  };
+  verbs.context.ops.req_notify_cq = Arm;
+  verbs.create_cq_ex = CreateCqEx;
 }
 
 extern "C" {
 
 ibv_comp_channel* ibv_create_comp_channel(ibv_context* raw) {
-  Guard guard;
-  if (guard->Find<Context>(raw) == nullptr) return Null(EINVAL);
+  Session session;
+  const Context* context = FindContext(session, raw);
+  if (context == nullptr) return Null(EINVAL);
+  const auto made = session.Ask(wire::CreateChannel{context->handle});
+  if (made.error != 0) return Null(made.error);
   // It is a descriptor of its own, which outlives a closed context.
-  auto& channel = guard->Make<Channel>(nullptr);
-  if (const int error = channel.events.Open()) {
-    guard->Retire(channel);
-    return Null(error);
-  }
-  channel.raw = {raw, channel.events.fd(), 0};
+  Channel& channel = Keep(std::make_unique<Channel>(), nullptr);
+  channel.id = made.value;
+  channel.raw = {raw, made.fd, 0};
   return &channel.raw;
 }
 
 int ibv_destroy_comp_channel(ibv_comp_channel* raw) {
-  Guard guard;
-  auto* channel = guard->Find<Channel>(raw);
+  Session session;
+  const auto* channel = Find<Channel>(raw);
   if (channel == nullptr) return Errno(EINVAL);
-  if (raw->refcnt != 0)
-    return Errno(guard.core().Report(*guard->Find<Context>(raw->context)->host,
-                                     sim::MisuseKind::kInUse,
-                                     "completion channel destroyed while a CQ uses it", EBUSY));
-  channel->events.Close();
-  guard->Retire(*channel);
+  const int error = session.Ask(wire::Destroy<wire::ChannelId>{channel->id}).error;
+  if (error != 0 && error != ENODEV) return Errno(error);
+  close(raw->fd);
+  Retire(*channel);
   return 0;
 }
 
@@ -124,35 +184,41 @@ ibv_cq* ibv_create_cq(ibv_context* raw, int entries, void* cq_context, ibv_comp_
 }
 
 int ibv_resize_cq(ibv_cq* raw, int entries) {
-  Guard guard;
-  sim::Cq* cq = guard->Find(raw);
-  if (cq == nullptr) return Errno(EINVAL);
-  if (const int error = ResizeCq(guard.core(), *cq, static_cast<uint32_t>(entries)))
-    return Errno(error);
-  raw->cqe = entries;
+  Session session;
+  const int error =
+      session.Ask(wire::ResizeCq{HandleIn<sim::CqHandle>(raw), static_cast<uint32_t>(entries)})
+          .error;
+  if (error == 0) raw->cqe = entries;
+  return Errno(error);
+}
+
+int ibv_destroy_cq(ibv_cq* raw) {
+  const ibv_comp_channel* raw_channel = raw != nullptr ? raw->channel : nullptr;
+  if (const int error = Destroy<sim::CqHandle>(raw)) return error;
+  const Session session;
+  if (auto* channel = Find<Channel>(raw_channel)) --channel->raw.refcnt;
   return 0;
 }
 
 int ibv_get_cq_event(ibv_comp_channel* raw, ibv_cq** cq, void** cq_context) {
-  return ReadEvent<Channel>(raw, [&](Guard& /*guard*/, CqProxy* proxy) {
-    ++proxy->unacknowledged;
-    *cq = proxy->cq();
-    *cq_context = proxy->cq()->cq_context;
-  });
+  const int error =
+      TakeEvent(raw->fd, [&](Session& session) { return TakeCqEvent(session, raw, *cq); });
+  if (error == 0) *cq_context = (*cq)->cq_context;
+  return MinusOne(error);
 }
 
 void ibv_ack_cq_events(ibv_cq* raw, unsigned count) {
-  Guard guard;
-  const sim::Cq* cq = guard->Find(raw);
-  if (cq == nullptr) return;
+  Session session;
+  Proxy* proxy = ProxyAt(raw);
+  if (proxy == nullptr) return;
   raw->comp_events_completed += count;
-  int64_t& owed = As<Proxy>(*cq).unacknowledged;
-  if (count > owed)
-    guard.core().Report(
-        *cq->host, sim::MisuseKind::kBadCall,
-        "more CQ events are acknowledged than were read, so a real destroy would hang");
-  owed -= std::min<int64_t>(owed, count);
+  if (count > proxy->unacknowledged) {
+    session.Report(HostOf(raw->context).index, sim::MisuseKind::kBadCall,
+                   "more CQ events are acknowledged than were read, so a real destroy would hang");
+  }
+  proxy->unacknowledged -= std::min<int64_t>(proxy->unacknowledged, count);
 }
 
 }  // extern "C"
+
 }  // namespace simverbs::preload

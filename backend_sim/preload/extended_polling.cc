@@ -1,14 +1,21 @@
 // ibv_start_poll and its kin, on top of the plain poll. The CQ's own mutex is held from a start
 // that succeeds to the end.
-#include "backend_sim/preload/entry_points.h"
+#include "entry_points.h"
 
 namespace simverbs::preload {
 namespace {
 
 ibv_wc& Current(ibv_cq_ex* cq) { return reinterpret_cast<ExtendedCq*>(cq)->current; }
+Time& CurrentTime(ibv_cq_ex* cq) { return reinterpret_cast<ExtendedCq*>(cq)->current_time; }
+
+uint64_t WallClockTimestamp(ibv_cq_ex* cq) {
+  const Time age = Session().AskQuietly(wire::ReadClock{}).value - CurrentTime(cq);
+  return static_cast<uint64_t>(
+      Time(std::chrono::system_clock::now().time_since_epoch() - age).count());
+}
 
 int NextPoll(ibv_cq_ex* cq) {
-  const int count = ibv_poll_cq(ibv_cq_ex_to_cq(cq), 1, &Current(cq));
+  const int count = PollCq(ibv_cq_ex_to_cq(cq), 1, &Current(cq), &CurrentTime(cq));
   if (count != 1) return count == 0 ? ENOENT : -count;
   cq->status = Current(cq).status;
   cq->wr_id = Current(cq).wr_id;
@@ -39,6 +46,10 @@ void AddPollingCalls(ibv_cq_ex& cq) {
   cq.read_src_qp = [](ibv_cq_ex* from) { return Current(from).src_qp; };
   cq.read_wc_flags = [](ibv_cq_ex* from) { return Current(from).wc_flags; };
   cq.read_slid = [](ibv_cq_ex* from) { return uint32_t{Current(from).slid}; };
+  cq.read_completion_ts = [](ibv_cq_ex* from) {
+    return static_cast<uint64_t>(CurrentTime(from).count());
+  };
+  cq.read_completion_wallclock_ns = WallClockTimestamp;
   cq.read_sl = [](ibv_cq_ex* from) { return Current(from).sl; };
   cq.read_dlid_path_bits = [](ibv_cq_ex* from) { return Current(from).dlid_path_bits; };
 }

@@ -1,13 +1,21 @@
-// Protection domains, regions and windows.
-#include "backend_sim/core/format.h"
-#include "backend_sim/core/verbs.h"
-#include "backend_sim/preload/entry_points.h"
-#include "backend_sim/preload/user_memory.h"
+// Protection domains, regions, windows and XRC domains.
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <cinttypes>
+#include <memory>
+#include <string>
+
+#include "entry_points.h"
+#include "simverbs/text/format.h"
+#include "user_memory.h"
+
+namespace simverbs::preload {
 
 #undef ibv_reg_mr
 #undef ibv_reg_mr_iova
 
-namespace simverbs::preload {
 namespace {
 
 constexpr unsigned kWriting = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
@@ -17,72 +25,108 @@ constexpr unsigned kModelled = kWriting | IBV_ACCESS_REMOTE_READ;
 constexpr unsigned kHints = IBV_ACCESS_HUGETLB | static_cast<unsigned>(IBV_ACCESS_OPTIONAL_RANGE);
 constexpr uint64_t kPageMask = 0xfff;
 
-// What the kernel checks before a driver sees the region.
-int CheckRegion(const sim::Core& core, const sim::Host& host, void* address, size_t length,
-                uint64_t iova, unsigned access) {
-  const auto refuse = [&](const char* why, int error) {
-    return core.Report(host, sim::MisuseKind::kBadCall,
-                       sim::Format("a region at %p+%zu %s", address, length, why), error);
+struct MrProxy : ProxyOf<ibv_mr> {
+  unsigned access = 0;
+};
+
+// What the kernel checks before a driver sees the region. A stale domain is left to the server.
+int CheckRegion(Session& session, const ibv_pd* pd, const sim::MrSetup& setup, unsigned access) {
+  if (pd == nullptr) return 0;
+  const wire::HostDescription& host = HostOf(pd->context);
+  const auto* address = reinterpret_cast<const void*>(setup.address);
+  const auto report = [&](const std::string& why, int error) {
+    return session.Report(host.index, sim::MisuseKind::kBadCall,
+                          Format("a region at %p+%" PRIu64 " ", address, setup.length) + why,
+                          error);
   };
   if ((access & IBV_ACCESS_ON_DEMAND) != 0) return EOPNOTSUPP;
   if ((access & ~(kModelled | kHints | IBV_ACCESS_ZERO_BASED)) != 0)
-    return refuse("has unknown access flags", EINVAL);
-  if (((iova ^ reinterpret_cast<uintptr_t>(address)) & kPageMask) != 0)
-    return refuse("has an iova at another offset in its page", EINVAL);
-  if (length > host.config.limits.max_region_bytes)
-    return refuse("is larger than the device allows", EINVAL);
-  if (IsMapped(address, length, (access & kWriting) != 0)) return 0;
-  const bool readable = IsMapped(address, length, false);
-  return refuse(readable ? "asks to write to read-only memory" : "is not all mapped", EFAULT);
+    return report("has unknown access flags", EINVAL);
+  if (((*setup.iova ^ setup.address) & kPageMask) != 0)
+    return report("has an iova at another offset in its page", EINVAL);
+  if (setup.length > host.limits.max_region_bytes)
+    return report("is larger than the device allows", EINVAL);
+  if (!IsMapped(address, setup.length, (access & kWriting) != 0))
+    return report(IsMapped(address, setup.length, false) ? "asks to write to read-only memory"
+                                                         : "is not all mapped",
+                  EFAULT);
+  // A device would take it, and write where the program has no right to.
+  if (const std::string why = WhyPoisoned(address, setup.length); !why.empty()) report(why, 0);
+  return 0;
 }
 
-ibv_mw* AllocateMw(ibv_pd* raw, ibv_mw_type type) {
-  Guard guard;
-  sim::Pd* pd = guard->Find(raw);
-  if (pd == nullptr) return Null(EINVAL);
-  const auto [window, error] = AllocateWindow(guard.core(), *pd, static_cast<WindowType>(type));
-  if (window == nullptr) return Null(error);
-  auto& domain = As<ProxyOf<ibv_pd>>(*pd);
-  auto& proxy = guard->Make<ProxyOf<ibv_mw>>(domain.context, *window);
-  proxy.raw = {domain.raw.context, &domain.raw, window->key, window->handle, type};
-  return &proxy.raw;
+ibv_mw* AllocateMw(ibv_pd* pd, ibv_mw_type type) {
+  Session session;
+  const auto made =
+      session.Ask(wire::AllocateMw{HandleIn<sim::PdHandle>(pd), static_cast<WindowType>(type)});
+  if (made.error != 0) return Null(made.error);
+  ibv_mw& mw = Keep(std::make_unique<ProxyOf<ibv_mw>>(), pd->context).raw;
+  mw = {pd->context, pd, made.value.rkey, static_cast<uint32_t>(made.value.handle), type};
+  return &mw;
+}
+
+ibv_xrcd* OpenXrcd(ibv_context* raw, ibv_xrcd_init_attr* attr) {
+  constexpr uint32_t kNeeded = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS;
+  if (attr->comp_mask != kNeeded) return Null(EINVAL);
+  Session session;
+  const Context* context = FindContext(session, raw);
+  if (context == nullptr) return Null(EINVAL);
+  struct stat file {};
+  if (attr->fd != -1 && fstat(attr->fd, &file) != 0) return Null(EBADF);
+  const auto made =
+      session.Ask(wire::OpenXrcd{.context = context->handle,
+                                 .file = file.st_ino ^ (uint64_t{file.st_dev} << 44),
+                                 .create = attr->fd == -1 || (attr->oflags & O_CREAT) != 0,
+                                 .exclusive = (attr->oflags & O_EXCL) != 0});
+  if (made.error != 0) return Null(made.error);
+  ExtendedXrcd& xrcd = Keep(std::make_unique<ProxyOf<ExtendedXrcd>>(), raw).raw;
+  xrcd = {{raw}, static_cast<uint32_t>(made.value)};
+  return &xrcd.xrcd;
 }
 
 }  // namespace
 
-void AddMemoryOperations(verbs_context& verbs) { verbs.context.ops.alloc_mw = AllocateMw; }
-
-ibv_pd* AllocatePd(Guard& guard, Context& context) {
-  const auto [pd, error] = sim::AllocatePd(guard.core(), *context.host);
-  if (pd == nullptr) return Null(error);
-  auto& proxy = guard->Make<ProxyOf<ibv_pd>>(&context, *pd);
-  proxy.raw = {&context.verbs.context, pd->handle};
-  return &proxy.raw;
+void AddMemoryOperations(verbs_context& verbs) {
+  verbs.context.ops.alloc_mw = AllocateMw;
+  verbs.context.ops.dealloc_mw = [](ibv_mw* mw) { return Destroy<sim::MwHandle>(mw); };
+  verbs.open_xrcd = OpenXrcd;
+  verbs.close_xrcd = [](ibv_xrcd* xrcd) {
+    return Destroy<sim::XrcdHandle>(reinterpret_cast<ExtendedXrcd*>(xrcd));
+  };
 }
 
 extern "C" {
 
 ibv_pd* ibv_alloc_pd(ibv_context* raw) {
-  Guard guard;
-  auto* context = guard->Find<Context>(raw);
-  return context != nullptr ? AllocatePd(guard, *context) : Null(EINVAL);
+  Session session;
+  const Context* context = FindContext(session, raw);
+  if (context == nullptr) return Null(EINVAL);
+  const auto made = session.Ask(wire::AllocatePd{context->handle});
+  if (made.error != 0) return Null(made.error);
+  ibv_pd& pd = Keep(std::make_unique<ProxyOf<ibv_pd>>(), raw).raw;
+  pd = {raw, static_cast<uint32_t>(made.value)};
+  return &pd;
 }
 
-ibv_mr* ibv_reg_mr_iova2(ibv_pd* raw, void* address, size_t length, uint64_t iova,
-                         unsigned access) {
-  Guard guard;
-  sim::Pd* pd = guard->Find(raw);
-  if (pd == nullptr) return Null(EINVAL);
-  if (const int error = CheckRegion(guard.core(), *pd->host, address, length, iova, access))
-    return Null(error);
-  const auto [region, error] = RegisterRegion(
-      guard.core(), *pd, {static_cast<std::byte*>(address), length},
-      static_cast<Access>(access & kModelled), (access & IBV_ACCESS_ZERO_BASED) != 0 ? 0 : iova);
-  if (region == nullptr) return Null(error);
-  auto& domain = As<ProxyOf<ibv_pd>>(*pd);
-  auto& proxy = guard->Make<ProxyOf<ibv_mr>>(domain.context, *region);
-  proxy.raw = {domain.raw.context, &domain.raw, address,        length,
-               region->handle,     region->key, RkeyOf(*region)};
+int ibv_dealloc_pd(ibv_pd* pd) { return Destroy<sim::PdHandle>(pd); }
+
+ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* address, size_t length, uint64_t iova, unsigned access) {
+  Session session;
+  sim::MrSetup setup{reinterpret_cast<uintptr_t>(address), length, iova};
+  if (const int error = CheckRegion(session, pd, setup, access)) return Null(error);
+  if ((access & IBV_ACCESS_ZERO_BASED) != 0) setup.iova = 0;
+  const auto made = session.Ask(wire::RegisterMr{HandleIn<sim::PdHandle>(pd), setup,
+                                                 static_cast<Access>(access & kModelled)});
+  if (made.error != 0) return Null(made.error);
+  MrProxy& proxy = Keep(std::make_unique<MrProxy>(), pd->context);
+  proxy.raw = {pd->context,
+               pd,
+               address,
+               length,
+               static_cast<uint32_t>(made.value.handle),
+               made.value.lkey,
+               made.value.rkey};
+  proxy.access = access;
   return &proxy.raw;
 }
 
@@ -94,5 +138,46 @@ ibv_mr* ibv_reg_mr(ibv_pd* pd, void* address, size_t length, int access) {
   return ibv_reg_mr_iova(pd, address, length, reinterpret_cast<uintptr_t>(address), access);
 }
 
+// Each failure leaves the old region as it was. libibverbs tells those that it finds itself from
+// the kernel's.
+int ibv_rereg_mr(ibv_mr* mr, int flags, ibv_pd* pd, void* address, size_t length, int access) {
+  const auto fail = [](int error, int result) {
+    errno = error;
+    return result;
+  };
+  const bool moves = (flags & IBV_REREG_MR_CHANGE_TRANSLATION) != 0;
+  const bool changes_pd = (flags & IBV_REREG_MR_CHANGE_PD) != 0;
+  const bool changes_access = (flags & IBV_REREG_MR_CHANGE_ACCESS) != 0;
+  Session session;
+  auto* proxy = Find<MrProxy>(mr);
+  if (proxy == nullptr || (flags & ~IBV_REREG_MR_FLAGS_SUPPORTED) != 0 ||
+      (moves && (length == 0 || address == nullptr)) || (access != 0 && !changes_access))
+    return fail(EINVAL, IBV_REREG_MR_ERR_INPUT);
+
+  const auto start = reinterpret_cast<uintptr_t>(moves ? address : mr->addr);
+  const sim::MrSetup setup{start, moves ? length : mr->length, start};
+  const unsigned new_access = changes_access ? static_cast<unsigned>(access) : proxy->access;
+  if (const int error = CheckRegion(session, mr->pd, setup, new_access))
+    return fail(error, IBV_REREG_MR_ERR_CMD);
+  sim::MrChange change{.access = static_cast<Access>(new_access & kModelled)};
+  if (moves) change.memory = setup;
+  if (changes_pd) change.pd = HandleIn<sim::PdHandle>(pd);
+  const auto changed = session.Ask(wire::ReregisterMr{HandleIn<sim::MrHandle>(mr), change});
+  if (changed.error != 0) return fail(changed.error, IBV_REREG_MR_ERR_CMD);
+
+  *mr = {mr->context,
+         changes_pd ? pd : mr->pd,
+         reinterpret_cast<void*>(start),
+         setup.length,
+         mr->handle,
+         changed.value.lkey,
+         changed.value.rkey};
+  proxy->access = new_access;
+  return 0;
+}
+
+int ibv_dereg_mr(ibv_mr* mr) { return Destroy<sim::MrHandle>(mr); }
+
 }  // extern "C"
+
 }  // namespace simverbs::preload

@@ -65,8 +65,5 @@ SIMVERBS_REFUSE(EOPNOTSUPP, ibv_set_comp_cntr)
 SIMVERBS_REFUSE(EOPNOTSUPP, ibv_set_err_comp_cntr)
 SIMVERBS_REFUSE(-1, ibv_dm_export_dmabuf_fd)
 SIMVERBS_REFUSE(-1, ibv_export_buf_dmabuf_fd)
-SIMVERBS_REFUSE(-1, rdma_query_addrinfo)
-SIMVERBS_REFUSE(-1, rdma_resolve_addrinfo)
-SIMVERBS_REFUSE(-1, rdma_write_cm_event)
 
 }  // namespace simverbs::preload

@@ -1,34 +1,33 @@
 // A device's one port, and its GID and P_Key tables.
 #include <cstring>
 
-#include "backend_ibverbs/convert.h"
-#include "backend_sim/core/verbs.h"
-#include "backend_sim/preload/entry_points.h"
+#include "entry_points.h"
+#include "simverbs/ibv_structs/convert.h"
 
 #undef ibv_query_port
 
 namespace simverbs::preload {
 namespace {
 
-constexpr uint32_t kGidTableEntries = 8;
-constexpr uint16_t kDefaultPkey = 0xffff;
-
-const sim::Host* FindPort(Guard& guard, ibv_context* raw, uint32_t port) {
-  const auto* context = guard->Find<Context>(raw);
-  return context != nullptr && port == 1 ? context->host : nullptr;
+// Null unless the context is open, and has that port.
+const Context* FindPort(Session& session, ibv_context* raw, uint32_t port) {
+  const Context* context = FindContext(session, raw);
+  return port == 1 ? context : nullptr;
 }
 
 int QueryPortEx(ibv_context* raw, uint8_t port, ibv_port_attr* out, size_t bytes) {
-  Guard guard;
-  const sim::Host* host = FindPort(guard, raw, port);
-  if (host == nullptr) return Errno(EINVAL);
-  const PortInfo info = QueryPort(*host);
+  Session session;
+  const Context* context = FindPort(session, raw, port);
+  if (context == nullptr) return Errno(EINVAL);
+  const auto queried = session.AskQuietly(wire::QueryPort{context->handle});
+  if (queried.error != 0) return Errno(queried.error);
+  const PortInfo& info = queried.value;
   const bool roce = info.link_layer == LinkLayer::kEthernet;
   ibv_port_attr attr{};
   attr.state = static_cast<ibv_port_state>(info.state);
   attr.max_mtu = IBV_MTU_4096;
   attr.active_mtu = ibverbs::MtuCode(info.mtu_bytes);
-  attr.gid_tbl_len = kGidTableEntries;
+  attr.gid_tbl_len = wire::kGidTableEntries;
   attr.port_cap_flags = IBV_PORT_CM_SUP | (roce ? IBV_PORT_IP_BASED_GIDS : 0);
   attr.max_msg_sz = info.max_message_bytes;
   attr.qkey_viol_cntr = info.qkey_violations;
@@ -48,16 +47,16 @@ int QueryPortEx(ibv_context* raw, uint8_t port, ibv_port_attr* out, size_t bytes
 
 // ENODATA for an empty entry, which is then all zeros.
 int QueryGid(ibv_context* raw, uint32_t port, uint32_t index, ibv_gid_entry& entry) {
-  Guard guard;
-  const sim::Host* host = FindPort(guard, raw, port);
-  if (host == nullptr || index >= kGidTableEntries) return EINVAL;
+  Session session;
+  if (FindPort(session, raw, port) == nullptr || index >= wire::kGidTableEntries) return EINVAL;
+  const wire::HostDescription& host = HostOf(raw);
   entry = {};
-  if (index >= host->gids.size()) return ENODATA;
-  std::ranges::copy(host->gids[index], entry.gid.raw);
+  if (index >= host.gids.size()) return ENODATA;
+  std::ranges::copy(host.gids[index].gid, entry.gid.raw);
   entry.gid_index = index;
   entry.port_num = port;
-  entry.gid_type =
-      host->config.link_layer == LinkLayer::kEthernet ? IBV_GID_TYPE_ROCE_V2 : IBV_GID_TYPE_IB;
+  entry.gid_type = static_cast<uint32_t>(host.gids[index].type);
+  if (host.link_layer == LinkLayer::kEthernet) entry.ndev_ifindex = host.interface_index;
   return 0;
 }
 
@@ -106,17 +105,16 @@ ssize_t _ibv_query_gid_table(ibv_context* raw, ibv_gid_entry* entries, size_t ro
 }
 
 int ibv_query_pkey(ibv_context* raw, uint8_t port, int index, __be16* pkey) {
-  Guard guard;
-  if (FindPort(guard, raw, port) == nullptr || index != 0) return MinusOne(EINVAL);
-  *pkey = kDefaultPkey;
+  Session session;
+  if (FindPort(session, raw, port) == nullptr || index != 0) return MinusOne(EINVAL);
+  *pkey = sim::kDefaultPkey;
   return 0;
 }
 
 int ibv_get_pkey_index(ibv_context* raw, uint8_t port, __be16 pkey) {
-  Guard guard;
-  return MinusOne(FindPort(guard, raw, port) == nullptr ? EINVAL
-                  : pkey != kDefaultPkey                ? ENOENT
-                                                        : 0);
+  Session session;
+  if (FindPort(session, raw, port) == nullptr) return MinusOne(EINVAL);
+  return MinusOne(pkey == sim::kDefaultPkey ? 0 : ENOENT);
 }
 
 }  // extern "C"

@@ -1,6 +1,13 @@
 // ibv_post_send, ibv_post_recv, ibv_post_srq_recv and ibv_bind_mw.
-#include "backend_sim/core/verbs.h"
-#include "backend_sim/preload/entry_points.h"
+#include <algorithm>
+#include <cerrno>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "entry_points.h"
+#include "simverbs/text/format.h"
+#include "user_memory.h"
 
 namespace simverbs::preload {
 namespace {
@@ -14,52 +21,102 @@ int Conclude(Wr* wr, PostResult result, Wr** bad) {
   return Errno(result.ok() ? ENOMEM : result.error);
 }
 
-int PostSends(ibv_qp* raw, ibv_send_wr* first, ibv_send_wr** bad) {
-  Guard guard;
-  sim::Qp* qp = guard.FindAwake(raw);
-  if (qp == nullptr) return Conclude(first, {0, EINVAL}, bad);
-  SendList list;
-  for (const ibv_send_wr* wr = first; wr != nullptr && list.size() < SendList::kMaxRequests;
-       wr = wr->next)
-    list.Add(*wr, qp->type == QpType::kDatagram, qp->capacity.send_sges);
-  if (As<QpProxy>(*qp).signal_all) list.SignalAll();
-  return Conclude(first, PostSend(guard.core(), *qp, list.requests()), bad);
+// An SGE's address is a pointer in every region but those with an iova of their own, and those are
+// not in memory that AddressSanitizer knows.
+template <typename Wr>
+void ReportPoison(Session& session, const ibv_context* context, const std::vector<Wr>& requests) {
+  if (!HasAddressSanitizer()) return;
+  for (const Wr& request : requests) {
+    for (const Sge& sge : request.sges) {
+      const auto* address = reinterpret_cast<const void*>(sge.address);
+      const std::string why =
+          IsMapped(address, sge.length, false) ? WhyPoisoned(address, sge.length) : "";
+      if (!why.empty())
+        session.Report(HostOf(context).index, sim::MisuseKind::kLocalKey,
+                       Format("a request's buffer at %p+%u ", address, sge.length) + why);
+    }
+  }
 }
 
-template <typename Raw>
-int PostReceives(Raw* raw, ibv_recv_wr* first, ibv_recv_wr** bad) {
-  Guard guard;
-  auto* queue = guard.FindAwake(raw);
-  if (queue == nullptr) return Conclude(first, {0, EINVAL}, bad);
-  std::vector<ReceiveRequest> requests;
-  // The core checks the count before it reads an SGE.
-  for (const ibv_recv_wr* wr = first; wr != nullptr && requests.size() < SendList::kMaxRequests;
+// Hands the requests to `post(part, left, is_first)` in parts that fit a call, until one is
+// refused.
+template <typename Wr, typename Post>
+PostResult PostInParts(std::vector<Wr>& requests, Post post) {
+  PostResult result;
+  do {
+    const auto first =
+        std::make_move_iterator(requests.begin() + static_cast<ptrdiff_t>(result.posted));
+    const size_t count = std::min(requests.size() - result.posted, wire::kMostRequestsInAPost);
+    const auto left = static_cast<uint32_t>(requests.size() - result.posted - count);
+    const PostResult part = post(std::vector<Wr>(first, first + static_cast<ptrdiff_t>(count)),
+                                 left, result.posted == 0);
+    result = {result.posted + part.posted, part.error};
+  } while (result.ok() && result.posted < requests.size());
+  return result;
+}
+
+int PostSendChain(ibv_qp* qp, ibv_send_wr* first, ibv_send_wr** bad) {
+  Session session;
+  const auto* proxy = Find<QpProxy>(qp);
+  SendList list;
+  for (const ibv_send_wr* wr = first;
+       wr != nullptr && list.requests().size() < kMaxRequestsInAChain; wr = wr->next)
+    list.Add(*wr, qp->qp_type, proxy != nullptr ? proxy->cap.max_send_sge : 0);
+  return Conclude(first, PostSends(session, qp, list, false), bad);
+}
+
+template <typename Handle, typename Raw>
+int PostReceiveChain(Raw* queue, ibv_recv_wr* first, ibv_recv_wr** bad) {
+  Session session;
+  std::vector<wire::ReceiveWr> requests;
+  for (const ibv_recv_wr* wr = first; wr != nullptr && requests.size() < kMaxRequestsInAChain;
        wr = wr->next)
-    requests.push_back(
-        {wr->wr_id,
-         {reinterpret_cast<const Sge*>(wr->sg_list), static_cast<uint32_t>(wr->num_sge)}});
-  return Conclude(first, PostReceive(guard.core(), *queue, requests), bad);
+    requests.push_back({wr->wr_id, CopySges(wr->sg_list, static_cast<uint32_t>(wr->num_sge))});
+  ReportPoison(session, queue->context, requests);
+  const auto post = [&](std::vector<wire::ReceiveWr> part, uint32_t /*left*/, bool is_first) {
+    const auto answer =
+        session.Ask(wire::PostReceive<Handle>{HandleIn<Handle>(queue), std::move(part)}, !is_first);
+    return answer.error != 0 ? PostResult{0, answer.error} : answer.value;
+  };
+  return Conclude(first, PostInParts(requests, post), bad);
 }
 
 int BindType1(ibv_qp* qp, ibv_mw* window, ibv_mw_bind* bind) {
+  if ((bind->bind_info.mw_access_flags & IBV_ACCESS_ZERO_BASED) != 0) return Errno(EINVAL);
   ibv_send_wr wr{};
   wr.wr_id = bind->wr_id;
   wr.opcode = IBV_WR_BIND_MW;
   wr.send_flags = bind->send_flags;
   wr.bind_mw = {window, NextKey(window->rkey), bind->bind_info};
-  if ((bind->bind_info.mw_access_flags & IBV_ACCESS_ZERO_BASED) != 0) return Errno(EINVAL);
-  const int error = PostSends(qp, &wr, nullptr);
+  const int error = PostSendChain(qp, &wr, nullptr);
   if (error == 0) window->rkey = wr.bind_mw.rkey;
   return error;
 }
 
 }  // namespace
 
+PostResult PostSends(Session& session, ibv_qp* qp, SendList& list, bool all_or_none) {
+  if (const auto* proxy = Find<QpProxy>(qp); proxy != nullptr && proxy->signal_all) {
+    for (wire::SendWr& request : list.requests())
+      request.flags = request.flags | SendFlags::kSignaled;
+  }
+  ReportPoison(session, qp->context, list.requests());
+  return PostInParts(list.requests(),
+                     [&](std::vector<wire::SendWr> part, uint32_t left, bool is_first) {
+                       wire::PostSend call{HandleIn<sim::QpHandle>(qp), std::move(part)};
+                       if (all_or_none) call.all_with_room_for = left;
+                       const auto answer = session.Ask(call, !is_first);
+                       if (answer.error != 0) return PostResult{0, answer.error};
+                       connection.doorbell_held = answer.value.doorbell_held;
+                       return answer.value.result;
+                     });
+}
+
 void AddPostOperations(verbs_context& verbs) {
   ibv_context_ops& ops = verbs.context.ops;
-  ops.post_send = PostSends;
-  ops.post_recv = PostReceives<ibv_qp>;
-  ops.post_srq_recv = PostReceives<ibv_srq>;
+  ops.post_send = PostSendChain;
+  ops.post_recv = PostReceiveChain<sim::QpHandle, ibv_qp>;
+  ops.post_srq_recv = PostReceiveChain<sim::SrqHandle, ibv_srq>;
   ops.bind_mw = BindType1;
 }
 

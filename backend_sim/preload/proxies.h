@@ -1,28 +1,28 @@
-// The C structs that a program holds, each inside a proxy with what else the adapter keeps for
-// it. The runtime owns them, and its lock guards them. A core object's `owner` is its proxy.
+// The C structs that a program holds, each inside a proxy with what else we keep for it. Use them
+// under a Session. The server goes by the handle in a struct, as the kernel does.
 #pragma once
 
 #include <infiniband/verbs.h>
-#include <rdma/rdma_verbs.h>
 
+#include <array>
+#include <cerrno>
+#include <cstdint>
+#include <memory>
 #include <optional>
-#include <string>
-#include <vector>
+#include <utility>
 
-#include "backend_sim/core/core.h"
-#include "backend_sim/preload/mailbox.h"
-#include "backend_sim/preload/send_list.h"
+#include "send_list.h"
+#include "session.h"
 
 namespace simverbs::preload {
-
-struct Context;
 
 struct Proxy {
   virtual ~Proxy() = default;
 
-  const void* address = nullptr;  // Of the struct that the program knows.
-  Context* context = nullptr;
-  int64_t unacknowledged = 0;  // Events that were read. A destroy waits for them.
+  const void* address =
+      nullptr;  // Of the struct that the program knows, and the server's cookie for it.
+  ibv_context* context = nullptr;  // The one whose closing ends it.
+  int64_t unacknowledged = 0;      // Events that were read. A destroy waits for them.
 };
 
 template <typename Raw>
@@ -32,43 +32,35 @@ struct ProxyOf : Proxy {
   Raw raw{};
 };
 
-// The proxy of a core object.
-template <typename P>
-P& As(const sim::Object& object) {
-  return static_cast<P&>(*static_cast<Proxy*>(object.owner));
-}
-
-struct Context : Proxy {
-  struct Event {
-    ibv_async_event raw;
-    Proxy* subject;  // Null for the device and its port.
-  };
-
-  Context() { address = &verbs.context; }
-
-  verbs_context verbs{};
-  sim::Host* host = nullptr;
-  Mailbox<Event> events;
-};
-
-// What the adapter keeps for a host; the host's `owner`. It lives as long as the process.
+// It lives as long as the process.
 struct Device {
   ibv_device raw{};
   // Vendors' libraries look behind an ibv_device to learn that it is not theirs.
   std::array<void*, 32> private_part{};
-  sim::Host* host = nullptr;
-  std::vector<Context*> contexts;
-  // What the connection manager has opened for its ids.
-  ibv_context* cm_context = nullptr;
-  ibv_pd* cm_pd = nullptr;
+  wire::HostDescription host;
 };
 
-inline Device& DeviceOf(const sim::Host& host) { return *static_cast<Device*>(host.owner); }
+inline const wire::HostDescription& HostOf(const ibv_context* context) {
+  return reinterpret_cast<const Device*>(context->device)->host;
+}
+
+struct Context : Proxy {
+  Context() { address = &verbs.context; }
+
+  verbs_context verbs{};
+  sim::ContextHandle handle{};
+  bool told_of_death = false;
+};
+
+struct Channel : ProxyOf<ibv_comp_channel> {
+  wire::ChannelId id{};
+};
 
 // The extended calls get only the struct, so what they need lies right behind it.
 struct ExtendedCq {
   ibv_cq_ex ex;
   ibv_wc current;
+  Time current_time;
 };
 
 struct ExtendedQp {
@@ -76,44 +68,69 @@ struct ExtendedQp {
   SendList* batch;
 };
 
-struct CqProxy : ProxyOf<ExtendedCq> {
-  ibv_cq* cq() { return ibv_cq_ex_to_cq(&raw.ex); }
-
-  struct Channel* channel = nullptr;
+struct ExtendedSrq {
+  ibv_srq srq;
+  uint32_t number;
 };
 
-struct Channel : ProxyOf<ibv_comp_channel> {
-  Mailbox<CqProxy*> events;
+struct ExtendedXrcd {
+  ibv_xrcd xrcd;
+  uint32_t handle;
 };
 
 struct QpProxy : ProxyOf<ExtendedQp> {
   ibv_qp* qp() { return &raw.ex.qp_base; }
 
+  ibv_qp_cap cap{};
   bool signal_all = false;
   std::optional<uint64_t> builder_operations;  // Set if it was made for the ibv_wr_* calls.
   SendList batch;
 };
 
-struct CmEventProxy : ProxyOf<rdma_cm_event> {
-  struct Id* subject = nullptr;
-  struct Id* payer = nullptr;  // Whose destroy waits for it: for a request, the listener's.
-  std::string private_data;
-};
+// Makes the proxy one of the live ones.
+Proxy& Adopt(std::unique_ptr<Proxy> proxy, ibv_context* context);
+// Null if no live proxy has its struct at `raw`.
+Proxy* ProxyAt(const void* raw);
+// Ends a proxy's life. Its memory stays for a while, so that a second destroy finds a stale handle
+// there and not garbage.
+void Retire(const Proxy& proxy);
+void RetireAllOf(const ibv_context* context);
+// First waits until the proxy's events have been acknowledged, as libibverbs does.
+void RetireOnceAcknowledged(Session& session, const void* raw);
 
-struct CmChannel : ProxyOf<rdma_event_channel> {
-  Mailbox<CmEventProxy*> events;
-};
+template <typename P>
+P& Keep(std::unique_ptr<P> proxy, ibv_context* context) {
+  return static_cast<P&>(Adopt(std::move(proxy), context));
+}
 
-struct Id : ProxyOf<rdma_cm_id> {
-  // None before it has an address; one on each host while that is the wildcard; otherwise one.
-  std::vector<sim::CmId*> ends;
-  CmChannel* channel = nullptr;
-  bool synchronous = false;
-  bool ipv6_only = false;
-  uint8_t tos = 0;
-  std::optional<uint8_t> ack_timeout;
-  ibv_sa_path_rec path{};
-  std::optional<ibv_qp_init_attr> qp_for_requests;  // From rdma_create_ep.
-};
+template <typename P>
+P* Find(const void* raw) {
+  return dynamic_cast<P*>(ProxyAt(raw));
+}
+
+// Null, with a misuse report, unless it is open.
+Context* FindContext(Session& session, const ibv_context* raw);
+
+inline uint64_t CookieOf(const Proxy& proxy) { return reinterpret_cast<uintptr_t>(proxy.address); }
+
+// The handle in a struct; for null, one that names nothing.
+template <typename Handle, typename Raw>
+Handle HandleIn(const Raw* raw) {
+  return Handle{raw != nullptr ? raw->handle : 0};
+}
+
+inline sim::XrcdHandle HandleIn(const ibv_xrcd* raw) {
+  return HandleIn<sim::XrcdHandle>(reinterpret_cast<const ExtendedXrcd*>(raw));
+}
+
+// What each ibv_destroy_* does. Objects of a fabric that has gone are destroyed without complaint.
+template <typename Handle, typename Raw>
+int Destroy(const Raw* raw) {
+  Session session;
+  const int error = session.Ask(wire::Destroy<Handle>{HandleIn<Handle>(raw)}).error;
+  if (error != 0 && error != ENODEV) return Errno(error);
+  RetireOnceAcknowledged(session, raw);
+  return 0;
+}
 
 }  // namespace simverbs::preload

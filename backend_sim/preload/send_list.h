@@ -1,49 +1,39 @@
-// Send requests in the core's form, copied from a program's structs. A list is built by one
-// thread, and needs no lock.
+// Send requests for the server, copied from a program's structs. A list is built by one thread, and
+// needs no Session.
 #pragma once
 
 #include <infiniband/verbs.h>
 
-#include <deque>
-#include <span>
+#include <cstdint>
 #include <vector>
 
-#include "simverbs/work.h"
+#include "simverbs/wire/verbs_calls.h"
 
 namespace simverbs::preload {
 
+// More than any queue holds, so that a chain which loops ends in ENOMEM.
+inline constexpr size_t kMaxRequestsInAChain = 1 << 16;
+
+// A list that is longer than any queue takes is not read: the server refuses it by its length.
+std::vector<Sge> CopySges(const ibv_sge* sges, size_t count);
+
 class SendList {
  public:
-  // More than any queue holds, so that a list which loops ends in ENOMEM.
-  static constexpr size_t kMaxRequests = 1 << 16;
-
-  void Clear();
-  size_t size() const { return requests_.size(); }
+  std::vector<wire::SendWr>& requests() { return requests_; }
 
   // Starts a request. The calls after it fill that one in; without one they do nothing.
-  SendRequest& Add(uint64_t id, ibv_wr_opcode opcode, unsigned flags);
+  wire::SendWr& Add(uint64_t id, ibv_wr_opcode opcode, unsigned flags);
   void SetSges(const ibv_sge* sges, size_t count);
   void AppendInline(const void* data, size_t bytes);
   void SetBinding(const ibv_mw* window, uint32_t key, const ibv_mw_bind_info& info);
   void SetDestination(const ibv_ah* address, uint32_t qp_num, uint32_t qkey);
+  void SetRemoteSrq(uint32_t number);
 
   // All of the above, for a queue pair that takes `max_sges`.
-  void Add(const ibv_send_wr& wr, bool datagram, uint32_t max_sges);
-
-  void SignalAll();
-  std::span<const SendRequest> requests() const { return requests_; }
+  void Add(const ibv_send_wr& wr, ibv_qp_type type, uint32_t max_sges);
 
  private:
-  // What a request points to.
-  struct Parts {
-    std::vector<Sge> sges;
-    std::vector<std::byte> inline_data;
-    Binding binding;
-    Destination destination;
-  };
-
-  std::vector<SendRequest> requests_;
-  std::deque<Parts> parts_;
+  std::vector<wire::SendWr> requests_;
 };
 
 }  // namespace simverbs::preload

@@ -1,44 +1,84 @@
-// Shared receive queues.
-#include "backend_sim/core/verbs.h"
-#include "backend_sim/preload/entry_points.h"
+// Shared receive queues, plain and for XRC.
+#include <cerrno>
+#include <memory>
+#include <utility>
+
+#include "entry_points.h"
 
 namespace simverbs::preload {
+namespace {
+
+ibv_srq* CreateSrq(ibv_pd* pd, sim::SrqSetup setup, void* srq_context, ibv_srq_attr& attr) {
+  setup.pd = HandleIn<sim::PdHandle>(pd);
+  setup.depth = attr.max_wr;
+  setup.sges = attr.max_sge;
+  Session session;
+  auto proxy = std::make_unique<ProxyOf<ExtendedSrq>>();
+  const auto made = session.Ask(wire::CreateSrq{setup, CookieOf(*proxy)});
+  if (made.error != 0) return Null(made.error);
+  attr.max_wr = made.value.view.depth;
+  attr.max_sge = made.value.view.max_sges;
+  ExtendedSrq& raw = Keep(std::move(proxy), pd->context).raw;
+  raw.srq.context = pd->context;
+  raw.srq.srq_context = srq_context;
+  raw.srq.pd = pd;
+  raw.srq.handle = static_cast<uint32_t>(made.value.handle);
+  raw.number = setup.xrcd != sim::XrcdHandle{} ? made.value.view.number : 0;
+  return &raw.srq;
+}
+
+ibv_srq* CreateSrqEx(ibv_context* /*context*/, ibv_srq_init_attr_ex* init) {
+  const auto gives = [&](uint32_t bit) { return (init->comp_mask & bit) != 0; };
+  const ibv_srq_type type = gives(IBV_SRQ_INIT_ATTR_TYPE) ? init->srq_type : IBV_SRQT_BASIC;
+  if (type != IBV_SRQT_BASIC && type != IBV_SRQT_XRC) return Null(EOPNOTSUPP);
+  if (!gives(IBV_SRQ_INIT_ATTR_PD)) return Null(EINVAL);
+  sim::SrqSetup setup;
+  if (type == IBV_SRQT_XRC) {
+    if (!gives(IBV_SRQ_INIT_ATTR_XRCD) || !gives(IBV_SRQ_INIT_ATTR_CQ) || init->xrcd == nullptr)
+      return Null(EINVAL);
+    setup.xrcd = HandleIn(init->xrcd);
+    setup.cq = HandleIn<sim::CqHandle>(init->cq);
+  }
+  return CreateSrq(init->pd, setup, init->srq_context, init->attr);
+}
+
+int GetSrqNumber(ibv_srq* srq, uint32_t* number) {
+  *number = reinterpret_cast<ExtendedSrq*>(srq)->number;
+  return Errno(*number != 0 ? 0 : EOPNOTSUPP);
+}
+
+}  // namespace
+
+void AddSrqOperations(verbs_context& verbs) {
+  verbs.create_srq_ex = CreateSrqEx;
+  verbs.get_srq_num = GetSrqNumber;
+}
+
 extern "C" {
 
-ibv_srq* ibv_create_srq(ibv_pd* raw, ibv_srq_init_attr* init) {
-  Guard guard;
-  sim::Pd* pd = guard->Find(raw);
-  if (pd == nullptr) return Null(EINVAL);
-  const auto [srq, error] = CreateSrq(guard.core(), *pd, init->attr.max_wr, init->attr.max_sge);
-  if (srq == nullptr) return Null(error);
-  init->attr.max_sge = srq->queue.max_sges;
-  auto& domain = As<ProxyOf<ibv_pd>>(*pd);
-  auto& proxy = guard->Make<ProxyOf<ibv_srq>>(domain.context, *srq);
-  proxy.raw = {domain.raw.context, init->srq_context, &domain.raw, srq->handle, {}, {}, 0};
-  return &proxy.raw;
+ibv_srq* ibv_create_srq(ibv_pd* pd, ibv_srq_init_attr* init) {
+  return CreateSrq(pd, {}, init->srq_context, init->attr);
 }
 
-int ibv_modify_srq(ibv_srq* raw, ibv_srq_attr* attr, int mask) {
-  Guard guard;
-  sim::Srq* srq = guard->Find(raw);
-  const bool resizes = (mask & IBV_SRQ_MAX_WR) != 0;
-  const bool arms = (mask & IBV_SRQ_LIMIT) != 0;
-  // Checked first, so that a modify which fails changes nothing.
-  if (srq == nullptr || (mask & ~(IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT)) != 0 ||
-      (resizes && (arms ? attr->srq_limit : srq->limit) > attr->max_wr))
-    return Errno(EINVAL);
-  if (const int error = resizes ? ResizeSrq(guard.core(), *srq, attr->max_wr) : 0)
-    return Errno(error);
-  return Errno(arms ? ArmSrq(guard.core(), *srq, attr->srq_limit) : 0);
+int ibv_destroy_srq(ibv_srq* srq) { return Destroy<sim::SrqHandle>(srq); }
+
+int ibv_modify_srq(ibv_srq* srq, ibv_srq_attr* attr, int mask) {
+  if ((mask & ~(IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT)) != 0) return Errno(EINVAL);
+  wire::ModifySrq call{HandleIn<sim::SrqHandle>(srq)};
+  if ((mask & IBV_SRQ_MAX_WR) != 0) call.depth = attr->max_wr;
+  if ((mask & IBV_SRQ_LIMIT) != 0) call.limit = attr->srq_limit;
+  Session session;
+  return Errno(session.Ask(call).error);
 }
 
-int ibv_query_srq(ibv_srq* raw, ibv_srq_attr* attr) {
-  Guard guard;
-  const sim::Srq* srq = guard->Find(raw);
-  if (srq == nullptr) return Errno(EINVAL);
-  *attr = {srq->queue.depth, srq->queue.max_sges, srq->limit};
-  return 0;
+int ibv_query_srq(ibv_srq* srq, ibv_srq_attr* attr) {
+  Session session;
+  const auto queried = session.Ask(wire::ModifySrq{HandleIn<sim::SrqHandle>(srq)});
+  if (queried.error == 0)
+    *attr = {queried.value.depth, queried.value.max_sges, queried.value.limit};
+  return Errno(queried.error);
 }
 
 }  // extern "C"
+
 }  // namespace simverbs::preload

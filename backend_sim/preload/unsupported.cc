@@ -2,14 +2,12 @@
 // private parts behind it, so none of these may reach them.
 #include <rdma/rsocket.h>
 
-#include "backend_sim/preload/runtime.h"
+#include "session.h"
 
 namespace simverbs::preload {
 extern "C" {
 // NOLINTBEGIN(readability-named-parameter)
 
-int ibv_attach_mcast(ibv_qp*, const ibv_gid*, uint16_t) { return Errno(EOPNOTSUPP); }
-int ibv_detach_mcast(ibv_qp*, const ibv_gid*, uint16_t) { return Errno(EOPNOTSUPP); }
 int ibv_query_ece(ibv_qp*, ibv_ece*) { return Errno(EOPNOTSUPP); }
 int ibv_set_ece(ibv_qp*, ibv_ece*) { return Errno(EOPNOTSUPP); }
 int ibv_resolve_eth_l2_from_gid(ibv_context*, ibv_ah_attr*, uint8_t[ETHERNET_LL_SIZE], uint16_t*) {
@@ -25,22 +23,6 @@ ibv_dm* ibv_import_dm(ibv_context*, uint32_t) { return Null(EOPNOTSUPP); }
 void ibv_unimport_pd(ibv_pd*) { errno = EOPNOTSUPP; }
 void ibv_unimport_mr(ibv_mr*) { errno = EOPNOTSUPP; }
 void ibv_unimport_dm(ibv_dm*) { errno = EOPNOTSUPP; }
-
-// This result says that the old region still stands.
-int ibv_rereg_mr(ibv_mr*, int, ibv_pd*, void*, size_t, int) {
-  errno = EOPNOTSUPP;
-  return IBV_REREG_MR_ERR_INPUT;
-}
-
-int rdma_join_multicast(rdma_cm_id*, sockaddr*, void*) { return MinusOne(EOPNOTSUPP); }
-int rdma_join_multicast_ex(rdma_cm_id*, rdma_cm_join_mc_attr_ex*, void*) {
-  return MinusOne(EOPNOTSUPP);
-}
-int rdma_leave_multicast(rdma_cm_id*, sockaddr*) { return MinusOne(EOPNOTSUPP); }
-int rdma_set_local_ece(rdma_cm_id*, ibv_ece*) { return MinusOne(EOPNOTSUPP); }
-int rdma_get_remote_ece(rdma_cm_id*, ibv_ece*) { return MinusOne(EOPNOTSUPP); }
-int rdma_reject_ece(rdma_cm_id*, const void*, uint8_t) { return MinusOne(EOPNOTSUPP); }
-int rsocket(int, int, int) { return MinusOne(EOPNOTSUPP); }
 
 // NOLINTEND(readability-named-parameter)
 }  // extern "C"

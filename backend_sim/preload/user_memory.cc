@@ -1,24 +1,25 @@
-#include "backend_sim/preload/user_memory.h"
+#include "user_memory.h"
 
-#include <fcntl.h>
+#include <dlfcn.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <cstdint>
 #include <cstdlib>
 #include <fstream>
 #include <string>
 
-namespace simverbs::preload {
+#include "simverbs/text/format.h"
 
-bool IsMapped(const void* address, size_t bytes, bool for_writing) {
-  auto next = reinterpret_cast<uintptr_t>(address);
-  const uintptr_t end = next + bytes;
-  if (end < next) return false;
-  std::ifstream maps("/proc/self/maps");
+namespace simverbs::preload {
+namespace {
+
+// Up to this size the pages are faulted in, as a real registration does. Beyond it that could take
+// memory which the program never meant to use.
+constexpr size_t kMostBytesPopulated = size_t{16} << 20;
+
+// It takes time for each mapping that the process has.
+bool MapsShow(uintptr_t next, uintptr_t end, bool for_writing) {
+  std::ifstream maps("/proc/thread-self/maps");
   if (!maps) {
     const uintptr_t page = next & ~static_cast<uintptr_t>(getpagesize() - 1);
     return msync(reinterpret_cast<void*>(page), end - page, MS_ASYNC) == 0;
@@ -35,19 +36,44 @@ bool IsMapped(const void* address, size_t bytes, bool for_writing) {
   return next >= end;
 }
 
-bool GuardedCopy(void* to, const void* from, size_t bytes) {
-  const iovec local{to, bytes};
-  const iovec remote{const_cast<void*>(from), bytes};
-  const auto all = static_cast<ssize_t>(bytes);
-  const ssize_t copied = syscall(SYS_process_vm_readv, getpid(), &local, 1UL, &remote, 1UL, 0UL);
-  if (copied >= 0 || errno == EFAULT) return copied == all;
-  // Some sandboxes forbid that call.
-  int fds[2];
-  if (pipe2(fds, O_NONBLOCK | O_CLOEXEC) != 0) return false;
-  const bool whole =
-      syscall(SYS_write, fds[1], from, bytes) == all && syscall(SYS_read, fds[0], to, bytes) == all;
-  for (const int fd : fds) close(fd);
-  return whole;
+using FindPoison = void* (*)(void* address, size_t bytes);
+
+FindPoison PoisonFinder() {
+  static const auto finder =
+      reinterpret_cast<FindPoison>(dlsym(RTLD_DEFAULT, "__asan_region_is_poisoned"));
+  return finder;
+}
+
+// Looked up at the start, because dlsym must not be called under a Session.
+[[gnu::constructor]] void LookForAddressSanitizer() {
+  if (PoisonFinder() == nullptr) dlerror();
+}
+
+}  // namespace
+
+bool IsMapped(const void* address, size_t bytes, bool for_writing) {
+  const auto start = reinterpret_cast<uintptr_t>(address);
+  const uintptr_t end = start + bytes;
+  if (end < start) return false;
+  const uintptr_t page = start & ~static_cast<uintptr_t>(getpagesize() - 1);
+  // A refusal may also mean a kernel older than 5.14, so the map has the last word.
+  if (bytes <= kMostBytesPopulated &&
+      madvise(reinterpret_cast<void*>(page), end - page,
+              for_writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) == 0)
+    return true;
+  return MapsShow(start, end, for_writing);
+}
+
+bool HasAddressSanitizer() { return PoisonFinder() != nullptr; }
+
+std::string WhyPoisoned(const void* address, size_t bytes) {
+  const void* first =
+      HasAddressSanitizer() ? PoisonFinder()(const_cast<void*>(address), bytes) : nullptr;
+  if (first == nullptr) return "";
+  return Format(
+      "covers memory that AddressSanitizer has poisoned, from byte %td on: it is freed, or past "
+      "the end of its object",
+      static_cast<const char*>(first) - static_cast<const char*>(address));
 }
 
 }  // namespace simverbs::preload

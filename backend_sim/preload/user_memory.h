@@ -1,15 +1,17 @@
-// A program's memory, which may be unmapped at any moment. Safe on any thread.
+// What can be known of a program's memory from inside it. Safe on any thread.
 #pragma once
 
 #include <cstddef>
+#include <string>
 
 namespace simverbs::preload {
 
 // Whether the kernel would pin these bytes.
 bool IsMapped(const void* address, size_t bytes, bool for_writing);
 
-// A memcpy of at most a page that fails where it would fault. The kernel does the copying, so
-// this needs no signal handler, and to a thread sanitizer it is as invisible as DMA.
-bool GuardedCopy(void* to, const void* from, size_t bytes);
+// AddressSanitizer cannot see DMA, so we ask it. Empty unless the program has it, and it says that
+// some of the bytes are freed or outside their object.
+std::string WhyPoisoned(const void* address, size_t bytes);
+bool HasAddressSanitizer();
 
 }  // namespace simverbs::preload

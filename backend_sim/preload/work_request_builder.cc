@@ -2,39 +2,36 @@
 // ibv_wr_complete posts all of it or none.
 #include <endian.h>
 
-#include "backend_sim/core/verbs.h"
-#include "backend_sim/preload/entry_points.h"
+#include "entry_points.h"
 
 namespace simverbs::preload {
 namespace {
 
 SendList& Batch(ibv_qp_ex* qp) { return *reinterpret_cast<ExtendedQp*>(qp)->batch; }
 
-SendRequest& Begin(ibv_qp_ex* qp, ibv_wr_opcode opcode, uint32_t rkey = 0, uint64_t address = 0) {
-  SendRequest& request = Batch(qp).Add(qp->wr_id, opcode, qp->wr_flags);
+wire::SendWr& Begin(ibv_qp_ex* qp, ibv_wr_opcode opcode, uint32_t rkey = 0, uint64_t address = 0) {
+  wire::SendWr& request = Batch(qp).Add(qp->wr_id, opcode, qp->wr_flags);
   request.rkey = rkey;
   request.remote_address = address;
   return request;
 }
 
 void AbortBatch(ibv_qp_ex* qp) {
-  Batch(qp).Clear();
+  Batch(qp).requests().clear();
   pthread_mutex_unlock(&qp->qp_base.mutex);
 }
 
 int PostBatch(ibv_qp_ex* raw) {
-  Guard guard;
-  sim::Qp* qp = guard.FindAwake(&raw->qp_base);
-  if (qp == nullptr) return EINVAL;
-  auto& proxy = As<QpProxy>(*qp);
-  for (const SendRequest& request : proxy.batch.requests()) {
-    if ((*proxy.builder_operations >> static_cast<int>(request.opcode) & 1) == 0)
-      return guard.core().Report(
-          *qp->host, sim::MisuseKind::kBadCall,
-          "an ibv_wr_* call builds a request that the QP's send_ops_flags leave out", EOPNOTSUPP);
+  Session session;
+  auto* proxy = Find<QpProxy>(raw);
+  if (proxy == nullptr) return EINVAL;
+  for (const wire::SendWr& request : proxy->batch.requests()) {
+    if ((*proxy->builder_operations >> static_cast<int>(request.opcode) & 1) != 0) continue;
+    return session.Report(
+        HostOf(raw->qp_base.context).index, sim::MisuseKind::kBadCall,
+        "an ibv_wr_* call builds a request that the QP's send_ops_flags leave out", EOPNOTSUPP);
   }
-  if (proxy.signal_all) proxy.batch.SignalAll();
-  return PostAllOrNone(guard.core(), *qp, proxy.batch.requests());
+  return PostSends(session, &raw->qp_base, proxy->batch, true).error;
 }
 
 void AddOperations(ibv_qp_ex& ex) {
@@ -58,7 +55,7 @@ void AddOperations(ibv_qp_ex& ex) {
   };
   ex.wr_atomic_cmp_swp = [](ibv_qp_ex* qp, uint32_t key, uint64_t address, uint64_t compare,
                             uint64_t swap) {
-    SendRequest& request = Begin(qp, IBV_WR_ATOMIC_CMP_AND_SWP, key, address);
+    wire::SendWr& request = Begin(qp, IBV_WR_ATOMIC_CMP_AND_SWP, key, address);
     request.compare_or_add = compare;
     request.swap = swap;
   };
@@ -71,13 +68,13 @@ void AddOperations(ibv_qp_ex& ex) {
   ex.wr_atomic_write = [](ibv_qp_ex* qp, uint32_t, uint64_t, const void*) {
     Begin(qp, IBV_WR_ATOMIC_WRITE);
   };
-  ex.wr_set_xrc_srqn = [](ibv_qp_ex* qp, uint32_t) { Begin(qp, IBV_WR_DRIVER1); };
 }
 
 void AddSetters(ibv_qp_ex& ex) {
   ex.wr_set_ud_addr = [](ibv_qp_ex* qp, ibv_ah* address, uint32_t qp_num, uint32_t qkey) {
     Batch(qp).SetDestination(address, qp_num, qkey);
   };
+  ex.wr_set_xrc_srqn = [](ibv_qp_ex* qp, uint32_t number) { Batch(qp).SetRemoteSrq(number); };
   ex.wr_set_sge_list = [](ibv_qp_ex* qp, size_t count, const ibv_sge* sges) {
     Batch(qp).SetSges(sges, count);
   };

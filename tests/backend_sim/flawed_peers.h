@@ -2,9 +2,9 @@
 // are given one of these bugs.
 #pragma once
 
-#include "protocol/wire.h"
 #include "simverbs/sim/search.h"
 #include "simverbs/testing/endpoint.h"
+#include "wire.h"
 
 namespace simverbs::sim {
 

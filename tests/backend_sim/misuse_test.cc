@@ -1,4 +1,4 @@
-#include "tests/backend_sim/pair_fixture.h"
+#include "backend_sim/pair_fixture.h"
 
 namespace simverbs::sim {
 namespace {

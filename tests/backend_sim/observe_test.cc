@@ -1,8 +1,8 @@
 #include <fstream>
 
-#include "backend_sim/observe/auditor.h"
-#include "backend_sim/observe/frames.h"
-#include "tests/backend_sim/pair_fixture.h"
+#include "backend_sim/pair_fixture.h"
+#include "simverbs/observe/auditor.h"
+#include "simverbs/observe/frames.h"
 
 namespace simverbs::sim {
 namespace {
@@ -27,42 +27,42 @@ TEST(Icrcs, MatchThoseOfFramesCapturedOnSoftRoce) {
 
 class Auditors : public ::testing::Test {
  protected:
-  void Tell(Record::Kind kind, uint64_t sequence, std::string_view text = "") {
-    auditor.Observe({.kind = kind, .qp = 17, .sequence = sequence, .text = text});
+  void Tell(const Record::What& what) { auditor.Observe({.what = what}); }
+  void Retire(uint64_t sequence) {
+    Tell(record::Retired{.qp = 17, .sequence = sequence, .completion = {}});
   }
 
   void SetUp() override {
-    Tell(Record::kPosted, 0);
-    Tell(Record::kPosted, 1);
+    Tell(record::Posted{.qp = 17, .sequence = 0});
+    Tell(record::Posted{.qp = 17, .sequence = 1});
   }
 
   Auditor auditor;
 };
 
 TEST_F(Auditors, SeeARequestCompleteTwice) {
-  Tell(Record::kRetired, 0);
-  Tell(Record::kRetired, 0);
+  Retire(0);
+  Retire(0);
   EXPECT_THAT(auditor.completion_breach(), HasSubstr("twice"));
 }
 
 TEST_F(Auditors, SeeARequestCompleteOutOfOrder) {
-  Tell(Record::kRetired, 1);
+  Retire(1);
   EXPECT_THAT(auditor.completion_breach(), HasSubstr("out of order"));
 }
 
 TEST_F(Auditors, SeeARequestThatAnErrorDidNotFlush) {
-  Tell(Record::kQpState, 0, "ERR");
-  Tell(Record::kRetired, 0);
-  Tell(Record::kQpState, 0, "RESET");
+  Tell(record::QpMoved{17, QpState::kError});
+  Retire(0);
+  Tell(record::QpMoved{17, QpState::kReset});
   EXPECT_THAT(auditor.completion_breach(), HasSubstr("never"));
 }
 
 TEST_F(Auditors, SeeDmaOutsideALiveRegion) {
-  const std::array<std::byte, 8> memory{};
-  auditor.Observe({.kind = Record::kRegistered, .memory = std::span(memory).first(7)});
-  auditor.Observe({.kind = Record::kDma, .memory = std::span(memory).first(7)});
+  Tell(record::Registered{.address = 0x1000, .length = 7});
+  Tell(record::MemoryTouched{.address = 0x1000, .length = 7});
   EXPECT_EQ(auditor.memory_breach(), "");
-  auditor.Observe({.kind = Record::kDma, .memory = memory});
+  Tell(record::MemoryTouched{.address = 0x1000, .length = 8});
   EXPECT_THAT(auditor.memory_breach(), HasSubstr("outside"));
 }
 

@@ -1,8 +1,8 @@
-#include "backend_sim/faults/script.h"
+#include "simverbs/sim/script.h"
 
-#include "backend_sim/faults/words.h"
-#include "backend_sim/search/catalogue.h"
-#include "tests/backend_sim/pair_fixture.h"
+#include "backend_sim/pair_fixture.h"
+#include "search/catalogue.h"
+#include "simverbs/text/words.h"
 
 namespace simverbs::sim {
 namespace {

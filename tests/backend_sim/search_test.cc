@@ -1,5 +1,5 @@
-#include "tests/backend_sim/flawed_peers.h"
-#include "tests/backend_sim/pair_fixture.h"
+#include "backend_sim/flawed_peers.h"
+#include "backend_sim/pair_fixture.h"
 
 namespace simverbs::sim {
 namespace {

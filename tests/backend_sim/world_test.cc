@@ -1,12 +1,12 @@
 #include <set>
 #include <sstream>
 
-#include "backend_sim/core/handle_table.h"
-#include "backend_sim/core/random.h"
-#include "backend_sim/core/timer_heap.h"
-#include "backend_sim/simulation.h"
+#include "backend_sim/pair_fixture.h"
+#include "clock/clock.h"
+#include "clock/timer_heap.h"
+#include "hca/handle_table.h"
+#include "simverbs/core/random.h"
 #include "simverbs/protocol/engine.h"
-#include "tests/backend_sim/pair_fixture.h"
 
 namespace simverbs::sim {
 namespace {
@@ -102,10 +102,10 @@ TEST(Worlds, ADisconnectFromADeadPeerEndsWithATimeout) {
 
 TEST(HandleTables, AHandleGoesStaleWithItsObject) {
   struct Thing {
-    Handle handle = 0;
+    uint32_t handle = 0;
   };
   HandleTable<Thing> table;
-  const Handle first = table.Create().handle;
+  const uint32_t first = table.Create().handle;
   table.Destroy(*table.Find(first));
   EXPECT_EQ(SlotOf(table.Create().handle), SlotOf(first));
   EXPECT_EQ(table.Find(first), nullptr);
@@ -113,7 +113,7 @@ TEST(HandleTables, AHandleGoesStaleWithItsObject) {
 }
 
 struct Probe {
-  static void Fire(Core& core, Probe& probe) { probe.log->emplace_back(core.now, probe.number); }
+  static void Fire(Probe& probe) { probe.log->emplace_back(probe.timer.when, probe.number); }
 
   Timer timer;
   size_t number = 0;
@@ -121,20 +121,19 @@ struct Probe {
 };
 
 TEST(Events, RunInOrderOfTimeAndThenOfSettingWhicheverQueueHoldsThem) {
-  World world;
-  Core& core = world.simulation().core;
+  Clock clock;
   Random random(1, Stream::kSearch, 0);
   std::vector<std::pair<Time, size_t>> log;
   std::vector<Probe> probes(5000);
   for (size_t i = 0; i < probes.size(); ++i) {
     probes[i] = {{}, i, &log};
     probes[i].timer.Bind<Probe::Fire>(&probes[i]);
-    const Time when = core.now + Duration(random.Below(40));
-    random.Below(4) == 0 ? core.Schedule(probes[i].timer, when)
-                         : core.ScheduleTraffic(probes[i].timer, when);
-    if (random.Below(20) == 0) core.RunUntil(core.now + Duration(random.Below(30)));
+    const Time when = clock.now() + Duration(random.Below(40));
+    random.Below(4) == 0 ? clock.Schedule(probes[i].timer, when)
+                         : clock.ScheduleTraffic(probes[i].timer, when);
+    if (random.Below(20) == 0) clock.RunUntil(clock.now() + Duration(random.Below(30)));
   }
-  core.RunUntil(core.now + Duration(40));
+  clock.RunUntil(clock.now() + Duration(40));
   EXPECT_EQ(log.size(), probes.size());
   EXPECT_TRUE(std::ranges::is_sorted(log));
 }

@@ -1,4 +1,4 @@
-#include "tests/bench/heap.h"
+#include "heap.h"
 
 #include <malloc.h>
 

@@ -1,8 +1,8 @@
 // What verbs_api adds to libibverbs: one post and one poll, on a provider that only echoes.
 #include <benchmark/benchmark.h>
 
-#include "backend_ibverbs/queues.h"
-#include "tests/bench/heap.h"
+#include "heap.h"
+#include "queues.h"
 
 namespace simverbs::bench {
 namespace {

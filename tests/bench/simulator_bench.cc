@@ -3,9 +3,9 @@
 
 #include <cstring>
 
+#include "heap.h"
 #include "simverbs/protocol/engine.h"
 #include "simverbs/sim/world.h"
-#include "tests/bench/heap.h"
 
 namespace simverbs::bench {
 namespace {

@@ -1,4 +1,4 @@
-#include "tests/conformance/fixture.h"
+#include "conformance/fixture.h"
 
 namespace simverbs::conformance {
 namespace {

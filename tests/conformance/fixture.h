@@ -4,11 +4,11 @@
 
 #include <gtest/gtest.h>
 
+#include "conformance/connected_pair.h"
+#include "conformance/deviations.h"
 #include "simverbs/sim/world.h"
 #include "simverbs/testing/endpoint.h"
 #include "simverbs/testing/matchers.h"
-#include "tests/conformance/connected_pair.h"
-#include "tests/conformance/deviations.h"
 
 #define SKIP_WHERE(lack) \
   if (Deviates(lack)) GTEST_SKIP() << #lack

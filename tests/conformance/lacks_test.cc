@@ -1,5 +1,5 @@
 // What the table says a stack lacks, it does refuse; and every other stack has it.
-#include "tests/conformance/fixture.h"
+#include "conformance/fixture.h"
 
 namespace simverbs::conformance {
 namespace {

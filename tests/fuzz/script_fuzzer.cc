@@ -2,8 +2,8 @@
 // as the same rule; what is refused must have a reason.
 #include <cstdlib>
 
-#include "backend_sim/faults/script.h"
-#include "backend_sim/faults/vocabulary.h"
+#include "simverbs/faults/traits.h"
+#include "simverbs/sim/script.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace simverbs::sim;

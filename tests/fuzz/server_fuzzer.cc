@@ -4,10 +4,10 @@
 
 #include <cstdlib>
 
-#include "protocol/wire.h"
 #include "simverbs/protocol/engine.h"
 #include "simverbs/sim/world.h"
 #include "simverbs/testing/endpoint.h"
+#include "wire.h"
 
 namespace simverbs::protocol {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <thread>
 
-#include "tests/preload/fixture.h"
+#include "preload/fixture.h"
 
 namespace simverbs::preload {
 namespace {

@@ -1,7 +1,7 @@
 // What only a C caller can do to verbs objects. The conformance suite covers the rest.
 #include <sys/mman.h>
 
-#include "tests/preload/fixture.h"
+#include "preload/fixture.h"
 
 namespace simverbs::preload {
 namespace {

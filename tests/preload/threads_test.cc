@@ -6,7 +6,7 @@
 #include <atomic>
 #include <thread>
 
-#include "tests/preload/fixture.h"
+#include "preload/fixture.h"
 
 namespace simverbs::preload {
 namespace {

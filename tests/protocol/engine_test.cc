@@ -2,8 +2,8 @@
 
 #include <gmock/gmock.h>
 
-#include "backend_sim/simulation.h"
-#include "protocol/diagnosis.h"
+#include "diagnosis.h"
+#include "simulation.h"
 #include "simverbs/sim/world.h"
 #include "simverbs/testing/endpoint.h"
 
@@ -89,7 +89,7 @@ TEST_F(Engines, ATaskWhoseTurnsAreSlowStillHasItsEventsCollected) {
   struct Slow final : Task {
     // Only a Wait moves the clock off the whole milliseconds.
     Progress Poll(Time now) override {
-      core->now += 6ms;
+      core->RunUntil(now + 6ms);
       return {.spinning = true, .done = now % 1ms != 0ms || ++turns == 100};
     }
 

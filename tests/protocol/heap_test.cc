@@ -1,4 +1,4 @@
-#include "tests/bench/heap.h"
+#include "bench/heap.h"
 
 #include <gtest/gtest.h>
 

@@ -3,7 +3,7 @@
 
 #include <gtest/gtest.h>
 
-#include "protocol/machine.h"
+#include "machine.h"
 #include "simverbs/testing/matchers.h"
 #include "simverbs/testing/mock_work_queue.h"
 

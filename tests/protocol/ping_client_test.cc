@@ -1,6 +1,6 @@
-#include "protocol/ping_client.h"
+#include "ping_client.h"
 
-#include "tests/protocol/machine_fixture.h"
+#include "protocol/machine_fixture.h"
 
 namespace simverbs::protocol {
 namespace {

@@ -1,8 +1,8 @@
-#include "protocol/bandwidth.h"
-#include "protocol/fast_register.h"
-#include "protocol/read_latency.h"
-#include "protocol/write_latency.h"
-#include "tests/protocol/machine_fixture.h"
+#include "bandwidth.h"
+#include "fast_register.h"
+#include "protocol/machine_fixture.h"
+#include "read_latency.h"
+#include "write_latency.h"
 
 namespace simverbs::protocol {
 namespace {

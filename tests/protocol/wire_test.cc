@@ -1,10 +1,10 @@
-#include "protocol/wire.h"
+#include "wire.h"
 
 #include <gtest/gtest.h>
 
 #include <random>
 
-#include "protocol/session_memory.h"
+#include "session_memory.h"
 #include "simverbs/protocol/histogram.h"
 
 namespace simverbs::protocol {

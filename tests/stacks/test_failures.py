@@ -43,7 +43,7 @@ class Connecting(GuestCase):
             self.client(address="127.0.0.1"),
             3,
             "Loopback",
-            "ENODEV",
+            "EINVAL" if IWARP else "ENODEV",
             "device     none  <-- missing",
         )
 

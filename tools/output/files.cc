@@ -1,4 +1,4 @@
-#include "tools/output/files.h"
+#include "simverbs/output/files.h"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -1,9 +1,9 @@
-#include "tools/output/junit.h"
+#include "simverbs/output/junit.h"
 
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
-#include "tools/output/text.h"
+#include "simverbs/text/display.h"
 
 namespace simverbs::tools {
 

@@ -20,7 +20,6 @@ simverbs_library(rping_formats INTERNAL
 target_compile_options(simverbs_rping_formats PRIVATE -O0)
 
 simverbs_executable(rping SOURCES main.cc LIBRARIES simverbs::rping_formats)
-target_compile_definitions(rping PRIVATE SIMVERBS_VERSION="${PROJECT_VERSION}")
 
 if(SIMVERBS_INSTALL)
   # Under its own name, so that it never replaces the rping of rdmacm-utils.

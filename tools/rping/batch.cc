@@ -1,10 +1,10 @@
-#include "tools/rping/batch.h"
+#include "batch.h"
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "tools/output/junit.h"
-#include "tools/output/text.h"
-#include "tools/rping/monitor.h"
+#include "monitor.h"
+#include "simverbs/output/junit.h"
+#include "simverbs/text/display.h"
 
 namespace simverbs::tools::rping {
 namespace {

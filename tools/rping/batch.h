@@ -1,7 +1,7 @@
 // Several scripts in one go: a line for each, and JUnit XML.
 #pragma once
 
-#include "tools/rping/run.h"
+#include "run.h"
 
 namespace simverbs::tools::rping {
 

@@ -1,12 +1,12 @@
-#include "tools/rping/command_line.h"
+#include "command_line.h"
 
 #include <CLI/CLI.hpp>
 #include <filesystem>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
-#include "backend_sim/faults/words.h"
 #include "simverbs/errors.h"
+#include "simverbs/text/words.h"
 
 namespace simverbs::tools::rping {
 namespace {
@@ -33,13 +33,13 @@ std::string WhyNotStray(const std::string& word) {
   for (const std::string_view dash : {"\u2010", "\u2011", "\u2012", "\u2013", "\u2014", "\u2015",
                                       "\u2212", "\ufe63", "\uff0d", "\u00ad"}) {
     if (word.starts_with(dash))
-      return sim::Quote(word) + " starts with a typographic dash; type it again with '-'";
+      return Quote(word) + " starts with a typographic dash; type it again with '-'";
   }
   if (const OptionSpec* spec = FindOption(word))
-    return sim::Quote(word) + " alone is not an option; write --" + std::string(spec->name);
+    return Quote(word) + " alone is not an option; write --" + std::string(spec->name);
   std::error_code ignored;
-  if (sim::Lower(word).ends_with(".faults") || std::filesystem::exists(word, ignored))
-    return sim::Quote(word) + " names a file; to run it as a fault script, put --script before it";
+  if (Lower(word).ends_with(".faults") || std::filesystem::exists(word, ignored))
+    return Quote(word) + " names a file; to run it as a fault script, put --script before it";
   return "";
 }
 
@@ -48,15 +48,14 @@ absl::Status TakeWord(const std::string& word, Request& request) {
     std::vector<std::string> flags;
     for (const OptionSpec& spec : OptionTable()) flags.push_back("--" + std::string(spec.name));
     return absl::InvalidArgumentError(
-        word[1] != '-'
-            ? "unknown flag " + sim::Quote(word.substr(0, 2))
-            : sim::UnknownWord("flag", word.substr(0, word.find('=')),
-                               std::vector<std::string_view>(flags.begin(), flags.end())));
+        word[1] != '-' ? "unknown flag " + Quote(word.substr(0, 2))
+                       : UnknownWord("flag", word.substr(0, word.find('=')),
+                                     std::vector<std::string_view>(flags.begin(), flags.end())));
   }
   if (word.find_first_of(",=") == std::string::npos && word != "client" && word != "server") {
     if (const std::string why = WhyNotStray(word); !why.empty())
       return absl::InvalidArgumentError(why);
-    request.warnings.push_back("ignoring the stray word " + sim::Quote(word));
+    request.warnings.push_back("ignoring the stray word " + Quote(word));
     return absl::OkStatus();
   }
   if (request.strings.size() == kMaxOptionStrings)

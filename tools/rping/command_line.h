@@ -2,7 +2,7 @@
 #pragma once
 
 #include "absl/status/statusor.h"
-#include "tools/rping/plan.h"
+#include "plan.h"
 
 namespace simverbs::tools::rping {
 

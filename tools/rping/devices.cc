@@ -1,9 +1,9 @@
-#include "tools/rping/devices.h"
+#include "devices.h"
 
 #include "absl/strings/str_format.h"
+#include "run.h"
 #include "simverbs/sim/world.h"
-#include "tools/output/text.h"
-#include "tools/rping/run.h"
+#include "simverbs/text/display.h"
 
 namespace simverbs::tools::rping {
 namespace {

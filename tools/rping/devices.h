@@ -1,8 +1,8 @@
 // --list-devices.
 #pragma once
 
+#include "options.h"
 #include "simverbs/backend.h"
-#include "tools/rping/options.h"
 
 namespace simverbs::tools::rping {
 

@@ -1,4 +1,4 @@
-#include "tools/rping/ends.h"
+#include "ends.h"
 
 #include <algorithm>
 

@@ -4,8 +4,8 @@
 #include <memory>
 #include <vector>
 
+#include "result.h"
 #include "simverbs/protocol/engine.h"
-#include "tools/rping/result.h"
 
 namespace simverbs::tools::rping {
 

@@ -1,14 +1,14 @@
-#include "tools/rping/explore.h"
+#include "explore.h"
 
 #include <system_error>
 #include <thread>
 
 #include "absl/strings/str_format.h"
-#include "backend_sim/faults/words.h"
-#include "protocol/wire.h"
-#include "tools/output/text.h"
-#include "tools/rping/monitor.h"
-#include "tools/rping/simulated.h"
+#include "monitor.h"
+#include "simulated.h"
+#include "simverbs/protocol/payload.h"
+#include "simverbs/text/display.h"
+#include "simverbs/text/words.h"
 
 namespace simverbs::tools::rping {
 namespace {
@@ -59,7 +59,7 @@ std::string ReplayScript(const sim::Violation& violation, const protocol::Config
         spec.name == "seed")
       return;
     // A flag's 010 is ten; in an option string it would be eight.
-    const auto number = sim::ParseInteger(setting.value, setting.c_octal);
+    const auto number = ParseInteger(setting.value, setting.c_octal);
     options +=
         std::string(spec.name) +
         (spec.argument.empty() ? "" : "=" + (number ? std::to_string(*number) : setting.value)) +

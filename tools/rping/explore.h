@@ -1,8 +1,8 @@
 // --explore: the library's search, pointed at our own engine.
 #pragma once
 
+#include "plan.h"
 #include "simverbs/sim/search.h"
-#include "tools/rping/plan.h"
 
 namespace simverbs::tools::rping {
 

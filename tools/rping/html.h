@@ -2,8 +2,8 @@
 // EscapeMarkup.
 #pragma once
 
-#include "backend_sim/observe/timeline.h"
-#include "tools/rping/result.h"
+#include "result.h"
+#include "simverbs/sim/timeline.h"
 
 namespace simverbs::tools::rping {
 
@@ -15,7 +15,6 @@ struct Diagram {
 std::string HtmlPage(const Result& result, const Diagram& diagram);
 
 // html_figures.cc: SVG, styled by the page.
-std::string SequenceFigure(const Diagram& diagram);
 std::string HistogramFigure(const protocol::Histogram& latency);
 std::string SweepFigure(std::span<const SizeResult> sizes);
 

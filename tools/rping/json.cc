@@ -1,10 +1,10 @@
-#include "tools/rping/json.h"
+#include "json.h"
 
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_format.h"
-#include "tools/output/text.h"
-#include "tools/rping/summary.h"
+#include "simverbs/text/display.h"
+#include "summary.h"
 
 namespace simverbs::tools::rping {
 namespace {

@@ -1,9 +1,9 @@
 // The objects that --json prints. Keys are only ever added; docs/rping.md lists them.
 #pragma once
 
-#include "tools/rping/batch.h"
-#include "tools/rping/devices.h"
-#include "tools/rping/explore.h"
+#include "batch.h"
+#include "devices.h"
+#include "explore.h"
 
 namespace simverbs::tools::rping {
 

@@ -1,11 +1,11 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
-#include "tools/rping/command_line.h"
-#include "tools/rping/json.h"
-#include "tools/rping/memory_limit.h"
-#include "tools/rping/monitor.h"
-#include "tools/rping/summary.h"
+#include "command_line.h"
+#include "json.h"
+#include "memory_limit.h"
+#include "monitor.h"
+#include "summary.h"
 
 namespace simverbs::tools::rping {
 namespace {

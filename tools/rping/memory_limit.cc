@@ -1,4 +1,4 @@
-#include "tools/rping/memory_limit.h"
+#include "memory_limit.h"
 
 #include <sys/resource.h>
 #include <unistd.h>

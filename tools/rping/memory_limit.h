@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "tools/rping/plan.h"
+#include "plan.h"
 
 namespace simverbs::tools::rping {
 

@@ -1,4 +1,4 @@
-#include "tools/rping/monitor.h"
+#include "monitor.h"
 
 #include <unistd.h>
 
@@ -6,9 +6,9 @@
 #include <csignal>
 
 #include "absl/strings/str_format.h"
-#include "tools/output/files.h"
-#include "tools/output/text.h"
-#include "tools/rping/summary.h"
+#include "simverbs/output/files.h"
+#include "simverbs/text/display.h"
+#include "summary.h"
 
 namespace simverbs::tools::rping {
 namespace {

@@ -6,7 +6,7 @@
 #include <functional>
 #include <list>
 
-#include "tools/rping/ends.h"
+#include "ends.h"
 
 namespace simverbs::tools::rping {
 

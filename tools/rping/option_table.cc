@@ -3,8 +3,8 @@
 #include <bit>
 
 #include "absl/strings/str_replace.h"
-#include "backend_sim/faults/words.h"
-#include "tools/rping/option_values.h"
+#include "option_values.h"
+#include "simverbs/text/words.h"
 
 namespace simverbs::tools::rping {
 namespace {
@@ -100,8 +100,7 @@ std::string SetLimit(Options& o, Value value) {
 
 std::string SetExplore(Options& o, Value value) {
   o.explore = 0;
-  return sim::Lower(value.text) == "all" ||
-                 SetNumber(*o.explore, value, 1, 1'000'000'000'000).empty()
+  return Lower(value.text) == "all" || SetNumber(*o.explore, value, 1, 1'000'000'000'000).empty()
              ? ""
              : Expected("all, or a number of scenarios from 1 to 10^12", value);
 }
@@ -234,7 +233,7 @@ const OptionSpec kOptions[] = {
 std::span<const OptionSpec> OptionTable() { return kOptions; }
 
 const OptionSpec* FindOption(std::string_view name) {
-  std::string plain = absl::StrReplaceAll(sim::Lower(name), {{"_", "-"}});
+  std::string plain = absl::StrReplaceAll(Lower(name), {{"_", "-"}});
   if (plain == "tx-depth") plain = "txdepth";
   const auto* found = std::find_if(std::begin(kOptions), std::end(kOptions),
                                    [&](const OptionSpec& spec) { return spec.name == plain; });

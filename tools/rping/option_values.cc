@@ -1,21 +1,21 @@
-#include "tools/rping/option_values.h"
+#include "option_values.h"
 
 #include <netdb.h>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "tools/rping/sweep.h"
+#include "sweep.h"
 
 namespace simverbs::tools::rping {
 
 std::string Expected(std::string_view what, Value value) {
-  return "expected " + std::string(what) + ", not " + sim::Quote(value.text);
+  return "expected " + std::string(what) + ", not " + Quote(value.text);
 }
 
 std::string SetDuration(Duration& target, Value value, bool may_be_zero) {
-  std::optional<Duration> time = sim::ParseDuration(value.text);
-  if (!time) time = sim::ParseDuration(std::string(value.text) + "s");
+  std::optional<Duration> time = ParseDuration(value.text);
+  if (!time) time = ParseDuration(std::string(value.text) + "s");
   if (!time || (*time == Duration::zero() && !may_be_zero))
     return Expected("a time above 0 and up to a year, such as 500ms or 10s", value);
   target = *time;
@@ -34,9 +34,8 @@ std::string SetRate(uint64_t& target, Value value) {
   unit.remove_prefix(unit.empty() ? 0 : 1);
   const bool bits = unit.empty() || unit == "b" || unit == "b/s" || unit == "bps" ||
                     unit == "bit" || unit == "bit/s";
-  const auto rate = prefix < 4 && bits
-                        ? sim::ParseScaled(value.text.substr(0, unit_at), kScales[prefix])
-                        : std::nullopt;
+  const auto rate = prefix < 4 && bits ? ParseScaled(value.text.substr(0, unit_at), kScales[prefix])
+                                       : std::nullopt;
   if (!rate || *rate < 1000)
     return Expected("a rate in bits from 1kb/s up, such as 500Mb/s or 25G", value);
   target = *rate;
@@ -72,7 +71,7 @@ std::string SetSizes(std::vector<uint32_t>& sizes, Value value) {
   for (const absl::string_view piece :
        absl::StrSplit(std::string(value.text), ',', absl::SkipWhitespace())) {
     const std::string item(absl::StripAsciiWhitespace(piece));
-    if (sim::Lower(item) == "auto") {
+    if (Lower(item) == "auto") {
       const std::vector<uint32_t> automatic = AutomaticSizes();
       sizes.insert(sizes.end(), automatic.begin(), automatic.end());
       continue;
@@ -85,7 +84,7 @@ std::string SetSizes(std::vector<uint32_t>& sizes, Value value) {
         return Expected("auto, or sizes and ranges such as 64,4089..4096,1k..8k:512", {item});
     }
     if (parts.size() == 1) bounds[1] = bounds[0];
-    if (bounds[1] < bounds[0]) return "the range " + sim::Quote(item) + " ends before it starts";
+    if (bounds[1] < bounds[0]) return "the range " + Quote(item) + " ends before it starts";
     for (uint64_t size = bounds[0]; size <= bounds[1] && sizes.size() <= kMaxSizes;
          size += bounds[2])
       sizes.push_back(static_cast<uint32_t>(size));

@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "backend_sim/faults/words.h"
-#include "tools/rping/options.h"
+#include "options.h"
+#include "simverbs/text/words.h"
 
 namespace simverbs::tools::rping {
 
@@ -25,7 +25,7 @@ std::string SetSizes(std::vector<uint32_t>& sizes, Value value);
 
 template <typename T>
 std::string SetNumber(T& target, Value value, uint64_t least, uint64_t most) {
-  const std::optional<uint64_t> number = sim::ParseInteger(value.text, value.c_octal);
+  const std::optional<uint64_t> number = ParseInteger(value.text, value.c_octal);
   if (!number || *number < least || *number > most)
     return Expected(absl::StrCat("a whole number from ", least, " to ", most), value);
   target = static_cast<T>(*number);
@@ -34,7 +34,7 @@ std::string SetNumber(T& target, Value value, uint64_t least, uint64_t most) {
 
 template <typename T>
 std::string SetBytes(T& target, Value value, uint64_t most) {
-  const std::optional<uint64_t> bytes = sim::ParseBytes(value.text, value.c_octal);
+  const std::optional<uint64_t> bytes = ParseBytes(value.text, value.c_octal);
   if (!bytes || *bytes == 0 || *bytes > most)
     return Expected(absl::StrCat("a size from 1 byte to ", most >> 30, "G, such as 64, 4k or 1M"),
                     value);
@@ -45,8 +45,8 @@ std::string SetBytes(T& target, Value value, uint64_t most) {
 // Calls `use` with the place of the value among `names`.
 template <typename Use>
 std::string Choose(Value value, std::initializer_list<std::string_view> names, Use use) {
-  const auto* found = std::find(names.begin(), names.end(), sim::Lower(value.text));
-  if (found == names.end()) return sim::UnknownWord("value", value.text, names);
+  const auto* found = std::find(names.begin(), names.end(), Lower(value.text));
+  if (found == names.end()) return UnknownWord("value", value.text, names);
   use(static_cast<size_t>(found - names.begin()));
   return "";
 }

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "simverbs/output/files.h"
 #include "simverbs/protocol/config.h"
 #include "simverbs/sim/host_config.h"
-#include "tools/output/files.h"
 
 namespace simverbs::tools::rping {
 

@@ -1,11 +1,11 @@
-#include "tools/rping/plan.h"
+#include "plan.h"
 
 #include <algorithm>
 
-#include "backend_sim/faults/script.h"
-#include "backend_sim/faults/words.h"
+#include "memory_limit.h"
 #include "simverbs/errors.h"
-#include "tools/rping/memory_limit.h"
+#include "simverbs/sim/script.h"
+#include "simverbs/text/words.h"
 
 namespace simverbs::tools::rping {
 namespace {
@@ -115,7 +115,7 @@ absl::Status CheckRun(const Plan& plan) {
 absl::Status AddFaults(Plan& plan) {
   for (const std::string& fault : plan.options.faults) {
     const sim::Script script = sim::ParseScript(fault, {.hosts = {"client", "server"}});
-    if (script.error) return Misused(ToString(*script.error, "--fault " + sim::Quote(fault)));
+    if (script.error) return Misused(ToString(*script.error, "--fault " + Quote(fault)));
     if (script.rules.empty())
       return Misused("--fault: expected a rule, such as 'on client send 3: resize 12'");
     plan.rules.insert(plan.rules.end(), script.rules.begin(), script.rules.end());
@@ -142,7 +142,7 @@ absl::StatusOr<std::vector<Setting>> ParseOptionString(
       for (const OptionSpec& other : OptionTable()) {
         if (other.scope <= widest) valid.push_back(other.name);
       }
-      return Misused(at + sim::UnknownWord("option", name, valid));
+      return Misused(at + UnknownWord("option", name, valid));
     }
     if (spec->scope > widest)
       return Misused(at + name + " can only be a flag: --" + std::string(spec->name));

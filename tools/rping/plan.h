@@ -4,8 +4,8 @@
 #include <functional>
 
 #include "absl/status/statusor.h"
+#include "options.h"
 #include "simverbs/sim/fault.h"
-#include "tools/rping/options.h"
 
 namespace simverbs::tools::rping {
 

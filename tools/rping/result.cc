@@ -1,8 +1,8 @@
-#include "tools/rping/result.h"
+#include "result.h"
 
 #include <algorithm>
 
-#include "tools/output/text.h"
+#include "simverbs/text/display.h"
 
 namespace simverbs::tools::rping {
 

@@ -3,10 +3,10 @@
 
 #include <optional>
 
+#include "plan.h"
 #include "simverbs/protocol/histogram.h"
 #include "simverbs/protocol/report.h"
 #include "simverbs/sim/misuse.h"
-#include "tools/rping/plan.h"
 
 namespace simverbs::tools::rping {
 

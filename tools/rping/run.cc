@@ -1,10 +1,9 @@
-#include "tools/rping/run.h"
+#include "run.h"
 
-#include "backend_sim/observe/timeline.h"
-#include "backend_sim/simulation.h"
-#include "tools/rping/html.h"
-#include "tools/rping/simulated.h"
-#include "tools/rping/sweep.h"
+#include "html.h"
+#include "simulated.h"
+#include "simverbs/sim/timeline.h"
+#include "sweep.h"
 
 #ifdef SIMVERBS_HAVE_IBVERBS
 #include "simverbs/ibverbs/backend.h"
@@ -75,18 +74,19 @@ void RunSimulated(const Plan& plan, Files& files, Monitor& monitor, Diagram& dia
   sim::World world(plan.options.seed);
   world.WatchBuffers(false);
   SimulatedPair pair(world, plan);
-  for (const sim::Rule& rule : plan.rules) world.simulation().injector().Add(rule);
+  for (const sim::Rule& rule : plan.rules) {
+    if (const absl::Status status = world.Inject(rule); !status.ok())
+      result.problems.emplace_back(status.message());
+  }
   if (files.trace() != nullptr) world.TraceTo(*files.trace());
   if (files.pcap() != nullptr) world.CaptureTo(*files.pcap());
   if (plan.options.json) world.StartTraceHash();
   if (files.html() != nullptr) {
     diagram.client_host = pair.server_is_first_host() ? 1 : 0;
-    world.simulation().core.AddObserver(diagram.timeline);
+    world.AddObserver(diagram.timeline);
     monitor.on_failure = [&](const protocol::Report& report) {
-      diagram.timeline.Mark(
-          world.Now(),
-          report.role == protocol::Role::kClient ? diagram.client_host : 1 - diagram.client_host,
-          std::string(Name(report.ending.outcome)));
+      diagram.timeline.Mark(world.Now(), std::string(Name(report.role)) +
+                                             " ends: " + std::string(Name(report.ending.outcome)));
     };
   }
   RunPlan(

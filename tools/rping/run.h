@@ -1,9 +1,9 @@
 // Runs a plan on its backend, and writes its trace, capture and page.
 #pragma once
 
+#include "scenario.h"
 #include "simverbs/backend.h"
-#include "tools/output/files.h"
-#include "tools/rping/scenario.h"
+#include "simverbs/output/files.h"
 
 namespace simverbs::tools::rping {
 

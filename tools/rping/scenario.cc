@@ -1,4 +1,4 @@
-#include "tools/rping/scenario.h"
+#include "scenario.h"
 
 #include <algorithm>
 #include <filesystem>
@@ -7,8 +7,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
-#include "backend_sim/faults/words.h"
 #include "simverbs/errors.h"
+#include "simverbs/text/words.h"
 
 namespace simverbs::tools::rping {
 namespace {
@@ -28,16 +28,16 @@ std::string Rejoin(const sim::ScriptLine& line, size_t first) {
 // The form in which words are looked for. Letter case, double quotes, the style of an apostrophe,
 // '-' against '_', and the blanks around a colon make no difference.
 std::string Plain(std::string_view text) {
-  std::string plain = absl::StrReplaceAll(sim::Lower(text), {{"_", "-"},
-                                                             {"\"", ""},
-                                                             {"\u201c", ""},
-                                                             {"\u201d", ""},
-                                                             {"\u201e", ""},
-                                                             {"\u00ab", ""},
-                                                             {"\u00bb", ""},
-                                                             {"\u2018", "'"},
-                                                             {"\u2019", "'"},
-                                                             {"`", "'"}});
+  std::string plain = absl::StrReplaceAll(Lower(text), {{"_", "-"},
+                                                        {"\"", ""},
+                                                        {"\u201c", ""},
+                                                        {"\u201d", ""},
+                                                        {"\u201e", ""},
+                                                        {"\u00ab", ""},
+                                                        {"\u00bb", ""},
+                                                        {"\u2018", "'"},
+                                                        {"\u2019", "'"},
+                                                        {"`", "'"}});
   absl::RemoveExtraAsciiWhitespace(&plain);
   return absl::StrReplaceAll(absl::StrReplaceAll(plain, {{" :", ":"}}), {{": ", ":"}});
 }
@@ -63,7 +63,7 @@ bool IsReport(const std::filesystem::path& file, const std::string& junit) {
 
 absl::StatusOr<Expectation> ParseExpectation(const sim::ScriptLine& line, const std::string& path) {
   const auto word = [&](size_t i) {
-    return i < line.words.size() ? absl::StrReplaceAll(sim::Lower(line.words[i].text), {{"_", "-"}})
+    return i < line.words.size() ? absl::StrReplaceAll(Lower(line.words[i].text), {{"_", "-"}})
                                  : "";
   };
   const auto wrong = [&](size_t i, const std::string& message) {
@@ -74,7 +74,7 @@ absl::StatusOr<Expectation> ParseExpectation(const sim::ScriptLine& line, const 
   };
   if (word(1) != "client" && word(1) != "server")
     return wrong(1, word(1).empty() ? "expected client or server"
-                                    : sim::UnknownWord("host", word(1), ScenarioDialect().hosts));
+                                    : UnknownWord("host", word(1), ScenarioDialect().hosts));
   Expectation expectation{absl::StrFormat("%s:%u", path, line.number),
                           word(1) == "client" ? protocol::Role::kClient : protocol::Role::kServer,
                           word(2) == "not"};
@@ -85,7 +85,7 @@ absl::StatusOr<Expectation> ParseExpectation(const sim::ScriptLine& line, const 
     return expectation;
   }
   if (word(at) == "pings") {
-    expectation.pings = sim::ParseInteger(word(++at));
+    expectation.pings = ParseInteger(word(++at));
     if (!expectation.pings) return wrong(at, "expected a number of pings");
   } else {
     std::vector<std::string_view> valid;
@@ -96,10 +96,10 @@ absl::StatusOr<Expectation> ParseExpectation(const sim::ScriptLine& line, const 
     valid.insert(valid.end(), {"pings", "says"});
     if (!expectation.outcome)
       return wrong(at, word(at).empty() ? "expected an outcome, such as ok"
-                                        : sim::UnknownWord("outcome", word(at), valid));
+                                        : UnknownWord("outcome", word(at), valid));
   }
   if (at + 1 < line.words.size())
-    return wrong(at + 1, "unexpected " + sim::Quote(line.words[at + 1].text));
+    return wrong(at + 1, "unexpected " + Quote(line.words[at + 1].text));
   return expectation;
 }
 
@@ -115,7 +115,7 @@ absl::StatusOr<Scenario> MakeScenario(const sim::Script& script, const std::stri
   Scenario scenario{.path = path};
   std::vector<Setting> settings;
   for (const sim::ScriptLine& line : script.other_lines) {
-    if (sim::Lower(line.words[0].text) == "expect") {
+    if (Lower(line.words[0].text) == "expect") {
       SIMVERBS_ASSIGN_OR_RETURN(scenario.expectations.emplace_back(), ParseExpectation(line, path));
       continue;
     }
@@ -180,7 +180,7 @@ void CheckExpectations(std::span<const Expectation> expectations, Result& result
     if (matches != expected.negated) continue;
     const std::string wanted = expected.outcome ? std::string(Name(*expected.outcome))
                                : expected.pings ? absl::StrFormat("pings %u", *expected.pings)
-                                                : "says " + sim::Quote(expected.says);
+                                                : "says " + Quote(expected.says);
     result.problems.push_back(
         absl::StrFormat("%s: expected %s %s%s, but it ended as %s after %u: %s", expected.place,
                         std::string(Name(expected.role)), expected.negated ? "not " : "", wanted,

@@ -1,8 +1,8 @@
 // A script as rping reads it: the simulator's rules, and its own options and expect lines.
 #pragma once
 
-#include "backend_sim/faults/script.h"
-#include "tools/rping/result.h"
+#include "result.h"
+#include "simverbs/sim/script.h"
 
 namespace simverbs::tools::rping {
 

@@ -1,6 +1,4 @@
-#include "tools/rping/simulated.h"
-
-#include "backend_sim/simulation.h"
+#include "simulated.h"
 
 namespace simverbs::tools::rping {
 namespace {
@@ -83,7 +81,7 @@ std::vector<EndResult> SimulatedPair::Run(const std::vector<End>& wanted, Watche
     Time until = watcher.Tick(ends, world_.Now(), false);
     if (watcher.bored()) until = std::max(until, world_.NextEventTime());
     if (ends.interrupted()) --ticks_left;
-    result = world_.simulation().Run(until, kStepsPerTick);
+    result = world_.RunSteps(kStepsPerTick, until);
   } while (Settle(ends, result) && ticks_left != 0);
   stuck_ = result != sim::RunResult::kDone && !ends.interrupted();
   watcher.Tick(ends, world_.Now(), true);
@@ -91,7 +89,7 @@ std::vector<EndResult> SimulatedPair::Run(const std::vector<End>& wanted, Watche
   std::vector<EndResult> results = ends.Results();
   for (size_t i = 0; i < results.size(); ++i) {
     const Ends::Entry& entry = ends.entries()[i];
-    static_cast<sim::SimBackend*>(entry.backend)->tasks.clear();
+    world_.Cancel(*entry.backend, *entry.engine);
     if (ends.interrupted() && !entry.engine->Running().empty() && results[i].total.ok())
       results[i].total.ending = {protocol::Outcome::kInterrupted,
                                  "interrupted while it was held up"};

@@ -1,8 +1,8 @@
 // A plan's ends on two simulated hosts, "server" and "client".
 #pragma once
 
+#include "ends.h"
 #include "simverbs/sim/world.h"
-#include "tools/rping/ends.h"
 
 namespace simverbs::tools::rping {
 

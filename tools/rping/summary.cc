@@ -1,8 +1,8 @@
-#include "tools/rping/summary.h"
+#include "summary.h"
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
-#include "tools/output/text.h"
+#include "simverbs/text/display.h"
 
 namespace simverbs::tools::rping {
 namespace {

@@ -1,7 +1,7 @@
 // A run's result in words.
 #pragma once
 
-#include "tools/rping/result.h"
+#include "result.h"
 
 namespace simverbs::tools::rping {
 

@@ -1,4 +1,4 @@
-#include "tools/rping/sweep.h"
+#include "sweep.h"
 
 #include <algorithm>
 #include <map>

@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "tools/rping/monitor.h"
+#include "monitor.h"
 
 namespace simverbs::tools::rping {
 

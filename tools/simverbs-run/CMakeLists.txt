@@ -1,13 +1,15 @@
 find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
 
 simverbs_executable(simverbs-run
-  SOURCES main.cc program.cc request.cc verdict.cc
-  LIBRARIES simverbs::output simverbs::sim_hooks CLI11::CLI11)
-# CLI11 is slow to compile, and nothing here is hot.
+  SOURCES fabric.cc main.cc processes.cc request.cc run.cc signals.cc verdict.cc
+  LIBRARIES simverbs::output simverbs::sim_faults simverbs::sim_observe simverbs::sim_server
+            CLI11::CLI11 nlohmann_json::nlohmann_json)
+# CLI11 and nlohmann-json are slow to compile, and all that is hot is in the libraries.
 target_compile_options(simverbs-run PRIVATE -O0)
-target_compile_definitions(simverbs-run PRIVATE SIMVERBS_VERSION="${PROJECT_VERSION}"
-                           SIMVERBS_PRELOAD="../lib/simverbs/$<TARGET_FILE_NAME:simverbs_preload>")
-add_dependencies(simverbs-run simverbs_preload)
+target_compile_definitions(simverbs-run PRIVATE
+  SIMVERBS_PRELOAD="../lib/simverbs/$<TARGET_FILE_NAME:simverbs_preload>")
+add_dependencies(simverbs-run simverbs_preload simverbs_verbs_handle)
 
 if(SIMVERBS_INSTALL)
   install(TARGETS simverbs-run RUNTIME DESTINATION bin)

@@ -1,53 +1,73 @@
-#include <cstdlib>
-#include <filesystem>
-#include <fstream>
+#include <algorithm>
+#include <cstdio>
+#include <span>
+#include <string>
+#include <string_view>
 
-#include "simverbs/errno_names.h"
-#include "tools/simverbs-run/program.h"
-#include "tools/simverbs-run/verdict.h"
+#include "signals.h"
+#include "simverbs/errors.h"
+#include "verdict.h"
 
 namespace simverbs::tools::runner {
 namespace {
 
-namespace fs = std::filesystem;
+// A timeline that centres itself on the first failure.
+class FailureTimeline final : public sim::Observer {
+ public:
+  void OnEvent(const sim::Event& event) override {
+    timeline.OnEvent(event);
+    if (event.kind == sim::Event::Kind::kFailedCompletion)
+      timeline.Mark(event.time, "the first failed completion");
+  }
 
-void Prepend(const char* variable, const std::string& item) {
-  const char* old = std::getenv(variable);
-  setenv(variable, (old != nullptr && *old != '\0' ? item + ":" + old : item).c_str(), 1);
+  sim::Timeline timeline;
+};
+
+// The wait status to end with; or for bad usage, the reason.
+absl::StatusOr<int> RunAndReport(const Request& request) {
+  Files files;
+  SIMVERBS_RETURN_IF_ERROR(files.Open(request.outputs, request.inputs));
+  FailureTimeline drawn;
+  server::Settings settings = request.settings;
+  settings.trace = files.trace();
+  settings.pcap = files.pcap();
+  if (files.html() != nullptr) settings.observer = &drawn;
+
+  RunResult result;
+  SIMVERBS_ASSIGN_OR_RETURN(result, Run(request, settings));
+  Verdict verdict = Judge(request, result, {});
+  if (files.junit() != nullptr) *files.junit() << ToJunit(verdict, result);
+  if (files.html() != nullptr) *files.html() << ToHtml(verdict, result, drawn.timeline);
+  verdict = Judge(request, result, files.Close());
+  Print(verdict, result);
+  if (request.json) std::fputs(ToJson(verdict, request, result).c_str(), stdout);
+  return verdict.wait_status;
 }
 
-int Run(const Request& request) {
-  std::error_code error;
-  std::string library = (fs::read_symlink("/proc/self/exe", error).parent_path() / SIMVERBS_PRELOAD)
-                            .lexically_normal();
-  if (!fs::exists(library, error)) return Complain("cannot find " + library, kBadUsage);
-  std::string folder = fs::absolute(fs::temp_directory_path(error) / "simverbs-run.XXXXXX", error);
-  if (mkdtemp(folder.data()) == nullptr ||
-      !(std::ofstream(folder + preload::kSettingsFile) << request.settings << std::flush))
-    return Complain("cannot write in " + folder + ": " + DescribeErrno(errno), kBadUsage);
-  // LD_PRELOAD has no way to quote these.
-  if (library.find_first_of(" :") != std::string::npos) {
-    fs::create_symlink(library, folder + "/preload.so", error);
-    library = folder + "/preload.so";
+int Main(std::span<char* const> argv) {
+  ReserveStandardDescriptors();
+  const absl::StatusOr<Request> request = ParseRequest(argv);
+  if (request.ok() && !request->help.empty()) {
+    std::fputs(request->help.c_str(), stdout);
+    return 0;
   }
-  setenv(preload::kFolderVariable, folder.c_str(), 1);
-  Prepend("LD_PRELOAD", library);
-  // g++'s AddressSanitizer otherwise insists on being the first library.
-  Prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
-
-  const int wait_status = RunProgram(request.command);
-  std::ifstream journal(folder + preload::kJournalFile);
-  const bool passed = Judge(journal, request);
-  fs::remove_all(folder, error);
-  return wait_status == 0 && !passed ? 1 : EndLike(wait_status);
+  const absl::StatusOr<int> wait_status = request.ok() ? RunAndReport(*request) : request.status();
+  if (!wait_status.ok()) {
+    const std::string message(wait_status.status().message());
+    std::fprintf(stderr, "simverbs-run: %s\n", message.c_str());
+    const auto ends_flags = [](std::string_view word) { return word == "--json" || word == "--"; };
+    if (const auto word = std::ranges::find_if(argv, ends_flags);
+        word != argv.end() && *word == std::string_view("--json"))
+      std::fputs(ErrorJson(message).c_str(), stdout);
+    return kBadUsage;
+  }
+  if (std::fflush(stdout) != 0 && *wait_status == 0) return kFailed;
+  return EndLike(*wait_status);
 }
 
 }  // namespace
 }  // namespace simverbs::tools::runner
 
 int main(int argc, char** argv) {
-  using simverbs::tools::runner::Request;
-  const auto parsed = simverbs::tools::runner::ParseRequest({argv, static_cast<size_t>(argc)});
-  const auto* request = std::get_if<Request>(&parsed);
-  return request != nullptr ? simverbs::tools::runner::Run(*request) : *std::get_if<int>(&parsed);
+  return simverbs::tools::runner::Main({argv, static_cast<size_t>(argc)});
 }

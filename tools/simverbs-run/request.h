@@ -1,29 +1,39 @@
 // What simverbs-run's command line asks for.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
-#include <variant>
 #include <vector>
 
-#include "backend_sim/preload/settings.h"
-#include "simverbs/sim/fault.h"
+#include "absl/status/statusor.h"
+#include "simverbs/output/files.h"
+#include "simverbs/server/settings.h"
 
 namespace simverbs::tools::runner {
 
+inline constexpr int kFailed = 1;
 inline constexpr int kBadUsage = 2;
+inline constexpr int kTimedOut = 124;
 
 struct Request {
-  preload::Settings settings;
-  std::vector<sim::Rule> rules;
-  bool strict = false;
+  // The streams and the observer are left null.
+  server::Settings settings;
+  bool describes_fabric = false;  // Some flag was given that only a new fabric can heed.
+  std::string shared_fabric;      // The path of --fabric.
+
+  std::vector<std::string> servers;
   std::vector<std::string> command;
+  std::optional<Duration> timeout;
+
+  bool strict = false;
+  bool json = false;
+  OutputPaths outputs;
+  std::vector<std::string> inputs;  // What no output may be.
+
+  std::string help;  // If it is not empty, print it and do no more.
 };
 
-// The request; or, once it has printed help or an error, the exit status.
-std::variant<Request, int> ParseRequest(std::span<char* const> argv);
-
-// Prints the message, and returns `status`.
-int Complain(const std::string& message, int status);
+absl::StatusOr<Request> ParseRequest(std::span<char* const> argv);
 
 }  // namespace simverbs::tools::runner

@@ -1,42 +1,214 @@
-#include "tools/simverbs-run/verdict.h"
+#include "verdict.h"
+
+#include <sys/wait.h>
 
 #include <algorithm>
-#include <set>
+#include <cstdio>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
 
-#include "backend_sim/faults/vocabulary.h"
+#include "simverbs/output/junit.h"
+#include "simverbs/text/display.h"
+#include "simverbs/text/format.h"
+#include "simverbs/text/html.h"
 
 namespace simverbs::tools::runner {
+namespace {
 
-bool Judge(std::istream& journal, const Request& request) {
-  using preload::Entry;
-  std::set<std::string> fired;
-  std::set<Entry> seen;
-  for (std::string line; std::getline(journal, line) && !line.empty();) {
-    const auto entry = static_cast<Entry>(line[0]);
-    line.erase(0, 1);
-    seen.insert(entry);
-    if (entry == Entry::kFired) fired.insert(line);
-    if (entry == Entry::kMisuse || entry == Entry::kRefusedPeer) Complain("misuse: " + line, 0);
-    if (entry == Entry::kWriteFailed) Complain("could not write all of " + line, 0);
-  }
-  bool passed = !seen.contains(Entry::kWriteFailed);
-  bool tampered = false;
-  for (const sim::Rule& rule : request.rules) {
-    if (fired.contains(ToString(rule))) {
-      tampered |= sim::Tampers(rule.effect);
-    } else if (sim::IsCertain(rule) && rule.effect != sim::Effect::kDropOver) {
-      Complain("the rule '" + ToString(rule) + "' never fired", 0);
-      passed = false;
+using Json = nlohmann::ordered_json;
+
+constexpr int kSchema = 1;
+
+std::string HowItEnded(const ProcessEnd& end) {
+  if (end.ended_by_us) return "was still running, and was ended";
+  if (WIFEXITED(end.wait_status))
+    return Format("exited with status %d", WEXITSTATUS(end.wait_status));
+  return Format("was killed by SIG%s", sigabbrev_np(WTERMSIG(end.wait_status)));
+}
+
+int StatusOf(int wait_status) {
+  return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 128 + WTERMSIG(wait_status);
+}
+
+// "host0: CQ destroyed while QP 17 uses it (server, pid 12, in teardown; 3 times)".
+std::string LineFor(const wire::Finding& finding) {
+  std::string place =
+      finding.program.empty() ? "" : Format("%s, pid %d", finding.program.c_str(), finding.pid);
+  if (!finding.function.empty()) place += ", in " + finding.function;
+  if (finding.count > 1)
+    place += (place.empty() ? "" : "; ") + std::to_string(finding.count) + " times";
+  return finding.host + ": " + finding.text + (place.empty() ? "" : " (" + place + ")");
+}
+
+void AddFindings(const std::vector<wire::Finding>& findings, Verdict& verdict) {
+  std::vector<std::string> leaks;
+  for (const wire::Finding& finding : findings) {
+    if (finding.note) {
+      verdict.notes.push_back(LineFor(finding));
+    } else if (finding.kind == sim::MisuseKind::kLeak) {
+      leaks.push_back(LineFor(finding));
+    } else {
+      verdict.misuses.push_back(LineFor(finding));
     }
   }
-  if (!passed && !seen.contains(Entry::kStarted))
-    Complain(
-        "the program made no call to the simulator; one that is linked statically, or that opens "
-        "libibverbs with dlopen, bypasses it",
-        0);
-  const bool misused =
-      seen.contains(Entry::kMisuse) || (seen.contains(Entry::kRefusedPeer) && !tampered);
-  return passed && !(request.strict && misused);
+  verdict.misuses.insert(verdict.misuses.end(), leaks.begin(), leaks.end());
+}
+
+// The program's if that failed, or else that of the first server which failed by itself.
+int FirstFailure(const RunResult& result, std::vector<std::string>& problems) {
+  int wait_status = result.program.wait_status;
+  for (const ProcessEnd& server : result.servers) {
+    if (server.ended_by_us || server.wait_status == 0) continue;
+    problems.push_back("the server on " + server.host + ", '" + server.command + "', " +
+                       HowItEnded(server));
+    if (wait_status == 0) wait_status = W_EXITCODE(StatusOf(server.wait_status), 0);
+  }
+  return wait_status;
+}
+
+std::string Dump(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+Json ProcessJson(const ProcessEnd& end) {
+  return {{"command", end.command},
+          {"host", end.host.empty() ? Json() : Json(end.host)},
+          {"status", StatusOf(end.wait_status)},
+          {"ended_by_us", end.ended_by_us}};
+}
+
+Json HostJson(const wire::HostStatus& host) {
+  const sim::Counters& counters = host.counters;
+  return {{"name", host.name},
+          {"counters",
+           {{"packets_sent", counters.packets_sent},
+            {"packets_received", counters.packets_received},
+            {"bytes_sent", counters.bytes_sent},
+            {"bytes_received", counters.bytes_received},
+            {"retransmissions", counters.retransmissions},
+            {"timeouts", counters.timeouts},
+            {"duplicates", counters.duplicates},
+            {"sequence_naks_sent", counters.sequence_naks_sent},
+            {"sequence_naks_received", counters.sequence_naks_received},
+            {"rnr_naks_sent", counters.rnr_naks_sent},
+            {"rnr_naks_received", counters.rnr_naks_received},
+            {"drops", counters.drops},
+            {"discards", counters.discards},
+            {"cq_overruns", counters.cq_overruns}}}};
+}
+
+std::string Card(const char* role, const ProcessEnd& end) {
+  const bool good = end.wait_status == 0 || (end.ended_by_us && role == std::string_view("server"));
+  return "<div class=\"end\"><h3>" +
+         EscapeMarkup(role + (end.host.empty() ? "" : " on " + end.host)) + "</h3>" +
+         Paragraph("dim", end.command) + Paragraph(good ? "good" : "bad", HowItEnded(end)) +
+         "</div>\n";
+}
+
+}  // namespace
+
+Verdict Judge(const Request& request, const RunResult& result, std::vector<std::string> problems) {
+  const wire::Snapshot& fabric = result.fabric;
+  Verdict verdict{.problems = std::move(problems)};
+  verdict.wait_status = FirstFailure(result, verdict.problems);
+  AddFindings(fabric.findings, verdict);
+  if (fabric.findings_omitted != 0)
+    verdict.misuses.push_back("and " + Count(fabric.findings_omitted, "more report"));
+
+  verdict.problems.insert(verdict.problems.end(), fabric.problems.begin(), fabric.problems.end());
+  for (const std::string& rule : fabric.unfired_rules)
+    verdict.problems.push_back("the rule '" + rule + "' never fired");
+  if (!fabric.unfired_rules.empty() && !fabric.used)
+    verdict.problems.emplace_back(
+        "the program made no call to the simulator; one that is linked statically bypasses it");
+
+  // A peer's bad request is not the program's fault where a rule has tampered with requests.
+  const auto counts = [&](const wire::Finding& finding) {
+    return !finding.note && !(finding.kind == sim::MisuseKind::kRemoteKey && fabric.tampered);
+  };
+  const bool misused = request.strict && std::ranges::any_of(fabric.findings, counts);
+  if (verdict.passed() && (misused || !verdict.problems.empty()))
+    verdict.wait_status = W_EXITCODE(kFailed, 0);
+  if (result.timed_out) {
+    verdict.problems.insert(verdict.problems.begin(),
+                            "timed out after " + FormatDuration(*request.timeout));
+    verdict.wait_status = W_EXITCODE(kTimedOut, 0);
+  }
+  return verdict;
+}
+
+void Print(const Verdict& verdict, const RunResult& result) {
+  const auto print = [](const char* kind, const std::vector<std::string>& lines) {
+    for (const std::string& line : lines)
+      std::fprintf(stderr, "simverbs-run: %s%s\n", kind, line.c_str());
+  };
+  print("", verdict.problems);
+  print("  ", result.fabric.waits);
+  if (result.timed_out && result.fabric.waits.empty())
+    print("  ", {"no process had a queue or a connection to wait for"});
+  print("note: ", verdict.notes);
+  print("misuse: ", verdict.misuses);
+}
+
+std::string ToJson(const Verdict& verdict, const Request& request, const RunResult& result) {
+  Json json = {{"schema", kSchema},
+               {"ok", verdict.passed()},
+               {"backend", "sim"},
+               {"seed", request.settings.seed},
+               {"status", StatusOf(verdict.wait_status)},
+               {"timed_out", result.timed_out},
+               {"program", ProcessJson(result.program)},
+               {"servers", Json::array()},
+               {"hosts", Json::array()},
+               {"waits", result.fabric.waits},
+               {"misuses", verdict.misuses},
+               {"notes", verdict.notes},
+               {"problems", verdict.problems}};
+  for (const ProcessEnd& server : result.servers) json["servers"].push_back(ProcessJson(server));
+  for (const wire::HostStatus& host : result.fabric.hosts) json["hosts"].push_back(HostJson(host));
+  return Dump(json);
+}
+
+std::string ErrorJson(const std::string& message) {
+  return Dump({{"schema", kSchema}, {"ok", false}, {"error", message}});
+}
+
+std::string ToJunit(const Verdict& verdict, const RunResult& result) {
+  JunitCase run{result.program.command};
+  if (!verdict.passed()) {
+    run.verdict = JunitCase::Verdict::kFailed;
+    run.message = "the program " + HowItEnded(result.program);
+    for (const auto* lines : {&verdict.problems, &result.fabric.waits, &verdict.misuses}) {
+      for (const std::string& line : *lines) run.message += "; " + line;
+    }
+  }
+  return JunitXml("simverbs-run", "simverbs-run.program", {&run, 1});
+}
+
+std::string ToHtml(const Verdict& verdict, const RunResult& result, const sim::Timeline& timeline) {
+  constexpr size_t kMostLanes = 4;
+  std::string html = VerdictHeading("simverbs-run", verdict.passed()) +
+                     Paragraph("dim", "On the simulator. Times are modelled.");
+  for (const std::string& problem : verdict.problems) html += Paragraph("bad", problem);
+  for (const std::string& wait : result.fabric.waits) html += Paragraph("", wait);
+  for (const std::string& misuse : verdict.misuses) html += Paragraph("fault", misuse);
+  for (const std::string& note : verdict.notes) html += Paragraph("dim", note);
+  html += "<div class=\"ends\">\n" + Card("program", result.program);
+  for (const ProcessEnd& server : result.servers) html += Card("server", server);
+  html += "</div>\n";
+
+  std::vector<sim::Timeline::Lane> lanes;
+  for (const wire::HostStatus& host : result.fabric.hosts) {
+    if (lanes.size() < kMostLanes)
+      lanes.push_back({static_cast<uint32_t>(lanes.size()), host.name});
+  }
+  if (result.fabric.hosts.size() > kMostLanes)
+    html += Paragraph("dim", "The diagram has only the first four hosts.");
+  return Page(verdict.passed() ? "simverbs-run passed" : "simverbs-run failed",
+              html + timeline.HtmlSection(lanes));
 }
 
 }  // namespace simverbs::tools::runner

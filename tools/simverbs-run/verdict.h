@@ -1,13 +1,31 @@
-// Reads the journal of a finished run.
+// What a run comes to, for people and for machines.
 #pragma once
 
-#include <istream>
+#include <string>
+#include <vector>
 
-#include "tools/simverbs-run/request.h"
+#include "run.h"
+#include "simverbs/sim/timeline.h"
 
 namespace simverbs::tools::runner {
 
-// Prints the reports on stderr. False if they fail a run that the program itself passed.
-bool Judge(std::istream& journal, const Request& request);
+struct Verdict {
+  bool passed() const { return wait_status == 0; }
+
+  int wait_status = 0;                  // How simverbs-run itself is to end.
+  std::vector<std::string> problems{};  // Why the run fails, besides the program's own status.
+  std::vector<std::string> misuses{};   // Leaks come last.
+  std::vector<std::string> notes{};
+};
+
+// `problems` are those of simverbs-run's own files.
+Verdict Judge(const Request& request, const RunResult& result, std::vector<std::string> problems);
+
+// To stderr.
+void Print(const Verdict& verdict, const RunResult& result);
+std::string ToJson(const Verdict& verdict, const Request& request, const RunResult& result);
+std::string ErrorJson(const std::string& message);
+std::string ToJunit(const Verdict& verdict, const RunResult& result);
+std::string ToHtml(const Verdict& verdict, const RunResult& result, const sim::Timeline& timeline);
 
 }  // namespace simverbs::tools::runner

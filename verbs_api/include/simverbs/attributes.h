@@ -59,7 +59,7 @@ struct GidEntry {
   std::string interface {};  // On RoCE; empty if it is in another network namespace.
 };
 
-enum class QpType : uint32_t { kReliable = 2, kDatagram = 4 };
+enum class QpType : uint32_t { kReliable = 2, kUnreliable = 3, kDatagram = 4 };  // RC, UC, UD.
 enum class WindowType : uint32_t { kType1 = 1, kType2 = 2 };
 
 enum class QpState : uint32_t {
@@ -87,6 +87,8 @@ struct QpCapacity {
 //   RTR    path, mtu_bytes, remote_qp, receive_psn,
 //          responder_reads, min_rnr_timer
 //   RTS    send_psn, ack_timeout, retries, rnr_retries, reads     send_psn
+//
+// UC takes the same as RC, less the read depths, the timers and the retry counts.
 struct QpAttributes {
   std::optional<QpState> state{};
   std::optional<Access> access{};

@@ -49,6 +49,14 @@ class Backend {
   virtual absl::StatusOr<std::unique_ptr<Connection>> Resolve(
       const SocketAddress& peer, const std::optional<SocketAddress>& source, Duration timeout) = 0;
 
+  // The same two in the UDP port space, which finds a peer's UD queue pair and makes no connection.
+  // Only the active side gets an event: kEstablished with CmEvent::datagram, or kUnreachable.
+  // `peer` may also be a multicast group's address, to be joined.
+  virtual absl::StatusOr<std::unique_ptr<Listener>> ListenForDatagrams(const SocketAddress& address,
+                                                                       int backlog);
+  virtual absl::StatusOr<std::unique_ptr<Connection>> ResolveForDatagrams(
+      const SocketAddress& peer, const std::optional<SocketAddress>& source, Duration timeout);
+
   // For explaining failures; neither sends anything.
   virtual RouteInfo LookUpRoute(const SocketAddress& peer,
                                 const std::optional<SocketAddress>& source) = 0;

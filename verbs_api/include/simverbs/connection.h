@@ -38,7 +38,8 @@ class Connection : public EventSource<CmEvent> {
   // Ends in kRouteResolved or kRouteError.
   virtual absl::Status ResolveRoute(Duration timeout) = 0;
 
-  // An RC queue pair in INIT, which the connection moves through its states.
+  // An RC queue pair in INIT, which the connection moves through its states. In the UDP port space
+  // it is a UD queue pair, in RTS.
   virtual absl::StatusOr<std::unique_ptr<QueuePair>> CreateQueuePair(ProtectionDomain& pd,
                                                                      const QpOptions& options) = 0;
 
@@ -56,6 +57,11 @@ class Connection : public EventSource<CmEvent> {
   // Flushes the queue pair and tells the peer. kDisconnected comes when the peer has disconnected
   // too, or after about 100 s. That event alone flushes nothing.
   virtual absl::Status Disconnect() = 0;
+
+  // In the UDP port space, once the address is resolved. A join ends in kMulticastJoin, by when the
+  // queue pair from CreateQueuePair is attached to the group, or in kMulticastError.
+  virtual absl::Status JoinMulticast(const SocketAddress& group);
+  virtual absl::Status LeaveMulticast(const SocketAddress& group);
 };
 
 struct ConnectRequest {

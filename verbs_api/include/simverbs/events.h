@@ -2,8 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
+
+#include "simverbs/address.h"
 
 namespace simverbs {
 
@@ -42,6 +45,8 @@ enum class CmEventType : uint32_t {
   kEstablished = 9,
   kDisconnected = 10,
   kDeviceRemoval = 11,
+  kMulticastJoin = 12,
+  kMulticastError = 13,
   kAddressChange = 14,
   kTimewaitExit = 15,
 };
@@ -54,6 +59,9 @@ inline constexpr int kRejectByPeer = 28;
 inline constexpr size_t kMaxConnectData = 56;
 inline constexpr size_t kMaxAcceptData = 196;
 inline constexpr size_t kMaxRejectData = 148;
+// In the UDP port space: a connect, and an accept or a reject.
+inline constexpr size_t kMaxLookupData = 180;
+inline constexpr size_t kMaxLookupAnswerData = 136;
 
 struct ConnectParams {
   std::string private_data{};
@@ -64,10 +72,19 @@ struct ConnectParams {
   uint32_t qp_num = 0;          // Only for a queue pair that the caller moves itself.
 };
 
+// What it takes to send datagrams to a peer's queue pair, or to a multicast group.
+struct DatagramTarget {
+  Path path{};
+  uint32_t qp_num = 0;
+  uint32_t qkey = 0;
+};
+
 struct CmEvent {
   CmEventType type = CmEventType::kEstablished;
   int status = 0;        // A reject reason, or a negative errno.
   ConnectParams peer{};  // What the peer sent, with the two read depths as they apply here.
+  // With kMulticastJoin, and with kEstablished in the UDP port space.
+  std::optional<DatagramTarget> datagram{};
 };
 
 // rdma-core's names without their prefix: "QP_ACCESS_ERR", "DISCONNECTED".

@@ -54,6 +54,16 @@ class QueuePair : public WorkQueue, public EventSource<AsyncEvent> {
   // EINVAL, with nothing changed, for a step that is not allowed or has the wrong attributes.
   virtual absl::Status Modify(const QpAttributes& change) = 0;
   virtual absl::StatusOr<QpAttributes> Query() = 0;
+
+  // Has a UD queue pair receive a multicast group's datagrams, or no longer. The LID matters only
+  // on InfiniBand. Destroying the queue pair detaches it.
+  virtual absl::Status AttachMulticast(const Gid& group, uint16_t lid);
+  virtual absl::Status DetachMulticast(const Gid& group, uint16_t lid);
+
+  // Asks for the waker to be called whenever a request completes or a peer's WRITE lands, with no
+  // CQ armed, so that the caller need not spin. False where the device cannot tell, as no real one
+  // can.
+  virtual bool WakeOnActivity() { return false; }
 };
 
 // Moves `qp` to error and posts a marker with the id `marker` on each of its queues, which need
@@ -88,6 +98,10 @@ QpAttributes RcStep(QpState state, const QpEndpoint& local, const QpEndpoint& re
 // Takes an RC queue pair from RESET to RTS.
 absl::Status ConnectByHand(QueuePair& qp, const QpEndpoint& local, const QpEndpoint& remote,
                            const RcSettings& settings);
+
+// The same for a UC queue pair, which ignores the settings for reads, timers and retries.
+absl::Status ConnectUnreliable(QueuePair& qp, const QpEndpoint& local, const QpEndpoint& remote,
+                               const RcSettings& settings);
 
 // Takes a UD queue pair from RESET to RTS.
 absl::Status ActivateDatagram(QueuePair& qp, uint8_t port, uint32_t qkey);

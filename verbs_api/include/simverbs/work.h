@@ -67,6 +67,7 @@ struct SendRequest {
   uint64_t swap = 0;
   const Binding* binding = nullptr;
   const Destination* destination = nullptr;
+  uint32_t remote_srq = 0;  // For XRC, which only programs under simverbs-run can use.
 };
 
 struct ReceiveRequest {
@@ -132,13 +133,17 @@ struct Completion {
   uint32_t qp_num = 0;
   uint32_t source_qp = 0;  // UD only.
   CompletionFlags flags = CompletionFlags::kNone;
-  uint16_t source_lid = 0;  // UD on InfiniBand only.
+  uint16_t source_lid = 0;    // UD on InfiniBand only.
+  uint8_t service_level = 0;  // UD only. On RoCE some devices put the packet's type here.
 
   bool ok() const { return status == CompletionStatus::kSuccess; }
 };
 
 // Every UD receive starts with this much room for the global route header.
 inline constexpr uint32_t kGrhBytes = 40;
+
+// The queue pair number of a datagram to a multicast group.
+inline constexpr uint32_t kMulticastQp = 0xffffff;
 
 // The key for a window's next bind: only the low byte is the caller's to choose.
 constexpr uint32_t NextKey(uint32_t rkey) { return (rkey & ~0xffU) | ((rkey + 1) & 0xffU); }

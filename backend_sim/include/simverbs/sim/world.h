@@ -14,9 +14,11 @@
 #include <vector>
 
 #include "simverbs/backend.h"
+#include "simverbs/sim/counters.h"
 #include "simverbs/sim/fault.h"
 #include "simverbs/sim/host_config.h"
 #include "simverbs/sim/misuse.h"
+#include "simverbs/sim/observer.h"
 #include "simverbs/task.h"
 
 namespace simverbs::sim {
@@ -37,7 +39,9 @@ class World {
   World& operator=(const World&) = delete;
   ~World();
 
-  // Aborts on a config outside the limits that HostConfig states, or beyond 49151 hosts.
+  // INVALID_ARGUMENT for a config outside the limits that HostConfig states, or beyond 49151 hosts.
+  absl::StatusOr<Backend*> TryAddHost(HostConfig config);
+  // The same, but these abort on such a mistake.
   Backend& AddHost(HostConfig config);
   Backend& AddHost(std::string name) { return AddHost(HostConfig{.name = std::move(name)}); }
   // The host's first IPv4 or IPv6 address.
@@ -50,18 +54,24 @@ class World {
 
   // `task` is not owned, and must live for as long as the world is run.
   void Spawn(Backend& host, Task& task);
+  // The task is not polled again, and may then be destroyed. Nothing happens if it is done.
+  void Cancel(Backend& host, Task& task);
   // Polls the host's tasks again, after they were changed from outside.
   void Wake(Backend& host);
 
   RunResult Run();
+  // Each also ends when the last task does. With no task to begin with, RunUntil lets the devices
+  // work until `time`.
   RunResult RunUntil(Time time);
   RunResult RunSteps(uint64_t steps);
+  RunResult RunSteps(uint64_t steps, Time until);
 
   Time Now() const;
   // When a packet, a timer or a deadline is next due; kNever if none is.
   Time NextEventTime() const;
   uint64_t seed() const;
   bool Crashed(const Backend& host) const;
+  const Counters& CountersOf(const Backend& host) const;
 
   // The rules that name a fixed occurrence or time, and have not fired.
   std::vector<Rule> UnfiredRules() const;
@@ -76,11 +86,13 @@ class World {
   // One line for each event, or RoCE v2 frames in pcap format. `out` must outlive the world.
   void TraceTo(std::ostream& out);
   void CaptureTo(std::ostream& out);
+  // `observer` is not owned, and must outlive the world's last event.
+  void AddObserver(Observer& observer);
   // A hash of every event since StartTraceHash.
   void StartTraceHash();
   uint64_t trace_hash() const;
 
-  // For the project's own tools; Simulation is not installed.
+  // For the project's own tests; Simulation is not installed.
   Simulation& simulation() { return *simulation_; }
 
  private:

@@ -1,0 +1,54 @@
+// Virtual time and the queue of future events, which run in order of (time, sequence).
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "clock/timer_heap.h"
+
+namespace simverbs::sim {
+
+class Clock {
+ public:
+  const Time& now() const { return now_; }
+  Time NextEventTime() const { return std::min(traffic_.first().when, timeouts_.earliest()); }
+
+  // Sets or moves a timer.
+  void Schedule(Timer& timer, Time when);
+  void Cancel(Timer& timer) { timeouts_.Cancel(timer); }
+
+  // Sets a timer that is not pending, and will be neither moved nor cancelled.
+  void ScheduleTraffic(Timer& timer, Time when) {
+    timer.when = when;
+    timer.sequence = next_sequence_++;
+    if (!traffic_.TryInsert(timer)) Schedule(timer, when);
+  }
+
+  // Runs the next event if it is due by `limit`.
+  bool RunNextEvent(Time limit) {
+    Timer& next = traffic_.first();
+    if (next.when >= timeouts_.earliest()) return RunEitherNext(limit);
+    if (next.when > limit) return false;
+    traffic_.PopFirst();
+    Fire(next);
+    return true;
+  }
+
+  void RunUntil(Time time);
+
+ private:
+  bool RunEitherNext(Time limit);
+
+  void Fire(Timer& timer) {
+    now_ = timer.when;
+    timer.fire(timer.owner);
+  }
+
+  Time now_{};
+  uint64_t next_sequence_ = 0;
+  // Timeouts are many and rarely due, so they are kept out of the way of packets.
+  TimerLine traffic_;
+  TimerHeap timeouts_;
+};
+
+}  // namespace simverbs::sim

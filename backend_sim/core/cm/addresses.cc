@@ -1,0 +1,217 @@
+// The connection manager before a connection: ports, listeners, addresses and routes. The rules are
+// those of Linux's cma.c.
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <optional>
+
+#include "cm/cm.h"
+#include "fabric/routes.h"
+#include "hca/hca.h"
+
+namespace simverbs::sim {
+namespace {
+
+constexpr uint16_t kFirstEphemeralPort = 32768;
+constexpr uint16_t kEphemeralPorts = 32768;
+constexpr Duration kResolveDelay = std::chrono::microseconds(2);
+constexpr Duration kNeighbourRetry = std::chrono::milliseconds(250);
+constexpr uint32_t kDefaultBacklog = 1024;
+
+uint32_t PortKey(PortSpace space, uint16_t port) {
+  return static_cast<uint32_t>(space) << 16 | port;
+}
+
+// Whether an id bound to `bound` also answers for `address`.
+bool Covers(const SocketAddress& bound, bool ipv6_only, const SocketAddress& address) {
+  if (bound.ip == address.ip) return true;
+  if (!bound.is_wildcard()) return false;
+  return bound.is_ipv4() == address.is_ipv4() || (!bound.is_ipv4() && !ipv6_only);
+}
+
+// Subnets are /24 and /64.
+bool SameSubnet(const Gid& a, const Gid& b) {
+  const int prefix_bytes = IsMappedIpv4(a) ? 15 : 8;
+  return IsMappedIpv4(a) == IsMappedIpv4(b) &&
+         std::equal(a.begin(), a.begin() + prefix_bytes, b.begin());
+}
+
+// 0 if `id` can have `address` beside the other ids on that port.
+int CheckPort(const CmId& id, const SocketAddress& address) {
+  for (auto [at, end] = id.host->ports.equal_range(PortKey(id.space, address.port)); at != end;
+       ++at) {
+    const CmId& other = *at->second;
+    if (&other == &id || (id.reuse_address && other.reuse_address)) continue;
+    if (other.local.ip == address.ip) return EADDRINUSE;
+    if (Covers(other.local, other.ipv6_only, address) || Covers(address, id.ipv6_only, other.local))
+      return EADDRNOTAVAIL;
+  }
+  return 0;
+}
+
+int TakePort(CmId& id, SocketAddress address) {
+  Host& host = *id.host;
+  for (uint32_t tries = 0; address.port == 0; ++tries) {
+    if (tries == kEphemeralPorts) return EADDRNOTAVAIL;
+    const auto port =
+        static_cast<uint16_t>(kFirstEphemeralPort + host.next_port++ % kEphemeralPorts);
+    if (!host.ports.contains(PortKey(id.space, port))) address.port = port;
+  }
+  if (const int error = CheckPort(id, address)) return error;
+  host.ports.emplace(PortKey(id.space, address.port), &id);
+  id.local = address;
+  id.bound = true;
+  id.on_device = HasAddress(host, address.ip);
+  return 0;
+}
+
+}  // namespace
+
+std::optional<SocketAddress> Core::SourceAddress(HostIndex index, const SocketAddress& peer) const {
+  const HostIndex owner = HostAt(peer.ip);
+  if (peer.is_loopback() || owner == index) return SocketAddress{.ip = peer.ip};
+  const bool routed = owner != kNoHost || IsMulticast(peer.ip);
+  for (const Gid& own : host(index).addresses) {
+    if (SameSubnet(own, peer.ip) || (routed && IsMappedIpv4(own) == peer.is_ipv4()))
+      return SocketAddress{.ip = own};
+  }
+  return std::nullopt;
+}
+
+Path PathOf(const CmId& id) {
+  const Host& host = *id.host;
+  if (!host.is_roce()) {
+    const HostIndex peer = id.route.destination != kNoHost ? id.route.destination
+                                                           : host.core.fabric.HostAt(id.peer.ip);
+    return {.lid = peer != kNoHost ? host.core.hosts[peer]->lid : uint16_t{0}};
+  }
+  Path path{.gid = id.peer.ip, .traffic_class = id.tos};
+  // Where the table has an address twice, the later entry is its RoCE v2 one.
+  for (const GidEntry& entry : host.gids) {
+    if (entry.gid == id.local.ip) path.source_gid_index = entry.index;
+  }
+  return path;
+}
+
+Made<CmIdHandle> Core::CreateCmId(HostIndex index, PortSpace space, QpType type) {
+  Host& host = *state_->hosts[index];
+  if (TraitsOf(type) == nullptr) return {.error = EINVAL};
+  if (const int error = Enter(host, Call::kCreateId)) return {.error = error};
+  CmId* id = Create(state_->cm_ids, host, nullptr, ObjectKind::kCmId);
+  if (id == nullptr) return {.error = ENOMEM};
+  id->space = space;
+  id->qp_type = type;
+  id->datagram = type == QpType::kDatagram;
+  id->timer.Bind<OnCmTimer>(id);
+  return {CmIdHandle{id->handle}};
+}
+
+int Core::CmSetOptions(CmIdHandle handle, const CmOptions& options) {
+  CmId* id = Find(*state_, handle);
+  if (id == nullptr || options.ack_timeout.value_or(0) > 31) return EINVAL;
+  id->tos = options.tos.value_or(id->tos);
+  id->ipv6_only = options.ipv6_only.value_or(id->ipv6_only);
+  id->reuse_address = options.reuse_address.value_or(id->reuse_address);
+  if (options.ack_timeout) id->ack_timeout = options.ack_timeout;
+  return 0;
+}
+
+int Core::CmBind(CmIdHandle handle, const SocketAddress& address) {
+  CmId* id = Find(*state_, handle);
+  if (id == nullptr) return EINVAL;
+  if (const int error = Enter(*id->host, Call::kBindAddr)) return error;
+  if (id->bound || id->state != CmState::kIdle) return EINVAL;
+  if (!address.is_wildcard() && !address.is_loopback() && !HasAddress(*id->host, address.ip))
+    return EADDRNOTAVAIL;
+  return TakePort(*id, address);
+}
+
+void ReleasePort(CmId& id) {
+  if (!id.bound) return;
+  auto at = id.host->ports.lower_bound(PortKey(id.space, id.local.port));
+  while (at->second != &id) ++at;
+  id.host->ports.erase(at);
+}
+
+int Core::CmListen(CmIdHandle handle, int backlog) {
+  CmId* id = Find(*state_, handle);
+  if (id == nullptr) return EINVAL;
+  if (const int error = Enter(*id->host, Call::kListen)) return error;
+  if (id->state != CmState::kIdle) return EINVAL;
+  // A listener shares its port with nobody.
+  id->reuse_address = false;
+  if (const int error =
+          id->bound ? CheckPort(*id, id->local) : TakePort(*id, *SocketAddress::Parse("0.0.0.0")))
+    return error;
+  id->state = CmState::kListening;
+  id->backlog_left = backlog > 0 ? static_cast<uint32_t>(backlog) : kDefaultBacklog;
+  return 0;
+}
+
+CmId* FindListener(const Host& host, PortSpace space, const SocketAddress& address) {
+  for (auto [at, end] = host.ports.equal_range(PortKey(space, address.port)); at != end; ++at) {
+    CmId& id = *at->second;
+    if (id.state == CmState::kListening && Covers(id.local, id.ipv6_only, address)) return &id;
+  }
+  return nullptr;
+}
+
+int Core::CmResolveAddress(CmIdHandle handle, const SocketAddress& peer, Duration timeout) {
+  CmId* id = Find(*state_, handle);
+  if (id == nullptr) return EINVAL;
+  if (const int error = Enter(*id->host, Call::kResolveAddr)) return error;
+  if (id->state != CmState::kIdle) return EINVAL;
+  // A wildcard as the destination is the host itself.
+  SocketAddress target = peer;
+  if (peer.is_wildcard()) target.ip = id->host->addresses[peer.is_ipv4() ? 0 : 1];
+  const std::optional<SocketAddress> source = SourceAddress(id->host->index, target);
+  if (!source) return ENETUNREACH;
+  if (!id->bound) {
+    if (const int error = TakePort(*id, *source)) return error;
+  }
+  if (id->local.is_wildcard()) id->local.ip = source->ip;
+  if (id->local.is_ipv4() != target.is_ipv4()) return EINVAL;
+  id->peer = target;
+  id->state = CmState::kResolvingAddress;
+  id->give_up_at = After(now_, timeout);
+  Schedule(id->timer, now_ + kResolveDelay);
+  return 0;
+}
+
+int Core::CmResolveRoute(CmIdHandle handle) {
+  CmId* id = Find(*state_, handle);
+  if (id == nullptr) return EINVAL;
+  if (const int error = Enter(*id->host, Call::kResolveRoute)) return error;
+  if (id->state != CmState::kAddressResolved) return EINVAL;
+  if (id->route.destination == kNoHost) return ENODEV;  // The loopback interface has no GID.
+  id->route.traffic_class = id->tos;
+  id->state = CmState::kResolvingRoute;
+  Schedule(id->timer, now_ + kResolveDelay);
+  return 0;
+}
+
+void OnResolveTimer(CmId& id) {
+  State& core = id.host->core;
+  if (id.state == CmState::kResolvingRoute) {
+    id.state = CmState::kRouteResolved;
+    id.has_path = true;
+    return RaiseCm(id, {.type = CmEventType::kRouteResolved});
+  }
+  const bool needs_neighbour =
+      !id.peer.is_loopback() && !id.local.is_loopback() && !IsMulticast(id.peer.ip);
+  if (needs_neighbour) id.route = FindRoute(*id.host, PathOf(id));
+  const bool answered = id.host->reachable() && id.route.destination != kNoHost &&
+                        core.hosts[id.route.destination]->reachable();
+  if (answered || !needs_neighbour) {
+    id.state = CmState::kAddressResolved;
+    id.on_device = true;
+    return RaiseCm(id, {.type = CmEventType::kAddressResolved});
+  }
+  if (core.clock.now() < id.give_up_at)
+    return core.clock.Schedule(id.timer,
+                               std::min(id.give_up_at, core.clock.now() + kNeighbourRetry));
+  id.state = CmState::kIdle;
+  RaiseCm(id, {.type = CmEventType::kAddressError, .status = -ETIMEDOUT});
+}
+
+}  // namespace simverbs::sim

@@ -1,0 +1,48 @@
+// What the parts of the connection manager ask of each other.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "state.h"
+
+namespace simverbs::sim {
+
+// addresses.cc
+// The path from `id` to its peer.
+Path PathOf(const CmId& id);
+void OnResolveTimer(CmId& id);
+CmId* FindListener(const Host& host, PortSpace space, const SocketAddress& address);
+void ReleasePort(CmId& id);
+
+// connections.cc
+// Null if the id moves no queue pair.
+Qp* QpOf(const CmId& id);
+// Takes the id's queue pair, if it has one, to RTS.
+int ActivateQp(CmId& id);
+void Establish(CmId& id);
+void SendReject(CmId& id, uint16_t reason, std::string_view private_data = {});
+void Disconnect(CmId& id);
+// Ends the id's life as a connection, and flushes its queue pair.
+void Close(CmId& id);
+void DestroyCmId(CmId& id);
+
+// messages.cc
+void OnCmMessage(Host& host, const Packet& packet);
+void OnCmTimer(CmId& id);
+// Sends the id's REQ, REP or DREQ until it is answered.
+void StartExchange(CmId& id, CmState state);
+void SendCm(CmId& id, CmMessage message);
+void EnterTimewait(CmId& id);
+void RaiseCm(CmId& id, const CmEvent& event);
+// The private data that a message of this type carries for the application.
+size_t PrivateDataRoom(CmType type);
+
+// multicast.cc
+void LeaveAllGroups(CmId& id);
+
+// The statuses of a SIDR_REP.
+inline constexpr uint16_t kSidrUnsupported = 1;
+inline constexpr uint16_t kSidrRejected = 2;
+
+}  // namespace simverbs::sim

@@ -1,0 +1,297 @@
+// The connection manager's side of an application's calls, from connect to destroy.
+#include <algorithm>
+#include <cerrno>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "cm/cm.h"
+#include "hca/hca.h"
+
+namespace simverbs::sim {
+namespace {
+
+constexpr uint8_t kDefaultAckTimeout = 19;
+constexpr uint16_t kRejectTimeout = 4;
+constexpr size_t kRememberedRequests = 256;
+
+bool Fits(const CmId& id, CmType type, const ConnectParams& params) {
+  if (params.private_data.size() > PrivateDataRoom(type)) return false;
+  return id.datagram ||
+         std::max(params.reads, params.responder_reads) <= id.host->config.limits.max_reads;
+}
+
+void SetPrivateData(CmMessage& message, std::string_view data) {
+  message.private_bytes = static_cast<uint8_t>(data.size());
+  std::ranges::copy(data, message.private_data.begin());
+}
+
+void Compose(CmId& id, CmType type, const ConnectParams& params) {
+  const Qp* qp = QpOf(id);
+  CmMessage& ours = id.ours;
+  ours.type = type;
+  ours.port_space = static_cast<uint16_t>(id.space);
+  ours.qp_type = id.qp_type;
+  ours.qp_num = qp != nullptr ? qp->number : params.qp_num;
+  ours.source = id.local;
+  ours.destination = id.peer;
+  ours.responder_reads = params.responder_reads;
+  ours.reads = params.reads;
+  ours.retries = std::min<uint8_t>(params.retries, 7);
+  ours.rnr_retries = std::min<uint8_t>(params.rnr_retries, 7);
+  SetPrivateData(ours, params.private_data);
+}
+
+std::optional<QpAttributes> DatagramStep(QpState state) {
+  if (state == QpState::kInit)
+    return QpAttributes{.state = state, .pkey_index = 0, .port = 1, .qkey = kUdpQkey};
+  if (state == QpState::kReadyToReceive) return QpAttributes{.state = state};
+  if (state == QpState::kReadyToSend) return QpAttributes{.state = state, .send_psn = 0};
+  return std::nullopt;
+}
+
+// Leaves out what the id's kind of queue pair has no use for. XRC has its sending half at the
+// active end.
+QpAttributes ForTransport(const CmId& id, QpAttributes step) {
+  const TransportTraits& transport = *TraitsOf(id.qp_type);
+  if (!transport.reliable || !transport.receives) {
+    step.responder_reads.reset();
+    step.min_rnr_timer.reset();
+  }
+  if (!transport.reliable || !transport.sends) {
+    step.retries.reset();
+    step.rnr_retries.reset();
+    step.reads.reset();
+  }
+  if (!transport.reliable) step.ack_timeout.reset();
+  return step;
+}
+
+std::optional<QpAttributes> StepTo(const CmId& id, QpState state) {
+  if (!id.on_device) return std::nullopt;
+  if (id.datagram) return DatagramStep(state);
+  const bool heard = id.theirs.sender_id != 0;
+  const CmMessage& request = id.passive ? id.theirs : id.ours;
+  // A passive end that has not yet accepted goes by what the peer asked for.
+  const bool answered = !id.passive || id.ours.type == CmType::kRep;
+  const uint8_t responder_reads =
+      answered && id.passive ? id.ours.responder_reads : id.theirs.reads;
+  const uint8_t reads =
+      answered ? std::min(id.ours.reads, id.theirs.responder_reads) : id.theirs.responder_reads;
+
+  if (state == QpState::kInit) {
+    Access access = Access::kNone;
+    if (heard) access = responder_reads == 0 ? Access::kRemoteWrite : kRemoteAccess;
+    return QpAttributes{.state = state, .access = access, .pkey_index = 0, .port = 1};
+  }
+  if (state == QpState::kReadyToReceive && heard) {
+    return ForTransport(id, {.state = state,
+                             .path = PathOf(id),
+                             .mtu_bytes = request.mtu_bytes,
+                             .remote_qp = id.theirs.qp_num,
+                             .receive_psn = id.theirs.psn,
+                             .responder_reads = responder_reads,
+                             .min_rnr_timer = 0});
+  }
+  if (state == QpState::kReadyToSend && heard) {
+    return ForTransport(id, {.state = state,
+                             .send_psn = id.ours.psn,
+                             .ack_timeout = id.ack_timeout.value_or(request.ack_timeout),
+                             .retries = request.retries,
+                             .rnr_retries = id.theirs.rnr_retries,
+                             .reads = reads});
+  }
+  return std::nullopt;
+}
+
+void FlushQpOf(const CmId& id) {
+  Qp* qp = QpOf(id);
+  if (qp != nullptr && qp->state != QpState::kReset && !id.datagram) FailQp(*qp);
+}
+
+void TakeRequest(CmId& id) {
+  if (CmId* listener = id.host->core.cm_ids.Find(id.listener)) ++listener->backlog_left;
+  id.listener = 0;
+}
+
+// One SIDR_REP ends the exchange.
+void AnswerLookup(CmId& id, uint16_t status, const ConnectParams& params) {
+  Compose(id, CmType::kSidrRep, params);
+  id.ours.reject_reason = status;
+  id.state = CmState::kClosed;
+  SendCm(id, id.ours);
+}
+
+}  // namespace
+
+Qp* QpOf(const CmId& id) { return id.host->core.qps.Find(id.qp); }
+
+std::optional<QpAttributes> Core::CmStepTo(CmIdHandle handle, QpState state) const {
+  const CmId* id = Find(*state_, handle);
+  return id != nullptr ? StepTo(*id, state) : std::nullopt;
+}
+
+int Core::CmAttachQp(CmIdHandle handle, QpHandle qp_handle) {
+  CmId* id = Find(*state_, handle);
+  Qp* qp = Find(*state_, qp_handle);
+  if (id == nullptr || qp == nullptr || qp->host != id->host || qp->type != id->qp_type ||
+      QpOf(*id) != nullptr)
+    return EINVAL;
+  const std::optional<QpAttributes> init = StepTo(*id, QpState::kInit);
+  if (!init) return EINVAL;
+  if (const int error = ApplyChange(*qp, *init)) return error;
+  id->qp = qp->handle;
+  return id->datagram ? ActivateQp(*id) : 0;
+}
+
+int ActivateQp(CmId& id) {
+  Qp* qp = QpOf(id);
+  if (qp == nullptr) return 0;
+  if (qp->state == QpState::kError) return EINVAL;
+  for (const QpState state : {QpState::kInit, QpState::kReadyToReceive, QpState::kReadyToSend}) {
+    if (const int error = ApplyChange(*qp, *StepTo(id, state))) return error;
+  }
+  return 0;
+}
+
+int Core::CmConnect(CmIdHandle handle, const ConnectParams& params) {
+  CmId* id = Find(*state_, handle);
+  if (id == nullptr) return EINVAL;
+  Host& host = *id->host;
+  if (const int error = Enter(host, Call::kConnect)) return error;
+  const CmType type = id->datagram ? CmType::kSidrReq : CmType::kReq;
+  if (id->state != CmState::kRouteResolved || !Fits(*id, type, params)) return EINVAL;
+  Compose(*id, type, params);
+  id->ours.psn = host.psn_random.Next() & kPsnMask;
+  id->ours.mtu_bytes =
+      std::min(host.config.mtu_bytes, state_->hosts[id->route.destination]->config.mtu_bytes);
+  id->ours.ack_timeout = id->ack_timeout.value_or(kDefaultAckTimeout);
+  id->ours.tos = id->tos;
+  StartExchange(*id, CmState::kReqSent);
+  return 0;
+}
+
+void Core::CmTakeRequest(CmIdHandle handle) {
+  if (CmId* id = Find(*state_, handle)) TakeRequest(*id);
+}
+
+int Core::CmAccept(CmIdHandle handle, const ConnectParams& params) {
+  CmId* id = Find(*state_, handle);
+  if (id == nullptr) return EINVAL;
+  if (const int error = Enter(*id->host, Call::kAccept)) return error;
+  if (id->state != CmState::kReqReceived) return EINVAL;
+  const CmType type = id->datagram ? CmType::kSidrRep : CmType::kRep;
+  int error = Fits(*id, type, params) ? 0 : EINVAL;
+  if (error == 0 && id->datagram) {
+    AnswerLookup(*id, 0, params);
+    return 0;
+  }
+  if (error == 0) {
+    Compose(*id, type, params);
+    error = ActivateQp(*id);
+  }
+  if (error != 0) {
+    SendReject(*id, kRejectByPeer);
+    Close(*id);
+    return error;
+  }
+  StartExchange(*id, CmState::kRepSent);
+  return 0;
+}
+
+void SendReject(CmId& id, uint16_t reason, std::string_view private_data) {
+  id.host->core.clock.Cancel(id.timer);
+  if (id.datagram)
+    return AnswerLookup(id, kSidrRejected, {.private_data = std::string(private_data)});
+  id.ours = {.type = CmType::kRej, .reject_reason = reason};
+  SetPrivateData(id.ours, private_data);
+  id.state = CmState::kClosed;
+  SendCm(id, id.ours);
+}
+
+int Core::CmReject(CmIdHandle handle, std::string_view private_data) {
+  CmId* id = Find(*state_, handle);
+  if (id == nullptr) return EINVAL;
+  if (const int error = Enter(*id->host, Call::kReject)) return error;
+  if (id->state != CmState::kReqReceived && id->state != CmState::kRepReceived) return EINVAL;
+  if (private_data.size() > PrivateDataRoom(id->datagram ? CmType::kSidrRep : CmType::kRej))
+    return EINVAL;
+  SendReject(*id, kRejectByPeer, private_data);
+  return 0;
+}
+
+void Establish(CmId& id) {
+  id.state = CmState::kEstablished;
+  id.was_connected = true;
+  SendCm(id, {.type = CmType::kRtu});
+}
+
+int Core::CmEstablish(CmIdHandle handle) {
+  CmId* id = Find(*state_, handle);
+  if (id == nullptr || id->state != CmState::kRepReceived) return EINVAL;
+  Establish(*id);
+  return 0;
+}
+
+void Disconnect(CmId& id) {
+  id.was_connected = true;
+  FlushQpOf(id);
+  if (id.state == CmState::kEstablished || id.state == CmState::kRepSent) {
+    StartExchange(id, CmState::kDreqSent);
+  } else if (id.state == CmState::kDreqReceived) {
+    SendCm(id, {.type = CmType::kDrep});
+    EnterTimewait(id);
+  }
+}
+
+int Core::CmDisconnect(CmIdHandle handle) {
+  CmId* id = Find(*state_, handle);
+  if (id == nullptr) return EINVAL;
+  if (const int error = Enter(*id->host, Call::kDisconnect))
+    return id->host->removed ? ENXIO : error;
+  if (!id->was_connected && id->state != CmState::kRepSent) return EINVAL;
+  Disconnect(*id);
+  return 0;
+}
+
+void Close(CmId& id) {
+  id.host->core.clock.Cancel(id.timer);
+  id.state = CmState::kClosed;
+  FlushQpOf(id);
+}
+
+int Core::Destroy(CmIdHandle handle) {
+  CmId* id = Find(*state_, handle);
+  if (id == nullptr) return ENOENT;
+  DestroyCmId(*id);
+  return 0;
+}
+
+void DestroyCmId(CmId& id) {
+  State& core = id.host->core;
+  // The peer is told once; nobody is left to tell it again.
+  switch (id.state) {
+    case CmState::kReqSent:
+      if (!id.datagram) SendReject(id, kRejectTimeout);
+      break;
+    case CmState::kReqReceived:
+    case CmState::kRepSent:
+    case CmState::kRepReceived: SendReject(id, kRejectByPeer); break;
+    case CmState::kEstablished: SendCm(id, {.type = CmType::kDreq}); break;
+    case CmState::kDreqReceived: SendCm(id, {.type = CmType::kDrep}); break;
+    default: break;
+  }
+  KnownRequests& known = core.cm_requests;
+  if (id.passive) known.closed.push_back(id.theirs.sender_id);
+  if (known.closed.size() > kRememberedRequests) {
+    known.passive_ids.erase(known.closed.front());
+    known.closed.pop_front();
+  }
+  LeaveAllGroups(id);
+  TakeRequest(id);
+  ReleasePort(id);
+  core.clock.Cancel(id.timer);
+  Free(core.cm_ids, id);
+}
+
+}  // namespace simverbs::sim

@@ -1,0 +1,269 @@
+// The connection manager's side of the link: sending, resending and answering its messages.
+#include <cstring>
+#include <map>
+#include <string>
+
+#include "cm/cm.h"
+#include "fabric/routes.h"
+#include "hca/hca.h"
+
+namespace simverbs::sim {
+namespace {
+
+// As in Linux: 16 tries, 4.3 s apart, or 69 s once the peer has said that it needs time.
+constexpr uint32_t kCmTries = 16;
+constexpr Duration kResponseTimeout(int64_t{4096} << 20);
+constexpr Duration kServiceTimeout(int64_t{4096} << 24);
+constexpr Duration kTimewait(int64_t{4096} << 19);
+constexpr uint16_t kRejectUnknownId = 6;
+constexpr uint32_t kCmQkey = 0x8001'0000;
+
+void SendMad(Host& host, const Route& route, const CmMessage& message) {
+  Packet& packet = host.core.fabric.NewPacket(host.index, route, kMadBytes);
+  packet.SetOpcode(Service::kUd, WireOp::kSendOnly);
+  packet.source_qp = packet.destination_qp = kCmQp;
+  packet.key = kCmQkey;
+  std::memcpy(packet.buffer.data(), &message, sizeof message);
+  // Kernel software handles these, so a data packet that left later can be seen first.
+  host.arbiter.Send(packet, Duration(host.cm_random.Below(3000)));
+}
+
+// For a message that no id takes.
+void Answer(Host& host, const Packet& packet, CmType type, uint16_t reason = 0) {
+  const CmMessage question = packet.cm();
+  SendMad(host, ReverseRoute(packet),
+          {.type = type,
+           .reject_reason = reason,
+           .sender_id = question.receiver_id,
+           .receiver_id = question.sender_id});
+}
+
+void Refuse(Host& host, const Packet& packet, uint16_t reason) {
+  if (packet.cm().type == CmType::kReq) return Answer(host, packet, CmType::kRej, reason);
+  Answer(host, packet, CmType::kSidrRep,
+         reason == kRejectNoListener ? kSidrUnsupported : kSidrRejected);
+}
+
+CmEvent EventFrom(CmEventType type, const CmMessage& message) {
+  return {.type = type,
+          .status = message.reject_reason,
+          .peer = {.private_data =
+                       std::string(message.private_data.data(), PrivateDataRoom(message.type)),
+                   .responder_reads = message.reads,
+                   .reads = message.responder_reads,
+                   .retries = message.retries,
+                   .rnr_retries = message.rnr_retries,
+                   .qp_num = message.qp_num}};
+}
+
+void OnRepeatedReq(Host& host, const Packet& packet, CmId* id) {
+  if (id == nullptr) return Refuse(host, packet, kRejectByPeer);
+  if (id->state == CmState::kReqReceived && !id->datagram) SendCm(*id, {.type = CmType::kMra});
+  if (id->state == CmState::kRepSent || id->ours.type == CmType::kRej ||
+      id->ours.type == CmType::kSidrRep)
+    SendCm(*id, id->ours);
+}
+
+void OnReq(Host& host, const Packet& packet, const CmMessage& message) {
+  State& core = host.core;
+  std::map<uint32_t, uint32_t>& passive_ids = core.cm_requests.passive_ids;
+  if (const auto known = passive_ids.find(message.sender_id); known != passive_ids.end())
+    return OnRepeatedReq(host, packet, core.cm_ids.Find(known->second));
+  const bool datagram = message.type == CmType::kSidrReq;
+  CmId* listener = FindListener(host, PortSpace{message.port_space}, message.destination);
+  if (listener == nullptr || listener->datagram != datagram)
+    return Refuse(host, packet, kRejectNoListener);
+  if (host.reject_next) {
+    host.reject_next = false;
+    return Refuse(host, packet, kRejectByPeer);
+  }
+  if (listener->backlog_left == 0) return;  // The peer will ask again.
+
+  CmId* id = Create(core.cm_ids, host, nullptr, ObjectKind::kCmId);
+  if (id == nullptr) return;
+  --listener->backlog_left;
+  id->process = listener->process;
+  id->site = listener->site;
+  id->timer.Bind<OnCmTimer>(id);
+  id->state = CmState::kReqReceived;
+  id->space = listener->space;
+  id->qp_type = message.qp_type == kXrcSend ? kXrcReceive : message.qp_type;
+  id->datagram = datagram;
+  id->passive = id->on_device = id->has_path = true;
+  id->listener = listener->handle;
+  id->local = message.destination;
+  id->peer = message.source;
+  id->route = ReverseRoute(packet);
+  id->tos = message.tos;
+  id->theirs = message;
+  id->ours.psn = host.psn_random.Next() & kPsnMask;
+  passive_ids.emplace(message.sender_id, id->handle);
+
+  const CmEvent event = EventFrom(CmEventType::kConnectRequest, message);
+  core.recorder.Emit<record::CmEventRaised>(host.index, event.type, event.status);
+  core.sink.OnConnectRequest(host.index, CmIdHandle{listener->handle}, CmIdHandle{id->handle},
+                             event);
+}
+
+void OnRep(CmId& id, const CmMessage& message) {
+  if (id.state == CmState::kEstablished) return SendCm(id, {.type = CmType::kRtu});
+  if (id.state != CmState::kReqSent) return;
+  id.host->core.clock.Cancel(id.timer);
+  id.theirs = message;
+  id.state = CmState::kRepReceived;
+  if (QpOf(id) == nullptr) return RaiseCm(id, EventFrom(CmEventType::kConnectResponse, message));
+  if (const int error = ActivateQp(id)) {
+    SendReject(id, kRejectByPeer);
+    Close(id);
+    return RaiseCm(id, {.type = CmEventType::kConnectError, .status = -error});
+  }
+  Establish(id);
+  RaiseCm(id, EventFrom(CmEventType::kEstablished, message));
+}
+
+void OnSidrRep(CmId& id, const CmMessage& message) {
+  if (id.state != CmState::kReqSent) return;
+  Close(id);
+  if (message.reject_reason != 0) return RaiseCm(id, EventFrom(CmEventType::kUnreachable, message));
+  CmEvent event = EventFrom(CmEventType::kEstablished, message);
+  event.datagram = DatagramTarget{PathOf(id), message.qp_num, kUdpQkey};
+  RaiseCm(id, event);
+}
+
+void OnRtu(CmId& id) {
+  if (id.state != CmState::kRepSent) return;
+  id.host->core.clock.Cancel(id.timer);
+  id.state = CmState::kEstablished;
+  id.was_connected = true;
+  RaiseCm(id, {.type = CmEventType::kEstablished});
+}
+
+void OnRej(CmId& id, const CmMessage& message) {
+  if (id.state == CmState::kReqReceived) id.state = CmState::kClosed;
+  const bool connecting = id.state == CmState::kReqSent || id.state == CmState::kRepSent ||
+                          id.state == CmState::kRepReceived;
+  const bool refused_late = id.state == CmState::kEstablished &&
+                            message.reject_reason == kRejectByPeer &&
+                            message.sender_id == id.theirs.sender_id;
+  if (!connecting && !refused_late) return;
+  Close(id);
+  RaiseCm(id, EventFrom(CmEventType::kRejected, message));
+}
+
+void OnDreq(CmId& id) {
+  if (id.state == CmState::kTimewait || id.state == CmState::kClosed)
+    return SendCm(id, {.type = CmType::kDrep});
+  if (id.state == CmState::kDreqSent) {
+    SendCm(id, {.type = CmType::kDrep});
+    EnterTimewait(id);
+  } else if (id.state == CmState::kEstablished || id.state == CmState::kRepSent) {
+    id.host->core.clock.Cancel(id.timer);
+    id.state = CmState::kDreqReceived;
+    id.was_connected = true;
+  } else {
+    return;
+  }
+  RaiseCm(id, {.type = CmEventType::kDisconnected});
+}
+
+void OnDrep(CmId& id) {
+  if (id.state != CmState::kDreqSent) return;
+  EnterTimewait(id);
+  RaiseCm(id, {.type = CmEventType::kDisconnected});
+}
+
+CmId* ReceiverOf(const Host& host, const CmMessage& message) {
+  const State& core = host.core;
+  uint32_t receiver = message.receiver_id;
+  // An active end that gives up has not yet learnt the passive end's id.
+  const auto known = core.cm_requests.passive_ids.find(message.sender_id);
+  if (receiver == 0 && known != core.cm_requests.passive_ids.end()) receiver = known->second;
+  CmId* id = core.cm_ids.Find(receiver);
+  return id != nullptr && id->host == &host ? id : nullptr;
+}
+
+void Resend(CmId& id) {
+  --id.tries_left;
+  id.host->core.clock.Schedule(id.timer, NowAt(*id.host) + id.retry_interval);
+  SendCm(id, id.state == CmState::kDreqSent ? CmMessage{.type = CmType::kDreq} : id.ours);
+}
+
+}  // namespace
+
+size_t PrivateDataRoom(CmType type) {
+  switch (type) {
+    case CmType::kReq: return kMaxConnectData;
+    case CmType::kRep: return kMaxAcceptData;
+    case CmType::kRej: return kMaxRejectData;
+    case CmType::kSidrReq: return kMaxLookupData;
+    case CmType::kSidrRep: return kMaxLookupAnswerData;
+    default: return 0;
+  }
+}
+
+void RaiseCm(CmId& id, const CmEvent& event) {
+  const Host& host = *id.host;
+  host.core.recorder.Emit<record::CmEventRaised>(host.index, event.type, event.status);
+  host.core.sink.OnCmEvent(host.index, CmIdHandle{id.handle}, event);
+}
+
+void SendCm(CmId& id, CmMessage message) {
+  message.sender_id = id.handle;
+  message.receiver_id = id.theirs.sender_id;
+  if (message.type == CmType::kDreq) message.qp_num = id.theirs.qp_num;
+  SendMad(*id.host, id.route, message);
+}
+
+void StartExchange(CmId& id, CmState state) {
+  id.state = state;
+  id.tries_left = kCmTries;
+  id.retry_interval = kResponseTimeout;
+  Resend(id);
+}
+
+void EnterTimewait(CmId& id) {
+  id.state = CmState::kTimewait;
+  id.host->core.clock.Schedule(id.timer, NowAt(*id.host) + kTimewait);
+}
+
+void OnCmMessage(Host& host, const Packet& packet) {
+  const CmMessage message = packet.cm();
+  if (message.type == CmType::kReq || message.type == CmType::kSidrReq)
+    return OnReq(host, packet, message);
+  CmId* id = ReceiverOf(host, message);
+  if (id == nullptr) {
+    if (message.type == CmType::kRep) Answer(host, packet, CmType::kRej, kRejectUnknownId);
+    if (message.type == CmType::kDreq) Answer(host, packet, CmType::kDrep);
+    return;
+  }
+  switch (message.type) {
+    case CmType::kRep: return OnRep(*id, message);
+    case CmType::kSidrRep: return OnSidrRep(*id, message);
+    case CmType::kRtu: return OnRtu(*id);
+    case CmType::kRej: return OnRej(*id, message);
+    case CmType::kDreq: return OnDreq(*id);
+    case CmType::kDrep: return OnDrep(*id);
+    default:  // An MRA.
+      if (id->state == CmState::kReqSent) id->retry_interval = kServiceTimeout;
+  }
+}
+
+void OnCmTimer(CmId& id) {
+  if (id.host->dead()) return;
+  if (id.state == CmState::kResolvingAddress || id.state == CmState::kResolvingRoute)
+    return OnResolveTimer(id);
+  if (id.state == CmState::kTimewait) {
+    id.state = CmState::kClosed;
+    return RaiseCm(id, {.type = CmEventType::kTimewaitExit});
+  }
+  if (id.tries_left != 0) return Resend(id);
+  if (id.state == CmState::kDreqSent) {
+    EnterTimewait(id);
+    RaiseCm(id, {.type = CmEventType::kDisconnected, .status = -ETIMEDOUT});
+  } else {
+    Close(id);
+    RaiseCm(id, {.type = CmEventType::kUnreachable, .status = -ETIMEDOUT});
+  }
+}
+
+}  // namespace simverbs::sim

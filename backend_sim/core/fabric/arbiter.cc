@@ -1,0 +1,100 @@
+#include "fabric/arbiter.h"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "state.h"
+#include "transport/transports.h"
+
+namespace simverbs::sim {
+namespace {
+
+constexpr int kFractionBits = 20;
+// Ethernet's header, checksum, preamble and gap.
+constexpr uint32_t kLinkOverheadBytes = 38;
+// How far ahead of the wire a device fetches payloads.
+constexpr Duration kLookAhead = std::chrono::microseconds(1);
+// The least time from a doorbell to the fetch of the WQE, in which a buffer can still be spoilt.
+constexpr Duration kDoorbellDelay(100);
+
+}  // namespace
+
+Arbiter::Arbiter(Host& host, Clock& clock, Random doorbell_random)
+    : host_(host),
+      clock_(clock),
+      doorbell_random_(doorbell_random),
+      time_per_byte_((uint64_t{8'000'000'000} << kFractionBits) / host.config.bits_per_second) {
+  next_turn_.Bind<&Arbiter::Serve>(this);
+}
+
+// Where the line is long, a QP's doorbells go to its front for one time slice.
+bool Arbiter::JumpsLine(Qp& qp) {
+  if (waiting_ < 64) return false;
+  if (qp.slice_ends == Time::zero()) qp.slice_ends = clock_.now() + std::chrono::microseconds(500);
+  if (clock_.now() >= qp.slice_ends) {
+    qp.slice_ends = Time::zero();
+    return false;
+  }
+  ++waiting_;
+  qp.in_line = true;
+  qp.next_in_line = std::exchange(first_, &qp);
+  return true;
+}
+
+void Arbiter::JoinLine(Qp& qp) {
+  ++waiting_;
+  qp.in_line = true;
+  qp.next_in_line = nullptr;
+  if (first_ == nullptr) {
+    first_ = &qp;
+  } else {
+    last_->next_in_line = &qp;
+  }
+  last_ = &qp;
+}
+
+void Arbiter::RequestTurn(Qp& qp) {
+  if (qp.in_line) return;
+  if (!JumpsLine(qp)) JoinLine(qp);
+  if (next_turn_.pending()) return;
+  clock_.ScheduleTraffic(next_turn_,
+                         clock_.now() + kDoorbellDelay + Duration(doorbell_random_.Jitter()));
+}
+
+void Arbiter::Withdraw(Qp& qp) {
+  if (!qp.in_line) return;
+  qp.in_line = false;
+  --waiting_;
+  Qp* previous = nullptr;
+  for (Qp* at = first_; at != &qp; at = at->next_in_line) previous = at;
+  if (previous == nullptr) {
+    first_ = qp.next_in_line;
+  } else {
+    previous->next_in_line = qp.next_in_line;
+  }
+  if (last_ == &qp) last_ = previous;
+}
+
+void Arbiter::Serve() {
+  while (first_ != nullptr && !host_.dead()) {
+    if (wire_free_at_ > clock_.now() + kLookAhead)
+      return clock_.ScheduleTraffic(next_turn_, wire_free_at_);
+    Qp& qp = *first_;
+    first_ = qp.next_in_line;
+    --waiting_;
+    qp.in_line = false;
+    if (TakeTurn(qp) && !qp.in_line) JoinLine(qp);
+  }
+}
+
+void Arbiter::Send(Packet& packet, Duration extra_delay) {
+  Fabric& fabric = host_.core.fabric;
+  if (host_.dead()) return fabric.Release(packet);
+  const Duration on_wire((packet.wire_bytes() + kLinkOverheadBytes) * time_per_byte_ >>
+                         kFractionBits);
+  wire_free_at_ = std::max(wire_free_at_, clock_.now()) + on_wire;
+  fabric.Carry(host_, packet, wire_free_at_ + host_.config.latency + extra_delay, on_wire);
+}
+
+}  // namespace simverbs::sim

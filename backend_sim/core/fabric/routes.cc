@@ -1,0 +1,75 @@
+#include "fabric/routes.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <string>
+#include <utility>
+
+#include "hca/report.h"
+#include "state.h"
+
+namespace simverbs::sim {
+namespace {
+
+// The headers and CRCs around the transport's.
+uint8_t FramingBytes(const Route& route) {
+  if (route.gid_type == GidType::kInfiniBand) return route.global ? 54 : 14;
+  if (route.gid_type == GidType::kRoceV1) return 44;
+  return IsMappedIpv4(route.destination_gid) ? 32 : 52;
+}
+
+const Host* HostAtEndOf(const Host& source, const Path& path) {
+  const State& core = source.core;
+  const HostIndex index = source.is_roce() ? core.fabric.HostAt(*path.gid) : path.lid - 1U;
+  if (index >= core.hosts.size()) return nullptr;
+  const Host& host = *core.hosts[index];
+  if (host.is_roce() != source.is_roce()) return nullptr;
+  if (path.gid && std::ranges::count(host.gids, *path.gid, &GidEntry::gid) == 0) return nullptr;
+  return &host;
+}
+
+}  // namespace
+
+bool IsMulticast(const Gid& gid) {
+  return gid[0] == 0xff || (IsMappedIpv4(gid) && gid[12] >> 4 == 0xe);
+}
+
+int CheckPath(const Host& host, const Path& path, const char* what) {
+  const auto refuse = [&](const std::string& why, int error = EINVAL) {
+    return Report(host, MisuseKind::kBadCall, std::string(what) + " " + why, error);
+  };
+  if (path.port != 1) return refuse(Format("names port %u; the device has only port 1", path.port));
+  if (host.is_roce()) {
+    if (!path.gid) return refuse("has no GID, which RoCE needs (is_global)");
+    if (*path.gid == Gid{}) return refuse("has an all-zero GID, which RoCE cannot route to");
+  }
+  if (path.gid && path.source_gid_index >= host.gids.size())
+    return refuse(Format("names source GID %u, which is empty", path.source_gid_index), ENODATA);
+  return 0;
+}
+
+Route FindRoute(const Host& source, const Path& path) {
+  const GidEntry& own = source.gids[path.gid ? path.source_gid_index : 0];
+  Route route{.source_gid = own.gid,
+              .destination_gid = path.gid.value_or(Gid{}),
+              .traffic_class = path.traffic_class,
+              .hop_limit = path.hop_limit,
+              .global = path.gid.has_value(),
+              .multicast = path.gid && IsMulticast(*path.gid),
+              .gid_type = own.type};
+  route.framing_bytes = FramingBytes(route);
+  if (const Host* host = route.multicast ? nullptr : HostAtEndOf(source, path)) {
+    route.destination = host->index;
+    if (!path.gid) route.destination_gid = host->gids[0].gid;
+  }
+  return route;
+}
+
+Route ReverseRoute(const Packet& packet) {
+  Route route = packet.route;
+  route.destination = packet.source;
+  std::swap(route.source_gid, route.destination_gid);
+  return route;
+}
+
+}  // namespace simverbs::sim

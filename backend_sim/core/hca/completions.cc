@@ -1,0 +1,232 @@
+// Completion queues, and how finished requests reach them.
+#include <algorithm>
+#include <cerrno>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "hca/hca.h"
+
+namespace simverbs::sim {
+namespace {
+
+CompletionOpcode CompletionOpcodeOf(Opcode opcode) {
+  switch (opcode) {
+    case Opcode::kWrite:
+    case Opcode::kWriteWithImmediate: return CompletionOpcode::kWrite;
+    case Opcode::kRead: return CompletionOpcode::kRead;
+    case Opcode::kCompareSwap: return CompletionOpcode::kCompareSwap;
+    case Opcode::kFetchAdd: return CompletionOpcode::kFetchAdd;
+    case Opcode::kLocalInvalidate: return CompletionOpcode::kLocalInvalidate;
+    case Opcode::kBindWindow: return CompletionOpcode::kBindWindow;
+    default: return CompletionOpcode::kSend;
+  }
+}
+
+bool Uses(const Qp& qp, const Cq& cq) {
+  return qp.send_feed.cq == &cq || qp.receive_feed.cq == &cq;
+}
+
+// Runs as an event of its own, because an overrun is found in the middle of a QP's work.
+void FailUsers(Cq& cq) {
+  cq.host->core.qps.ForEach([&](Qp& qp) {
+    if (!Uses(qp, cq) || qp.state == QpState::kError || qp.state == QpState::kReset) return;
+    Raise(*qp.host, QpHandle{qp.handle}, AsyncEvent::kQpFatal);
+    FailQp(qp);
+  });
+}
+
+void WriteCqe(const CqFeed& feed, const Completion& completion, bool solicited) {
+  Cq& cq = *feed.cq;
+  if (cq.overrun) return;
+  if (cq.count == cq.entries) {
+    Report(cq, MisuseKind::kOverrun, Format("a CQ of %u entries overran", cq.entries));
+    ++cq.host->counters.cq_overruns;
+    return Overrun(cq);
+  }
+  uint32_t at = cq.head + cq.count++;
+  if (at >= cq.entries) at -= cq.entries;
+  cq.ring[at] = {completion, NowAt(*cq.host)};
+
+  const bool notify = cq.armed == Cq::Armed::kAny ||
+                      (cq.armed == Cq::Armed::kSolicited && (solicited || !completion.ok()));
+  if (notify) cq.armed = Cq::Armed::kNo;
+  cq.host->core.sink.OnCompletion(cq.host->index, CqHandle{cq.handle}, QpHandle{feed.qp->handle},
+                                  notify);
+}
+
+void Complete(CqFeed& feed, const Completion& completion, bool solicited) {
+  if (feed.release.pending()) {
+    feed.held.push_back({completion, solicited});
+  } else {
+    WriteCqe(feed, completion, solicited);
+  }
+}
+
+// Fills the fields that hardware leaves undefined, so that code which reads them fails here too.
+Completion Failed(uint64_t id, CompletionStatus status, uint32_t qp_num) {
+  return {.id = id,
+          .status = status,
+          .opcode = static_cast<CompletionOpcode>(0x5a),
+          .vendor_error = 0x80 + static_cast<uint32_t>(status),
+          .length = 0x5a5a5a5a,
+          .immediate = 0x5a5a5a5a,
+          .invalidated_rkey = 0x5a5a5a5a,
+          .qp_num = qp_num,
+          .source_qp = 0x5a5a5a};
+}
+
+// The last thing that a fault does to a request is to hold its completion.
+void EndTamper(CqFeed& feed, std::unique_ptr<Tamper>& tamper) {
+  Clock& clock = feed.qp->host->core.clock;
+  const Time until = clock.now() + tamper->hold;
+  if (until > clock.now() && (!feed.release.pending() || until > feed.release.when))
+    clock.Schedule(feed.release, until);
+  tamper.reset();
+}
+
+int CheckEntries(const Host& host, uint32_t entries) {
+  const uint32_t most = host.config.limits.max_cq_entries;
+  if (entries >= 1 && entries <= most) return 0;
+  return Report(host, MisuseKind::kBadCall,
+                Format("a CQ of %u entries is outside the device's 1 to %u", entries, most),
+                EINVAL);
+}
+
+// Hands the oldest entries to `take`, up to `room` of them, and returns how many.
+template <typename Take>
+size_t Drain(Cq* cq, size_t room, Take take) {
+  size_t taken = 0;
+  for (; cq != nullptr && cq->count != 0 && taken < room; ++taken) {
+    take(taken, cq->ring[cq->head]);
+    --cq->count;
+    // An empty ring starts again at its front, which is still in the cache.
+    if (++cq->head == cq->entries || cq->count == 0) cq->head = 0;
+  }
+  return taken;
+}
+
+}  // namespace
+
+Made<CqHandle> Core::CreateCq(ContextHandle handle, uint32_t entries, bool has_channel) {
+  Context* context = Find(*state_, handle);
+  if (context == nullptr) return {.error = EINVAL};
+  Host& host = *context->host;
+  if (const int error = Enter(host, Call::kCreateCq)) return {.error = error};
+  if (const int error = CheckEntries(host, entries)) return {.error = error};
+  Cq* cq = Create(state_->cqs, host, context, ObjectKind::kCq, host.config.limits.max_cq);
+  if (cq == nullptr) return {.error = ENOMEM};
+  cq->entries = entries;
+  cq->ring.resize(entries);
+  cq->has_channel = has_channel;
+  cq->fail_users.Bind<FailUsers>(cq);
+  return {CqHandle{cq->handle}};
+}
+
+int Core::ResizeCq(CqHandle handle, uint32_t entries) {
+  Cq* cq = Find(*state_, handle);
+  if (cq == nullptr) return EINVAL;
+  if (const int error = CheckEntries(*cq->host, entries)) return error;
+  if (entries < cq->count) {
+    return sim::Report(
+        *cq, MisuseKind::kBadCall,
+        Format("a CQ that holds %u completions is resized to %u", cq->count, entries), EINVAL);
+  }
+  std::rotate(cq->ring.begin(), cq->ring.begin() + cq->head, cq->ring.end());
+  cq->head = 0;
+  cq->entries = entries;
+  cq->ring.resize(entries);
+  return 0;
+}
+
+int Core::ArmCq(CqHandle handle, bool solicited_only) {
+  Cq* cq = Find(*state_, handle);
+  if (cq == nullptr) return EINVAL;
+  if (const int error = Enter(*cq->host, Call::kReqNotifyCq)) return error;
+  if (!cq->has_channel)
+    return sim::Report(*cq, MisuseKind::kBadCall, "a CQ that has no completion channel is armed",
+                       EINVAL);
+  if (cq->armed != Cq::Armed::kAny)
+    cq->armed = solicited_only ? Cq::Armed::kSolicited : Cq::Armed::kAny;
+  return 0;
+}
+
+size_t Core::PollCq(CqHandle handle, std::span<Completion> out) {
+  return Drain(Find(*state_, handle), out.size(),
+               [&](size_t i, const Cqe& cqe) { out[i] = cqe.completion; });
+}
+
+size_t Core::PollCq(CqHandle handle, std::span<Cqe> out) {
+  return Drain(Find(*state_, handle), out.size(), [&](size_t i, const Cqe& cqe) { out[i] = cqe; });
+}
+
+int Core::Destroy(CqHandle handle) {
+  Cq* cq = Find(*state_, handle);
+  if (cq == nullptr) return ENOENT;
+  if (cq->users == 0) {
+    DestroyCq(*cq);
+    return 0;
+  }
+  std::string user;
+  state_->qps.ForEach([&](const Qp& qp) {
+    if (user.empty() && Uses(qp, *cq)) user = Format("QP %u", qp.number);
+  });
+  if (user.empty()) user = "a shared receive queue";
+  return sim::Report(*cq, MisuseKind::kInUse, "CQ destroyed while " + user + " uses it", EBUSY);
+}
+
+void DestroyCq(Cq& cq) {
+  State& core = cq.host->core;
+  core.clock.Cancel(cq.fail_users);
+  Free(core.cqs, cq);
+}
+
+void Overrun(Cq& cq) {
+  if (cq.overrun) return;
+  cq.overrun = true;
+  Raise(*cq.host, CqHandle{cq.handle}, AsyncEvent::kCqError);
+  cq.host->core.clock.Schedule(cq.fail_users, NowAt(*cq.host));
+}
+
+void ReleaseHeld(CqFeed& feed) {
+  feed.qp->host->core.clock.Cancel(feed.release);
+  for (const CqFeed::Held& held : feed.held) WriteCqe(feed, held.completion, held.solicited);
+  feed.held.clear();
+}
+
+void RetireSend(Qp& qp, CompletionStatus status) {
+  const Recorder& recorder = qp.host->core.recorder;
+  const uint64_t sequence = qp.sq.head++;
+  SendWqe& wqe = qp.sq[sequence];
+  if (AwaitsData(wqe.opcode)) --qp.reads_queued;
+  if (wqe.tamper) EndTamper(qp.send_feed, wqe.tamper);
+
+  const bool ok = status == CompletionStatus::kSuccess;
+  const bool silent = ok && !Has(wqe.flags, SendFlags::kSignaled);
+  if (!silent || recorder.Wants<record::Retired>()) {
+    const Completion completion = ok ? Completion{.id = wqe.id,
+                                                  .opcode = CompletionOpcodeOf(wqe.opcode),
+                                                  .length = wqe.length,
+                                                  .qp_num = qp.number}
+                                     : Failed(wqe.id, status, qp.number);
+    recorder.Emit<record::Retired>(qp.host->index, qp.number, false, silent, wqe.opcode, sequence,
+                                   completion);
+    if (!silent) Complete(qp.send_feed, completion, false);
+  }
+  if (qp.notify_drained) NoteIfDrained(qp);
+}
+
+void RetireReceive(Qp& qp, Completion completion, bool solicited) {
+  ReceiveWqe& wqe = qp.receive.wqe;
+  qp.receive.taken = false;
+  completion.id = wqe.id;
+  completion.qp_num = qp.number;
+  if (!completion.ok()) completion = Failed(wqe.id, completion.status, qp.number);
+  if (wqe.tamper) EndTamper(qp.receive_feed, wqe.tamper);
+  qp.host->core.recorder.Emit<record::Retired>(qp.host->index, qp.srq != nullptr ? 0 : qp.number,
+                                               true, false, Opcode::kSend, qp.receive.sequence,
+                                               completion);
+  Complete(qp.receive_feed, completion, solicited);
+}
+
+}  // namespace simverbs::sim

@@ -1,0 +1,145 @@
+// What the parts of a device ask of each other, and what its transports ask of it. The verbs
+// themselves are the methods of Core, each defined in the file of its object.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "hca/report.h"
+#include "state.h"
+
+namespace simverbs::sim {
+
+// ownership.cc
+
+// "protection domain".
+const char* NounOf(ObjectKind kind);
+bool WasForkedFrom(const State& core, ProcessHandle process, ProcessHandle ancestor);
+void ReportStale(const State& core, ObjectKind kind);
+
+// Null unless the handle names a live object of that kind which the caller may use. Outside any
+// process's call, as in the core's own events, every object may be used.
+template <typename T, typename Handle>
+T* Peek(const State& core, const HandleTable<T>& table, Handle handle, ObjectKind kind) {
+  T* object = table.Find(static_cast<uint32_t>(handle));
+  if (object == nullptr || object->kind != kind) return nullptr;
+  const ProcessHandle caller = core.caller.process;
+  if (object->process == caller || caller == ProcessHandle{}) return object;
+  return WasForkedFrom(core, caller, object->process) ? object : nullptr;
+}
+
+// The same, with a misuse report where there is none.
+template <typename T, typename Handle>
+T* Find(const State& core, const HandleTable<T>& table, Handle handle, ObjectKind kind) {
+  T* object = Peek(core, table, handle, kind);
+  if (object == nullptr) ReportStale(core, kind);
+  return object;
+}
+
+inline Context* Find(const State& core, ContextHandle handle) {
+  return Find(core, core.contexts, handle, ObjectKind::kContext);
+}
+inline Pd* Find(const State& core, PdHandle handle) {
+  return Find(core, core.pds, handle, ObjectKind::kPd);
+}
+inline Mkey* Find(const State& core, MrHandle handle) {
+  return Find(core, core.mkeys, handle, ObjectKind::kMr);
+}
+inline Mkey* Find(const State& core, MwHandle handle) {
+  return Find(core, core.mkeys, handle, ObjectKind::kMw);
+}
+inline Cq* Find(const State& core, CqHandle handle) {
+  return Find(core, core.cqs, handle, ObjectKind::kCq);
+}
+inline Srq* Find(const State& core, SrqHandle handle) {
+  return Find(core, core.srqs, handle, ObjectKind::kSrq);
+}
+inline Qp* Find(const State& core, QpHandle handle) {
+  return Find(core, core.qps, handle, ObjectKind::kQp);
+}
+inline Ah* Find(const State& core, AhHandle handle) {
+  return Find(core, core.ahs, handle, ObjectKind::kAh);
+}
+inline Xrcd* Find(const State& core, XrcdHandle handle) {
+  return Find(core, core.xrcds, handle, ObjectKind::kXrcd);
+}
+inline CmId* Find(const State& core, CmIdHandle handle) {
+  return Find(core, core.cm_ids, handle, ObjectKind::kCmId);
+}
+
+// A new object of the caller's; null if the device already has `limit` of its kind.
+template <typename T>
+T* Create(HandleTable<T>& table, Host& host, Context* context, ObjectKind kind,
+          uint32_t limit = kMaxObjectsOfAKind) {
+  uint32_t& live = host.live[static_cast<size_t>(kind)];
+  if (table.full() || live >= limit) return nullptr;
+  ++live;
+  T& object = table.Create();
+  object.kind = kind;
+  object.host = &host;
+  object.context = context;
+  object.process = host.core.caller.process;
+  object.site = host.core.caller.site;
+  object.housekeeping = host.core.caller.housekeeping;
+  return &object;
+}
+
+template <typename T>
+void Free(HandleTable<T>& table, T& object) {
+  --object.host->live[static_cast<size_t>(object.kind)];
+  table.Destroy(object);
+}
+
+// memory.cc
+void DestroyPd(Pd& pd);
+void DestroyMkey(Mkey& mkey);
+void RevokeWindows(Mkey& mr);
+CompletionStatus BindWindow(Qp& qp, const Binding& binding, uint32_t key);
+bool InvalidateKey(Qp& qp, uint32_t key, MisuseKind blame);
+
+// completions.cc
+void DestroyCq(Cq& cq);
+// Completes the oldest send.
+void RetireSend(Qp& qp, CompletionStatus status);
+// Completes the active receive; its id and QP number are filled in here.
+void RetireReceive(Qp& qp, Completion completion, bool solicited);
+void ReleaseHeld(CqFeed& feed);
+void Overrun(Cq& cq);
+
+// send_queue.cc
+// Checks a request that is reached for the first time, and does it if it is a local one. What is
+// wrong with it is left in its `status`.
+void StartWqe(Qp& qp, uint64_t sequence);
+// Fills `out` from the request's payload, starting at `offset`. False if a key is bad.
+bool FetchPayload(Qp& qp, uint64_t sequence, uint32_t offset, std::span<std::byte> out);
+
+// receive_queues.cc
+void DestroySrq(Srq& srq);
+// Makes the oldest posted receive the active one. False if there is none.
+bool TakeReceive(Qp& qp);
+// Stores part of a message in the active receive.
+CompletionStatus FillReceive(Qp& qp, uint32_t offset, std::span<std::byte> data, bool last);
+
+// queue_pairs.cc
+Qp* QpByNumber(const Host& host, uint32_t number);
+void DestroyQp(Qp& qp);
+void SetState(Qp& qp, QpState state);
+// Moves to ERR and flushes: receives first, then sends, each in posting order.
+void FailQp(Qp& qp);
+// What a failed send does to a queue pair that is not reliable.
+void FailSendQueue(Qp& qp);
+// Moves to RESET and discards all work.
+void ResetQp(Qp& qp);
+// Raises kSendQueueDrained if it was asked for, and is now due.
+void NoteIfDrained(Qp& qp);
+
+// transitions.cc: Core::ModifyQp for the core's own use, which call faults do not see.
+int ApplyChange(Qp& qp, const QpAttributes& change);
+
+// address_handles.cc
+void DestroyAh(Ah& ah);
+void AttachToGroup(Qp& qp, const Gid& group);
+// False if it was not attached.
+bool DetachFromGroup(Qp& qp, const Gid& group);
+
+}  // namespace simverbs::sim

@@ -1,0 +1,41 @@
+// A host: one device with one port.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+
+#include "fabric/arbiter.h"
+#include "simverbs/core/random.h"
+#include "simverbs/core/views.h"
+
+namespace simverbs::sim {
+
+struct CmId;
+struct State;
+
+enum class ObjectKind : uint8_t { kPd, kMr, kMw, kCq, kQp, kSrq, kAh, kCmId, kXrcd, kContext };
+inline constexpr size_t kObjectKinds = 10;
+
+struct Host : HostView {
+  Host(State& core, HostIndex index, HostConfig config);
+
+  State& core;
+  Arbiter arbiter;
+
+  std::array<uint32_t, kObjectKinds> live{};
+  uint64_t locked_bytes = 0;
+  uint64_t next_iova = 0x1000;
+  uint32_t qkey_violations = 0;
+
+  // The connection manager's.
+  std::multimap<uint32_t, CmId*> ports;  // By port space and port.
+  uint16_t next_port = 0;
+  bool reject_next = false;
+  Random psn_random;
+  Random cm_random;
+};
+
+bool HasAddress(const HostView& host, const Gid& address);
+
+}  // namespace simverbs::sim

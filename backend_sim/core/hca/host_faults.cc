@@ -1,0 +1,113 @@
+// What faults do to a host, and to one work request.
+#include <algorithm>
+#include <span>
+
+#include "cm/cm.h"
+#include "hca/hca.h"
+
+namespace simverbs::sim {
+namespace {
+
+// A `qp_num` of 0 means all of the host's queue pairs.
+template <typename Visit>
+void ForEachQp(const Host& host, uint32_t qp_num, Visit visit) {
+  host.core.qps.ForEach([&](Qp& qp) {
+    if (qp.host == &host && (qp_num == 0 || qp.number == qp_num)) visit(qp);
+  });
+}
+
+template <typename Visit>
+void ForEachCmId(const Host& host, Visit visit) {
+  host.core.cm_ids.ForEach([&](CmId& id) {
+    if (id.host == &host) visit(id);
+  });
+}
+
+}  // namespace
+
+void Core::FlushQps(HostIndex host, uint32_t qp_num) {
+  ForEachQp(*state_->hosts[host], qp_num, [](Qp& qp) {
+    if (qp.state != QpState::kReset) FailQp(qp);
+  });
+}
+
+void Core::OverrunCqs(HostIndex host, uint32_t qp_num) {
+  ForEachQp(*state_->hosts[host], qp_num, [](const Qp& qp) {
+    for (Cq* cq : {qp.send_feed.cq, qp.receive_feed.cq}) {
+      if (cq != nullptr) Overrun(*cq);
+    }
+  });
+}
+
+void Core::DisconnectIds(HostIndex host, uint32_t qp_num) {
+  ForEachCmId(*state_->hosts[host], [&](CmId& id) {
+    if (qp_num != 0 && id.ours.qp_num != qp_num) return;
+    if (id.state != CmState::kEstablished && id.state != CmState::kRepSent) return;
+    // A program that moves its queue pair itself would have failed it before it disconnected.
+    if (id.qp == 0 && id.ours.qp_num != 0) FlushQps(host, id.ours.qp_num);
+    Disconnect(id);
+  });
+}
+
+void Core::RejectRequests(HostIndex index) {
+  Host& host = *state_->hosts[index];
+  host.reject_next = true;
+  ForEachCmId(host, [&](CmId& id) {
+    if (id.state != CmState::kReqReceived) return;
+    SendReject(id, kRejectByPeer);
+    host.reject_next = false;
+  });
+}
+
+void Core::CutLink(HostIndex index) {
+  Host& host = *state_->hosts[index];
+  host.down = true;
+  if (++host.links_down == 1) Raise(host, {}, AsyncEvent::kPortError);
+}
+
+void Core::RestoreLink(HostIndex index) {
+  Host& host = *state_->hosts[index];
+  if (--host.links_down != 0) return;
+  host.down = host.dead();
+  Raise(host, {}, AsyncEvent::kPortActive);
+}
+
+void Core::RemoveDevice(HostIndex index) {
+  Host& host = *state_->hosts[index];
+  if (host.removed) return;
+  host.removed = host.down = true;
+  Raise(host, {}, AsyncEvent::kDeviceFatal);
+  ForEachCmId(host, [](CmId& id) {
+    if (!id.local.is_wildcard()) RaiseCm(id, {.type = CmEventType::kDeviceRemoval});
+  });
+}
+
+void Core::Crash(HostIndex index) {
+  Host& host = *state_->hosts[index];
+  host.crashed = host.down = true;
+  state_->sink.OnCrash(index);
+}
+
+void Core::Pause(HostIndex index, Time until) {
+  Host& host = *state_->hosts[index];
+  host.paused_until = std::max(host.paused_until, until);
+}
+
+void Core::NoteFault(HostIndex host, const Rule& rule) {
+  state_->recorder.Emit<record::FaultFired>(host, rule);
+}
+
+void Tamper::Apply(uint64_t offset, std::span<std::byte> data) const {
+  // Unsigned wrap-around puts positions before `offset` out of range too.
+  for (const Patch& patch : patches) {
+    for (size_t i = 0; i < patch.bytes.size(); ++i) {
+      const uint64_t at = patch.offset + i - offset;
+      if (at < data.size()) data[at] = patch.bytes[i];
+    }
+  }
+  if (!flipped_bit) return;
+  const uint64_t at = *flipped_bit / 8 - offset;
+  if (at < data.size()) data[at] ^= std::byte{1} << (*flipped_bit % 8);
+}
+
+}  // namespace simverbs::sim

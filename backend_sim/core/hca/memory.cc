@@ -1,0 +1,260 @@
+// Protection domains, memory regions and memory windows.
+#include <cerrno>
+#include <string>
+
+#include "hca/dma.h"
+#include "hca/hca.h"
+
+namespace simverbs::sim {
+namespace {
+
+constexpr uint64_t kPageBytes = 4096;
+
+constexpr uint64_t WholePages(uint64_t bytes) {
+  return (bytes + kPageBytes - 1) & ~(kPageBytes - 1);
+}
+
+bool WritesRemotely(Access access) {
+  return Has(access, Access::kRemoteWrite) || Has(access, Access::kRemoteAtomic);
+}
+
+Mkey* CreateMkey(Pd& pd, ObjectKind kind) {
+  Host& host = *pd.host;
+  Mkey* mkey = Create(host.core.mkeys, host, pd.context, kind, host.config.limits.max_regions);
+  if (mkey == nullptr) return nullptr;
+  mkey->pd = &pd;
+  mkey->key = mkey->number() << 8 | (GenerationOf(mkey->handle) & 0xff);
+  mkey->rkey = mkey->key;
+  ++pd.users;
+  return mkey;
+}
+
+// 0 if the device can register this. `released` bytes are unlocked in exchange.
+int CheckMr(const Host& host, const MrSetup& setup, Access access, uint64_t released) {
+  const auto refuse = [&](const char* why, int error = EINVAL) {
+    return Report(host, MisuseKind::kBadCall, std::string("a region ") + why, error);
+  };
+  if (setup.length == 0) return refuse("has length 0");
+  if (setup.address == 0) return refuse("has a null address", EFAULT);
+  if (setup.length > host.config.limits.max_region_bytes)
+    return refuse("is larger than the device allows");
+  if (WritesRemotely(access) && !Has(access, Access::kLocalWrite))
+    return refuse("with remote write or atomic access lacks local write");
+  const uint64_t locked = host.locked_bytes - released + WholePages(setup.length);
+  return locked > host.config.locked_memory_bytes.value_or(UINT64_MAX) ? ENOMEM : 0;
+}
+
+// Gives the region the caller's memory.
+void Pin(Mkey& mr, const MrSetup& setup) {
+  Host& host = *mr.host;
+  mr.process = host.core.caller.process;
+  const Process* process = host.core.processes.Find(static_cast<uint32_t>(mr.process));
+  mr.space = process != nullptr ? process->space : nullptr;
+  mr.address = setup.address;
+  mr.length = setup.length;
+  mr.iova = setup.iova.value_or(host.next_iova);
+  host.next_iova += WholePages(mr.length) + kPageBytes;
+  host.locked_bytes += WholePages(mr.length);
+  host.core.recorder.Emit<record::Registered>(host.index, MrHandle{mr.handle}, mr.address,
+                                              mr.length);
+}
+
+void Unpin(const Mkey& mr) {
+  mr.host->locked_bytes -= WholePages(mr.length);
+  mr.host->core.recorder.Emit<record::Deregistered>(mr.host->index, MrHandle{mr.handle});
+}
+
+void Grant(Mkey& mr, Access access) {
+  mr.access = access;
+  mr.rkey = WritesRemotely(access) || Has(access, Access::kRemoteRead) ? mr.key : 0;
+}
+
+void Unbind(Mkey& mw) {
+  if (mw.region != nullptr) --mw.region->users;
+  mw.region = nullptr;
+}
+
+int RefuseWhileBound(const Mkey& mr, const char* what) {
+  return Report(mr, MisuseKind::kInUse,
+                Format("region %u %s while a window is bound to it", mr.number(), what), EBUSY);
+}
+
+// Why a bind cannot be done; empty if it can.
+std::string WhyNotBind(const Qp& qp, const Mkey& mw, const Mkey* mr, const Binding& binding) {
+  const bool type2 = mw.window_type == WindowType::kType2;
+  if (mw.pd != qp.pd) return "is posted on a QP of another protection domain";
+  if (type2 && mw.region != nullptr) return "comes before the last one was invalidated";
+  if (!type2 && Has(binding.access, Access::kZeroBased)) return "is zero-based, which needs type 2";
+  if (binding.length == 0) return type2 ? "has length 0, which only type 1 allows" : "";
+  if (mr == nullptr || mr->is_window() || mr->pd != qp.pd)
+    return "names no live region of its protection domain";
+  if (!Has(mr->access, Access::kBindWindow))
+    return Format("needs bind access, which region %u lacks", mr->number());
+  if (WritesRemotely(binding.access) && !Has(mr->access, Access::kLocalWrite))
+    return Format("grants writes, but region %u lacks local write access", mr->number());
+  const uint64_t offset = binding.address - mr->iova;
+  if (binding.address < mr->iova || offset > mr->length || binding.length > mr->length - offset)
+    return Format("leaves region %u", mr->number());
+  return "";
+}
+
+}  // namespace
+
+Made<PdHandle> Core::AllocatePd(ContextHandle handle) {
+  Context* context = Find(*state_, handle);
+  if (context == nullptr) return {.error = EINVAL};
+  Host& host = *context->host;
+  if (const int error = Enter(host, Call::kAllocPd)) return {.error = error};
+  const Pd* pd = Create(state_->pds, host, context, ObjectKind::kPd, host.config.limits.max_pd);
+  if (pd == nullptr) return {.error = ENOMEM};
+  return {PdHandle{pd->handle}};
+}
+
+int Core::Destroy(PdHandle handle) {
+  Pd* pd = Find(*state_, handle);
+  if (pd == nullptr) return ENOENT;
+  if (pd->housekeeping && !state_->caller.housekeeping) {
+    return sim::Report(*pd, MisuseKind::kInUse,
+                       "the connection manager's own protection domain is destroyed", EBUSY);
+  }
+  if (pd->users != 0) {
+    if (pd->housekeeping) return EBUSY;
+    return sim::Report(
+        *pd, MisuseKind::kInUse,
+        "protection domain destroyed with " + Count(pd->users, "object") + " still in it", EBUSY);
+  }
+  DestroyPd(*pd);
+  return 0;
+}
+
+void DestroyPd(Pd& pd) { Free(pd.host->core.pds, pd); }
+
+Made<MrHandle> Core::RegisterMr(PdHandle handle, const MrSetup& setup, Access access) {
+  Pd* pd = Find(*state_, handle);
+  if (pd == nullptr) return {.error = EINVAL};
+  if (const int error = Enter(*pd->host, Call::kRegMr)) return {.error = error};
+  if (const int error = CheckMr(*pd->host, setup, access, 0)) return {.error = error};
+  Mkey* mr = CreateMkey(*pd, ObjectKind::kMr);
+  if (mr == nullptr) return {.error = ENOMEM};
+  Pin(*mr, setup);
+  Grant(*mr, access);
+  return {MrHandle{mr->handle}};
+}
+
+int Core::ReregisterMr(MrHandle handle, const MrChange& change) {
+  Mkey* mr = Find(*state_, handle);
+  if (mr == nullptr) return EINVAL;
+  Pd* pd = change.pd ? Find(*state_, *change.pd) : mr->pd;
+  if (pd == nullptr || pd->context != mr->context) return EINVAL;
+  if (const int error = Enter(*mr->host, Call::kRegMr)) return error;
+  if (mr->users != 0) return RefuseWhileBound(*mr, "registered again");
+  const MrSetup memory = change.memory.value_or(MrSetup{mr->address, mr->length});
+  const Access access = change.access.value_or(mr->access);
+  if (const int error = CheckMr(*mr->host, memory, access, WholePages(mr->length))) return error;
+
+  if (change.memory) {
+    Unpin(*mr);
+    Pin(*mr, memory);
+  }
+  Grant(*mr, access);
+  --mr->pd->users;
+  mr->pd = pd;
+  ++pd->users;
+  return 0;
+}
+
+int Core::Destroy(MrHandle handle) {
+  Mkey* mr = Find(*state_, handle);
+  if (mr == nullptr) return ENOENT;
+  if (mr->users != 0) return RefuseWhileBound(*mr, "deregistered");
+  DestroyMkey(*mr);
+  return 0;
+}
+
+Made<MwHandle> Core::AllocateMw(PdHandle handle, WindowType type) {
+  Pd* pd = Find(*state_, handle);
+  if (pd == nullptr) return {.error = EINVAL};
+  if (const int error = Enter(*pd->host, Call::kAllocMw)) return {.error = error};
+  if (type != WindowType::kType1 && type != WindowType::kType2) return {.error = EINVAL};
+  const DeviceLimits& limits = pd->host->config.limits;
+  const bool supported = type == WindowType::kType1 ? limits.windows_type1 : limits.windows_type2;
+  if (!supported) return {.error = EOPNOTSUPP};
+  Mkey* mw = CreateMkey(*pd, ObjectKind::kMw);
+  if (mw == nullptr) return {.error = ENOMEM};
+  mw->window_type = type;
+  return {MwHandle{mw->handle}};
+}
+
+int Core::Destroy(MwHandle handle) {
+  Mkey* mw = Find(*state_, handle);
+  if (mw == nullptr) return ENOENT;
+  DestroyMkey(*mw);
+  return 0;
+}
+
+void DestroyMkey(Mkey& mkey) {
+  if (mkey.is_window()) {
+    Unbind(mkey);
+  } else {
+    Unpin(mkey);
+  }
+  --mkey.pd->users;
+  Free(mkey.host->core.mkeys, mkey);
+}
+
+void Core::RevokeWindows(MrHandle handle) {
+  if (Mkey* mr = Find(*state_, handle)) sim::RevokeWindows(*mr);
+}
+
+void RevokeWindows(Mkey& mr) {
+  mr.host->core.mkeys.ForEach([&](Mkey& mw) {
+    if (mw.region == &mr) Unbind(mw);
+  });
+}
+
+CompletionStatus BindWindow(Qp& qp, const Binding& binding, uint32_t key) {
+  const HandleTable<Mkey>& mkeys = qp.host->core.mkeys;
+  Mkey* mw = mkeys.Find(static_cast<uint32_t>(binding.window));
+  Mkey* mr = mkeys.Find(static_cast<uint32_t>(binding.region));
+  if (mw == nullptr || !mw->is_window()) {
+    Report(qp, MisuseKind::kBadCall, "a bind names no live window");
+    return CompletionStatus::kWindowBindError;
+  }
+  if (const std::string why = WhyNotBind(qp, *mw, mr, binding); !why.empty()) {
+    Report(qp, MisuseKind::kBadCall, Format("the bind of window %u ", mw->number()) + why);
+    return CompletionStatus::kWindowBindError;
+  }
+  Unbind(*mw);
+  mw->key = (mw->key & ~0xffU) | (key & 0xff);
+  if (binding.length == 0) return CompletionStatus::kSuccess;
+  mw->region = mr;
+  ++mr->users;
+  mw->space = mr->space;
+  mw->address = mr->address + (binding.address - mr->iova);
+  mw->iova = Has(binding.access, Access::kZeroBased) ? 0 : binding.address;
+  mw->length = binding.length;
+  mw->access = binding.access;
+  mw->bound_qp = qp.handle;
+  return CompletionStatus::kSuccess;
+}
+
+bool InvalidateKey(Qp& qp, uint32_t key, MisuseKind blame) {
+  Mkey* mw = MkeyAt(qp.host->core, key);
+  if (mw == nullptr || mw->key != key || mw->pd != qp.pd || !mw->is_window() ||
+      mw->window_type != WindowType::kType2) {
+    Report(qp, blame,
+           Format("an invalidate names key 0x%x, which is not that of a type 2 window in its "
+                  "protection domain",
+                  key));
+    return false;
+  }
+  if (mw->region == nullptr) {
+    Report(qp, blame,
+           Format("window %u is invalidated while not bound, which panics Soft-RoCE in Linux 6.1",
+                  mw->number()));
+  }
+  Unbind(*mw);
+  return true;
+}
+
+}  // namespace simverbs::sim

@@ -1,0 +1,81 @@
+// The objects of a device, but for the queue pair, which is in qp.h.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "hca/host.h"
+#include "hca/work_ring.h"
+#include "simverbs/core/hooks.h"
+#include "simverbs/core/timer.h"
+
+namespace simverbs::sim {
+
+struct Process {
+  uint32_t handle = 0;
+  ProcessHandle forked_from{};
+  AddressSpace* space = nullptr;  // Null for the memory that the core is in.
+};
+
+struct Context;
+
+struct Object {
+  uint32_t handle = 0;
+  ObjectKind kind = ObjectKind::kPd;
+  bool housekeeping = false;  // As Caller::housekeeping.
+  Host* host = nullptr;
+  Context* context = nullptr;  // Null for a context and for a CM id.
+  ProcessHandle process{};
+  uint32_t users = 0;  // The objects that keep this one from being destroyed.
+  uint64_t site = 0;   // Of the last call that made or used it.
+};
+
+struct Context : Object {};
+struct Pd : Object {};
+
+struct Xrcd : Object {
+  uint64_t file = 0;  // As in Core::OpenXrcd.
+};
+
+// A memory region or a memory window: the two share one space of keys.
+struct Mkey : Object, MkeyView {
+  bool is_window() const { return kind == ObjectKind::kMw; }
+  uint32_t number() const { return SlotOf(handle) + 1; }
+
+  Pd* pd = nullptr;
+  AddressSpace* space = nullptr;
+  uint64_t address = 0;  // Of the first byte, in that space.
+
+  WindowType window_type = WindowType::kType1;
+  Mkey* region = nullptr;  // What a window is bound to.
+  uint32_t bound_qp = 0;   // The handle of the QP that a type 2 window serves.
+};
+
+struct Cq : Object, CqView {
+  std::vector<Cqe> ring;
+  uint32_t head = 0;
+  Timer fail_users;
+};
+
+struct Ah : Object {
+  Pd* pd = nullptr;
+  Route route;
+};
+
+struct ReceiveWqe {
+  uint64_t id = 0;
+  uint32_t length = 0;
+  uint32_t sge_count = 0;
+  std::unique_ptr<Tamper> tamper;
+};
+
+struct Srq : Object, SrqView {
+  Pd* pd = nullptr;
+  WorkRing<ReceiveWqe> queue;
+  // For XRC.
+  Xrcd* xrcd = nullptr;
+  Cq* cq = nullptr;
+};
+
+}  // namespace simverbs::sim

@@ -1,0 +1,108 @@
+// A queue pair: its attributes, what was posted to it, and its transport's two halves.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "hca/objects.h"
+#include "transport/inbound.h"
+#include "transport/rc_requester.h"
+#include "transport/rc_responder.h"
+#include "transport/transports.h"
+
+namespace simverbs::sim {
+
+struct SendWqe {
+  uint64_t end_psn() const { return first_psn + packets; }
+
+  uint64_t id = 0;
+  Opcode opcode = Opcode::kSend;
+  SendFlags flags = SendFlags::kNone;
+  uint32_t length = 0;
+  uint32_t source_length = 0;  // Differs from `length` only after a resize fault.
+  uint32_t sge_count = 0;
+  uint32_t packets = 0;
+  uint64_t first_psn = 0;
+  uint64_t remote_address = 0;
+  uint32_t rkey = 0;
+  uint32_t immediate = 0;
+  uint64_t compare_or_add = 0;
+  uint64_t swap = 0;
+  uint64_t checksum = 0;  // Of the payload at the post; 0 if it is not watched.
+  CompletionStatus status = CompletionStatus::kSuccess;  // A local error, due once it is oldest.
+  bool started = false;
+  uint32_t remote_srq = 0;
+  Binding binding;
+  Destination destination;
+  std::unique_ptr<Tamper> tamper;
+};
+
+// The receive that the message in progress has taken from its queue.
+struct ActiveReceive {
+  bool taken = false;
+  uint64_t sequence = 0;
+  ReceiveWqe wqe;
+  std::vector<Sge> sges;
+};
+
+// The way from one of a QP's queues to its CQ. A hold fault keeps a completion here for a while,
+// and with it those that follow.
+struct CqFeed {
+  struct Held {
+    Completion completion;
+    bool solicited;
+  };
+
+  Qp* qp = nullptr;
+  Cq* cq = nullptr;
+  std::vector<Held> held;
+  Timer release;
+};
+
+struct Qp : Object, QpView {
+  const TransportTraits* transport = nullptr;
+  // An XRC receive QP takes these two, and the receive feed's CQ, from the SRQ that the request in
+  // progress names.
+  Pd* pd = nullptr;
+  Srq* srq = nullptr;
+  Xrcd* xrcd = nullptr;
+
+  QpAttributes attributes;  // As last set; every member has a value.
+  uint32_t mtu_bytes = 0;
+  Route route;
+  bool notify_drained = false;
+  std::vector<Gid> multicast_groups;
+
+  WorkRing<SendWqe> sq;
+  std::vector<std::byte> inline_bytes;
+  uint64_t posted_psn = 0;    // Where the next request's packets will start.
+  uint32_t reads_queued = 0;  // The READs and atomics in `sq`.
+  CqFeed send_feed;
+
+  WorkRing<ReceiveWqe> rq;
+  ActiveReceive receive;
+  CqFeed receive_feed;
+
+  InboundMessage inbound;
+  RcRequester requester{*this};
+  RcResponder responder{*this};
+  uint64_t unreliable_psn = 0;  // The next that UC or UD sends.
+
+  // The arbiter's.
+  bool in_line = false;
+  Time slice_ends{};
+  Qp* next_in_line = nullptr;
+};
+
+// Even an empty message takes one.
+inline uint32_t PacketsFor(const Qp& qp, uint32_t bytes) {
+  return bytes <= qp.mtu_bytes ? 1 : (bytes - 1) / qp.mtu_bytes + 1;
+}
+
+// Whether the queue pair is in a state in which it takes packets.
+inline bool IsReceiving(const Qp& qp) {
+  return qp.state != QpState::kReset && qp.state != QpState::kInit && qp.state != QpState::kError;
+}
+
+}  // namespace simverbs::sim

@@ -1,0 +1,231 @@
+// The life of a queue pair: creation, error, reset and destruction.
+#include <algorithm>
+#include <cerrno>
+#include <optional>
+#include <string>
+
+#include "hca/hca.h"
+
+namespace simverbs::sim {
+namespace {
+
+constexpr QpAttributes kResetAttributes = {.state = QpState::kReset,
+                                           .access = Access::kNone,
+                                           .pkey_index = 0,
+                                           .port = 1,
+                                           .qkey = 0,
+                                           .path = Path{},
+                                           .mtu_bytes = 256,
+                                           .remote_qp = 0,
+                                           .receive_psn = 0,
+                                           .responder_reads = 0,
+                                           .min_rnr_timer = 0,
+                                           .send_psn = 0,
+                                           .ack_timeout = 0,
+                                           .retries = 0,
+                                           .rnr_retries = 0,
+                                           .reads = 0};
+
+// What a new queue pair is made from. Each is null where its transport has no use for it.
+struct QpParts {
+  const Object& home() const { return xrcd != nullptr ? static_cast<const Object&>(*xrcd) : *pd; }
+
+  Pd* pd = nullptr;
+  Cq* send_cq = nullptr;
+  Cq* receive_cq = nullptr;
+  Srq* srq = nullptr;
+  Xrcd* xrcd = nullptr;
+};
+
+// Nothing if a handle is stale.
+std::optional<QpParts> FindParts(const State& core, const QpSetup& setup,
+                                 const TransportTraits& transport) {
+  QpParts parts;
+  const auto find = [&](auto handle, auto*& object) {
+    if (handle == decltype(handle){}) return true;
+    object = Find(core, handle);
+    return object != nullptr;
+  };
+  if (!transport.sends) {
+    parts.xrcd = Find(core, setup.xrcd);
+    return parts.xrcd != nullptr ? std::optional(parts) : std::nullopt;
+  }
+  parts.pd = Find(core, setup.pd);
+  if (parts.pd == nullptr || !find(setup.send_cq, parts.send_cq)) return std::nullopt;
+  if (transport.receives &&
+      !(find(setup.receive_cq, parts.receive_cq) && find(setup.srq, parts.srq)))
+    return std::nullopt;
+  return parts;
+}
+
+// Why the device cannot make this queue pair; empty if it can.
+std::string WhyNotCreate(const QpParts& parts, const TransportTraits& transport,
+                         const QpCapacity& wanted) {
+  if (parts.xrcd != nullptr) return "";
+  const HostConfig& config = parts.pd->host->config;
+  if (parts.send_cq == nullptr || (transport.receives && parts.receive_cq == nullptr))
+    return "lacks a CQ";
+  for (const Object* queue :
+       std::initializer_list<Object*>{parts.send_cq, parts.receive_cq, parts.srq}) {
+    if (queue == nullptr || queue->context == parts.pd->context) continue;
+    return queue->host == parts.pd->host ? "uses a queue of another device context"
+                                         : "uses a queue of another device";
+  }
+  if (parts.srq != nullptr && parts.srq->xrcd != nullptr)
+    return "uses a shared receive queue that is for XRC";
+  if (std::max(wanted.send_depth, wanted.receive_depth) > config.limits.max_queue_depth)
+    return Format("is deeper than the device's %u requests", config.limits.max_queue_depth);
+  if (std::max(wanted.send_sges, wanted.receive_sges) > config.limits.max_sge)
+    return Format("asks for more than the device's %u SGEs", config.limits.max_sge);
+  if (wanted.inline_bytes > config.max_inline_bytes)
+    return Format("asks for more than the device's %u inline bytes", config.max_inline_bytes);
+  return "";
+}
+
+// Calls `visit` for each object that the queue pair keeps from being destroyed.
+template <typename Visit>
+void ForEachPart(const Qp& qp, Visit visit) {
+  if (qp.xrcd != nullptr) return visit(*qp.xrcd);
+  for (Object* part :
+       std::initializer_list<Object*>{qp.pd, qp.send_feed.cq, qp.receive_feed.cq, qp.srq}) {
+    if (part != nullptr) visit(*part);
+  }
+}
+
+void SetUp(Qp& qp, const QpParts& parts) {
+  // A slot's next user gets another number, so that late packets miss it.
+  constexpr uint32_t kGenerations = 15;
+  qp.number = (SlotOf(qp.handle) + kFirstQpNumber) | (GenerationOf(qp.handle) - 1) % kGenerations
+                                                         << kSlotBits;
+  qp.pd = parts.pd;
+  qp.srq = parts.srq;
+  qp.xrcd = parts.xrcd;
+  qp.has_srq = qp.srq != nullptr || qp.xrcd != nullptr;
+  qp.attributes = kResetAttributes;
+  qp.mtu_bytes = qp.host->config.mtu_bytes;
+  qp.sq.Allocate(qp.capacity.send_depth, qp.capacity.send_sges);
+  qp.inline_bytes.resize(qp.sq.wqes.size() * qp.capacity.inline_bytes);
+  qp.rq.Allocate(qp.capacity.receive_depth, qp.capacity.receive_sges);
+  qp.receive.sges.resize(qp.srq != nullptr ? qp.srq->max_sges : qp.rq.max_sges);
+  qp.send_feed.cq = parts.send_cq;
+  qp.receive_feed.cq = parts.receive_cq;
+  for (CqFeed* feed : {&qp.send_feed, &qp.receive_feed}) {
+    feed->qp = &qp;
+    feed->release.Bind<ReleaseHeld>(feed);
+  }
+  ForEachPart(qp, [](Object& part) { ++part.users; });
+}
+
+void StopTransport(Qp& qp) {
+  qp.requester.Stop();
+  qp.responder.Stop();
+  qp.host->arbiter.Withdraw(qp);
+}
+
+bool IsDraining(const Qp& qp) {
+  return qp.state == QpState::kSendDrained && !qp.sq.empty() && qp.sq[qp.sq.head].started;
+}
+
+}  // namespace
+
+Made<QpHandle> Core::CreateQp(const QpSetup& setup) {
+  const TransportTraits* transport = TraitsOf(setup.type);
+  if (transport == nullptr) return {.error = EOPNOTSUPP};
+  const std::optional<QpParts> parts = FindParts(*state_, setup, *transport);
+  if (!parts) return {.error = EINVAL};
+  Host& host = *parts->home().host;
+  if (const int error = Enter(host, Call::kCreateQp)) return {.error = error};
+
+  QpCapacity capacity = transport->sends ? setup.capacity : QpCapacity{0, 0, 0, 0, 0};
+  if (parts->srq != nullptr || !transport->receives) {
+    capacity.receive_depth = 0;
+    capacity.receive_sges = 0;
+  }
+  if (const std::string why = WhyNotCreate(*parts, *transport, capacity); !why.empty())
+    return {.error = sim::Report(host, MisuseKind::kBadCall, "a new QP " + why, EINVAL)};
+
+  Qp* qp =
+      Create(state_->qps, host, parts->home().context, ObjectKind::kQp, host.config.limits.max_qp);
+  if (qp == nullptr) return {.error = ENOMEM};
+  qp->type = setup.type;
+  qp->transport = transport;
+  qp->capacity = capacity;
+  SetUp(*qp, *parts);
+  return {QpHandle{qp->handle}};
+}
+
+int Core::Destroy(QpHandle handle) {
+  Qp* qp = Find(*state_, handle);
+  if (qp == nullptr) return ENOENT;
+  if (!qp->multicast_groups.empty()) {
+    return sim::Report(
+        *qp, MisuseKind::kInUse,
+        Format("QP %u destroyed while it is attached to a multicast group", qp->number), EBUSY);
+  }
+  DestroyQp(*qp);
+  return 0;
+}
+
+bool Core::IsDraining(QpHandle handle) const {
+  const Qp* qp = Find(*state_, handle);
+  return qp != nullptr && sim::IsDraining(*qp);
+}
+
+Qp* QpByNumber(const Host& host, uint32_t number) {
+  Qp* qp = host.core.qps.AtSlot(SlotOf(number) - kFirstQpNumber);
+  return qp != nullptr && qp->number == number && qp->host == &host ? qp : nullptr;
+}
+
+void DestroyQp(Qp& qp) {
+  State& core = qp.host->core;
+  ResetQp(qp);
+  for (const Gid& group : qp.multicast_groups) core.fabric.Leave(group, qp.host->index, qp.number);
+  ForEachPart(qp, [](Object& part) { --part.users; });
+  Free(core.qps, qp);
+}
+
+void SetState(Qp& qp, QpState state) {
+  if (qp.state == state) return;
+  qp.state = state;
+  qp.notify_drained = false;
+  qp.host->core.recorder.Emit<record::QpMoved>(qp.host->index, qp.number, state);
+}
+
+void FailQp(Qp& qp) {
+  const bool entering = qp.state != QpState::kError;
+  SetState(qp, QpState::kError);
+  StopTransport(qp);
+  while (qp.receive.taken || (!qp.has_srq && TakeReceive(qp)))
+    RetireReceive(qp, {.status = CompletionStatus::kFlushed}, false);
+  while (!qp.sq.empty()) RetireSend(qp, CompletionStatus::kFlushed);
+  if (entering && qp.has_srq) Raise(*qp.host, QpHandle{qp.handle}, AsyncEvent::kLastWqeReached);
+}
+
+void FailSendQueue(Qp& qp) { FailQp(qp); }
+
+void ResetQp(Qp& qp) {
+  SetState(qp, QpState::kReset);
+  StopTransport(qp);
+  for (CqFeed* feed : {&qp.send_feed, &qp.receive_feed}) {
+    qp.host->core.clock.Cancel(feed->release);
+    feed->held.clear();
+  }
+  for (; !qp.sq.empty(); ++qp.sq.head) qp.sq[qp.sq.head].tamper.reset();
+  for (; !qp.rq.empty(); ++qp.rq.head) qp.rq[qp.rq.head].tamper.reset();
+  qp.receive.taken = false;
+  qp.reads_queued = 0;
+  qp.inbound = {};
+  qp.posted_psn = qp.unreliable_psn = 0;
+  qp.requester.Restart(0);
+  qp.responder.Reset();
+  qp.attributes = kResetAttributes;
+  qp.route = Route();
+}
+
+void NoteIfDrained(Qp& qp) {
+  if (!qp.notify_drained || IsDraining(qp)) return;
+  qp.notify_drained = false;
+  Raise(*qp.host, QpHandle{qp.handle}, AsyncEvent::kSendQueueDrained);
+}
+
+}  // namespace simverbs::sim

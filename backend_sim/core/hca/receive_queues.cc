@@ -1,0 +1,221 @@
+// Posted receives, on a queue pair or shared, and how a message fills one.
+#include <algorithm>
+#include <cerrno>
+#include <cinttypes>
+#include <optional>
+#include <span>
+#include <utility>
+
+#include "hca/dma.h"
+#include "hca/hca.h"
+#include "transport/xrc.h"
+
+namespace simverbs::sim {
+namespace {
+
+// `qp_num` is 0 for a shared queue. `taken` receives have left the queue and still hold a slot.
+int EnqueueReceive(const Object& owner, uint32_t qp_num, WorkRing<ReceiveWqe>& queue,
+                   uint64_t taken, const ReceiveRequest& request) {
+  if (request.sges.size() > queue.max_sges) {
+    return Report(
+        owner, MisuseKind::kBadCall,
+        Format("a receive has %zu SGEs; its queue takes %u", request.sges.size(), queue.max_sges),
+        EINVAL);
+  }
+  if (queue.size() + taken >= queue.depth) {
+    return Report(owner, MisuseKind::kOverrun,
+                  Format("a receive is posted to a full queue of depth %u", queue.depth), ENOMEM);
+  }
+  const Host& host = *owner.host;
+  ReceiveWqe& wqe = queue[queue.tail];
+  wqe.id = request.id;
+  wqe.length = static_cast<uint32_t>(std::min<uint64_t>(queue.StoreSges(request.sges), UINT32_MAX));
+  if (host.core.injector != nullptr) {
+    wqe.tamper = host.core.injector->OnRequest(host.index, qp_num, Trigger::kRecv, wqe.length);
+    if (wqe.tamper) wqe.length = std::min(wqe.length, wqe.tamper->length.value_or(UINT32_MAX));
+  }
+  host.core.recorder.Emit<record::Posted>(host.index, qp_num, true, Opcode::kSend, wqe.length,
+                                          queue.tail, wqe.id);
+  ++queue.tail;
+  return 0;
+}
+
+CompletionStatus ReportShortReceive(const Qp& qp, uint64_t needed) {
+  const ReceiveWqe& wqe = qp.receive.wqe;
+  if (wqe.tamper) return CompletionStatus::kLocalLengthError;
+  if (qp.transport->connected) {
+    Report(qp, MisuseKind::kOverrun,
+           Format("a SEND of at least %" PRIu64 " bytes meets a receive of %u on QP %u", needed,
+                  wqe.length, qp.number));
+  } else {
+    Report(
+        qp, MisuseKind::kOverrun,
+        Format("a UD receive of %u bytes has no room for the 40-byte GRH and a payload of %" PRIu64,
+               wqe.length, needed - kGrhBytes));
+  }
+  return CompletionStatus::kLocalLengthError;
+}
+
+void Resize(Srq& srq, uint32_t depth) {
+  WorkRing<ReceiveWqe>& old = srq.queue;
+  WorkRing<ReceiveWqe> fresh;
+  fresh.Allocate(depth, old.max_sges);
+  fresh.head = old.head;
+  for (fresh.tail = old.head; fresh.tail != old.tail; ++fresh.tail) {
+    fresh.StoreSges(old.SgesOf(fresh.tail));
+    fresh[fresh.tail] = std::move(old[fresh.tail]);
+  }
+  old = std::move(fresh);
+  srq.depth = depth;
+}
+
+}  // namespace
+
+Made<SrqHandle> Core::CreateSrq(const SrqSetup& setup) {
+  Pd* pd = Find(*state_, setup.pd);
+  if (pd == nullptr) return {.error = EINVAL};
+  Host& host = *pd->host;
+  if (const int error = Enter(host, Call::kCreateSrq)) return {.error = error};
+  const DeviceLimits& limits = host.config.limits;
+  if (limits.max_srq == 0) return {.error = EOPNOTSUPP};
+  if (setup.depth == 0 || setup.depth > limits.max_queue_depth || setup.sges > limits.max_sge) {
+    return {
+        .error = sim::Report(
+            host, MisuseKind::kBadCall,
+            Format("a shared receive queue of depth %u with %u SGEs is outside the device's limits",
+                   setup.depth, setup.sges),
+            EINVAL)};
+  }
+  Xrcd* xrcd = nullptr;
+  Cq* cq = nullptr;
+  if (setup.xrcd != XrcdHandle{}) {
+    xrcd = Find(*state_, setup.xrcd);
+    cq = Find(*state_, setup.cq);
+    if (xrcd == nullptr || cq == nullptr || xrcd->context != pd->context ||
+        cq->context != pd->context)
+      return {.error = EINVAL};
+  }
+
+  Srq* srq = Create(state_->srqs, host, pd->context, ObjectKind::kSrq, limits.max_srq);
+  if (srq == nullptr) return {.error = ENOMEM};
+  srq->pd = pd;
+  srq->xrcd = xrcd;
+  srq->cq = cq;
+  for (Object* used : std::initializer_list<Object*>{pd, xrcd, cq}) {
+    if (used != nullptr) ++used->users;
+  }
+  srq->depth = setup.depth;
+  srq->max_sges = std::max(setup.sges, 1U);
+  srq->number = SlotOf(srq->handle) + 1;
+  srq->queue.Allocate(srq->depth, srq->max_sges);
+  return {SrqHandle{srq->handle}};
+}
+
+int Core::ModifySrq(SrqHandle handle, std::optional<uint32_t> depth,
+                    std::optional<uint32_t> limit) {
+  Srq* srq = Find(*state_, handle);
+  if (srq == nullptr) return EINVAL;
+  const uint32_t new_depth = depth.value_or(srq->depth);
+  const uint32_t new_limit = limit.value_or(srq->limit);
+  if (new_depth == 0 || new_depth < srq->queue.size() ||
+      new_depth > srq->host->config.limits.max_queue_depth) {
+    return sim::Report(*srq, MisuseKind::kBadCall,
+                       Format("a shared receive queue that holds %" PRIu64 " is resized to %u",
+                              srq->queue.size(), new_depth),
+                       EINVAL);
+  }
+  if (new_limit > new_depth) {
+    return sim::Report(*srq, MisuseKind::kBadCall,
+                       Format("a limit of %u is above the shared receive queue's depth of %u",
+                              new_limit, new_depth),
+                       EINVAL);
+  }
+  if (depth) Resize(*srq, new_depth);
+  srq->limit = new_limit;
+  return 0;
+}
+
+int Core::Destroy(SrqHandle handle) {
+  Srq* srq = Find(*state_, handle);
+  if (srq == nullptr) return ENOENT;
+  if (srq->users != 0) {
+    return sim::Report(
+        *srq, MisuseKind::kInUse,
+        "shared receive queue destroyed with " + Count(srq->users, "QP") + " still on it", EBUSY);
+  }
+  DestroySrq(*srq);
+  return 0;
+}
+
+void DestroySrq(Srq& srq) {
+  if (srq.xrcd != nullptr) ForgetXrcSrq(srq);
+  for (Object* used : std::initializer_list<Object*>{srq.pd, srq.xrcd, srq.cq}) {
+    if (used != nullptr) --used->users;
+  }
+  Free(srq.host->core.srqs, srq);
+}
+
+PostResult Core::PostReceive(SrqHandle handle, std::span<const ReceiveRequest> requests) {
+  Srq* srq = Find(*state_, handle);
+  if (srq == nullptr) return {0, EINVAL};
+  if (const int error = Enter(*srq->host, Call::kPostSrqRecv)) return {0, error};
+  for (size_t i = 0; i < requests.size(); ++i) {
+    if (const int error = EnqueueReceive(*srq, 0, srq->queue, 0, requests[i])) return {i, error};
+  }
+  return {requests.size(), 0};
+}
+
+PostResult Core::PostReceive(QpHandle handle, std::span<const ReceiveRequest> requests) {
+  Qp* qp = Find(*state_, handle);
+  if (qp == nullptr) return {0, EINVAL};
+  if (const int error = Enter(*qp->host, Call::kPostRecv)) return {0, error};
+  const auto refuse = [&](const char* why) {
+    return PostResult{
+        0, sim::Report(*qp, MisuseKind::kBadCall,
+                       Format("a receive is posted to QP %u, which %s", qp->number, why), EINVAL)};
+  };
+  if (qp->has_srq) return refuse("uses a shared receive queue");
+  if (!qp->transport->receives) return refuse("only sends");
+  if (qp->state == QpState::kReset) return refuse("is in RESET");
+  for (size_t i = 0; i < requests.size(); ++i) {
+    if (const int error =
+            EnqueueReceive(*qp, qp->number, qp->rq, qp->receive.taken ? 1 : 0, requests[i]))
+      return {i, error};
+    if (qp->state == QpState::kError) FailQp(*qp);
+  }
+  return {requests.size(), 0};
+}
+
+bool TakeReceive(Qp& qp) {
+  WorkRing<ReceiveWqe>& queue = qp.srq != nullptr ? qp.srq->queue : qp.rq;
+  if (queue.empty()) return false;
+  ActiveReceive& active = qp.receive;
+  active.taken = true;
+  active.sequence = queue.head++;
+  Sge* copy = active.sges.data();
+  for (const Sge& sge : queue.SgesOf(active.sequence)) *copy++ = sge;
+  active.wqe = std::move(queue[active.sequence]);
+  if (qp.srq != nullptr && queue.size() < qp.srq->limit) {
+    qp.srq->limit = 0;
+    Raise(*qp.host, SrqHandle{qp.srq->handle}, AsyncEvent::kSrqLimitReached);
+  }
+  return true;
+}
+
+CompletionStatus FillReceive(Qp& qp, uint32_t offset, std::span<std::byte> data, bool last) {
+  const ReceiveWqe& wqe = qp.receive.wqe;
+  if (const Tamper* tamper = wqe.tamper.get()) {
+    if (tamper->status) return *tamper->status;
+    if (tamper->bad_key) return CompletionStatus::kLocalProtectionError;
+    tamper->Apply(offset, data);
+  }
+  if (offset + data.size() > wqe.length) return ReportShortReceive(qp, offset + data.size());
+  const Pd& pd = qp.srq != nullptr ? *qp.srq->pd : *qp.pd;
+  const std::span<const Sge> sges(qp.receive.sges.data(), wqe.sge_count);
+  if (Scatter(pd, sges, offset, data, last)) return CompletionStatus::kSuccess;
+  if (const std::optional<Dma> bad = FindBadSge(pd, sges, Access::kLocalWrite))
+    ReportRefusal(qp, *bad, "RECV into");
+  return CompletionStatus::kLocalProtectionError;
+}
+
+}  // namespace simverbs::sim

@@ -1,0 +1,100 @@
+// What a process, or a host, is waiting for: the words for a run that has stopped.
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "cm/cm.h"
+#include "hca/hca.h"
+
+namespace simverbs::sim {
+namespace {
+
+// A process with more objects than this has the rest counted.
+constexpr size_t kMostWaits = 24;
+
+std::string Describe(const Qp& qp) {
+  std::string text = Format("%s QP %u is in %s", qp.transport->name, qp.number,
+                            std::string(Name(qp.state)).c_str());
+  if (qp.transport->connected && IsReceiving(qp)) {
+    const HostIndex peer = qp.route.destination;
+    text += Format(", connected to QP %u on ", *qp.attributes.remote_qp) +
+            (peer != kNoHost ? qp.host->core.hosts[peer]->config.name : "no host");
+  }
+  if (!qp.sq.empty()) {
+    const SendWqe& oldest = qp.sq[qp.sq.head];
+    text += "; " + Count(qp.sq.size(), "send") + " outstanding, the oldest a " +
+            std::string(Name(oldest.opcode)) + " of " + Count(oldest.length, "byte");
+  }
+  if (const uint64_t naks = qp.requester.rnr_naks_in_a_row(); naks != 0 && !qp.sq.empty())
+    text += "; the peer has no receive posted, and has sent " + Count(naks, "RNR NAK");
+  if (qp.transport->receives && !qp.has_srq)
+    text += "; " + Count(qp.rq.size(), "receive") + " posted";
+  return text;
+}
+
+// Empty for a CQ that there is nothing to say of.
+std::string Describe(const Cq& cq) {
+  const std::string name = Format("CQ %u", SlotOf(cq.handle) + 1);
+  if (cq.overrun) return name + " has overrun";
+  if (cq.armed == Cq::Armed::kNo)
+    return cq.count != 0 ? name + " holds " + Count(cq.count, "completion") + ", and is not armed"
+                         : "";
+  if (cq.count == 0) return name + " is armed, and empty";
+  return name + " is armed, but holds " + Count(cq.count, "unread completion") +
+         ", and those that came before the arming give no event: poll once more after arming";
+}
+
+std::string Describe(const CmId& id) {
+  switch (id.state) {
+    case CmState::kListening: return "a CM id listens on " + ToString(id.local);
+    case CmState::kResolvingAddress:
+      return "a CM id is resolving " + simverbs::ToString(id.peer.ip);
+    case CmState::kReqSent: return "a connect to " + ToString(id.peer) + " has had no answer";
+    case CmState::kReqReceived:
+      return "a request from " + ToString(id.peer) + " has been neither accepted nor rejected";
+    case CmState::kRepSent:
+      return "an accept of " + ToString(id.peer) + " waits for that peer to read its event";
+    case CmState::kRepReceived:
+      return "a connect to " + ToString(id.peer) + " was accepted, and its event is not dealt with";
+    case CmState::kDreqSent:
+      return "a disconnect from " + ToString(id.peer) + " waits for that peer to disconnect too";
+    case CmState::kDreqReceived:
+      return ToString(id.peer) + " has disconnected, and this end has not";
+    default: return "";
+  }
+}
+
+}  // namespace
+
+std::vector<Wait> Core::WaitsOf(ProcessHandle process, HostIndex host) const {
+  std::vector<Wait> waits;
+  size_t left_out = 0;
+  const auto add = [&](const auto& object) {
+    if (object.process != process || (host != kNoHost && object.host->index != host)) return;
+    std::string text = Describe(object);
+    if (text.empty()) return;
+    if (waits.size() == kMostWaits) {
+      ++left_out;
+      return;
+    }
+    waits.push_back({object.host->index, std::move(text)});
+  };
+  // Those with something undone come first, so that they are not among the ones left out.
+  state_->cqs.ForEach([&](const Cq& cq) {
+    if (cq.count != 0) add(cq);
+  });
+  state_->qps.ForEach([&](const Qp& qp) {
+    if (!qp.sq.empty()) add(qp);
+  });
+  state_->cm_ids.ForEach(add);
+  state_->qps.ForEach([&](const Qp& qp) {
+    if (qp.sq.empty()) add(qp);
+  });
+  state_->cqs.ForEach([&](const Cq& cq) {
+    if (cq.count == 0) add(cq);
+  });
+  if (left_out != 0) waits.push_back({waits.back().host, "and " + Count(left_out, "more object")});
+  return waits;
+}
+
+}  // namespace simverbs::sim

@@ -1,0 +1,54 @@
+// A work queue: WQEs in posting order, with their SGEs. `head` and `tail` only ever grow, and a
+// WQE is named by its sequence number between them.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "simverbs/work.h"
+
+namespace simverbs::sim {
+
+template <typename Wqe>
+struct WorkRing {
+  void Allocate(uint32_t new_depth, uint32_t new_max_sges) {
+    depth = new_depth;
+    max_sges = new_max_sges;
+    wqes.resize(std::bit_ceil(size_t{depth}));
+    mask = wqes.size() - 1;
+    sges.resize(wqes.size() * max_sges);
+  }
+
+  bool empty() const { return head == tail; }
+  uint64_t size() const { return tail - head; }
+  Wqe& operator[](uint64_t sequence) { return wqes[sequence & mask]; }
+  const Wqe& operator[](uint64_t sequence) const { return wqes[sequence & mask]; }
+
+  std::span<Sge> SgesOf(uint64_t sequence) {
+    return {sges.data() + (sequence & mask) * max_sges, (*this)[sequence].sge_count};
+  }
+
+  // Copies the SGEs into the slot at the tail, and returns their total length.
+  uint64_t StoreSges(std::span<const Sge> list) {
+    (*this)[tail].sge_count = static_cast<uint32_t>(list.size());
+    Sge* stored = SgesOf(tail).data();
+    uint64_t length = 0;
+    for (const Sge& sge : list) {
+      *stored++ = sge;
+      length += sge.length;
+    }
+    return length;
+  }
+
+  std::vector<Wqe> wqes;
+  std::vector<Sge> sges;
+  uint64_t mask = 0;
+  uint64_t head = 0;
+  uint64_t tail = 0;
+  uint32_t depth = 0;
+  uint32_t max_sges = 0;
+};
+
+}  // namespace simverbs::sim

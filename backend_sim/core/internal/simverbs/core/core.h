@@ -1,0 +1,241 @@
+// The simulated adapters, their fabric and their connection manager, behind calls that take handles
+// and plain values. This is all that the rest of the project sees of them.
+//
+// The core is passive: nothing happens except in a call. It has no threads, descriptors, globals or
+// wall clock, and one thread uses it at a time.
+//
+// A verb returns 0 or an errno, and one that fails changes nothing. A handle that is stale, or that
+// belongs to another process, gives ENOENT from a destroy and EINVAL from other calls. A destroy of
+// something in use gives EBUSY. Each of those is also reported as a misuse.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "simverbs/core/handles.h"
+#include "simverbs/core/hooks.h"
+#include "simverbs/core/timer.h"
+#include "simverbs/core/views.h"
+
+namespace simverbs::sim {
+
+// Who makes the calls that follow.
+struct Caller {
+  // It may use its own objects and those of the processes that it was forked from.
+  ProcessHandle process{};
+  HostIndex host = 0;  // Where to report a mistake that involves no live object.
+  // Any number that lets the adapter tell where the call came from. Misuse reports carry it.
+  uint64_t site = 0;
+  // Set for librdmacm's housekeeping, which call faults and leak reports pass over.
+  bool housekeeping = false;
+};
+
+struct MrSetup {
+  uint64_t address = 0;  // In the caller's address space.
+  uint64_t length = 0;
+  // Without one the core picks an iova that is the same in every run.
+  std::optional<uint64_t> iova{};
+};
+
+// What ibv_rereg_mr changes; the rest stays.
+struct MrChange {
+  std::optional<MrSetup> memory{};
+  std::optional<PdHandle> pd{};
+  std::optional<Access> access{};
+};
+
+struct SrqSetup {
+  PdHandle pd{};
+  uint32_t depth = 0;
+  uint32_t sges = 0;
+  // Both or neither. With them it serves XRC.
+  XrcdHandle xrcd{};
+  CqHandle cq{};
+};
+
+struct QpSetup {
+  QpType type = QpType::kReliable;
+  PdHandle pd{};
+  CqHandle send_cq{};
+  CqHandle receive_cq{};
+  SrqHandle srq{};
+  XrcdHandle xrcd{};  // An XRC receive queue pair has this, and none of the four above.
+  QpCapacity capacity{};
+};
+
+struct PostMode {
+  // If set, all of the requests are taken or none, and only if there is room for so many more.
+  std::optional<uint32_t> all_with_room_for{};
+  bool ring_doorbell = true;  // Otherwise an idle queue waits for RingDoorbell.
+  // Reports a payload that changes in flight, at the cost of reading it twice more.
+  bool watch_buffers = false;
+};
+
+struct CmOptions {
+  std::optional<uint8_t> tos{};
+  std::optional<uint8_t> ack_timeout{};
+  std::optional<bool> ipv6_only{};
+  std::optional<bool> reuse_address{};
+};
+
+// One line of what WaitsOf says.
+struct Wait {
+  HostIndex host = 0;
+  std::string text{};
+};
+
+struct State;
+
+class Core {
+ public:
+  static constexpr size_t kMaxHosts = 49151;  // The unicast LIDs.
+
+  Core(uint64_t seed, EventSink& sink);
+  Core(const Core&) = delete;
+  Core& operator=(const Core&) = delete;
+  ~Core();
+
+  // Hosts and hooks. The config must be within the limits that HostConfig states.
+  uint64_t seed() const;
+  const HostView& AddHost(HostConfig config);
+  uint32_t host_count() const;
+  const HostView& host(HostIndex index) const;
+  HostIndex HostAt(const Gid& address) const;
+  void SetInjector(Injector* injector);
+  void AddObserver(RecordObserver& observer);
+
+  // Time.
+  Time now() const { return now_; }
+  Time NextEventTime() const;
+  // Runs the next event if it is due by `limit`.
+  bool RunNextEvent(Time limit);
+  // Runs all that is due by `time`, and moves the clock there.
+  void RunUntil(Time time);
+  // Sets or moves a timer of the caller's own.
+  void Schedule(Timer& timer, Time when);
+  void Cancel(Timer& timer);
+
+  // Processes. A null `space` is the memory of the process that the core is in. Closing a process
+  // or a context frees its objects as the kernel would; a context reports them as leaks.
+  Made<ProcessHandle> OpenProcess(AddressSpace* space, ProcessHandle forked_from = {});
+  void CloseProcess(ProcessHandle process);
+  void SetCaller(const Caller& caller);
+  Made<ContextHandle> OpenContext(HostIndex host);
+  int Destroy(ContextHandle context);
+  // Reports what the process still holds: "2 regions leaked".
+  void ReportLeaks(ProcessHandle process, bool contexts_too);
+  // For a mistake that only an adapter can see. Returns `error`.
+  int Report(HostIndex host, MisuseKind kind, const std::string& text, int error = 0);
+
+  // Views. Each is null for a handle that the caller may not use.
+  const HostView* HostOf(ContextHandle context) const;
+  const HostView* HostOf(PdHandle pd) const;
+  const HostView* HostOf(CqHandle cq) const;
+  const HostView* HostOf(QpHandle qp) const;
+  const HostView* HostOf(SrqHandle srq) const;
+  const HostView* HostOf(MrHandle mr) const;
+  const HostView* HostOf(CmIdHandle id) const;
+  const MkeyView* View(MrHandle mr) const;
+  const MkeyView* View(MwHandle mw) const;
+  const CqView* View(CqHandle cq) const;
+  const SrqView* View(SrqHandle srq) const;
+  const QpView* View(QpHandle qp) const;
+  const CmIdView* View(CmIdHandle id) const;
+  ContextHandle ContextOf(AsyncSubject subject) const;
+  PortInfo QueryPort(HostIndex host) const;
+  // The state of the process's queues and connections, on one host or on all, in words.
+  std::vector<Wait> WaitsOf(ProcessHandle process, HostIndex host = kNoHost) const;
+
+  // Memory.
+  Made<PdHandle> AllocatePd(ContextHandle context);
+  Made<MrHandle> RegisterMr(PdHandle pd, const MrSetup& setup, Access access);
+  int ReregisterMr(MrHandle mr, const MrChange& change);
+  Made<MwHandle> AllocateMw(PdHandle pd, WindowType type);
+  // Unbinds the region's windows, for an adapter that cannot keep its memory alive any longer.
+  void RevokeWindows(MrHandle mr);
+  int Destroy(PdHandle pd);
+  int Destroy(MrHandle mr);
+  int Destroy(MwHandle mw);
+
+  // Completion queues.
+  Made<CqHandle> CreateCq(ContextHandle context, uint32_t entries, bool has_channel);
+  int ResizeCq(CqHandle cq, uint32_t entries);
+  int ArmCq(CqHandle cq, bool solicited_only);
+  size_t PollCq(CqHandle cq, std::span<Completion> out);
+  size_t PollCq(CqHandle cq, std::span<Cqe> out);
+  int Destroy(CqHandle cq);
+
+  // Shared receive queues, and XRC domains. Those opened with the same nonzero `file` on one host
+  // are the same domain; `create` and `exclusive` are as for open(2).
+  Made<SrqHandle> CreateSrq(const SrqSetup& setup);
+  int ModifySrq(SrqHandle srq, std::optional<uint32_t> depth, std::optional<uint32_t> limit);
+  PostResult PostReceive(SrqHandle srq, std::span<const ReceiveRequest> requests);
+  int Destroy(SrqHandle srq);
+  Made<XrcdHandle> OpenXrcd(ContextHandle context, uint64_t file, bool create, bool exclusive);
+  int Destroy(XrcdHandle xrcd);
+
+  // Queue pairs. The refs in a request are handles.
+  Made<QpHandle> CreateQp(const QpSetup& setup);
+  // With `notify_drained`, a move to SQD is followed by kSendQueueDrained.
+  int ModifyQp(QpHandle qp, const QpAttributes& change, bool notify_drained = false);
+  std::optional<QpAttributes> QueryQp(QpHandle qp) const;
+  bool IsDraining(QpHandle qp) const;
+  PostResult PostSend(QpHandle qp, std::span<const SendRequest> requests, PostMode mode);
+  void RingDoorbell(QpHandle qp);
+  PostResult PostReceive(QpHandle qp, std::span<const ReceiveRequest> requests);
+  int AttachMulticast(QpHandle qp, const Gid& group, uint16_t lid);
+  int DetachMulticast(QpHandle qp, const Gid& group, uint16_t lid);
+  int Destroy(QpHandle qp);
+  Made<AhHandle> CreateAh(PdHandle pd, const Path& path);
+  int Destroy(AhHandle ah);
+
+  // The connection manager. Its events go to the sink.
+  Made<CmIdHandle> CreateCmId(HostIndex host, PortSpace space, QpType type);
+  int CmSetOptions(CmIdHandle id, const CmOptions& options);
+  int CmBind(CmIdHandle id, const SocketAddress& address);
+  int CmListen(CmIdHandle id, int backlog);
+  int CmResolveAddress(CmIdHandle id, const SocketAddress& peer, Duration timeout);
+  int CmResolveRoute(CmIdHandle id);
+  // Puts a new queue pair in INIT, or for UD in RTS, and leaves its further steps to the id.
+  int CmAttachQp(CmIdHandle id, QpHandle qp);
+  // For a queue pair that the caller moves; nothing if the id does not yet know enough.
+  std::optional<QpAttributes> CmStepTo(CmIdHandle id, QpState state) const;
+  int CmConnect(CmIdHandle id, const ConnectParams& params);
+  // The application has taken the request, which frees its place in the backlog.
+  void CmTakeRequest(CmIdHandle id);
+  int CmAccept(CmIdHandle id, const ConnectParams& params);
+  int CmReject(CmIdHandle id, std::string_view private_data);
+  int CmEstablish(CmIdHandle id);
+  int CmDisconnect(CmIdHandle id);
+  int CmJoinMulticast(CmIdHandle id, const SocketAddress& group);
+  int CmLeaveMulticast(CmIdHandle id, const SocketAddress& group);
+  int Destroy(CmIdHandle id);
+  // The address that `host` would send to `peer` from; nothing if there is no route.
+  std::optional<SocketAddress> SourceAddress(HostIndex host, const SocketAddress& peer) const;
+
+  // What can befall a host. A `qp_num` of 0 means all of its queue pairs.
+  void FlushQps(HostIndex host, uint32_t qp_num);
+  void OverrunCqs(HostIndex host, uint32_t qp_num);
+  void DisconnectIds(HostIndex host, uint32_t qp_num);
+  // Rejects the requests that await an answer, or else the next to come.
+  void RejectRequests(HostIndex host);
+  // Outages nest: the link is up again after as many RestoreLink as CutLink.
+  void CutLink(HostIndex host);
+  void RestoreLink(HostIndex host);
+  void RemoveDevice(HostIndex host);
+  void Crash(HostIndex host);
+  // Only sets HostView::paused_until: holding the host's programs up is the adapter's part.
+  void Pause(HostIndex host, Time until);
+  // Tells the observers.
+  void NoteFault(HostIndex host, const Rule& rule);
+
+ private:
+  std::unique_ptr<State> state_;
+  const Time& now_;
+};
+
+}  // namespace simverbs::sim

@@ -1,0 +1,118 @@
+// What the core shows of its hosts and objects. A view holds no way to change anything. A reference
+// to one stays current, and is good for as long as its object lives.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "simverbs/attributes.h"
+#include "simverbs/core/handles.h"
+#include "simverbs/core/packet.h"
+#include "simverbs/sim/counters.h"
+#include "simverbs/sim/host_config.h"
+#include "simverbs/work.h"
+
+namespace simverbs::sim {
+
+// Queue pair numbers below this one are reserved, as on real devices.
+inline constexpr uint32_t kFirstQpNumber = 17;
+inline constexpr uint16_t kDefaultPkey = 0xffff;
+
+// XRC's two kinds of queue pair, with libibverbs' numbers. The C++ interface does not offer them.
+inline constexpr auto kXrcSend = static_cast<QpType>(9);
+inline constexpr auto kXrcReceive = static_cast<QpType>(10);
+
+constexpr uint64_t GuidOf(HostIndex host) { return 0x0200'00ff'fe00'0001 + host; }
+
+struct HostView {
+  bool is_roce() const { return config.link_layer == LinkLayer::kEthernet; }
+  bool dead() const { return crashed || removed; }
+  bool reachable() const { return !down; }
+
+  HostConfig config;
+  HostIndex index = 0;
+  uint16_t lid = 0;
+  std::vector<Gid> addresses;  // The first is IPv4, and the second IPv6.
+  std::vector<GidEntry> gids;
+
+  bool crashed = false;
+  bool removed = false;
+  bool down = false;        // Dead, or its link is cut.
+  uint32_t links_down = 0;  // The outages in force, which can overlap.
+  Time paused_until{};
+  Counters counters;
+};
+
+// A memory region or a memory window.
+struct MkeyView {
+  uint32_t key = 0;
+  uint64_t iova = 0;
+  uint64_t length = 0;
+  Access access = Access::kNone;
+  uint32_t rkey = 0;  // The key, where peers may be told of it; otherwise 0.
+};
+
+// A completion, and when it was written.
+struct Cqe {
+  Completion completion;
+  Time time{};
+};
+
+struct CqView {
+  enum class Armed : uint8_t { kNo, kSolicited, kAny };
+
+  uint32_t entries = 0;
+  uint32_t count = 0;  // The completions that wait to be polled.
+  Armed armed = Armed::kNo;
+  bool has_channel = false;
+  bool overrun = false;
+};
+
+struct SrqView {
+  uint32_t depth = 0;
+  uint32_t max_sges = 0;
+  uint32_t limit = 0;
+  uint32_t number = 0;  // What XRC senders call it.
+};
+
+struct QpView {
+  QpType type = QpType::kReliable;
+  uint32_t number = 0;
+  QpCapacity capacity;
+  QpState state = QpState::kReset;
+  bool has_srq = false;
+};
+
+// The connection manager's port spaces, with librdmacm's numbers.
+enum class PortSpace : uint16_t { kTcp = 0x0106, kUdp = 0x0111, kInfiniBand = 0x013f };
+
+struct CmIdView {
+  enum class State : uint8_t {
+    kIdle,
+    kListening,
+    kResolvingAddress,
+    kAddressResolved,
+    kResolvingRoute,
+    kRouteResolved,
+    kReqSent,
+    kReqReceived,
+    kRepSent,
+    kRepReceived,
+    kEstablished,
+    kDreqSent,
+    kDreqReceived,
+    kTimewait,
+    kClosed,
+  };
+
+  State state = State::kIdle;
+  PortSpace space = PortSpace::kTcp;
+  bool datagram = false;   // It looks up UD queue pairs, and makes no connection.
+  bool on_device = false;  // Its address has tied it to the host's device.
+  bool has_path = false;
+  SocketAddress local;
+  SocketAddress peer;
+  Route route;
+};
+
+}  // namespace simverbs::sim

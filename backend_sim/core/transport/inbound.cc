@@ -1,0 +1,136 @@
+#include "transport/inbound.h"
+
+#include <string>
+
+#include "hca/dma.h"
+#include "hca/hca.h"
+
+namespace simverbs::sim {
+namespace {
+
+constexpr Outcome kNoReceive{.syndrome = kRnrNak};
+
+// UC keeps the receive of a message that it abandoned, for the next.
+bool NeedReceive(Qp& qp) { return qp.receive.taken || TakeReceive(qp); }
+
+Outcome PlaceSend(Qp& qp, Packet& packet) {
+  if (packet.Is(kFirst) && !NeedReceive(qp)) return kNoReceive;
+  const uint32_t offset = qp.inbound.offset;
+  const CompletionStatus status = FillReceive(qp, offset, packet.payload(), packet.Is(kLast));
+  if (status == CompletionStatus::kLocalLengthError) return {kNakInvalidRequest, status};
+  if (status != CompletionStatus::kSuccess) return {kNakRemoteOperation, status};
+  if (!packet.Is(kLast)) return {};
+
+  Completion completion{.opcode = CompletionOpcode::kReceive,
+                        .length = offset + packet.payload_bytes};
+  if (packet.Is(kHasImmediate)) {
+    completion.flags = CompletionFlags::kImmediate;
+    completion.immediate = packet.immediate;
+  } else if (packet.Is(kHasIeth)) {
+    if (!InvalidateKey(qp, packet.key, MisuseKind::kRemoteKey))
+      return {kNakRemoteAccess, CompletionStatus::kRemoteInvalidRequest};
+    completion.flags = CompletionFlags::kInvalidated;
+    completion.invalidated_rkey = packet.key;
+  }
+  RetireReceive(qp, completion, packet.solicited);
+  return {};
+}
+
+Outcome PlaceWrite(Qp& qp, Packet& packet) {
+  InboundMessage& message = qp.inbound;
+  if (const Outcome outcome = CheckQpAccess(qp, packet, Access::kRemoteWrite); !outcome.accepted())
+    return outcome;
+  if (packet.Is(kFirst)) {
+    message.write_address = packet.address;
+    message.write_key = packet.key;
+    message.write_length = packet.dma_bytes;
+  }
+  const uint32_t left = message.write_length - message.offset;
+  if (packet.payload_bytes > left || (packet.Is(kLast) && packet.payload_bytes != left))
+    return RefuseRequest(qp, packet, "does not match the length that it announced");
+  if (packet.Is(kHasImmediate) && !NeedReceive(qp)) return kNoReceive;
+
+  if (packet.payload_bytes != 0) {
+    // All that is left is checked each time: the key may have died since the last packet.
+    const Dma dma{qp.pd,
+                  qp.handle,
+                  message.write_key,
+                  Access::kRemoteWrite,
+                  message.write_address + message.offset,
+                  left};
+    const Mkey* mkey = CheckAccess(dma);
+    if (mkey == nullptr || !Store(*mkey, dma.iova, packet.payload(), left - packet.payload_bytes)) {
+      Outcome outcome = RefuseAccess(qp, dma, "a peer's WRITE to");
+      if (packet.Is(kHasImmediate)) outcome.receive_status = CompletionStatus::kLocalAccessError;
+      return outcome;
+    }
+    qp.host->core.sink.OnRemoteWrite(qp.host->index, QpHandle{qp.handle});
+  }
+  if (!packet.Is(kHasImmediate)) return {};
+
+  const Tamper* tamper = qp.receive.wqe.tamper.get();
+  if (tamper != nullptr && tamper->status) return {kNakRemoteOperation, *tamper->status};
+  RetireReceive(qp,
+                {.opcode = CompletionOpcode::kReceiveWriteWithImmediate,
+                 .length = message.write_length,
+                 .immediate = packet.immediate,
+                 .flags = CompletionFlags::kImmediate},
+                packet.solicited);
+  return {};
+}
+
+}  // namespace
+
+void NoteFirstPacket(Qp& qp) {
+  if (qp.state != QpState::kReadyToReceive || qp.inbound.heard) return;
+  qp.inbound.heard = true;
+  Raise(*qp.host, QpHandle{qp.handle}, AsyncEvent::kCommunicationEstablished);
+}
+
+Outcome CheckForm(const Qp& qp, const Packet& packet) {
+  const int continues = packet.Is(kFirst) ? 0 : packet.traits & (kIsSend | kIsWrite);
+  if (qp.inbound.kind != continues)
+    return RefuseRequest(qp, packet, "does not follow from the packet before");
+  if (packet.payload_bytes > qp.mtu_bytes ||
+      (!packet.Is(kLast) && packet.payload_bytes != qp.mtu_bytes)) {
+    return RefuseRequest(qp, packet,
+                         Format("carries %u bytes, but the path MTU here is %u",
+                                packet.payload_bytes, qp.mtu_bytes));
+  }
+  return {};
+}
+
+Outcome Place(Qp& qp, Packet& packet) {
+  const Outcome outcome = packet.Is(kIsSend) ? PlaceSend(qp, packet) : PlaceWrite(qp, packet);
+  if (!outcome.accepted()) return outcome;
+  InboundMessage& message = qp.inbound;
+  message.expected_psn = (packet.psn + 1) & kPsnMask;
+  if (packet.Is(kLast)) {
+    ++message.msn;
+    message.kind = 0;
+    message.offset = 0;
+  } else {
+    message.kind = packet.traits & (kIsSend | kIsWrite);
+    message.offset += packet.payload_bytes;
+  }
+  return outcome;
+}
+
+Outcome RefuseRequest(const Qp& qp, const Packet& packet, const std::string& why) {
+  Report(qp, MisuseKind::kRemoteKey,
+         Format("a peer's %s on QP %u ", ShortName(packet).c_str(), qp.number) + why);
+  return {.syndrome = kNakInvalidRequest};
+}
+
+Outcome RefuseAccess(const Qp& qp, const Dma& dma, const char* what) {
+  // Where the key is good the memory was unmapped, which has a report of its own.
+  if (CheckAccess(dma) == nullptr) ReportRefusal(qp, dma, what);
+  return {.syndrome = kNakRemoteAccess};
+}
+
+Outcome CheckQpAccess(const Qp& qp, const Packet& packet, Access access) {
+  if (Has(*qp.attributes.access, access)) return {};
+  return RefuseRequest(qp, packet, "is not among the QP's access flags");
+}
+
+}  // namespace simverbs::sim

@@ -1,0 +1,89 @@
+// The sending half of an RC or XRC queue pair, as in the specification's section 9.7. It cuts WQEs
+// into packets, retires them as they are acknowledged, and goes back to the oldest unacknowledged
+// packet when something is lost. Its queue pair owns it.
+//
+//   event                                    action
+//   a turn at the port                       send the packet at `next_psn_`
+//   ACK, or the data that was due            retire what it covers; refill the retry counts
+//   sequence NAK; a response past missing    spend a retry and go back, once until there is
+//   progress
+//     data
+//   ACK timeout                              spend a retry and go back
+//   RNR NAK                                  spend an RNR retry, wait as told, and go back
+//   any other NAK; no retry left             fail the oldest WQE, and then the queue pair
+//
+// PSNs count in 64 bits here, and wrap only on the wire. At all times
+//
+//   unacked_psn_ <= next_psn_ <= sent_psn_ <= qp.posted_psn
+//
+// and the WQE at `next_wqe_` is the one that holds `next_psn_`. A READ takes a PSN for each of its
+// responses.
+#pragma once
+
+#include <cstdint>
+
+#include "simverbs/core/packet.h"
+#include "simverbs/core/timer.h"
+#include "simverbs/work.h"
+
+namespace simverbs::sim {
+
+struct Qp;
+struct SendWqe;
+
+class RcRequester {
+ public:
+  explicit RcRequester(Qp& qp);
+  RcRequester(const RcRequester&) = delete;
+  RcRequester& operator=(const RcRequester&) = delete;
+
+  // Starts anew at `psn`, with the send queue empty.
+  void Restart(uint64_t psn);
+  void RefillRetries();
+  void Stop();
+
+  // Sends at most one packet, and says whether it wants another turn.
+  bool SendNext();
+  void OnResponse(Packet& packet);
+
+  uint64_t sent_psn() const { return sent_psn_; }
+  uint64_t rnr_naks_in_a_row() const { return rnr_naks_in_a_row_; }
+
+ private:
+  bool MayStart(const SendWqe& wqe) const;
+  Packet& NewReadOrAtomic(const SendWqe& wqe, uint32_t index);
+  bool SendPacket(const SendWqe& wqe);
+
+  bool AcknowledgeBefore(uint64_t psn);
+  void AdvanceTo(uint64_t psn);
+  void RetireFinished();
+  void OnData(Packet& packet, uint64_t psn);
+  void OnNak(uint8_t syndrome);
+  void OnRnrNak(Duration delay);
+  void OnGap();
+
+  void Retry();
+  void GoBack();
+  void FailOldest(CompletionStatus status);
+
+  void RestartAckTimer();
+  void SetDeadline(Time deadline);
+  void OnTimer();
+  void CheckInvariants() const;
+
+  Qp& qp_;
+  uint64_t unacked_psn_ = 0;
+  uint64_t next_psn_ = 0;
+  uint64_t sent_psn_ = 0;
+  uint64_t next_wqe_ = 0;
+  uint32_t reads_in_flight_ = 0;
+  uint8_t retries_left_ = 0;
+  uint8_t rnr_retries_left_ = 0;
+  uint64_t rnr_naks_in_a_row_ = 0;
+  bool rnr_waiting_ = false;
+  bool went_back_ = false;  // And no progress since, so further gaps are old news.
+  Time deadline_ = kNever;
+  Timer timer_;
+};
+
+}  // namespace simverbs::sim

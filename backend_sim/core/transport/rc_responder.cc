@@ -1,0 +1,210 @@
+#include "transport/rc_responder.h"
+
+#include <algorithm>
+#include <span>
+
+#include "hca/dma.h"
+#include "hca/hca.h"
+#include "transport/xrc.h"
+
+namespace simverbs::sim {
+namespace {
+
+Dma ReadAccess(const Qp& qp, const Packet& packet) {
+  return {qp.pd, qp.handle, packet.key, Access::kRemoteRead, packet.address, packet.dma_bytes};
+}
+
+WireOp ReadResponseOp(bool first, bool last) {
+  if (first) return last ? WireOp::kReadResponseOnly : WireOp::kReadResponseFirst;
+  return last ? WireOp::kReadResponseLast : WireOp::kReadResponseMiddle;
+}
+
+}  // namespace
+
+void RcResponder::Reset() {
+  nak_sent_ = false;
+  replies_.clear();
+  atomics_.clear();
+}
+
+// Requests.
+
+void RcResponder::OnRequest(Packet& packet) {
+  NoteFirstPacket(qp_);
+  const int32_t ahead = PsnDistance(packet.psn, qp_.inbound.expected_psn);
+  if (ahead < 0) return OnDuplicate(packet);
+  if (ahead > 0) {
+    if (nak_sent_) return;
+    nak_sent_ = true;
+    ++qp_.host->counters.sequence_naks_sent;
+    return Respond({.syndrome = kNakSequence, .psn = qp_.inbound.expected_psn});
+  }
+  nak_sent_ = false;
+  if (const Outcome outcome = Execute(packet); !outcome.accepted()) OnRefusal(packet, outcome);
+}
+
+Outcome RcResponder::Execute(Packet& packet) {
+  if (const Outcome form = CheckForm(qp_, packet); !form.accepted()) return form;
+  if (qp_.xrcd != nullptr && packet.Is(kFirst) && !SelectXrcSrq(qp_, packet.xrc_srq))
+    return RefuseRequest(
+        qp_, packet, Format("names SRQ %u, which is not in the QP's XRC domain", packet.xrc_srq));
+  if (packet.op == WireOp::kReadRequest) return ExecuteRead(packet);
+  if (packet.Is(kHasAtomicEth)) return ExecuteAtomic(packet);
+  const Outcome outcome = Place(qp_, packet);
+  if (outcome.accepted() && packet.ack_request) Respond({.psn = packet.psn});
+  return outcome;
+}
+
+RcResponder::Reply RcResponder::ReplyToRead(const Packet& packet) const {
+  return {.kind = Reply::Kind::kReadData,
+          .psn = packet.psn,
+          .pd = qp_.pd->handle,
+          .key = packet.key,
+          .address = packet.address,
+          .length = packet.dma_bytes};
+}
+
+Outcome RcResponder::ExecuteRead(const Packet& packet) {
+  if (const Outcome access = CheckQpAccess(qp_, packet, Access::kRemoteRead); !access.accepted())
+    return access;
+  const Dma dma = ReadAccess(qp_, packet);
+  if (dma.length != 0 && CheckAccess(dma) == nullptr)
+    return RefuseAccess(qp_, dma, "a peer's READ of");
+  qp_.inbound.expected_psn = (packet.psn + PacketsFor(qp_, packet.dma_bytes)) & kPsnMask;
+  ++qp_.inbound.msn;
+  Respond(ReplyToRead(packet));
+  return {};
+}
+
+Outcome RcResponder::ExecuteAtomic(const Packet& packet) {
+  const DeviceLimits& limits = qp_.host->config.limits;
+  if (const Outcome access = CheckQpAccess(qp_, packet, Access::kRemoteAtomic); !access.accepted())
+    return access;
+  if (!limits.atomics) return RefuseRequest(qp_, packet, "reaches a device without atomics");
+  if (packet.address % sizeof(uint64_t) != 0)
+    return RefuseRequest(qp_, packet, "has an address that is not a multiple of 8");
+
+  const Dma dma{qp_.pd,         qp_.handle,      packet.key, Access::kRemoteAtomic,
+                packet.address, sizeof(uint64_t)};
+  const Mkey* mkey = CheckAccess(dma);
+  uint64_t old_value = 0;
+  if (mkey == nullptr ||
+      !Load(*mkey, dma.iova, std::as_writable_bytes(std::span(&old_value, 1)), 0))
+    return RefuseAccess(qp_, dma, "a peer's atomic on");
+  const bool adds = packet.op == WireOp::kFetchAdd;
+  if (adds || old_value == packet.compare) {
+    const uint64_t new_value = adds ? old_value + packet.swap_or_add : packet.swap_or_add;
+    if (!Store(*mkey, dma.iova, std::as_bytes(std::span(&new_value, 1)), 0))
+      return RefuseAccess(qp_, dma, "a peer's atomic on");
+    qp_.host->core.sink.OnRemoteWrite(qp_.host->index, QpHandle{qp_.handle});
+  }
+
+  qp_.inbound.expected_psn = (packet.psn + 1) & kPsnMask;
+  ++qp_.inbound.msn;
+  if (atomics_.size() > limits.max_reads) atomics_.erase(atomics_.begin());
+  atomics_.push_back({.kind = Reply::Kind::kAtomicAck, .psn = packet.psn, .old_value = old_value});
+  Respond(atomics_.back());
+  return {};
+}
+
+void RcResponder::OnDuplicate(const Packet& packet) {
+  ++qp_.host->counters.duplicates;
+  if (packet.op == WireOp::kReadRequest) {
+    // One that comes so late that its key has died is dropped: nobody waits for it.
+    if (qp_.xrcd != nullptr && !SelectXrcSrqForRepeat(qp_, packet.xrc_srq)) return;
+    const Dma dma = ReadAccess(qp_, packet);
+    if (Has(*qp_.attributes.access, Access::kRemoteRead) &&
+        (dma.length == 0 || CheckAccess(dma) != nullptr))
+      Respond(ReplyToRead(packet));
+  } else if (packet.Is(kHasAtomicEth)) {
+    const auto kept =
+        std::ranges::find(atomics_.rbegin(), atomics_.rend(), packet.psn, &Reply::psn);
+    if (kept != atomics_.rend()) Respond(*kept);
+  } else if (packet.ack_request) {
+    Respond({.psn = packet.psn});
+  }
+}
+
+void RcResponder::OnRefusal(const Packet& packet, const Outcome& outcome) {
+  if (outcome.syndrome == kRnrNak) {
+    nak_sent_ = true;
+    ++qp_.host->counters.rnr_naks_sent;
+    return Respond({.syndrome = static_cast<uint8_t>(kRnrNak | *qp_.attributes.min_rnr_timer),
+                    .psn = packet.psn});
+  }
+  // Earlier requests were good, so their replies go first. One of them may fail.
+  while (has_replies()) SendNext();
+  if (qp_.state != QpState::kError) Abort(packet.psn, outcome);
+}
+
+// Replies.
+
+void RcResponder::Respond(Reply reply) {
+  if (replies_.empty() && SendPacket(reply)) return;
+  replies_.push_back(reply);
+  qp_.host->arbiter.RequestTurn(qp_);
+}
+
+bool RcResponder::SendNext() {
+  const bool finished = SendPacket(replies_.front());
+  if (qp_.state == QpState::kError) return false;
+  if (finished) replies_.pop_front();
+  return has_replies();
+}
+
+// Sends one packet of `reply`. True if that was its last, or if the queue pair has failed.
+bool RcResponder::SendPacket(Reply& reply) {
+  if (reply.kind == Reply::Kind::kReadData) return SendReadData(reply);
+  const WireOp op = reply.kind == Reply::Kind::kAtomicAck ? WireOp::kAtomicAck : WireOp::kAck;
+  Packet& packet = NewResponse(op, reply.syndrome, reply.psn, 0);
+  packet.swap_or_add = reply.old_value;
+  qp_.host->arbiter.Send(packet);
+  return true;
+}
+
+bool RcResponder::SendReadData(Reply& reply) {
+  State& core = qp_.host->core;
+  const uint32_t left = reply.length - reply.offset;
+  const uint32_t bytes = std::min(qp_.mtu_bytes, left);
+  Packet& packet =
+      NewResponse(ReadResponseOp(reply.offset == 0, bytes == left), kSyndromeAck, reply.psn, bytes);
+  if (bytes != 0) {
+    // All that is left is checked each time: the key may have died since the last packet.
+    const Dma dma{core.pds.Find(reply.pd),      qp_.handle, reply.key, Access::kRemoteRead,
+                  reply.address + reply.offset, left};
+    const Mkey* mkey = dma.pd != nullptr ? CheckAccess(dma) : nullptr;
+    if (mkey == nullptr || !Load(*mkey, dma.iova, packet.payload(), left - bytes)) {
+      core.fabric.Release(packet);
+      if (dma.pd != nullptr) RefuseAccess(qp_, dma, "a peer's READ of");
+      Abort(reply.psn, {.syndrome = kNakRemoteAccess});
+      return true;
+    }
+  }
+  reply.psn = (reply.psn + 1) & kPsnMask;
+  reply.offset += bytes;
+  qp_.host->arbiter.Send(packet);
+  return bytes == left;
+}
+
+Packet& RcResponder::NewResponse(WireOp op, uint8_t syndrome, uint32_t psn,
+                                 uint32_t payload_bytes) const {
+  Packet& packet = NewPacketToPeer(qp_, op, psn, payload_bytes);
+  packet.syndrome = syndrome;
+  packet.msn = qp_.inbound.msn & kPsnMask;
+  return packet;
+}
+
+// Sends the NAK at once, and fails the queue pair. An event tells of it where no receive does.
+void RcResponder::Abort(uint32_t psn, const Outcome& outcome) {
+  const bool receive_fails = outcome.receive_status != CompletionStatus::kSuccess;
+  if (receive_fails) RetireReceive(qp_, {.status = outcome.receive_status}, false);
+  qp_.host->arbiter.Send(NewResponse(WireOp::kAck, outcome.syndrome, psn, 0));
+  if (!receive_fails) {
+    Raise(*qp_.host, QpHandle{qp_.handle},
+          outcome.syndrome == kNakRemoteAccess ? AsyncEvent::kQpAccessError
+                                               : AsyncEvent::kQpRequestError);
+  }
+  FailQp(qp_);
+}
+
+}  // namespace simverbs::sim

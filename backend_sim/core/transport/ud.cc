@@ -1,0 +1,96 @@
+// UD, as in the specification's section 9.8.3: one packet a message, and no word of a loss.
+#include <array>
+#include <span>
+
+#include "hca/hca.h"
+#include "simverbs/core/ip_header.h"
+
+namespace simverbs::sim {
+namespace {
+
+constexpr uint32_t kUseOwnQkey = 0x8000'0000;
+
+CompletionStatus SendDatagram(Qp& qp) {
+  State& core = qp.host->core;
+  const SendWqe& wqe = qp.sq[qp.sq.head];
+  const Destination& to = wqe.destination;
+  const Ah* ah = core.ahs.Find(static_cast<uint32_t>(to.address));
+  if (ah == nullptr || ah->pd != qp.pd) {
+    Report(qp, MisuseKind::kBadCall,
+           Format("a request on UD QP %u %s", qp.number,
+                  ah == nullptr ? "outlived its address handle"
+                                : "uses an address handle of another protection domain"));
+    return CompletionStatus::kLocalQpOperationError;
+  }
+  StartWqe(qp, qp.sq.head);
+  if (wqe.status != CompletionStatus::kSuccess) return wqe.status;
+
+  Packet& packet = core.fabric.NewPacket(qp.host->index, ah->route, wqe.length);
+  if (!FetchPayload(qp, qp.sq.head, 0, packet.payload())) {
+    core.fabric.Release(packet);
+    return CompletionStatus::kLocalProtectionError;
+  }
+  packet.SetOpcode(Service::kUd,
+                   HasImmediate(wqe.opcode) ? WireOp::kSendOnlyImmediate : WireOp::kSendOnly);
+  packet.source_qp = qp.number;
+  packet.destination_qp = to.qp_num & kQpNumberMask;
+  packet.psn = qp.unreliable_psn++ & kPsnMask;
+  packet.key = (to.qkey & kUseOwnQkey) != 0 ? *qp.attributes.qkey : to.qkey;
+  packet.immediate = wqe.immediate;
+  packet.solicited = Has(wqe.flags, SendFlags::kSolicited);
+  qp.host->arbiter.Send(packet);
+  return CompletionStatus::kSuccess;
+}
+
+// RoCE has no service levels, and mlx5 uses that field of a completion to say what the 40 bytes
+// hold. UCX depends on it.
+uint8_t PacketTypeOf(const Route& route) {
+  if (route.gid_type != GidType::kRoceV2) return 0;
+  return IsMappedIpv4(route.destination_gid) ? 2 : 1;
+}
+
+}  // namespace
+
+bool SendNextUd(Qp& qp) {
+  if (qp.state != QpState::kReadyToSend || qp.sq.empty()) return false;
+  const CompletionStatus status = SendDatagram(qp);
+  RetireSend(qp, status);
+  if (status != CompletionStatus::kSuccess) FailSendQueue(qp);
+  return !qp.sq.empty();
+}
+
+void ReceiveUd(Qp& qp, Packet& packet) {
+  Host& host = *qp.host;
+  if (packet.key != *qp.attributes.qkey) {
+    ++host.qkey_violations;
+    ++host.counters.discards;
+    Report(qp, MisuseKind::kRemoteKey,
+           Format("a datagram with Q_Key 0x%x is dropped by QP %u, whose Q_Key is 0x%x", packet.key,
+                  qp.number, *qp.attributes.qkey));
+    return;
+  }
+  if (packet.payload_bytes > qp.mtu_bytes || !TakeReceive(qp)) {
+    ++host.counters.discards;
+    return;
+  }
+
+  Completion completion{.opcode = CompletionOpcode::kReceive,
+                        .length = kGrhBytes + packet.payload_bytes,
+                        .source_qp = packet.source_qp,
+                        .source_lid = host.core.hosts[packet.source]->lid,
+                        .service_level = PacketTypeOf(packet.route)};
+  completion.status = FillReceive(qp, kGrhBytes, packet.payload(), true);
+  if (completion.ok() && packet.route.global) {
+    std::array<uint8_t, kGrhBytes> header = NetworkHeaderOf(packet);
+    completion.status = FillReceive(qp, 0, std::as_writable_bytes(std::span(header)), true);
+    completion.flags = CompletionFlags::kGrh;
+  }
+  if (packet.Is(kHasImmediate)) {
+    completion.flags = completion.flags | CompletionFlags::kImmediate;
+    completion.immediate = packet.immediate;
+  }
+  RetireReceive(qp, completion, packet.solicited);
+  if (!completion.ok()) FailQp(qp);
+}
+
+}  // namespace simverbs::sim

@@ -1,0 +1,93 @@
+// Applies rules to a core, at its three hooks and at set times. It must not outlive the core, and
+// runs on the core's thread.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <deque>
+#include <list>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "simverbs/core/core.h"
+#include "simverbs/core/random.h"
+#include "simverbs/faults/traits.h"
+
+namespace simverbs::sim {
+
+class RuleInjector final : public Injector {
+ public:
+  // Attaches itself to `core`, and counts events from then on.
+  explicit RuleInjector(Core& core);
+  RuleInjector(const RuleInjector&) = delete;
+  RuleInjector& operator=(const RuleInjector&) = delete;
+  ~RuleInjector() override;
+
+  // The rule must be valid. Its hosts need not exist yet.
+  void Add(Rule rule);
+
+  std::vector<Rule> Fired() const;
+  // The rules that name a fixed occurrence or time, and have not fired.
+  std::vector<Rule> Unfired() const;
+  // How many of these events there have been; `call` matters for Trigger::kCall only.
+  uint64_t CountOf(HostIndex host, Trigger trigger, Call call) const;
+
+  int OnCall(HostIndex host, Call call) override;
+  std::unique_ptr<Tamper> OnRequest(HostIndex host, uint32_t qp_num, Trigger kind,
+                                    uint32_t length) override;
+  Verdict OnPacket(const Packet& packet) override;
+
+ private:
+  struct Armed {
+    Rule rule;
+    std::string host;  // In lower case.
+    Random random;
+    bool fired = false;
+  };
+
+  // One kind of event on one host.
+  struct Tally {
+    uint64_t count = 0;
+    uint64_t next_due = 0;  // No rule selects an occurrence before this one.
+  };
+
+  static constexpr size_t kEventKinds = std::size(kTriggers) + std::size(kCalls);
+
+  struct HostState {
+    std::array<Tally, kEventKinds> tallies{};
+    std::vector<Armed*> rules;
+    size_t rules_seen = 0;
+  };
+
+  // Something to do at a later time, or outside the core's present work.
+  struct Pending {
+    void OnDue();
+
+    RuleInjector* injector = nullptr;
+    Armed* armed = nullptr;    // Null to end an outage of `host`'s link.
+    HostIndex host = kNoHost;  // None for a rule whose time has come.
+    uint32_t qp_num = 0;
+    Timer timer{};
+    std::list<Pending>::iterator self{};
+  };
+
+  // Counts the event, and says whether any rule might select it.
+  bool Count(HostIndex host, size_t event);
+  // Fires the rules that select the event just counted. `act` gets those that act on the event
+  // itself, and says whether they did anything.
+  template <typename Act>
+  void Match(HostIndex host, size_t event, uint32_t qp_num, Act act);
+  void NoteFired(Armed& armed, HostIndex host);
+  void Aim(Armed& armed, HostIndex trigger_host, uint32_t qp_num);
+  void Strike(const Rule& rule, HostIndex host, uint32_t qp_num);
+  void Defer(Duration delay, Pending pending);
+  bool HasSeenEvent(const Armed& armed) const;
+
+  Core& core_;
+  std::deque<Armed> rules_;
+  std::vector<HostState> hosts_;
+  std::list<Pending> pending_;
+};
+
+}  // namespace simverbs::sim

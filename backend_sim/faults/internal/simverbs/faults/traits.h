@@ -1,0 +1,167 @@
+// One table for each part of a rule: its word in a script, and all that code needs to know of it.
+// Nothing else may decide anything by the order of these enums.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "simverbs/sim/fault.h"
+
+namespace simverbs::sim {
+
+// What an effect acts on, and what a trigger offers to be acted on. Any trigger offers its host.
+enum class Subject { kRequest, kPacket, kCall, kHost };
+
+// What follows an effect's word in a script. An effect on a host may also name the host.
+enum class Argument { kNone, kBytes, kPatch, kStatus, kErrno, kDuration, kOptionalDuration };
+
+struct EffectTraits {
+  Effect effect;
+  std::string_view word;
+  Subject subject;
+  Argument argument = Argument::kNone;
+  // The peer may then ask for memory that is not its to have, through no fault of its own.
+  bool tampers = false;
+  // A correct program can neither see it nor survive it.
+  bool deceives = false;
+  // The transport hides it, if it strikes once and briefly.
+  bool recoverable = false;
+  // It only sets a flag, so it is safe while a packet is being sent, and catches that packet.
+  bool instant = false;
+};
+
+inline constexpr EffectTraits kEffects[] = {
+    {.effect = Effect::kResize,
+     .word = "resize",
+     .subject = Subject::kRequest,
+     .argument = Argument::kBytes,
+     .tampers = true,
+     .deceives = true},
+    {.effect = Effect::kPatch,
+     .word = "patch",
+     .subject = Subject::kRequest,
+     .argument = Argument::kPatch,
+     .tampers = true,
+     .deceives = true},
+    {.effect = Effect::kCorrupt,
+     .word = "corrupt",
+     .subject = Subject::kRequest,
+     .tampers = true,
+     .deceives = true},
+    {.effect = Effect::kBadKey, .word = "bad-key", .subject = Subject::kRequest, .tampers = true},
+    {.effect = Effect::kStatus,
+     .word = "status",
+     .subject = Subject::kRequest,
+     .argument = Argument::kStatus},
+    {.effect = Effect::kHold,
+     .word = "hold",
+     .subject = Subject::kRequest,
+     .argument = Argument::kDuration,
+     .recoverable = true},
+    {.effect = Effect::kDrop, .word = "drop", .subject = Subject::kPacket, .recoverable = true},
+    {.effect = Effect::kDuplicate,
+     .word = "duplicate",
+     .subject = Subject::kPacket,
+     .recoverable = true},
+    {.effect = Effect::kDelay,
+     .word = "delay",
+     .subject = Subject::kPacket,
+     .argument = Argument::kDuration,
+     .recoverable = true},
+    {.effect = Effect::kDropOver,
+     .word = "drop-over",
+     .subject = Subject::kPacket,
+     .argument = Argument::kBytes},
+    {.effect = Effect::kFail,
+     .word = "fail",
+     .subject = Subject::kCall,
+     .argument = Argument::kErrno},
+    {.effect = Effect::kFlush, .word = "flush", .subject = Subject::kHost},
+    {.effect = Effect::kDisconnect, .word = "disconnect", .subject = Subject::kHost},
+    {.effect = Effect::kReject, .word = "reject", .subject = Subject::kHost},
+    {.effect = Effect::kCrash, .word = "crash", .subject = Subject::kHost, .instant = true},
+    {.effect = Effect::kPause,
+     .word = "pause",
+     .subject = Subject::kHost,
+     .argument = Argument::kDuration,
+     .recoverable = true,
+     .instant = true},
+    {.effect = Effect::kLinkDown,
+     .word = "link-down",
+     .subject = Subject::kHost,
+     .argument = Argument::kOptionalDuration,
+     .recoverable = true,
+     .instant = true},
+    {.effect = Effect::kRemoveDevice, .word = "remove-device", .subject = Subject::kHost},
+    {.effect = Effect::kCqOverrun, .word = "cq-overrun", .subject = Subject::kHost},
+};
+
+struct TriggerTraits {
+  Trigger trigger;
+  std::string_view word;
+  Subject subject;
+};
+
+inline constexpr TriggerTraits kTriggers[] = {
+    {Trigger::kAt, "at", Subject::kHost},          {Trigger::kSend, "send", Subject::kRequest},
+    {Trigger::kRecv, "recv", Subject::kRequest},   {Trigger::kRead, "read", Subject::kRequest},
+    {Trigger::kWrite, "write", Subject::kRequest}, {Trigger::kPacket, "packet", Subject::kPacket},
+    {Trigger::kCm, "cm", Subject::kPacket},        {Trigger::kCall, "call", Subject::kCall},
+};
+
+struct CallTraits {
+  Call call;
+  std::string_view word;
+};
+
+inline constexpr CallTraits kCalls[] = {
+    {Call::kAllocPd, "alloc_pd"},
+    {Call::kRegMr, "reg_mr"},
+    {Call::kAllocMw, "alloc_mw"},
+    {Call::kCreateCq, "create_cq"},
+    {Call::kReqNotifyCq, "req_notify_cq"},
+    {Call::kCreateQp, "create_qp"},
+    {Call::kModifyQp, "modify_qp"},
+    {Call::kCreateSrq, "create_srq"},
+    {Call::kCreateAh, "create_ah"},
+    {Call::kPostSend, "post_send"},
+    {Call::kPostRecv, "post_recv"},
+    {Call::kPostSrqRecv, "post_srq_recv"},
+    {Call::kCreateId, "create_id"},
+    {Call::kBindAddr, "bind_addr"},
+    {Call::kListen, "listen"},
+    {Call::kResolveAddr, "resolve_addr"},
+    {Call::kResolveRoute, "resolve_route"},
+    {Call::kConnect, "connect"},
+    {Call::kAccept, "accept"},
+    {Call::kReject, "reject"},
+    {Call::kDisconnect, "disconnect"},
+};
+
+// Whether each part of the rule has a row. The three functions below abort on a value that has
+// none.
+bool IsWellFormed(const Rule& rule);
+const EffectTraits& TraitsOf(Effect effect);
+const TriggerTraits& TraitsOf(Trigger trigger);
+const CallTraits& TraitsOf(Call call);
+
+inline constexpr uint64_t kMaxRuleBytes = uint64_t{1} << 31;
+inline constexpr size_t kMaxPatchBytes = 256;
+
+inline bool CanFollow(Trigger trigger, Effect effect) {
+  const Subject subject = TraitsOf(effect).subject;
+  return subject == Subject::kHost || subject == TraitsOf(trigger).subject;
+}
+
+// Whether it names a fixed occurrence or time, so that a run in which it never fires is suspect.
+inline bool IsCertain(const Rule& rule) {
+  return rule.which.period == 0 && rule.which.per_million == 0;
+}
+
+// Why `effect` cannot follow `trigger`; empty if it can.
+std::string WhyMismatched(Trigger trigger, Effect effect);
+// What is wrong with a rule that was built in code; empty if nothing is.
+std::string WhyInvalid(const Rule& rule);
+
+}  // namespace simverbs::sim

@@ -1,0 +1,25 @@
+// Writes each packet to a pcap file as it leaves its sender, lost ones too, in virtual time. Runs
+// on the core's thread.
+#pragma once
+
+#include <ostream>
+#include <vector>
+
+#include "simverbs/core/hooks.h"
+
+namespace simverbs::sim {
+
+class PcapWriter final : public RecordObserver {
+ public:
+  // `out` must outlive the core's last event.
+  explicit PcapWriter(std::ostream& out);
+
+  uint32_t interests() const override { return kMaskOf<record::PacketSent>; }
+  void Observe(const Record& record) override;
+
+ private:
+  std::ostream& out_;
+  std::vector<uint8_t> frame_;
+};
+
+}  // namespace simverbs::sim

@@ -1,0 +1,27 @@
+// Where in the program a call came from, so that a misuse report can name the function. Safe on any
+// thread.
+#pragma once
+
+#include <array>
+#include <string>
+
+#include "simverbs/wire/calls.h"
+
+namespace simverbs::preload {
+
+// Return addresses, from the first outside this library on, and then zeros.
+using CallStack = std::array<uintptr_t, 6>;
+
+CallStack CaptureCallStack();
+
+struct CallSite {
+  wire::NameSite name{};  // Without the frames in librdmacm.
+  bool from_librdmacm = false;
+};
+
+CallSite DescribeCallStack(const CallStack& stack);
+
+// The folder that this library is in.
+std::string OwnFolder();
+
+}  // namespace simverbs::preload

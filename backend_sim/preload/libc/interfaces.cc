@@ -1,0 +1,213 @@
+// Each simulated host's network interface, in getifaddrs, the if_* functions and the ioctls. A
+// process that is on one host sees only that one and loopback.
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <net/if_arp.h>
+#include <netinet/in.h>
+#include <sys/ioctl.h>
+
+#include <cerrno>
+#include <cstdarg>
+#include <cstdio>
+#include <cstring>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "libc/hosts.h"
+#include "libc/next.h"
+
+namespace simverbs::preload {
+namespace {
+
+constexpr unsigned kInterfaceFlags = IFF_UP | IFF_BROADCAST | IFF_RUNNING | IFF_MULTICAST;
+
+std::optional<wire::HostDescription> HostWithInterface(std::string_view name) {
+  if (!name.starts_with("simnet")) return std::nullopt;
+  for (const wire::HostDescription& host : OwnHosts()) {
+    if (host.interface == name) return host;
+  }
+  return std::nullopt;
+}
+
+std::optional<wire::HostDescription> HostWithInterface(unsigned index) {
+  if (index < wire::kFirstInterfaceIndex) return std::nullopt;
+  return HostWithInterface("simnet" + std::to_string(index - wire::kFirstInterfaceIndex));
+}
+
+SocketAddress MaskOf(const Gid& ip) {
+  return *SocketAddress::Parse(IsMappedIpv4(ip) ? "255.255.255.0" : "ffff:ffff:ffff:ffff::");
+}
+SocketAddress Broadcast() { return *SocketAddress::Parse("192.0.2.255"); }
+
+// One entry of the list that we give out, with all that it points to.
+struct Entry {
+  ifaddrs raw{};
+  char name[IFNAMSIZ]{};
+  sockaddr_storage address{};
+  sockaddr_storage mask{};
+  sockaddr_storage broadcast{};
+};
+
+// A list that we give out. The copies of real entries point into the real list.
+struct List {
+  ifaddrs* real = nullptr;
+  std::vector<Entry> entries;
+};
+
+// By their first entries. Use it under a Session.
+std::map<ifaddrs*, List>& ListsGivenOut() {
+  static auto& lists = *new std::map<ifaddrs*, List>;
+  return lists;
+}
+
+void AddEntries(const wire::HostDescription& host, std::vector<Entry>& entries) {
+  for (const Gid& ip : host.addresses) {
+    Entry& entry = entries.emplace_back();
+    std::snprintf(entry.name, sizeof entry.name, "%s", host.interface.c_str());
+    entry.address = SocketAddress{ip}.ToSockaddr();
+    entry.mask = MaskOf(ip).ToSockaddr();
+    entry.broadcast = Broadcast().ToSockaddr();
+    entry.raw.ifa_name = entry.name;
+    entry.raw.ifa_flags = kInterfaceFlags;
+    entry.raw.ifa_addr = reinterpret_cast<sockaddr*>(&entry.address);
+    entry.raw.ifa_netmask = reinterpret_cast<sockaddr*>(&entry.mask);
+    if (IsMappedIpv4(ip)) entry.raw.ifa_broadaddr = reinterpret_cast<sockaddr*>(&entry.broadcast);
+  }
+}
+
+// A real interface that has one of our addresses would be taken for ours.
+bool IsShown(const ifaddrs& real, bool on_one_host) {
+  if (on_one_host) return (real.ifa_flags & IFF_LOOPBACK) != 0;
+  const std::optional<SocketAddress> address = SocketAddress::FromSockaddr(real.ifa_addr);
+  return !address || !IsSimulatedAddress(address->ip);
+}
+
+int GetInterfaces(ifaddrs** out) {
+  const std::vector<wire::HostDescription> hosts = OwnHosts();
+  const bool on_one_host = OnlyHost().has_value();
+  List list;
+  if (SIMVERBS_NEXT(getifaddrs)(&list.real) != 0) return -1;
+  *out = list.real;
+  if (hosts.empty()) return 0;
+
+  size_t most = 0;
+  for (const wire::HostDescription& host : hosts) most += host.addresses.size();
+  for (const ifaddrs* real = list.real; real != nullptr; real = real->ifa_next) ++most;
+  list.entries.reserve(most);
+  for (const ifaddrs* real = list.real; real != nullptr; real = real->ifa_next) {
+    if (IsShown(*real, on_one_host)) list.entries.push_back({*real});
+  }
+  for (const wire::HostDescription& host : hosts) AddEntries(host, list.entries);
+  for (size_t i = 0; i < list.entries.size(); ++i)
+    list.entries[i].raw.ifa_next = i + 1 < list.entries.size() ? &list.entries[i + 1].raw : nullptr;
+  *out = &list.entries.front().raw;
+  const Session session;
+  ListsGivenOut().emplace(*out, std::move(list));
+  return 0;
+}
+
+void FreeInterfaces(ifaddrs* first) {
+  if (!inside_simverbs && first != nullptr) {
+    const Session session;
+    if (const auto list = ListsGivenOut().extract(first)) first = list.mapped().real;
+  }
+  SIMVERBS_NEXT(freeifaddrs)(first);
+}
+
+void PutIpv4(const SocketAddress& address, sockaddr& out) {
+  const sockaddr_storage storage = address.ToSockaddr();
+  std::memcpy(&out, &storage, sizeof out);
+}
+
+int ListInterfaces(ifconf& conf) {
+  ifaddrs* all = nullptr;
+  if (GetInterfaces(&all) != 0) return -1;
+  size_t count = 0;
+  for (const ifaddrs* each = all; each != nullptr; each = each->ifa_next) {
+    if (each->ifa_addr == nullptr || each->ifa_addr->sa_family != AF_INET) continue;
+    if (conf.ifc_req != nullptr) {
+      if ((count + 1) * sizeof(ifreq) > static_cast<size_t>(conf.ifc_len)) break;
+      ifreq& request = conf.ifc_req[count];
+      request = {};
+      std::snprintf(request.ifr_name, sizeof request.ifr_name, "%s", each->ifa_name);
+      request.ifr_addr = *each->ifa_addr;
+    }
+    ++count;
+  }
+  conf.ifc_len = static_cast<int>(count * sizeof(ifreq));
+  FreeInterfaces(all);
+  return 0;
+}
+
+int Describe(const wire::HostDescription& host, unsigned long command, ifreq& request) {
+  switch (command) {
+    case SIOCGIFNAME:
+      std::snprintf(request.ifr_name, sizeof request.ifr_name, "%s", host.interface.c_str());
+      return 0;
+    case SIOCGIFINDEX: request.ifr_ifindex = static_cast<int>(host.interface_index); return 0;
+    case SIOCGIFFLAGS: request.ifr_flags = kInterfaceFlags; return 0;
+    case SIOCGIFMTU:
+      request.ifr_mtu = static_cast<int>(wire::InterfaceMtu(host.mtu_bytes));
+      return 0;
+    case SIOCGIFMETRIC: request.ifr_metric = 0; return 0;
+    case SIOCGIFTXQLEN: request.ifr_qlen = 1000; return 0;
+    case SIOCGIFADDR: PutIpv4({host.addresses[0]}, request.ifr_addr); return 0;
+    case SIOCGIFNETMASK: PutIpv4(MaskOf(host.addresses[0]), request.ifr_netmask); return 0;
+    case SIOCGIFBRDADDR: PutIpv4(Broadcast(), request.ifr_broadaddr); return 0;
+    case SIOCGIFHWADDR:
+      request.ifr_hwaddr = {ARPHRD_ETHER, {2, 0, 0, 0, 0, static_cast<char>(host.index + 1)}};
+      return 0;
+    default: return MinusOne(EOPNOTSUPP);
+  }
+}
+
+// Nothing for an ioctl that is not about a simulated interface.
+std::optional<int> Ioctl(unsigned long command, void* argument) {
+  constexpr unsigned long kLastAboutAnInterface = 0x8949;
+  if (inside_simverbs || argument == nullptr || command < SIOCGIFNAME ||
+      command > kLastAboutAnInterface)
+    return std::nullopt;
+  if (command == SIOCGIFCONF) return ListInterfaces(*static_cast<ifconf*>(argument));
+  auto& request = *static_cast<ifreq*>(argument);
+  const std::optional<wire::HostDescription> host =
+      command == SIOCGIFNAME ? HostWithInterface(static_cast<unsigned>(request.ifr_ifindex))
+                             : HostWithInterface(std::string_view(
+                                   request.ifr_name, strnlen(request.ifr_name, IFNAMSIZ)));
+  if (!host) return std::nullopt;
+  return Describe(*host, command, request);
+}
+
+}  // namespace
+}  // namespace simverbs::preload
+
+extern "C" {
+
+int getifaddrs(ifaddrs** out) noexcept { return simverbs::preload::GetInterfaces(out); }
+void freeifaddrs(ifaddrs* first) noexcept { simverbs::preload::FreeInterfaces(first); }
+
+unsigned if_nametoindex(const char* name) noexcept {
+  if (const auto host = simverbs::preload::HostWithInterface(name)) return host->interface_index;
+  return SIMVERBS_NEXT(if_nametoindex)(name);
+}
+
+char* if_indextoname(unsigned index, char name[IF_NAMESIZE]) noexcept {
+  const auto host = simverbs::preload::HostWithInterface(index);
+  if (!host) return SIMVERBS_NEXT(if_indextoname)(index, name);
+  std::snprintf(name, IF_NAMESIZE, "%s", host->interface.c_str());
+  return name;
+}
+
+int ioctl(int fd, unsigned long command, ...) noexcept {
+  va_list rest;
+  va_start(rest, command);
+  void* argument = va_arg(rest, void*);
+  va_end(rest);
+  if (const std::optional<int> result = simverbs::preload::Ioctl(command, argument)) return *result;
+  return SIMVERBS_NEXT(ioctl)(fd, command, argument);
+}
+
+}  // extern "C"

@@ -1,0 +1,131 @@
+// The process's connection to its fabric. It is made by the first call that needs it, and again in
+// the child of a fork.
+//
+// An entry point holds a Session while it calls the server or touches a proxy, and never while it
+// blocks. Signals and cancellation wait meanwhile, so a handler may make verbs calls, or exit. No
+// entry point is noexcept: a thread that is cancelled in a blocking call unwinds through it.
+#pragma once
+
+#include <signal.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <utility>
+
+#include "simverbs/wire/socket.h"
+
+namespace simverbs::preload {
+
+// Set while a thread is in our own code, which then gets libc as it really is.
+inline thread_local bool inside_simverbs [[gnu::tls_model("initial-exec")]] = false;
+
+// What can be read with no Session. The Board is null until the first one.
+struct Connection {
+  std::atomic<const wire::Board*> board = nullptr;
+  std::atomic<uint32_t> wake_word = 0;
+  std::atomic<int> socket = -1;
+  std::atomic<bool> doorbell_held = false;  // The server waits for the next call.
+};
+
+inline Connection connection;
+
+// Whether the server has gone, or was never reached.
+bool FabricIsGone();
+
+class Session {
+ public:
+  Session() { Enter(); }
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session() {
+    if (held_) Leave();
+  }
+
+  // The hosts that the process is on; none where there is no fabric to be reached.
+  const wire::Hello::Reply& fabric() const;
+
+  // ENODEV where the server has gone. The server learns where the call came from.
+  template <typename Call>
+  wire::Answer<typename Call::Reply> Ask(const Call& call, bool housekeeping = false) {
+    const auto [site, from_librdmacm] = FindCallSite();
+    const bool ours = housekeeping || (from_librdmacm && kIsLibrdmacmsOwnAffair<Call>);
+    return AskEncoded<Call>(wire::Encode(call, site, ours));
+  }
+
+  // The same, and quicker, for a call that cannot be a mistake.
+  template <typename Call>
+  wire::Answer<typename Call::Reply> AskQuietly(const Call& call) {
+    return AskEncoded<Call>(wire::Encode(call));
+  }
+
+  // Reports a misuse, and returns `error`.
+  int Report(sim::HostIndex host, sim::MisuseKind kind, const std::string& text, int error = 0);
+
+  // Lets go for a millisecond.
+  void Nap();
+
+ private:
+  // librdmacm makes these calls for purposes of its own, and the program never sees them.
+  template <typename Call>
+  static constexpr bool kIsLibrdmacmsOwnAffair =
+      std::is_same_v<Call, wire::OpenDevice> ||
+      std::is_same_v<Call, wire::Destroy<sim::ContextHandle>> ||
+      std::is_same_v<Call, wire::AllocatePd> ||
+      std::is_same_v<Call, wire::Destroy<sim::PdHandle>> || std::is_same_v<Call, wire::ModifyQp> ||
+      std::is_same_v<Call, wire::SetMulticast>;
+
+  template <typename Call>
+  wire::Answer<typename Call::Reply> AskEncoded(const std::string& encoded) {
+    while (true) {
+      connection.doorbell_held = false;
+      auto answer = wire::Ask<Call>(connection.socket, buffer(), encoded);
+      if (answer.error != wire::kPaused) return answer;
+      Nap();
+    }
+  }
+
+  void Enter();
+  void Leave();
+  std::span<char> buffer();
+  // The server's number for the place that called us, and whether that is in librdmacm.
+  std::pair<uint32_t, bool> FindCallSite();
+
+  sigset_t signals_before_{};
+  int cancel_state_ = 0;
+  bool held_ = false;
+};
+
+// The three ways in which rdma-core fails. Each sets errno.
+inline std::nullptr_t Null(int error) {
+  errno = error;
+  return nullptr;
+}
+inline int Errno(int error) {
+  if (error != 0) errno = error;
+  return error;
+}
+inline int MinusOne(int error) { return Errno(error) != 0 ? -1 : 0; }
+
+// Blocks as a read of one of the kernel's event descriptors would: it honours O_NONBLOCK and
+// SA_RESTART, and is a cancellation point. It takes nothing, so a cancelled thread loses no event.
+// Returns an errno.
+int AwaitEvent(int fd);
+
+// Calls `take` under a Session until it gives something other than EAGAIN, and waits on `fd` in
+// between.
+template <typename Take>
+int TakeEvent(int fd, Take take) {
+  while (true) {
+    {
+      Session session;
+      if (const int error = take(session); error != EAGAIN) return error;
+    }
+    if (const int error = AwaitEvent(fd)) return error;
+  }
+}
+
+}  // namespace simverbs::preload

@@ -1,0 +1,42 @@
+#include "findings.h"
+
+#include <string>
+#include <utility>
+
+#include "simverbs/text/words.h"
+#include "symbols.h"
+
+namespace simverbs::server {
+
+void Findings::Observe(const sim::Record& record) {
+  const auto& misused = std::get<sim::record::Misused>(record.what);
+  const bool leak = misused.kind == sim::MisuseKind::kLeak;
+  // The number in a leak's report is what it has to say.
+  Key key{record.host, misused.process, misused.site,
+          leak ? std::string(misused.text) : WithoutNumbers(misused.text)};
+  if (const auto known = places_.find(key); known != places_.end()) {
+    ++findings_[known->second].count;
+    return;
+  }
+  if (findings_.size() >= kMaxKept) {
+    ++omitted_;
+    return;
+  }
+
+  places_.emplace(std::move(key), findings_.size());
+  wire::Finding& finding =
+      findings_.emplace_back(wire::Finding{.kind = misused.kind,
+                                           .host = core_.host(record.host).config.name,
+                                           .text = std::string(misused.text),
+                                           .count = 1});
+  const auto process = processes_.find(misused.process);
+  if (process == processes_.end()) return;
+  const Client& client = *process->second;
+  finding.program = client.program;
+  finding.pid = client.pid;
+  finding.command = client.command;
+  if (misused.site != 0 && misused.site <= client.sites.size())
+    finding.function = FunctionAt(client.sites[misused.site - 1]);
+}
+
+}  // namespace simverbs::server

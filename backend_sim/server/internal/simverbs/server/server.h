@@ -1,0 +1,37 @@
+// One fabric, served to the processes of this user over a Unix socket. Its virtual time follows the
+// wall clock from the first call of a verb. It has no thread of its own, and one thread uses it.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "simverbs/server/settings.h"
+#include "simverbs/wire/calls.h"
+
+namespace simverbs::server {
+
+class Server {
+ public:
+  // Makes a folder of its own among the temporary files. Null, with `why` set, if it cannot start.
+  static std::unique_ptr<Server> Start(const Settings& settings, std::string& why);
+  virtual ~Server() = default;
+
+  // What wire::kFolderVariable is to be in each process.
+  virtual const std::string& folder() const = 0;
+  // Also takes connections on this listening socket, which it then owns.
+  virtual void AddListener(int fd) = 0;
+  // Has Serve return while `fd` is readable.
+  virtual void Watch(int fd) = 0;
+
+  // Answers calls and runs events for `time`, or until a watched descriptor is readable or a client
+  // has left. It uses no processor while there is nothing to do.
+  virtual void Serve(Duration time) = 0;
+
+  virtual wire::Snapshot Inspect(bool with_waits) = 0;
+  // For when processes are about to be ended from outside.
+  virtual void ForgiveLeaks() = 0;
+  // How many other commands have joined, and are still there.
+  virtual size_t guests() const = 0;
+};
+
+}  // namespace simverbs::server

@@ -1,0 +1,33 @@
+// What a fabric is made with. A plain value, but for the streams and observers, which must outlive
+// it.
+#pragma once
+
+#include <cstdint>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "simverbs/sim/fault.h"
+#include "simverbs/sim/host_config.h"
+#include "simverbs/sim/observer.h"
+
+namespace simverbs::server {
+
+// As many as have an address in 192.0.2.0/24.
+inline constexpr uint32_t kMaxHosts = 254;
+
+struct Settings {
+  uint32_t hosts = 1;
+  uint64_t seed = 1;
+  uint32_t mtu_bytes = 4096;
+  LinkLayer link_layer = LinkLayer::kEthernet;
+  // The flags behind the above, for a command that joins to compare its own with.
+  std::string description{};
+
+  std::vector<sim::Rule> rules{};
+  std::ostream* trace = nullptr;
+  std::ostream* pcap = nullptr;
+  sim::Observer* observer = nullptr;
+};
+
+}  // namespace simverbs::server

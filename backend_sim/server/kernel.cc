@@ -1,0 +1,373 @@
+#include "kernel.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "simverbs/observe/pcap.h"
+#include "simverbs/observe/trace.h"
+#include "simverbs/sim/script.h"
+#include "simverbs/text/display.h"
+#include "simverbs/text/format.h"
+
+namespace simverbs::server {
+namespace {
+
+// Low enough that a program which fills a table to see it refuse has the memory for that.
+constexpr DeviceLimits kLimits = {
+    .max_qp = 1 << 16, .max_cq = 1 << 16, .max_regions = 1 << 18, .max_pd = 1 << 16};
+
+constexpr size_t kMaxSites = 1 << 14;
+constexpr size_t kMaxWildcards = 1 << 12;
+constexpr size_t kMaxTextBytes = 300;
+constexpr size_t kMaxPathBytes = 4096;
+constexpr size_t kMaxForkDepth = 64;
+// What a joined command is told must fit in one message.
+constexpr size_t kMaxLinesTold = 100;
+
+template <typename Value>
+Kernel::Reply Encode(const wire::Answer<Value>& answer) {
+  wire::Writer writer;
+  writer.Put(answer.error);
+  if (answer.error == 0) writer.Put(answer.value);
+  return {writer.bytes(), answer.fd};
+}
+
+std::string SafeText(std::string_view text) { return EscapeBytes(text.substr(0, kMaxTextBytes)); }
+
+wire::HostDescription Describe(const sim::HostView& host) {
+  return {.index = host.index,
+          .name = host.config.name,
+          .device = host.config.device,
+          .interface = InterfaceOf(host),
+          .interface_index = InterfaceIndexOf(host),
+          .addresses = host.addresses,
+          .gids = host.gids,
+          .limits = host.config.limits,
+          .link_layer = host.config.link_layer,
+          .mtu_bytes = host.config.mtu_bytes};
+}
+
+template <typename T>
+void Truncate(std::vector<T>& items) {
+  if (items.size() > kMaxLinesTold) items.resize(kMaxLinesTold);
+}
+
+}  // namespace
+
+Kernel::Kernel(const Settings& settings, std::string folder, uint16_t loopback_net)
+    : folder_(std::move(folder)),
+      description_(settings.description),
+      loopback_net_(loopback_net),
+      core_(settings.seed, *this),
+      sysfs_(core_, folder_),
+      calls_by_host_(settings.hosts),
+      rule_count_(settings.rules.size()) {
+  MapBoard();
+  if (board_ != nullptr) uverbs_.emplace(core_, *board_);
+  for (uint32_t i = 0; i < settings.hosts; ++i) {
+    core_.AddHost({.device = "sim" + std::to_string(i),
+                   .link_layer = settings.link_layer,
+                   .mtu_bytes = settings.mtu_bytes,
+                   .limits = kLimits});
+  }
+  if (settings.trace != nullptr)
+    observers_.push_back(std::make_unique<sim::TraceWriter>(core_, *settings.trace));
+  if (settings.pcap != nullptr)
+    observers_.push_back(std::make_unique<sim::PcapWriter>(*settings.pcap));
+  if (settings.observer != nullptr)
+    observers_.push_back(std::make_unique<sim::EventRelay>(*settings.observer));
+  core_.AddObserver(findings_);
+  for (const auto& observer : observers_) core_.AddObserver(*observer);
+  for (const sim::Rule& rule : settings.rules) injector_.Add(rule);
+}
+
+Kernel::~Kernel() {
+  if (board_ != nullptr) munmap(board_, sizeof *board_);
+}
+
+// The seals keep processes from writing to it, and from cutting it short under us.
+void Kernel::MapBoard() {
+  board_file_ = Descriptor(memfd_create("simverbs-board", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!board_file_.valid() || ftruncate(board_file_.get(), sizeof *board_) != 0) return;
+  void* memory =
+      mmap(nullptr, sizeof *board_, PROT_READ | PROT_WRITE, MAP_SHARED, board_file_.get(), 0);
+  if (memory == MAP_FAILED) return;
+  board_ = static_cast<wire::Board*>(memory);
+  fcntl(board_file_.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW);
+  fcntl(board_file_.get(), F_ADD_SEALS, F_SEAL_FUTURE_WRITE);
+}
+
+Client& Kernel::Connect(int pid) {
+  Client& client = clients_.emplace_back();
+  client.pid = pid;
+  return client;
+}
+
+void Kernel::SetCaller(const Client& client, uint64_t site, bool housekeeping) {
+  core_.SetCaller(
+      {client.process, client.host != sim::kNoHost ? client.host : 0, site, housekeeping});
+}
+
+void Kernel::Disconnect(Client& client) {
+  Publish();
+  if (client.kind == Client::Kind::kProcess) {
+    SetCaller(client);
+    if (!forgiven_commands_.contains(client.command)) {
+      core_.ReportLeaks(client.process, true);
+      uverbs_->ReportLeaks(client);
+      ucma_.ReportLeaks(client);
+    }
+    ucma_.OnExit(client);
+    core_.SetCaller({});
+    core_.CloseProcess(client.process);
+    uverbs_->OnExit(client);
+    processes_.erase(client.process);
+  }
+  clients_.remove_if([&](const Client& other) { return &other == &client; });
+}
+
+void Kernel::Publish() {
+  for (RemoteMemory* memory : unsettled_) memory->Settle();
+  unsettled_.clear();
+  uverbs_->WakePollers();
+}
+
+size_t Kernel::guests() const {
+  return static_cast<size_t>(std::ranges::count(clients_, Client::Kind::kCommand, &Client::kind));
+}
+
+// Calls.
+
+Kernel::Reply Kernel::Serve(Client& client, std::string_view message, Descriptor passed) {
+  passed_ = std::move(passed);
+  wire::Reader reader(message);
+  wire::Envelope envelope;
+  reader.Get(envelope);
+  Reply reply = Decode(client, envelope, reader);
+  core_.SetCaller({});
+  passed_ = Descriptor();
+  return reply;
+}
+
+template <size_t kIndex>
+Kernel::Reply Kernel::Decode(Client& client, const wire::Envelope& envelope, wire::Reader& reader) {
+  if constexpr (kIndex == std::variant_size_v<wire::AnyCall>) {
+    return {};
+  } else {
+    if (envelope.call != kIndex) return Decode<kIndex + 1>(client, envelope, reader);
+    std::variant_alternative_t<kIndex, wire::AnyCall> call;
+    reader.Get(call);
+    return reader.finished() ? Dispatch(client, envelope, call) : Reply{};
+  }
+}
+
+// Each call goes to the one function that takes its type.
+template <typename Call>
+Kernel::Reply Kernel::Dispatch(Client& client, const wire::Envelope& envelope, const Call& call) {
+  if constexpr (requires { Greet(client, call); }) {
+    return client.kind == Client::Kind::kNew ? Encode(Greet(client, call)) : Reply{};
+  } else if constexpr (requires { Command(client, call); }) {
+    return client.kind == Client::Kind::kCommand ? Encode(Command(client, call)) : Reply{};
+  } else {
+    if (client.kind != Client::Kind::kProcess) return {};
+    SetCaller(client, envelope.site, envelope.housekeeping);
+    if constexpr (requires { Answer(client, call); }) {
+      return Encode(Answer(client, call));
+    } else {
+      used_ = true;
+      if (client.host != sim::kNoHost) ++calls_by_host_[client.host];
+      if constexpr (requires { ucma_.Serve(client, call); }) {
+        return Encode(ucma_.Serve(client, call));
+      } else {
+        return Encode(uverbs_->Serve(client, call));
+      }
+    }
+  }
+}
+
+AnswerTo<wire::Hello> Kernel::Greet(Client& client, const wire::Hello& call) {
+  if (call.build != wire::BuildName()) return {EPROTO};
+  if (call.host != sim::kNoHost && call.host >= core_.host_count()) return {ENXIO};
+  const auto parent = std::ranges::find(clients_, call.parent_token, &Client::token);
+  if (call.parent_token != 0 && parent != clients_.end() &&
+      parent->ancestors.size() < kMaxForkDepth) {
+    client.ancestors = parent->ancestors;
+    client.ancestors.push_back(parent->process);
+  }
+  client.memory = std::make_unique<RemoteMemory>(client.pid, std::move(passed_), unsettled_);
+  const sim::Made<sim::ProcessHandle> process =
+      core_.OpenProcess(client.memory.get(),
+                        client.ancestors.empty() ? sim::ProcessHandle{} : client.ancestors.back());
+  if (process.error != 0) return {process.error};
+  if (getrandom(&client.token, sizeof client.token, 0) != sizeof client.token)
+    client.token = static_cast<uint32_t>(process.handle);
+  client.kind = Client::Kind::kProcess;
+  client.process = process.handle;
+  client.program = SafeText(call.program);
+  client.host = call.host;
+  client.command = call.command;
+  processes_[client.process] = &client;
+
+  std::byte probe{};
+  AnswerTo<wire::Hello> answer{
+      .value = {.token = client.token,
+                .wake_word = static_cast<uint32_t>(WakeWordOf(client.process)),
+                .host_count = core_.host_count(),
+                .loopback_net = loopback_net_,
+                .on_one_host = client.host != sim::kNoHost,
+                .memory_reachable = client.memory->Read(call.probe_address, {&probe, 1}, 0)},
+      .fd = board_file_.get()};
+  for (sim::HostIndex host = 0; host < core_.host_count(); ++host) {
+    if (client.Sees(host)) answer.value.hosts.push_back(Describe(core_.host(host)));
+  }
+  return answer;
+}
+
+AnswerTo<wire::Join> Kernel::Greet(Client& client, const wire::Join& call) {
+  if (call.build != wire::BuildName()) return {EPROTO};
+  client.kind = Client::Kind::kCommand;
+  client.command = ++last_command_;
+  return {0, {folder_, client.command, description_, core_.host_count()}};
+}
+
+AnswerTo<wire::AddRules> Kernel::Command(Client& client, const wire::AddRules& call) {
+  const sim::Script script = sim::ParseScript(call.script);
+  if (script.error || rule_count_ + script.rules.size() > sim::kMaxRules) return {EINVAL};
+  rule_count_ += script.rules.size();
+  for (const sim::Rule& rule : script.rules) {
+    injector_.Add(rule);
+    rules_by_command_[client.command].push_back(rule);
+  }
+  return {};
+}
+
+AnswerTo<wire::Inspect> Kernel::Command(Client& client, const wire::Inspect& call) {
+  wire::Snapshot snapshot = Inspect(client.command, call.with_waits);
+  snapshot.findings_omitted +=
+      snapshot.findings.size() - std::min(snapshot.findings.size(), kMaxLinesTold);
+  Truncate(snapshot.findings);
+  Truncate(snapshot.unfired_rules);
+  Truncate(snapshot.waits);
+  return {0, std::move(snapshot)};
+}
+
+AnswerTo<wire::ForgiveLeaks> Kernel::Command(Client& client, const wire::ForgiveLeaks& /*call*/) {
+  ForgiveLeaks(client.command);
+  return {};
+}
+
+AnswerTo<wire::NameSite> Kernel::Answer(Client& client, const wire::NameSite& call) {
+  const auto too_long = [](const wire::NameSite::Frame& frame) {
+    return frame.file.size() > kMaxPathBytes;
+  };
+  if (client.sites.size() == kMaxSites || call.frames.size() > wire::NameSite::kMostFrames ||
+      std::ranges::any_of(call.frames, too_long))
+    return {0, 0};
+  client.sites.push_back(call);
+  return {0, static_cast<uint32_t>(client.sites.size())};
+}
+
+AnswerTo<wire::ReportMisuse> Kernel::Answer(Client& /*client*/, const wire::ReportMisuse& call) {
+  if (call.host >= core_.host_count()) return {EINVAL};
+  return {core_.Report(call.host, call.kind, SafeText(call.text))};
+}
+
+AnswerTo<wire::PrepareFiles> Kernel::Answer(Client& client, const wire::PrepareFiles& /*call*/) {
+  return {0, sysfs_.Prepare(client.host)};
+}
+
+AnswerTo<wire::NoteWildcard> Kernel::Answer(Client& client, const wire::NoteWildcard& call) {
+  if (client.wildcards.size() == kMaxWildcards) client.wildcards.erase(client.wildcards.begin());
+  client.wildcards.push_back(call);
+  return {};
+}
+
+AnswerTo<wire::FindWildcard> Kernel::Answer(Client& /*client*/, const wire::FindWildcard& call) {
+  const wire::Wildcard own_family = call.ipv6 ? wire::Wildcard::kIpv6Only : wire::Wildcard::kIpv4;
+  for (const Client& other : clients_) {
+    for (const auto& [socket, wildcard] : other.wildcards) {
+      const bool same = socket.host == call.socket.host && socket.udp == call.socket.udp &&
+                        socket.port == call.socket.port;
+      if (same && (wildcard == own_family || wildcard == wire::Wildcard::kBothFamilies))
+        return {0, wildcard};
+    }
+  }
+  return {0, wire::Wildcard::kNone};
+}
+
+AnswerTo<wire::NoteListening> Kernel::Answer(Client& client, const wire::NoteListening& /*call*/) {
+  tcp_listeners_.insert(client.host);
+  return {};
+}
+
+// Reports.
+
+void Kernel::DescribeWaits(const Client& client, std::vector<std::string>& lines) {
+  const std::string name = Format("%s (pid %d)", client.program.c_str(), client.pid);
+  for (const sim::Wait& wait : core_.WaitsOf(client.process))
+    lines.push_back(core_.host(wait.host).config.name + ": " + name + ": " + wait.text);
+}
+
+wire::Snapshot Kernel::Inspect(uint32_t command, bool with_waits) {
+  const auto concerns = [&](uint32_t other) { return command == 0 || other == command; };
+  wire::Snapshot snapshot{.findings_omitted = findings_.omitted(), .used = used_};
+  for (sim::HostIndex index = 0; index < core_.host_count(); ++index) {
+    const sim::HostView& host = core_.host(index);
+    snapshot.hosts.push_back({host.config.name,
+                              ucma_.listens(index) || tcp_listeners_.contains(index),
+                              calls_by_host_[index], host.counters});
+  }
+  std::ranges::copy_if(findings_.all(), std::back_inserter(snapshot.findings),
+                       [&](const wire::Finding& finding) { return concerns(finding.command); });
+  for (const sim::Rule& rule : injector_.Unfired()) {
+    if (command == 0 || std::ranges::count(rules_by_command_[command], rule) != 0)
+      snapshot.unfired_rules.push_back(ToString(rule));
+  }
+  snapshot.tampered = std::ranges::any_of(
+      injector_.Fired(), [](const sim::Rule& rule) { return sim::TraitsOf(rule.effect).tampers; });
+  if (uverbs_->talks_to_itself()) {
+    snapshot.problems.emplace_back(
+        "a QP was connected to itself, with the PSN of some other QP, so no data reached a peer. "
+        "Two "
+        "simverbs-run commands have a fabric each: start the server with --server, or give both "
+        "the same --fabric");
+  }
+  for (const Client& client : clients_) {
+    if (client.kind != Client::Kind::kProcess || !concerns(client.command)) continue;
+    if (client.command == command) ++snapshot.own_processes;
+    if (with_waits) DescribeWaits(client, snapshot.waits);
+  }
+  return snapshot;
+}
+
+// The core's events.
+
+void Kernel::OnCompletion(sim::HostIndex /*host*/, sim::CqHandle cq, sim::QpHandle /*qp*/,
+                          bool notify) {
+  uverbs_->OnCompletion(cq, notify);
+}
+
+void Kernel::OnAsyncEvent(sim::HostIndex host, sim::AsyncSubject subject, AsyncEvent event) {
+  uverbs_->OnAsyncEvent(host, subject, event);
+}
+
+void Kernel::OnCmEvent(sim::HostIndex /*host*/, sim::CmIdHandle id, const CmEvent& event) {
+  ucma_.OnEvent(id, event);
+}
+
+void Kernel::OnConnectRequest(sim::HostIndex /*host*/, sim::CmIdHandle listener, sim::CmIdHandle id,
+                              const CmEvent& event) {
+  ucma_.OnConnectRequest(listener, id, event);
+}
+
+}  // namespace simverbs::server

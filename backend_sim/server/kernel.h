@@ -1,0 +1,119 @@
+// Plays the kernel's part for the processes of one fabric: it holds the core, and answers their
+// calls. It knows nothing of sockets or of the wall clock, and trusts nothing that it is sent. One
+// thread uses it.
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "findings.h"
+#include "simverbs/faults/rule_injector.h"
+#include "simverbs/server/settings.h"
+#include "sysfs.h"
+#include "ucma.h"
+#include "uverbs.h"
+
+namespace simverbs::server {
+
+class Kernel final : public sim::EventSink {
+ public:
+  struct Reply {
+    std::string bytes{};  // Empty if the call made no sense, and the client is to be dropped.
+    int fd = -1;          // Still the kernel's.
+  };
+
+  // `folder` is the server's own. False from ok() if there is no memory for the Board.
+  Kernel(const Settings& settings, std::string folder, uint16_t loopback_net);
+  ~Kernel() override;
+  bool ok() const { return board_ != nullptr; }
+
+  sim::Core& core() { return core_; }
+  // Whether a process has used a device yet, which starts the clock.
+  bool used() const { return used_; }
+
+  Client& Connect(int pid);
+  Reply Serve(Client& client, std::string_view message, Descriptor passed);
+  // The process has ended: its objects are freed, and its peers told.
+  void Disconnect(Client& client);
+
+  // Tells the device of sends that waited for the process's next call. False if there were none.
+  bool RingHeldDoorbells(const Client& client) {
+    return uverbs_->RingHeldDoorbells(client.process);
+  }
+  // Makes all that the core has done visible to the processes.
+  void Publish();
+
+  // Command 0 made the fabric, and is told of all that happens on it.
+  wire::Snapshot Inspect(uint32_t command, bool with_waits);
+  void ForgiveLeaks(uint32_t command) { forgiven_commands_.insert(command); }
+  size_t guests() const;
+  const sim::RuleInjector& injector() const { return injector_; }
+
+  void OnCompletion(sim::HostIndex host, sim::CqHandle cq, sim::QpHandle qp, bool notify) override;
+  void OnRemoteWrite(sim::HostIndex /*host*/, sim::QpHandle /*qp*/) override {}
+  void OnAsyncEvent(sim::HostIndex host, sim::AsyncSubject subject, AsyncEvent event) override;
+  void OnCmEvent(sim::HostIndex host, sim::CmIdHandle id, const CmEvent& event) override;
+  void OnConnectRequest(sim::HostIndex host, sim::CmIdHandle listener, sim::CmIdHandle id,
+                        const CmEvent& event) override;
+  void OnCrash(sim::HostIndex /*host*/) override {}
+
+ private:
+  template <size_t kIndex = 0>
+  Reply Decode(Client& client, const wire::Envelope& envelope, wire::Reader& reader);
+  template <typename Call>
+  Reply Dispatch(Client& client, const wire::Envelope& envelope, const Call& call);
+
+  AnswerTo<wire::Hello> Greet(Client& client, const wire::Hello& call);
+  AnswerTo<wire::Join> Greet(Client& client, const wire::Join& call);
+
+  AnswerTo<wire::AddRules> Command(Client& client, const wire::AddRules& call);
+  AnswerTo<wire::Inspect> Command(Client& client, const wire::Inspect& call);
+  AnswerTo<wire::ForgiveLeaks> Command(Client& client, const wire::ForgiveLeaks& call);
+
+  AnswerTo<wire::NameSite> Answer(Client& client, const wire::NameSite& call);
+  AnswerTo<wire::ReportMisuse> Answer(Client& client, const wire::ReportMisuse& call);
+  AnswerTo<wire::PrepareFiles> Answer(Client& client, const wire::PrepareFiles& call);
+  AnswerTo<wire::NoteWildcard> Answer(Client& client, const wire::NoteWildcard& call);
+  AnswerTo<wire::FindWildcard> Answer(Client& client, const wire::FindWildcard& call);
+  AnswerTo<wire::NoteListening> Answer(Client& client, const wire::NoteListening& call);
+
+  void MapBoard();
+  void SetCaller(const Client& client, uint64_t site = 0, bool housekeeping = false);
+  void DescribeWaits(const Client& client, std::vector<std::string>& lines);
+
+  const std::string folder_;
+  const std::string description_;
+  const uint16_t loopback_net_;
+  Descriptor board_file_;
+  wire::Board* board_ = nullptr;
+
+  std::list<Client> clients_;
+  std::map<sim::ProcessHandle, Client*> processes_;
+  std::vector<RemoteMemory*> unsettled_;
+  Descriptor passed_;  // With the call in progress.
+
+  sim::Core core_;
+  sim::RuleInjector injector_{core_};
+  Findings findings_{core_, processes_};
+  std::vector<std::unique_ptr<sim::RecordObserver>> observers_;
+  std::optional<Uverbs> uverbs_;
+  Ucma ucma_{core_};
+  Sysfs sysfs_;
+
+  std::vector<uint64_t> calls_by_host_;
+  std::set<sim::HostIndex> tcp_listeners_;
+  std::set<uint32_t> forgiven_commands_;
+  std::map<uint32_t, std::vector<sim::Rule>> rules_by_command_;
+  size_t rule_count_ = 0;
+  uint32_t last_command_ = 0;
+  bool used_ = false;
+};
+
+}  // namespace simverbs::server

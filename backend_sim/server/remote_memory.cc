@@ -1,0 +1,128 @@
+#include "remote_memory.h"
+
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace simverbs::server {
+namespace {
+
+constexpr size_t kRunBytes = 128 * size_t{1024};
+
+// Anything else might block a read for ever.
+bool IsMemoryOfAProcess(const Descriptor& file) {
+  std::error_code error;
+  const std::string path =
+      std::filesystem::read_symlink("/proc/thread-self/fd/" + std::to_string(file.get()), error);
+  return path.starts_with("/proc/") && path.ends_with("/mem");
+}
+
+}  // namespace
+
+RemoteMemory::RemoteMemory(int pid, Descriptor mem, std::vector<RemoteMemory*>& unsettled)
+    : pid_(pid), unsettled_(unsettled) {
+  if (mem.valid() && IsMemoryOfAProcess(mem)) mem_ = std::move(mem);
+}
+
+bool RemoteMemory::Copy(bool write, uint64_t address, std::byte* bytes, size_t size) {
+  const auto all = static_cast<ssize_t>(size);
+  if (pid_ > 0) {
+    const iovec local{bytes, size};
+    const iovec remote{reinterpret_cast<void*>(address), size};
+    const ssize_t copied = write ? process_vm_writev(pid_, &local, 1, &remote, 1, 0)
+                                 : process_vm_readv(pid_, &local, 1, &remote, 1, 0);
+    if (copied >= 0 || errno == EFAULT) return copied == all;
+    ForgetPid();
+  }
+  const auto offset = static_cast<off_t>(address);
+  return (write ? pwrite(mem_.get(), bytes, size, offset)
+                : pread(mem_.get(), bytes, size, offset)) == all;
+}
+
+// Null if all are in use, as when many queue pairs take turns. Those others go a packet at a time.
+RemoteMemory::Run* RemoteMemory::OpenRun(Run::Use use, uint64_t address) {
+  Run* run = std::ranges::find(runs_, Run::Use::kFree, &Run::use);
+  if (run == runs_.end()) return nullptr;
+  if (!run->bytes) run->bytes = std::make_unique_for_overwrite<std::byte[]>(kRunBytes);
+  run->use = use;
+  run->address = address;
+  run->filled = run->taken = 0;
+  if (!listed_) unsettled_.push_back(this);
+  listed_ = true;
+  return run;
+}
+
+bool RemoteMemory::Flush(Run& run) {
+  run.use = Run::Use::kFree;
+  return Copy(true, run.address, run.bytes.get(), run.filled);
+}
+
+bool RemoteMemory::Read(uint64_t address, std::span<std::byte> out, uint64_t ahead) {
+  const size_t wanted = std::min<uint64_t>(out.size() + ahead, kRunBytes);
+  Run* source = nullptr;
+  for (Run& run : runs_) {
+    if (run.use == Run::Use::kWriting && run.Overlaps(address, wanted) && !Flush(run))
+      broken_at_ = run.address + run.filled;
+    if (run.use == Run::Use::kReading && run.address + run.taken == address &&
+        run.filled - run.taken >= out.size())
+      source = &run;
+  }
+  if (source == nullptr && wanted > out.size()) {
+    source = OpenRun(Run::Use::kReading, address);
+    if (source != nullptr && Copy(false, address, source->bytes.get(), wanted))
+      source->filled = wanted;
+    // What lies ahead is not all there, which is for a later packet to find.
+    if (source != nullptr && source->filled == 0)
+      std::exchange(source, nullptr)->use = Run::Use::kFree;
+  }
+  if (source == nullptr) return Copy(false, address, out.data(), out.size());
+
+  std::memcpy(out.data(), &source->bytes[source->taken], out.size());
+  source->taken += out.size();
+  if (source->taken == source->filled) source->use = Run::Use::kFree;
+  return true;
+}
+
+bool RemoteMemory::Write(uint64_t address, std::span<const std::byte> data, uint64_t ahead) {
+  if (broken_at_ == address) {
+    broken_at_.reset();
+    return false;
+  }
+  Run* target = nullptr;
+  for (Run& run : runs_) {
+    if (run.use == Run::Use::kFree) continue;
+    if (run.use == Run::Use::kWriting && run.address + run.filled == address && target == nullptr) {
+      target = &run;
+    } else if (run.Overlaps(address, data.size())) {
+      // What was read ahead is stale now, and an earlier write must land first.
+      if (run.use == Run::Use::kWriting && !Flush(run)) broken_at_ = run.address + run.filled;
+      run.use = Run::Use::kFree;
+    }
+  }
+  if (target == nullptr && ahead != 0) target = OpenRun(Run::Use::kWriting, address);
+  if (target == nullptr)
+    return Copy(true, address, const_cast<std::byte*>(data.data()), data.size());
+
+  std::memcpy(&target->bytes[target->filled], data.data(), data.size());
+  target->filled += data.size();
+  const bool has_room = target->filled + sim::kMaxMtuBytes <= kRunBytes;
+  return (ahead != 0 && has_room) || Flush(*target);
+}
+
+void RemoteMemory::Settle() {
+  for (Run& run : runs_) {
+    if (run.use == Run::Use::kWriting && !Flush(run)) broken_at_ = run.address + run.filled;
+    run.use = Run::Use::kFree;
+  }
+  listed_ = false;
+}
+
+}  // namespace simverbs::server

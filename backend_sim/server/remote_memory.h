@@ -1,0 +1,66 @@
+// DMA into another process, by process_vm_readv and process_vm_writev. Where those are forbidden,
+// or the process's main thread has ended, it goes through the /proc/PID/mem that the process opened
+// itself.
+//
+// A system call for each packet would be slow, so the packets of a message are copied as one run.
+// Runs last only for one turn of the server, which calls Settle before any process can look.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "descriptor.h"
+#include "simverbs/core/hooks.h"
+
+namespace simverbs::server {
+
+class RemoteMemory final : public sim::AddressSpace {
+ public:
+  // It puts itself on `unsettled` when it opens a run. `mem` is used only if it is what it should
+  // be.
+  RemoteMemory(int pid, Descriptor mem, std::vector<RemoteMemory*>& unsettled);
+
+  bool Read(uint64_t address, std::span<std::byte> out, uint64_t ahead) override;
+  bool Write(uint64_t address, std::span<const std::byte> data, uint64_t ahead) override;
+
+  // Finishes the writes that wait, and forgets what was read ahead.
+  void Settle();
+  // The process has ended, so its pid may come to name another.
+  void ForgetPid() { pid_ = 0; }
+
+ private:
+  // The bytes from `address` on: `filled` of them are in `bytes`, and `taken` of those have been
+  // read.
+  struct Run {
+    enum class Use { kFree, kReading, kWriting };
+
+    bool Overlaps(uint64_t start, size_t size) const {
+      return start < address + filled && address < start + size;
+    }
+
+    Use use = Use::kFree;
+    uint64_t address = 0;
+    size_t filled = 0;
+    size_t taken = 0;
+    std::unique_ptr<std::byte[]> bytes;
+  };
+
+  Run* OpenRun(Run::Use use, uint64_t address);
+  bool Flush(Run& run);
+  bool Copy(bool write, uint64_t address, std::byte* bytes, size_t size);
+
+  int pid_;
+  Descriptor mem_;
+  std::vector<RemoteMemory*>& unsettled_;
+  bool listed_ = false;
+  std::array<Run, 8> runs_;
+  // Where a write ended that failed after its call had returned. The write that goes on from there
+  // fails.
+  std::optional<uint64_t> broken_at_;
+};
+
+}  // namespace simverbs::server

@@ -1,0 +1,36 @@
+// What processes see of /sys and /dev: a tree of plain files for each host, and one for all hosts,
+// under the server's folder. The preload library turns their paths into these.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <utility>
+
+#include "simverbs/core/core.h"
+
+namespace simverbs::server {
+
+class Sysfs {
+ public:
+  Sysfs(const sim::Core& core, std::string folder) : core_(core), folder_(std::move(folder)) {}
+
+  // Writes the tree for one host, or for kNoHost all, or what has changed in it. Returns its root.
+  std::string Prepare(sim::HostIndex view);
+
+ private:
+  // What the files that change last showed.
+  struct Shown {
+    bool operator==(const Shown&) const = default;
+
+    uint64_t packets = 0;
+    bool down = false;
+    bool removed = false;
+  };
+
+  const sim::Core& core_;
+  const std::string folder_;
+  std::map<std::pair<sim::HostIndex, sim::HostIndex>, Shown> shown_;  // By view and host.
+};
+
+}  // namespace simverbs::server

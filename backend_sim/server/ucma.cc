@@ -1,0 +1,189 @@
+// Channels, ids and their ends in the core.
+#include "ucma.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <deque>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "simverbs/text/format.h"
+
+namespace simverbs::server {
+
+AnswerTo<wire::OpenCmChannel> Ucma::Serve(Client& client, const wire::OpenCmChannel& /*call*/) {
+  Channel channel{client.process};
+  if (!channel.events.Open()) return {errno};
+  const wire::ChannelId id{++last_number_};
+  return {0, id, channels_.emplace(id, std::move(channel)).first->second.events.fd()};
+}
+
+// A forked child closes only its own descriptor.
+AnswerTo<wire::CloseCmChannel> Ucma::Serve(Client& client, const wire::CloseCmChannel& call) {
+  const auto channel = channels_.find(call.channel);
+  if (channel == channels_.end() || channel->second.owner != client.process) return {};
+  // The requests that nobody has read are not the program's to destroy.
+  const auto uses_it = [&](const auto& entry) {
+    return entry.second.channel == call.channel && entry.second.uid != 0;
+  };
+  if (std::ranges::any_of(ids_, uses_it)) {
+    core_.Report(client.host != sim::kNoHost ? client.host : 0, sim::MisuseKind::kInUse,
+                 "event channel destroyed while a CM id uses it");
+  }
+  Close(call.channel);
+  return {};
+}
+
+AnswerTo<wire::WriteCm> Ucma::Serve(Client& client, const wire::WriteCm& call) {
+  const auto channel = channels_.find(call.channel);
+  if (channel == channels_.end() || !client.Inherits(channel->second.owner)) return {EBADF};
+  rdma_ucm_cmd_hdr header{};
+  if (call.command.size() < sizeof header) return {EINVAL};
+  std::memcpy(&header, call.command.data(), sizeof header);
+  if (header.in > call.command.size() - sizeof header) return {EINVAL};
+
+  Request request{client, call.channel};
+  if (const int error = Dispatch(request, header.cmd,
+                                 std::string_view(call.command).substr(sizeof header, header.in)))
+    return {error};
+  // A library that is older or newer than the kernel's header has another size of response in mind.
+  if (request.reply.response.size() > header.out) request.reply.response.resize(header.out);
+  return {0, std::move(request.reply)};
+}
+
+Ucma::Id* Ucma::FindId(const Client& client, uint32_t number) {
+  const auto found = ids_.find(number);
+  if (found == ids_.end() || !client.Inherits(channels_.at(found->second.channel).owner))
+    return nullptr;
+  return &found->second;
+}
+
+// The process's host; or the one that owns the address; and for any other, the first.
+sim::HostIndex Ucma::HostFor(const Client& client, const SocketAddress& address) const {
+  if (client.host != sim::kNoHost) return client.host;
+  const sim::HostIndex owner = core_.HostAt(address.ip);
+  return owner != sim::kNoHost ? owner : 0;
+}
+
+int Ucma::AddEnd(Id& id, sim::HostIndex host) {
+  const sim::Made<sim::CmIdHandle> end = core_.CreateCmId(host, id.space, id.type);
+  if (end.error != 0) return end.error;
+  core_.CmSetOptions(end.handle, id.options);
+  id.ends.push_back(end.handle);
+  ids_by_end_[end.handle] = id.number;
+  return 0;
+}
+
+void Ucma::DropEnds(Id& id, sim::HostIndex but) {
+  std::erase_if(id.ends, [&](sim::CmIdHandle end) {
+    const sim::HostView* host = core_.HostOf(end);
+    if (host != nullptr && host->index == but) return false;
+    if (host != nullptr) core_.Destroy(end);
+    ids_by_end_.erase(end);
+    return true;
+  });
+}
+
+int Ucma::Bind(const Client& client, Id& id, SocketAddress address) {
+  if (!id.ends.empty()) return EINVAL;
+  for (sim::HostIndex host = 0; host < core_.host_count(); ++host) {
+    const bool wanted = address.is_wildcard() ? client.Sees(host) && !core_.host(host).removed
+                                              : host == HostFor(client, address);
+    if (!wanted) continue;
+    int error = AddEnd(id, host);
+    if (error == 0) error = core_.CmBind(id.ends.back(), address);
+    if (error != 0) {
+      DropEnds(id);
+      return error;
+    }
+    address.port = core_.View(id.ends.back())->local.port;
+  }
+  return id.ends.empty() ? ENODEV : 0;
+}
+
+int Ucma::Resolve(const Client& client, Id& id, const std::optional<SocketAddress>& source,
+                  const SocketAddress& peer, Duration timeout) {
+  const bool fresh = id.ends.empty();
+  if (fresh) {
+    if (const int error = source ? Bind(client, id, *source) : AddEnd(id, HostFor(client, peer)))
+      return error;
+  }
+  const sim::CmIdView* first = core_.View(id.ends[0]);
+  if (first == nullptr || first->state != sim::CmIdView::State::kIdle) return EINVAL;
+  if (id.ends.size() > 1) DropEnds(id, HostFor(client, peer));
+  const int error = id.ends.empty() ? ENODEV : core_.CmResolveAddress(id.ends[0], peer, timeout);
+  if (error != 0 && fresh) DropEnds(id);
+  return error;
+}
+
+// With the id go its events, its memberships, and the requests that came to it and were never read.
+void Ucma::Erase(uint32_t number) {
+  const auto found = ids_.find(number);
+  if (found == ids_.end()) return;
+  Id& id = found->second;
+  DropEnds(id);
+  const auto concerns_it = [&](const Event& event) {
+    return event.subject == number || event.payer == number;
+  };
+  const std::deque<Event> events = channels_.at(id.channel).events.Extract(concerns_it);
+  std::erase_if(memberships_, [&](const auto& entry) { return entry.second.id == number; });
+  ids_.erase(found);
+  for (const Event& event : events) Erase(event.subject);
+}
+
+void Ucma::Close(wire::ChannelId channel) {
+  // Whoever made an id, closing its channel ends it.
+  core_.SetCaller({});
+  std::vector<uint32_t> numbers;
+  for (const auto& [number, id] : ids_) {
+    if (id.channel == channel) numbers.push_back(number);
+  }
+  for (const uint32_t number : numbers) Erase(number);
+  channels_.erase(channel);
+}
+
+void Ucma::OnEvent(sim::CmIdHandle end, const CmEvent& event) {
+  constexpr size_t kMaxUnreadEvents = 1 << 20;
+  const auto number = ids_by_end_.find(end);
+  if (number == ids_by_end_.end()) return;
+  const Id& id = ids_.at(number->second);
+  Mailbox<Event>& events = channels_.at(id.channel).events;
+  if (id.uid == 0 || events.size() >= kMaxUnreadEvents) return;
+  events.Push({id.number, event.type == CmEventType::kMulticastJoin ? joining_ : id.number, event});
+}
+
+void Ucma::OnConnectRequest(sim::CmIdHandle listener_end, sim::CmIdHandle end,
+                            const CmEvent& event) {
+  const auto known = ids_by_end_.find(listener_end);
+  if (known == ids_by_end_.end()) return;
+  const Id& listener = ids_.at(known->second);
+  const uint32_t number = ++last_number_;
+  ids_[number] = {.number = number,
+                  .channel = listener.channel,
+                  .space = listener.space,
+                  .type = listener.type,
+                  .ends = {end}};
+  ids_by_end_[end] = number;
+  channels_.at(listener.channel).events.Push({number, listener.number, event});
+}
+
+void Ucma::ReportLeaks(const Client& client) {
+  const auto is_its = [&](const auto& entry) { return entry.second.owner == client.process; };
+  if (const auto count = static_cast<uint64_t>(std::ranges::count_if(channels_, is_its))) {
+    core_.Report(client.host != sim::kNoHost ? client.host : 0, sim::MisuseKind::kLeak,
+                 Count(count, "event channel") + " leaked");
+  }
+}
+
+void Ucma::OnExit(const Client& client) {
+  std::vector<wire::ChannelId> own;
+  for (const auto& [id, channel] : channels_) {
+    if (channel.owner == client.process) own.push_back(id);
+  }
+  for (const wire::ChannelId channel : own) Close(channel);
+}
+
+}  // namespace simverbs::server

@@ -1,0 +1,216 @@
+#include "uverbs.h"
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+#include <map>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "simverbs/text/format.h"
+
+namespace simverbs::server {
+namespace {
+
+// Most programs never read their asynchronous events.
+constexpr size_t kMaxUnreadEvents = 65536;
+
+template <typename Handle>
+wire::Answer<Handle> AnswerFrom(sim::Made<Handle> made) {
+  return {made.error, made.handle};
+}
+
+template <typename Handle>
+wire::Answer<wire::Keys<Handle>> KeysOf(const sim::Core& core, sim::Made<Handle> made) {
+  if (made.error != 0) return {made.error};
+  const sim::MkeyView& view = *core.View(made.handle);
+  return {0, {made.handle, view.key, view.rkey}};
+}
+
+}  // namespace
+
+Uverbs::~Uverbs() {
+  for (auto& [process, held] : held_doorbells_) core_.Cancel(held.timer);
+}
+
+AnswerTo<wire::ListDevices> Uverbs::Serve(Client& client, const wire::ListDevices& /*call*/) {
+  AnswerTo<wire::ListDevices> answer;
+  for (sim::HostIndex host = 0; host < core_.host_count(); ++host) {
+    if (client.Sees(host) && !core_.host(host).removed) answer.value.push_back(host);
+  }
+  return answer;
+}
+
+AnswerTo<wire::OpenDevice> Uverbs::Serve(Client& client, const wire::OpenDevice& call) {
+  if (call.host >= core_.host_count() || !client.Sees(call.host)) return {ENODEV};
+  ContextState state{call.host, client.process};
+  if (!state.events.Open()) return {errno};
+  const sim::Made<sim::ContextHandle> made = core_.OpenContext(call.host);
+  if (made.error != 0) return {made.error};
+  return {0, made.handle,
+          contexts_.emplace(made.handle, std::move(state)).first->second.events.fd()};
+}
+
+wire::Answer<wire::Nothing> Uverbs::Serve(Client& client,
+                                          const wire::Destroy<sim::ContextHandle>& call) {
+  // A forked child closes only its own descriptor.
+  const auto context = contexts_.find(call.handle);
+  if (context != contexts_.end() && context->second.owner != client.process &&
+      client.Inherits(context->second.owner))
+    return {};
+  const int error = core_.Destroy(call.handle);
+  if (error == 0) ForgetTheDead();
+  return {error};
+}
+
+AnswerTo<wire::QueryPort> Uverbs::Serve(Client& /*client*/, const wire::QueryPort& call) {
+  const sim::HostView* host = core_.HostOf(call.context);
+  if (host == nullptr) return {EINVAL};
+  return {0, core_.QueryPort(host->index)};
+}
+
+AnswerTo<wire::TakeAsyncEvent> Uverbs::Serve(Client& /*client*/, const wire::TakeAsyncEvent& call) {
+  if (core_.HostOf(call.context) == nullptr) return {EBADF};
+  const std::optional<wire::TakeAsyncEvent::Reply> event = contexts_.at(call.context).events.Pop();
+  if (!event) return {EAGAIN};
+  return {0, *event};
+}
+
+AnswerTo<wire::AllocatePd> Uverbs::Serve(Client& /*client*/, const wire::AllocatePd& call) {
+  return AnswerFrom(core_.AllocatePd(call.context));
+}
+
+AnswerTo<wire::RegisterMr> Uverbs::Serve(Client& /*client*/, const wire::RegisterMr& call) {
+  return KeysOf(core_, core_.RegisterMr(call.pd, call.setup, call.access));
+}
+
+AnswerTo<wire::ReregisterMr> Uverbs::Serve(Client& /*client*/, const wire::ReregisterMr& call) {
+  return KeysOf<sim::MrHandle>(core_, {call.mr, core_.ReregisterMr(call.mr, call.change)});
+}
+
+AnswerTo<wire::AllocateMw> Uverbs::Serve(Client& /*client*/, const wire::AllocateMw& call) {
+  return KeysOf(core_, core_.AllocateMw(call.pd, call.type));
+}
+
+AnswerTo<wire::OpenXrcd> Uverbs::Serve(Client& /*client*/, const wire::OpenXrcd& call) {
+  return AnswerFrom(core_.OpenXrcd(call.context, call.file, call.create, call.exclusive));
+}
+
+AnswerTo<wire::CreateAh> Uverbs::Serve(Client& /*client*/, const wire::CreateAh& call) {
+  return AnswerFrom(core_.CreateAh(call.pd, call.path));
+}
+
+Uverbs::Channel* Uverbs::FindChannel(const Client& client, wire::ChannelId id) {
+  const auto found = channels_.find(id);
+  return found != channels_.end() && client.Inherits(found->second.owner) ? &found->second
+                                                                          : nullptr;
+}
+
+// A channel is a descriptor of its own, which outlives a closed context.
+AnswerTo<wire::CreateChannel> Uverbs::Serve(Client& client, const wire::CreateChannel& call) {
+  const sim::HostView* host = core_.HostOf(call.context);
+  if (host == nullptr) return {EINVAL};
+  Channel channel{host->index, call.context, client.process};
+  if (!channel.events.Open()) return {errno};
+  const wire::ChannelId id{++last_channel_};
+  return {0, id, channels_.emplace(id, std::move(channel)).first->second.events.fd()};
+}
+
+AnswerTo<wire::TakeCqEvent> Uverbs::Serve(Client& client, const wire::TakeCqEvent& call) {
+  Channel* channel = FindChannel(client, call.channel);
+  if (channel == nullptr) return {EBADF};
+  const std::optional<uint64_t> cookie = channel->events.Pop();
+  if (!cookie) return {EAGAIN};
+  return {0, *cookie};
+}
+
+wire::Answer<wire::Nothing> Uverbs::Serve(Client& client,
+                                          const wire::Destroy<wire::ChannelId>& call) {
+  const Channel* channel = FindChannel(client, call.handle);
+  if (channel == nullptr) return {EINVAL};
+  if (channel->cqs != 0)
+    return {core_.Report(channel->host, sim::MisuseKind::kInUse,
+                         "completion channel destroyed while a CQ uses it", EBUSY)};
+  if (channel->owner == client.process) channels_.erase(call.handle);
+  return {};
+}
+
+void Uverbs::OnCompletion(sim::CqHandle cq, bool notify) {
+  const Subject& subject = subjects_.at(cq);
+  board_.cq_has_entries[sim::SlotOf(cq)].store(1, std::memory_order_release);
+  const size_t word = WakeWordOf(subject.owner);
+  if (std::ranges::count(words_to_wake_, word) == 0) words_to_wake_.push_back(word);
+  const auto channel = notify ? channels_.find(subject.channel) : channels_.end();
+  if (channel != channels_.end() && channel->second.events.size() < kMaxUnreadEvents)
+    channel->second.events.Push(subject.cookie);
+}
+
+void Uverbs::WakePollers() {
+  for (const size_t word : words_to_wake_) {
+    ++board_.wake_words[word];
+    syscall(SYS_futex, &board_.wake_words[word], FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
+  }
+  words_to_wake_.clear();
+}
+
+void Uverbs::OnAsyncEvent(sim::HostIndex host, sim::AsyncSubject subject, AsyncEvent event) {
+  const auto post = [&](ContextState& context, uint64_t cookie) {
+    if (context.events.size() < kMaxUnreadEvents) context.events.Push({event, cookie});
+  };
+  if (const auto found = subjects_.find(subject); found != subjects_.end())
+    return post(contexts_.at(found->second.context), found->second.cookie);
+  for (auto& [handle, context] : contexts_) {
+    if (context.host == host) post(context, 0);
+  }
+}
+
+void Uverbs::Remember(const Client& client, sim::AsyncSubject subject, uint64_t cookie,
+                      wire::ChannelId channel) {
+  subjects_[subject] = {core_.ContextOf(subject), client.process, cookie, channel};
+}
+
+// The events that nobody has read go with their object.
+void Uverbs::Forget(sim::AsyncSubject handle) {
+  const Subject subject = subjects_.extract(handle).mapped();
+  if (const auto context = contexts_.find(subject.context); context != contexts_.end())
+    context->second.events.Extract(
+        [&](const auto& event) { return event.cookie == subject.cookie; });
+  if (const auto channel = channels_.find(subject.channel); channel != channels_.end()) {
+    --channel->second.cqs;
+    channel->second.events.Extract([&](uint64_t cookie) { return cookie == subject.cookie; });
+  }
+}
+
+void Uverbs::ForgetTheDead() {
+  core_.SetCaller({});
+  std::vector<sim::AsyncSubject> dead;
+  for (const auto& [handle, subject] : subjects_) {
+    if (core_.ContextOf(handle) == sim::ContextHandle{}) dead.push_back(handle);
+  }
+  for (const sim::AsyncSubject handle : dead) Forget(handle);
+  std::erase_if(contexts_, [&](const auto& entry) { return core_.HostOf(entry.first) == nullptr; });
+}
+
+void Uverbs::ReportLeaks(const Client& client) {
+  std::map<sim::HostIndex, uint64_t> counts;
+  for (const auto& [id, channel] : channels_) {
+    if (channel.owner == client.process) ++counts[channel.host];
+  }
+  for (const auto& [host, count] : counts)
+    core_.Report(host, sim::MisuseKind::kLeak, Count(count, "completion channel") + " leaked");
+}
+
+void Uverbs::OnExit(const Client& client) {
+  ForgetTheDead();
+  std::erase_if(channels_, [&](const auto& entry) { return entry.second.owner == client.process; });
+  if (const auto held = held_doorbells_.find(client.process); held != held_doorbells_.end()) {
+    held->second.Ring();
+    held_doorbells_.erase(held);
+  }
+}
+
+}  // namespace simverbs::server

@@ -1,0 +1,289 @@
+// All that a process says to the server, over a Unix socket that keeps messages apart. It sends one
+// call and waits for the reply; the server never speaks first.
+//
+//   call    Envelope, and the call's fields
+//   reply   an errno; and if that is 0, the fields of the call's Reply
+//
+// Both ends come from one build, which Hello checks. So the format has no version of its own.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <variant>
+#include <vector>
+
+#include "simverbs/wire/verbs_calls.h"
+
+namespace simverbs::wire {
+
+// Where a process finds its fabric: the server's folder, which holds the socket.
+inline constexpr char kFolderVariable[] = "SIMVERBS_RUN_FOLDER";
+inline constexpr char kSocketFile[] = "/socket";
+// Which of the commands that share a fabric a process descends from.
+inline constexpr char kCommandVariable[] = "SIMVERBS_RUN_COMMAND";
+inline constexpr char kHostVariable[] = "SIMVERBS_HOST";
+
+// In place of an errno: a pause fault holds the host's programs, so ask again in a moment.
+inline constexpr int kPaused = -1;
+
+struct Envelope {
+  uint8_t call = 0;   // Its place in AnyCall.
+  uint32_t site = 0;  // As NameSite gave it; 0 for none.
+  bool housekeeping = false;
+  SIMVERBS_FIELDS(call, site, housekeeping)
+};
+
+// The memory that the server shares with all processes, which can only read it. With it an empty
+// poll needs no call.
+struct Board {
+  static constexpr size_t kWakeWords = 1024;
+
+  // A futex word for each process, which changes after one of its CQs has got a completion.
+  std::atomic<uint32_t> wake_words[kWakeWords];
+  // By the slot of the CQ's handle: whether it may hold a completion.
+  std::atomic<uint8_t> cq_has_entries[size_t{1} << sim::kSlotBits];
+};
+
+inline constexpr uint32_t kGidTableEntries = 8;
+// The index of host0's interface, which is well above those of real ones.
+inline constexpr uint32_t kFirstInterfaceIndex = 30'000;
+
+// That of a host's interface, which has room for a packet of the port's MTU and its headers.
+constexpr uint32_t InterfaceMtu(uint32_t port_mtu_bytes) {
+  return port_mtu_bytes == 1024 ? 1500 : port_mtu_bytes + 104;
+}
+
+struct HostDescription {
+  sim::HostIndex index = 0;
+  std::string name{};
+  std::string device{};
+  std::string interface {};
+  uint32_t interface_index = 0;
+  std::vector<Gid> addresses{};  // The first is IPv4, and the second IPv6.
+  std::vector<GidEntry> gids{};
+  DeviceLimits limits{};
+  LinkLayer link_layer{};
+  uint32_t mtu_bytes = 0;
+  SIMVERBS_FIELDS(index, name, device, interface, interface_index, addresses, gids, limits,
+                  link_layer, mtu_bytes)
+};
+
+// The first call. It comes with a descriptor of the process's /proc/self/mem, if that can be had,
+// and its reply with one of the Board. ENXIO for a host that the fabric lacks, EPROTO for another
+// build.
+struct Hello {
+  struct Reply {
+    uint64_t token = 0;  // A child that is forked from the process shows this.
+    uint32_t wake_word = 0;
+    uint32_t host_count = 0;
+    // TCP and UDP go by 127.x.y.0/23, where this is x and y; no two fabrics of a machine share it.
+    uint16_t loopback_net = 0;
+    std::vector<HostDescription> hosts{};  // Those that the process is on.
+    bool on_one_host = false;
+    bool memory_reachable = false;
+    SIMVERBS_FIELDS(token, wake_word, host_count, loopback_net, hosts, on_one_host,
+                    memory_reachable)
+  };
+  std::string build{};
+  std::string program{};
+  sim::HostIndex host = sim::kNoHost;  // None is all.
+  uint32_t command = 0;
+  uint64_t parent_token = 0;
+  uint64_t probe_address = 0;  // Of a byte that the server can try to read.
+  SIMVERBS_FIELDS(build, program, host, command, parent_token, probe_address)
+};
+
+// Tells where calls come from, and gets a number for that place.
+struct NameSite {
+  struct Frame {
+    std::string file{};
+    uint64_t address = 0;  // As the file's symbols have it.
+    SIMVERBS_FIELDS(file, address)
+  };
+  static constexpr size_t kMostFrames = 3;
+  using Reply = uint32_t;
+  std::vector<Frame> frames{};  // The innermost first.
+  SIMVERBS_FIELDS(frames)
+};
+
+// Opens /dev/infiniband/rdma_cm.
+struct OpenCmChannel {
+  using Reply = ChannelId;
+};
+
+struct CloseCmChannel {
+  using Reply = Nothing;
+  ChannelId channel{};
+  SIMVERBS_FIELDS(channel)
+};
+
+// A write to that file, with a command of rdma/rdma_user_cm.h. EAGAIN where the kernel would block.
+struct WriteCm {
+  struct Reply {
+    uint64_t address = 0;  // Where the command wants its response.
+    std::string response{};
+    SIMVERBS_FIELDS(address, response)
+  };
+  ChannelId channel{};
+  std::string command{};
+  SIMVERBS_FIELDS(channel, command)
+};
+
+// Brings the process's /sys and /dev up to date, and says in which folder they are.
+struct PrepareFiles {
+  using Reply = std::string;
+};
+
+// A TCP or UDP socket on one host that was bound to a wildcard, or that listens.
+struct Socket {
+  sim::HostIndex host = 0;
+  bool udp = false;
+  uint16_t port = 0;
+  SIMVERBS_FIELDS(host, udp, port)
+};
+
+enum class Wildcard : uint8_t { kNone, kIpv4, kIpv6Only, kBothFamilies };
+
+struct NoteWildcard {
+  using Reply = Nothing;
+  Socket socket{};
+  Wildcard wildcard{};
+  SIMVERBS_FIELDS(socket, wildcard)
+};
+
+// Which wildcard a connection of that family would meet there.
+struct FindWildcard {
+  using Reply = Wildcard;
+  Socket socket{};
+  bool ipv6 = false;
+  SIMVERBS_FIELDS(socket, ipv6)
+};
+
+struct NoteListening {
+  using Reply = Nothing;
+};
+
+// A misuse report, with those that were like it.
+struct Finding {
+  sim::MisuseKind kind{};
+  bool note = false;
+  std::string host{};
+  std::string text{};
+  std::string program{};
+  int32_t pid = 0;
+  std::string function{};
+  uint64_t count = 0;
+  uint32_t command = 0;
+  SIMVERBS_FIELDS(kind, note, host, text, program, pid, function, count, command)
+};
+
+struct HostStatus {
+  std::string name{};
+  bool listens = false;
+  uint64_t calls =
+      0;  // Those of the verbs and the connection manager, by processes on this host alone.
+  sim::Counters counters{};
+  SIMVERBS_FIELDS(name, listens, calls, counters)
+};
+
+// How a fabric stands.
+struct Snapshot {
+  std::vector<HostStatus> hosts{};
+  std::vector<Finding> findings{};
+  uint64_t findings_omitted = 0;
+  std::vector<std::string> unfired_rules{};
+  bool tampered = false;                // A rule has fired that can make a peer's request wrong.
+  std::vector<std::string> problems{};  // What fails the run, strict or not.
+  std::vector<std::string> waits{};     // What each live process is waiting for.
+  uint32_t own_processes = 0;           // The live ones that descend from the command which asks.
+  bool used = false;
+  SIMVERBS_FIELDS(hosts, findings, findings_omitted, unfired_rules, tampered, problems, waits,
+                  own_processes, used)
+};
+
+// In place of Hello, from a simverbs-run that shares the fabric. EINVAL for rules that do not
+// parse.
+struct Join {
+  struct Reply {
+    std::string folder{};
+    uint32_t command = 0;
+    std::string settings{};
+    uint32_t host_count = 0;
+    SIMVERBS_FIELDS(folder, command, settings, host_count)
+  };
+  std::string build{};
+  SIMVERBS_FIELDS(build)
+};
+
+struct AddRules {
+  using Reply = Nothing;
+  std::string script{};
+  SIMVERBS_FIELDS(script)
+};
+
+// The fabric as it concerns the command that has joined.
+struct Inspect {
+  using Reply = Snapshot;
+  bool with_waits = false;
+  SIMVERBS_FIELDS(with_waits)
+};
+
+// From then on, the processes of that command which end have their leaks forgiven.
+struct ForgiveLeaks {
+  using Reply = Nothing;
+};
+
+using AnyCall =
+    std::variant<Hello, Join, AddRules, Inspect, ForgiveLeaks, NameSite, ReportMisuse, PrepareFiles,
+                 NoteWildcard, FindWildcard, NoteListening, OpenCmChannel, CloseCmChannel, WriteCm,
+                 ListDevices, OpenDevice, QueryPort, ReadClock, TakeAsyncEvent, AllocatePd,
+                 RegisterMr, ReregisterMr, AllocateMw, OpenXrcd, CreateChannel, TakeCqEvent,
+                 CreateCq, ResizeCq, ArmCq, PollCq, CreateSrq, ModifySrq, CreateQp, ModifyQp,
+                 QueryQp, SetMulticast, CreateAh, PostSend, PostReceive<sim::QpHandle>,
+                 PostReceive<sim::SrqHandle>, Destroy<sim::ContextHandle>, Destroy<sim::PdHandle>,
+                 Destroy<sim::MrHandle>, Destroy<sim::MwHandle>, Destroy<sim::XrcdHandle>,
+                 Destroy<ChannelId>, Destroy<sim::CqHandle>, Destroy<sim::SrqHandle>,
+                 Destroy<sim::QpHandle>, Destroy<sim::AhHandle>>;
+
+template <typename Call, size_t kIndex = 0>
+constexpr uint8_t NumberOf() {
+  if constexpr (std::is_same_v<Call, std::variant_alternative_t<kIndex, AnyCall>>) {
+    return kIndex;
+  } else {
+    return NumberOf<Call, kIndex + 1>();
+  }
+}
+
+// What a call came to. `value` means something only without an error.
+template <typename Reply>
+struct Answer {
+  int error = 0;
+  Reply value{};
+  int fd = -1;  // A descriptor that goes with it.
+};
+
+template <typename Call>
+std::string Encode(const Call& call, uint32_t site = 0, bool housekeeping = false) {
+  Writer writer;
+  writer.Put(Envelope{NumberOf<Call>(), site, housekeeping});
+  writer.Put(call);
+  return writer.bytes();
+}
+
+template <typename Reply>
+Answer<Reply> DecodeAnswer(std::string_view bytes) {
+  Answer<Reply> answer;
+  Reader reader(bytes);
+  reader.Get(answer.error);
+  if (answer.error == 0) reader.Get(answer.value);
+  if (!reader.finished()) answer.error = EPROTO;
+  return answer;
+}
+
+// What Hello and Join must show.
+const char* BuildName();
+
+}  // namespace simverbs::wire

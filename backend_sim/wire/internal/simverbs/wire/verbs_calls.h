@@ -1,0 +1,273 @@
+// The verbs, as a process asks them of the server. Each struct is a call, and names its reply. A
+// `cookie` is the process's own name for an object, which comes back with the object's events.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "simverbs/wire/values.h"
+
+namespace simverbs::wire {
+
+struct Nothing {};
+
+// An event channel, of completions or of the connection manager. A reply that gives one, or a
+// context, comes with a descriptor that is readable while an event waits.
+enum class ChannelId : uint32_t {};
+
+struct ListDevices {
+  using Reply = std::vector<sim::HostIndex>;  // Those of the process's hosts that still have one.
+};
+
+struct OpenDevice {
+  using Reply = sim::ContextHandle;
+  sim::HostIndex host = 0;
+  SIMVERBS_FIELDS(host)
+};
+
+struct QueryPort {
+  using Reply = PortInfo;
+  sim::ContextHandle context{};
+  SIMVERBS_FIELDS(context)
+};
+
+struct ReadClock {
+  using Reply = Time;
+};
+
+// EAGAIN if none waits.
+struct TakeAsyncEvent {
+  struct Reply {
+    AsyncEvent event{};
+    uint64_t cookie = 0;  // 0 for the device and its port.
+    SIMVERBS_FIELDS(event, cookie)
+  };
+  sim::ContextHandle context{};
+  SIMVERBS_FIELDS(context)
+};
+
+template <typename Handle>
+struct Destroy {
+  using Reply = Nothing;
+  Handle handle{};
+  SIMVERBS_FIELDS(handle)
+};
+
+struct AllocatePd {
+  using Reply = sim::PdHandle;
+  sim::ContextHandle context{};
+  SIMVERBS_FIELDS(context)
+};
+
+template <typename Handle>
+struct Keys {
+  Handle handle{};
+  uint32_t lkey = 0;
+  uint32_t rkey = 0;
+  SIMVERBS_FIELDS(handle, lkey, rkey)
+};
+
+struct RegisterMr {
+  using Reply = Keys<sim::MrHandle>;
+  sim::PdHandle pd{};
+  sim::MrSetup setup{};
+  Access access{};
+  SIMVERBS_FIELDS(pd, setup, access)
+};
+
+struct ReregisterMr {
+  using Reply = Keys<sim::MrHandle>;
+  sim::MrHandle mr{};
+  sim::MrChange change{};
+  SIMVERBS_FIELDS(mr, change)
+};
+
+struct AllocateMw {
+  using Reply = Keys<sim::MwHandle>;
+  sim::PdHandle pd{};
+  WindowType type{};
+  SIMVERBS_FIELDS(pd, type)
+};
+
+struct OpenXrcd {
+  using Reply = sim::XrcdHandle;
+  sim::ContextHandle context{};
+  uint64_t file = 0;
+  bool create = false;
+  bool exclusive = false;
+  SIMVERBS_FIELDS(context, file, create, exclusive)
+};
+
+struct CreateChannel {
+  using Reply = ChannelId;
+  sim::ContextHandle context{};
+  SIMVERBS_FIELDS(context)
+};
+
+// The cookie of the CQ that has a notification; EAGAIN if none has.
+struct TakeCqEvent {
+  using Reply = uint64_t;
+  ChannelId channel{};
+  SIMVERBS_FIELDS(channel)
+};
+
+struct CreateCq {
+  using Reply = sim::CqHandle;
+  sim::ContextHandle context{};
+  uint32_t entries = 0;
+  ChannelId channel{};
+  uint64_t cookie = 0;
+  SIMVERBS_FIELDS(context, entries, channel, cookie)
+};
+
+struct ResizeCq {
+  using Reply = Nothing;
+  sim::CqHandle cq{};
+  uint32_t entries = 0;
+  SIMVERBS_FIELDS(cq, entries)
+};
+
+struct ArmCq {
+  using Reply = Nothing;
+  sim::CqHandle cq{};
+  bool solicited_only = false;
+  SIMVERBS_FIELDS(cq, solicited_only)
+};
+
+struct PollCq {
+  static constexpr uint32_t kMostAtOnce = 256;
+  using Reply = std::vector<sim::Cqe>;
+  sim::CqHandle cq{};
+  uint32_t room = 0;
+  SIMVERBS_FIELDS(cq, room)
+};
+
+struct CreateSrq {
+  struct Reply {
+    sim::SrqHandle handle{};
+    sim::SrqView view{};
+    SIMVERBS_FIELDS(handle, view)
+  };
+  sim::SrqSetup setup{};
+  uint64_t cookie = 0;
+  SIMVERBS_FIELDS(setup, cookie)
+};
+
+// With neither change it is a query.
+struct ModifySrq {
+  using Reply = sim::SrqView;
+  sim::SrqHandle srq{};
+  std::optional<uint32_t> depth{};
+  std::optional<uint32_t> limit{};
+  SIMVERBS_FIELDS(srq, depth, limit)
+};
+
+struct CreateQp {
+  struct Reply {
+    sim::QpHandle handle{};
+    uint32_t number = 0;
+    QpCapacity capacity{};
+    SIMVERBS_FIELDS(handle, number, capacity)
+  };
+  sim::QpSetup setup{};
+  uint64_t cookie = 0;
+  SIMVERBS_FIELDS(setup, cookie)
+};
+
+struct ModifyQp {
+  using Reply = Nothing;
+  sim::QpHandle qp{};
+  QpAttributes change{};
+  std::optional<QpState> supposed_state{};
+  bool notify_drained = false;
+  SIMVERBS_FIELDS(qp, change, supposed_state, notify_drained)
+};
+
+struct QueryQp {
+  struct Reply {
+    QpAttributes attributes{};
+    bool draining = false;
+    SIMVERBS_FIELDS(attributes, draining)
+  };
+  sim::QpHandle qp{};
+  SIMVERBS_FIELDS(qp)
+};
+
+struct SetMulticast {
+  using Reply = Nothing;
+  sim::QpHandle qp{};
+  Gid group{};
+  uint16_t lid = 0;
+  bool attached = false;
+  SIMVERBS_FIELDS(qp, group, lid, attached)
+};
+
+struct CreateAh {
+  using Reply = sim::AhHandle;
+  sim::PdHandle pd{};
+  Path path{};
+  SIMVERBS_FIELDS(pd, path)
+};
+
+// A SendRequest that owns what it points to.
+struct SendWr {
+  uint64_t id = 0;
+  Opcode opcode{};
+  SendFlags flags{};
+  std::vector<Sge> sges{};
+  std::string inline_data{};
+  uint64_t remote_address = 0;
+  uint32_t rkey = 0;
+  uint32_t immediate = 0;
+  uint64_t compare_or_add = 0;
+  uint64_t swap = 0;
+  std::optional<Binding> binding{};
+  std::optional<Destination> destination{};
+  uint32_t remote_srq = 0;
+  SIMVERBS_FIELDS(id, opcode, flags, sges, inline_data, remote_address, rkey, immediate,
+                  compare_or_add, swap, binding, destination, remote_srq)
+};
+
+struct ReceiveWr {
+  uint64_t id = 0;
+  std::vector<Sge> sges{};
+  SIMVERBS_FIELDS(id, sges)
+};
+
+// A longer chain goes in several calls, of which all but the first are housekeeping.
+inline constexpr size_t kMostRequestsInAPost = 64;
+
+struct PostSend {
+  struct Reply {
+    PostResult result{};
+    // The device has not been told yet, and will be at the process's next call or in a moment.
+    bool doorbell_held = false;
+    SIMVERBS_FIELDS(result, doorbell_held)
+  };
+  sim::QpHandle qp{};
+  std::vector<SendWr> requests{};
+  // If set, all of these are taken or none, and only if there is room for so many more.
+  std::optional<uint32_t> all_with_room_for{};
+  SIMVERBS_FIELDS(qp, requests, all_with_room_for)
+};
+
+template <typename Handle>
+struct PostReceive {
+  using Reply = PostResult;
+  Handle queue{};
+  std::vector<ReceiveWr> requests{};
+  SIMVERBS_FIELDS(queue, requests)
+};
+
+// For a mistake that only the process itself can see.
+struct ReportMisuse {
+  using Reply = Nothing;
+  sim::HostIndex host = 0;
+  sim::MisuseKind kind{};
+  std::string text{};
+  SIMVERBS_FIELDS(host, kind, text)
+};
+
+}  // namespace simverbs::wire

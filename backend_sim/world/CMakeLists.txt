@@ -1,0 +1,6 @@
+simverbs_library(sim HOT
+  SOURCES
+    search/catalogue.cc search/search.cc search/trial.cc
+    sim_backend.cc sim_connection.cc sim_device.cc sim_queues.cc simulation.cc world.cc
+  PUBLIC simverbs::api simverbs::sim_types
+  PRIVATE simverbs::sim_faults simverbs::sim_observe simverbs::text Threads::Threads)

@@ -1,0 +1,60 @@
+// The interface's backend over a host of the core, with what the Simulation keeps for that host.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "sim_device.h"
+#include "simverbs/backend.h"
+#include "simverbs/task.h"
+
+namespace simverbs::sim {
+
+class Simulation;
+
+class SimBackend final : public Backend {
+ public:
+  SimBackend(Simulation& simulation, const HostView& host);
+
+  Time Now() override { return core.now(); }
+  void Wait(Time until) override;
+  absl::StatusOr<std::vector<Device*>> Devices() override;
+  absl::StatusOr<std::unique_ptr<Listener>> Listen(const SocketAddress& address,
+                                                   int backlog) override;
+  absl::StatusOr<std::unique_ptr<Connection>> Resolve(const SocketAddress& peer,
+                                                      const std::optional<SocketAddress>& source,
+                                                      Duration timeout) override;
+  absl::StatusOr<std::unique_ptr<Listener>> ListenForDatagrams(const SocketAddress& address,
+                                                               int backlog) override;
+  absl::StatusOr<std::unique_ptr<Connection>> ResolveForDatagrams(
+      const SocketAddress& peer, const std::optional<SocketAddress>& source,
+      Duration timeout) override;
+  RouteInfo LookUpRoute(const SocketAddress& peer,
+                        const std::optional<SocketAddress>& source) override;
+  std::optional<uint64_t> LockedMemoryLimit() override { return host.config.locked_memory_bytes; }
+
+  Simulation& simulation;
+  Core& core;
+  const HostView& host;
+  SimDevice device;
+
+  std::vector<Task*> tasks;  // Those that are not done.
+  bool ready = false;
+  bool being_polled = false;
+  bool spinning = false;
+  bool has_news = false;  // Since the last Wait.
+  Time deadline = kNever;
+  Timer alarm;
+
+ private:
+  Made<CmIdHandle> CreateId(PortSpace space);
+  absl::StatusOr<std::unique_ptr<Listener>> ListenIn(PortSpace space, const SocketAddress& address,
+                                                     int backlog);
+  absl::StatusOr<std::unique_ptr<Connection>> ResolveIn(PortSpace space, const SocketAddress& peer,
+                                                        const std::optional<SocketAddress>& source,
+                                                        Duration timeout);
+};
+
+}  // namespace simverbs::sim

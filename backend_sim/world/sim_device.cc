@@ -1,0 +1,157 @@
+#include "sim_device.h"
+
+#include <cerrno>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "sim_queues.h"
+#include "simulation.h"
+#include "simverbs/errors.h"
+
+namespace simverbs::sim {
+namespace {
+
+class SimRegion final : public Region {
+ public:
+  SimRegion(Core& core, MrHandle handle, const MkeyView& view, std::span<std::byte> bytes)
+      : Region(bytes, view.iova, view.key, view.rkey, RegionRef{static_cast<uint32_t>(handle)}),
+        core_(core),
+        handle_(handle) {}
+
+  ~SimRegion() override {
+    if (core_.Destroy(handle_) == 0) return;
+    // Hardware would keep the pages pinned; here the caller is about to free them.
+    core_.RevokeWindows(handle_);
+    core_.Destroy(handle_);
+  }
+
+ private:
+  Core& core_;
+  const MrHandle handle_;
+};
+
+class SimWindow final : public Window {
+ public:
+  SimWindow(SimBackend& backend, MwHandle handle)
+      : Window(backend.core.View(handle)->key, WindowRef{static_cast<uint32_t>(handle)}),
+        core_(backend.core),
+        handle_(handle) {}
+  ~SimWindow() override { core_.Destroy(handle_); }
+
+ private:
+  Core& core_;
+  const MwHandle handle_;
+};
+
+class SimAh final : public AddressHandle {
+ public:
+  SimAh(SimBackend& backend, AhHandle handle) : core_(backend.core), handle_(handle) {}
+  ~SimAh() override { core_.Destroy(handle_); }
+
+  AddressRef ref() const override { return AddressRef{static_cast<uint32_t>(handle_)}; }
+
+ private:
+  Core& core_;
+  const AhHandle handle_;
+};
+
+template <typename Interface, typename Wrapper, typename Handle>
+absl::StatusOr<std::unique_ptr<Interface>> Wrap(SimBackend& backend, Made<Handle> made,
+                                                const char* call) {
+  if (made.error != 0) return ErrnoStatus(made.error, call);
+  return std::unique_ptr<Interface>(std::make_unique<Wrapper>(backend, made.handle));
+}
+
+CqHandle HandleOf(const CompletionQueue* cq) {
+  return cq != nullptr ? static_cast<const SimCq*>(cq)->handle() : CqHandle{};
+}
+
+class SimPd final : public ProtectionDomain {
+ public:
+  SimPd(SimBackend& backend, PdHandle handle)
+      : backend_(backend), core_(backend.core), handle_(handle) {}
+  ~SimPd() override { core_.Destroy(handle_); }
+
+  absl::StatusOr<std::unique_ptr<Region>> Register(std::span<std::byte> bytes,
+                                                   Access access) override {
+    const Made<MrHandle> mr = core_.RegisterMr(
+        handle_, {reinterpret_cast<uintptr_t>(bytes.data()), bytes.size()}, access);
+    if (mr.error != 0) return ErrnoStatus(mr.error, "reg_mr");
+    return std::unique_ptr<Region>(
+        std::make_unique<SimRegion>(core_, mr.handle, *core_.View(mr.handle), bytes));
+  }
+
+  absl::StatusOr<std::unique_ptr<Window>> CreateWindow(WindowType type) override {
+    return Wrap<Window, SimWindow>(backend_, core_.AllocateMw(handle_, type), "alloc_mw");
+  }
+
+  absl::StatusOr<std::unique_ptr<SharedReceiveQueue>> CreateSharedReceiveQueue(
+      uint32_t depth, uint32_t sges) override {
+    return Wrap<SharedReceiveQueue, SimSrq>(backend_, core_.CreateSrq({handle_, depth, sges}),
+                                            "create_srq");
+  }
+
+  absl::StatusOr<std::unique_ptr<AddressHandle>> CreateAddressHandle(const Path& path) override {
+    const bool no_gid = backend_.host.is_roce() && path.gid.value_or(Gid{}) == Gid{};
+    return Wrap<AddressHandle, SimAh>(
+        backend_, core_.CreateAh(handle_, path),
+        no_gid ? "create_ah with a missing or all-zero GID on RoCE" : "create_ah");
+  }
+
+  absl::StatusOr<std::unique_ptr<QueuePair>> CreateQueuePair(const QpOptions& options) override {
+    if (options.type == kXrcSend || options.type == kXrcReceive)
+      return ErrnoStatus(EOPNOTSUPP, "create_qp");
+    QpSetup setup{.type = options.type,
+                  .pd = handle_,
+                  .send_cq = HandleOf(options.send_cq),
+                  .receive_cq = HandleOf(options.receive_cq != nullptr ? options.receive_cq
+                                                                       : options.send_cq),
+                  .capacity = options.capacity};
+    if (options.srq != nullptr) setup.srq = static_cast<SimSrq*>(options.srq)->handle();
+    return Wrap<QueuePair, SimQp>(backend_, core_.CreateQp(setup), "create_qp");
+  }
+
+ private:
+  SimBackend& backend_;
+  Core& core_;
+  const PdHandle handle_;
+};
+
+}  // namespace
+
+SimDevice::SimDevice(SimBackend& backend)
+    : backend_(backend),
+      context_(backend.core.OpenContext(backend.host.index).handle),
+      info_{.name = backend.host.config.device,
+            .guid = GuidOf(backend.host.index),
+            .limits = backend.host.config.limits} {}
+
+absl::StatusOr<PortInfo> SimDevice::QueryPort(uint8_t port) {
+  if (port != 1) return ErrnoStatus(EINVAL, "query_port");
+  return backend_.core.QueryPort(backend_.host.index);
+}
+
+absl::StatusOr<std::vector<GidEntry>> SimDevice::QueryGids(uint8_t port) {
+  if (port != 1) return ErrnoStatus(EINVAL, "query_gid");
+  std::vector<GidEntry> entries = backend_.host.gids;
+  for (GidEntry& entry : entries) entry.interface = backend_.host.is_roce() ? "eth0" : "";
+  return entries;
+}
+
+absl::StatusOr<std::vector<uint16_t>> SimDevice::QueryPkeys(uint8_t port) {
+  if (port != 1) return ErrnoStatus(EINVAL, "query_pkey");
+  return std::vector<uint16_t>{kDefaultPkey};
+}
+
+absl::StatusOr<std::unique_ptr<ProtectionDomain>> SimDevice::CreateProtectionDomain() {
+  return Wrap<ProtectionDomain, SimPd>(backend_, backend_.core.AllocatePd(context_), "alloc_pd");
+}
+
+absl::StatusOr<std::unique_ptr<CompletionQueue>> SimDevice::CreateCompletionQueue(
+    const CqOptions& options) {
+  return Wrap<CompletionQueue, SimCq>(
+      backend_, backend_.core.CreateCq(context_, options.entries, options.channel), "create_cq");
+}
+
+}  // namespace simverbs::sim

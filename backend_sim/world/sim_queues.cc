@@ -1,0 +1,86 @@
+#include "sim_queues.h"
+
+#include <optional>
+#include <span>
+
+#include "simulation.h"
+#include "simverbs/errors.h"
+
+namespace simverbs::sim {
+
+SimCq::SimCq(SimBackend& backend, CqHandle handle)
+    : backend_(backend), core_(backend.core), handle_(handle), view_(*core_.View(handle)) {
+  backend_.simulation.cqs.Set(handle_, this);
+}
+
+SimCq::~SimCq() {
+  backend_.simulation.cqs.Set(handle_, nullptr);
+  core_.Destroy(handle_);
+}
+
+absl::Status SimCq::Arm(Notify notify) {
+  const int error = core_.ArmCq(handle_, notify == Notify::kSolicited);
+  if (error == 0) return absl::OkStatus();
+  return ErrnoStatus(error, view_.has_channel
+                                ? "req_notify_cq"
+                                : "req_notify_cq on a CQ that has no completion channel");
+}
+
+SimSrq::SimSrq(SimBackend& backend, SrqHandle handle)
+    : simulation_(backend.simulation), handle_(handle) {
+  simulation_.srqs.Set(handle_, this);
+}
+
+SimSrq::~SimSrq() {
+  simulation_.srqs.Set(handle_, nullptr);
+  simulation_.core.Destroy(handle_);
+}
+
+PostResult SimSrq::PostReceive(std::span<const ReceiveRequest> requests) {
+  return simulation_.core.PostReceive(handle_, requests);
+}
+
+absl::Status SimSrq::ArmLimit(uint32_t limit) {
+  return ErrnoStatus(simulation_.core.ModifySrq(handle_, std::nullopt, limit), "modify_srq");
+}
+
+absl::StatusOr<uint32_t> SimSrq::QueryLimit() { return simulation_.core.View(handle_)->limit; }
+
+SimQp::SimQp(SimBackend& backend, QpHandle handle)
+    : simulation_(backend.simulation), handle_(handle), view_(*backend.core.View(handle)) {
+  simulation_.qps.Set(handle_, this);
+}
+
+SimQp::~SimQp() {
+  simulation_.qps.Set(handle_, nullptr);
+  for (const auto& [group, lid] : groups_) simulation_.core.DetachMulticast(handle_, group, lid);
+  simulation_.core.Destroy(handle_);
+}
+
+PostResult SimQp::PostSend(std::span<const SendRequest> requests) {
+  return simulation_.core.PostSend(handle_, requests, {.watch_buffers = simulation_.watch_buffers});
+}
+
+PostResult SimQp::PostReceive(std::span<const ReceiveRequest> requests) {
+  return simulation_.core.PostReceive(handle_, requests);
+}
+
+absl::Status SimQp::Modify(const QpAttributes& change) {
+  return ErrnoStatus(simulation_.core.ModifyQp(handle_, change), "modify_qp");
+}
+
+absl::StatusOr<QpAttributes> SimQp::Query() { return *simulation_.core.QueryQp(handle_); }
+
+absl::Status SimQp::AttachMulticast(const Gid& group, uint16_t lid) {
+  const int error = simulation_.core.AttachMulticast(handle_, group, lid);
+  if (error == 0) groups_.emplace(group, lid);
+  return ErrnoStatus(error, "attach_mcast");
+}
+
+absl::Status SimQp::DetachMulticast(const Gid& group, uint16_t lid) {
+  const int error = simulation_.core.DetachMulticast(handle_, group, lid);
+  if (error == 0) groups_.erase({group, lid});
+  return ErrnoStatus(error, "detach_mcast");
+}
+
+}  // namespace simverbs::sim

@@ -1,0 +1,38 @@
+// Numbers, sizes and times as people type them, and the nearest valid word to a wrong one. Scripts
+// and the command lines share these. Letter case never matters, and nothing overflows.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "simverbs/time.h"
+
+namespace simverbs {
+
+// The longest time that a user may give.
+inline constexpr Duration kMaxDuration = std::chrono::hours(24 * 365);
+
+std::string Lower(std::string_view text);
+
+// Decimal, or hexadecimal after 0x. With `c_octal` a leading 0 means octal.
+std::optional<uint64_t> ParseInteger(std::string_view text, bool c_octal = false);
+// "1.5" times `scale`; nothing unless that is a whole number.
+std::optional<uint64_t> ParseScaled(std::string_view text, uint64_t scale);
+// An integer, with k, M or G for powers of 1024, and then optionally B or iB.
+std::optional<uint64_t> ParseBytes(std::string_view text, bool c_octal = false);
+// A number and one of ns, us, µs, ms, s, m, min and h; at most a year.
+std::optional<Duration> ParseDuration(std::string_view text);
+
+// With each number, decimal or hexadecimal, as "N". Reports that are alike become equal.
+std::string WithoutNumbers(std::string_view text);
+
+// `text` in quotes, cut short, and with control bytes escaped.
+std::string Quote(std::string_view text);
+// "unknown `what` 'wrod'; did you mean 'word'?"
+std::string UnknownWord(std::string_view what, std::string_view word,
+                        std::span<const std::string_view> valid);
+
+}  // namespace simverbs

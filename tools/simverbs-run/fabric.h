@@ -1,0 +1,34 @@
+// The fabric that a run's processes are on: our own, or with --fabric perhaps another command's.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "request.h"
+#include "simverbs/wire/calls.h"
+
+namespace simverbs::tools::runner {
+
+class Fabric {
+ public:
+  // `settings` are the request's, with its streams and observer. Serve returns while `wake_fd` is
+  // readable.
+  static absl::StatusOr<std::unique_ptr<Fabric>> Open(const Request& request,
+                                                      const server::Settings& settings,
+                                                      int wake_fd);
+  virtual ~Fabric() = default;
+
+  // What the processes need in their environment.
+  virtual const std::string& folder() const = 0;
+  virtual uint32_t command() const = 0;
+
+  // Lets the fabric work for at most `time`. It may return early.
+  virtual void Serve(Duration time) = 0;
+  virtual wire::Snapshot Inspect(bool with_waits) = 0;
+  virtual void ForgiveLeaks() = 0;
+  // Whether other commands need this one to go on serving.
+  virtual bool has_guests() const = 0;
+};
+
+}  // namespace simverbs::tools::runner

@@ -1,0 +1,113 @@
+#include "processes.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <optional>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include "simverbs/errno_names.h"
+
+namespace simverbs::tools::runner {
+namespace {
+
+namespace fs = std::filesystem;
+
+// As a shell has them.
+constexpr int kCannotRun = 126;
+constexpr int kNotFound = 127;
+
+std::string Before(const char* variable, const std::string& item) {
+  const char* old = std::getenv(variable);
+  return old != nullptr && *old != '\0' ? item + ":" + old : item;
+}
+
+}  // namespace
+
+absl::StatusOr<Launcher> Launcher::For(const Fabric& fabric, const Signals& signals,
+                                       bool quiet_stdout) {
+  std::error_code error;
+  fs::path library = (fs::read_symlink("/proc/self/exe", error).parent_path() / SIMVERBS_PRELOAD)
+                         .lexically_normal();
+  if (!fs::exists(library, error)) return absl::NotFoundError("cannot find " + library.string());
+  // LD_PRELOAD has no way to quote these.
+  if (library.string().find_first_of(" :") != std::string::npos) {
+    fs::create_directory_symlink(library.parent_path(), fabric.folder() + "/lib", error);
+    library = fabric.folder() + "/lib/" + library.filename().string();
+  }
+
+  Launcher launcher(signals, quiet_stdout);
+  launcher.environment_ = {{wire::kFolderVariable, fabric.folder()},
+                           {wire::kCommandVariable, std::to_string(fabric.command())},
+                           {"LD_PRELOAD", Before("LD_PRELOAD", library)},
+                           // g++'s AddressSanitizer otherwise insists on being the first library.
+                           {"ASAN_OPTIONS", Before("ASAN_OPTIONS", "verify_asan_link_order=0")}};
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  // We hold two descriptors for each channel of each process.
+  getrlimit(RLIMIT_NOFILE, &launcher.descriptors_);
+  const rlimit most{launcher.descriptors_.rlim_max, launcher.descriptors_.rlim_max};
+  setrlimit(RLIMIT_NOFILE, &most);
+  return launcher;
+}
+
+pid_t Launcher::Start(std::vector<std::string> command, std::optional<size_t> host,
+                      bool is_server) const {
+  const pid_t child = fork();
+  // Both sides set the group, so that it is there whichever runs first.
+  if (is_server && child >= 0) setpgid(child, child);
+  if (child != 0) return child;
+
+  signals_->RestoreInChild();
+  if (is_server) dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+  if (quiet_stdout_) dup2(STDERR_FILENO, STDOUT_FILENO);
+  setrlimit(RLIMIT_NOFILE, &descriptors_);
+  for (const auto& [name, value] : environment_) setenv(name.c_str(), value.c_str(), 1);
+  if (host) setenv(wire::kHostVariable, ("host" + std::to_string(*host)).c_str(), 1);
+  std::vector<char*> argv(command.size() + 1);
+  for (size_t i = 0; i < command.size(); ++i) argv[i] = command[i].data();
+  execvp(argv[0], argv.data());
+  const int error = errno;
+  std::fprintf(stderr, "simverbs-run: cannot run %s: %s\n", argv[0], DescribeErrno(error).c_str());
+  _exit(error == ENOENT ? kNotFound : kCannotRun);
+}
+
+std::vector<Descendant> LiveDescendants() {
+  std::multimap<pid_t, Descendant> children;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator("/proc", error)) {
+    // "12 (name) S 1 12 ...", where the name can hold anything.
+    std::string line;
+    Descendant process;
+    if (std::sscanf(entry.path().filename().c_str(), "%d", &process.pid) != 1) continue;
+    std::getline(std::ifstream(entry.path() / "stat"), line, '\0');
+    char state = 0;
+    pid_t parent = 0;
+    std::istringstream(line.substr(line.rfind(')') + 1)) >> state >> parent >> process.group;
+    process.busy = state == 'R' || state == 'D';
+    // A process whose main thread has ended shows as a zombie, but still has other threads.
+    const bool ended = state == 'Z' && fs::hard_link_count(entry.path() / "task", error) <= 3;
+    if (!ended) children.emplace(parent, process);
+  }
+
+  std::vector<Descendant> found;
+  for (std::vector<pid_t> parents = {getpid()}; !parents.empty();) {
+    const auto [first, end] = children.equal_range(parents.back());
+    parents.pop_back();
+    for (auto child = first; child != end; ++child) {
+      found.push_back(child->second);
+      parents.push_back(child->second.pid);
+    }
+  }
+  return found;
+}
+
+}  // namespace simverbs::tools::runner
