@@ -28,22 +28,7 @@ Arbiter::Arbiter(Host& host, Clock& clock, Random doorbell_random)
   next_turn_.Bind<&Arbiter::Serve>(this);
 }
 
-// Where the line is long, a QP's doorbells go to its front for one time slice.
-bool Arbiter::JumpsLine(Qp& qp) {
-  if (waiting_ < 64) return false;
-  if (qp.slice_ends == Time::zero()) qp.slice_ends = clock_.now() + std::chrono::microseconds(500);
-  if (clock_.now() >= qp.slice_ends) {
-    qp.slice_ends = Time::zero();
-    return false;
-  }
-  ++waiting_;
-  qp.in_line = true;
-  qp.next_in_line = std::exchange(first_, &qp);
-  return true;
-}
-
 void Arbiter::JoinLine(Qp& qp) {
-  ++waiting_;
   qp.in_line = true;
   qp.next_in_line = nullptr;
   if (first_ == nullptr) {
@@ -56,7 +41,7 @@ void Arbiter::JoinLine(Qp& qp) {
 
 void Arbiter::RequestTurn(Qp& qp) {
   if (qp.in_line) return;
-  if (!JumpsLine(qp)) JoinLine(qp);
+  JoinLine(qp);
   if (next_turn_.pending()) return;
   clock_.ScheduleTraffic(next_turn_,
                          clock_.now() + kDoorbellDelay + Duration(doorbell_random_.Jitter()));
@@ -65,7 +50,7 @@ void Arbiter::RequestTurn(Qp& qp) {
 void Arbiter::Withdraw(Qp& qp) {
   if (!qp.in_line) return;
   qp.in_line = false;
-  --waiting_;
+
   Qp* previous = nullptr;
   for (Qp* at = first_; at != &qp; at = at->next_in_line) previous = at;
   if (previous == nullptr) {
@@ -82,7 +67,7 @@ void Arbiter::Serve() {
       return clock_.ScheduleTraffic(next_turn_, wire_free_at_);
     Qp& qp = *first_;
     first_ = qp.next_in_line;
-    --waiting_;
+
     qp.in_line = false;
     if (TakeTurn(qp) && !qp.in_line) JoinLine(qp);
   }

@@ -29,7 +29,6 @@ class Arbiter {
   Time wire_free_at() const { return wire_free_at_; }
 
  private:
-  bool JumpsLine(Qp& qp);
   void JoinLine(Qp& qp);
   void Serve();
 
@@ -40,7 +39,7 @@ class Arbiter {
   Time wire_free_at_{};
   Qp* first_ = nullptr;
   Qp* last_ = nullptr;
-  uint32_t waiting_ = 0;
+
   Timer next_turn_;
 };
 

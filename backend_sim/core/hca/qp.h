@@ -91,7 +91,7 @@ struct Qp : Object, QpView {
 
   // The arbiter's.
   bool in_line = false;
-  Time slice_ends{};
+
   Qp* next_in_line = nullptr;
 };
 
