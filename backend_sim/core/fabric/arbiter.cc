@@ -18,13 +18,18 @@ constexpr Duration kLookAhead = std::chrono::microseconds(1);
 // The least time from a doorbell to the fetch of the WQE, in which a buffer can still be spoilt.
 constexpr Duration kDoorbellDelay(100);
 
+// Rounded up, so that nothing is ever faster than the line.
+uint64_t TimePerByte(uint64_t bits_per_second) {
+  return ((uint64_t{8'000'000'000} << kFractionBits) - 1) / bits_per_second + 1;
+}
+
 }  // namespace
 
 Arbiter::Arbiter(Host& host, Clock& clock, Random doorbell_random)
     : host_(host),
       clock_(clock),
       doorbell_random_(doorbell_random),
-      time_per_byte_((uint64_t{8'000'000'000} << kFractionBits) / host.config.bits_per_second) {
+      time_per_byte_(TimePerByte(host.config.bits_per_second)) {
   next_turn_.Bind<&Arbiter::Serve>(this);
 }
 
@@ -76,9 +81,14 @@ void Arbiter::Serve() {
 void Arbiter::Send(Packet& packet, Duration extra_delay) {
   Fabric& fabric = host_.core.fabric;
   if (host_.dead()) return fabric.Release(packet);
-  const Duration on_wire((packet.wire_bytes() + kLinkOverheadBytes) * time_per_byte_ >>
-                         kFractionBits);
-  wire_free_at_ = std::max(wire_free_at_, clock_.now()) + on_wire;
+  if (wire_free_at_ < clock_.now()) {
+    wire_free_at_ = clock_.now();
+    fraction_ = 0;
+  }
+  const uint64_t exact = (packet.wire_bytes() + kLinkOverheadBytes) * time_per_byte_ + fraction_;
+  const Duration on_wire(exact >> kFractionBits);
+  fraction_ = exact & ((1U << kFractionBits) - 1);
+  wire_free_at_ += on_wire;
   fabric.Carry(host_, packet, wire_free_at_ + host_.config.latency + extra_delay, on_wire);
 }
 

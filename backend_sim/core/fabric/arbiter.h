@@ -37,6 +37,7 @@ class Arbiter {
   Random doorbell_random_;
   const uint64_t time_per_byte_;  // In nanoseconds, with kFractionBits below the point.
   Time wire_free_at_{};
+  uint64_t fraction_ = 0;  // Of a nanosecond, by which the wire is busy beyond that.
   Qp* first_ = nullptr;
   Qp* last_ = nullptr;
 
