@@ -33,6 +33,8 @@ Arbiter::Arbiter(Host& host, Clock& clock, Random doorbell_random)
   next_turn_.Bind<&Arbiter::Serve>(this);
 }
 
+bool Arbiter::IsWireBusy() const { return wire_free_at_ > clock_.now() + kLookAhead; }
+
 void Arbiter::JoinLine(Qp& qp) {
   qp.in_line = true;
   qp.next_in_line = nullptr;
@@ -68,8 +70,7 @@ void Arbiter::Withdraw(Qp& qp) {
 
 void Arbiter::Serve() {
   while (first_ != nullptr && !host_.dead()) {
-    if (wire_free_at_ > clock_.now() + kLookAhead)
-      return clock_.ScheduleTraffic(next_turn_, wire_free_at_);
+    if (IsWireBusy()) return clock_.ScheduleTraffic(next_turn_, wire_free_at_);
     Qp& qp = *first_;
     first_ = qp.next_in_line;
 

@@ -27,6 +27,8 @@ class Arbiter {
   void Send(Packet& packet, Duration extra_delay = {});
   // When the last packet that was sent will have left.
   Time wire_free_at() const { return wire_free_at_; }
+  // Whether a payload that was fetched now would only wait.
+  bool IsWireBusy() const;
 
  private:
   void JoinLine(Qp& qp);

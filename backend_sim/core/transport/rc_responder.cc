@@ -115,11 +115,11 @@ void RcResponder::OnDuplicate(const Packet& packet) {
     const Dma dma = ReadAccess(qp_, packet);
     if (Has(*qp_.attributes.access, Access::kRemoteRead) &&
         (dma.length == 0 || CheckAccess(dma) != nullptr))
-      Respond(ReplyToRead(packet));
+      RespondAgain(ReplyToRead(packet));
   } else if (packet.Is(kHasAtomicEth)) {
     const auto kept =
         std::ranges::find(atomics_.rbegin(), atomics_.rend(), packet.psn, &Reply::psn);
-    if (kept != atomics_.rend()) Respond(*kept);
+    if (kept != atomics_.rend()) RespondAgain(*kept);
   } else if (packet.ack_request) {
     Respond({.psn = packet.psn});
   }
@@ -139,10 +139,28 @@ void RcResponder::OnRefusal(const Packet& packet, const Outcome& outcome) {
 
 // Replies.
 
+// An acknowledgement is small, and need not wait for the other queue pairs' turns. Data must.
 void RcResponder::Respond(Reply reply) {
-  if (replies_.empty() && SendPacket(reply)) return;
+  const bool must_wait = reply.kind == Reply::Kind::kReadData && qp_.host->arbiter.IsWireBusy();
+  if (replies_.empty() && !must_wait && SendPacket(reply)) return;
   replies_.push_back(reply);
   qp_.host->arbiter.RequestTurn(qp_);
+}
+
+// The requester has gone back, and will throw away what is left of the first answer. So the new one
+// takes its place, ahead of the replies to later requests.
+void RcResponder::RespondAgain(const Reply& reply) {
+  replies_.remove_if([&](const Reply& stale) {
+    return stale.kind == reply.kind && LastPsnOf(stale) == LastPsnOf(reply);
+  });
+  const auto later = std::ranges::find_if(
+      replies_, [&](const Reply& other) { return PsnDistance(other.psn, reply.psn) > 0; });
+  if (later == replies_.end()) return Respond(reply);
+  replies_.insert(later, reply);
+}
+
+uint32_t RcResponder::LastPsnOf(const Reply& reply) const {
+  return (reply.psn + PacketsFor(qp_, reply.length - reply.offset) - 1) & kPsnMask;
 }
 
 bool RcResponder::SendNext() {

@@ -7,7 +7,7 @@
 //     that is wrong               finish earlier replies, NAK, and fail the queue pair
 //   ahead of the expected PSN     sequence NAK, once until the expected one has come
 //   behind it: a SEND or WRITE    ACK if it asks, and nothing else
-//     a READ                      do it again
+//     a READ                      do it again, in place of what is left of the first answer
 //     an atomic                   repeat the result that was kept
 #pragma once
 
@@ -62,6 +62,8 @@ class RcResponder {
   Reply ReplyToRead(const Packet& packet) const;
 
   void Respond(Reply reply);
+  void RespondAgain(const Reply& reply);
+  uint32_t LastPsnOf(const Reply& reply) const;
   bool SendPacket(Reply& reply);
   bool SendReadData(Reply& reply);
   Packet& NewResponse(WireOp op, uint8_t syndrome, uint32_t psn, uint32_t payload_bytes) const;
