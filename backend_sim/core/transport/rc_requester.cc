@@ -30,7 +30,7 @@ Duration RnrDelay(uint32_t code) {
 RcRequester::RcRequester(Qp& qp) : qp_(qp) { timer_.Bind<&RcRequester::OnTimer>(this); }
 
 void RcRequester::Restart(uint64_t psn) {
-  unacked_psn_ = next_psn_ = sent_psn_ = psn;
+  unacked_psn_ = next_psn_ = sent_psn_ = asked_psn_ = psn;
   next_wqe_ = qp_.sq.head;
   reads_in_flight_ = 0;
   rnr_waiting_ = went_back_ = false;
@@ -119,8 +119,9 @@ bool RcRequester::SendPacket(const SendWqe& wqe) {
   if (last) ++next_wqe_;
   next_psn_ = last ? wqe.end_psn() : next_psn_ + 1;
   sent_psn_ = std::max(sent_psn_, next_psn_);
-  if (deadline_ == kNever) RestartAckTimer();
+  if (packet->ack_request) asked_psn_ = next_psn_;
   qp_.host->arbiter.Send(*packet);
+  if (deadline_ == kNever) RestartAckTimer();
   return true;
 }
 
@@ -245,7 +246,7 @@ void RcRequester::Retry() {
 
 void RcRequester::GoBack() {
   next_wqe_ = qp_.sq.head;
-  next_psn_ = unacked_psn_;
+  next_psn_ = asked_psn_ = unacked_psn_;
   reads_in_flight_ = 0;
   went_back_ = true;
   deadline_ = kNever;
@@ -261,8 +262,9 @@ void RcRequester::FailOldest(CompletionStatus status) {
 
 void RcRequester::RestartAckTimer() {
   const uint8_t exponent = *qp_.attributes.ack_timeout;
-  if (exponent == 0 || unacked_psn_ == next_psn_) return SetDeadline(kNever);
-  SetDeadline(NowAt(*qp_.host) + Duration(int64_t{4096} << exponent));
+  if (exponent == 0 || asked_psn_ <= unacked_psn_) return SetDeadline(kNever);
+  const Time sent = std::max(NowAt(*qp_.host), qp_.host->arbiter.wire_free_at());
+  SetDeadline(sent + Duration(int64_t{4096} << exponent));
 }
 
 // The timer is left alone while the deadline only moves away, and catches up when it fires.

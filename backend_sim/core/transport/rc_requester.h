@@ -5,12 +5,13 @@
 //   event                                    action
 //   a turn at the port                       send the packet at `next_psn_`
 //   ACK, or the data that was due            retire what it covers; refill the retry counts
-//   sequence NAK; a response past missing    spend a retry and go back, once until there is
-//   progress
-//     data
+//   sequence NAK, or a gap in the data       spend a retry and go back; once, until progress
 //   ACK timeout                              spend a retry and go back
 //   RNR NAK                                  spend an RNR retry, wait as told, and go back
 //   any other NAK; no retry left             fail the oldest WQE, and then the queue pair
+//
+// The ACK timer runs only while a packet that asks for an answer has left and has had none, so a
+// slow link does not use it up.
 //
 // PSNs count in 64 bits here, and wrap only on the wire. At all times
 //
@@ -75,6 +76,7 @@ class RcRequester {
   uint64_t unacked_psn_ = 0;
   uint64_t next_psn_ = 0;
   uint64_t sent_psn_ = 0;
+  uint64_t asked_psn_ = 0;  // The packets before this one have asked for an answer.
   uint64_t next_wqe_ = 0;
   uint32_t reads_in_flight_ = 0;
   uint8_t retries_left_ = 0;
