@@ -42,7 +42,7 @@ int CheckPort(const CmId& id, const SocketAddress& address) {
        ++at) {
     const CmId& other = *at->second;
     if (&other == &id || (id.reuse_address && other.reuse_address)) continue;
-    if (other.local.ip == address.ip) return EADDRINUSE;
+    if (other.local.ip == address.ip && !address.is_wildcard()) return EADDRINUSE;
     if (Covers(other.local, other.ipv6_only, address) || Covers(address, id.ipv6_only, other.local))
       return EADDRNOTAVAIL;
   }

@@ -72,16 +72,17 @@ std::optional<QpAttributes> StepTo(const CmId& id, QpState state) {
   if (id.datagram) return DatagramStep(state);
   const bool heard = id.theirs.sender_id != 0;
   const CmMessage& request = id.passive ? id.theirs : id.ours;
-  // A passive end that has not yet accepted goes by what the peer asked for.
-  const bool answered = !id.passive || id.ours.type == CmType::kRep;
-  const uint8_t responder_reads =
-      answered && id.passive ? id.ours.responder_reads : id.theirs.reads;
-  const uint8_t reads =
-      answered ? std::min(id.ours.reads, id.theirs.responder_reads) : id.theirs.responder_reads;
-
+  // The REP has the last word on both read depths. Until there is one, the passive end goes by what
+  // the peer asked for.
+  const bool accepted = id.passive && id.ours.type == CmType::kRep;
+  const uint8_t responder_reads = accepted ? id.ours.responder_reads : id.theirs.reads;
+  const uint8_t reads = accepted ? id.ours.reads : id.theirs.responder_reads;
   if (state == QpState::kInit) {
     Access access = Access::kNone;
-    if (heard) access = responder_reads == 0 ? Access::kRemoteWrite : kRemoteAccess;
+    // An accept sets its queue pair's access flags before the kernel has seen its depths.
+    const uint8_t known_depth =
+        id.state == CmState::kReqReceived ? id.theirs.reads : responder_reads;
+    if (heard) access = known_depth == 0 ? Access::kRemoteWrite : kRemoteAccess;
     return QpAttributes{.state = state, .access = access, .pkey_index = 0, .port = 1};
   }
   if (state == QpState::kReadyToReceive && heard) {
