@@ -44,7 +44,8 @@ class SimBackend final : public Backend {
   bool ready = false;
   bool being_polled = false;
   bool spinning = false;
-  bool has_news = false;  // Since the last Wait.
+  bool had_activity = false;  // A completion or a peer's WRITE, since its last poll began.
+  bool has_news = false;      // Since the last Wait.
   Time deadline = kNever;
   Timer alarm;
 

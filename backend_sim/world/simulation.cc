@@ -70,6 +70,7 @@ void Simulation::PollTasks(SimBackend& host) {
   Progress all;
   bool any_ended = false;
   host.being_polled = true;
+  host.had_activity = false;
   // By index, because a task may spawn another.
   for (size_t i = 0; i < host.tasks.size(); ++i) {
     const Progress progress =
@@ -87,7 +88,8 @@ void Simulation::PollTasks(SimBackend& host) {
   if (any_ended || host.tasks.size() > 1) std::erase(host.tasks, nullptr);
   host.spinning = all.spinning;
   SetAlarm(host, all.deadline);
-  if (all.progressed) MakeReady(host);
+  // A post can complete at once, before its task has said that it spins.
+  if (all.progressed || (all.spinning && host.had_activity)) MakeReady(host);
 }
 
 inline void Simulation::PollReadyHost() {
@@ -165,6 +167,7 @@ void Simulation::Wait(SimBackend& host, Time deadline) {
 inline void Simulation::NoteActivity(SimBackend& host, QpHandle qp) {
   SimQp* owner = qps.Of(qp);
   const bool woken = owner != nullptr && owner->NoteActivity();
+  host.had_activity = true;
   if (woken || host.spinning) MakeReady(host);
 }
 
