@@ -126,7 +126,7 @@ void DestroyQp(Qp& qp);
 void SetState(Qp& qp, QpState state);
 // Moves to ERR and flushes: receives first, then sends, each in posting order.
 void FailQp(Qp& qp);
-// What a failed send does to a queue pair that is not reliable.
+// What a failed send does on UC and UD: moves to SQE and flushes the sends. Receives go on.
 void FailSendQueue(Qp& qp);
 // Moves to RESET and discards all work.
 void ResetQp(Qp& qp);

@@ -201,7 +201,11 @@ void FailQp(Qp& qp) {
   if (entering && qp.has_srq) Raise(*qp.host, QpHandle{qp.handle}, AsyncEvent::kLastWqeReached);
 }
 
-void FailSendQueue(Qp& qp) { FailQp(qp); }
+void FailSendQueue(Qp& qp) {
+  if (qp.state == QpState::kError) return;
+  SetState(qp, QpState::kSendError);
+  while (!qp.sq.empty()) RetireSend(qp, CompletionStatus::kFlushed);
+}
 
 void ResetQp(Qp& qp) {
   SetState(qp, QpState::kReset);
