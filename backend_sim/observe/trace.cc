@@ -5,6 +5,7 @@
 #include <string_view>
 #include <variant>
 
+#include <bit>
 #include "simverbs/core/random.h"
 #include "simverbs/text/format.h"
 
@@ -107,46 +108,36 @@ struct InWords {
   Event operator()(const auto& /*other*/) const { return {}; }
 };
 
-// All that the hash takes from a record.
-struct Facts {
-  uint64_t kind = 0;
-  uint32_t qp = 0;
-  Opcode opcode = Opcode::kSend;
-  uint64_t id = 0;
-  uint32_t length = 0;
-  const Completion* completion = nullptr;
-  const Packet* packet = nullptr;
-  std::string text{};
-};
+// Two values of at most 32 bits as one word.
+constexpr uint64_t Pack(auto high, auto low) {
+  return static_cast<uint64_t>(high) << 32 | static_cast<uint32_t>(low);
+}
 
-struct FactsOf {
-  Facts operator()(const record::Posted& r) const { return {0, r.qp, r.opcode, r.id, r.length}; }
-  Facts operator()(const record::Retired& r) const {
-    return {.kind = 1, .qp = r.qp, .opcode = r.opcode, .completion = &r.completion};
+// Takes what tells a record from the others of its kind into a hash. Every run with --json pays for
+// this, so the frequent kinds are hashed as numbers and only the rare ones as their text.
+struct IntoHash {
+  void Add(uint64_t word) { hash = (std::rotl(hash, 23) ^ word) * 0x9e3779b97f4a7c15; }
+
+  void operator()(const record::Posted& posted) {
+    Add(Pack(posted.qp << 8 | static_cast<uint32_t>(posted.opcode), posted.length));
+    Add(posted.id);
   }
-  Facts operator()(const record::PacketSent& r) const { return {.kind = 2, .packet = &r.packet}; }
-  Facts operator()(const record::PacketLost& r) const {
-    return {.kind = 3, .packet = &r.packet, .text = ReasonFor(r.why)};
+  void operator()(const record::Retired& retired) {
+    const Completion& completion = retired.completion;
+    Add(Pack(retired.qp << 8 | static_cast<uint32_t>(completion.status), completion.length));
+    Add(completion.id);
   }
-  Facts operator()(const record::PacketArrived& r) const {
-    return {.kind = 4, .packet = &r.packet};
+  void operator()(const record::PacketSent& sent) {
+    const Packet& packet = sent.packet;
+    Add(Pack(packet.psn << 8 | packet.opcode(), packet.payload_bytes << 8 | packet.syndrome));
+    Add(packet.address ^ Pack(packet.key, 0));
   }
-  Facts operator()(const record::QpMoved& r) const {
-    return {.kind = 5, .qp = r.qp, .text = std::string(Name(r.state))};
+  void operator()(const record::PacketArrived& arrived) { Add(arrived.packet.serial); }
+  [[gnu::noinline]] void operator()(const auto& rare) {
+    for (const char letter : InWords()(rare).text) Add(static_cast<unsigned char>(letter));
   }
-  Facts operator()(const record::AsyncEventRaised& r) const {
-    return {.kind = 6, .text = std::string(Name(r.event))};
-  }
-  Facts operator()(const record::CmEventRaised& r) const {
-    return {.kind = 6, .text = CmEventText(r)};
-  }
-  Facts operator()(const record::FaultFired& r) const {
-    return {.kind = 7, .text = ToString(r.rule)};
-  }
-  Facts operator()(const record::Misused& r) const {
-    return {.kind = 8, .text = std::string(r.text)};
-  }
-  Facts operator()(const auto& /*other*/) const { return {}; }
+
+  uint64_t& hash;
 };
 
 }  // namespace
@@ -166,17 +157,10 @@ void TraceWriter::Observe(const Record& record) {
 }
 
 void TraceHasher::Observe(const Record& record) {
-  const auto add = [this](auto... values) {
-    ((hash_ = Mix(hash_ + static_cast<uint64_t>(values) + 1)), ...);
-  };
-  const Facts facts = std::visit(FactsOf(), record.what);
-  add(record.time.count(), facts.kind, record.host, facts.qp, facts.opcode, facts.id, facts.length);
-  if (const Completion* completion = facts.completion)
-    add(completion->id, completion->status, completion->length);
-  if (const Packet* packet = facts.packet)
-    add(packet->opcode(), packet->psn, packet->syndrome, packet->payload_bytes, packet->key,
-        packet->address);
-  for (const char c : facts.text) add(static_cast<unsigned char>(c));
+  IntoHash into{hash_};
+  into.Add(static_cast<uint64_t>(record.time.count()) ^
+           Pack(record.host << 16 | record.what.index() << 8, 0));
+  std::visit(into, record.what);
 }
 
 }  // namespace simverbs::sim
