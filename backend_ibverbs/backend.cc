@@ -49,11 +49,35 @@ class IbvBackend final : public Backend {
     return IbvListener::Open(cm_, address, backlog);
   }
 
+  absl::StatusOr<std::unique_ptr<Listener>> ListenForDatagrams(const SocketAddress& address,
+                                                               int backlog) override {
+    return IbvListener::Open(cm_, address, backlog, RDMA_PS_UDP);
+  }
+
   absl::StatusOr<std::unique_ptr<Connection>> Resolve(const SocketAddress& peer,
                                                       const std::optional<SocketAddress>& source,
                                                       Duration timeout) override {
+    return ResolveIn(RDMA_PS_TCP, peer, source, timeout);
+  }
+  absl::StatusOr<std::unique_ptr<Connection>> ResolveForDatagrams(
+      const SocketAddress& peer, const std::optional<SocketAddress>& source,
+      Duration timeout) override {
+    return ResolveIn(RDMA_PS_UDP, peer, source, timeout);
+  }
+
+  RouteInfo LookUpRoute(const SocketAddress& peer,
+                        const std::optional<SocketAddress>& source) override {
+    return TraceRoute(peer, source, devices_, cm_);
+  }
+  std::optional<uint64_t> LockedMemoryLimit() override { return MemlockLimit(); }
+
+ private:
+  absl::StatusOr<std::unique_ptr<Connection>> ResolveIn(rdma_port_space space,
+                                                        const SocketAddress& peer,
+                                                        const std::optional<SocketAddress>& source,
+                                                        Duration timeout) {
     rdma_cm_id* id = nullptr;
-    SIMVERBS_ASSIGN_OR_RETURN(id, cm_.CreateId());
+    SIMVERBS_ASSIGN_OR_RETURN(id, cm_.CreateId(space));
     std::unique_ptr<Connection> connection = cm_.OwnConnection(id);
     sockaddr_storage from = source.value_or(SocketAddress{}).ToSockaddr();
     sockaddr_storage to = peer.ToSockaddr();
@@ -64,13 +88,6 @@ class IbvBackend final : public Backend {
     return connection;
   }
 
-  RouteInfo LookUpRoute(const SocketAddress& peer,
-                        const std::optional<SocketAddress>& source) override {
-    return TraceRoute(peer, source, devices_, cm_);
-  }
-  std::optional<uint64_t> LockedMemoryLimit() override { return MemlockLimit(); }
-
- private:
   // The kernel gives no event for the deletion of a device that cannot be taken from its users.
   static constexpr Duration kReleaseInterval = std::chrono::seconds(1);
 

@@ -29,7 +29,19 @@ rdma_conn_param ToRdma(const ConnectParams& params) {
   return raw;
 }
 
+CmEvent FromDatagramEvent(const rdma_cm_event& raw) {
+  const rdma_ud_param& ud = raw.param.ud;
+  CmEvent event{static_cast<CmEventType>(raw.event), raw.status};
+  if (event.type == CmEventType::kEstablished || event.type == CmEventType::kMulticastJoin)
+    event.datagram = DatagramTarget{FromIbv(ud.ah_attr), ud.qp_num, ud.qkey};
+  // A multicast event has the join's context in place of private data.
+  if (ud.private_data != nullptr && ud.private_data_len != 0)
+    event.peer.private_data.assign(static_cast<const char*>(ud.private_data), ud.private_data_len);
+  return event;
+}
+
 CmEvent FromRdma(const rdma_cm_event& raw) {
+  if (raw.id->qp_type == IBV_QPT_UD) return FromDatagramEvent(raw);
   const rdma_conn_param& conn = raw.param.conn;
   CmEvent event{static_cast<CmEventType>(raw.event),
                 raw.status,
@@ -64,8 +76,7 @@ class IbvConnection final : public Connection {
     id->context = static_cast<EventSource*>(this);
   }
   ~IbvConnection() override {
-    if (connect_) channel_.connecting_.erase(place_);
-    connect_.reset();
+    AbandonConnect();
     rdma_destroy_id(id_);
   }
 
@@ -103,7 +114,7 @@ class IbvConnection final : public Connection {
     SIMVERBS_ASSIGN_OR_RETURN(init, InitAttributes(options));
     SIMVERBS_RETURN_IF_ERROR(
         OnDevice("rdma_create_qp", [&] { return rdma_create_qp(id_, RawPd(pd), &init); }));
-    return std::make_unique<IbvQp>(id_->qp, init.cap, id_);
+    return std::make_unique<IbvQp>(id_->qp, init.cap, [this] { DestroyQueuePair(); });
   }
 
   absl::StatusOr<QpAttributes> StepTo(QpState state) override {
@@ -141,7 +152,37 @@ class IbvConnection final : public Connection {
     return OnDevice("rdma_disconnect", [&] { return rdma_disconnect(id_); });
   }
 
+  absl::Status JoinMulticast(const SocketAddress& group) override {
+    sockaddr_storage address = group.ToSockaddr();
+    SIMVERBS_RETURN_IF_ERROR(OnDevice("rdma_join_multicast", [&] {
+      return rdma_join_multicast(id_, reinterpret_cast<sockaddr*>(&address), nullptr);
+    }));
+    groups_.push_back(group);
+    return absl::OkStatus();
+  }
+  absl::Status LeaveMulticast(const SocketAddress& group) override {
+    sockaddr_storage address = group.ToSockaddr();
+    SIMVERBS_RETURN_IF_ERROR(OnDevice("rdma_leave_multicast", [&] {
+      return rdma_leave_multicast(id_, reinterpret_cast<sockaddr*>(&address));
+    }));
+    groups_.erase(std::ranges::find(groups_, group.ip, &SocketAddress::ip));
+    return absl::OkStatus();
+  }
+
  private:
+  void AbandonConnect() {
+    if (connect_) channel_.connecting_.erase(place_);
+    connect_.reset();
+  }
+
+  // siw holds the queue pair for as long as a connect blocks, and a multicast group holds it too.
+  void DestroyQueuePair() {
+    AbandonConnect();
+    while (!groups_.empty() && LeaveMulticast(groups_.back()).ok()) {
+    }
+    rdma_destroy_qp(id_);
+  }
+
   // librdmacm crashes on several calls to an id that has no device yet.
   template <typename Call>
   absl::Status OnDevice(const char* name, Call call) {
@@ -184,6 +225,7 @@ class IbvConnection final : public Connection {
   rdma_cm_id* id_;
   CmChannel& channel_;
   bool may_connect_ = false;
+  std::vector<SocketAddress> groups_;
   std::unique_ptr<BlockingCall> connect_;
   std::list<IbvConnection*>::iterator place_;  // Good while there is a `connect_`.
 };

@@ -279,6 +279,7 @@ absl::StatusOr<std::unique_ptr<CompletionQueue>> IbvDevice::CreateCompletionQueu
     const CqOptions& options) {
   if (context_ == nullptr) return ErrnoStatus(ENODEV, "ibv_create_cq");
   const auto entries = static_cast<int>(std::min<uint32_t>(options.entries, INT32_MAX));
+  errno = 0;  // siw's provider can fail without setting it.
   return Own<CompletionQueue, IbvCq>(
       "ibv_create_cq",
       ibv_create_cq(context_, entries, nullptr, options.channel ? channel_ : nullptr, 0),

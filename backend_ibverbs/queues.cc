@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <bit>
 #include "results.h"
 #include "simverbs/ibv_structs/convert.h"
 
@@ -82,6 +83,7 @@ void Convert(const ibv_wc& wc, unsigned invalidated_bits, Completion& out) {
       static_cast<CompletionFlags>((wc.wc_flags & (IBV_WC_GRH | IBV_WC_WITH_IMM)) |
                                    ((wc.wc_flags & invalidated_bits) != 0 ? IBV_WC_WITH_INV : 0));
   out.source_lid = wc.slid;
+  out.service_level = wc.sl;
 }
 
 }  // namespace
@@ -153,17 +155,35 @@ absl::StatusOr<uint32_t> IbvSrq::QueryLimit() {
   return attr.srq_limit;
 }
 
-IbvQp::IbvQp(ibv_qp* qp, const ibv_qp_cap& cap, rdma_cm_id* id)
-    : qp_(qp), capacity_(FromIbv(cap)), id_(id) {
+IbvQp::IbvQp(ibv_qp* qp, const ibv_qp_cap& cap, std::function<void()> destroy)
+    : qp_(qp), capacity_(FromIbv(cap)), destroy_(std::move(destroy)) {
   qp->qp_context = static_cast<EventSource*>(this);
 }
 
 IbvQp::~IbvQp() {
-  if (id_ != nullptr) {
-    rdma_destroy_qp(id_);
+  for (const auto& [group, lid] : groups_) {
+    const auto gid = std::bit_cast<ibv_gid>(group);
+    ibv_detach_mcast(qp_, &gid, lid);
+  }
+  if (destroy_) {
+    destroy_();
   } else {
     ibv_destroy_qp(qp_);
   }
+}
+
+absl::Status IbvQp::AttachMulticast(const Gid& group, uint16_t lid) {
+  const auto gid = std::bit_cast<ibv_gid>(group);
+  SIMVERBS_RETURN_IF_ERROR(FromErrno(ibv_attach_mcast(qp_, &gid, lid), "ibv_attach_mcast"));
+  groups_.emplace(group, lid);
+  return absl::OkStatus();
+}
+
+absl::Status IbvQp::DetachMulticast(const Gid& group, uint16_t lid) {
+  const auto gid = std::bit_cast<ibv_gid>(group);
+  SIMVERBS_RETURN_IF_ERROR(FromErrno(ibv_detach_mcast(qp_, &gid, lid), "ibv_detach_mcast"));
+  groups_.erase({group, lid});
+  return absl::OkStatus();
 }
 
 int IbvQp::PostBind(const SendRequest& request) {

@@ -7,6 +7,8 @@
 
 #include <memory>
 
+#include <functional>
+#include <set>
 #include "simverbs/queue_pair.h"
 
 namespace simverbs::ibverbs {
@@ -58,8 +60,8 @@ class IbvSrq final : public SharedReceiveQueue {
 
 class IbvQp final : public QueuePair {
  public:
-  // `id` is the connection that made the queue pair, or null.
-  IbvQp(ibv_qp* qp, const ibv_qp_cap& cap, rdma_cm_id* id);
+  // The connection that made a queue pair destroys it too, with `destroy`.
+  IbvQp(ibv_qp* qp, const ibv_qp_cap& cap, std::function<void()> destroy);
   ~IbvQp() override;
 
   uint32_t number() const override { return qp_->qp_num; }
@@ -72,6 +74,8 @@ class IbvQp final : public QueuePair {
   PostResult PostReceive(std::span<const ReceiveRequest> requests) override;
   absl::Status Modify(const QpAttributes& change) override;
   absl::StatusOr<QpAttributes> Query() override;
+  absl::Status AttachMulticast(const Gid& group, uint16_t lid) override;
+  absl::Status DetachMulticast(const Gid& group, uint16_t lid) override;
 
  private:
   PostResult PostChains(std::span<const SendRequest> requests);
@@ -79,7 +83,8 @@ class IbvQp final : public QueuePair {
 
   ibv_qp* qp_;
   QpCapacity capacity_;
-  rdma_cm_id* id_;
+  std::function<void()> destroy_;
+  std::set<std::pair<Gid, uint16_t>> groups_;
 };
 
 // What ibv_create_qp and rdma_create_qp take. EINVAL without a CQ.

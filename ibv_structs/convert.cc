@@ -57,7 +57,8 @@ static_assert(Same({QpState::kReset, QpState::kInit, QpState::kReadyToReceive,
                     QpState::kReadyToSend, QpState::kSendDrained, QpState::kError},
                    {IBV_QPS_RESET, IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS, IBV_QPS_SQD,
                     IBV_QPS_ERR}));
-static_assert(Same({QpType::kReliable, QpType::kDatagram}, {IBV_QPT_RC, IBV_QPT_UD}));
+static_assert(Same({QpType::kReliable, QpType::kUnreliable, QpType::kDatagram},
+                   {IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD}));
 static_assert(Same({WindowType::kType1, WindowType::kType2}, {IBV_MW_TYPE_1, IBV_MW_TYPE_2}));
 static_assert(Same({PortState::kDown, PortState::kActive}, {IBV_PORT_DOWN, IBV_PORT_ACTIVE}));
 static_assert(Same({LinkLayer::kInfiniBand, LinkLayer::kEthernet},

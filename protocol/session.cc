@@ -23,19 +23,18 @@ Session::Session(SessionHost& host, uint64_t number, ConnectRequest request)
               .path = {.tos = config_.tos.value_or(0)},
               .size = config_.role == Role::kClient ? config_.size : 0},
       client_hello_(config_.role == Role::kClient ? OwnHello()
-                                                  : Hello::From(request.peer.private_data)),
-      connection_(std::move(request.connection)) {}
+                                                  : Hello::From(request.peer.private_data)) {
+  if (config_.role == Role::kServer) connector_.emplace(std::move(request), SetupOptions());
+}
 
 Session::~Session() { Release(); }
 
 void Session::Release() {
   machine_.reset();
-  qp_.reset();
+  if (connector_) connector_->DestroyQueuePair();
   if (memory_) host_.data_bytes -= memory_->data_bytes();
   memory_.reset();
-  cq_.reset();
-  pd_.reset();
-  connection_.reset();
+  connector_.reset();
 }
 
 void Session::Wake() {
@@ -64,7 +63,7 @@ Progress Session::Poll(Time now) {
 }
 
 size_t Session::FeedCompletions(Time& now) {
-  const size_t count = cq_->Poll(host_.batch);
+  const size_t count = cq().Poll(host_.batch);
   if (count != 0) now = FeedBatch(count);
   return count;
 }
@@ -87,9 +86,9 @@ size_t Session::FeedCompletions(Time& now) {
   // Completions first: the last go-ahead may lie behind the DISCONNECTED that followed it.
   while (FeedCompletions(now) != 0) {
   }
-  while (const std::optional<AsyncEvent> event = cq_->PollEvent()) machine_->OnAsyncEvent(*event);
-  while (const std::optional<AsyncEvent> event = qp_->PollEvent()) machine_->OnAsyncEvent(*event);
-  while (const std::optional<CmEvent> event = connection_->PollEvent()) {
+  while (const std::optional<AsyncEvent> event = cq().PollEvent()) machine_->OnAsyncEvent(*event);
+  while (const std::optional<AsyncEvent> event = qp().PollEvent()) machine_->OnAsyncEvent(*event);
+  while (const std::optional<CmEvent> event = connection().PollEvent()) {
     host_.observer.OnStep(report_, Name(event->type));
     if (event->type == CmEventType::kEstablished) {
       report_.connected = true;
@@ -104,20 +103,22 @@ size_t Session::FeedCompletions(Time& now) {
 }
 
 void Session::Arm() {
-  if (cq_->TakeNotification()) armed_ = false;
+  if (cq().TakeNotification()) armed_ = false;
   if (std::exchange(armed_, true)) return;
-  if (const absl::Status status = cq_->Arm(Notify::kAny); !status.ok())
+  if (const absl::Status status = cq().Arm(Notify::kAny); !status.ok())
     machine_->End(ExplainFailedCall(status, Phase::kRunning, config_));
 }
 
 Progress Session::PollRunning(Time now) {
-  if (connection_->has_event() || qp_->has_event() || cq_->has_event()) FeedEvents(now);
+  if (connection().has_event() || qp().has_event() || cq().has_event()) FeedEvents(now);
   FeedCompletions(now);
   for (int turn = 0; turn < kBatchesPerTurn; ++turn) {
-    const Progress progress = machine_->Poll(now);
+    Progress progress = machine_->Poll(now);
     if (progress.done) return progress;
     // What completed before the arming gives no notification, so poll after it.
     if (!progress.spinning) Arm();
+    // Thousands of sessions that spin would each be polled for the news of any one.
+    if (progress.spinning && qp().WakeOnActivity()) progress.spinning = false;
     if (FeedCompletions(now) == 0 && !machine_->done()) return progress;
   }
   return {.progressed = true};
@@ -153,15 +154,15 @@ void Session::Conclude() {
   const Outcome outcome = report_.ending.outcome;
   if (outcome == Outcome::kTimeout || outcome == Outcome::kCompletionError ||
       outcome == Outcome::kFlushed)
-    BlamePort(report_.ending, *connection_->device(), connection_->port());
+    BlamePort(report_.ending, *connection().device(), connection().port());
   state_ = State::kClosing;
   state_deadline_ =
       After(now, report_.ok() ? config_.timeout : std::min(config_.timeout, kCloseAfterFailure));
   // The outcome stands whatever happens here: destroying the connection tells the peer too.
-  if (config_.manual_qp) qp_->Modify({.state = QpState::kError}).IgnoreError();
-  if (!connection_->Disconnect().ok() || outcome == Outcome::kTimeout) disconnected_ = true;
+
+  if (!connector_->Disconnect().ok() || outcome == Outcome::kTimeout) disconnected_ = true;
   if (config_.mode == Mode::kFastRegister && report_.ok()) {
-    const absl::StatusOr<int> markers = Drain(*qp_, kDrainMarker);
+    const absl::StatusOr<int> markers = Drain(qp(), kDrainMarker);
     markers_ = markers.value_or(0);
     if (!markers.ok()) report_.ending = ExplainFailedCall(markers.status(), Phase::kDrain, config_);
   }
@@ -169,12 +170,12 @@ void Session::Conclude() {
 }
 
 [[gnu::noinline]] Progress Session::PollClosing(Time now) {
-  while (const std::optional<CmEvent> event = connection_->PollEvent())
+  while (const std::optional<CmEvent> event = connection().PollEvent())
     disconnected_ |=
         event->type == CmEventType::kDisconnected || event->type == CmEventType::kDeviceRemoval;
   if (markers_ != 0) {
     Arm();
-    for (Completion completion; cq_->Poll({&completion, 1}) != 0;)
+    for (Completion completion; cq().Poll({&completion, 1}) != 0;)
       markers_ -= completion.id == kDrainMarker ? 1 : 0;
     if (markers_ != 0 && now >= state_deadline_) {
       report_.ending = ExplainLocalTimeout("the queue pair to drain", config_.timeout);

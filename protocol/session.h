@@ -1,6 +1,6 @@
 // One connection: makes it, feeds its state machine, and closes it. Its engine owns it.
 //
-//   client  Due -> ResolvingAddress -> ResolvingRoute -> Connecting -> Running
+//   client  Due -> Connecting -> Running
 //           with --wait, a server that is not there leads back to Due
 //   server  Due -> Running, at the accept
 //   both    Running -> Closing -> Done; Closing waits for DISCONNECTED, and for a drain's markers
@@ -12,6 +12,7 @@
 #include "diagnosis.h"
 #include "machine.h"
 #include "session_memory.h"
+#include "simverbs/connector.h"
 
 namespace simverbs::protocol {
 
@@ -60,37 +61,24 @@ class Session final : public Waker {
   std::list<Session>::iterator place;
 
  private:
-  enum class State {
-    kDue,
-    kResolvingAddress,
-    kResolvingRoute,
-    kConnecting,
-    kRunning,
-    kClosing,
-    kDone
-  };
+  enum class State { kDue, kConnecting, kRunning, kClosing, kDone };
 
   // session_setup.cc
   void PollSetup(Time now);
-  void Begin(Time now);
-  void OnSetupEvent(const CmEvent& event, Time now);
-  void OnSetupTimeout(Time now);
-  void Enter(State state, Time now);
-  // False, and fails the set-up, unless `status` is OK.
-  bool Check(const absl::Status& status, Time now);
+  ConnectorOptions SetupOptions();
+  uint32_t SendDepth() const;
+  // The connector's hooks. Each gives nothing if the set-up may go on.
+  std::optional<Ending> CheckDevice(Device& device);
+  std::optional<Ending> CreateMachine();
+  std::optional<Ending> CheckServer(const ConnectParams& server) const;
+  // Keeps a hook's objection, and stops the connector with it.
+  absl::Status StopFor(std::optional<Ending> objection);
+  void OnSetupFailed(Time now);
   void FailSetup(Ending ending);
   // The same where the server may only be late, so that a client which waits tries again.
   void MissServer(Ending ending, Time now);
   Phase phase() const;
   Hello OwnHello() const;
-  std::optional<Ending> CheckDevice(Device& device, const MemoryPlan& plan, uint32_t send_depth);
-  absl::Status CreateQueues(Device& device, uint32_t send_depth);
-  bool CreateResources(Time now);
-  absl::Status MoveQp(std::initializer_list<QpState> states);
-  ConnectParams Params() const;
-  void Connect(Time now);
-  void OnAccepted(const CmEvent& event, Time now);
-  void Accept(Time now);
   void StartRunning(Time now);
   void NotePath();
 
@@ -109,6 +97,9 @@ class Session final : public Waker {
   void Close(Time now);
   void Conclude();
   void Release();
+  Connection& connection() const { return connector_->connection(); }
+  CompletionQueue& cq() const { return connector_->cq(); }
+  QueuePair& qp() const { return connector_->qp(); }
 
   SessionHost& host_;
   const Config& config_;
@@ -123,12 +114,9 @@ class Session final : public Waker {
   bool interrupted_ = false;
   bool disconnected_ = false;
 
-  // In the order that makes destruction right.
-  std::unique_ptr<Connection> connection_;
-  std::unique_ptr<ProtectionDomain> pd_;
-  std::unique_ptr<CompletionQueue> cq_;
+  std::optional<Ending> objection_;
+  std::optional<Connector> connector_;
   std::optional<SessionMemory> memory_;
-  std::unique_ptr<QueuePair> qp_;
   std::unique_ptr<Machine> machine_;
 };
 

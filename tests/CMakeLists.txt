@@ -26,6 +26,7 @@ simverbs_test(unit_test
     protocol/engine_test.cc protocol/ping_client_test.cc protocol/ping_server_test.cc
     protocol/test_modes_test.cc protocol/wire_test.cc
     backend_sim/faults_test.cc backend_sim/misuse_test.cc backend_sim/observe_test.cc
+    backend_sim/requester_test.cc backend_sim/responder_test.cc
     backend_sim/script_test.cc backend_sim/search_test.cc backend_sim/world_test.cc
   LIBRARIES simverbs::protocol simverbs::sim simverbs::sim_faults simverbs::sim_observe simverbs::text)
 simverbs_see_inside(unit_test protocol backend_sim/core backend_sim/world)
@@ -41,6 +42,7 @@ endif()
 simverbs_test_program(conformance_test
   SOURCES
     conformance/completion_queue_test.cc conformance/connection_test.cc
+    conformance/connector_test.cc conformance/udp_port_space_test.cc conformance/unreliable_test.cc
     conformance/datagram_test.cc conformance/differential_test.cc conformance/fixture.cc
     conformance/keys_test.cc conformance/lacks_test.cc
     conformance/queue_pair_test.cc conformance/send_receive_test.cc

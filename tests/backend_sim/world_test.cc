@@ -48,6 +48,43 @@ TEST(Worlds, NoEventAndNoDeadlineIsADeadlock) {
   EXPECT_EQ(world.Run(), RunResult::kDeadlock);
 }
 
+// Posts one WRITE, and spins until it has completed.
+struct SpinningWriter final : Task {
+  explicit SpinningWriter(Endpoint& end) : end(end) {}
+  Progress Poll(Time /*now*/) override {
+    if (std::exchange(posted, true))
+      return {.spinning = true, .done = end.cq->Poll({&completion, 1}) == 1};
+    return {.spinning = end.Send({.opcode = Opcode::kWrite}) == 0};
+  }
+
+  Endpoint& end;
+  bool posted = false;
+  Completion completion;
+};
+
+using Tasks = PairTest;
+
+TEST_F(Tasks, ThatSpinSeeACompletionOfTheirOwnPost) {
+  Must(world.Inject("on a write 1: flush"));
+  SpinningWriter task(a);
+  world.Spawn(a.backend, task);
+  EXPECT_EQ(world.Run(), RunResult::kDone);
+  EXPECT_THAT(task.completion, FailedWith(CompletionStatus::kFlushed));
+}
+
+TEST_F(Tasks, ThatAreCancelledAreNotWaitedFor) {
+  SpinningWriter task(a);
+  world.Spawn(a.backend, task);
+  world.Cancel(a.backend, task);
+  EXPECT_EQ(world.RunUntil(1s), RunResult::kDone);
+  EXPECT_EQ(world.Now(), 1s);
+  EXPECT_FALSE(task.posted);
+}
+
+TEST(Worlds, RefuseAHostThatCannotBe) {
+  EXPECT_FALSE(World().TryAddHost({.mtu_bytes = 1500}).ok());
+}
+
 TEST(Worlds, TheLinksRateAndLatencySetTheTime) {
   World world;
   const HostConfig slow{.latency = 50us, .bits_per_second = 1'000'000'000};

@@ -90,7 +90,7 @@ TEST_F(Datagrams, AReceiveWithNoRoomForTheGrhFailsTheReceiver) {
 TEST_F(Datagrams, AWriteOrABadLkeyFailsTheSender) {
   EXPECT_THAT(Do(*a, {.opcode = Opcode::kWrite, .destination = &to}, a->At(0, 8)),
               FailedWith(LocalError(Status::kLocalQpOperationError)));
-  EXPECT_TRUE(Reaches(*a, QpState::kError));
+  EXPECT_TRUE(Reaches(*a, AfterFailedSend()));
   SetUp();
   EXPECT_THAT(
       Do(*a, {.destination = &to}, Sge{0, 8, 0xbad00}),

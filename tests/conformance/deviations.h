@@ -48,7 +48,10 @@ inline constexpr Deviation
   kEveryRegionHasAnRkey        {_,   X,   X},  // Even with no remote access; either is legal
   kShorterPacketLifetime       {_,   X,   _},  // The CM's ACK timeout is 17 (cma.c); 19
   kFullBacklogMayReject        {X,   X,   _},  // The CM may end the request; it is sent again
+    kNoSendQueueErrorState       {X,   X,   _},  // A failed UC or UD send leads to ERR; to SQE
+    kNoMulticastLoopback         {X,   X,   _},  // Members on the sender's port get nothing; they do
     kCompletesOnceSent           {_,   _,   X},  // A refused SEND or WRITE succeeds; the error
+    kSendsOvertakeReads          {_,   _,   X},  // They complete before an earlier READ; in order
     kRefusedReadIsFlushed        {_,   _,   X},  // WR_FLUSH_ERR; the responder's reason
     kBadReceiveKeyStatus         {_,   _,   X},  // GENERAL_ERR; LOC_PROT_ERR
     kSendPastRegionStatus        {_,   _,   X},  // LOC_QP_OP_ERR; LOC_PROT_ERR
@@ -76,7 +79,8 @@ inline constexpr Deviation
   kInfiniBandRetries           {_,   _,   X},  // TCP has no ACK timer to set, and no RNR.
       kInfiniBandCm                {_,   _,   X},  // MPA has no REJ of its own, and needs a real QP.
     kDatagrams                    {_,   _,   X},
-  kImmediates                  {_,   _,   X},
+      kUnreliableConnections       {_,   _,   X},
+kImmediates                  {_,   _,   X},
   kAtomics                     {_,   _,   X},
   kSrqQueries                  {_,   _,   X},
     kWindows                     {_,   _,   X};

@@ -18,14 +18,11 @@ class Program {
   Program(Backend& backend, uint64_t seed, bool plain, uint32_t slot)
       : random_(seed), plain_(plain), slot_(slot) {
     const uint64_t failing = seed % 2 == 0 && !plain ? Below(kConnections) : kConnections;
-    for (uint32_t i = 0; i < kConnections; ++i) {
+    for (uint32_t i = 0; i < (slot > 4096 ? 1 : kConnections); ++i) {
       Pair& pair = pairs_.emplace_back();
       Open(backend, pair);
       for (Endpoint* end : {&*pair.requester, &*pair.responder}) {
-        for (size_t at = 0; at < end->memory.size(); at += sizeof(uint64_t)) {
-          const uint64_t word = random_();
-          std::memcpy(&end->memory[at], &word, sizeof word);
-        }
+        Scramble(end->memory);
       }
       pair.failing_at = i == failing ? Below(kRequests) : kRequests;
     }
@@ -58,11 +55,19 @@ class Program {
     uint32_t receives = 0;
   };
 
+  // The pattern's length is a prime, so that no two packets of a message are alike.
+  void Scramble(std::span<std::byte> memory) {
+    std::array<std::byte, 4099> pattern;
+    for (std::byte& byte : pattern) byte = static_cast<std::byte>(random_());
+    for (size_t at = 0; at < memory.size(); at += pattern.size())
+      std::memcpy(&memory[at], pattern.data(), std::min(pattern.size(), memory.size() - at));
+  }
+
   void Open(Backend& backend, Pair& pair) {
     const Endpoint::Options options{.bytes = (kRequests + 1) * size_t{slot_}};
     const RcSettings settings{.mtu_bytes = slot_ > 4096 ? 1024 : 256U << Below(3),
                               .reads = static_cast<uint8_t>(1U << Below(3)),
-                              .ack_timeout = 16};
+                              .ack_timeout = static_cast<uint8_t>(slot_ > 4096 ? 19 : 16)};
     if (Must(backend.Devices()).front()->info().iwarp) {
       pair.cm.emplace(backend, pair.requester, options, pair.responder, options).Accept();
     } else {
@@ -129,22 +134,36 @@ class Program {
   std::list<Pair> pairs_;
 };
 
-using Differential = Conformance;
-
-// The reference loses, repeats and reorders packets, which must change nothing.
-TEST_F(Differential, RandomProgramsGiveTheSameCompletionsAndMemoryAsOnALossySimulator) {
-  for (uint64_t seed = 0; seed < 40; ++seed) {
+class Differential : public Conformance {
+ protected:
+  // The reference loses, repeats and reorders packets, which must change nothing.
+  void Compare(uint64_t seed, uint32_t slot) {
     SCOPED_TRACE(seed);
     sim::World reference(seed);
     Backend& host = reference.AddHost("host");
     // A lost NAK would turn the one error into RETRY_EXC_ERR, so those programs lose nothing.
-    if (seed % 2 == 1)
-      Must(reference.Inject(
-          "on host packet 3%: drop\non host packet 3%: duplicate\non host packet 2%: delay 5us"));
+    if (seed % 2 == 1) {
+      const sim::Which some = sim::Which::PerMillion(slot > 4096 ? 500 : 30'000);
+      const sim::When packet = sim::On("host").Packet(some);
+      for (const sim::Rule& rule : {packet.Drop(), packet.Duplicate(), packet.Delay(5us)})
+        Must(reference.Inject(rule));
+    }
     const bool plain = Deviates(lacks::kAtomics);
-    EXPECT_EQ(Program(*backend, seed, plain, 4096).Run(), Program(host, seed, plain, 4096).Run());
+    const std::vector<std::string> expected = Program(host, seed, plain, slot).Run();
+    const std::vector<std::string> seen = Program(*backend, seed, plain, slot).Run();
+    if (Deviates(deviation::kSendsOvertakeReads)) {
+      EXPECT_THAT(seen, ::testing::UnorderedElementsAreArray(expected));
+    } else {
+      EXPECT_EQ(seen, expected);
+    }
   }
+};
+
+TEST_F(Differential, RandomProgramsGiveTheSameCompletionsAndMemoryAsOnALossySimulator) {
+  for (uint64_t seed = 0; seed < 40; ++seed) Compare(seed, 4096);
 }
+
+TEST_F(Differential, SoDoThoseWithMessagesOfSeveralMebibytes) { Compare(1, 3 << 20); }
 
 }  // namespace
 }  // namespace simverbs::conformance

@@ -59,6 +59,10 @@ class Conformance : public ::testing::Test {
       return Expected(status, deviation::kRefusedReadIsFlushed, Status::kFlushed);
     return Expected(status, deviation::kCompletesOnceSent, Status::kSuccess);
   }
+  // The state of a UC or UD queue pair whose send has failed.
+  QpState AfterFailedSend() const {
+    return Expected(QpState::kSendError, deviation::kNoSendQueueErrorState, QpState::kError);
+  }
   // The status of a REJECTED event.
   int Rejection(int reason) const {
     return Expected(reason, deviation::kRejectStatusIsAnErrno,

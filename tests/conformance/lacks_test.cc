@@ -10,6 +10,8 @@ TEST_F(Lacks, DatagramsAndWindowsAndSrqQueries) {
   Create({}, {.srq_depth = 8});
   EXPECT_EQ(a->pd->CreateQueuePair({.type = QpType::kDatagram, .send_cq = a->cq.get()}).ok(),
             !Deviates(lacks::kDatagrams));
+  EXPECT_EQ(a->pd->CreateQueuePair({.type = QpType::kUnreliable, .send_cq = a->cq.get()}).ok(),
+            !Deviates(lacks::kUnreliableConnections));
   EXPECT_EQ(a->pd->CreateWindow(WindowType::kType2).ok(), !Deviates(lacks::kWindows));
   EXPECT_EQ(b->srq->QueryLimit().ok(), !Deviates(lacks::kSrqQueries));
 }

@@ -49,15 +49,19 @@ class Pings(GuestCase):
             self.check(run(RPING, "-c", "-a", address, "-V", "-C", 100, "--wait=60"), 0)
             self.check(finish(server), 0, "100 pings")
 
-    def test_64_stock_clients_started_together_all_pass(self) -> None:
+    def test_many_stock_clients_started_together_all_pass(self) -> None:
+        # siw in Linux 6.1 cannot map the queues of more than about 50 connections of one process.
+        count = 32 if IWARP else 64
         server = self.serve("-P", "--json")
-        clients = [self.start(STOCK, "-cvV", "-C5", "-a", IPV4, "-p", self.port) for _ in range(64)]
+        clients = [
+            self.start(STOCK, "-cvV", "-C5", "-a", IPV4, "-p", self.port) for _ in range(count)
+        ]
         for client in clients:
             done = finish(client)
             self.check(done, 0)
             self.assertEqual(len(data_lines(done.stdout)), 5)
         server.terminate()
-        self.assertEqual(self.report(finish(server), 0, "server")["pings"], 320)
+        self.assertEqual(self.report(finish(server), 0, "server")["pings"], 5 * count)
 
 
 class WhereStockMisleads(GuestCase):

@@ -93,6 +93,14 @@ void Core::Pause(HostIndex index, Time until) {
   host.paused_until = std::max(host.paused_until, until);
 }
 
+void Core::Transmit(const Packet& packet) {
+  Packet& pooled = state_->fabric.NewPacket(packet.source, packet.route, packet.payload_bytes);
+  const uint64_t serial = pooled.serial;
+  pooled = packet;
+  pooled.serial = serial;
+  state_->hosts[packet.source]->arbiter.Send(pooled);
+}
+
 void Core::NoteFault(HostIndex host, const Rule& rule) {
   state_->recorder.Emit<record::FaultFired>(host, rule);
 }

@@ -230,6 +230,8 @@ class Core {
   void Crash(HostIndex host);
   // Only sets HostView::paused_until: holding the host's programs up is the adapter's part.
   void Pause(HostIndex host, Time until);
+  // Puts a packet on the wire of its `source` as it is, for whoever plays a peer.
+  void Transmit(const Packet& packet);
   // Tells the observers.
   void NoteFault(HostIndex host, const Rule& rule);
 
