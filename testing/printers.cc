@@ -9,9 +9,9 @@ void PrintTo(CmEventType type, std::ostream* out) { *out << Name(type); }
 
 void PrintTo(const Completion& completion, std::ostream* out) {
   *out << "completion " << completion.id << ": " << Name(completion.status);
-  if (completion.ok())
-    *out << ", opcode " << static_cast<uint32_t>(completion.opcode) << ", " << completion.length
-         << " bytes";
+  if (!completion.ok()) return;
+  *out << ", opcode " << static_cast<uint32_t>(completion.opcode);
+  if (HasLength(completion.opcode)) *out << ", " << completion.length << " bytes";
 }
 
 void PrintTo(const SendRequest& request, std::ostream* out) {

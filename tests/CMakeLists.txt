@@ -26,11 +26,13 @@ simverbs_test(unit_test
     protocol/engine_test.cc protocol/ping_client_test.cc protocol/ping_server_test.cc
     protocol/test_modes_test.cc protocol/wire_test.cc
     backend_sim/faults_test.cc backend_sim/misuse_test.cc backend_sim/observe_test.cc
+    backend_sim/iwarp_test.cc backend_sim/mistakes_test.cc backend_sim/profiles_test.cc
     backend_sim/requester_test.cc backend_sim/responder_test.cc
     backend_sim/script_test.cc backend_sim/search_test.cc backend_sim/world_test.cc
   LIBRARIES simverbs::protocol simverbs::sim simverbs::sim_faults simverbs::sim_observe simverbs::text)
 simverbs_see_inside(unit_test protocol backend_sim/core backend_sim/world)
 target_compile_definitions(unit_test PRIVATE
+  SIMVERBS_MODEL_PAGE="${simverbs_SOURCE_DIR}/docs/model.md"
   SIMVERBS_STORED_CAPTURE="${CMAKE_CURRENT_SOURCE_DIR}/backend_sim/one-ping-softroce.pcap")
 
 # These count the heap, which a sanitizer takes over.
@@ -56,7 +58,7 @@ if(SIMVERBS_HAVE_IBVERBS)
   target_include_directories(driver_quirks SYSTEM PRIVATE ${SIMVERBS_RDMA_INCLUDE_DIRS})
   set_target_properties(driver_quirks PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${simverbs_BINARY_DIR}/bin)
 endif()
-foreach(backend sim sim-ib)
+foreach(backend sim sim-ib rxe iwarp)
   add_test(NAME conformance.${backend} COMMAND conformance_test)
   set_tests_properties(conformance.${backend} PROPERTIES ENVIRONMENT SIMVERBS_BACKEND=${backend})
 endforeach()
@@ -77,13 +79,20 @@ if(TARGET simverbs-run)
     SOURCES preload/endpoints_test.cc preload/objects_test.cc preload/threads_test.cc
     LIBRARIES PkgConfig::SIMVERBS_RDMA)
   add_test(NAME preload.calls COMMAND simverbs-run --devices 2 -- $<TARGET_FILE:preload_test>)
-  add_test(NAME preload.conformance
-           COMMAND simverbs-run --mtu 1024 -- $<TARGET_FILE:conformance_test>)
-  set_tests_properties(preload.conformance PROPERTIES ENVIRONMENT SIMVERBS_BACKEND=ibverbs)
+  foreach(nic generic rxe iwarp)
+    add_test(NAME preload.conformance.${nic}
+             COMMAND simverbs-run --mtu 1024 --nic ${nic} -- $<TARGET_FILE:conformance_test>)
+    set_tests_properties(preload.conformance.${nic} PROPERTIES ENVIRONMENT SIMVERBS_BACKEND=ibverbs)
+  endforeach()
   simverbs_python_test(preload.runner preload.test_runner)
   # A sanitized library loads only into programs with the same sanitizer, which also holds on
   # to freed memory.
   if(NOT SIMVERBS_SANITIZE)
+    simverbs_test_program(deeds SOURCES preload/deeds.cc LIBRARIES PkgConfig::SIMVERBS_RDMA ${CMAKE_DL_LIBS})
+    simverbs_executable(overflow SOURCES preload/overflow.c LIBRARIES PkgConfig::SIMVERBS_RDMA)
+    target_compile_options(overflow PRIVATE -fsanitize=address)
+    target_link_options(overflow PRIVATE -fsanitize=address)
+    simverbs_python_test(preload.processes preload.test_processes)
     simverbs_python_test(preload.foreign preload.test_foreign)
     simverbs_python_test(rping.memory tools.test_memory)
   endif()

@@ -38,8 +38,11 @@ HostIndex Core::HostAt(const Gid& address) const { return state_->fabric.HostAt(
 void Core::SetInjector(Injector* injector) { state_->injector = injector; }
 void Core::AddObserver(RecordObserver& observer) { state_->recorder.Add(observer); }
 
+void Core::LimitQueueMemory(uint64_t bytes) { state_->queue_bytes_left = bytes; }
+
 Time Core::NextEventTime() const { return state_->clock.NextEventTime(); }
 bool Core::RunNextEvent(Time limit) { return state_->clock.RunNextEvent(limit); }
+
 void Core::RunUntil(Time time) { state_->clock.RunUntil(time); }
 void Core::Schedule(Timer& timer, Time when) { state_->clock.Schedule(timer, when); }
 void Core::Cancel(Timer& timer) { state_->clock.Cancel(timer); }

@@ -25,6 +25,7 @@ struct State {
   EventSink& sink;
   Injector* injector = nullptr;
   Caller caller;
+  uint64_t queue_bytes_left = UINT64_MAX;
 
   Clock clock;
   Recorder recorder{clock};

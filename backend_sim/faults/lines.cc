@@ -1,38 +1,8 @@
 #include "lines.h"
+#include "simverbs/text/files.h"
 
 namespace simverbs::sim {
 namespace {
-
-// Windows' tools write UTF-16. No word lies beyond the basic plane, so surrogates need no pairing.
-std::string FromUtf16(std::string_view bytes, bool big_endian) {
-  std::string text;
-  const auto put = [&](unsigned byte) { text += static_cast<char>(byte); };
-  for (size_t i = 0; i + 1 < bytes.size(); i += 2) {
-    const auto byte = [&](size_t at) { return unsigned{static_cast<unsigned char>(bytes[at])}; };
-    const unsigned unit = big_endian ? byte(i) << 8 | byte(i + 1) : byte(i + 1) << 8 | byte(i);
-    if (unit < 0x80) {
-      put(unit);
-      continue;
-    }
-    if (unit < 0x800) {
-      put(0xc0 | unit >> 6);
-    } else {
-      put(0xe0 | unit >> 12);
-      put(0x80 | (unit >> 6 & 0x3f));
-    }
-    put(0x80 | (unit & 0x3f));
-  }
-  return text;
-}
-
-// The length of the blank at the start of `text`: ASCII, no-break, zero-width, or a BOM.
-size_t BlankBytes(std::string_view text) {
-  for (const std::string_view blank :
-       {" ", "\t", "\f", "\v", "\x1a", "\u00a0", "\u202f", "\u200b", "\ufeff"}) {
-    if (text.starts_with(blank)) return blank.size();
-  }
-  return 0;
-}
 
 ScriptLine SplitWords(std::string_view text, size_t number) {
   ScriptLine line{.number = number};
@@ -62,18 +32,11 @@ ScriptLine SplitWords(std::string_view text, size_t number) {
 }  // namespace
 
 std::vector<ScriptLine> SplitLines(std::string_view text) {
-  std::string converted;
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-    converted = FromUtf16(text, text[0] == '\xfe');
-    text = converted;
-  }
-  if (text.starts_with("\ufeff")) text.remove_prefix(3);
   std::vector<ScriptLine> lines;
-  for (size_t number = 1; !text.empty(); ++number) {
-    const size_t end = std::min(text.find_first_of("\r\n"), text.size());
-    if (ScriptLine line = SplitWords(text.substr(0, end), number); !line.words.empty())
+  size_t number = 0;
+  for (const std::string& each : LinesOf(text)) {
+    if (ScriptLine line = SplitWords(each, ++number); !line.words.empty())
       lines.push_back(std::move(line));
-    text.remove_prefix(std::min(text.size(), end + (text.substr(end).starts_with("\r\n") ? 2 : 1)));
   }
   return lines;
 }

@@ -108,17 +108,20 @@ uint64_t RuleInjector::CountOf(HostIndex host, Trigger trigger, Call call) const
   return host < hosts_.size() ? hosts_[host].tallies[EventIndex(trigger, call)].count : 0;
 }
 
-inline bool RuleInjector::Count(HostIndex host, size_t event) {
-  if (host >= hosts_.size()) hosts_.resize(core_.host_count());
+inline bool RuleInjector::IsDue(HostIndex host, size_t event) {
+  if (host >= host_count_) return true;
   Tally& tally = hosts_[host].tallies[event];
   return ++tally.count >= tally.next_due;
 }
 
 template <typename Act>
 void RuleInjector::Match(HostIndex host, size_t event, uint32_t qp_num, Act act) {
-  // Sized now, so that no fault which is struck below moves `state`.
-  hosts_.resize(core_.host_count());
+  const bool is_new = host >= host_count_;
+  // Sized for all hosts, so that no fault which is struck below moves `state`.
+  host_count_ = core_.host_count();
+  hosts_.resize(host_count_);
   HostState& state = hosts_[host];
+  if (is_new) ++state.tallies[event].count;
   if (state.rules_seen != rules_.size()) {
     const std::string name = Lower(core_.host(host).config.name);
     for (; state.rules_seen != rules_.size(); ++state.rules_seen) {
@@ -150,7 +153,10 @@ void RuleInjector::NoteFired(Armed& armed, HostIndex host) {
 
 int RuleInjector::OnCall(HostIndex host, Call call) {
   const size_t event = EventIndex(Trigger::kCall, call);
-  if (!Count(host, event)) return 0;
+  return IsDue(host, event) ? MatchCall(host, event) : 0;
+}
+
+[[gnu::noinline]] int RuleInjector::MatchCall(HostIndex host, size_t event) {
   int error = 0;
   Match(host, event, 0, [&](const Armed& armed) {
     error = armed.rule.error;
@@ -162,7 +168,12 @@ int RuleInjector::OnCall(HostIndex host, Call call) {
 std::unique_ptr<Tamper> RuleInjector::OnRequest(HostIndex host, uint32_t qp_num, Trigger kind,
                                                 uint32_t length) {
   const auto event = static_cast<size_t>(kind);
-  if (!Count(host, event)) return nullptr;
+  return IsDue(host, event) ? MatchRequest(host, event, qp_num, length) : nullptr;
+}
+
+[[gnu::noinline]] std::unique_ptr<Tamper> RuleInjector::MatchRequest(HostIndex host, size_t event,
+                                                                     uint32_t qp_num,
+                                                                     uint32_t length) {
   std::unique_ptr<Tamper> tamper;
   Match(host, event, qp_num, [&](Armed& armed) {
     if (!tamper) tamper = std::make_unique<Tamper>();
@@ -174,7 +185,10 @@ std::unique_ptr<Tamper> RuleInjector::OnRequest(HostIndex host, uint32_t qp_num,
 
 Verdict RuleInjector::OnPacket(const Packet& packet) {
   const size_t event = EventIndex(packet.is_cm() ? Trigger::kCm : Trigger::kPacket);
-  if (!Count(packet.source, event)) return {};
+  return IsDue(packet.source, event) ? MatchPacket(packet, event) : Verdict{};
+}
+
+[[gnu::noinline]] Verdict RuleInjector::MatchPacket(const Packet& packet, size_t event) {
   Verdict verdict;
   Match(packet.source, event, packet.is_cm() ? 0 : packet.source_qp, [&](const Armed& armed) {
     const Rule& rule = armed.rule;

@@ -8,6 +8,7 @@
 #include "lines.h"
 #include "simverbs/errno_names.h"
 #include "simverbs/faults/traits.h"
+#include "simverbs/text/files.h"
 #include "simverbs/text/words.h"
 
 namespace simverbs::sim {
@@ -263,14 +264,11 @@ Script ParseScript(std::string_view text, const Dialect& dialect) {
 }
 
 Script ReadScript(const std::string& path, const Dialect& dialect) {
-  std::string text(kMaxScriptBytes + 1, '\0');
-  std::FILE* file = std::fopen(path.c_str(), "rb");
-  if (file != nullptr) text.resize(std::fread(text.data(), 1, text.size(), file));
-  const int error = file == nullptr || std::ferror(file) != 0 ? errno : 0;
-  if (file != nullptr) std::fclose(file);
-  if (error != 0)
-    return {.error = ScriptError{.message = "cannot read the script: " + DescribeErrno(error)}};
-  return ParseScript(text, dialect);
+  const TextFile file = ReadTextFile(path, kMaxScriptBytes);
+  if (file.error != 0)
+    return {.error =
+                ScriptError{.message = "cannot read the script: " + DescribeErrno(file.error)}};
+  return ParseScript(file.text, dialect);
 }
 
 }  // namespace simverbs::sim

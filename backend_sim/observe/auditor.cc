@@ -44,9 +44,11 @@ void Auditor::On(const record::Retired& retired) {
 void Auditor::On(const record::QpMoved& moved) {
   for (const bool receive : {false, true}) {
     Queue& queue = QueueOf(moved.qp, receive);
-    if (queue.in_error && queue.retired != queue.posted)
+    // Some adapters never flush a receive that is posted after the error.
+    if (queue.in_error && queue.retired < (receive ? queue.posted_before_error : queue.posted))
       Breach(queue, "never completed, though the QP was in error");
     queue.in_error = moved.state == QpState::kError;
+    queue.posted_before_error = queue.posted;
   }
   if (moved.state == QpState::kReset)
     std::erase_if(queues_, [&](const Queue& queue) { return queue.qp == moved.qp; });

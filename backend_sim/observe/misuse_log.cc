@@ -1,13 +1,23 @@
 #include "simverbs/observe/misuse_log.h"
 
 #include <string>
+#include "simverbs/text/words.h"
 
 namespace simverbs::sim {
 
 void MisuseLog::Observe(const Record& record) {
   const auto& misused = std::get<record::Misused>(record.what);
-  if (reports_.size() >= kMaxKept && misused.kind != MisuseKind::kLeak) return;
-  reports_.push_back(
+  std::vector<Misuse>& list = misused.note ? notes_ : reports_;
+  if (misused.kind != MisuseKind::kLeak) {
+    std::tuple key(misused.note, record.host, WithoutNumbers(misused.text));
+    if (const auto known = places_.find(key); known != places_.end()) {
+      ++list[known->second].count;
+      return;
+    }
+    if (list.size() >= kMaxKept) return;
+    places_.emplace(std::move(key), list.size());
+  }
+  list.push_back(
       {misused.kind, record.time, core_.host(record.host).config.name, std::string(misused.text)});
 }
 

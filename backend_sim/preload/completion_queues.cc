@@ -74,7 +74,9 @@ bool IsSupported(const ibv_cq_init_attr_ex& attr) {
 }
 
 ibv_cq_ex* CreateCqEx(ibv_context* raw, ibv_cq_init_attr_ex* attr) {
-  if (!IsSupported(*attr)) return Null(EOPNOTSUPP);
+  if (!IsSupported(*attr) ||
+      (!NicOf(raw).timestamps && (attr->wc_flags & ~IBV_WC_STANDARD_FLAGS) != 0))
+    return Null(EOPNOTSUPP);
   Session session;
   const Context* context = FindContext(session, raw);
   auto* channel = Find<Channel>(attr->channel);
@@ -92,8 +94,8 @@ ibv_cq_ex* CreateCqEx(ibv_context* raw, ibv_cq_init_attr_ex* attr) {
   cq.context = raw;
   cq.channel = attr->channel;
   cq.cq_context = attr->cq_context;
-  cq.handle = static_cast<uint32_t>(made.value);
-  cq.cqe = static_cast<int>(attr->cqe);
+  cq.handle = static_cast<uint32_t>(made.value.handle);
+  cq.cqe = static_cast<int>(made.value.entries);
   AddPollingCalls(cq);
   return &cq;
 }
@@ -185,11 +187,10 @@ ibv_cq* ibv_create_cq(ibv_context* raw, int entries, void* cq_context, ibv_comp_
 
 int ibv_resize_cq(ibv_cq* raw, int entries) {
   Session session;
-  const int error =
-      session.Ask(wire::ResizeCq{HandleIn<sim::CqHandle>(raw), static_cast<uint32_t>(entries)})
-          .error;
-  if (error == 0) raw->cqe = entries;
-  return Errno(error);
+  const auto resized =
+      session.Ask(wire::ResizeCq{HandleIn<sim::CqHandle>(raw), static_cast<uint32_t>(entries)});
+  if (resized.error == 0) raw->cqe = static_cast<int>(resized.value);
+  return Errno(resized.error);
 }
 
 int ibv_destroy_cq(ibv_cq* raw) {

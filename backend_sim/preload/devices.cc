@@ -32,8 +32,9 @@ Device& DeviceFor(const wire::HostDescription& host) {
   if (!is_new) return device;
   device.host = host;
   ibv_device& raw = device.raw;
-  raw.node_type = IBV_NODE_CA;
-  raw.transport_type = IBV_TRANSPORT_IB;
+  const bool iwarp = sim::ProfileOf(host.nic).iwarp;
+  raw.node_type = iwarp ? IBV_NODE_RNIC : IBV_NODE_CA;
+  raw.transport_type = iwarp ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB;
   std::snprintf(raw.name, sizeof raw.name, "%s", host.device.c_str());
   std::snprintf(raw.dev_name, sizeof raw.dev_name, "uverbs%u", host.index);
   std::snprintf(raw.dev_path, sizeof raw.dev_path, "/sys/class/infiniband_verbs/%s", raw.dev_name);
@@ -48,6 +49,18 @@ const Device* FindDevice(const ibv_device* raw) {
   return nullptr;
 }
 
+unsigned CapabilitiesOf(const wire::HostDescription& host) {
+  const sim::NicProfile& nic = sim::ProfileOf(host.nic);
+  unsigned flags = IBV_DEVICE_MEM_MGT_EXTENSIONS;
+  if (nic.iwarp) return flags;
+  flags |= IBV_DEVICE_RC_RNR_NAK_GEN;
+  if (host.limits.windows_type1) flags |= IBV_DEVICE_MEM_WINDOW;
+  if (!nic.advertises_extras) return flags;
+  flags |= IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_PORT_ACTIVE_EVENT |
+           IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_SRQ_RESIZE | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
+  return nic.xrc ? flags | IBV_DEVICE_XRC : flags;
+}
+
 ibv_device_attr AttributesOf(const wire::HostDescription& host) {
   const DeviceLimits& limits = host.limits;
   ibv_device_attr attr{};
@@ -58,23 +71,23 @@ ibv_device_attr AttributesOf(const wire::HostDescription& host) {
   attr.vendor_id = kVendorId;
   attr.max_qp = static_cast<int>(limits.max_qp);
   attr.max_qp_wr = attr.max_srq_wr = static_cast<int>(limits.max_queue_depth);
-  attr.device_cap_flags = IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_CURR_QP_STATE_MOD |
-                          IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID |
-                          IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_SRQ_RESIZE |
-                          IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_MGT_EXTENSIONS |
-                          IBV_DEVICE_MEM_WINDOW_TYPE_2B | IBV_DEVICE_XRC;
+  attr.device_cap_flags = CapabilitiesOf(host);
   attr.max_sge = attr.max_sge_rd = attr.max_srq_sge = static_cast<int>(limits.max_sge);
   attr.max_cq = static_cast<int>(limits.max_cq);
   attr.max_cqe = static_cast<int>(limits.max_cq_entries);
-  attr.max_mr = attr.max_mw = static_cast<int>(limits.max_regions);
+  attr.max_mr = static_cast<int>(limits.max_regions);
+  attr.max_mw = limits.windows_type1 ? attr.max_mr : 0;
   attr.max_pd = static_cast<int>(limits.max_pd);
-  attr.max_ah = sim::kMaxObjectsOfAKind;
+
   attr.max_qp_rd_atom = attr.max_qp_init_rd_atom = static_cast<int>(limits.max_reads);
   attr.max_res_rd_atom = attr.max_qp * attr.max_qp_rd_atom;
   attr.atomic_cap = limits.atomics ? IBV_ATOMIC_HCA : IBV_ATOMIC_NONE;
   attr.max_srq = static_cast<int>(limits.max_srq);
-  attr.max_mcast_grp = 8192;
-  attr.max_mcast_qp_attach = 256;
+  if (sim::ProfileOf(host.nic).ud) {
+    attr.max_ah = sim::kMaxObjectsOfAKind;
+    attr.max_mcast_grp = 8192;
+    attr.max_mcast_qp_attach = 256;
+  }
   attr.max_total_mcast_qp_attach = attr.max_mcast_grp * attr.max_mcast_qp_attach;
   attr.max_pkeys = 1;
   attr.phys_port_cnt = 1;
@@ -87,8 +100,10 @@ int QueryDeviceEx(ibv_context* raw, const ibv_query_device_ex_input* /*input*/,
   if (const int error = ibv_query_device(raw, &attr.orig_attr)) return error;
   attr.device_cap_flags_ex = attr.orig_attr.device_cap_flags;
   attr.phys_port_cnt_ex = attr.orig_attr.phys_port_cnt;
-  attr.completion_timestamp_mask = UINT64_MAX;
-  attr.hca_core_clock = kClockKilohertz;
+  if (NicOf(raw).timestamps) {
+    attr.completion_timestamp_mask = UINT64_MAX;
+    attr.hca_core_clock = kClockKilohertz;
+  }
   std::memset(out, 0, bytes);
   std::memcpy(out, &attr, std::min(bytes, sizeof attr));
   return 0;

@@ -67,6 +67,7 @@ ibv_mw* AllocateMw(ibv_pd* pd, ibv_mw_type type) {
 
 ibv_xrcd* OpenXrcd(ibv_context* raw, ibv_xrcd_init_attr* attr) {
   constexpr uint32_t kNeeded = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS;
+  if (!NicOf(raw).xrc) return Null(EOPNOTSUPP);
   if (attr->comp_mask != kNeeded) return Null(EINVAL);
   Session session;
   const Context* context = FindContext(session, raw);

@@ -39,7 +39,7 @@ int QueryPortEx(ibv_context* raw, uint8_t port, ibv_port_attr* out, size_t bytes
   attr.active_speed = 32;                                      // of 25 Gb/s.
   attr.phys_state = info.state == PortState::kActive ? 5 : 3;  // LinkUp or Disabled.
   attr.link_layer = static_cast<uint8_t>(info.link_layer);
-  attr.flags = roce ? IBV_QPF_GRH_REQUIRED : 0;
+  attr.flags = roce && !NicOf(raw).iwarp ? IBV_QPF_GRH_REQUIRED : 0;
   std::memset(out, 0, bytes);
   std::memcpy(out, &attr, std::min(bytes, sizeof attr));
   return 0;

@@ -62,7 +62,15 @@ int PostSendChain(ibv_qp* qp, ibv_send_wr* first, ibv_send_wr** bad) {
   for (const ibv_send_wr* wr = first;
        wr != nullptr && list.requests().size() < kMaxRequestsInAChain; wr = wr->next)
     list.Add(*wr, qp->qp_type, proxy != nullptr ? proxy->cap.max_send_sge : 0);
-  return Conclude(first, PostSends(session, qp, list, false), bad);
+  const PostResult result = PostSends(session, qp, list, false);
+  ibv_send_wr* wr = first;
+  for (size_t i = 0; i < result.posted && NicOf(qp->context).bind_updates_rkey;
+       ++i, wr = wr->next) {
+    if (wr->opcode == IBV_WR_BIND_MW && wr->bind_mw.mw != nullptr &&
+        wr->bind_mw.mw->type == IBV_MW_TYPE_2)
+      wr->bind_mw.mw->rkey = (wr->bind_mw.mw->rkey & ~0xffU) | (wr->bind_mw.rkey & 0xff);
+  }
+  return Conclude(first, result, bad);
 }
 
 template <typename Handle, typename Raw>

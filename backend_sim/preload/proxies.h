@@ -44,6 +44,10 @@ inline const wire::HostDescription& HostOf(const ibv_context* context) {
   return reinterpret_cast<const Device*>(context->device)->host;
 }
 
+inline const sim::NicProfile& NicOf(const ibv_context* context) {
+  return sim::ProfileOf(HostOf(context).nic);
+}
+
 struct Context : Proxy {
   Context() { address = &verbs.context; }
 

@@ -195,7 +195,10 @@ std::pair<uint32_t, bool> Session::FindCallSite() {
   auto& sites = TheShared().sites;
   const CallStack stack = CaptureCallStack();
   if (const auto known = sites.find(stack); known != sites.end()) return known->second;
+  // librdmacm tidies up after a failure, and counts on errno to last.
+  const int error = errno;
   const CallSite site = DescribeCallStack(stack);
+  errno = error;
   if (sites.size() == kMaxSites) return {0, site.from_librdmacm};
   return sites[stack] = {AskQuietly(site.name).value, site.from_librdmacm};
 }

@@ -26,6 +26,7 @@ void Findings::Observe(const sim::Record& record) {
   places_.emplace(std::move(key), findings_.size());
   wire::Finding& finding =
       findings_.emplace_back(wire::Finding{.kind = misused.kind,
+                                           .note = misused.note,
                                            .host = core_.host(record.host).config.name,
                                            .text = std::string(misused.text),
                                            .count = 1});

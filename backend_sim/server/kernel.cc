@@ -13,6 +13,7 @@
 #include <variant>
 #include <vector>
 
+#include "simverbs/core/random.h"
 #include "simverbs/observe/pcap.h"
 #include "simverbs/observe/trace.h"
 #include "simverbs/sim/script.h"
@@ -26,6 +27,7 @@ namespace {
 constexpr DeviceLimits kLimits = {
     .max_qp = 1 << 16, .max_cq = 1 << 16, .max_regions = 1 << 18, .max_pd = 1 << 16};
 
+constexpr uint64_t kMaxQueueBytes = uint64_t{2} << 30;
 constexpr size_t kMaxSites = 1 << 14;
 constexpr size_t kMaxWildcards = 1 << 12;
 constexpr size_t kMaxTextBytes = 300;
@@ -54,7 +56,8 @@ wire::HostDescription Describe(const sim::HostView& host) {
           .gids = host.gids,
           .limits = host.config.limits,
           .link_layer = host.config.link_layer,
-          .mtu_bytes = host.config.mtu_bytes};
+          .mtu_bytes = host.config.mtu_bytes,
+          .nic = host.config.nic};
 }
 
 template <typename T>
@@ -78,8 +81,10 @@ Kernel::Kernel(const Settings& settings, std::string folder, uint16_t loopback_n
     core_.AddHost({.device = "sim" + std::to_string(i),
                    .link_layer = settings.link_layer,
                    .mtu_bytes = settings.mtu_bytes,
-                   .limits = kLimits});
+                   .limits = kLimits,
+                   .nic = i < settings.nics.size() ? settings.nics[i] : sim::Nic::kGeneric});
   }
+  core_.LimitQueueMemory(kMaxQueueBytes);
   if (settings.trace != nullptr)
     observers_.push_back(std::make_unique<sim::TraceWriter>(core_, *settings.trace));
   if (settings.pcap != nullptr)
@@ -134,6 +139,19 @@ void Kernel::Disconnect(Client& client) {
     processes_.erase(client.process);
   }
   clients_.remove_if([&](const Client& other) { return &other == &client; });
+}
+
+bool Kernel::RingHeldDoorbells(const Client& client, std::string_view message) {
+  wire::Envelope envelope;
+  wire::Reader(message).Get(envelope);
+  // Posts that follow each other start together, as they would on a device that is slower than the
+  // program. With slow arms a poll comes too early as well.
+  if (envelope.call == wire::NumberOf<wire::PostSend>() ||
+      envelope.call == wire::NumberOf<wire::NameSite>())
+    return false;
+  if (envelope.call == wire::NumberOf<wire::PollCq>() && sim::HasSlowArms(core_.seed()))
+    return false;
+  return uverbs_->RingHeldDoorbells(client.process);
 }
 
 void Kernel::Publish() {

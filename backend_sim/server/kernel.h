@@ -43,10 +43,9 @@ class Kernel final : public sim::EventSink {
   // The process has ended: its objects are freed, and its peers told.
   void Disconnect(Client& client);
 
-  // Tells the device of sends that waited for the process's next call. False if there were none.
-  bool RingHeldDoorbells(const Client& client) {
-    return uverbs_->RingHeldDoorbells(client.process);
-  }
+  // Called before `message` is served. Tells the device of the sends that waited for the process's
+  // next call, unless they are to wait longer. False if it told of none.
+  bool RingHeldDoorbells(const Client& client, std::string_view message);
   // Makes all that the core has done visible to the processes.
   void Publish();
 

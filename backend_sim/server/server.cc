@@ -162,7 +162,7 @@ class SocketServer final : public Server {
     const wire::Received call = wire::Receive(connection.socket.get(), buffer_, false);
     if (call.error == EAGAIN) return;
     CatchUp(kEventsPerTurn);
-    if (kernel_.RingHeldDoorbells(*connection.client)) CatchUp(kEventsPerTurn);
+    if (kernel_.RingHeldDoorbells(*connection.client, call.message)) CatchUp(kEventsPerTurn);
     if (call.error != 0) return Drop(connection);
 
     const Kernel::Reply reply =

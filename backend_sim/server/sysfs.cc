@@ -89,13 +89,13 @@ void WriteDevice(const fs::path& root, const sim::HostView& host) {
   const fs::path device = DeviceFolder(root, host);
   const std::string guid =
       InGroups(std::bit_cast<std::array<uint8_t, 8>>(htobe64(sim::GuidOf(host.index))));
-  WriteFiles(device, {{"node_type", "1: CA"},
+  WriteFiles(device, {{"node_type", host.nic.iwarp ? "4: RNIC" : "1: CA"},
                       {"node_guid", guid},
                       {"sys_image_guid", guid},
                       {"node_desc", host.config.name + " " + host.config.device},
                       {"fw_ver", SIMVERBS_VERSION},
                       {"hca_type", "simverbs"},
-                      {"board_id", "simverbs"},
+                      {"board_id", "simverbs-" + std::string(host.nic.name)},
                       {"device/numa_node", "-1"}});
   WritePort(device / "ports/1", host);
 

@@ -92,8 +92,7 @@ void Describe(const CmEvent& event, rdma_ucm_conn_param& raw) {
   const ConnectParams& peer = event.peer;
   std::ranges::copy(peer.private_data, raw.private_data);
   raw.private_data_len = static_cast<uint8_t>(peer.private_data.size());
-  if (event.type != CmEventType::kConnectRequest && event.type != CmEventType::kConnectResponse)
-    return;
+  if (event.type == CmEventType::kRejected || event.peer.qp_num == 0) return;
   raw.qp_num = peer.qp_num;
   raw.responder_resources = peer.responder_reads;
   raw.initiator_depth = peer.reads;

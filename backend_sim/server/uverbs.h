@@ -98,7 +98,9 @@ class Uverbs {
     sim::ProcessHandle owner{};
     uint64_t cookie = 0;
     wire::ChannelId channel{};  // A CQ's.
-    uint64_t posts = 0;         // A QP's sends.
+    uint32_t arms = 0;          // A CQ's that were slow, and the naps of the one in progress.
+    uint32_t naps = 0;
+    uint64_t posts = 0;  // A QP's sends.
   };
 
   struct HeldDoorbell {
@@ -115,6 +117,7 @@ class Uverbs {
   void Forget(sim::AsyncSubject subject);
   // Forgets all that the core has freed with a context or a process.
   void ForgetTheDead();
+  bool ShouldDawdle(sim::CqHandle cq);
   bool ShouldWatch(const wire::PostSend& call);
   void HoldDoorbell(const Client& client, sim::QpHandle qp);
   void CheckSelfConnection(sim::QpHandle qp);

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "simverbs/core/random.h"
 #include "uverbs.h"
 
 namespace simverbs::server {
@@ -52,24 +53,41 @@ AnswerTo<wire::CreateCq> Uverbs::Serve(Client& client, const wire::CreateCq& cal
   if (made.error != 0) return {made.error};
   if (channel != nullptr) ++channel->cqs;
   Remember(client, made.handle, call.cookie, call.channel);
-  return {0, made.handle};
+  return {0, {made.handle, core_.View(made.handle)->entries}};
 }
 
 AnswerTo<wire::ResizeCq> Uverbs::Serve(Client& /*client*/, const wire::ResizeCq& call) {
-  return {core_.ResizeCq(call.cq, call.entries)};
+  if (const int error = core_.ResizeCq(call.cq, call.entries)) return {error};
+  return {0, core_.View(call.cq)->entries};
 }
 
 AnswerTo<wire::ArmCq> Uverbs::Serve(Client& /*client*/, const wire::ArmCq& call) {
+  if (ShouldDawdle(call.cq)) return {wire::kPaused};
   return {core_.ArmCq(call.cq, call.solicited_only)};
 }
 
-AnswerTo<wire::PollCq> Uverbs::Serve(Client& /*client*/, const wire::PollCq& call) {
+// With slow arms, a CQ's first ones each wait a few milliseconds for a completion to come first.
+bool Uverbs::ShouldDawdle(sim::CqHandle handle) {
+  constexpr uint32_t kSlowArms = 32;
+  constexpr uint32_t kMostNaps = 10;
+  const sim::CqView* cq = core_.View(handle);
+  if (cq == nullptr || !cq->has_channel || !sim::HasSlowArms(core_.seed())) return false;
+  Subject& subject = subjects_.at(handle);
+  if (subject.arms == kSlowArms) return false;
+  if (cq->count == 0 && ++subject.naps <= kMostNaps) return true;
+  subject.naps = 0;
+  ++subject.arms;
+  return false;
+}
+
+AnswerTo<wire::PollCq> Uverbs::Serve(Client& client, const wire::PollCq& call) {
   if (IsPaused(core_.HostOf(call.cq))) return {wire::kPaused};
   const sim::CqView* cq = core_.View(call.cq);
   AnswerTo<wire::PollCq> answer;
   answer.value.resize(
       std::min({call.room, wire::PollCq::kMostAtOnce, cq != nullptr ? cq->count : 0}));
   answer.value.resize(core_.PollCq(call.cq, std::span(answer.value)));
+  RingHeldDoorbells(client.process);
   if (cq == nullptr) return {EINVAL};
   if (cq->count == 0)
     board_.cq_has_entries[sim::SlotOf(call.cq)].store(0, std::memory_order_relaxed);
@@ -103,7 +121,8 @@ AnswerTo<wire::ModifyQp> Uverbs::Serve(Client& /*client*/, const wire::ModifyQp&
                          "a modify of a QP is wrong about its current state", EINVAL)};
   }
   if (const int error = core_.ModifyQp(call.qp, call.change, call.notify_drained)) return {error};
-  if (call.change.send_psn) CheckSelfConnection(call.qp);
+  if (call.change.send_psn && core_.HostOf(call.qp)->nic.query_tells_state)
+    CheckSelfConnection(call.qp);
   return {};
 }
 
@@ -131,9 +150,7 @@ AnswerTo<wire::SetMulticast> Uverbs::Serve(Client& /*client*/, const wire::SetMu
 
 bool Uverbs::ShouldWatch(const wire::PostSend& call) {
   const auto subject = subjects_.find(call.qp);
-  const auto has_payload = [](const wire::SendWr& wr) {
-    return !wr.sges.empty() && wr.opcode != Opcode::kRead;
-  };
+  const auto has_payload = [](const wire::SendWr& wr) { return !wr.sges.empty(); };
   if (subject == subjects_.end() || std::ranges::none_of(call.requests, has_payload)) return false;
   const uint64_t nth = ++subject->second.posts;
   return nth <= kFirstSendsWatched || nth % kSendsBetweenWatches == 0;
@@ -144,7 +161,7 @@ void Uverbs::HoldDoorbell(const Client& client, sim::QpHandle qp) {
   held.core = &core_;
   held.qps.push_back(qp);
   held.timer.Bind<&HeldDoorbell::Ring>(&held);
-  core_.Schedule(held.timer, core_.now() + kLongestHold);
+  if (!held.timer.pending()) core_.Schedule(held.timer, core_.now() + kLongestHold);
 }
 
 void Uverbs::HeldDoorbell::Ring() {
@@ -166,6 +183,7 @@ AnswerTo<wire::PostSend> Uverbs::Serve(Client& client, const wire::PostSend& cal
   requests.reserve(call.requests.size());
   for (const wire::SendWr& wr : call.requests) requests.push_back(RequestFrom(wr));
   const bool watch = core_.View(call.qp) != nullptr && ShouldWatch(call);
+  if (!watch) RingHeldDoorbells(client.process);
   const PostResult result = core_.PostSend(call.qp, requests,
                                            {.all_with_room_for = call.all_with_room_for,
                                             .ring_doorbell = !watch,

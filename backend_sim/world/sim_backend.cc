@@ -32,6 +32,7 @@ absl::StatusOr<std::unique_ptr<Listener>> SimBackend::ListenIn(PortSpace space,
   const Made<CmIdHandle> id = CreateId(space);
   if (id.error != 0) return ErrnoStatus(id.error, "create_id");
   std::unique_ptr<Listener> listener = std::make_unique<SimListener>(*this, id.handle);
+  core.CmSetOptions(id.handle, {.both_families = true});
   SIMVERBS_RETURN_IF_ERROR(ErrnoStatus(core.CmBind(id.handle, address), "bind_addr"));
   SIMVERBS_RETURN_IF_ERROR(ErrnoStatus(core.CmListen(id.handle, backlog), "listen"));
   return listener;

@@ -75,6 +75,9 @@ class SimPd final : public ProtectionDomain {
 
   absl::StatusOr<std::unique_ptr<Region>> Register(std::span<std::byte> bytes,
                                                    Access access) override {
+    // Devices differ on this, and the interface should not.
+    if (bytes.empty() && backend_.host.nic.allows_empty_regions)
+      return ErrnoStatus(EINVAL, "reg_mr of no bytes");
     const Made<MrHandle> mr = core_.RegisterMr(
         handle_, {reinterpret_cast<uintptr_t>(bytes.data()), bytes.size()}, access);
     if (mr.error != 0) return ErrnoStatus(mr.error, "reg_mr");
@@ -125,6 +128,7 @@ SimDevice::SimDevice(SimBackend& backend)
       context_(backend.core.OpenContext(backend.host.index).handle),
       info_{.name = backend.host.config.device,
             .guid = GuidOf(backend.host.index),
+            .iwarp = backend.host.nic.iwarp,
             .limits = backend.host.config.limits} {}
 
 absl::StatusOr<PortInfo> SimDevice::QueryPort(uint8_t port) {

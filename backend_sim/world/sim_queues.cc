@@ -19,11 +19,13 @@ SimCq::~SimCq() {
 }
 
 absl::Status SimCq::Arm(Notify notify) {
-  const int error = core_.ArmCq(handle_, notify == Notify::kSolicited);
-  if (error == 0) return absl::OkStatus();
-  return ErrnoStatus(error, view_.has_channel
-                                ? "req_notify_cq"
-                                : "req_notify_cq on a CQ that has no completion channel");
+  backend_.simulation.BeforeArm(backend_, view_);
+  if (const int error = core_.ArmCq(handle_, notify == Notify::kSolicited))
+    return ErrnoStatus(error, "req_notify_cq");
+  // A device would agree, and the caller would then wait for ever.
+  if (!view_.has_channel)
+    return ErrnoStatus(EINVAL, "req_notify_cq on a CQ that has no completion channel");
+  return absl::OkStatus();
 }
 
 SimSrq::SimSrq(SimBackend& backend, SrqHandle handle)
@@ -44,7 +46,10 @@ absl::Status SimSrq::ArmLimit(uint32_t limit) {
   return ErrnoStatus(simulation_.core.ModifySrq(handle_, std::nullopt, limit), "modify_srq");
 }
 
-absl::StatusOr<uint32_t> SimSrq::QueryLimit() { return simulation_.core.View(handle_)->limit; }
+absl::StatusOr<uint32_t> SimSrq::QueryLimit() {
+  SIMVERBS_RETURN_IF_ERROR(ErrnoStatus(simulation_.core.ModifySrq(handle_, {}, {}), "query_srq"));
+  return simulation_.core.View(handle_)->limit;
+}
 
 SimQp::SimQp(SimBackend& backend, QpHandle handle)
     : simulation_(backend.simulation), handle_(handle), view_(*backend.core.View(handle)) {

@@ -12,8 +12,20 @@
 
 namespace simverbs::sim {
 
+namespace {
+
+// Only the first arms of a run are slow, and only briefly, which keeps its times as they were.
+constexpr uint32_t kSlowArms = 64;
+constexpr Duration kLongestDawdle = std::chrono::microseconds(50);
+constexpr int kMostStepsOfADawdle = 256;
+
+}  // namespace
+
 Simulation::Simulation(uint64_t seed)
-    : core(seed, *this), poll_order_(seed, Stream::kPollOrder, 0) {
+    : core(seed, *this),
+      poll_order_(seed, Stream::kPollOrder, 0),
+      arm_random_(seed, Stream::kSlowArm, 0),
+      slow_arms_left_(HasSlowArms(seed) ? kSlowArms : 0) {
   core.AddObserver(misuse_log);
 }
 
@@ -100,6 +112,37 @@ inline void Simulation::PollReadyHost() {
   PollTasks(host);
 }
 
+void Simulation::Dawdle(SimBackend& host, const CqView& cq) {
+  const uint32_t left = slow_arms_left_ - 1;
+  slow_arms_left_ = 0;  // The other hosts do not dawdle meanwhile.
+  const Time until = core.now() + kLongestDawdle;
+  const int steps = arm_random_.Below(2) == 0 ? kMostStepsOfADawdle : 0;
+  for (int step = 0; step < steps && cq.count == 0; ++step) {
+    const auto other = std::ranges::find_if(
+        ready_, [&](const SimBackend* each) { return each != &host && !each->being_polled; });
+    if (core.RunNextEvent(other == ready_.end() ? until : core.now())) continue;
+    if (other == ready_.end()) break;
+    SimBackend& next = **other;
+    ready_.erase(other);
+    next.ready = false;
+    PollTasks(next);
+  }
+  slow_arms_left_ = left;
+}
+
+std::vector<std::string> Simulation::Waits() const {
+  std::vector<std::string> lines;
+  for (const sim::Wait& wait : core.WaitsOf({}))
+    lines.push_back(core.host(wait.host).config.name + ": " + wait.text);
+  return lines;
+}
+
+void Simulation::NoteDeadlock() {
+  last_result = RunResult::kDeadlock;
+  deadlock.clear();
+  for (const std::string& line : Waits()) deadlock += "; " + line;
+}
+
 inline bool Simulation::AllDone() {
   for (; first_busy_ < hosts_.size(); ++first_busy_) {
     const SimBackend& host = *hosts_[first_busy_];
@@ -134,6 +177,7 @@ RunResult Simulation::Run(Time until, uint64_t steps) {
     core.RunUntil(until);
     last_result = RunResult::kRunning;
   }
+  if (last_result == RunResult::kDeadlock) NoteDeadlock();
   return last_result;
 }
 
@@ -153,7 +197,7 @@ void Simulation::Wait(SimBackend& host, Time deadline) {
   }
   const bool hopeless = !host.has_news && deadline == kNever;
   host.has_news = false;
-  if (hopeless) last_result = RunResult::kDeadlock;
+  if (hopeless) NoteDeadlock();
   hopeless_waits_ = hopeless ? hopeless_waits_ + 1 : 0;
   if (hopeless_waits_ > kHopelessWaitsAllowed) {
     std::fprintf(

@@ -31,6 +31,12 @@ class Simulation final : public EventSink {
   // Runs everything until `host` has news or `deadline` comes.
   void Wait(SimBackend& host, Time deadline);
 
+  // Called before `cq` is armed. It may let the rest of the world go on, until there is a
+  // completion.
+  void BeforeArm(SimBackend& host, const CqView& cq) {
+    if (slow_arms_left_ != 0) Dawdle(host, cq);
+  }
+  std::vector<std::string> Waits() const;
   RuleInjector& injector();
   void Attach(std::unique_ptr<RecordObserver> observer);
 
@@ -54,11 +60,14 @@ class Simulation final : public EventSink {
   bool watch_buffers = true;
   uint64_t steps_left = UINT64_MAX;
   RunResult last_result = RunResult::kDone;
+  std::string deadlock;  // Who waited for what, at the last one.
 
  private:
   static void OnAlarm(SimBackend& host);
   // Each step runs an event that is due by `until`, or polls a host. kDeadlock if neither is left.
   RunResult TakeSteps(Time until, uint64_t& steps);
+  void Dawdle(SimBackend& host, const CqView& cq);
+  void NoteDeadlock();
   void PollReadyHost();
   void PollTasks(SimBackend& host);
   void SetAlarm(SimBackend& host, Time when);
@@ -68,7 +77,10 @@ class Simulation final : public EventSink {
   std::vector<std::unique_ptr<SimBackend>> hosts_;
   std::vector<SimBackend*> ready_;
   std::vector<std::unique_ptr<RecordObserver>> observers_;
+
   Random poll_order_;
+  Random arm_random_;
+  uint32_t slow_arms_left_;
   size_t first_busy_ = 0;  // Hosts before this one have no live task.
   int hopeless_waits_ = 0;
 };

@@ -85,6 +85,10 @@ std::vector<Rule> World::UnfiredRules() const {
   return simulation_->rules ? simulation_->rules->Unfired() : std::vector<Rule>();
 }
 const std::vector<Misuse>& World::misuses() const { return simulation_->misuse_log.reports(); }
+const std::vector<Misuse>& World::notes() const { return simulation_->misuse_log.notes(); }
+
+std::vector<std::string> World::Waits() const { return simulation_->Waits(); }
+
 void World::ReportLeaks() { simulation_->core.ReportLeaks({}, false); }
 void World::WatchBuffers(bool on) { simulation_->watch_buffers = on; }
 

@@ -27,9 +27,8 @@ TEST_F(Misuses, AnOverrunIsCountedInBytesAndStillFailsAsOnHardware) {
 TEST_F(Misuses, AMissingRightIsReportedWhereItIsRefused) {
   b.region = Must(b.pd->Register(b.memory, Access::kRemoteRead));
   Do(ToB(Opcode::kWrite), a.At(0, 8));
-  EXPECT_THAT(
-      Reports(),
-      ElementsAre("b: a peer's WRITE to 0x6000+8 needs remote write access, which region 3 lacks"));
+  EXPECT_THAT(Reports(), ElementsAre("b: a peer's WRITE to 0x6000+8 needs remote write access, "
+                                     "which region 3 lacks (IBV_ACCESS_REMOTE_WRITE)"));
 }
 
 TEST_F(Misuses, AMissingAttributeIsNamed) {
@@ -87,8 +86,9 @@ TEST_F(Misuses, TheThreeCommonMistakesAreExplained) {
                 self.Send({.flags = SendFlags::kNone, .destination = &destination}, self.At(0, 64)),
             0);
   EXPECT_FALSE(self.Next().ok());
-  EXPECT_THAT(Reports(), ElementsAre(HasSubstr("no completion channel"), HasSubstr("all-zero GID"),
-                                     HasSubstr("no room for the 40-byte GRH")));
+  EXPECT_THAT(Reports(),
+              ElementsAre(HasSubstr("all-zero GID"), HasSubstr("no room for the 40-byte GRH")));
+  EXPECT_THAT(world.notes().at(0).text, HasSubstr("no completion channel"));
 }
 
 }  // namespace

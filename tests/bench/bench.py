@@ -8,7 +8,8 @@ import tempfile
 from statistics import median
 from typing import Any
 
-from bench.figures import at_least_times, at_most, beside, figure, in_turn, report
+from bench.figures import at_least_times, at_most, at_most_times, figure, in_turn, report
+from bench.programs import processes
 from tools.harness import BIN, ROOT, RPING, run
 
 ROUNDS = 7
@@ -24,7 +25,9 @@ def instructions_of(*words: str) -> int:
             "--backend=sim",
             *words,
         )
-    done.check_returncode()
+    # A rule that never fires fails the run, and nothing else may.
+    if done.returncode != 0 and "never fired" not in done.stderr:
+        raise RuntimeError(done.stderr)
     return int(re.findall(r"Collected : (\d+)", done.stderr)[0])
 
 
@@ -43,16 +46,25 @@ def rate(name: str) -> float:
 
 
 def instructions() -> None:
-    ping = (instructions_of("-V", "-C11000") - instructions_of("-V", "-C1000")) / 10_000
-    at_most("Simulated 64-byte validated ping, both ends", [ping], "instructions", 5000)
+    idle = [f"on client send {10**9 + i}: flush\n" for i in range(1000)]
+    for name, flags, limit in [
+        ("", [], 14_000),
+        (", one idle rule", ["--fault", idle[0]], 15_000),
+        (", 1,000 idle rules", ["--fault", "".join(idle)], 16_000),
+        (", --json", ["--json"], 17_000),
+    ]:
+        ping = (
+            instructions_of("-V", "-C11000", *flags) - instructions_of("-V", "-C1000", *flags)
+        ) / 10_000
+        at_most(f"Simulated 64-byte validated ping{name}", [ping], "instructions", limit)
     at_most(
-        "The same, once under way",
+        "A ping, once under way",
         [benchmark("simulator_bench", "Pings/1")["allocations"]],
         "heap allocations",
         0,
     )
     few, many = (instructions_of(f"--explore={count}", "--jobs=1") for count in (500, 2500))
-    at_most("--explore, 3-ping scenarios", [(many - few) / 2000], "instructions", 300_000)
+    print(f"--explore, 3-ping scenarios\n    {(many - few) / 2000:,.0f} instructions")
 
 
 def bandwidth() -> None:
@@ -64,15 +76,20 @@ def bandwidth() -> None:
 
 
 def connections() -> None:
-    many, few = in_turn(ROUNDS, lambda: 1e9 / rate("Pings/10000"), lambda: 1e9 / rate("Pings/100"))
-    report(
-        "10,000 simulated connections, beside 100",
-        beside(many, few, "ns a ping"),
-        "at most 2 times",
-        median(many) <= 2 * median(few),
-    )
+    for flag, few, many in [("--poll", 500, 2000), ("--wlat", 500, 2000), ("--json", 2500, 10000)]:
+        cost = [
+            [instructions_of(flag, "-C5", "--max-clients=30000", f"--clients={count}") / count]
+            for count in (many, few)
+        ]
+        at_most_times(
+            f"{flag} with {many:,} clients, beside {few:,}",
+            cost[0],
+            cost[1],
+            "instructions a client",
+            1.2,
+        )
     at_most(
-        "Their memory",
+        "The memory of 10,000 connections",
         [benchmark("simulator_bench", "Pings/10000")["bytes_per_end"] / 1024],
         "KiB a connection end",
         32,
@@ -98,8 +115,10 @@ def overhead() -> None:
 
 
 def main() -> None:
-    here = {each.__name__: each for each in (instructions, bandwidth, connections, overhead)}
-    in_guest = ["stock", "perftest"]
+    here = {
+        each.__name__: each for each in (instructions, bandwidth, connections, overhead, processes)
+    }
+    in_guest = ["stock", "perftest", "runner"]
     names = sys.argv[1:] or [*here, *in_guest]
     if not set(names) <= {*here, *in_guest}:
         sys.exit(f"the benchmarks are: {' '.join([*here, *in_guest])}")

@@ -38,3 +38,12 @@ def at_least_times(name: str, ours: Samples, theirs: Samples, unit: str, factor:
         f"at least {factor} times",
         median(ours) >= factor * median(theirs),
     )
+
+
+def at_most_times(name: str, ours: Samples, theirs: Samples, unit: str, factor: float) -> None:
+    report(
+        name,
+        beside(ours, theirs, unit),
+        f"at most {factor} times",
+        median(ours) <= factor * median(theirs),
+    )

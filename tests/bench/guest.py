@@ -3,16 +3,16 @@
 import functools
 import itertools
 import json
-import re
 import subprocess
 import sys
 import time
 from statistics import median
 from typing import Any
 
-from bench.figures import at_least_times, beside, in_turn, report
+from bench.figures import at_least_times, at_most_times, beside, in_turn, report
+from bench.programs import perftest_column, simulated
 from stacks.guest import IPV4, STOCK, must
-from tools.harness import RPING, Word, wait_until
+from tools.harness import BIN, RPING, Word, wait_until
 
 ROUNDS = 5
 ports = itertools.count(9000)
@@ -54,7 +54,7 @@ def simulated_rate(count: int = 200_000) -> float:
 
 
 def stock() -> None:
-    theirs, simulated, blocking, polling = in_turn(
+    theirs, modelled, blocking, polling = in_turn(
         ROUNDS,
         lambda: ping_rate(STOCK, 1000, "-V"),
         simulated_rate,
@@ -62,7 +62,7 @@ def stock() -> None:
         lambda: ping_rate(RPING, 8000, "-V", "--poll"),
     )
     at_least_times(
-        "The simulator in the guest, beside stock rping", simulated, theirs, "pings/s", 200
+        "The simulator in the guest, beside stock rping", modelled, theirs, "pings/s", 200
     )
     at_least_times("64-byte ping, blocking, beside stock rping", blocking, theirs, "pings/s", 2)
     at_least_times("The same with --poll", polling, theirs, "pings/s", 4)
@@ -91,10 +91,7 @@ def their_figure(program: str, size: int, count: int) -> float:
     common: list[Word] = [program, "-F", "-x1", "-s", size, "-n", count]
     common += ["-t64", "--report_gbits"] if bandwidth else []
     output = pair(common, [*common, IPV4], ["ss", "--listening", "--tcp", "--numeric"])[1]
-    # The columns are the average rate, or the typical latency, which is the median.
-    return float(
-        re.findall(rf"^ *{size} +{count} .*", output, re.M)[0].split()[3 if bandwidth else 4]
-    )
+    return perftest_column(output, size, count, bandwidth)
 
 
 def perftest() -> None:
@@ -116,6 +113,20 @@ def perftest() -> None:
         )
 
 
+def runner() -> None:
+    for program, size, count in [("ib_write_lat", 64, 3000), ("ib_write_bw", 65536, 600)]:
+        ours, theirs = in_turn(
+            ROUNDS,
+            functools.partial(simulated, [BIN / "simverbs-run"], program, size, count),
+            functools.partial(their_figure, program, size, count),
+        )
+        name = f"{program} under simverbs-run, beside Soft-RoCE"
+        if program.endswith("bw"):
+            at_least_times(name, ours, theirs, "Gb/s", 1)
+        else:
+            at_most_times(name, ours, theirs, "us", 1)
+
+
 if __name__ == "__main__":
     for name in sys.argv[1:]:
-        {"stock": stock, "perftest": perftest}[name]()
+        {"stock": stock, "perftest": perftest, "runner": runner}[name]()

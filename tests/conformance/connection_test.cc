@@ -222,6 +222,11 @@ TEST_F(Connections, ASendRightAfterTheAcceptArrives) {
   Must(server->Accept({}));
   EXPECT_EQ(b->state(), Shown(QpState::kReadyToSend));
   ASSERT_EQ(b->Send({}, b->At(0, 8)), 0);
+  // siw would not insist, but iWARP's rule is that the client speaks first.
+  if (a->device.info().iwarp) {
+    Expect(*client, Event::kEstablished);
+    ASSERT_EQ(a->Send({.opcode = Opcode::kWrite, .flags = SendFlags::kNone}), 0);
+  }
   EXPECT_THAT(a->Next(), Succeeded(CompletionOpcode::kReceive, 8));
 }
 

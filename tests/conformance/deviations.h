@@ -5,7 +5,8 @@
 
 namespace simverbs::conformance {
 
-// Soft-RoCE in Linux 6.1 and in 6.12, and software iWARP in 6.1. The simulator has no entries.
+// Soft-RoCE in Linux 6.1 and in 6.12, and software iWARP in 6.1. The profiles rxe and iwarp
+// have the first column and the last, and the generic one has no entries.
 enum Stack : unsigned { kSimulator = 0, kRxe61 = 1, kRxe612 = 2, kSiw = 4 };
 
 struct Deviation {
@@ -45,11 +46,14 @@ inline constexpr Deviation
   kOversizeDatagramSucceeds    {X,   X,   _},  // Success, and nothing is sent; LOC_LEN_ERR
   kShortDatagramReceiveStatus  {X,   _,   _},  // LOC_QP_OP_ERR; LOC_LEN_ERR
   kLongDatagramIsDropped       {_,   X,   _},  // Keeps the receive (class D); LOC_LEN_ERR
-  kEveryRegionHasAnRkey        {_,   X,   X},  // Even with no remote access; either is legal
   kShorterPacketLifetime       {_,   X,   _},  // The CM's ACK timeout is 17 (cma.c); 19
   kFullBacklogMayReject        {X,   X,   _},  // The CM may end the request; it is sent again
     kNoSendQueueErrorState       {X,   X,   _},  // A failed UC or UD send leads to ERR; to SQE
-    kNoMulticastLoopback         {X,   X,   _},  // Members on the sender's port get nothing; they do
+    kSlotsAreFreedAtOnce         {X,   X,   X},  // When the request is done; at a poll
+    kSendsHaveALength            {X,   X,   X},  // In their completions; junk
+    kCompletionsOutliveTheQp     {X,   X,   X},  // After a reset or a destroy; are removed
+    kResponderDepthUnchecked     {X,   X,   _},  // Answers any number of READs; REM_INV_REQ_ERR
+    kLocalRegionHasNoRkey        {X,   _,   _},  // It is 0; either is legal
     kCompletesOnceSent           {_,   _,   X},  // A refused SEND or WRITE succeeds; the error
     kSendsOvertakeReads          {_,   _,   X},  // They complete before an earlier READ; in order
     kRefusedReadIsFlushed        {_,   _,   X},  // WR_FLUSH_ERR; the responder's reason

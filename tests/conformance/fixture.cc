@@ -5,24 +5,38 @@
 #include <cstdlib>
 
 #ifdef SIMVERBS_HAVE_IBVERBS
+#include <fstream>
 #include "simverbs/ibverbs/backend.h"
 #endif
 
 namespace simverbs::conformance {
 
+namespace {
+
+std::optional<sim::Nic> ProfileUnderSimverbsRun(const Device& device) {
+  std::string board;
+  std::ifstream("/sys/class/infiniband/" + device.info().name + "/board_id") >> board;
+  return board.starts_with("simverbs-") ? sim::NicNamed(board.substr(board.find('-') + 1))
+                                        : std::nullopt;
+}
+
+}  // namespace
+
 Conformance::Conformance() {
   const char* chosen = std::getenv("SIMVERBS_BACKEND");
   const std::string name = chosen != nullptr ? chosen : "sim";
-  if (name == "sim" || name == "sim-ib")
-    backend =
-        &world.AddHost({.link_layer = name == "sim" ? LinkLayer::kEthernet : LinkLayer::kInfiniBand,
-                        .mtu_bytes = 1024});
+  if (name == "sim-ib")
+    backend = &world.AddHost({.link_layer = LinkLayer::kInfiniBand, .mtu_bytes = 1024});
+  std::optional<sim::Nic> nic = name == "sim" ? sim::Nic::kGeneric : sim::NicNamed(name);
+  if (nic) backend = &world.AddHost({.mtu_bytes = 1024, .nic = *nic});
 #ifdef SIMVERBS_HAVE_IBVERBS
   if (name == "ibverbs") backend = (real = ibverbs::CreateBackend()).get();
 #endif
   if (backend == nullptr) throw std::runtime_error("this build has no backend " + name);
   Device& device = *Must(backend->Devices()).front();
-  if (device.info().name.starts_with("siw")) stack_ = kSiw;
+  if (real) nic = ProfileUnderSimverbsRun(device);
+  if (device.info().name.starts_with("siw") || nic == sim::Nic::kIwarp) stack_ = kSiw;
+  if (nic == sim::Nic::kRxe) stack_ = kRxe61;
   if (utsname system{}; device.info().name.starts_with("rxe") && uname(&system) == 0)
     stack_ = std::string_view(system.release).starts_with("6.1.") ? kRxe61 : kRxe612;
   roce = Must(device.QueryPort(1)).link_layer == LinkLayer::kEthernet;

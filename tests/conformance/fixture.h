@@ -1,5 +1,6 @@
 // The base of every conformance test. SIMVERBS_BACKEND chooses what it runs on: sim (the default),
-// sim-ib or ibverbs. Both ends are on one device; `a` is the requester and `b` the responder.
+// sim-ib, the profile rxe or iwarp, or ibverbs. Both ends are on one device; `a` is the requester
+// and `b` the responder.
 #pragma once
 
 #include <gtest/gtest.h>

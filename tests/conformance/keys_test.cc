@@ -188,8 +188,8 @@ TEST_F(Keys, RegistrationChecksItsArguments) {
   EXPECT_THAT(a->pd->Register({static_cast<std::byte*>(nullptr), 8}, Access::kLocalWrite),
               FailsWithErrno(EFAULT));
   EXPECT_EQ(a->region->lkey(), a->region->rkey());
-  EXPECT_EQ(Must(a->pd->Register(a->memory, Access::kNone))->rkey() != 0,
-            Deviates(deviation::kEveryRegionHasAnRkey));
+  EXPECT_EQ(Must(a->pd->Register(a->memory, Access::kNone))->rkey() == 0,
+            Deviates(deviation::kLocalRegionHasNoRkey));
 }
 
 TEST_F(Keys, AtomicsReturnTheOldValueInHostOrder) {

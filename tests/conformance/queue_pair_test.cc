@@ -153,7 +153,7 @@ TEST_F(QueuePairs, ASendBeforeRtsAndAReceiveInResetAreRefused) {
   }
 }
 
-TEST_F(QueuePairs, AResetOrADestroyFlushesNothingAndKeepsWhatHadCompleted) {
+TEST_F(QueuePairs, AResetOrADestroyFlushesNothingAndRemovesWhatHadCompleted) {
   SKIP_WHERE(lacks::kConnectingByHand);
   for (const bool destroy : {false, true}) {
     CreateConnected();
@@ -161,7 +161,9 @@ TEST_F(QueuePairs, AResetOrADestroyFlushesNothingAndKeepsWhatHadCompleted) {
     ASSERT_EQ(b->Receive(b->At(0, 8), 2), 0);
     ASSERT_TRUE(Do(*a, {}).ok());
     destroy ? b->qp.reset() : Must(b->qp->Modify({.state = QpState::kReset}));
-    EXPECT_EQ(b->Next().id, 1);
+    if (Deviates(deviation::kCompletionsOutliveTheQp)) {
+      EXPECT_EQ(b->Next().id, 1);
+    }
     EXPECT_TRUE(StaysQuiet(*b));
   }
 }
@@ -221,15 +223,43 @@ TEST_F(QueuePairs, AFullQueueTakesAPrefixOfAPost) {
   }
 }
 
-TEST_F(QueuePairs, ASendSlotIsFreeOnceItsRequestHasRun) {
+TEST_F(QueuePairs, ASendSlotIsFreeOnceALaterCompletionIsPolled) {
   Create({.capacity = {.send_depth = 4}});
   Connect();
-  for (uint32_t length = 1; length <= 40; ++length) {
-    ASSERT_TRUE(
-        Await(*backend, [&] { return a->Send(Rdma(Opcode::kWrite), a->At(0, length)) == 0; }));
+  SendRequest write = Rdma(Opcode::kWrite);
+  for (int i = 0; i < 4; ++i) {
+    write.flags = i == 3 ? SendFlags::kSignaled : SendFlags::kNone;
+    ASSERT_EQ(a->Send(write, a->At(0, 8)), 0);
   }
-  for (uint32_t length = 1; length <= 40; ++length)
-    EXPECT_THAT(a->Next(), Succeeded(CompletionOpcode::kWrite, length));
+  ASSERT_TRUE(StaysQuiet(*b));
+  if (!Deviates(deviation::kSlotsAreFreedAtOnce)) {
+    EXPECT_EQ(a->Send(write, a->At(0, 8)), ENOMEM);
+    ASSERT_TRUE(a->Next().ok());
+  }
+  for (int i = 0; i < 4; ++i) EXPECT_EQ(a->Send(write, a->At(0, 8)), 0);
+}
+
+TEST_F(QueuePairs, MoreReadsThanTheRespondersDepthAreRefused) {
+  SKIP_WHERE(lacks::kConnectingByHand);
+  Create();
+  a->ConnectTo(*b, {.reads = 2});
+  b->ConnectTo(*a, {.reads = 1});
+  const Sge sge = a->At(0, 8);
+  SendRequest read = Rdma(Opcode::kRead);
+  read.sges = {&sge, 1};
+  ASSERT_TRUE(a->qp->PostSend(std::vector(2, read)).ok());
+  EXPECT_TRUE(a->Next().ok());
+  EXPECT_EQ(a->Next().status, Expected(Status::kRemoteInvalidRequest,
+                                       deviation::kResponderDepthUnchecked, Status::kSuccess));
+}
+
+TEST_F(QueuePairs, AnIpv4DestinationNeedsAnIpv4SourceGid) {
+  SKIP_WHERE(lacks::kConnectingByHand);
+  Create();
+  Bring(*a, QpState::kInit);
+  QpAttributes change = Step(*a, QpState::kReadyToReceive);
+  change.path->source_gid_index = 0;
+  EXPECT_THAT(a->qp->Modify(change), FailsWithErrno(roce ? EINVAL : 0));
 }
 
 TEST_F(QueuePairs, AReceiveNeedsNoSge) {

@@ -10,6 +10,7 @@ TEST_F(SendReceive, CompletionsCarryThePostedLength) {
   ASSERT_EQ(b->Receive(b->At(0, 4000), 7), 0);
   const Completion sent = Do(*a, {.id = 3}, a->At(0, 3001));
   EXPECT_THAT(sent, Succeeded(CompletionOpcode::kSend, 3001));
+  EXPECT_EQ(sent.length == 3001, Deviates(deviation::kSendsHaveALength));
   EXPECT_EQ(sent.id, 3);
   EXPECT_EQ(sent.qp_num, a->qp->number());
   const Completion received = b->Next();

@@ -75,8 +75,7 @@ TEST_F(UdpPortSpace, AMemberOfAGroupGetsItsDatagramsUntilItLeaves) {
   EXPECT_EQ(joined.datagram.value().qp_num, kMulticastQp);
   for (int i = 0; i < 2; ++i) ASSERT_EQ(b->Receive(b->At(0, 100)), 0);
   SendTo(*joined.datagram);
-  EXPECT_EQ(testing::AwaitCompletion(*backend, *b->cq, 1s).has_value(),
-            !Deviates(deviation::kNoMulticastLoopback));
+  EXPECT_THAT(b->Next(), Succeeded(CompletionOpcode::kReceive, kGrhBytes + 10));
   EXPECT_THAT(second->LeaveMulticast(group), IsOk());
   SendTo(*joined.datagram);
   EXPECT_TRUE(StaysQuiet(*b));

@@ -5,3 +5,8 @@ foreach(fuzzer script_fuzzer server_fuzzer)
   target_link_options(${fuzzer} PRIVATE -fsanitize=fuzzer)
 endforeach()
 simverbs_see_inside(server_fuzzer protocol)
+
+simverbs_executable(kernel_fuzzer SOURCES kernel_fuzzer.cc
+                    LIBRARIES simverbs::sim_server simverbs::sim_faults)
+target_link_options(kernel_fuzzer PRIVATE -fsanitize=fuzzer)
+simverbs_see_inside(kernel_fuzzer backend_sim/server)

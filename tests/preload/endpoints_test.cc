@@ -72,8 +72,12 @@ TEST(Endpoints, AreRefusedWhereNothingListens) {
 }
 
 TEST(Endpoints, CannotReachAnUnknownAddress) {
-  EXPECT_EQ(Endpoint("203.0.113.9", 0), nullptr);
+  rdma_cm_id* id = nullptr;
+  ASSERT_EQ(rdma_create_id(nullptr, &id, nullptr, RDMA_PS_TCP), 0);
+  sockaddr_in far{AF_INET, 0, {htobe32(0xcb007109)}, {}};  // 203.0.113.9
+  EXPECT_EQ(rdma_resolve_addr(id, nullptr, reinterpret_cast<sockaddr*>(&far), 1000), -1);
   EXPECT_EQ(errno, ENETUNREACH);
+  rdma_destroy_id(id);
 }
 
 TEST(Endpoints, TakeTheirUnreadRequestsAlongAndRejectThemAtTheEnd) {

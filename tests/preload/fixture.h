@@ -28,7 +28,7 @@ bool Eventually(Done done) {
   return true;
 }
 
-// Closing its context destroys whatever is left in it.
+// A test that destroys one of its objects sets that pointer to null.
 struct Side {
   explicit Side(int index) {
     ibv_device** devices = ibv_get_device_list(nullptr);
@@ -53,17 +53,22 @@ struct Side {
   Side& operator=(const Side&) = delete;
 
   ~Side() {
+    if (qp != nullptr) ibv_destroy_qp(qp);
+    if (mr != nullptr) ibv_dereg_mr(mr);
+    if (cq != nullptr) ibv_destroy_cq(cq);
+    ibv_dealloc_pd(pd);
     ibv_close_device(context);
     ibv_destroy_comp_channel(channel);
   }
 
-  void ConnectTo(const Side& peer) const {
+  void ConnectTo(const Side& peer, uint8_t reads = 1) const {
     ibv_qp_attr attr{};
     attr.port_num = attr.ah_attr.port_num = attr.ah_attr.is_global = 1;
     attr.qp_access_flags = kEveryAccess;
     attr.path_mtu = IBV_MTU_1024;
     attr.dest_qp_num = peer.qp->qp_num;
-    attr.max_rd_atomic = attr.max_dest_rd_atomic = attr.min_rnr_timer = 1;
+    attr.max_rd_atomic = attr.max_dest_rd_atomic = reads;
+    attr.min_rnr_timer = 1;
     attr.rnr_retry = 7;
     ibv_query_gid(peer.context, 1, 0, &attr.ah_attr.grh.dgid);
     for (const int mask : {IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,

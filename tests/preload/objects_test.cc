@@ -26,7 +26,7 @@ TEST_F(Objects, AreLookedUpByTheirHandles) {
   EXPECT_EQ(ibv_destroy_qp(&qp), ENOENT);
   EXPECT_EQ(ibv_dealloc_mw(&not_a_window), ENOENT);
   EXPECT_EQ(ibv_dereg_mr(a.mr), 0);
-  EXPECT_EQ(ibv_dereg_mr(a.mr), ENOENT);
+  EXPECT_EQ(ibv_dereg_mr(std::exchange(a.mr, nullptr)), ENOENT);
 }
 
 TEST_F(Objects, OfAnotherContextAreRefused) {
@@ -37,10 +37,10 @@ TEST_F(Objects, OfAnotherContextAreRefused) {
 }
 
 TEST_F(Objects, SayWhatIsNotModelled) {
-  ibv_qp_init_attr init{nullptr, a.cq, a.cq, nullptr, {1, 1, 1, 1, 0}, IBV_QPT_UC, 0};
+  ibv_qp_init_attr init{nullptr, a.cq, a.cq, nullptr, {1, 1, 1, 1, 0}, IBV_QPT_RAW_PACKET, 0};
   EXPECT_EQ(ibv_create_qp(a.pd, &init), nullptr);
   EXPECT_EQ(errno, EOPNOTSUPP);
-  EXPECT_EQ(ibv_attach_mcast(a.qp, nullptr, 0), EOPNOTSUPP);
+
   errno = 0;
   EXPECT_EQ(ibv_alloc_null_mr(a.pd), nullptr);
   EXPECT_EQ(errno, EOPNOTSUPP);

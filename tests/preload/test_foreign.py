@@ -46,22 +46,21 @@ class Foreign(Case):
         results = {words[1]: words[0] for words in lines if words[0] in ("pass", "skip", "fail")}
         self.assertEqual([line for line in lines if line[0] == "fail"], [])
         passes_there = (HERE / "passes_on_softroce.txt").read_text().split()
-        # The simulator has no UC queue pairs, and says so.
-        self.assertEqual(
-            {name: results[name] for name in passes_there},
-            {name: "skip" if "_uc_" in name else "pass" for name in passes_there},
-        )
+        self.assertEqual([name for name in passes_there if results[name] != "pass"], [])
         print(dict(collections.Counter(results.values())), end=" ", flush=True)
 
     def test_every_entry_point_is_handled_refused_or_harmless(self) -> None:
-        real = set().union(
-            *(
-                exports(Path(os.environ["SIMVERBS_RDMA_LIBRARIES"], name))
-                for name in ("libibverbs.so", "librdmacm.so")
-            )
-        )
+        folder = Path(os.environ["SIMVERBS_RDMA_LIBRARIES"])
         needed = {
-            name for name in real if re.match("_?ibv_|rdma_", name) and not HARMLESS.search(name)
+            name
+            for name in exports(folder / "libibverbs.so")
+            if re.match("_?ibv_|rdma_", name) and not HARMLESS.search(name)
+        }
+        # The real librdmacm serves its own entry points. It reaches a device only through its
+        # device file and through libibverbs, so what it takes from there must be ours too.
+        imports = run("nm", "-D", "--undefined-only", folder / "librdmacm.so").stdout
+        needed |= {
+            name for name in re.findall(r"\b_?ibv_\w+", imports) if not HARMLESS.search(name)
         }
         self.assertGreater(len(needed), 50)
         self.assertEqual(needed - exports(LIBRARY), set())

@@ -49,7 +49,8 @@ class Runner(Case):
         )
 
     def test_a_rule_that_never_fires_fails_the_run(self) -> None:
-        self.check(run(RUNNER, "--fault=on host0 send 9: flush", PLAIN), 1, "never fired")
+        for rule in ("on host0 send 9: flush", "on host0 packet 99..: drop-over 64"):
+            self.check(run(RUNNER, "--fault", rule, PLAIN), 1, "never fired")
 
     def test_a_lost_packet_is_sent_again_and_captured(self) -> None:
         capture, trace = self.scratch / "run.pcap", self.scratch / "trace"
@@ -67,6 +68,9 @@ class Runner(Case):
             ("--devices=0", "--devices"),
             ("--seed=-1", "--seed"),
             ("--mtu=1500", "--mtu"),
+            ("--nic=mlx", "did you mean 'mlx5'"),
+            ("--nic=host3=rxe", "host3"),
+            ("--timeout=soon", "--timeout"),
             ("--stric", "--stric"),
             ("--fault=on host1 send 1: flush", "host0"),
             ("--pcap=/no/such/file", "No such file"),

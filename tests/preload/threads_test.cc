@@ -13,11 +13,12 @@ namespace {
 
 class Threads : public Pair {
  protected:
-  int ReadEvent() {
+  int ReadEvent(bool acknowledge = true) {
     ibv_cq* cq = nullptr;
     void* context = nullptr;
     const int result = ibv_get_cq_event(a.channel, &cq, &context);
     EXPECT_TRUE(result != 0 || (cq == a.cq && context == &a));
+    if (result == 0 && acknowledge) ibv_ack_cq_events(cq, 1);
     return result;
   }
 
@@ -73,19 +74,20 @@ TEST_F(Threads, CanBeCancelledWhileTheyBlock) {
 
 TEST_F(Threads, WaitInADestroyUntilEventsAreAcknowledged) {
   Notify();
-  ASSERT_EQ(ReadEvent(), 0);
-  ASSERT_EQ(ibv_destroy_qp(a.qp), 0);
+  ASSERT_EQ(ReadEvent(false), 0);
+  ASSERT_EQ(ibv_destroy_qp(std::exchange(a.qp, nullptr)), 0);
+  ibv_cq* cq = std::exchange(a.cq, nullptr);
   std::atomic<bool> acknowledged = false;
   const std::jthread destroyer([&] {
-    EXPECT_EQ(ibv_destroy_cq(a.cq), 0);
+    EXPECT_EQ(ibv_destroy_cq(cq), 0);
     EXPECT_TRUE(acknowledged);
   });
   std::this_thread::sleep_for(std::chrono::milliseconds(20));
   acknowledged = true;
-  ibv_ack_cq_events(a.cq, 1);
+  ibv_ack_cq_events(cq, 1);
 }
 
-TEST_F(Threads, AreNotWokenForGoodByTheChildOfAFork) {
+TEST_F(Threads, ShareTheirObjectsWithTheChildOfAFork) {
   const pid_t child = fork();
   if (child == 0) {
     Notify();
@@ -94,10 +96,7 @@ TEST_F(Threads, AreNotWokenForGoodByTheChildOfAFork) {
   int status = 1;
   waitpid(child, &status, 0);
   ASSERT_EQ(status, 0);
-  ASSERT_TRUE(IsReadable(a.channel->fd, 0));
-  fcntl(a.channel->fd, F_SETFL, O_NONBLOCK);
-  EXPECT_EQ(ReadEvent(), -1);
-  EXPECT_FALSE(IsReadable(a.channel->fd, 0));
+  EXPECT_EQ(ReadEvent(), 0);
   ASSERT_EQ(Write(), 0);
   EXPECT_EQ(a.NextStatus(), IBV_WC_SUCCESS);
 }

@@ -53,7 +53,7 @@ class BadWire(GuestCase):
     def test_the_neighbour_does_not_answer(self) -> None:
         need_second_link()
         self.check(
-            self.client("--timeout=3", address="198.51.100.77"),
+            self.client("--timeout=3", "-p7174", address="198.51.100.77"),
             3,
             "unreachable",
             "does not answer",

@@ -16,6 +16,19 @@ class Searches(Case):
     def test_the_default_sweep_passes(self) -> None:
         self.check(sim("--explore=all"), 0, " 0 violations")
 
+    def test_no_single_fault_breaks_the_ping_on_any_nic(self) -> None:
+        for nic in ["mlx5", "irdma", "rxe", "iwarp", "server=rxe,client=mlx5"]:
+            for mode in ["mem_mode=mr", "manual_qp", "bw,txdepth=4", "wlat", "rlat"]:
+                with self.subTest(nic=nic, mode=mode):
+                    self.check(
+                        sim("--explore=all", "--sim-nic", nic, f"{mode},count=2"),
+                        0,
+                        " 0 violations",
+                    )
+
+    def test_messages_of_several_mebibytes_survive_random_mixes(self) -> None:
+        self.check(sim("--explore=40", "-S4M", "-C1"), 0, " 0 violations")
+
     def test_no_timeout_makes_a_needless_failure(self) -> None:
         for timeout in ["100ms", "1s", "4300ms", "8999ms", "9s", "9400ms", "30s", "1h"]:
             with self.subTest(timeout):

@@ -229,5 +229,15 @@ class Files(Case):
         self.check(run("sh", "-c", '"$0" --backend=sim >/dev/full', RPING), 1, "standard output")
 
 
+class Links(Case):
+    def test_goodput_never_exceeds_the_line_rate(self) -> None:
+        flags = ["--bw", "--sim-bandwidth=1600", "--sim-mtu=256", "-S1M", "-C20"]
+        self.assertLess(sim_json(*flags)["client"]["gbps"], 1600 * 256 / (256 + 82))
+
+    def test_many_clients_take_fair_turns(self) -> None:
+        latency = sim_json("--clients=1000", "-C20")["client"]["latency_us"]
+        self.assertLess(latency["p99"], 3 * latency["p50"])
+
+
 if __name__ == "__main__":
     main()

@@ -202,7 +202,9 @@ const OptionSpec kOptions[] = {
        o.host.link_layer = i == 0 ? LinkLayer::kEthernet : LinkLayer::kInfiniBand;
      });
    }},
-  {"sim-mtu", 0, "BYTES", Scope::kWorld, "the ports' MTU (4096)", SetMtu},
+      {"sim-nic", 0, "[END=]NAME", Scope::kWorld, "generic, mlx5, irdma, rxe or iwarp, for both ends or one",
+     [](Options& o, Value v) { return o.nics.Add(v.text, {"client", "server"}); }},
+{"sim-mtu", 0, "BYTES", Scope::kWorld, "the ports' MTU (4096)", SetMtu},
   {"sim-latency", 0, "TIME", Scope::kWorld, "the link's latency (1us)",
    [](Options& o, Value v) { return SetDuration(o.host.latency, v, true); }},
   {"sim-bandwidth", 0, "RATE", Scope::kWorld, "the link's rate (100Gb/s)",

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "simverbs/output/files.h"
+#include "simverbs/output/nic_choice.h"
 #include "simverbs/protocol/config.h"
 #include "simverbs/sim/host_config.h"
 
@@ -31,6 +32,7 @@ struct Options {
   // For the simulator.
   uint64_t seed = 1;
   sim::HostConfig host{};
+  NicChoice nics{};
 
   // For the whole run.
   bool simulated = false;

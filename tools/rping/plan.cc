@@ -93,6 +93,10 @@ absl::Status CheckRun(const Plan& plan) {
   };
   if (o.json && (o.files.trace == "-" || o.files.pcap == "-"))
     return Misused("--json has stdout to itself, so --trace and --pcap need a file");
+  if (const std::string why = WhyNotWith({o.nics.For("client"), o.nics.For("server")},
+                                         o.host.link_layer, !o.files.pcap.empty());
+      !why.empty())
+    return Misused(why);
   if (!o.files.junit.empty() && o.scripts.empty()) return Misused("--junit needs --script");
   if (!o.files.ready_file.empty() && count(Role::kServer) == 0)
     return Misused("--ready-file is for a server");

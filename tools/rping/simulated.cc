@@ -24,6 +24,8 @@ SimulatedPair::SimulatedPair(sim::World& world, const Plan& plan) : world_(world
   sim::HostConfig client = plan.options.host;
   server.name = "server";
   client.name = "client";
+  server.nic = plan.options.nics.For(server.name);
+  client.nic = plan.options.nics.For(client.name);
   for (const End& end : plan.ends) {
     const protocol::Config& config = end.config;
     if (IsAssignable(config.address)) {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "simverbs/errors.h"
+#include "simverbs/output/nic_choice.h"
 #include "simverbs/sim/script.h"
 #include "simverbs/text/words.h"
 #include "simverbs/wire/calls.h"
@@ -25,6 +26,8 @@ struct Words {
   uint32_t devices = 0;
   std::string link;
   std::string timeout;
+  std::vector<std::string> nics;
+  std::vector<std::string> suppressions;
   std::vector<std::string> faults;
   std::vector<std::string> scripts;
 };
@@ -58,6 +61,8 @@ void DeclareFlags(CLI::App& app, Request& request, Words& words) {
       ->transform(WholeNumber(1, server::kMaxHosts));
   app.add_option("--link", words.link, "the kind of port (roce)")
       ->transform(CLI::IsMember({"roce", "ib"}, CLI::ignore_case));
+  repeatable("--nic", words.nics, "[HOST=]NAME",
+             "generic, mlx5, irdma, rxe or iwarp, for all hosts or one; repeatable");
   app.add_option("--mtu", settings.mtu_bytes, "the ports' MTU (4096)")
       ->check(CLI::IsMember({256, 512, 1024, 2048, 4096}));
   app.add_option("--seed", settings.seed,
@@ -71,6 +76,8 @@ void DeclareFlags(CLI::App& app, Request& request, Words& words) {
                  "end the run then, with status 124, and say who waits for what")
       ->type_name("TIME");
   app.add_flag("--strict", request.strict, "fail on a misuse report or a leak");
+  repeatable("--suppressions", words.suppressions, "FILE",
+             "reports to leave out, a line each; repeatable");
   app.add_flag("--json", request.json,
                "print one JSON object; the programs' stdout goes to stderr");
   file("--junit", request.outputs.junit, "write the verdict as JUnit XML");
@@ -119,6 +126,22 @@ absl::Status ReadRules(const Words& words, Request& request) {
                                        : absl::OkStatus();
 }
 
+absl::Status ChooseNics(const Words& words, Request& request) {
+  server::Settings& settings = request.settings;
+  std::vector<std::string> hosts(settings.hosts);
+  for (size_t i = 0; i < hosts.size(); ++i) hosts[i] = "host" + std::to_string(i);
+  NicChoice choice;
+  for (const std::string& word : words.nics) {
+    if (const std::string wrong = choice.Add(word, hosts); !wrong.empty())
+      return Misused("--nic: " + wrong);
+    settings.description += " --nic " + Lower(word);
+  }
+  for (const std::string& host : hosts) settings.nics.push_back(choice.For(host));
+  const std::string wrong =
+      WhyNotWith(settings.nics, settings.link_layer, !request.outputs.pcap.empty());
+  return wrong.empty() ? absl::OkStatus() : Misused(wrong);
+}
+
 absl::Status Complete(const Words& words, Request& request) {
   server::Settings& settings = request.settings;
   settings.hosts = words.devices != 0 ? words.devices : HostsNeeded(request);
@@ -143,7 +166,11 @@ absl::Status Complete(const Words& words, Request& request) {
   if (request.json && (request.outputs.trace == "-" || request.outputs.pcap == "-"))
     return Misused("--json has stdout to itself, so --trace and --pcap need a file");
 
+  SIMVERBS_RETURN_IF_ERROR(ChooseNics(words, request));
+  for (const std::string& path : words.suppressions)
+    SIMVERBS_RETURN_IF_ERROR(request.suppressions.Read(path));
   request.inputs = words.scripts;
+  request.inputs.insert(request.inputs.end(), words.suppressions.begin(), words.suppressions.end());
   request.inputs.insert(request.inputs.end(), request.command.begin(), request.command.end());
   for (const std::string& server : request.servers) {
     std::istringstream line(server);
@@ -180,7 +207,8 @@ absl::StatusOr<Request> ParseRequest(std::span<char* const> argv) {
     request.command.insert(request.command.end(), dashes + (request.command.empty() ? 1 : 0),
                            argv.end());
   if (request.command.empty()) return Misused("expected a program to run; see --help");
-  request.describes_fabric = app.count("--link") + app.count("--mtu") + app.count("--seed") != 0;
+  request.describes_fabric =
+      app.count("--link") + app.count("--mtu") + app.count("--seed") + app.count("--nic") != 0;
   SIMVERBS_RETURN_IF_ERROR(Complete(words, request));
   return request;
 }

@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "simverbs/output/files.h"
 #include "simverbs/server/settings.h"
+#include "suppressions.h"
 
 namespace simverbs::tools::runner {
 
@@ -26,6 +27,7 @@ struct Request {
   std::vector<std::string> command;
   std::optional<Duration> timeout;
 
+  Suppressions suppressions;
   bool strict = false;
   bool json = false;
   OutputPaths outputs;

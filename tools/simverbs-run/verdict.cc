@@ -43,18 +43,42 @@ std::string LineFor(const wire::Finding& finding) {
   return finding.host + ": " + finding.text + (place.empty() ? "" : " (" + place + ")");
 }
 
-void AddFindings(const std::vector<wire::Finding>& findings, Verdict& verdict) {
-  std::vector<std::string> leaks;
-  for (const wire::Finding& finding : findings) {
-    if (finding.note) {
-      verdict.notes.push_back(LineFor(finding));
+// A program that fails rarely tidies up, so its leaks are not worth a line each.
+std::string InOneLine(const std::vector<const wire::Finding*>& leaks) {
+  constexpr size_t kMostNamed = 8;
+  std::string line;
+  for (size_t i = 0; i < std::min(leaks.size(), kMostNamed); ++i)
+    line += (i == 0 ? "" : "; ") + leaks[i]->host + ": " + leaks[i]->text;
+  return leaks.size() > kMostNamed ? line + "; and " + Count(leaks.size() - kMostNamed, "more leak")
+                                   : line;
+}
+
+// Returns whether any of them fails a strict run.
+bool AddFindings(const wire::Snapshot& fabric, const Suppressions& suppressions, Verdict& verdict) {
+  std::vector<const wire::Finding*> leaks;
+  bool misused = false;
+  for (const wire::Finding& finding : fabric.findings) {
+    const std::string line = LineFor(finding);
+    if (suppressions.Cover(line)) {
+      ++verdict.suppressed;
+    } else if (finding.note) {
+      verdict.notes.push_back(line);
     } else if (finding.kind == sim::MisuseKind::kLeak) {
-      leaks.push_back(LineFor(finding));
+      leaks.push_back(&finding);
     } else {
-      verdict.misuses.push_back(LineFor(finding));
+      verdict.misuses.push_back(line);
+      // A peer's bad request is not the program's fault where a rule has tampered with requests.
+      misused |= finding.kind != sim::MisuseKind::kRemoteKey || !fabric.tampered;
     }
   }
-  verdict.misuses.insert(verdict.misuses.end(), leaks.begin(), leaks.end());
+  if (fabric.findings_omitted != 0)
+    verdict.misuses.push_back("and " + Count(fabric.findings_omitted, "more report"));
+  if (verdict.passed()) {
+    for (const wire::Finding* leak : leaks) verdict.misuses.push_back(LineFor(*leak));
+  } else if (!leaks.empty()) {
+    verdict.misuses.push_back(InOneLine(leaks));
+  }
+  return misused || !leaks.empty();
 }
 
 // The program's if that failed, or else that of the first server which failed by itself.
@@ -114,10 +138,7 @@ Verdict Judge(const Request& request, const RunResult& result, std::vector<std::
   const wire::Snapshot& fabric = result.fabric;
   Verdict verdict{.problems = std::move(problems)};
   verdict.wait_status = FirstFailure(result, verdict.problems);
-  AddFindings(fabric.findings, verdict);
-  if (fabric.findings_omitted != 0)
-    verdict.misuses.push_back("and " + Count(fabric.findings_omitted, "more report"));
-
+  const bool misused = AddFindings(fabric, request.suppressions, verdict) && request.strict;
   verdict.problems.insert(verdict.problems.end(), fabric.problems.begin(), fabric.problems.end());
   for (const std::string& rule : fabric.unfired_rules)
     verdict.problems.push_back("the rule '" + rule + "' never fired");
@@ -125,11 +146,6 @@ Verdict Judge(const Request& request, const RunResult& result, std::vector<std::
     verdict.problems.emplace_back(
         "the program made no call to the simulator; one that is linked statically bypasses it");
 
-  // A peer's bad request is not the program's fault where a rule has tampered with requests.
-  const auto counts = [&](const wire::Finding& finding) {
-    return !finding.note && !(finding.kind == sim::MisuseKind::kRemoteKey && fabric.tampered);
-  };
-  const bool misused = request.strict && std::ranges::any_of(fabric.findings, counts);
   if (verdict.passed() && (misused || !verdict.problems.empty()))
     verdict.wait_status = W_EXITCODE(kFailed, 0);
   if (result.timed_out) {
@@ -166,6 +182,7 @@ std::string ToJson(const Verdict& verdict, const Request& request, const RunResu
                {"waits", result.fabric.waits},
                {"misuses", verdict.misuses},
                {"notes", verdict.notes},
+               {"suppressed", verdict.suppressed},
                {"problems", verdict.problems}};
   for (const ProcessEnd& server : result.servers) json["servers"].push_back(ProcessJson(server));
   for (const wire::HostStatus& host : result.fabric.hosts) json["hosts"].push_back(HostJson(host));

@@ -16,6 +16,7 @@ struct Verdict {
   std::vector<std::string> problems{};  // Why the run fails, besides the program's own status.
   std::vector<std::string> misuses{};   // Leaks come last.
   std::vector<std::string> notes{};
+  size_t suppressed = 0;
 };
 
 // `problems` are those of simverbs-run's own files.

@@ -4,14 +4,14 @@
 
 namespace simverbs::sim {
 
-void Clock::Schedule(Timer& timer, Time when) {
+[[gnu::noinline]] void Clock::Schedule(Timer& timer, Time when) {
   timeouts_.Cancel(timer);
   timer.when = when;
   timer.sequence = next_sequence_++;
   timeouts_.Insert(timer);
 }
 
-bool Clock::RunEitherNext(Time limit) {
+[[gnu::noinline]] bool Clock::RunEitherNext(Time limit) {
   Timer* timeout = timeouts_.first();
   const bool timeout_is_first = timeout != nullptr && timeout->Before(traffic_.first());
   Timer& next = timeout_is_first ? *timeout : traffic_.first();

@@ -87,7 +87,7 @@ Path PathOf(const CmId& id) {
   }
   Path path{.gid = id.peer.ip, .traffic_class = id.tos};
   // Where the table has an address twice, the later entry is its RoCE v2 one.
-  for (const GidEntry& entry : host.gids) {
+  for (const GidEntry& entry : host.source_gids) {
     if (entry.gid == id.local.ip) path.source_gid_index = entry.index;
   }
   return path;
@@ -112,6 +112,7 @@ int Core::CmSetOptions(CmIdHandle handle, const CmOptions& options) {
   id->tos = options.tos.value_or(id->tos);
   id->ipv6_only = options.ipv6_only.value_or(id->ipv6_only);
   id->reuse_address = options.reuse_address.value_or(id->reuse_address);
+  id->both_families = options.both_families;
   if (options.ack_timeout) id->ack_timeout = options.ack_timeout;
   return 0;
 }
@@ -151,7 +152,8 @@ int Core::CmListen(CmIdHandle handle, int backlog) {
 CmId* FindListener(const Host& host, PortSpace space, const SocketAddress& address) {
   for (auto [at, end] = host.ports.equal_range(PortKey(space, address.port)); at != end; ++at) {
     CmId& id = *at->second;
-    if (id.state == CmState::kListening && Covers(id.local, id.ipv6_only, address)) return &id;
+    const bool one_family = id.ipv6_only || (host.nic.iwarp && !id.both_families);
+    if (id.state == CmState::kListening && Covers(id.local, one_family, address)) return &id;
   }
   return nullptr;
 }
@@ -161,6 +163,7 @@ int Core::CmResolveAddress(CmIdHandle handle, const SocketAddress& peer, Duratio
   if (id == nullptr) return EINVAL;
   if (const int error = Enter(*id->host, Call::kResolveAddr)) return error;
   if (id->state != CmState::kIdle) return EINVAL;
+  if (id->host->nic.iwarp && peer.is_loopback()) return EINVAL;
   // A wildcard as the destination is the host itself.
   SocketAddress target = peer;
   if (peer.is_wildcard()) target.ip = id->host->addresses[peer.is_ipv4() ? 0 : 1];

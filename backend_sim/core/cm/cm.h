@@ -36,7 +36,18 @@ void SendCm(CmId& id, CmMessage message);
 void EnterTimewait(CmId& id);
 void RaiseCm(CmId& id, const CmEvent& event);
 // The private data that a message of this type carries for the application.
-size_t PrivateDataRoom(CmType type);
+size_t PrivateDataRoom(const Host& host, CmType type);
+
+// iwarp.cc
+// The errno, negated, that stands for a reject reason.
+int IwarpStatusOf(uint16_t reject_reason);
+// What a program is told to set, and what the kernel then really sets.
+QpAttributes IwarpStepTo(QpState state);
+void AdaptToTcp(QpAttributes& step);
+int ModifyIwarpQp(Qp& qp, const QpAttributes& change);
+// Ends the connection of a queue pair that has stopped.
+void CloseStreamOf(const Qp& qp);
+void ResetRequestsOf(const CmId& listener);
 
 // multicast.cc
 void LeaveAllGroups(CmId& id);

@@ -25,12 +25,14 @@ using CmState = CmIdView::State;
 struct CmId : Object, CmIdView {
   QpType qp_type = QpType::kReliable;
   bool bound = false;
-  bool ipv6_only = false;  // Its IPv6 wildcard leaves IPv4 to others.
+  bool ipv6_only = false;      // Its IPv6 wildcard leaves IPv4 to others.
+  bool both_families = false;  // As in CmOptions.
   bool reuse_address = false;
   bool passive = false;
   bool was_connected = false;
   uint32_t qp = 0;        // The handle of the queue pair that this id moves, if any.
-  uint32_t listener = 0;  // The handle of the id where a request came in, until it is taken.
+  uint32_t listener = 0;  // The handle of the id where a request came in.
+  bool taken = false;     // The application has that request.
   uint32_t backlog_left = 0;
   uint8_t tos = 0;
   std::optional<uint8_t> ack_timeout;

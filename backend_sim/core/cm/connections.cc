@@ -16,7 +16,7 @@ constexpr uint16_t kRejectTimeout = 4;
 constexpr size_t kRememberedRequests = 256;
 
 bool Fits(const CmId& id, CmType type, const ConnectParams& params) {
-  if (params.private_data.size() > PrivateDataRoom(type)) return false;
+  if (params.private_data.size() > PrivateDataRoom(*id.host, type)) return false;
   return id.datagram ||
          std::max(params.reads, params.responder_reads) <= id.host->config.limits.max_reads;
 }
@@ -24,6 +24,20 @@ bool Fits(const CmId& id, CmType type, const ConnectParams& params) {
 void SetPrivateData(CmMessage& message, std::string_view data) {
   message.private_bytes = static_cast<uint8_t>(data.size());
   std::ranges::copy(data, message.private_data.begin());
+}
+
+// Ties the id to the queue pair that the parameters name. On iWARP it must be there, and is the
+// id's to move from then on.
+bool Adopt(CmId& id, const ConnectParams& params) {
+  Qp* qp = QpOf(id) != nullptr ? QpOf(id) : QpByNumber(*id.host, params.qp_num);
+  if (qp == nullptr || qp->process != id.process || qp->type != id.qp_type)
+    return !id.host->nic.iwarp;
+  qp->cm_id = id.handle;
+  if (id.host->nic.iwarp) {
+    id.qp = qp->handle;
+    qp->awaits_first_message = id.passive;
+  }
+  return true;
 }
 
 void Compose(CmId& id, CmType type, const ConnectParams& params) {
@@ -52,7 +66,7 @@ std::optional<QpAttributes> DatagramStep(QpState state) {
 
 // Leaves out what the id's kind of queue pair has no use for. XRC has its sending half at the
 // active end.
-QpAttributes ForTransport(const CmId& id, QpAttributes step) {
+void TrimForTransport(const CmId& id, QpAttributes& step) {
   const TransportTraits& transport = *TraitsOf(id.qp_type);
   if (!transport.reliable || !transport.receives) {
     step.responder_reads.reset();
@@ -64,7 +78,6 @@ QpAttributes ForTransport(const CmId& id, QpAttributes step) {
     step.reads.reset();
   }
   if (!transport.reliable) step.ack_timeout.reset();
-  return step;
 }
 
 std::optional<QpAttributes> StepTo(const CmId& id, QpState state) {
@@ -85,24 +98,26 @@ std::optional<QpAttributes> StepTo(const CmId& id, QpState state) {
     if (heard) access = known_depth == 0 ? Access::kRemoteWrite : kRemoteAccess;
     return QpAttributes{.state = state, .access = access, .pkey_index = 0, .port = 1};
   }
-  if (state == QpState::kReadyToReceive && heard) {
-    return ForTransport(id, {.state = state,
-                             .path = PathOf(id),
-                             .mtu_bytes = request.mtu_bytes,
-                             .remote_qp = id.theirs.qp_num,
-                             .receive_psn = id.theirs.psn,
-                             .responder_reads = responder_reads,
-                             .min_rnr_timer = 0});
+  if (!heard || (state != QpState::kReadyToReceive && state != QpState::kReadyToSend))
+    return std::nullopt;
+  std::optional<QpAttributes> step(std::in_place);
+  step->state = state;
+  if (state == QpState::kReadyToReceive) {
+    step->path = PathOf(id);
+    step->mtu_bytes = request.mtu_bytes;
+    step->remote_qp = id.theirs.qp_num;
+    step->receive_psn = id.theirs.psn;
+    step->responder_reads = responder_reads;
+    step->min_rnr_timer = 0;
+  } else {
+    step->send_psn = id.ours.psn;
+    step->ack_timeout = id.ack_timeout.value_or(request.ack_timeout);
+    step->retries = request.retries;
+    step->rnr_retries = id.theirs.rnr_retries;
+    step->reads = reads;
   }
-  if (state == QpState::kReadyToSend && heard) {
-    return ForTransport(id, {.state = state,
-                             .send_psn = id.ours.psn,
-                             .ack_timeout = id.ack_timeout.value_or(request.ack_timeout),
-                             .retries = request.retries,
-                             .rnr_retries = id.theirs.rnr_retries,
-                             .reads = reads});
-  }
-  return std::nullopt;
+  TrimForTransport(id, *step);
+  return step;
 }
 
 void FlushQpOf(const CmId& id) {
@@ -111,8 +126,8 @@ void FlushQpOf(const CmId& id) {
 }
 
 void TakeRequest(CmId& id) {
-  if (CmId* listener = id.host->core.cm_ids.Find(id.listener)) ++listener->backlog_left;
-  id.listener = 0;
+  CmId* listener = id.host->core.cm_ids.Find(id.listener);
+  if (!std::exchange(id.taken, true) && listener != nullptr) ++listener->backlog_left;
 }
 
 // One SIDR_REP ends the exchange.
@@ -129,7 +144,8 @@ Qp* QpOf(const CmId& id) { return id.host->core.qps.Find(id.qp); }
 
 std::optional<QpAttributes> Core::CmStepTo(CmIdHandle handle, QpState state) const {
   const CmId* id = Find(*state_, handle);
-  return id != nullptr ? StepTo(*id, state) : std::nullopt;
+  if (id == nullptr) return std::nullopt;
+  return id->host->nic.iwarp && id->on_device ? IwarpStepTo(state) : StepTo(*id, state);
 }
 
 int Core::CmAttachQp(CmIdHandle handle, QpHandle qp_handle) {
@@ -150,7 +166,9 @@ int ActivateQp(CmId& id) {
   if (qp == nullptr) return 0;
   if (qp->state == QpState::kError) return EINVAL;
   for (const QpState state : {QpState::kInit, QpState::kReadyToReceive, QpState::kReadyToSend}) {
-    if (const int error = ApplyChange(*qp, *StepTo(id, state))) return error;
+    std::optional<QpAttributes> step = StepTo(id, state);
+    if (id.host->nic.iwarp) AdaptToTcp(*step);
+    if (const int error = ApplyChange(*qp, *step)) return error;
   }
   return 0;
 }
@@ -161,7 +179,8 @@ int Core::CmConnect(CmIdHandle handle, const ConnectParams& params) {
   Host& host = *id->host;
   if (const int error = Enter(host, Call::kConnect)) return error;
   const CmType type = id->datagram ? CmType::kSidrReq : CmType::kReq;
-  if (id->state != CmState::kRouteResolved || !Fits(*id, type, params)) return EINVAL;
+  if (id->state != CmState::kRouteResolved || !Fits(*id, type, params) || !Adopt(*id, params))
+    return EINVAL;
   Compose(*id, type, params);
   id->ours.psn = host.psn_random.Next() & kPsnMask;
   id->ours.mtu_bytes =
@@ -180,9 +199,12 @@ int Core::CmAccept(CmIdHandle handle, const ConnectParams& params) {
   CmId* id = Find(*state_, handle);
   if (id == nullptr) return EINVAL;
   if (const int error = Enter(*id->host, Call::kAccept)) return error;
-  if (id->state != CmState::kReqReceived) return EINVAL;
+  const bool peer_has_left =
+      id->passive && id->state == CmState::kClosed && id->ours.type == CmType::kReq;
+  if (id->state != CmState::kReqReceived)
+    return id->host->nic.iwarp && peer_has_left ? ECONNRESET : EINVAL;
   const CmType type = id->datagram ? CmType::kSidrRep : CmType::kRep;
-  int error = Fits(*id, type, params) ? 0 : EINVAL;
+  int error = Fits(*id, type, params) && Adopt(*id, params) ? 0 : EINVAL;
   if (error == 0 && id->datagram) {
     AnswerLookup(*id, 0, params);
     return 0;
@@ -215,7 +237,8 @@ int Core::CmReject(CmIdHandle handle, std::string_view private_data) {
   if (id == nullptr) return EINVAL;
   if (const int error = Enter(*id->host, Call::kReject)) return error;
   if (id->state != CmState::kReqReceived && id->state != CmState::kRepReceived) return EINVAL;
-  if (private_data.size() > PrivateDataRoom(id->datagram ? CmType::kSidrRep : CmType::kRej))
+  if (private_data.size() >
+      PrivateDataRoom(*id->host, id->datagram ? CmType::kSidrRep : CmType::kRej))
     return EINVAL;
   SendReject(*id, kRejectByPeer, private_data);
   return 0;
@@ -272,6 +295,9 @@ void DestroyCmId(CmId& id) {
   State& core = id.host->core;
   // The peer is told once; nobody is left to tell it again.
   switch (id.state) {
+    case CmState::kListening:
+      if (id.host->nic.iwarp) ResetRequestsOf(id);
+      break;
     case CmState::kReqSent:
       if (!id.datagram) SendReject(id, kRejectTimeout);
       break;
@@ -282,6 +308,7 @@ void DestroyCmId(CmId& id) {
     case CmState::kDreqReceived: SendCm(id, {.type = CmType::kDrep}); break;
     default: break;
   }
+  if (id.host->nic.iwarp && id.state == CmState::kEstablished) Close(id);
   KnownRequests& known = core.cm_requests;
   if (id.passive) known.closed.push_back(id.theirs.sender_id);
   if (known.closed.size() > kRememberedRequests) {

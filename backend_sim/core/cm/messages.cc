@@ -19,7 +19,7 @@ constexpr uint16_t kRejectUnknownId = 6;
 constexpr uint32_t kCmQkey = 0x8001'0000;
 
 void SendMad(Host& host, const Route& route, const CmMessage& message) {
-  Packet& packet = host.core.fabric.NewPacket(host.index, route, kMadBytes);
+  Packet& packet = host.core.fabric.NewPacket({.route = route, .source = host.index}, kMadBytes);
   packet.SetOpcode(Service::kUd, WireOp::kSendOnly);
   packet.source_qp = packet.destination_qp = kCmQp;
   packet.key = kCmQkey;
@@ -44,11 +44,12 @@ void Refuse(Host& host, const Packet& packet, uint16_t reason) {
          reason == kRejectNoListener ? kSidrUnsupported : kSidrRejected);
 }
 
-CmEvent EventFrom(CmEventType type, const CmMessage& message) {
+CmEvent EventFrom(const Host& host, CmEventType type, const CmMessage& message) {
+  // A MAD has a fixed size, and MPA's private data has a length.
+  const size_t bytes = host.nic.iwarp ? message.private_bytes : PrivateDataRoom(host, message.type);
   return {.type = type,
-          .status = message.reject_reason,
-          .peer = {.private_data =
-                       std::string(message.private_data.data(), PrivateDataRoom(message.type)),
+          .status = host.nic.iwarp ? IwarpStatusOf(message.reject_reason) : message.reject_reason,
+          .peer = {.private_data = std::string(message.private_data.data(), bytes),
                    .responder_reads = message.reads,
                    .reads = message.responder_reads,
                    .retries = message.retries,
@@ -99,7 +100,7 @@ void OnReq(Host& host, const Packet& packet, const CmMessage& message) {
   id->ours.psn = host.psn_random.Next() & kPsnMask;
   passive_ids.emplace(message.sender_id, id->handle);
 
-  const CmEvent event = EventFrom(CmEventType::kConnectRequest, message);
+  const CmEvent event = EventFrom(host, CmEventType::kConnectRequest, message);
   core.recorder.Emit<record::CmEventRaised>(host.index, event.type, event.status);
   core.sink.OnConnectRequest(host.index, CmIdHandle{listener->handle}, CmIdHandle{id->handle},
                              event);
@@ -111,21 +112,23 @@ void OnRep(CmId& id, const CmMessage& message) {
   id.host->core.clock.Cancel(id.timer);
   id.theirs = message;
   id.state = CmState::kRepReceived;
-  if (QpOf(id) == nullptr) return RaiseCm(id, EventFrom(CmEventType::kConnectResponse, message));
+  if (QpOf(id) == nullptr)
+    return RaiseCm(id, EventFrom(*id.host, CmEventType::kConnectResponse, message));
   if (const int error = ActivateQp(id)) {
     SendReject(id, kRejectByPeer);
     Close(id);
     return RaiseCm(id, {.type = CmEventType::kConnectError, .status = -error});
   }
   Establish(id);
-  RaiseCm(id, EventFrom(CmEventType::kEstablished, message));
+  RaiseCm(id, EventFrom(*id.host, CmEventType::kEstablished, message));
 }
 
 void OnSidrRep(CmId& id, const CmMessage& message) {
   if (id.state != CmState::kReqSent) return;
   Close(id);
-  if (message.reject_reason != 0) return RaiseCm(id, EventFrom(CmEventType::kUnreachable, message));
-  CmEvent event = EventFrom(CmEventType::kEstablished, message);
+  if (message.reject_reason != 0)
+    return RaiseCm(id, EventFrom(*id.host, CmEventType::kUnreachable, message));
+  CmEvent event = EventFrom(*id.host, CmEventType::kEstablished, message);
   event.datagram = DatagramTarget{PathOf(id), message.qp_num, kUdpQkey};
   RaiseCm(id, event);
 }
@@ -147,7 +150,7 @@ void OnRej(CmId& id, const CmMessage& message) {
                             message.sender_id == id.theirs.sender_id;
   if (!connecting && !refused_late) return;
   Close(id);
-  RaiseCm(id, EventFrom(CmEventType::kRejected, message));
+  RaiseCm(id, EventFrom(*id.host, CmEventType::kRejected, message));
 }
 
 void OnDreq(CmId& id) {
@@ -160,6 +163,8 @@ void OnDreq(CmId& id) {
     id.host->core.clock.Cancel(id.timer);
     id.state = CmState::kDreqReceived;
     id.was_connected = true;
+    // TCP closes both directions, whatever the program does.
+    if (id.host->nic.iwarp) Disconnect(id);
   } else {
     return;
   }
@@ -190,7 +195,8 @@ void Resend(CmId& id) {
 
 }  // namespace
 
-size_t PrivateDataRoom(CmType type) {
+size_t PrivateDataRoom(const Host& host, CmType type) {
+  if (host.nic.iwarp) return UINT8_MAX;
   switch (type) {
     case CmType::kReq: return kMaxConnectData;
     case CmType::kRep: return kMaxAcceptData;
@@ -226,7 +232,7 @@ void EnterTimewait(CmId& id) {
   id.host->core.clock.Schedule(id.timer, NowAt(*id.host) + kTimewait);
 }
 
-void OnCmMessage(Host& host, const Packet& packet) {
+[[gnu::noinline]] void OnCmMessage(Host& host, const Packet& packet) {
   const CmMessage message = packet.cm();
   if (message.type == CmType::kReq || message.type == CmType::kSidrReq)
     return OnReq(host, packet, message);
@@ -254,7 +260,8 @@ void OnCmTimer(CmId& id) {
     return OnResolveTimer(id);
   if (id.state == CmState::kTimewait) {
     id.state = CmState::kClosed;
-    return RaiseCm(id, {.type = CmEventType::kTimewaitExit});
+    if (!id.host->nic.iwarp) RaiseCm(id, {.type = CmEventType::kTimewaitExit});
+    return;
   }
   if (id.tries_left != 0) return Resend(id);
   if (id.state == CmState::kDreqSent) {

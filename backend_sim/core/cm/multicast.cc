@@ -17,7 +17,7 @@ Path PathToGroup(const CmId& id, const Gid& address) {
   const Host& host = *id.host;
   Path path{.gid = address, .traffic_class = id.tos};
   if (host.is_roce()) {
-    for (const GidEntry& entry : host.gids) {
+    for (const GidEntry& entry : host.source_gids) {
       if (entry.gid == host.addresses[IsMappedIpv4(address) ? 0 : 1])
         path.source_gid_index = entry.index;
     }

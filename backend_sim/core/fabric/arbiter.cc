@@ -68,7 +68,7 @@ void Arbiter::Withdraw(Qp& qp) {
   if (last_ == &qp) last_ = previous;
 }
 
-void Arbiter::Serve() {
+[[gnu::flatten]] void Arbiter::Serve() {
   while (first_ != nullptr && !host_.dead()) {
     if (IsWireBusy()) return clock_.ScheduleTraffic(next_turn_, wire_free_at_);
     Qp& qp = *first_;

@@ -11,7 +11,7 @@ namespace simverbs::sim {
 
 void Fabric::Connect(const Host& host) {
   last_on_wire_.push_back(nullptr);
-  hosts_by_address_.emplace(host.gids[0].gid, host.index);
+  hosts_by_address_.emplace(host.source_gids[0].gid, host.index);
   for (const Gid& address : host.addresses) hosts_by_address_.emplace(address, host.index);
   // An address that was asked for beats another host's default.
   for (const SocketAddress& address : host.config.addresses)
@@ -33,7 +33,7 @@ void Fabric::Leave(const Gid& group, HostIndex host, uint32_t qp_num) {
   if (members->second.empty()) groups_.erase(members);
 }
 
-Packet& Fabric::NewPacket(HostIndex source, const Route& route, uint32_t payload_bytes) {
+Packet& Fabric::NewPacket(const PacketHeader& header, uint32_t payload_bytes) {
   assert(payload_bytes <= kMaxMtuBytes);
   if (free_ == nullptr) {
     free_ = packets_.emplace_back(std::make_unique_for_overwrite<Pooled>()).get();
@@ -42,8 +42,9 @@ Packet& Fabric::NewPacket(HostIndex source, const Route& route, uint32_t payload
   }
   Pooled& packet = *free_;
   free_ = std::exchange(packet.next, nullptr);
-  static_cast<PacketHeader&>(packet) = {
-      .route = route, .source = source, .payload_bytes = payload_bytes, .serial = next_serial_++};
+  static_cast<PacketHeader&>(packet) = header;
+  packet.payload_bytes = payload_bytes;
+  packet.serial = next_serial_++;
   return packet;
 }
 
@@ -52,7 +53,7 @@ void Fabric::Release(Packet& packet) {
   pooled.next = std::exchange(free_, &pooled);
 }
 
-void Fabric::Lose(const Packet& packet, record::Loss why) {
+[[gnu::cold, gnu::noinline]] void Fabric::Lose(const Packet& packet, record::Loss why) {
   ++core_.hosts[packet.source]->counters.drops;
   core_.recorder.Emit<record::PacketLost>(packet.source, packet, why);
 }
@@ -87,16 +88,14 @@ void Fabric::Launch(Pooled& packet, Time arrival) {
   ahead->next = &packet;
 }
 
-void Fabric::Duplicate(const Packet& packet, Time arrival) {
-  auto& copy = static_cast<Pooled&>(NewPacket(packet.source, packet.route, packet.payload_bytes));
-  const uint64_t serial = copy.serial;
-  static_cast<Packet&>(copy) = packet;
-  copy.serial = serial;
+[[gnu::cold, gnu::noinline]] void Fabric::Duplicate(const Packet& packet, Time arrival) {
+  auto& copy = static_cast<Pooled&>(NewPacket(packet, packet.payload_bytes));
+  copy.buffer = packet.buffer;
   core_.recorder.Emit<record::PacketSent>(copy.source, copy);
   core_.clock.ScheduleTraffic(copy.arrival, arrival);
 }
 
-void Fabric::Arrive(Pooled& packet) {
+[[gnu::flatten]] void Fabric::Arrive(Pooled& packet) {
   Fabric& fabric = *packet.fabric;
   if (packet.next != nullptr)
     fabric.core_.clock.ScheduleTraffic(packet.next->arrival, packet.next->arrival.when);
@@ -120,11 +119,12 @@ void Fabric::Deliver(Host& host, Packet& packet) {
 }
 
 // Each member gets a copy of its own, which a fault on its receive may change.
-void Fabric::DeliverToGroup(const Packet& packet) {
+[[gnu::noinline]] void Fabric::DeliverToGroup(const Packet& packet) {
   const auto members = groups_.find(packet.route.destination_gid);
   if (members == groups_.end() || packet.destination_qp != kMulticastQp) return;
   for (const auto& [host, qp_num] : members->second) {
     if (core_.hosts[host]->is_roce() != core_.hosts[packet.source]->is_roce()) continue;
+
     Packet copy = packet;
     copy.route.destination = host;
     copy.destination_qp = qp_num;

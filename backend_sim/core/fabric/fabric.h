@@ -30,7 +30,7 @@ class Fabric {
   void Leave(const Gid& group, HostIndex host, uint32_t qp_num);
 
   // A packet from the pool. It goes back through its port's Arbiter::Send, or through Release.
-  Packet& NewPacket(HostIndex source, const Route& route, uint32_t payload_bytes);
+  Packet& NewPacket(const PacketHeader& header, uint32_t payload_bytes);
   void Release(Packet& packet);
 
   // Takes a packet that has left `source`, where it took the time `on_wire`. The injector may have

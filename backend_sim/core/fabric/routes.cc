@@ -18,13 +18,28 @@ uint8_t FramingBytes(const Route& route) {
   return IsMappedIpv4(route.destination_gid) ? 32 : 52;
 }
 
+// RoCE v2 puts the two GIDs in one IP header. Empty if they fit there.
+std::string WhyFamiliesDiffer(const Host& host, const Path& path) {
+  const GidEntry& own = host.source_gids[path.source_gid_index];
+  const bool to_ipv4 = IsMappedIpv4(*path.gid);
+  if (own.type != GidType::kRoceV2 || IsMappedIpv4(own.gid) == to_ipv4) return "";
+  const auto fitting = std::ranges::find_if(host.source_gids, [&](const GidEntry& entry) {
+    return entry.type == own.type && entry.gid == host.addresses[to_ipv4 ? 0 : 1];
+  });
+  return Format(
+      "has source GID %u, which is %s, and the %s destination %s; sgid_index %u would work",
+      own.index, to_ipv4 ? "IPv6" : "IPv4", to_ipv4 ? "IPv4" : "IPv6",
+      simverbs::ToString(*path.gid).c_str(), fitting->index);
+}
+
 const Host* HostAtEndOf(const Host& source, const Path& path) {
   const State& core = source.core;
   const HostIndex index = source.is_roce() ? core.fabric.HostAt(*path.gid) : path.lid - 1U;
   if (index >= core.hosts.size()) return nullptr;
   const Host& host = *core.hosts[index];
-  if (host.is_roce() != source.is_roce()) return nullptr;
-  if (path.gid && std::ranges::count(host.gids, *path.gid, &GidEntry::gid) == 0) return nullptr;
+  if (host.is_roce() != source.is_roce() || host.nic.iwarp != source.nic.iwarp) return nullptr;
+  if (path.gid && std::ranges::count(host.source_gids, *path.gid, &GidEntry::gid) == 0)
+    return nullptr;
   return &host;
 }
 
@@ -43,13 +58,16 @@ int CheckPath(const Host& host, const Path& path, const char* what) {
     if (!path.gid) return refuse("has no GID, which RoCE needs (is_global)");
     if (*path.gid == Gid{}) return refuse("has an all-zero GID, which RoCE cannot route to");
   }
-  if (path.gid && path.source_gid_index >= host.gids.size())
+  if (path.gid && path.source_gid_index >= host.source_gids.size())
     return refuse(Format("names source GID %u, which is empty", path.source_gid_index), ENODATA);
+  if (host.is_roce() && !IsMulticast(*path.gid)) {
+    if (const std::string why = WhyFamiliesDiffer(host, path); !why.empty()) return refuse(why);
+  }
   return 0;
 }
 
 Route FindRoute(const Host& source, const Path& path) {
-  const GidEntry& own = source.gids[path.gid ? path.source_gid_index : 0];
+  const GidEntry& own = source.source_gids[path.gid ? path.source_gid_index : 0];
   Route route{.source_gid = own.gid,
               .destination_gid = path.gid.value_or(Gid{}),
               .traffic_class = path.traffic_class,
@@ -60,7 +78,7 @@ Route FindRoute(const Host& source, const Path& path) {
   route.framing_bytes = FramingBytes(route);
   if (const Host* host = route.multicast ? nullptr : HostAtEndOf(source, path)) {
     route.destination = host->index;
-    if (!path.gid) route.destination_gid = host->gids[0].gid;
+    if (!path.gid) route.destination_gid = host->source_gids[0].gid;
   }
   return route;
 }

@@ -36,32 +36,59 @@ void FailUsers(Cq& cq) {
   });
 }
 
-void WriteCqe(const CqFeed& feed, const Completion& completion, bool solicited) {
-  Cq& cq = *feed.cq;
-  if (cq.overrun) return;
-  if (cq.count == cq.entries) {
-    Report(cq, MisuseKind::kOverrun, Format("a CQ of %u entries overran", cq.entries));
-    ++cq.host->counters.cq_overruns;
-    return Overrun(cq);
-  }
-  uint32_t at = cq.head + cq.count++;
-  if (at >= cq.entries) at -= cq.entries;
-  cq.ring[at] = {completion, NowAt(*cq.host)};
+// Puts the oldest entry at the front of the ring.
+void Unwrap(Cq& cq) {
+  std::rotate(cq.ring.begin(), cq.ring.begin() + cq.head, cq.ring.end());
+  cq.head = 0;
+}
 
-  const bool notify = cq.armed == Cq::Armed::kAny ||
-                      (cq.armed == Cq::Armed::kSolicited && (solicited || !completion.ok()));
+// False if the CQ is full.
+[[gnu::cold, gnu::noinline]] bool GrowRing(Cq& cq) {
+  constexpr size_t kFirstSize = 8;
+  const size_t size = std::min<size_t>(std::max(2 * cq.ring.size(), kFirstSize), cq.entries);
+  if (size == cq.ring.size() || !ChargeQueueMemory(cq, size * sizeof(Cq::Entry))) return false;
+  Unwrap(cq);
+  cq.ring.resize(size);
+  return true;
+}
+
+[[gnu::cold, gnu::noinline]] void OnFullCq(const CqFeed& feed) {
+  Cq& cq = *feed.cq;
+  const NicProfile& nic = cq.host->nic;
+  Report(cq, MisuseKind::kOverrun, Format("a CQ of %u entries overran", cq.entries));
+  ++cq.host->counters.cq_overruns;
+  if (!nic.reports_overrun) return;
+  if (nic.send_overrun_is_fatal || &feed != &feed.qp->send_feed) return Overrun(cq);
+  Raise(*cq.host, CqHandle{cq.handle}, AsyncEvent::kCqError);
+}
+
+void WriteCqe(const CqFeed& feed, const Completion& completion, SlotClaim slots, bool solicited) {
+  Cq& cq = *feed.cq;
+  if (cq.overrun || (cq.count == cq.ring.size() && !GrowRing(cq))) {
+    slots.Release();
+    if (!cq.overrun) OnFullCq(feed);
+    return;
+  }
+  size_t at = cq.head + cq.count++;
+  if (at >= cq.ring.size()) at -= cq.ring.size();
+  cq.ring[at] = {{completion, NowAt(*cq.host)}, slots};
+  const bool notify =
+      cq.armed == Cq::Armed::kAny || (cq.armed == Cq::Armed::kSolicited && solicited);
   if (notify) cq.armed = Cq::Armed::kNo;
   cq.host->core.sink.OnCompletion(cq.host->index, CqHandle{cq.handle}, QpHandle{feed.qp->handle},
                                   notify);
 }
 
-void Complete(CqFeed& feed, const Completion& completion, bool solicited) {
+void Complete(CqFeed& feed, const Completion& completion, SlotClaim slots, bool solicited) {
+  if (!feed.qp->host->nic.frees_slots_at_poll) slots.Release();
   if (feed.release.pending()) {
-    feed.held.push_back({completion, solicited});
+    feed.held.push_back({completion, slots, solicited});
   } else {
-    WriteCqe(feed, completion, solicited);
+    WriteCqe(feed, completion, slots, solicited);
   }
 }
+
+constexpr uint32_t kJunk = 0x5a5a5a5a;
 
 // Fills the fields that hardware leaves undefined, so that code which reads them fails here too.
 Completion Failed(uint64_t id, CompletionStatus status, uint32_t qp_num) {
@@ -69,15 +96,15 @@ Completion Failed(uint64_t id, CompletionStatus status, uint32_t qp_num) {
           .status = status,
           .opcode = static_cast<CompletionOpcode>(0x5a),
           .vendor_error = 0x80 + static_cast<uint32_t>(status),
-          .length = 0x5a5a5a5a,
-          .immediate = 0x5a5a5a5a,
-          .invalidated_rkey = 0x5a5a5a5a,
+          .length = kJunk,
+          .immediate = kJunk,
+          .invalidated_rkey = kJunk,
           .qp_num = qp_num,
           .source_qp = 0x5a5a5a};
 }
 
 // The last thing that a fault does to a request is to hold its completion.
-void EndTamper(CqFeed& feed, std::unique_ptr<Tamper>& tamper) {
+[[gnu::cold, gnu::noinline]] void EndTamper(CqFeed& feed, std::unique_ptr<Tamper>& tamper) {
   Clock& clock = feed.qp->host->core.clock;
   const Time until = clock.now() + tamper->hold;
   if (until > clock.now() && (!feed.release.pending() || until > feed.release.when))
@@ -85,12 +112,27 @@ void EndTamper(CqFeed& feed, std::unique_ptr<Tamper>& tamper) {
   tamper.reset();
 }
 
-int CheckEntries(const Host& host, uint32_t entries) {
-  const uint32_t most = host.config.limits.max_cq_entries;
+int CheckEntries(const Object& asker, uint32_t entries) {
+  const uint32_t most = asker.host->config.limits.max_cq_entries;
   if (entries >= 1 && entries <= most) return 0;
-  return Report(host, MisuseKind::kBadCall,
-                Format("a CQ of %u entries is outside the device's 1 to %u", entries, most),
-                EINVAL);
+  const std::string text =
+      Format("a CQ of %u entries is outside the device's 1 to %u", entries, most);
+  return entries == 0 ? Report(asker, MisuseKind::kBadCall, text, EINVAL)
+                      : Note(asker, MisuseKind::kBadCall, text, EINVAL);
+}
+
+// Gives back the slots that the matching entries hold, and with `remove` takes those entries out.
+template <typename Matches>
+void Clean(Cq& cq, bool remove, Matches matches) {
+  if (cq.count == 0) return;
+  Unwrap(cq);
+  uint32_t kept = 0;
+  for (Cq::Entry& entry : std::span(cq.ring).first(cq.count)) {
+    const bool match = matches(entry);
+    if (match) entry.slots.Release();
+    if (!match || !remove) cq.ring[kept++] = entry;
+  }
+  cq.count = kept;
 }
 
 // Hands the oldest entries to `take`, up to `room` of them, and returns how many.
@@ -98,10 +140,12 @@ template <typename Take>
 size_t Drain(Cq* cq, size_t room, Take take) {
   size_t taken = 0;
   for (; cq != nullptr && cq->count != 0 && taken < room; ++taken) {
-    take(taken, cq->ring[cq->head]);
+    Cq::Entry& entry = cq->ring[cq->head];
+    take(taken, entry.cqe);
+    entry.slots.Release();
     --cq->count;
     // An empty ring starts again at its front, which is still in the cache.
-    if (++cq->head == cq->entries || cq->count == 0) cq->head = 0;
+    if (++cq->head == cq->ring.size() || cq->count == 0) cq->head = 0;
   }
   return taken;
 }
@@ -113,11 +157,10 @@ Made<CqHandle> Core::CreateCq(ContextHandle handle, uint32_t entries, bool has_c
   if (context == nullptr) return {.error = EINVAL};
   Host& host = *context->host;
   if (const int error = Enter(host, Call::kCreateCq)) return {.error = error};
-  if (const int error = CheckEntries(host, entries)) return {.error = error};
+  if (const int error = CheckEntries(*context, entries)) return {.error = error};
   Cq* cq = Create(state_->cqs, host, context, ObjectKind::kCq, host.config.limits.max_cq);
   if (cq == nullptr) return {.error = ENOMEM};
-  cq->entries = entries;
-  cq->ring.resize(entries);
+  cq->entries = RoundUp(entries, host.nic.cq_rounding);
   cq->has_channel = has_channel;
   cq->fail_users.Bind<FailUsers>(cq);
   return {CqHandle{cq->handle}};
@@ -126,16 +169,15 @@ Made<CqHandle> Core::CreateCq(ContextHandle handle, uint32_t entries, bool has_c
 int Core::ResizeCq(CqHandle handle, uint32_t entries) {
   Cq* cq = Find(*state_, handle);
   if (cq == nullptr) return EINVAL;
-  if (const int error = CheckEntries(*cq->host, entries)) return error;
+  if (const int error = CheckEntries(*cq, entries)) return error;
   if (entries < cq->count) {
     return sim::Report(
         *cq, MisuseKind::kBadCall,
         Format("a CQ that holds %u completions is resized to %u", cq->count, entries), EINVAL);
   }
-  std::rotate(cq->ring.begin(), cq->ring.begin() + cq->head, cq->ring.end());
-  cq->head = 0;
-  cq->entries = entries;
-  cq->ring.resize(entries);
+  Unwrap(*cq);
+  cq->entries = RoundUp(entries, cq->host->nic.cq_rounding);
+  cq->ring.resize(std::min<size_t>(cq->ring.size(), cq->entries));
   return 0;
 }
 
@@ -144,9 +186,9 @@ int Core::ArmCq(CqHandle handle, bool solicited_only) {
   if (cq == nullptr) return EINVAL;
   if (const int error = Enter(*cq->host, Call::kReqNotifyCq)) return error;
   if (!cq->has_channel)
-    return sim::Report(*cq, MisuseKind::kBadCall, "a CQ that has no completion channel is armed",
-                       EINVAL);
-  if (cq->armed != Cq::Armed::kAny)
+    return Note(*cq, MisuseKind::kBadCall,
+                "a CQ that has no completion channel is armed, which does nothing");
+  if (cq->armed != Cq::Armed::kAny || cq->host->nic.last_arming_wins)
     cq->armed = solicited_only ? Cq::Armed::kSolicited : Cq::Armed::kAny;
   return 0;
 }
@@ -190,28 +232,55 @@ void Overrun(Cq& cq) {
 
 void ReleaseHeld(CqFeed& feed) {
   feed.qp->host->core.clock.Cancel(feed.release);
-  for (const CqFeed::Held& held : feed.held) WriteCqe(feed, held.completion, held.solicited);
+  for (const CqFeed::Held& held : feed.held)
+    WriteCqe(feed, held.completion, held.slots, held.solicited);
   feed.held.clear();
+}
+
+void DetachFromCqs(Qp& qp, bool remove) {
+  for (CqFeed* feed : {&qp.send_feed, &qp.receive_feed}) {
+    qp.host->core.clock.Cancel(feed->release);
+    for (CqFeed::Held& held : feed->held) held.slots.Release();
+    feed->held.clear();
+    if (feed->cq == nullptr) continue;
+    Clean(*feed->cq, remove,
+          [&](const Cq::Entry& entry) { return entry.cqe.completion.qp_num == qp.number; });
+  }
+}
+
+void DetachFromCq(Srq& srq) {
+  Clean(*srq.cq, true, [&](const Cq::Entry& entry) { return entry.slots.held == &srq.queue.held; });
 }
 
 void RetireSend(Qp& qp, CompletionStatus status) {
   const Recorder& recorder = qp.host->core.recorder;
+  const NicProfile& nic = qp.host->nic;
   const uint64_t sequence = qp.sq.head++;
   SendWqe& wqe = qp.sq[sequence];
   if (AwaitsData(wqe.opcode)) --qp.reads_queued;
   if (wqe.tamper) EndTamper(qp.send_feed, wqe.tamper);
-
+  if (nic.frees_slots_at_poll) {
+    ++qp.sq.held;
+    ++qp.slots_unclaimed;
+  }
   const bool ok = status == CompletionStatus::kSuccess;
   const bool silent = ok && !Has(wqe.flags, SendFlags::kSignaled);
   if (!silent || recorder.Wants<record::Retired>()) {
-    const Completion completion = ok ? Completion{.id = wqe.id,
-                                                  .opcode = CompletionOpcodeOf(wqe.opcode),
-                                                  .length = wqe.length,
-                                                  .qp_num = qp.number}
-                                     : Failed(wqe.id, status, qp.number);
+    Completion completion = ok ? Completion{.id = wqe.id,
+                                            .opcode = CompletionOpcodeOf(wqe.opcode),
+                                            .length = wqe.length,
+                                            .qp_num = qp.number}
+                               : Failed(wqe.id, status, qp.number);
     recorder.Emit<record::Retired>(qp.host->index, qp.number, false, silent, wqe.opcode, sequence,
                                    completion);
-    if (!silent) Complete(qp.send_feed, completion, false);
+    if (!silent) {
+      if (!AwaitsData(wqe.opcode) && !nic.tells_send_length) completion.length = kJunk;
+      const bool solicited =
+          ok ? !nic.solicits_the_receiver && Has(wqe.flags, SendFlags::kSolicited)
+             : nic.failed_send_is_solicited;
+      Complete(qp.send_feed, completion, {&qp.sq.held, std::exchange(qp.slots_unclaimed, 0)},
+               solicited);
+    }
   }
   if (qp.notify_drained) NoteIfDrained(qp);
 }
@@ -226,7 +295,11 @@ void RetireReceive(Qp& qp, Completion completion, bool solicited) {
   qp.host->core.recorder.Emit<record::Retired>(qp.host->index, qp.srq != nullptr ? 0 : qp.number,
                                                true, false, Opcode::kSend, qp.receive.sequence,
                                                completion);
-  Complete(qp.receive_feed, completion, solicited);
+  const NicProfile& nic = qp.host->nic;
+  if (nic.sets_grh_flag_on_rc) completion.flags = completion.flags | CompletionFlags::kGrh;
+  Complete(
+      qp.receive_feed, completion, std::exchange(qp.receive.slot, {}),
+      completion.ok() ? solicited && nic.solicits_the_receiver : nic.failed_receive_is_solicited);
 }
 
 }  // namespace simverbs::sim

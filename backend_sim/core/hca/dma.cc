@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 
+#include <cctype>
 #include "hca/report.h"
 
 namespace simverbs::sim {
@@ -24,7 +25,16 @@ const char* RightName(Access access) {
   }
 }
 
+std::string FlagName(Access access) {
+  std::string flag = std::string("IBV_ACCESS_") + RightName(access);
+  for (char& letter : flag) letter = letter == ' ' ? '_' : static_cast<char>(std::toupper(letter));
+  return flag;
+}
+
 std::string WhyRefused(const Dma& dma) {
+  if (dma.key == 0 && dma.remote())
+    return "uses key 0x0: it was never set, or is that of a region without " +
+           std::string(RightName(dma.access)) + " access (" + FlagName(dma.access) + ")";
   const Mkey* mkey = MkeyAt(dma.pd->host->core, dma.key);
   if (mkey == nullptr || mkey->host != dma.pd->host)
     return Format("uses key 0x%x, which no live region or window has", dma.key);
@@ -39,7 +49,8 @@ std::string WhyRefused(const Dma& dma) {
       return "uses " + name + ", which another QP bound";
   }
   if (!Has(mkey->access, dma.access))
-    return "needs " + std::string(RightName(dma.access)) + " access, which " + name + " lacks";
+    return "needs " + std::string(RightName(dma.access)) + " access, which " + name + " lacks (" +
+           FlagName(dma.access) + ")";
   if (dma.iova < mkey->iova)
     return "starts " + Count(mkey->iova - dma.iova, "byte") + " before " + name;
   return "runs " + Count(dma.iova - mkey->iova + dma.length - mkey->length, "byte") + " past " +
@@ -54,7 +65,7 @@ bool ReadMemory(const Mkey& mkey, uint64_t iova, std::span<std::byte> out, uint6
   return true;
 }
 
-bool ReportUnmapped(const Mkey& mkey) {
+[[gnu::cold, gnu::noinline]] bool ReportUnmapped(const Mkey& mkey) {
   Report(mkey, MisuseKind::kLocalKey,
          "memory was unmapped or protected while it was still registered");
   return false;
@@ -84,7 +95,8 @@ bool ForEachPiece(const Pd& pd, std::span<const Sge> sges, Access access, uint32
 
 }  // namespace
 
-void ReportRefusal(const Qp& qp, const Dma& dma, std::string_view what) {
+[[gnu::cold, gnu::noinline]] void ReportRefusal(const Qp& qp, const Dma& dma,
+                                                std::string_view what) {
   Report(qp, dma.remote() ? MisuseKind::kRemoteKey : MisuseKind::kLocalKey,
          std::string(what) + Format(" 0x%" PRIx64 "+%" PRIu64 " ", dma.iova, dma.length) +
              WhyRefused(dma));
@@ -129,7 +141,7 @@ std::optional<Dma> FindBadSge(const Pd& pd, std::span<const Sge> sges, Access ac
   return std::nullopt;
 }
 
-uint64_t Checksum(const Pd& pd, std::span<const Sge> sges) {
+[[gnu::noinline]] uint64_t Checksum(const Pd& pd, std::span<const Sge> sges) {
   uint64_t sum = 0;
   for (const Sge& sge : sges) {
     const Mkey* mkey = CheckAccess({&pd, 0, sge.lkey, Access::kNone, sge.address, sge.length});

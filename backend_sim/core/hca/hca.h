@@ -87,8 +87,13 @@ T* Create(HandleTable<T>& table, Host& host, Context* context, ObjectKind kind,
 template <typename T>
 void Free(HandleTable<T>& table, T& object) {
   --object.host->live[static_cast<size_t>(object.kind)];
+  object.host->core.queue_bytes_left += object.queue_bytes;
   table.Destroy(object);
 }
+
+// Has the object's queues take `bytes` in all. False, with nothing changed, if there are not so
+// many.
+bool ChargeQueueMemory(Object& object, uint64_t bytes);
 
 // memory.cc
 void DestroyPd(Pd& pd);
@@ -104,9 +109,15 @@ void RetireSend(Qp& qp, CompletionStatus status);
 // Completes the active receive; its id and QP number are filled in here.
 void RetireReceive(Qp& qp, Completion completion, bool solicited);
 void ReleaseHeld(CqFeed& feed);
+// Has no completion refer to the queue's slots any more. With `remove` those that were not polled
+// go.
+void DetachFromCqs(Qp& qp, bool remove);
+void DetachFromCq(Srq& srq);
 void Overrun(Cq& cq);
 
 // send_queue.cc
+// Gives the request its packets, after those of the one before.
+void AssignPsns(Qp& qp, SendWqe& wqe);
 // Checks a request that is reached for the first time, and does it if it is a local one. What is
 // wrong with it is left in its `status`.
 void StartWqe(Qp& qp, uint64_t sequence);

@@ -22,6 +22,7 @@ struct Host : HostView {
 
   State& core;
   Arbiter arbiter;
+  std::vector<GidEntry> source_gids;  // What routes start from. Only on iWARP is `gids` different.
 
   std::array<uint32_t, kObjectKinds> live{};
   uint64_t locked_bytes = 0;

@@ -94,10 +94,8 @@ void Core::Pause(HostIndex index, Time until) {
 }
 
 void Core::Transmit(const Packet& packet) {
-  Packet& pooled = state_->fabric.NewPacket(packet.source, packet.route, packet.payload_bytes);
-  const uint64_t serial = pooled.serial;
-  pooled = packet;
-  pooled.serial = serial;
+  Packet& pooled = state_->fabric.NewPacket(packet, packet.payload_bytes);
+  pooled.buffer = packet.buffer;
   state_->hosts[packet.source]->arbiter.Send(pooled);
 }
 
@@ -105,7 +103,7 @@ void Core::NoteFault(HostIndex host, const Rule& rule) {
   state_->recorder.Emit<record::FaultFired>(host, rule);
 }
 
-void Tamper::Apply(uint64_t offset, std::span<std::byte> data) const {
+[[gnu::cold, gnu::noinline]] void Tamper::Apply(uint64_t offset, std::span<std::byte> data) const {
   // Unsigned wrap-around puts positions before `offset` out of range too.
   for (const Patch& patch : patches) {
     for (size_t i = 0; i < patch.bytes.size(); ++i) {

@@ -34,7 +34,7 @@ int CheckMr(const Host& host, const MrSetup& setup, Access access, uint64_t rele
   const auto refuse = [&](const char* why, int error = EINVAL) {
     return Report(host, MisuseKind::kBadCall, std::string("a region ") + why, error);
   };
-  if (setup.length == 0) return refuse("has length 0");
+  if (setup.length == 0 && !host.nic.allows_empty_regions) return refuse("has length 0");
   if (setup.address == 0) return refuse("has a null address", EFAULT);
   if (setup.length > host.config.limits.max_region_bytes)
     return refuse("is larger than the device allows");
@@ -66,7 +66,8 @@ void Unpin(const Mkey& mr) {
 
 void Grant(Mkey& mr, Access access) {
   mr.access = access;
-  mr.rkey = WritesRemotely(access) || Has(access, Access::kRemoteRead) ? mr.key : 0;
+  const bool remote = WritesRemotely(access) || Has(access, Access::kRemoteRead);
+  mr.rkey = remote || mr.host->nic.local_regions_have_rkey ? mr.key : 0;
 }
 
 void Unbind(Mkey& mw) {
@@ -147,6 +148,7 @@ int Core::ReregisterMr(MrHandle handle, const MrChange& change) {
   Pd* pd = change.pd ? Find(*state_, *change.pd) : mr->pd;
   if (pd == nullptr || pd->context != mr->context) return EINVAL;
   if (const int error = Enter(*mr->host, Call::kRegMr)) return error;
+  if (!mr->host->nic.reregistration) return EOPNOTSUPP;
   if (mr->users != 0) return RefuseWhileBound(*mr, "registered again");
   const MrSetup memory = change.memory.value_or(MrSetup{mr->address, mr->length});
   const Access access = change.access.value_or(mr->access);
@@ -212,7 +214,7 @@ void RevokeWindows(Mkey& mr) {
   });
 }
 
-CompletionStatus BindWindow(Qp& qp, const Binding& binding, uint32_t key) {
+[[gnu::noinline]] CompletionStatus BindWindow(Qp& qp, const Binding& binding, uint32_t key) {
   const HandleTable<Mkey>& mkeys = qp.host->core.mkeys;
   Mkey* mw = mkeys.Find(static_cast<uint32_t>(binding.window));
   Mkey* mr = mkeys.Find(static_cast<uint32_t>(binding.region));
@@ -235,10 +237,15 @@ CompletionStatus BindWindow(Qp& qp, const Binding& binding, uint32_t key) {
   mw->length = binding.length;
   mw->access = binding.access;
   mw->bound_qp = qp.handle;
+  if (!qp.host->nic.checks_window_bounds && !Has(binding.access, Access::kZeroBased)) {
+    mw->address = mr->address;
+    mw->iova = mr->iova;
+    mw->length = mr->length;
+  }
   return CompletionStatus::kSuccess;
 }
 
-bool InvalidateKey(Qp& qp, uint32_t key, MisuseKind blame) {
+[[gnu::noinline]] bool InvalidateKey(Qp& qp, uint32_t key, MisuseKind blame) {
   Mkey* mw = MkeyAt(qp.host->core, key);
   if (mw == nullptr || mw->key != key || mw->pd != qp.pd || !mw->is_window() ||
       mw->window_type != WindowType::kType2) {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include <utility>
 #include "hca/host.h"
 #include "hca/work_ring.h"
 #include "simverbs/core/hooks.h"
@@ -27,8 +28,9 @@ struct Object {
   Host* host = nullptr;
   Context* context = nullptr;  // Null for a context and for a CM id.
   ProcessHandle process{};
-  uint32_t users = 0;  // The objects that keep this one from being destroyed.
-  uint64_t site = 0;   // Of the last call that made or used it.
+  uint32_t users = 0;        // The objects that keep this one from being destroyed.
+  uint64_t site = 0;         // Of the last call that made or used it.
+  uint64_t queue_bytes = 0;  // Its share of Core::LimitQueueMemory.
 };
 
 struct Context : Object {};
@@ -52,8 +54,23 @@ struct Mkey : Object, MkeyView {
   uint32_t bound_qp = 0;   // The handle of the QP that a type 2 window serves.
 };
 
+// The slots of a work queue that polling one completion gives back.
+struct SlotClaim {
+  void Release() {
+    if (held != nullptr) *std::exchange(held, nullptr) -= count;
+  }
+
+  uint32_t* held = nullptr;  // That queue's WorkRing::held.
+  uint32_t count = 0;
+};
+
 struct Cq : Object, CqView {
-  std::vector<Cqe> ring;
+  struct Entry {
+    Cqe cqe;
+    SlotClaim slots;
+  };
+
+  std::vector<Entry> ring;  // It grows, up to `entries`, as it is needed.
   uint32_t head = 0;
   Timer fail_users;
 };

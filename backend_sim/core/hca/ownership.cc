@@ -95,7 +95,8 @@ const char* NounOf(ObjectKind kind) {
   return "object";
 }
 
-bool WasForkedFrom(const State& core, ProcessHandle process, ProcessHandle ancestor) {
+[[gnu::noinline]] bool WasForkedFrom(const State& core, ProcessHandle process,
+                                     ProcessHandle ancestor) {
   while (const Process* child = core.processes.Find(static_cast<uint32_t>(process))) {
     process = child->forked_from;
     if (process == ancestor) return true;
@@ -103,7 +104,15 @@ bool WasForkedFrom(const State& core, ProcessHandle process, ProcessHandle ances
   return false;
 }
 
-void ReportStale(const State& core, ObjectKind kind) {
+bool ChargeQueueMemory(Object& object, uint64_t bytes) {
+  uint64_t& left = object.host->core.queue_bytes_left;
+  if (bytes > left + object.queue_bytes) return false;
+  left = left + object.queue_bytes - bytes;
+  object.queue_bytes = bytes;
+  return true;
+}
+
+[[gnu::cold, gnu::noinline]] void ReportStale(const State& core, ObjectKind kind) {
   Report(*core.hosts[core.caller.host], MisuseKind::kBadCall,
          std::string("a call's ") + NounOf(kind) + " is destroyed, or was never made");
 }

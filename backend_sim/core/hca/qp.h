@@ -10,6 +10,7 @@
 #include "transport/rc_requester.h"
 #include "transport/rc_responder.h"
 #include "transport/transports.h"
+#include "transport/trouble.h"
 
 namespace simverbs::sim {
 
@@ -32,6 +33,7 @@ struct SendWqe {
   uint64_t checksum = 0;  // Of the payload at the post; 0 if it is not watched.
   CompletionStatus status = CompletionStatus::kSuccess;  // A local error, due once it is oldest.
   bool started = false;
+  bool sink_reported = false;  // A READ's or an atomic's own key was bad from the start.
   uint32_t remote_srq = 0;
   Binding binding;
   Destination destination;
@@ -43,6 +45,7 @@ struct ActiveReceive {
   bool taken = false;
   uint64_t sequence = 0;
   ReceiveWqe wqe;
+  SlotClaim slot;
   std::vector<Sge> sges;
 };
 
@@ -51,6 +54,7 @@ struct ActiveReceive {
 struct CqFeed {
   struct Held {
     Completion completion;
+    SlotClaim slots;
     bool solicited;
   };
 
@@ -70,14 +74,19 @@ struct Qp : Object, QpView {
 
   QpAttributes attributes;  // As last set; every member has a value.
   uint32_t mtu_bytes = 0;
-  Route route;
+  PacketHeader header;  // What all of its packets to its peer have in common.
   bool notify_drained = false;
+  uint32_t cm_id = 0;                 // The handle of the id that connected it, if one did.
+  bool awaits_first_message = false;  // It is the passive end on iWARP, and has not heard yet.
   std::vector<Gid> multicast_groups;
 
   WorkRing<SendWqe> sq;
+  uint32_t inline_room = 0;  // For each slot.
   std::vector<std::byte> inline_bytes;
-  uint64_t posted_psn = 0;    // Where the next request's packets will start.
-  uint32_t reads_queued = 0;  // The READs and atomics in `sq`.
+  uint64_t posted_psn = 0;       // Where the next request's packets will start.
+  uint32_t reads_queued = 0;     // The READs and atomics in `sq`.
+  uint32_t slots_unclaimed = 0;  // Those of `sq.held` that the next completion will give back.
+  std::vector<Route> datagram_routes;  // By slot, where the adapter copies address handles.
   CqFeed send_feed;
 
   WorkRing<ReceiveWqe> rq;
@@ -87,6 +96,7 @@ struct Qp : Object, QpView {
   InboundMessage inbound;
   RcRequester requester{*this};
   RcResponder responder{*this};
+  Trouble trouble{*this};
   uint64_t unreliable_psn = 0;  // The next that UC or UD sends.
 
   // The arbiter's.

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "cm/cm.h"
 #include "hca/hca.h"
 
 namespace simverbs::sim {
@@ -59,10 +60,8 @@ std::optional<QpParts> FindParts(const State& core, const QpSetup& setup,
 }
 
 // Why the device cannot make this queue pair; empty if it can.
-std::string WhyNotCreate(const QpParts& parts, const TransportTraits& transport,
-                         const QpCapacity& wanted) {
+std::string WhyNotCreate(const QpParts& parts, const TransportTraits& transport) {
   if (parts.xrcd != nullptr) return "";
-  const HostConfig& config = parts.pd->host->config;
   if (parts.send_cq == nullptr || (transport.receives && parts.receive_cq == nullptr))
     return "lacks a CQ";
   for (const Object* queue :
@@ -73,6 +72,11 @@ std::string WhyNotCreate(const QpParts& parts, const TransportTraits& transport,
   }
   if (parts.srq != nullptr && parts.srq->xrcd != nullptr)
     return "uses a shared receive queue that is for XRC";
+  return "";
+}
+
+// Empty if it is within the limits. Some of them can be learnt only by trying.
+std::string WhyTooLarge(const HostConfig& config, const QpCapacity& wanted) {
   if (std::max(wanted.send_depth, wanted.receive_depth) > config.limits.max_queue_depth)
     return Format("is deeper than the device's %u requests", config.limits.max_queue_depth);
   if (std::max(wanted.send_sges, wanted.receive_sges) > config.limits.max_sge)
@@ -80,6 +84,33 @@ std::string WhyNotCreate(const QpParts& parts, const TransportTraits& transport,
   if (wanted.inline_bytes > config.max_inline_bytes)
     return Format("asks for more than the device's %u inline bytes", config.max_inline_bytes);
   return "";
+}
+
+bool HasType(const NicProfile& nic, QpType type) {
+  if (type == QpType::kUnreliable) return nic.uc;
+  if (type == QpType::kDatagram) return nic.ud;
+  return type == QpType::kReliable || nic.xrc;
+}
+
+// Sizes the queues as the adapter would. False if there is no memory for them.
+bool AllocateQueues(Qp& qp, const QpCapacity& wanted) {
+  const NicProfile& nic = qp.host->nic;
+  QpCapacity real = wanted;
+  real.send_depth = RoundUp(wanted.send_depth, nic.send_rounding);
+  real.receive_depth = RoundUp(wanted.receive_depth, nic.receive_rounding);
+  if (nic.inline_fills_blocks) real.inline_bytes = (wanted.inline_bytes + 4 + 63) / 64 * 64 - 4;
+  qp.capacity = nic.tells_rounded_depth ? real : wanted;
+  qp.inline_room =
+      nic.checks_inline_capacity ? real.inline_bytes : qp.host->config.max_inline_bytes;
+  if (!ChargeQueueMemory(qp, qp.sq.BytesFor(real.send_depth, real.send_sges, qp.inline_room) +
+                                 qp.rq.BytesFor(real.receive_depth, real.receive_sges)))
+    return false;
+  qp.sq.Allocate(real.send_depth, real.send_sges);
+  qp.rq.Allocate(real.receive_depth, real.receive_sges);
+  qp.inline_bytes.resize(qp.sq.wqes.size() * qp.inline_room);
+  if (nic.copies_address_handles && !qp.transport->connected)
+    qp.datagram_routes.resize(qp.sq.wqes.size());
+  return true;
 }
 
 // Calls `visit` for each object that the queue pair keeps from being destroyed.
@@ -97,15 +128,14 @@ void SetUp(Qp& qp, const QpParts& parts) {
   constexpr uint32_t kGenerations = 15;
   qp.number = (SlotOf(qp.handle) + kFirstQpNumber) | (GenerationOf(qp.handle) - 1) % kGenerations
                                                          << kSlotBits;
+  qp.header.source = qp.host->index;
+  qp.header.source_qp = qp.number;
   qp.pd = parts.pd;
   qp.srq = parts.srq;
   qp.xrcd = parts.xrcd;
   qp.has_srq = qp.srq != nullptr || qp.xrcd != nullptr;
   qp.attributes = kResetAttributes;
   qp.mtu_bytes = qp.host->config.mtu_bytes;
-  qp.sq.Allocate(qp.capacity.send_depth, qp.capacity.send_sges);
-  qp.inline_bytes.resize(qp.sq.wqes.size() * qp.capacity.inline_bytes);
-  qp.rq.Allocate(qp.capacity.receive_depth, qp.capacity.receive_sges);
   qp.receive.sges.resize(qp.srq != nullptr ? qp.srq->max_sges : qp.rq.max_sges);
   qp.send_feed.cq = parts.send_cq;
   qp.receive_feed.cq = parts.receive_cq;
@@ -119,7 +149,9 @@ void SetUp(Qp& qp, const QpParts& parts) {
 void StopTransport(Qp& qp) {
   qp.requester.Stop();
   qp.responder.Stop();
+  qp.trouble.End();
   qp.host->arbiter.Withdraw(qp);
+  if (qp.host->nic.iwarp) CloseStreamOf(qp);
 }
 
 bool IsDraining(const Qp& qp) {
@@ -141,7 +173,12 @@ Made<QpHandle> Core::CreateQp(const QpSetup& setup) {
     capacity.receive_depth = 0;
     capacity.receive_sges = 0;
   }
-  if (const std::string why = WhyNotCreate(*parts, *transport, capacity); !why.empty())
+  if (!HasType(host.nic, setup.type))
+    return {.error = Note(parts->home(), MisuseKind::kBadCall,
+                          Format("the device has no %s queue pairs", transport->name), EOPNOTSUPP)};
+  if (const std::string why = WhyTooLarge(host.config, capacity); !why.empty())
+    return {.error = Note(parts->home(), MisuseKind::kBadCall, "a new QP " + why, EINVAL)};
+  if (const std::string why = WhyNotCreate(*parts, *transport); !why.empty())
     return {.error = sim::Report(host, MisuseKind::kBadCall, "a new QP " + why, EINVAL)};
 
   Qp* qp =
@@ -149,7 +186,10 @@ Made<QpHandle> Core::CreateQp(const QpSetup& setup) {
   if (qp == nullptr) return {.error = ENOMEM};
   qp->type = setup.type;
   qp->transport = transport;
-  qp->capacity = capacity;
+  if (!AllocateQueues(*qp, capacity)) {
+    Free(state_->qps, *qp);
+    return {.error = ENOMEM};
+  }
   SetUp(*qp, *parts);
   return {QpHandle{qp->handle}};
 }
@@ -178,6 +218,7 @@ Qp* QpByNumber(const Host& host, uint32_t number) {
 
 void DestroyQp(Qp& qp) {
   State& core = qp.host->core;
+  DetachFromCqs(qp, qp.host->nic.cleans_cq_at_destroy);
   ResetQp(qp);
   for (const Gid& group : qp.multicast_groups) core.fabric.Leave(group, qp.host->index, qp.number);
   ForEachPart(qp, [](Object& part) { --part.users; });
@@ -191,18 +232,18 @@ void SetState(Qp& qp, QpState state) {
   qp.host->core.recorder.Emit<record::QpMoved>(qp.host->index, qp.number, state);
 }
 
-void FailQp(Qp& qp) {
+[[gnu::cold, gnu::noinline]] void FailQp(Qp& qp) {
   const bool entering = qp.state != QpState::kError;
   SetState(qp, QpState::kError);
   StopTransport(qp);
   while (qp.receive.taken || (!qp.has_srq && TakeReceive(qp)))
     RetireReceive(qp, {.status = CompletionStatus::kFlushed}, false);
   while (!qp.sq.empty()) RetireSend(qp, CompletionStatus::kFlushed);
-  if (entering && qp.has_srq) Raise(*qp.host, QpHandle{qp.handle}, AsyncEvent::kLastWqeReached);
+  if (entering && qp.has_srq) RaiseQpEvent(qp, AsyncEvent::kLastWqeReached);
 }
 
-void FailSendQueue(Qp& qp) {
-  if (qp.state == QpState::kError) return;
+[[gnu::cold, gnu::noinline]] void FailSendQueue(Qp& qp) {
+  if (qp.state == QpState::kError || !qp.host->nic.has_sqe_state) return FailQp(qp);
   SetState(qp, QpState::kSendError);
   while (!qp.sq.empty()) RetireSend(qp, CompletionStatus::kFlushed);
 }
@@ -210,23 +251,23 @@ void FailSendQueue(Qp& qp) {
 void ResetQp(Qp& qp) {
   SetState(qp, QpState::kReset);
   StopTransport(qp);
-  for (CqFeed* feed : {&qp.send_feed, &qp.receive_feed}) {
-    qp.host->core.clock.Cancel(feed->release);
-    feed->held.clear();
-  }
+  DetachFromCqs(qp, qp.host->nic.cleans_cq_at_reset);
   for (; !qp.sq.empty(); ++qp.sq.head) qp.sq[qp.sq.head].tamper.reset();
   for (; !qp.rq.empty(); ++qp.rq.head) qp.rq[qp.rq.head].tamper.reset();
   qp.receive.taken = false;
-  qp.reads_queued = 0;
+  qp.receive.slot.Release();
+  qp.sq.held = qp.slots_unclaimed = qp.reads_queued = qp.cm_id = 0;
+  qp.awaits_first_message = false;
+  qp.trouble.Reset();
   qp.inbound = {};
   qp.posted_psn = qp.unreliable_psn = 0;
   qp.requester.Restart(0);
   qp.responder.Reset();
   qp.attributes = kResetAttributes;
-  qp.route = Route();
+  qp.header.route = Route();
 }
 
-void NoteIfDrained(Qp& qp) {
+[[gnu::cold, gnu::noinline]] void NoteIfDrained(Qp& qp) {
   if (!qp.notify_drained || IsDraining(qp)) return;
   qp.notify_drained = false;
   Raise(*qp.host, QpHandle{qp.handle}, AsyncEvent::kSendQueueDrained);

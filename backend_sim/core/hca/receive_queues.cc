@@ -13,18 +13,24 @@
 namespace simverbs::sim {
 namespace {
 
-// `qp_num` is 0 for a shared queue. `taken` receives have left the queue and still hold a slot.
+// `qp_num` is 0 for a shared queue.
 int EnqueueReceive(const Object& owner, uint32_t qp_num, WorkRing<ReceiveWqe>& queue,
-                   uint64_t taken, const ReceiveRequest& request) {
+                   const ReceiveRequest& request) {
+  if (request.sges.empty() && owner.host->nic.refuses_empty_receives)
+    return Report(owner, MisuseKind::kBadCall, "a receive has no SGE, which this device needs",
+                  EINVAL);
   if (request.sges.size() > queue.max_sges) {
     return Report(
         owner, MisuseKind::kBadCall,
         Format("a receive has %zu SGEs; its queue takes %u", request.sges.size(), queue.max_sges),
         EINVAL);
   }
-  if (queue.size() + taken >= queue.depth) {
-    return Report(owner, MisuseKind::kOverrun,
-                  Format("a receive is posted to a full queue of depth %u", queue.depth), ENOMEM);
+  if (queue.slots_in_use() >= queue.depth) {
+    return Report(
+        owner, MisuseKind::kOverrun,
+        Format("a receive is posted to a full queue of depth %u", queue.depth) +
+            (queue.held != 0 ? "; a slot is free only once its completion has been polled" : ""),
+        ENOMEM);
   }
   const Host& host = *owner.host;
   ReceiveWqe& wqe = queue[queue.tail];
@@ -40,9 +46,9 @@ int EnqueueReceive(const Object& owner, uint32_t qp_num, WorkRing<ReceiveWqe>& q
   return 0;
 }
 
-CompletionStatus ReportShortReceive(const Qp& qp, uint64_t needed) {
+[[gnu::cold, gnu::noinline]] CompletionStatus ReportShortReceive(const Qp& qp, uint64_t needed) {
   const ReceiveWqe& wqe = qp.receive.wqe;
-  if (wqe.tamper) return CompletionStatus::kLocalLengthError;
+  if (wqe.tamper) return qp.host->nic.short_receive;
   if (qp.transport->connected) {
     Report(qp, MisuseKind::kOverrun,
            Format("a SEND of at least %" PRIu64 " bytes meets a receive of %u on QP %u", needed,
@@ -53,7 +59,7 @@ CompletionStatus ReportShortReceive(const Qp& qp, uint64_t needed) {
         Format("a UD receive of %u bytes has no room for the 40-byte GRH and a payload of %" PRIu64,
                wqe.length, needed - kGrhBytes));
   }
-  return CompletionStatus::kLocalLengthError;
+  return qp.host->nic.short_receive;
 }
 
 void Resize(Srq& srq, uint32_t depth) {
@@ -61,6 +67,7 @@ void Resize(Srq& srq, uint32_t depth) {
   WorkRing<ReceiveWqe> fresh;
   fresh.Allocate(depth, old.max_sges);
   fresh.head = old.head;
+  fresh.held = old.held;
   for (fresh.tail = old.head; fresh.tail != old.tail; ++fresh.tail) {
     fresh.StoreSges(old.SgesOf(fresh.tail));
     fresh[fresh.tail] = std::move(old[fresh.tail]);
@@ -80,8 +87,8 @@ Made<SrqHandle> Core::CreateSrq(const SrqSetup& setup) {
   if (limits.max_srq == 0) return {.error = EOPNOTSUPP};
   if (setup.depth == 0 || setup.depth > limits.max_queue_depth || setup.sges > limits.max_sge) {
     return {
-        .error = sim::Report(
-            host, MisuseKind::kBadCall,
+        .error = Note(
+            *pd, MisuseKind::kBadCall,
             Format("a shared receive queue of depth %u with %u SGEs is outside the device's limits",
                    setup.depth, setup.sges),
             EINVAL)};
@@ -104,9 +111,13 @@ Made<SrqHandle> Core::CreateSrq(const SrqSetup& setup) {
   for (Object* used : std::initializer_list<Object*>{pd, xrcd, cq}) {
     if (used != nullptr) ++used->users;
   }
-  srq->depth = setup.depth;
+  srq->depth = RoundUp(setup.depth, host.nic.receive_rounding);
   srq->max_sges = std::max(setup.sges, 1U);
   srq->number = SlotOf(srq->handle) + 1;
+  if (!ChargeQueueMemory(*srq, srq->queue.BytesFor(srq->depth, srq->max_sges))) {
+    DestroySrq(*srq);
+    return {.error = ENOMEM};
+  }
   srq->queue.Allocate(srq->depth, srq->max_sges);
   return {SrqHandle{srq->handle}};
 }
@@ -115,6 +126,7 @@ int Core::ModifySrq(SrqHandle handle, std::optional<uint32_t> depth,
                     std::optional<uint32_t> limit) {
   Srq* srq = Find(*state_, handle);
   if (srq == nullptr) return EINVAL;
+  if (!srq->host->nic.modifies_srqs) return EOPNOTSUPP;
   const uint32_t new_depth = depth.value_or(srq->depth);
   const uint32_t new_limit = limit.value_or(srq->limit);
   if (new_depth == 0 || new_depth < srq->queue.size() ||
@@ -130,6 +142,7 @@ int Core::ModifySrq(SrqHandle handle, std::optional<uint32_t> depth,
                               new_limit, new_depth),
                        EINVAL);
   }
+  if (!ChargeQueueMemory(*srq, srq->queue.BytesFor(new_depth, srq->max_sges))) return ENOMEM;
   if (depth) Resize(*srq, new_depth);
   srq->limit = new_limit;
   return 0;
@@ -148,24 +161,29 @@ int Core::Destroy(SrqHandle handle) {
 }
 
 void DestroySrq(Srq& srq) {
-  if (srq.xrcd != nullptr) ForgetXrcSrq(srq);
+  if (srq.xrcd != nullptr) {
+    ForgetXrcSrq(srq);
+    DetachFromCq(srq);
+  }
   for (Object* used : std::initializer_list<Object*>{srq.pd, srq.xrcd, srq.cq}) {
     if (used != nullptr) --used->users;
   }
   Free(srq.host->core.srqs, srq);
 }
 
-PostResult Core::PostReceive(SrqHandle handle, std::span<const ReceiveRequest> requests) {
+[[gnu::flatten]] PostResult Core::PostReceive(SrqHandle handle,
+                                              std::span<const ReceiveRequest> requests) {
   Srq* srq = Find(*state_, handle);
   if (srq == nullptr) return {0, EINVAL};
   if (const int error = Enter(*srq->host, Call::kPostSrqRecv)) return {0, error};
   for (size_t i = 0; i < requests.size(); ++i) {
-    if (const int error = EnqueueReceive(*srq, 0, srq->queue, 0, requests[i])) return {i, error};
+    if (const int error = EnqueueReceive(*srq, 0, srq->queue, requests[i])) return {i, error};
   }
   return {requests.size(), 0};
 }
 
-PostResult Core::PostReceive(QpHandle handle, std::span<const ReceiveRequest> requests) {
+[[gnu::flatten]] PostResult Core::PostReceive(QpHandle handle,
+                                              std::span<const ReceiveRequest> requests) {
   Qp* qp = Find(*state_, handle);
   if (qp == nullptr) return {0, EINVAL};
   if (const int error = Enter(*qp->host, Call::kPostRecv)) return {0, error};
@@ -176,12 +194,11 @@ PostResult Core::PostReceive(QpHandle handle, std::span<const ReceiveRequest> re
   };
   if (qp->has_srq) return refuse("uses a shared receive queue");
   if (!qp->transport->receives) return refuse("only sends");
-  if (qp->state == QpState::kReset) return refuse("is in RESET");
+  const NicProfile& nic = qp->host->nic;
+  if (qp->state == QpState::kReset && !nic.holds_early_posts) return refuse("is in RESET");
   for (size_t i = 0; i < requests.size(); ++i) {
-    if (const int error =
-            EnqueueReceive(*qp, qp->number, qp->rq, qp->receive.taken ? 1 : 0, requests[i]))
-      return {i, error};
-    if (qp->state == QpState::kError) FailQp(*qp);
+    if (const int error = EnqueueReceive(*qp, qp->number, qp->rq, requests[i])) return {i, error};
+    if (qp->state == QpState::kError && nic.flushes_receives_posted_in_error) FailQp(*qp);
   }
   return {requests.size(), 0};
 }
@@ -192,6 +209,8 @@ bool TakeReceive(Qp& qp) {
   ActiveReceive& active = qp.receive;
   active.taken = true;
   active.sequence = queue.head++;
+  active.slot = {&queue.held, 1};
+  ++queue.held;
   Sge* copy = active.sges.data();
   for (const Sge& sge : queue.SgesOf(active.sequence)) *copy++ = sge;
   active.wqe = std::move(queue[active.sequence]);
@@ -215,7 +234,7 @@ CompletionStatus FillReceive(Qp& qp, uint32_t offset, std::span<std::byte> data,
   if (Scatter(pd, sges, offset, data, last)) return CompletionStatus::kSuccess;
   if (const std::optional<Dma> bad = FindBadSge(pd, sges, Access::kLocalWrite))
     ReportRefusal(qp, *bad, "RECV into");
-  return CompletionStatus::kLocalProtectionError;
+  return qp.host->nic.bad_receive_key;
 }
 
 }  // namespace simverbs::sim

@@ -16,19 +16,46 @@ namespace {
 constexpr uint32_t kKeySpoiler = 0x8000'0000;
 
 std::byte* InlineSlot(Qp& qp, uint64_t sequence) {
-  return qp.inline_bytes.data() + (sequence & qp.sq.mask) * qp.capacity.inline_bytes;
+  return qp.inline_bytes.data() + (sequence & qp.sq.mask) * qp.inline_room;
 }
 
-int RefuseSend(const Qp& qp, const std::string& why, int error = EINVAL) {
+[[gnu::cold, gnu::noinline]] int RefuseSend(const Qp& qp, const std::string& why,
+                                            int error = EINVAL) {
   return Report(qp, error == ENOMEM ? MisuseKind::kOverrun : MisuseKind::kBadCall,
                 Format("a send on QP %u ", qp.number) + why, error);
 }
 
-bool DeviceHas(const DeviceLimits& limits, Opcode opcode) {
-  if (IsAtomic(opcode)) return limits.atomics;
+bool DeviceHas(const Host& host, Opcode opcode) {
+  if (IsAtomic(opcode)) return host.config.limits.atomics;
   if (opcode == Opcode::kLocalInvalidate || opcode == Opcode::kSendWithInvalidate)
-    return limits.invalidation;
-  return true;
+    return host.config.limits.invalidation;
+  return !HasImmediate(opcode) || host.nic.immediates;
+}
+
+[[gnu::cold, gnu::noinline]] int RefuseFullQueue(const Qp& qp) {
+  std::string why = Format("meets a full queue of depth %u", qp.sq.depth);
+  if (qp.sq.held != 0) {
+    why += Format(
+        ", though %u of those requests are done: a slot is free only once that or a later "
+        "completion has been polled, so ",
+        qp.sq.held);
+    why += qp.slots_unclaimed == qp.sq.held ? "signal a request now and then, and poll the CQ"
+                                            : "poll the CQ";
+  }
+  return RefuseSend(qp, why, ENOMEM);
+}
+
+// The checks that some adapters make at the post, and others later or never.
+int AdmitReadOrAtomic(const Qp& qp, const SendRequest& request) {
+  const NicProfile& nic = qp.host->nic;
+  if (Has(request.flags, SendFlags::kInline) && nic.refuses_inline_reads)
+    return RefuseSend(qp, "is an inline " + std::string(Name(request.opcode)));
+  if (nic.refuses_reads_without_depth && *qp.attributes.reads == 0)
+    return RefuseSend(qp, "is a READ, but the QP's read depth is 0");
+  if (!nic.checks_atomics_at_post || !IsAtomic(request.opcode)) return 0;
+  const bool fits = !request.sges.empty() && request.sges[0].length >= sizeof(uint64_t);
+  if (fits && request.remote_address % sizeof(uint64_t) == 0) return 0;
+  return RefuseSend(qp, "is an atomic that is not on 8 aligned bytes");
 }
 
 bool NamesLiveAh(const Qp& qp, const SendRequest& request) {
@@ -41,22 +68,22 @@ bool NamesLiveAh(const Qp& qp, const SendRequest& request) {
 int Admit(const Qp& qp, const SendRequest& request, size_t ahead) {
   const Opcode opcode = request.opcode;
   if (!qp.transport->sends) return RefuseSend(qp, "is posted to a QP that only receives");
-  if (qp.state < QpState::kReadyToSend)
+  if (qp.state < QpState::kReadyToSend && !qp.host->nic.holds_early_posts)
     return RefuseSend(qp, "is posted in " + std::string(Name(qp.state)) + ", before RTS");
+  if (AwaitsData(opcode)) {
+    if (const int error = AdmitReadOrAtomic(qp, request)) return error;
+  }
   if (Has(request.flags, SendFlags::kInline)) {
-    if (AwaitsData(opcode)) return RefuseSend(qp, "is an inline " + std::string(Name(opcode)));
-    if (request.inline_data.size() > qp.capacity.inline_bytes) {
+    if (request.inline_data.size() > qp.inline_room)
       return RefuseSend(qp, Format("has %zu inline bytes; the QP takes %u",
-                                   request.inline_data.size(), qp.capacity.inline_bytes));
-    }
+                                   request.inline_data.size(), qp.inline_room));
   } else if (request.sges.size() > qp.sq.max_sges) {
     return RefuseSend(qp,
                       Format("has %zu SGEs; the QP takes %u", request.sges.size(), qp.sq.max_sges));
   }
-  if (qp.sq.size() + ahead >= qp.sq.depth)
-    return RefuseSend(qp, Format("meets a full queue of depth %u", qp.sq.depth), ENOMEM);
+  if (qp.sq.slots_in_use() + ahead >= qp.sq.depth) return RefuseFullQueue(qp);
   if (!IsKnown(opcode)) return RefuseSend(qp, "has an unknown opcode");
-  if (!DeviceHas(qp.host->config.limits, opcode))
+  if (!DeviceHas(*qp.host, opcode))
     return RefuseSend(qp, "is " + std::string(Name(opcode)) + ", which the device lacks",
                       EOPNOTSUPP);
   if (opcode == Opcode::kBindWindow && request.binding == nullptr)
@@ -99,6 +126,13 @@ uint64_t StorePayload(Qp& qp, SendWqe& wqe, const SendRequest& request, bool wat
   return qp.sq.StoreSges(request.sges);
 }
 
+void StoreDestination(Qp& qp, SendWqe& wqe, const Destination& destination) {
+  wqe.destination = destination;
+  const Ah* ah = qp.host->core.ahs.Find(static_cast<uint32_t>(destination.address));
+  if (ah != nullptr && !qp.datagram_routes.empty())
+    qp.datagram_routes[qp.sq.tail & qp.sq.mask] = ah->route;
+}
+
 void Enqueue(Qp& qp, const SendRequest& request, bool watch) {
   const State& core = qp.host->core;
   SendWqe& wqe = qp.sq[qp.sq.tail];
@@ -114,28 +148,48 @@ void Enqueue(Qp& qp, const SendRequest& request, bool watch) {
   wqe.status = CompletionStatus::kSuccess;
   wqe.started = false;
   if (request.binding != nullptr) wqe.binding = *request.binding;
-  if (request.destination != nullptr) wqe.destination = *request.destination;
+  if (request.destination != nullptr) StoreDestination(qp, wqe, *request.destination);
   wqe.length =
       static_cast<uint32_t>(std::min<uint64_t>(StorePayload(qp, wqe, request, watch), UINT32_MAX));
   wqe.source_length = wqe.length;
   if (core.injector != nullptr && !IsLocal(wqe.opcode)) Inject(qp, wqe);
 
-  wqe.packets = IsLocal(wqe.opcode) ? 0 : PacketsFor(qp, wqe.length);
-  wqe.first_psn = qp.posted_psn;
-  qp.posted_psn += wqe.packets;
+  AssignPsns(qp, wqe);
   if (AwaitsData(wqe.opcode)) ++qp.reads_queued;
   core.recorder.Emit<record::Posted>(qp.host->index, qp.number, false, wqe.opcode, wqe.length,
                                      qp.sq.tail, wqe.id);
   ++qp.sq.tail;
 }
 
-CompletionStatus ReportBadSge(const Qp& qp, const SendWqe& wqe, const Dma& dma) {
+[[gnu::cold, gnu::noinline]] CompletionStatus ReportBadSge(const Qp& qp, const SendWqe& wqe,
+                                                           const Dma& dma) {
   ReportRefusal(qp, dma,
                 std::string(Name(wqe.opcode)) + (AwaitsData(wqe.opcode) ? " into" : " from"));
-  return CompletionStatus::kLocalProtectionError;
+  if (AwaitsData(wqe.opcode)) return CompletionStatus::kLocalProtectionError;
+  const Mkey* mkey = MkeyAt(qp.host->core, dma.key);
+  const bool key_is_good = mkey != nullptr && mkey->key == dma.key && mkey->pd == dma.pd;
+  return key_is_good ? qp.host->nic.send_past_region : qp.host->nic.bad_send_key;
 }
 
-CompletionStatus ReportBadLength(const Qp& qp, const SendWqe& wqe, const std::string& rule) {
+// What a READ or an atomic needs of its own memory, before it is sent.
+CompletionStatus CheckSink(const Qp& qp, SendWqe& wqe, std::span<const Sge> sges) {
+  if (Has(wqe.flags, SendFlags::kInline)) {
+    Report(qp, MisuseKind::kBadCall, "a READ or an atomic is inline");
+    return CompletionStatus::kLocalProtectionError;
+  }
+
+  // On iWARP the response to a READ is a WRITE by the peer.
+  const Access access = qp.host->nic.iwarp ? Access::kRemoteWrite : Access::kLocalWrite;
+  const std::optional<Dma> bad = FindBadSge(*qp.pd, sges, access);
+  wqe.sink_reported = bad.has_value();
+  if (!bad) return CompletionStatus::kSuccess;
+  // It is a mistake even where the adapter would notice only later, or never.
+  const CompletionStatus status = ReportBadSge(qp, wqe, *bad);
+  return qp.host->nic.checks_read_sink_first ? status : CompletionStatus::kSuccess;
+}
+
+[[gnu::cold, gnu::noinline]] CompletionStatus ReportBadLength(const Qp& qp, const SendWqe& wqe,
+                                                              const std::string& rule) {
   if (!wqe.tamper) {
     Report(qp, MisuseKind::kBadCall,
            std::string(Name(wqe.opcode)) + " of " + Count(wqe.length, "byte") + ": " + rule);
@@ -145,7 +199,7 @@ CompletionStatus ReportBadLength(const Qp& qp, const SendWqe& wqe, const std::st
 
 // Does a local request, and checks any other.
 CompletionStatus Start(Qp& qp, uint64_t sequence) {
-  const SendWqe& wqe = qp.sq[sequence];
+  SendWqe& wqe = qp.sq[sequence];
   if (!qp.transport->Allows(wqe.opcode)) {
     Report(qp, MisuseKind::kBadCall,
            Format("a request on %s QP %u is a %s, which that transport lacks", qp.transport->name,
@@ -158,17 +212,24 @@ CompletionStatus Start(Qp& qp, uint64_t sequence) {
     return CompletionStatus::kLocalQpOperationError;
   }
   if (wqe.status != CompletionStatus::kSuccess) return wqe.status;
-  const Access access = AwaitsData(wqe.opcode) ? Access::kLocalWrite : Access::kNone;
-  if (const std::optional<Dma> bad = FindBadSge(*qp.pd, qp.sq.SgesOf(sequence), access))
+  const std::span<const Sge> sges = qp.sq.SgesOf(sequence);
+  if (AwaitsData(wqe.opcode)) {
+    if (const CompletionStatus status = CheckSink(qp, wqe, sges);
+        status != CompletionStatus::kSuccess)
+      return status;
+  } else if (const std::optional<Dma> bad = FindBadSge(*qp.pd, sges, Access::kNone)) {
     return ReportBadSge(qp, wqe, *bad);
-  if (IsAtomic(wqe.opcode) && wqe.length != sizeof(uint64_t))
+  }
+  if (IsAtomic(wqe.opcode) && wqe.length != sizeof(uint64_t) &&
+      !qp.host->nic.checks_atomics_at_post)
     return ReportBadLength(qp, wqe, "an atomic takes exactly 8");
   const uint32_t most = qp.transport->connected ? qp.host->config.max_message_bytes : qp.mtu_bytes;
   if (wqe.length > most) return ReportBadLength(qp, wqe, Format("this QP sends at most %u", most));
   return CompletionStatus::kSuccess;
 }
 
-void CheckUnchanged(const Qp& qp, SendWqe& wqe, std::span<const Sge> sges) {
+[[gnu::cold, gnu::noinline]] void CheckUnchanged(const Qp& qp, SendWqe& wqe,
+                                                 std::span<const Sge> sges) {
   if (wqe.checksum == Checksum(*qp.pd, sges)) return;
   wqe.checksum = 0;
   Report(qp, MisuseKind::kBufferReuse,
@@ -178,7 +239,8 @@ void CheckUnchanged(const Qp& qp, SendWqe& wqe, std::span<const Sge> sges) {
 
 }  // namespace
 
-PostResult Core::PostSend(QpHandle handle, std::span<const SendRequest> requests, PostMode mode) {
+[[gnu::flatten]] PostResult Core::PostSend(QpHandle handle, std::span<const SendRequest> requests,
+                                           PostMode mode) {
   Qp* found = Find(*state_, handle);
   if (found == nullptr) return {0, EINVAL};
   Qp& qp = *found;
@@ -189,6 +251,11 @@ PostResult Core::PostSend(QpHandle handle, std::span<const SendRequest> requests
   if (const int error = Enter(*qp.host, Call::kPostSend)) return {0, error};
   for (size_t i = 0; i < requests.size(); ++i) {
     if (const int error = Admit(qp, requests[i], 0)) return {i, error};
+    if (qp.state == QpState::kError && !qp.host->nic.flushes_sends_posted_in_error) continue;
+    if (qp.awaits_first_message && qp.sq.empty())
+      Note(qp, MisuseKind::kBadCall,
+           Format("a send on QP %u is held, because on iWARP the client must send first",
+                  qp.number));
     Enqueue(qp, requests[i], mode.watch_buffers);
     if (qp.state == QpState::kError) {
       FailQp(qp);
@@ -204,6 +271,13 @@ PostResult Core::PostSend(QpHandle handle, std::span<const SendRequest> requests
 void Core::RingDoorbell(QpHandle handle) {
   Qp* qp = state_->qps.Find(static_cast<uint32_t>(handle));
   if (qp != nullptr && !qp->sq.empty()) qp->host->arbiter.RequestTurn(*qp);
+}
+
+void AssignPsns(Qp& qp, SendWqe& wqe) {
+  wqe.packets = IsAtomic(wqe.opcode) ? 1 : PacketsFor(qp, wqe.length);
+  if (IsLocal(wqe.opcode)) wqe.packets = 0;
+  wqe.first_psn = qp.posted_psn;
+  qp.posted_psn += wqe.packets;
 }
 
 void StartWqe(Qp& qp, uint64_t sequence) {

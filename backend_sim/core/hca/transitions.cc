@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "cm/cm.h"
 #include "fabric/routes.h"
 #include "hca/hca.h"
 
@@ -144,19 +145,21 @@ void TakeEffect(Qp& qp, const QpAttributes& change) {
   ForEachAttribute([&](uint32_t /*bit*/, auto member, const char* /*name*/) {
     if (change.*member) now.*member = change.*member;
   });
-  if (*now.retries > kMostRetries || *now.rnr_retries > kMostRetries) {
+  if (qp.host->nic.clamps_retry_counts && std::max(*now.retries, *now.rnr_retries) > kMostRetries) {
     Report(qp, MisuseKind::kBadCall,
            "a retry count above 7 does not fit its 3 bits, and is taken as 7");
     now.retries = std::min(*now.retries, kMostRetries);
     now.rnr_retries = std::min(*now.rnr_retries, kMostRetries);
   }
-  now.remote_qp = *now.remote_qp & kQpNumberMask;
-  if (change.path) qp.route = FindRoute(*qp.host, *change.path);
+  now.remote_qp = qp.header.destination_qp = *now.remote_qp & kQpNumberMask;
+  if (change.path) qp.header.route = FindRoute(*qp.host, *change.path);
   if (change.mtu_bytes) qp.mtu_bytes = *change.mtu_bytes;
   if (change.receive_psn) qp.inbound.expected_psn = *change.receive_psn & kPsnMask;
   if (change.send_psn) {
     qp.posted_psn = qp.unreliable_psn = *change.send_psn & kPsnMask;
     qp.requester.Restart(qp.posted_psn);
+    // Some adapters hold what was posted before RTS.
+    for (uint64_t early = qp.sq.head; early != qp.sq.tail; ++early) AssignPsns(qp, qp.sq[early]);
   }
   if (change.retries || change.rnr_retries) qp.requester.RefillRetries();
 }
@@ -189,6 +192,7 @@ int Core::ModifyQp(QpHandle handle, const QpAttributes& change, bool notify_drai
   if (qp == nullptr) return EINVAL;
   qp->site = state_->caller.site;
   if (const int error = Enter(*qp->host, Call::kModifyQp)) return error;
+  if (qp->host->nic.iwarp) return ModifyIwarpQp(*qp, change);
   if (const int error = ApplyChange(*qp, change)) return error;
   if (notify_drained && qp->state == QpState::kSendDrained) {
     qp->notify_drained = true;
@@ -200,6 +204,7 @@ int Core::ModifyQp(QpHandle handle, const QpAttributes& change, bool notify_drai
 std::optional<QpAttributes> Core::QueryQp(QpHandle handle) const {
   const Qp* qp = Find(*state_, handle);
   if (qp == nullptr) return std::nullopt;
+  if (!qp->host->nic.query_tells_state) return QpAttributes{.state = QpState::kReset};
   QpAttributes attributes = qp->attributes;
   attributes.state = qp->state;
   const uint64_t send_psn = qp->transport->reliable ? qp->requester.sent_psn() : qp->unreliable_psn;

@@ -16,7 +16,7 @@ std::string Describe(const Qp& qp) {
   std::string text = Format("%s QP %u is in %s", qp.transport->name, qp.number,
                             std::string(Name(qp.state)).c_str());
   if (qp.transport->connected && IsReceiving(qp)) {
-    const HostIndex peer = qp.route.destination;
+    const HostIndex peer = qp.header.route.destination;
     text += Format(", connected to QP %u on ", *qp.attributes.remote_qp) +
             (peer != kNoHost ? qp.host->core.hosts[peer]->config.name : "no host");
   }
@@ -25,8 +25,9 @@ std::string Describe(const Qp& qp) {
     text += "; " + Count(qp.sq.size(), "send") + " outstanding, the oldest a " +
             std::string(Name(oldest.opcode)) + " of " + Count(oldest.length, "byte");
   }
-  if (const uint64_t naks = qp.requester.rnr_naks_in_a_row(); naks != 0 && !qp.sq.empty())
-    text += "; the peer has no receive posted, and has sent " + Count(naks, "RNR NAK");
+  if (const std::string trouble = qp.trouble.Describe(); !trouble.empty() && !qp.sq.empty())
+    text += "; " + trouble;
+  if (qp.awaits_first_message && !qp.sq.empty()) text += "; on iWARP the client must send first";
   if (qp.transport->receives && !qp.has_srq)
     text += "; " + Count(qp.rq.size(), "receive") + " posted";
   return text;

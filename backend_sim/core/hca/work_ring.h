@@ -21,6 +21,12 @@ struct WorkRing {
     sges.resize(wqes.size() * max_sges);
   }
 
+  // What Allocate would take of our memory.
+  static uint64_t BytesFor(uint32_t depth, uint32_t max_sges, uint32_t inline_bytes = 0) {
+    return std::bit_ceil(uint64_t{depth}) * (sizeof(Wqe) + max_sges * sizeof(Sge) + inline_bytes);
+  }
+
+  uint64_t slots_in_use() const { return size() + held; }
   bool empty() const { return head == tail; }
   uint64_t size() const { return tail - head; }
   Wqe& operator[](uint64_t sequence) { return wqes[sequence & mask]; }
@@ -47,6 +53,7 @@ struct WorkRing {
   uint64_t mask = 0;
   uint64_t head = 0;
   uint64_t tail = 0;
+  uint32_t held = 0;  // The slots of requests that have left the queue, and are not yet given back.
   uint32_t depth = 0;
   uint32_t max_sges = 0;
 };

@@ -28,7 +28,8 @@ Outcome PlaceSend(Qp& qp, Packet& packet) {
     completion.immediate = packet.immediate;
   } else if (packet.Is(kHasIeth)) {
     if (!InvalidateKey(qp, packet.key, MisuseKind::kRemoteKey))
-      return {kNakRemoteAccess, CompletionStatus::kRemoteInvalidRequest};
+      return {kNakRemoteAccess, CompletionStatus::kRemoteInvalidRequest,
+              qp.host->nic.bad_invalidate};
     completion.flags = CompletionFlags::kInvalidated;
     completion.invalidated_rkey = packet.key;
   }
@@ -61,7 +62,7 @@ Outcome PlaceWrite(Qp& qp, Packet& packet) {
     const Mkey* mkey = CheckAccess(dma);
     if (mkey == nullptr || !Store(*mkey, dma.iova, packet.payload(), left - packet.payload_bytes)) {
       Outcome outcome = RefuseAccess(qp, dma, "a peer's WRITE to");
-      if (packet.Is(kHasImmediate)) outcome.receive_status = CompletionStatus::kLocalAccessError;
+      if (packet.Is(kHasImmediate)) outcome.receive_status = qp.host->nic.bad_key_with_immediate;
       return outcome;
     }
     qp.host->core.sink.OnRemoteWrite(qp.host->index, QpHandle{qp.handle});
@@ -84,7 +85,7 @@ Outcome PlaceWrite(Qp& qp, Packet& packet) {
 void NoteFirstPacket(Qp& qp) {
   if (qp.state != QpState::kReadyToReceive || qp.inbound.heard) return;
   qp.inbound.heard = true;
-  Raise(*qp.host, QpHandle{qp.handle}, AsyncEvent::kCommunicationEstablished);
+  RaiseQpEvent(qp, AsyncEvent::kCommunicationEstablished);
 }
 
 Outcome CheckForm(const Qp& qp, const Packet& packet) {
@@ -116,13 +117,14 @@ Outcome Place(Qp& qp, Packet& packet) {
   return outcome;
 }
 
-Outcome RefuseRequest(const Qp& qp, const Packet& packet, const std::string& why) {
+[[gnu::cold, gnu::noinline]] Outcome RefuseRequest(const Qp& qp, const Packet& packet,
+                                                   const std::string& why) {
   Report(qp, MisuseKind::kRemoteKey,
          Format("a peer's %s on QP %u ", ShortName(packet).c_str(), qp.number) + why);
   return {.syndrome = kNakInvalidRequest};
 }
 
-Outcome RefuseAccess(const Qp& qp, const Dma& dma, const char* what) {
+[[gnu::cold, gnu::noinline]] Outcome RefuseAccess(const Qp& qp, const Dma& dma, const char* what) {
   // Where the key is good the memory was unmapped, which has a report of its own.
   if (CheckAccess(dma) == nullptr) ReportRefusal(qp, dma, what);
   return {.syndrome = kNakRemoteAccess};
@@ -130,7 +132,7 @@ Outcome RefuseAccess(const Qp& qp, const Dma& dma, const char* what) {
 
 Outcome CheckQpAccess(const Qp& qp, const Packet& packet, Access access) {
   if (Has(*qp.attributes.access, access)) return {};
-  return RefuseRequest(qp, packet, "is not among the QP's access flags");
+  return RefuseRequest(qp, packet, "is not among the QP's access flags (qp_access_flags)");
 }
 
 }  // namespace simverbs::sim

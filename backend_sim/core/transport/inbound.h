@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 
+#include "simverbs/core/nic_profile.h"
 #include "simverbs/core/packet.h"
 #include "simverbs/work.h"
 
@@ -33,6 +34,7 @@ struct Outcome {
   uint8_t syndrome = kSyndromeAck;
   // An error if the active receive is to fail with it.
   CompletionStatus receive_status = CompletionStatus::kSuccess;
+  BadInvalidate answer = BadInvalidate::kNak;  // Any other refusal is always a NAK.
 };
 
 // Raises kCommunicationEstablished for the first packet in RTR.

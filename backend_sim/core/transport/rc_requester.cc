@@ -34,7 +34,6 @@ void RcRequester::Restart(uint64_t psn) {
   next_wqe_ = qp_.sq.head;
   reads_in_flight_ = 0;
   rnr_waiting_ = went_back_ = false;
-  rnr_naks_in_a_row_ = 0;
   deadline_ = kNever;
 }
 
@@ -54,7 +53,8 @@ void RcRequester::CheckInvariants() const {
 // Sending.
 
 bool RcRequester::MayStart(const SendWqe& wqe) const {
-  if (rnr_waiting_ || next_psn_ - unacked_psn_ >= kWindowPackets) return false;
+  if (rnr_waiting_ || qp_.awaits_first_message || next_psn_ - unacked_psn_ >= kWindowPackets)
+    return false;
   if (Has(wqe.flags, SendFlags::kFence) && reads_in_flight_ != 0) return false;
   return wqe.started || qp_.state == QpState::kReadyToSend;
 }
@@ -132,7 +132,11 @@ void RcRequester::OnResponse(Packet& packet) {
   CheckInvariants();
   const int32_t ahead = PsnDistance(packet.psn, unacked_psn_);
   const uint64_t psn = unacked_psn_ + static_cast<uint64_t>(ahead);
-  if (ahead < 0 || psn >= sent_psn_) return;
+  if (ahead < 0 || psn >= sent_psn_) {
+    if (packet.op == WireOp::kAck && packet.syndrome == kNakSequence)
+      qp_.trouble.OnStrangeNak(packet.psn);
+    return;
+  }
 
   if (packet.op == WireOp::kAck && packet.syndrome == kSyndromeAck) {
     AcknowledgeBefore(psn + 1);
@@ -166,7 +170,8 @@ void RcRequester::AdvanceTo(uint64_t psn) {
   unacked_psn_ = psn;
   next_psn_ = std::max(next_psn_, psn);
   went_back_ = rnr_waiting_ = false;
-  rnr_naks_in_a_row_ = 0;
+  qp_.trouble.OnProgress();
+  rnr_timeout_due_ = Time::zero();
   RefillRetries();
   RestartAckTimer();
   RetireFinished();
@@ -198,20 +203,27 @@ void RcRequester::OnData(Packet& packet, uint64_t psn) {
   const std::span<std::byte> data =
       atomic ? std::as_writable_bytes(std::span(&packet.swap_or_add, 1)) : packet.payload();
   const bool right_kind = atomic ? IsAtomic(wqe.opcode) : wqe.opcode == Opcode::kRead;
-  if (!right_kind || data.size() != std::min(qp_.mtu_bytes, wqe.length - offset))
+  if (!right_kind ||
+      data.size() != (atomic ? sizeof(uint64_t) : std::min(qp_.mtu_bytes, wqe.length - offset)))
     return FailOldest(CompletionStatus::kBadResponse);
 
   if (wqe.tamper) wqe.tamper->Apply(offset, data);
   const std::span<const Sge> sges = qp_.sq.SgesOf(qp_.sq.head);
   if (!Scatter(*qp_.pd, sges, offset, data, psn + 1 == wqe.end_psn())) {
-    if (const std::optional<Dma> bad = FindBadSge(*qp_.pd, sges, Access::kLocalWrite))
+    const std::optional<Dma> bad = FindBadSge(*qp_.pd, sges, Access::kLocalWrite);
+    if (bad && !wqe.sink_reported)
       ReportRefusal(qp_, *bad, std::string(Name(wqe.opcode)) + " into");
     return FailOldest(CompletionStatus::kLocalProtectionError);
   }
   AdvanceTo(psn + 1);
 }
 
-void RcRequester::OnNak(uint8_t syndrome) {
+[[gnu::cold, gnu::noinline]] void RcRequester::OnNak(uint8_t syndrome) {
+  // On iWARP a SEND or a WRITE is complete once TCP has it, and a refusal only ends the connection.
+  if (qp_.host->nic.iwarp && syndrome != kNakSequence) {
+    const bool is_read = AwaitsData(qp_.sq[qp_.sq.head].opcode);
+    return FailOldest(is_read ? CompletionStatus::kFlushed : CompletionStatus::kSuccess);
+  }
   switch (syndrome) {
     case kNakSequence: ++qp_.host->counters.sequence_naks_received; return OnGap();
     case kNakInvalidRequest: return FailOldest(CompletionStatus::kRemoteInvalidRequest);
@@ -223,10 +235,20 @@ void RcRequester::OnNak(uint8_t syndrome) {
 
 void RcRequester::OnRnrNak(Duration delay) {
   if (rnr_waiting_) return;
-  ++rnr_naks_in_a_row_;
-  if (rnr_retries_left_ == 0) return FailOldest(CompletionStatus::kRnrRetryExceeded);
+  qp_.trouble.OnRnrNak();
+  if (rnr_retries_left_ == 0) {
+    qp_.trouble.OnRnrRetriesExceeded();
+    return FailOldest(CompletionStatus::kRnrRetryExceeded);
+  }
   if (rnr_retries_left_ != kRetryForEver) --rnr_retries_left_;
-  retries_left_ = *qp_.attributes.retries;
+  // Soft-RoCE in Linux 6.1 leaves its ACK timer running while it waits.
+  if (!qp_.host->nic.rnr_spends_retries) {
+    retries_left_ = *qp_.attributes.retries;
+  } else if (NowAt(*qp_.host) + delay >= rnr_timeout_due_) {
+    const bool is_first =
+        std::exchange(rnr_timeout_due_, After(NowAt(*qp_.host), AckTimeout())) == Time::zero();
+    if (!is_first && !SpendRetry()) return;
+  }
   GoBack();
   rnr_waiting_ = true;
   SetDeadline(NowAt(*qp_.host) + delay);
@@ -234,14 +256,23 @@ void RcRequester::OnRnrNak(Duration delay) {
 
 // Recovery.
 
-void RcRequester::OnGap() {
+[[gnu::cold, gnu::noinline]] void RcRequester::OnGap() {
   if (!went_back_ && !rnr_waiting_) Retry();
 }
 
+// False, with the queue pair failed, if none is left.
+bool RcRequester::SpendRetry() {
+  if (retries_left_ == 0) {
+    qp_.trouble.OnRetriesExceeded();
+    FailOldest(CompletionStatus::kRetryExceeded);
+    return false;
+  }
+  if (retries_left_ != kRetryForEver || !qp_.host->nic.seven_retries_is_for_ever) --retries_left_;
+  return true;
+}
+
 void RcRequester::Retry() {
-  if (retries_left_ == 0) return FailOldest(CompletionStatus::kRetryExceeded);
-  --retries_left_;
-  GoBack();
+  if (SpendRetry()) GoBack();
 }
 
 void RcRequester::GoBack() {
@@ -253,18 +284,21 @@ void RcRequester::GoBack() {
   qp_.host->arbiter.RequestTurn(qp_);
 }
 
-void RcRequester::FailOldest(CompletionStatus status) {
+[[gnu::cold, gnu::noinline]] void RcRequester::FailOldest(CompletionStatus status) {
   RetireSend(qp_, status);
   FailQp(qp_);
 }
 
 // The timer, which serves both for ACKs and for the wait after an RNR NAK.
 
-void RcRequester::RestartAckTimer() {
+Duration RcRequester::AckTimeout() const {
   const uint8_t exponent = *qp_.attributes.ack_timeout;
-  if (exponent == 0 || asked_psn_ <= unacked_psn_) return SetDeadline(kNever);
-  const Time sent = std::max(NowAt(*qp_.host), qp_.host->arbiter.wire_free_at());
-  SetDeadline(sent + Duration(int64_t{4096} << exponent));
+  return exponent != 0 ? Duration(int64_t{4096} << exponent) : kNever;
+}
+
+void RcRequester::RestartAckTimer() {
+  if (asked_psn_ <= unacked_psn_) return SetDeadline(kNever);
+  SetDeadline(After(std::max(NowAt(*qp_.host), qp_.host->arbiter.wire_free_at()), AckTimeout()));
 }
 
 // The timer is left alone while the deadline only moves away, and catches up when it fires.

@@ -48,7 +48,6 @@ class RcRequester {
   void OnResponse(Packet& packet);
 
   uint64_t sent_psn() const { return sent_psn_; }
-  uint64_t rnr_naks_in_a_row() const { return rnr_naks_in_a_row_; }
 
  private:
   bool MayStart(const SendWqe& wqe) const;
@@ -63,10 +62,12 @@ class RcRequester {
   void OnRnrNak(Duration delay);
   void OnGap();
 
+  bool SpendRetry();
   void Retry();
   void GoBack();
   void FailOldest(CompletionStatus status);
 
+  Duration AckTimeout() const;
   void RestartAckTimer();
   void SetDeadline(Time deadline);
   void OnTimer();
@@ -81,9 +82,10 @@ class RcRequester {
   uint32_t reads_in_flight_ = 0;
   uint8_t retries_left_ = 0;
   uint8_t rnr_retries_left_ = 0;
-  uint64_t rnr_naks_in_a_row_ = 0;
+
   bool rnr_waiting_ = false;
   bool went_back_ = false;  // And no progress since, so further gaps are old news.
+  Time rnr_timeout_due_{};  // Where RNR waits spend retries: when the next is spent.
   Time deadline_ = kNever;
   Timer timer_;
 };

@@ -22,7 +22,8 @@ WireOp ReadResponseOp(bool first, bool last) {
 }  // namespace
 
 void RcResponder::Reset() {
-  nak_sent_ = false;
+  nak_sent_ = psn_reported_ = false;
+  answers_in_flight_.clear();
   replies_.clear();
   atomics_.clear();
 }
@@ -31,6 +32,10 @@ void RcResponder::Reset() {
 
 void RcResponder::OnRequest(Packet& packet) {
   NoteFirstPacket(qp_);
+  if (qp_.awaits_first_message) {
+    qp_.awaits_first_message = false;
+    qp_.host->arbiter.RequestTurn(qp_);
+  }
   const int32_t ahead = PsnDistance(packet.psn, qp_.inbound.expected_psn);
   if (ahead < 0) return OnDuplicate(packet);
   if (ahead > 0) {
@@ -48,11 +53,35 @@ Outcome RcResponder::Execute(Packet& packet) {
   if (qp_.xrcd != nullptr && packet.Is(kFirst) && !SelectXrcSrq(qp_, packet.xrc_srq))
     return RefuseRequest(
         qp_, packet, Format("names SRQ %u, which is not in the QP's XRC domain", packet.xrc_srq));
-  if (packet.op == WireOp::kReadRequest) return ExecuteRead(packet);
-  if (packet.Is(kHasAtomicEth)) return ExecuteAtomic(packet);
+  if (!packet.Is(kIsSend | kIsWrite)) {
+    if (const Outcome depth = CheckDepth(packet); !depth.accepted()) return depth;
+    return packet.op == WireOp::kReadRequest ? ExecuteRead(packet) : ExecuteAtomic(packet);
+  }
   const Outcome outcome = Place(qp_, packet);
   if (outcome.accepted() && packet.ack_request) Respond({.psn = packet.psn});
   return outcome;
+}
+
+// A requester that keeps to its depth asks again only once an answer has reached it. So a request
+// is counted until then, and one too many is found however short the answers are.
+Outcome RcResponder::CheckDepth(const Packet& packet) {
+  const uint32_t depth = *qp_.attributes.responder_reads;
+  if (depth != 0 && !qp_.host->nic.checks_responder_depth) return {};
+  std::erase_if(answers_in_flight_, [&](Time arrival) { return arrival <= NowAt(*qp_.host); });
+  size_t in_use = answers_in_flight_.size();
+  for (const Reply& reply : replies_)
+    in_use += reply.kind != Reply::Kind::kAck && !reply.repeated ? 1 : 0;
+  if (in_use < depth) return {};
+  Report(qp_, MisuseKind::kWrongPeer,
+         Format("a peer's %s is one more than the %u that QP %u takes at once: the peer's "
+                "max_rd_atomic is above this end's max_dest_rd_atomic",
+                ShortName(packet).c_str(), depth, qp_.number));
+  return {.syndrome = kNakInvalidRequest};
+}
+
+void RcResponder::NoteAnswered(const Reply& reply) {
+  if (reply.repeated || !qp_.host->nic.checks_responder_depth) return;
+  answers_in_flight_.push_back(qp_.host->arbiter.wire_free_at() + qp_.host->config.latency);
 }
 
 RcResponder::Reply RcResponder::ReplyToRead(const Packet& packet) const {
@@ -76,7 +105,7 @@ Outcome RcResponder::ExecuteRead(const Packet& packet) {
   return {};
 }
 
-Outcome RcResponder::ExecuteAtomic(const Packet& packet) {
+[[gnu::noinline]] Outcome RcResponder::ExecuteAtomic(const Packet& packet) {
   const DeviceLimits& limits = qp_.host->config.limits;
   if (const Outcome access = CheckQpAccess(qp_, packet, Access::kRemoteAtomic); !access.accepted())
     return access;
@@ -107,8 +136,16 @@ Outcome RcResponder::ExecuteAtomic(const Packet& packet) {
   return {};
 }
 
-void RcResponder::OnDuplicate(const Packet& packet) {
+[[gnu::cold, gnu::noinline]] void RcResponder::OnDuplicate(const Packet& packet) {
   ++qp_.host->counters.duplicates;
+  const uint32_t first_psn = *qp_.attributes.receive_psn & kPsnMask;
+  if (qp_.inbound.msn == 0 && PsnDistance(packet.psn, first_psn) < 0 &&
+      !std::exchange(psn_reported_, true)) {
+    Report(qp_, MisuseKind::kWrongPeer,
+           Format("QP %u expects PSN %u, but its peer sends PSN %u, which it takes for a duplicate "
+                  "and does not carry out: rq_psn must be the peer's sq_psn",
+                  qp_.number, first_psn, packet.psn));
+  }
   if (packet.op == WireOp::kReadRequest) {
     // One that comes so late that its key has died is dropped: nobody waits for it.
     if (qp_.xrcd != nullptr && !SelectXrcSrqForRepeat(qp_, packet.xrc_srq)) return;
@@ -125,7 +162,14 @@ void RcResponder::OnDuplicate(const Packet& packet) {
   }
 }
 
-void RcResponder::OnRefusal(const Packet& packet, const Outcome& outcome) {
+[[gnu::cold, gnu::noinline]] void RcResponder::OnRefusal(const Packet& packet,
+                                                         const Outcome& outcome) {
+  if (outcome.syndrome == kRnrNak && qp_.host->nic.iwarp) {
+    Report(qp_, MisuseKind::kNoReceive,
+           Format("a SEND finds no receive posted on QP %u, which on iWARP ends the connection",
+                  qp_.number));
+    return OnRefusal(packet, {.syndrome = kNakRemoteOperation});
+  }
   if (outcome.syndrome == kRnrNak) {
     nak_sent_ = true;
     ++qp_.host->counters.rnr_naks_sent;
@@ -149,7 +193,8 @@ void RcResponder::Respond(Reply reply) {
 
 // The requester has gone back, and will throw away what is left of the first answer. So the new one
 // takes its place, ahead of the replies to later requests.
-void RcResponder::RespondAgain(const Reply& reply) {
+void RcResponder::RespondAgain(Reply reply) {
+  reply.repeated = true;
   replies_.remove_if([&](const Reply& stale) {
     return stale.kind == reply.kind && LastPsnOf(stale) == LastPsnOf(reply);
   });
@@ -177,6 +222,7 @@ bool RcResponder::SendPacket(Reply& reply) {
   Packet& packet = NewResponse(op, reply.syndrome, reply.psn, 0);
   packet.swap_or_add = reply.old_value;
   qp_.host->arbiter.Send(packet);
+  if (reply.kind == Reply::Kind::kAtomicAck) NoteAnswered(reply);
   return true;
 }
 
@@ -201,6 +247,7 @@ bool RcResponder::SendReadData(Reply& reply) {
   reply.psn = (reply.psn + 1) & kPsnMask;
   reply.offset += bytes;
   qp_.host->arbiter.Send(packet);
+  if (bytes == left) NoteAnswered(reply);
   return bytes == left;
 }
 
@@ -213,15 +260,17 @@ Packet& RcResponder::NewResponse(WireOp op, uint8_t syndrome, uint32_t psn,
 }
 
 // Sends the NAK at once, and fails the queue pair. An event tells of it where no receive does.
-void RcResponder::Abort(uint32_t psn, const Outcome& outcome) {
+[[gnu::cold, gnu::noinline]] void RcResponder::Abort(uint32_t psn, const Outcome& outcome) {
   const bool receive_fails = outcome.receive_status != CompletionStatus::kSuccess;
   if (receive_fails) RetireReceive(qp_, {.status = outcome.receive_status}, false);
-  qp_.host->arbiter.Send(NewResponse(WireOp::kAck, outcome.syndrome, psn, 0));
-  if (!receive_fails) {
-    Raise(*qp_.host, QpHandle{qp_.handle},
-          outcome.syndrome == kNakRemoteAccess ? AsyncEvent::kQpAccessError
-                                               : AsyncEvent::kQpRequestError);
+  if (outcome.answer != BadInvalidate::kSilence) {
+    const uint8_t syndrome =
+        outcome.answer == BadInvalidate::kAck ? kSyndromeAck : outcome.syndrome;
+    qp_.host->arbiter.Send(NewResponse(WireOp::kAck, syndrome, psn, 0));
   }
+  if (!receive_fails)
+    RaiseQpEvent(qp_, outcome.syndrome == kNakRemoteAccess ? AsyncEvent::kQpAccessError
+                                                           : AsyncEvent::kQpRequestError);
   FailQp(qp_);
 }
 

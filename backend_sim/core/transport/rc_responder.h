@@ -44,6 +44,7 @@ class RcResponder {
 
     Kind kind = Kind::kAck;
     uint8_t syndrome = kSyndromeAck;
+    bool repeated = false;
     uint32_t psn = 0;
     // For a READ: what is to be read, and how much of it has been sent.
     uint32_t pd = 0;
@@ -55,6 +56,7 @@ class RcResponder {
   };
 
   Outcome Execute(Packet& packet);
+  Outcome CheckDepth(const Packet& packet);
   Outcome ExecuteRead(const Packet& packet);
   Outcome ExecuteAtomic(const Packet& packet);
   void OnDuplicate(const Packet& packet);
@@ -62,7 +64,8 @@ class RcResponder {
   Reply ReplyToRead(const Packet& packet) const;
 
   void Respond(Reply reply);
-  void RespondAgain(const Reply& reply);
+  void RespondAgain(Reply reply);
+  void NoteAnswered(const Reply& reply);
   uint32_t LastPsnOf(const Reply& reply) const;
   bool SendPacket(Reply& reply);
   bool SendReadData(Reply& reply);
@@ -71,8 +74,10 @@ class RcResponder {
 
   Qp& qp_;
   bool nak_sent_ = false;
-  std::list<Reply> replies_;    // Those that wait for the port, in PSN order.
-  std::vector<Reply> atomics_;  // The latest results, oldest first.
+  bool psn_reported_ = false;
+  std::vector<Time> answers_in_flight_;  // When each answer to a READ or an atomic will arrive.
+  std::list<Reply> replies_;             // Those that wait for the port, in PSN order.
+  std::vector<Reply> atomics_;           // The latest results, oldest first.
 };
 
 }  // namespace simverbs::sim

@@ -4,6 +4,8 @@
 
 #include "cm/cm.h"
 #include "hca/hca.h"
+#include "hca/report.h"
+#include "simverbs/text/format.h"
 
 namespace simverbs::sim {
 namespace {
@@ -44,10 +46,28 @@ WireOp WriteOp(Opcode opcode, bool first, bool last) {
   return first ? WireOp::kWriteOnly : WireOp::kWriteLast;
 }
 
+// Nothing is sent back. But the simulator can look into the sender, and leave word there.
+[[gnu::cold, gnu::noinline]] void Discard(Host& host, const Qp* qp, const Packet& packet) {
+  ++host.counters.discards;
+  Qp* sender = QpByNumber(*host.core.hosts[packet.source], packet.source_qp);
+  if (sender == nullptr || packet.Is(kIsResponse)) return;
+  std::string why = WhyDiscarded(host, qp, packet);
+  if (sender->transport->reliable)
+    return sender->trouble.OnDiscard(std::move(why), qp != nullptr && qp->state == QpState::kError);
+  Note(*sender, MisuseKind::kWrongPeer,
+       Format("the packets of %s QP %u are dropped, because ", sender->transport->name,
+              sender->number) +
+           why);
+}
+
 bool Accepts(const Qp& qp, const Packet& packet) {
   const TransportTraits& transport = *qp.transport;
   if (packet.service != transport.service || !IsReceiving(qp)) return false;
-  if (transport.connected && qp.route.destination != packet.source) return false;
+  if (!transport.connected)
+    return packet.route.gid_type != GidType::kRoceV1 || qp.host->nic.roce_v1;
+  if (qp.header.route.destination != packet.source ||
+      qp.header.route.gid_type != packet.route.gid_type)
+    return false;
   return packet.Is(kIsResponse) ? transport.sends : transport.receives;
 }
 
@@ -70,7 +90,7 @@ void ReceivePacket(Host& host, Packet& packet) {
   if (packet.is_cm()) return OnCmMessage(host, packet);
   Qp* qp = QpByNumber(host, packet.destination_qp);
   if (qp == nullptr || !Accepts(*qp, packet)) {
-    ++host.counters.discards;
+    Discard(host, qp, packet);
   } else if (packet.Is(kIsResponse)) {
     qp->requester.OnResponse(packet);
   } else if (qp->transport->reliable) {
@@ -83,10 +103,9 @@ void ReceivePacket(Host& host, Packet& packet) {
 }
 
 Packet& NewPacketToPeer(const Qp& qp, WireOp op, uint64_t psn, uint32_t payload_bytes) {
-  Packet& packet = qp.host->core.fabric.NewPacket(qp.host->index, qp.route, payload_bytes);
+  Packet& packet = qp.host->core.fabric.NewPacket(qp.header, payload_bytes);
   packet.SetOpcode(qp.transport->service, op);
-  packet.source_qp = qp.number;
-  packet.destination_qp = *qp.attributes.remote_qp;
+
   packet.psn = psn & kPsnMask;
   return packet;
 }

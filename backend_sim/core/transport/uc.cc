@@ -5,7 +5,7 @@
 
 namespace simverbs::sim {
 
-bool SendNextUc(Qp& qp) {
+[[gnu::noinline]] bool SendNextUc(Qp& qp) {
   if (qp.sq.empty()) return false;
   SendWqe& wqe = qp.sq[qp.sq.head];
   if (!wqe.started) {
@@ -29,7 +29,7 @@ bool SendNextUc(Qp& qp) {
   return !qp.sq.empty();
 }
 
-void ReceiveUc(Qp& qp, Packet& packet) {
+[[gnu::noinline]] void ReceiveUc(Qp& qp, Packet& packet) {
   NoteFirstPacket(qp);
   InboundMessage& message = qp.inbound;
   const auto abandon_message = [&] {

@@ -10,22 +10,30 @@ namespace {
 
 constexpr uint32_t kUseOwnQkey = 0x8000'0000;
 
+// Null, with a report, if the request's address handle is of no use.
+const Route* RouteOfOldest(const Qp& qp) {
+  if (qp.host->nic.copies_address_handles) return &qp.datagram_routes[qp.sq.head & qp.sq.mask];
+  const Ah* ah =
+      qp.host->core.ahs.Find(static_cast<uint32_t>(qp.sq[qp.sq.head].destination.address));
+  if (ah != nullptr && ah->pd == qp.pd) return &ah->route;
+  Report(qp, MisuseKind::kBadCall,
+         Format("a request on UD QP %u %s", qp.number,
+                ah == nullptr ? "outlived its address handle"
+                              : "uses an address handle of another protection domain"));
+  return nullptr;
+}
+
 CompletionStatus SendDatagram(Qp& qp) {
   State& core = qp.host->core;
   const SendWqe& wqe = qp.sq[qp.sq.head];
   const Destination& to = wqe.destination;
-  const Ah* ah = core.ahs.Find(static_cast<uint32_t>(to.address));
-  if (ah == nullptr || ah->pd != qp.pd) {
-    Report(qp, MisuseKind::kBadCall,
-           Format("a request on UD QP %u %s", qp.number,
-                  ah == nullptr ? "outlived its address handle"
-                                : "uses an address handle of another protection domain"));
-    return CompletionStatus::kLocalQpOperationError;
-  }
+  const Route* route = RouteOfOldest(qp);
+  if (route == nullptr) return CompletionStatus::kLocalQpOperationError;
   StartWqe(qp, qp.sq.head);
+  if (wqe.status == CompletionStatus::kLocalLengthError && !qp.host->nic.fails_long_datagrams)
+    return CompletionStatus::kSuccess;
   if (wqe.status != CompletionStatus::kSuccess) return wqe.status;
-
-  Packet& packet = core.fabric.NewPacket(qp.host->index, ah->route, wqe.length);
+  Packet& packet = core.fabric.NewPacket({.route = *route, .source = qp.host->index}, wqe.length);
   if (!FetchPayload(qp, qp.sq.head, 0, packet.payload())) {
     core.fabric.Release(packet);
     return CompletionStatus::kLocalProtectionError;
@@ -35,7 +43,8 @@ CompletionStatus SendDatagram(Qp& qp) {
   packet.source_qp = qp.number;
   packet.destination_qp = to.qp_num & kQpNumberMask;
   packet.psn = qp.unreliable_psn++ & kPsnMask;
-  packet.key = (to.qkey & kUseOwnQkey) != 0 ? *qp.attributes.qkey : to.qkey;
+  const bool own_qkey = (to.qkey & kUseOwnQkey) != 0 && qp.host->nic.heeds_own_qkey_bit;
+  packet.key = own_qkey ? *qp.attributes.qkey : to.qkey;
   packet.immediate = wqe.immediate;
   packet.solicited = Has(wqe.flags, SendFlags::kSolicited);
   qp.host->arbiter.Send(packet);
@@ -51,7 +60,7 @@ uint8_t PacketTypeOf(const Route& route) {
 
 }  // namespace
 
-bool SendNextUd(Qp& qp) {
+[[gnu::noinline]] bool SendNextUd(Qp& qp) {
   if (qp.state != QpState::kReadyToSend || qp.sq.empty()) return false;
   const CompletionStatus status = SendDatagram(qp);
   RetireSend(qp, status);
@@ -59,7 +68,7 @@ bool SendNextUd(Qp& qp) {
   return !qp.sq.empty();
 }
 
-void ReceiveUd(Qp& qp, Packet& packet) {
+[[gnu::noinline]] void ReceiveUd(Qp& qp, Packet& packet) {
   Host& host = *qp.host;
   if (packet.key != *qp.attributes.qkey) {
     ++host.qkey_violations;
@@ -71,6 +80,9 @@ void ReceiveUd(Qp& qp, Packet& packet) {
   }
   if (packet.payload_bytes > qp.mtu_bytes || !TakeReceive(qp)) {
     ++host.counters.discards;
+    Note(qp, MisuseKind::kNoReceive,
+         Format("a datagram is dropped by QP %u, which has %s", qp.number,
+                packet.payload_bytes > qp.mtu_bytes ? "a smaller MTU" : "no receive posted"));
     return;
   }
 

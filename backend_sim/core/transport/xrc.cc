@@ -13,7 +13,7 @@ bool SameDomain(const Xrcd& a, const Xrcd& b) {
 
 }  // namespace
 
-bool SelectXrcSrq(Qp& qp, uint32_t number) {
+[[gnu::noinline]] bool SelectXrcSrq(Qp& qp, uint32_t number) {
   Srq* srq = qp.host->core.srqs.AtSlot(number - 1);
   if (srq == nullptr || srq->xrcd == nullptr || !SameDomain(*srq->xrcd, *qp.xrcd)) return false;
   if (srq == qp.srq) return true;

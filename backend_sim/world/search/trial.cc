@@ -52,7 +52,8 @@ Finding FindViolation(World& world, const Auditor& auditor, const ScenarioResult
   if (ended == RunResult::kHang) return {{ViolationKind::kHang, "the run does not end"}};
   if (ended == RunResult::kDeadlock)
     return {{ViolationKind::kDeadlock,
-             "a task waits with no deadline for something that will not come"}};
+             "a task waits with no deadline for something that will not come" +
+                 world.simulation().deadlock}};
   if (!auditor.completion_breach().empty())
     return {{ViolationKind::kCompletion, auditor.completion_breach()}};
   if (!auditor.memory_breach().empty()) return {{ViolationKind::kMemory, auditor.memory_breach()}};

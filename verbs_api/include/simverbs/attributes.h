@@ -19,7 +19,7 @@ struct DeviceLimits {
   uint32_t max_queue_depth = 16384;
   uint32_t max_sge = 32;
   uint32_t max_cq = 1 << 18;
-  uint32_t max_cq_entries = 65535;
+  uint32_t max_cq_entries = (1 << 20) - 1;
   uint32_t max_regions = 1 << 20;
   uint32_t max_pd = 1 << 18;
   uint32_t max_reads = 128;    // READs and atomics in flight on one queue pair, either way.

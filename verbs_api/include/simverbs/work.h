@@ -121,6 +121,12 @@ enum class CompletionOpcode : uint32_t {
   kReceiveWriteWithImmediate = 129,
 };
 
+// Whether Completion::length means anything. For a SEND or a WRITE many adapters leave junk there.
+constexpr bool HasLength(CompletionOpcode opcode) {
+  return opcode != CompletionOpcode::kSend && opcode != CompletionOpcode::kWrite &&
+         opcode != CompletionOpcode::kBindWindow && opcode != CompletionOpcode::kLocalInvalidate;
+}
+
 // In a failed completion only `id`, `status`, `qp_num` and `vendor_error` mean anything.
 struct Completion {
   uint64_t id = 0;

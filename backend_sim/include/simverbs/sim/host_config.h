@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "simverbs/attributes.h"
+#include "simverbs/sim/nic.h"
 #include "simverbs/time.h"
 
 namespace simverbs::sim {
@@ -26,6 +27,8 @@ struct HostConfig {
   uint32_t max_inline_bytes = 512;
   DeviceLimits limits{};
   std::optional<uint64_t> locked_memory_bytes{};
+  // Each limit above that is left at its default becomes this adapter's.
+  Nic nic = Nic::kGeneric;
 };
 
 }  // namespace simverbs::sim

@@ -15,6 +15,8 @@ enum class MisuseKind {
   kOverrun,      // A queue or a receive buffer was too small.
   kInUse,        // An object was destroyed before those that depend on it.
   kLeak,
+  kWrongPeer,  // The two ends disagree on a QP number, a PSN, an address or a read depth.
+  kNoReceive,  // A sender had to wait for a receive to be posted.
 };
 
 struct Misuse {
@@ -22,6 +24,7 @@ struct Misuse {
   Time time{};
   std::string host{};
   std::string text{};  // "READ into 0x1000+4096 runs 1 byte past region 3"
+  uint64_t count = 1;  // Repeats are folded into the first.
 };
 
 }  // namespace simverbs::sim

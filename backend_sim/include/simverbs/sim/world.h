@@ -34,6 +34,7 @@ enum class RunResult {
 
 class World {
  public:
+  // With an even seed, a completion can land between a poll and the arming that follows it.
   explicit World(uint64_t seed = 1);
   World(const World&) = delete;
   World& operator=(const World&) = delete;
@@ -75,8 +76,12 @@ class World {
 
   // The rules that name a fixed occurrence or time, and have not fired.
   std::vector<Rule> UnfiredRules() const;
-  // The first 1000 reports. They never change a result.
+  // The first 1000 reports, with repeats folded. They never change a result.
   const std::vector<Misuse>& misuses() const;
+  // The same for what a correct program may also do, such as probing a limit.
+  const std::vector<Misuse>& notes() const;
+  // What the queues and connections are waiting for, a line each: "a: CQ 1 is armed, and empty".
+  std::vector<std::string> Waits() const;
   // Adds a report for each kind of object that is still alive.
   void ReportLeaks();
   // Whether to report payloads that change in flight, which costs two more reads of each. On at

@@ -45,9 +45,10 @@ MATCHER_P2(Targets, address, rkey, "") {
          arg.rkey == static_cast<uint32_t>(rkey);
 }
 
-// For a Completion.
+// For a Completion. The length counts only where the opcode has one.
 MATCHER_P2(Succeeded, opcode, length, "") {
-  return arg.ok() && arg.opcode == opcode && arg.length == static_cast<uint32_t>(length);
+  return arg.ok() && arg.opcode == opcode &&
+         (!HasLength(arg.opcode) || arg.length == static_cast<uint32_t>(length));
 }
 MATCHER_P(FailedWith, status, "") { return arg.status == status; }
 

@@ -80,6 +80,8 @@ struct CmOptions {
   std::optional<uint8_t> ack_timeout{};
   std::optional<bool> ipv6_only{};
   std::optional<bool> reuse_address{};
+  // The IPv6 wildcard takes IPv4 even on iWARP, as if there were a listener for each.
+  bool both_families = false;
 };
 
 // One line of what WaitsOf says.
@@ -107,6 +109,8 @@ class Core {
   HostIndex HostAt(const Gid& address) const;
   void SetInjector(Injector* injector);
   void AddObserver(RecordObserver& observer);
+  // Queues are refused with ENOMEM once those of all hosts take this much of our memory.
+  void LimitQueueMemory(uint64_t bytes);
 
   // Time.
   Time now() const { return now_; }

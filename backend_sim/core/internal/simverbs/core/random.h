@@ -6,7 +6,12 @@
 
 namespace simverbs::sim {
 
-enum class Stream : uint64_t { kDoorbell, kPsn, kCmDelay, kPollOrder, kFaults, kSearch };
+enum class Stream : uint64_t { kDoorbell, kPsn, kCmDelay, kPollOrder, kFaults, kSearch, kSlowArm };
+
+// Whether a run lets time pass before a CQ is armed, as if the thread had been preempted after its
+// last poll. That costs a correct program nothing but time, and makes a careless one sleep for
+// ever.
+constexpr bool HasSlowArms(uint64_t seed) { return seed % 2 == 0; }
 
 // Scrambles 64 bits, one to one (the SplitMix64 finaliser).
 constexpr uint64_t Mix(uint64_t x) {

@@ -75,6 +75,7 @@ struct Misused {
   std::string_view text{};
   ProcessHandle process{};
   uint64_t site = 0;  // As Caller::site.
+  bool note = false;  // It explains something, and may well be no mistake.
 };
 
 // Addresses are those of the process, and not iovas.

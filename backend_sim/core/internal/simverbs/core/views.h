@@ -7,6 +7,7 @@
 
 #include "simverbs/attributes.h"
 #include "simverbs/core/handles.h"
+#include "simverbs/core/nic_profile.h"
 #include "simverbs/core/packet.h"
 #include "simverbs/sim/counters.h"
 #include "simverbs/sim/host_config.h"
@@ -30,6 +31,7 @@ struct HostView {
   bool reachable() const { return !down; }
 
   HostConfig config;
+  NicProfile nic;
   HostIndex index = 0;
   uint16_t lid = 0;
   std::vector<Gid> addresses;  // The first is IPv4, and the second IPv6.

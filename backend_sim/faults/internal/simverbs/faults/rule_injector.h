@@ -72,8 +72,12 @@ class RuleInjector final : public Injector {
     std::list<Pending>::iterator self{};
   };
 
-  // Counts the event, and says whether any rule might select it.
-  bool Count(HostIndex host, size_t event);
+  // Counts the event, and says whether any rule might select it. A new host's is left to Match.
+  bool IsDue(HostIndex host, size_t event);
+  int MatchCall(HostIndex host, size_t event);
+  std::unique_ptr<Tamper> MatchRequest(HostIndex host, size_t event, uint32_t qp_num,
+                                       uint32_t length);
+  Verdict MatchPacket(const Packet& packet, size_t event);
   // Fires the rules that select the event just counted. `act` gets those that act on the event
   // itself, and says whether they did anything.
   template <typename Act>
@@ -87,6 +91,7 @@ class RuleInjector final : public Injector {
   Core& core_;
   std::deque<Armed> rules_;
   std::vector<HostState> hosts_;
+  uint32_t host_count_ = 0;  // Its size.
   std::list<Pending> pending_;
 };
 

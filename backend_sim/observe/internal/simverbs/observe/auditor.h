@@ -30,6 +30,7 @@ class Auditor final : public RecordObserver {
     bool in_error = false;
     uint64_t posted = 0;
     uint64_t retired = 0;
+    uint64_t posted_before_error = 0;
   };
 
   void On(const record::Posted& posted);

@@ -1,9 +1,12 @@
-// Keeps the core's misuse reports. Runs on the core's thread.
+// Keeps the core's misuse reports. Those that differ only in their numbers are one, with a count.
+// Runs on the core's thread.
 #pragma once
 
 #include <cstdint>
 #include <vector>
 
+#include <map>
+#include <tuple>
 #include "simverbs/core/core.h"
 
 namespace simverbs::sim {
@@ -16,6 +19,7 @@ class MisuseLog final : public RecordObserver {
 
   // The first kMaxKept, and then only leaks.
   const std::vector<Misuse>& reports() const { return reports_; }
+  const std::vector<Misuse>& notes() const { return notes_; }
 
   uint32_t interests() const override { return kMaskOf<record::Misused>; }
   void Observe(const Record& record) override;
@@ -23,6 +27,8 @@ class MisuseLog final : public RecordObserver {
  private:
   const Core& core_;
   std::vector<Misuse> reports_;
+  std::vector<Misuse> notes_;
+  std::map<std::tuple<bool, HostIndex, std::string>, size_t> places_;
 };
 
 }  // namespace simverbs::sim

@@ -9,6 +9,7 @@
 
 #include "simverbs/sim/fault.h"
 #include "simverbs/sim/host_config.h"
+#include "simverbs/sim/nic.h"
 #include "simverbs/sim/observer.h"
 
 namespace simverbs::server {
@@ -21,6 +22,7 @@ struct Settings {
   uint64_t seed = 1;
   uint32_t mtu_bytes = 4096;
   LinkLayer link_layer = LinkLayer::kEthernet;
+  std::vector<sim::Nic> nics{};  // By host; those beyond its end are generic.
   // The flags behind the above, for a command that joins to compare its own with.
   std::string description{};
 

@@ -67,8 +67,9 @@ struct HostDescription {
   DeviceLimits limits{};
   LinkLayer link_layer{};
   uint32_t mtu_bytes = 0;
+  sim::Nic nic{};
   SIMVERBS_FIELDS(index, name, device, interface, interface_index, addresses, gids, limits,
-                  link_layer, mtu_bytes)
+                  link_layer, mtu_bytes, nic)
 };
 
 // The first call. It comes with a descriptor of the process's /proc/self/mem, if that can be had,

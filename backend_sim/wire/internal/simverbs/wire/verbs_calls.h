@@ -114,7 +114,11 @@ struct TakeCqEvent {
 };
 
 struct CreateCq {
-  using Reply = sim::CqHandle;
+  struct Reply {
+    sim::CqHandle handle{};
+    uint32_t entries = 0;
+    SIMVERBS_FIELDS(handle, entries)
+  };
   sim::ContextHandle context{};
   uint32_t entries = 0;
   ChannelId channel{};
@@ -123,7 +127,7 @@ struct CreateCq {
 };
 
 struct ResizeCq {
-  using Reply = Nothing;
+  using Reply = uint32_t;  // The entries that it has now.
   sim::CqHandle cq{};
   uint32_t entries = 0;
   SIMVERBS_FIELDS(cq, entries)

@@ -1,0 +1,102 @@
+// A NIC profile: one answer to each question on which adapters differ. The defaults are those of
+// `generic`. Code asks a host's profile such a question, and never which NIC it is.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "simverbs/attributes.h"
+#include "simverbs/sim/nic.h"
+#include "simverbs/work.h"
+
+namespace simverbs::sim {
+
+// How many entries a queue gets when it is asked for n.
+enum class Rounding : uint8_t {
+  kExact,
+  kPowerOfTwo,
+  kPowerOfTwoLessOne,
+  kPowerOfTwoLess258,
+};
+
+uint32_t RoundUp(uint32_t entries, Rounding rounding);
+
+// What the sender of a SEND_WITH_INV hears if its key cannot be invalidated.
+enum class BadInvalidate : uint8_t { kNak, kAck, kSilence };
+
+struct NicProfile {
+  Nic nic = Nic::kGeneric;
+  std::string_view name = "generic";
+
+  // What it has.
+  bool iwarp = false;
+  DeviceLimits limits{};
+  uint32_t max_inline_bytes = 512;
+  uint32_t max_message_bytes = 1U << 30;
+  bool roce_v1 = false;  // Each address is in the GID table twice, first as RoCE v1.
+  bool uc = true;
+  bool ud = true;
+  bool xrc = true;
+  bool immediates = true;
+  bool reregistration = true;
+  bool timestamps = true;
+  bool advertises_extras = true;  // The capability flags for type 2 windows, port events and more.
+  bool modifies_srqs = true;
+
+  // Queues.
+  Rounding send_rounding = Rounding::kExact;
+  Rounding receive_rounding = Rounding::kExact;
+  Rounding cq_rounding = Rounding::kExact;
+  bool tells_rounded_depth = true;
+  bool inline_fills_blocks = false;  // The inline size grows to 4 bytes short of a multiple of 64.
+  bool checks_inline_capacity = true;
+  bool frees_slots_at_poll = true;  // Otherwise as soon as the request is done.
+  bool holds_early_posts = false;   // Sends before RTS, and receives in RESET. Otherwise EINVAL.
+  bool flushes_sends_posted_in_error = true;
+  bool flushes_receives_posted_in_error = true;
+  bool refuses_inline_reads = true;
+  bool refuses_empty_receives = false;
+  bool refuses_reads_without_depth = false;
+  bool checks_atomics_at_post = false;
+  bool has_sqe_state = true;
+  bool query_tells_state = true;
+
+  // Completions and events.
+  bool tells_send_length = false;  // Otherwise that of a SEND's or a WRITE's completion is junk.
+  bool cleans_cq_at_destroy = true;
+  bool cleans_cq_at_reset = true;
+  bool sets_grh_flag_on_rc = false;
+  bool reports_overrun = true;
+  bool send_overrun_is_fatal = true;
+  bool failed_send_is_solicited = true;
+  bool failed_receive_is_solicited = true;
+  bool solicits_the_receiver = true;  // Otherwise the flag notifies the sender's own CQ.
+  bool last_arming_wins = false;
+  bool raises_qp_events = true;  // For a refused request, a first packet, and the last WQE.
+
+  // Keys.
+  bool allows_empty_regions = false;
+  bool local_regions_have_rkey = true;
+  bool checks_read_sink_first = false;  // Otherwise when the answer lands.
+  bool checks_window_bounds = true;
+  bool bind_updates_rkey = false;       // That in the ibv_mw of a type 2 window.
+  bool copies_address_handles = false;  // At the post, so that any handle of the device will do.
+  BadInvalidate bad_invalidate = BadInvalidate::kNak;
+  CompletionStatus bad_send_key = CompletionStatus::kLocalProtectionError;
+  CompletionStatus send_past_region = CompletionStatus::kLocalProtectionError;
+  CompletionStatus bad_receive_key = CompletionStatus::kLocalProtectionError;
+  CompletionStatus short_receive = CompletionStatus::kLocalLengthError;
+  CompletionStatus bad_key_with_immediate = CompletionStatus::kLocalAccessError;
+
+  // Transports.
+  bool checks_responder_depth = true;
+  bool seven_retries_is_for_ever = false;
+  bool clamps_retry_counts = true;
+  bool rnr_spends_retries = false;
+  bool heeds_own_qkey_bit = true;
+  bool fails_long_datagrams = true;  // Otherwise one over the MTU succeeds, and is not sent.
+};
+
+const NicProfile& ProfileOf(Nic nic);
+
+}  // namespace simverbs::sim

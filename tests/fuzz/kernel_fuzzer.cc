@@ -1,0 +1,150 @@
+// Any messages from two processes to the server. It must answer or drop each, and never crash.
+//
+// Bytes by themselves rarely name a live object, so most messages are well-formed calls on a
+// connected pair of queue pairs, with some of their bytes changed.
+#include <fuzzer/FuzzedDataProvider.h>
+#include <rdma/rdma_user_cm.h>
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "kernel.h"
+
+namespace simverbs::server {
+namespace {
+
+template <typename Handle>
+constexpr Handle Nth(uint32_t slot = 0) {
+  return Handle{1U << sim::kSlotBits | slot};
+}
+
+std::string CmCommand(uint32_t command, const auto& arguments) {
+  const rdma_ucm_cmd_hdr header{command, sizeof arguments, UINT16_MAX};
+  return wire::Encode(
+      wire::WriteCm{wire::ChannelId{1},
+                    std::string(reinterpret_cast<const char*>(&header), sizeof header) +
+                        std::string(reinterpret_cast<const char*>(&arguments), sizeof arguments)});
+}
+
+// In an order in which they succeed.
+std::vector<std::string> SetUpCalls() {
+  using wire::Encode;
+  const auto pd = Nth<sim::PdHandle>();
+  const auto cq = Nth<sim::CqHandle>();
+  const auto qp = Nth<sim::QpHandle>();
+  const Path path{.gid = SocketAddress::Parse("192.0.2.1")->ip, .source_gid_index = 1};
+  return {Encode(wire::OpenDevice{}),
+          Encode(wire::AllocatePd{Nth<sim::ContextHandle>()}),
+          Encode(wire::CreateChannel{Nth<sim::ContextHandle>()}),
+          Encode(wire::CreateCq{Nth<sim::ContextHandle>(), 4, wire::ChannelId{1}, 1}),
+          Encode(wire::RegisterMr{
+              pd, {0x1000, 0x10000, 0}, Access::kLocalWrite | kRemoteAccess | Access::kBindWindow}),
+          Encode(wire::AllocateMw{pd, WindowType::kType2}),
+          Encode(wire::OpenXrcd{Nth<sim::ContextHandle>(), 0, true}),
+          Encode(wire::CreateSrq{{pd, 4, 1}, 2}),
+          Encode(wire::CreateQp{
+              {.pd = pd, .send_cq = cq, .receive_cq = cq, .capacity = {4, 4, 2, 2, 16}}, 3}),
+          Encode(wire::ModifyQp{
+              qp, {.state = QpState::kInit, .access = kRemoteAccess, .pkey_index = 0, .port = 1}}),
+          Encode(wire::ModifyQp{qp,
+                                {.state = QpState::kReadyToReceive,
+                                 .path = path,
+                                 .mtu_bytes = 256,
+                                 .remote_qp = sim::kFirstQpNumber,
+                                 .receive_psn = 0,
+                                 .responder_reads = 2,
+                                 .min_rnr_timer = 1}}),
+          Encode(wire::ModifyQp{qp,
+                                {.state = QpState::kReadyToSend,
+                                 .send_psn = 0,
+                                 .ack_timeout = 1,
+                                 .retries = 1,
+                                 .rnr_retries = 1,
+                                 .reads = 2}}),
+          Encode(wire::CreateAh{pd, path}),
+          Encode(wire::OpenCmChannel{}),
+          CmCommand(RDMA_USER_CM_CMD_CREATE_ID, rdma_ucm_create_id{1, 1, RDMA_PS_TCP, 0, {}})};
+}
+
+std::vector<std::string> AllCalls() {
+  using wire::Encode;
+  const auto qp = Nth<sim::QpHandle>();
+  const sockaddr_in6 address{AF_INET, 7, 0x010200c0, {}, 0};  // As a sockaddr_in, 192.0.2.1.
+  std::vector<std::string> calls = SetUpCalls();
+  const wire::SendWr send{.opcode = Opcode::kSend,
+                          .flags = SendFlags::kSignaled,
+                          .sges = {{0, 0, 0x101}},
+                          .rkey = 0x101,
+                          .binding = Binding{Nth<WindowRef>(1), Nth<RegionRef>(), 0, 8},
+                          .destination = Destination{Nth<AddressRef>()}};
+  calls.insert(
+      calls.end(),
+      {Encode(wire::PostSend{qp, {send}}),
+       Encode(wire::PostReceive<sim::QpHandle>{qp, {{1, {{0, 8, 0x101}}}}}),
+       Encode(wire::PostReceive<sim::SrqHandle>{Nth<sim::SrqHandle>(), {{}}}),
+       Encode(wire::PollCq{Nth<sim::CqHandle>(), 2}),
+       Encode(wire::ResizeCq{Nth<sim::CqHandle>(), 2}), Encode(wire::ArmCq{Nth<sim::CqHandle>()}),
+       Encode(wire::ModifyQp{qp, {.state = QpState::kError}}),
+       Encode(wire::Destroy<sim::QpHandle>{qp}),
+       CmCommand(RDMA_USER_CM_CMD_BIND_IP, rdma_ucm_bind_ip{0, address, 2}),
+       CmCommand(RDMA_USER_CM_CMD_RESOLVE_IP, rdma_ucm_resolve_ip{{}, address, 2, 10}),
+       CmCommand(RDMA_USER_CM_CMD_LISTEN, rdma_ucm_listen{2, 1}),
+       CmCommand(RDMA_USER_CM_CMD_CONNECT,
+                 rdma_ucm_connect{{.qp_num = sim::kFirstQpNumber, .valid = 1}, 2, 0, {}}),
+       CmCommand(RDMA_USER_CM_CMD_GET_EVENT, rdma_ucm_get_event{1})});
+  return calls;
+}
+
+std::string NextMessage(FuzzedDataProvider& input) {
+  static const std::vector<std::string> calls = AllCalls();
+  const size_t choice = input.ConsumeIntegralInRange<size_t>(0, calls.size());
+  if (choice == calls.size()) return input.ConsumeRandomLengthString();
+  std::string message = calls[choice];
+  for (int changes = input.ConsumeIntegralInRange(0, 3); changes > 0; --changes)
+    message[input.ConsumeIntegralInRange<size_t>(0, message.size() - 1)] =
+        input.ConsumeIntegral<char>();
+  return message;
+}
+
+Client& Greet(Kernel& kernel, uint64_t parent_token) {
+  Client& client = kernel.Connect(0);  // With no such process, its memory is never there.
+  kernel.Serve(client,
+               wire::Encode(wire::Hello{.build = wire::BuildName(), .parent_token = parent_token}),
+               Descriptor());
+  return client;
+}
+
+void Fuzz(FuzzedDataProvider input) {
+  static const std::vector<std::string> set_up = SetUpCalls();
+  // No file can be made in that folder.
+  Kernel kernel({.hosts = 2,
+                 .seed = input.ConsumeIntegral<uint8_t>(),
+                 .nics = {input.PickValueInArray(sim::kAllNics)}},
+                "/dev/null", 0);
+  kernel.core().LimitQueueMemory(1 << 24);
+  std::array<Client*, 2> clients = {&Greet(kernel, 0)};
+  clients[1] = &Greet(kernel, clients[0]->token);
+  for (const std::string& call : set_up) kernel.Serve(*clients[0], call, Descriptor());
+  while (input.remaining_bytes() != 0) {
+    Client*& client = clients[input.ConsumeBool() ? 1 : 0];
+    const std::string message = NextMessage(input);
+    kernel.RingHeldDoorbells(*client, message);
+    if (kernel.Serve(*client, message, Descriptor()).bytes.empty()) {
+      kernel.Disconnect(*client);
+      client = &Greet(kernel, 0);
+    }
+    for (int events = 0; events < 20 && kernel.core().RunNextEvent(kNever - Duration(1));) ++events;
+    kernel.Publish();
+  }
+  kernel.Inspect(0, true);
+  for (Client* client : clients) kernel.Disconnect(*client);
+}
+
+}  // namespace
+}  // namespace simverbs::server
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  simverbs::server::Fuzz({data, size});
+  return 0;
+}

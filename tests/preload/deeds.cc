@@ -1,0 +1,180 @@
+// What programs do, rightly and wrongly, for the Python tests to run one at a time under
+// simverbs-run and judge from outside.
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <rdma/rdma_cma.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <chrono>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <thread>
+
+#include "fixture.h"
+
+namespace simverbs::preload {
+namespace {
+
+using Deed = Pair;
+
+void Say(const char* text) {
+  std::puts(text);
+  std::fflush(stdout);
+}
+
+// Habits.
+
+TEST_F(Deed, ForkAndLeak) {
+  const pid_t child = fork();
+  if (child == 0) {
+    Side* leaked = new Side(0);
+    leaked->ConnectTo(*leaked);
+    leaked->Post(IBV_WR_RDMA_WRITE, leaked->memory.data(), leaked->mr->rkey);
+    _exit(leaked->NextStatus() == IBV_WC_WR_FLUSH_ERR ? 0 : 1);
+  }
+  int status = 1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+
+TEST_F(Deed, ExitFromAHandler) {
+  static ibv_mr* region = ibv_reg_mr(a.pd, a.memory.data(), 8, 0);
+  std::atexit([] { _exit(ibv_dereg_mr(region)); });
+  std::signal(SIGALRM, [](int /*number*/) { std::exit(1); });  // NOLINT(bugprone-signal-handler)
+  ualarm(3000, 0);
+  while (Write() == 0) a.NextStatus();
+  FAIL();
+}
+
+TEST(DeedAlone, EndTheMainThreadFirst) {
+  const pid_t child = fork();
+  if (child == 0) {
+    std::thread([main_thread = pthread_self()] {
+      pthread_join(main_thread, nullptr);
+      Side end(0);
+      end.ConnectTo(end);
+      end.Post(IBV_WR_RDMA_WRITE, &end.memory[64], end.mr->rkey);
+      if (end.NextStatus() == IBV_WC_SUCCESS) Say("worked alone");
+    }).detach();
+    syscall(SYS_exit, 0);  // As pthread_exit does, after an unwinding that GoogleTest would catch.
+  }
+  waitpid(child, nullptr, 0);
+}
+
+TEST_F(Deed, CloseAllDescriptors) {
+  for (int fd = 3; fd < 1024; ++fd) close(fd);
+  std::FILE* own = std::tmpfile();
+  ASSERT_EQ(Write(), 0);
+  EXPECT_EQ(a.NextStatus(), IBV_WC_SUCCESS);
+  EXPECT_EQ(lseek(fileno(own), 0, SEEK_END), 0);
+}
+
+TEST_F(Deed, CountInterrupts) {
+  static std::atomic<int> count = 0;
+  std::signal(SIGINT, [](int /*number*/) { ++count; });
+  Say("ready");
+  ASSERT_TRUE(Eventually([] { return count != 0; }));
+  std::this_thread::sleep_for(std::chrono::milliseconds(300));
+  EXPECT_EQ(count, 1);
+}
+
+TEST(DeedAlone, LoadTheLibraryByHand) {
+  void* library = dlopen("libibverbs.so.1", RTLD_NOW);
+  ASSERT_NE(library, nullptr);
+  EXPECT_EQ(dlsym(library, "ibv_alloc_pd"), &ibv_alloc_pd);
+  EXPECT_EQ(dlvsym(library, "ibv_get_device_list", "IBVERBS_1.1"), &ibv_get_device_list);
+  EXPECT_NE(dlvsym(library, "ibv_event_type_str", "IBVERBS_1.1"), nullptr);
+}
+
+TEST_F(Deed, OutliveTheFabric) {
+  Say("ready");
+  ibv_async_event event{};
+  ASSERT_EQ(ibv_get_async_event(a.context, &event), 0);
+  Say(ibv_event_type_str(event.event_type));
+  EXPECT_NE(Write(), 0);
+}
+
+TEST_F(Deed, ReadFromAStoppedProcess) {
+  // The child's memory becomes a region of its own, in the protection domain that both have.
+  std::array<int, 2> keys{};
+  ASSERT_EQ(pipe(keys.data()), 0);
+  const pid_t child = fork();
+  if (child == 0) {
+    b.memory[0] = 'c';
+    const uint32_t key = ibv_reg_mr(b.pd, b.memory.data(), 8, kEveryAccess)->rkey;
+    if (write(keys[1], &key, sizeof key) > 0) std::raise(SIGSTOP);
+    _exit(0);
+  }
+  uint32_t key = 0;
+  ASSERT_EQ(read(keys[0], &key, sizeof key), sizeof key);
+  waitpid(child, nullptr, WUNTRACED);
+  ASSERT_EQ(a.Post(IBV_WR_RDMA_READ, b.memory.data(), key), 0);
+  EXPECT_EQ(a.NextStatus(), IBV_WC_SUCCESS);
+  EXPECT_EQ(a.memory[0], 'c');
+  kill(child, SIGKILL);
+}
+
+TEST(DeedAlone, MigrateWithAnEventUnacknowledged) {
+  rdma_event_channel* from = rdma_create_event_channel();
+  rdma_event_channel* to = rdma_create_event_channel();
+  rdma_cm_id* id = nullptr;
+  ASSERT_EQ(rdma_create_id(from, &id, nullptr, RDMA_PS_TCP), 0);
+  sockaddr_in peer{AF_INET, 0, {htobe32(0xc0000201)}, {}};
+  ASSERT_EQ(rdma_resolve_addr(id, nullptr, reinterpret_cast<sockaddr*>(&peer), 1000), 0);
+  rdma_cm_event* event = nullptr;
+  ASSERT_EQ(rdma_get_cm_event(from, &event), 0);
+  std::atomic<bool> acknowledged = false;
+  const std::jthread mover([&] {
+    EXPECT_EQ(rdma_migrate_id(id, to), 0);
+    EXPECT_TRUE(acknowledged);
+  });
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  acknowledged = true;
+  rdma_ack_cm_event(event);
+}
+
+// Mistakes.
+
+TEST_F(Deed, WaitForAReceiveForEver) {
+  ASSERT_EQ(ibv_req_notify_cq(a.cq, 0) + a.Post(IBV_WR_SEND), 0);
+  IsReadable(a.channel->fd, -1);
+}
+
+TEST_F(Deed, SleepWithNoSecondPoll) {
+  ibv_wc wc{};
+  ASSERT_EQ(Write(), 0);
+  if (ibv_poll_cq(a.cq, 1, &wc) == 1) return;
+  ASSERT_EQ(ibv_req_notify_cq(a.cq, 0), 0);
+  IsReadable(a.channel->fd, -1);
+}
+
+TEST(DeedAlone, ReadTooDeeply) {
+  Side requester(0);
+  Side responder(1);
+  requester.ConnectTo(responder, 4);
+  responder.ConnectTo(requester, 1);
+  for (int i = 0; i < 4; ++i)
+    requester.Post(IBV_WR_RDMA_READ, responder.memory.data(), responder.mr->rkey);
+  int failures = 0;
+  for (int i = 0; i < 4; ++i) failures += requester.NextStatus() == IBV_WC_REM_INV_REQ_ERR ? 1 : 0;
+  std::printf("%d refused\n", failures);
+}
+
+TEST_F(Deed, RepeatAMistake) {
+  for (int i = 0; i < 30; ++i) EXPECT_EQ(ibv_dealloc_pd(a.pd), EBUSY);
+}
+
+TEST_F(Deed, Probe) {
+  ibv_cq* plain = ibv_create_cq(a.context, 1, nullptr, nullptr, 0);
+  EXPECT_EQ(ibv_req_notify_cq(plain, 0), 0);
+  EXPECT_EQ(ibv_create_cq(a.context, INT32_MAX, nullptr, nullptr, 0), nullptr);
+  ibv_destroy_cq(plain);
+}
+
+}  // namespace
+}  // namespace simverbs::preload

@@ -1,0 +1,33 @@
+"""Runs simverbs-run as an unprivileged user, in a network namespace that has only loopback.
+
+A slip in the mapping of the simulated addresses then cannot reach any network.
+"""
+
+import os
+import shutil
+import unittest
+from pathlib import Path
+
+from tools.harness import BIN, Word, run
+
+NOBODY = "65534"
+LOOPBACK_UP = ["sh", "-c", 'PATH=$PATH:/usr/sbin ip link set lo up && exec "$@"', "sh"]
+
+
+def _entrance() -> list[str]:
+    if os.geteuid() == 0:
+        drop = ["setpriv", "--reuid", NOBODY, "--regid", NOBODY, "--clear-groups"]
+        return ["unshare", "--net", *LOOPBACK_UP, *drop]
+    enter = ["unshare", "--user", "--net", "--map-current-user", "--keep-caps"]
+    return [*enter, *LOOPBACK_UP, "setpriv", "--ambient-caps=-all", "--inh-caps=-all"]
+
+
+def sandboxed_runner(folder: Path) -> list[Word]:
+    """The start of a command line. `folder` gets a copy of the tool, which that user can read."""
+    if run(*_entrance(), "true").returncode != 0:
+        raise unittest.SkipTest("this user cannot make a network namespace")
+    folder.chmod(0o777)
+    (folder / "bin").mkdir()
+    shutil.copytree(BIN / "../lib", folder / "lib")
+    runner = shutil.copy(BIN / "simverbs-run", folder / "bin")
+    return [*_entrance(), "env", f"--chdir={folder}", f"HOME={folder}", f"TMPDIR={folder}", runner]

@@ -1,0 +1,241 @@
+"""Many processes on one fabric: servers, hosts, timeouts, and the habits of real programs."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+from xml.etree import ElementTree
+
+from preload.sandbox import sandboxed_runner
+from preload.test_runner import PLAIN, RUNNER
+from tools.harness import BIN, RPING, Case, Done, Word, finish, main, run, wait_until
+
+DEEDS = BIN / "deeds"
+SERVER = f"--server={RPING} -s"
+CLIENT = [RPING, "-c", "-a", "host0", "-V", "-C5"]
+
+
+def deed_words(name: str, *flags: Word) -> list[Word]:
+    return [
+        RUNNER,
+        "--devices=2",
+        *flags,
+        "--",
+        DEEDS,
+        "--gtest_brief=1",
+        f"--gtest_filter=*.{name}",
+    ]
+
+
+def deed(name: str, *flags: Word) -> Done:
+    return run(*deed_words(name, *flags))
+
+
+class Servers(Case):
+    def test_a_pair_has_one_count_of_events_and_one_report(self) -> None:
+        junit, page = self.scratch / "junit.xml", self.scratch / "page.html"
+        self.check(run(RUNNER, "--strict", SERVER, "--", *CLIENT), 0, "5 pings")
+        done = run(
+            RUNNER,
+            SERVER,
+            "--json",
+            "--junit",
+            junit,
+            "--html",
+            page,
+            "--fault=on host0 read 2: flush",
+            "--",
+            *CLIENT,
+        )
+        self.check(done, 1, "peer-disconnected", "flushed")
+        report = json.loads(done.stdout)
+        self.assertEqual((report["program"]["status"], report["servers"][0]["status"]), (1, 1))
+        self.assertEqual(len(ElementTree.parse(junit).findall(".//failure")), 1)
+        self.assertIn("FAULT on host0 read 2: flush", page.read_text())
+
+    def test_a_server_that_fails_fails_the_run_and_one_that_stays_does_not(self) -> None:
+        self.check(run(RUNNER, "--server=exit 7", "true"), 7, "exited with status 7")
+        self.check(run(RUNNER, "--strict", SERVER + " -P", "--", *CLIENT), 0)
+
+    def test_a_killed_process_is_a_disconnect_for_its_peer(self) -> None:
+        server = f"--server={RPING} -s & sleep 1; kill -9 $!"
+        self.check(run(RUNNER, server, "--", RPING, "-c", "-a", "host0"), 1, "peer-disconnected")
+
+    def test_separate_commands_share_a_fabric(self) -> None:
+        fabric, ready = self.scratch / "fabric", self.scratch / "ready"
+        on = [RUNNER, "--fabric", fabric, "env"]
+        server = self.start(*on, "SIMVERBS_HOST=host0", RPING, "-s", "--ready-file", ready)
+        wait_until(ready.exists)
+        self.assertEqual(fabric.stat().st_mode & 0o077, 0)
+        self.check(run(*on, "SIMVERBS_HOST=host1", *CLIENT), 0, "5 pings")
+        self.check(finish(server), 0)
+        self.assertFalse(fabric.exists())
+
+    def test_a_timeout_says_who_waits_for_what(self) -> None:
+        self.check(
+            deed("WaitForAReceiveForEver", "--timeout=2s"),
+            124,
+            "host0: deeds (pid",
+            "QP 17 is in RTS",
+            "1 send outstanding",
+            "to post a receive (RNR)",
+            "is armed, and empty",
+        )
+
+    def test_every_mode_of_our_rping_passes_on_every_profile(self) -> None:
+        for nic in ("mlx5", "irdma", "rxe", "iwarp", "host0=mlx5,host1=rxe"):
+            for mode in ("", "--rlat", "--wlat", "--bw", "--manual-qp"):
+                with self.subTest(nic=nic, mode=mode):
+                    self.check(
+                        run(
+                            RUNNER,
+                            "--strict",
+                            "--nic",
+                            nic,
+                            f"{SERVER} {mode}",
+                            "--",
+                            *CLIENT,
+                            *mode.split(),
+                        ),
+                        0,
+                    )
+
+
+HOST_SCRIPT = """
+import os, socket, sys
+listener = socket.create_server(("", 5000))
+print(socket.gethostname(), os.listdir("/sys/class/infiniband"), sorted(os.listdir("/dev/infiniband")))
+print(open("/sys/class/infiniband/sim1/ports/1/counters/port_xmit_packets").read().strip(), "packets")
+print(socket.create_connection(("host0", 5000)).recv(99).decode())
+"""
+GREETER = "import socket; c, a = socket.create_server(('', 5000)).accept(); c.send(a[0].encode())"
+
+
+class Hosts(Case):
+    def test_a_host_has_its_own_name_files_and_ports(self) -> None:
+        runner = sandboxed_runner(self.scratch)
+        python = "/usr/bin/python3"
+        done = run(*runner, f'--server={python} -c "{GREETER}"', "--", python, "-c", HOST_SCRIPT)
+        self.check(done, 0, "host1 ['sim1'] ['rdma_cm', 'uverbs1']", "0 packets", "192.0.2.2")
+
+    def test_a_rank_chooses_the_host_and_a_missing_one_is_named(self) -> None:
+        on = [RUNNER, "--devices=3", "env", "SIMVERBS_HOST=rank"]
+        done = run(*on, "SLURM_PROCID=2", RPING, "--list-devices")
+        self.check(done, 0, "sim2", "192.0.2.3")
+        self.assertNotIn("sim0", done.stdout)
+        self.check(run(*on, "PMIX_RANK=5", RPING, "--list-devices"), 3, "--devices 6")
+
+    def test_an_idle_fabric_does_not_wake(self) -> None:
+        process = self.start(*deed_words("OutliveTheFabric"))
+        assert process.stdout is not None
+        while process.stdout.readline() not in ("ready\n", ""):
+            pass
+        status = f"/proc/{process.pid}/status"
+        before, _, after = (
+            run(*words).stdout
+            for words in (("grep", "ctxt", status), ("sleep", "1"), ("grep", "ctxt", status))
+        )
+        self.assertLessEqual(int(after.split()[1]) - int(before.split()[1]), 2)
+        process.kill()
+        self.assertIn("local catastrophic error", finish(process).stdout)
+
+
+class Habits(Case):
+    def test_a_forked_child_is_seen(self) -> None:
+        self.check(
+            deed("ForkAndLeak", "--strict", "--fault=on host0 write 1: flush"),
+            1,
+            "1 QP leaked",
+            "PASSED",
+        )
+
+    def test_exit_from_a_signal_handler_can_free_a_region(self) -> None:
+        for _ in range(20):
+            self.check(deed("ExitFromAHandler", "--timeout=60s"), 0)
+
+    def test_the_other_habits_do_no_harm(self) -> None:
+        self.check(deed("EndTheMainThreadFirst", "--timeout=60s"), 0, "worked alone")
+        for name in [
+            "CloseAllDescriptors",
+            "LoadTheLibraryByHand",
+            "ReadFromAStoppedProcess",
+            "MigrateWithAnEventUnacknowledged",
+        ]:
+            with self.subTest(name):
+                self.check(deed(name, "--trace", self.scratch / "trace"), 0, "[  PASSED  ] 1 test")
+
+    def test_an_interrupt_comes_once_whoever_it_is_sent_to(self) -> None:
+        for send in (os.kill, os.killpg):
+            words = [str(word) for word in deed_words("CountInterrupts")]
+            with subprocess.Popen(
+                words, stdout=subprocess.PIPE, text=True, start_new_session=True
+            ) as process:
+                assert process.stdout is not None
+                while process.stdout.readline() not in ("ready\n", ""):
+                    pass
+                send(process.pid, signal.SIGINT)
+                self.assertIn("[  PASSED  ] 1 test", process.stdout.read())
+
+    def test_the_library_serves_itself_with_no_runner(self) -> None:
+        library = BIN / "../lib/simverbs/libsimverbs_preload.so"
+        self.check(run("env", f"LD_PRELOAD={library}", PLAIN), 0, "message 5: success")
+
+    def test_valgrind_finds_nothing_of_ours(self) -> None:
+        if not shutil.which("valgrind"):
+            self.skipTest("valgrind is not installed")
+        checked = ["valgrind", "--quiet", "--leak-check=full", "--error-exitcode=9"]
+        self.check(run(RUNNER, "--strict", "--", *checked, PLAIN), 0, "message 5: success")
+
+    def test_memory_that_address_sanitizer_has_poisoned_is_reported(self) -> None:
+        self.check(
+            run(RUNNER, "--strict", BIN / "overflow"), 1, "poisoned, from byte 100 on", "in main"
+        )
+
+
+class Reports(Case):
+    def test_repeats_are_folded_and_the_caller_is_named(self) -> None:
+        done = deed("RepeatAMistake", "--strict")
+        self.check(done, 1, "(deeds, pid", "Deed_RepeatAMistake_Test::TestBody(); 30 times)")
+        self.assertEqual(len(done.stderr.splitlines()), 1)
+
+    def test_a_probe_is_a_note(self) -> None:
+        self.check(
+            deed("Probe", "--strict"),
+            0,
+            "note: host0: a CQ of 2147483647",
+            "note: host0: a CQ that has no",
+        )
+
+    def test_leaks_after_a_failure_take_one_line(self) -> None:
+        done = run(RUNNER, "--fault=on host0 call create_qp 1: fail ENOMEM", PLAIN)
+        self.assertEqual(
+            [line.count("leaked") for line in done.stderr.splitlines() if "leaked" in line], [4]
+        )
+
+    def test_a_pasted_report_is_a_suppression(self) -> None:
+        line = deed("RepeatAMistake").stderr
+        for content in (line.encode("utf-16"), "# ours\r\n  protection  domain * in it # why\r\n"):
+            done = deed(
+                "RepeatAMistake", "--strict", "--suppressions", self.write("known", content)
+            )
+            self.assertEqual((done.returncode, done.stderr), (0, ""))
+        self.check(
+            deed("RepeatAMistake", "--strict", "--suppressions", self.write("other", "leaked")), 1
+        )
+        self.check(deed("Probe", "--suppressions", self.write("all", "leaked\n*\n")), 2, "all:2:")
+
+    def test_an_even_seed_loses_the_event_of_a_careless_sleeper(self) -> None:
+        self.check(
+            deed("SleepWithNoSecondPoll", "--seed=2", "--timeout=2s"),
+            124,
+            "holds 1 unread completion",
+        )
+
+    def test_reads_posted_one_by_one_overrun_the_responder_but_not_on_soft_roce(self) -> None:
+        self.check(deed("ReadTooDeeply"), 0, "1 refused", "max_dest_rd_atomic")
+        self.check(deed("ReadTooDeeply", "--nic=rxe"), 0, "0 refused")
+
+
+if __name__ == "__main__":
+    main()

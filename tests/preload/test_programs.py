@@ -1,0 +1,112 @@
+"""Debian's RDMA programs, unmodified, as a server and a client on the simulator."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+from preload.sandbox import sandboxed_runner
+from tools.harness import Case, Done, Word, main, run
+
+HERE = Path(__file__).parent
+ROWS = [line.split("\t") for line in (HERE / "programs.tsv").read_text().splitlines()[1:]]
+ADDRESSES = "A=192.0.2.1 B=192.0.2.2; "
+MPIRUN = (
+    "mpirun --oversubscribe -x SIMVERBS_HOST=rank -x UCX_TLS=rc_v,ud_v,self "
+    "--mca pml ucx --mca osc ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"
+).split()
+
+
+class Programs(Case):
+    def setUp(self) -> None:
+        super().setUp()
+        self.runner = sandboxed_runner(self.scratch)
+        self.known = shutil.copy(HERE / "programs.suppressions", self.scratch)
+
+    def simulate(self, *words: Word, timeout: str = "100s") -> Done:
+        return run(*self.runner, "--json", "--timeout", timeout, *words)
+
+    def pair(self, server: str, client: str, *flags: Word, timeout: str = "40s") -> Done:
+        return self.simulate(
+            *flags,
+            "--server",
+            ADDRESSES + server,
+            "--",
+            "sh",
+            "-c",
+            ADDRESSES + client,
+            timeout=timeout,
+        )
+
+    def hosts(self, done: Done) -> Any:
+        self.check(done, 0)
+        return [host["counters"] for host in json.loads(done.stdout)["hosts"]]
+
+    def test_each_pair_passes_strictly_and_its_data_crosses_the_simulator(self) -> None:
+        self.assertEqual(len(ROWS), 21)
+        for name, server, client in ROWS:
+            with self.subTest(name):
+                first, second = self.hosts(
+                    self.pair(server, client, "--strict", "--suppressions", self.known)
+                )
+                # Making and ending one connection takes at most three packets each way.
+                self.assertGreater(second["packets_sent"], 3)
+                self.assertEqual(first["packets_received"], second["packets_sent"])
+                if name == "ucx-rc-tag":
+                    self.assertGreater(second["bytes_sent"], 200 * 65536)
+
+    def test_a_flush_hangs_the_stock_rping_and_the_timeout_says_where(self) -> None:
+        fault = "--fault=on host0 read 2: flush"
+        done = self.pair("rping -s", "rping -c -a host0 -C 5", fault, timeout="4s")
+        self.check(done, 124, "host0: rping (pid", "RC QP 18 is in ERR")
+
+    def test_the_profiles_run_what_their_adapters_can(self) -> None:
+        rows = {name: (server, client) for name, server, client in ROWS}
+        for nic in ("mlx5", "irdma", "rxe", "iwarp"):
+            for name in ("rping", "rdma_client", "ib_write_bw-cm", "fi_pingpong-msg"):
+                with self.subTest(nic=nic, name=name):
+                    self.check(self.pair(*rows[name], "--nic", nic), 0)
+        self.check(self.pair(*rows["ibv_uc_pingpong"], "--nic=irdma"), 1, "has no UC queue pairs")
+        done = self.pair(*rows["ucmatose"], "--nic=iwarp", timeout="4s")
+        self.check(done, 124, "on iWARP the client must send first")
+
+    def test_mpi_over_ucx_on_4_and_64_ranks(self) -> None:
+        program = self.scratch / "mpi_ring"
+        self.check(run("mpicc", HERE / "mpi_ring.c", "-o", program), 0)
+        for ranks in (4, 64):
+            done = self.simulate("--devices", ranks, "--", *MPIRUN, "-np", ranks, program)
+            self.check(done, 0, f"{ranks} ranks, 0 wrong")
+            for counters in self.hosts(done):
+                self.assertGreater(counters["bytes_sent"], 1 << 20)
+
+    def test_probing_the_limits_is_no_misuse(self) -> None:
+        done = self.simulate("--strict", "--suppressions", self.known, "fi_info", "-p", "verbs")
+        self.check(done, 0, "note: host0: a new QP asks for more")
+        self.assertLess(len(json.loads(done.stdout)["notes"]), 4)
+
+    def test_two_commands_pass_on_one_fabric_and_fail_on_two(self) -> None:
+        *sandbox, runner = self.runner
+        both = f'{runner} $1 $2 & {runner} $1 env SIMVERBS_HOST=$3 sh -c "$4"; a=$?; wait $!; echo $a $?'
+        program = "ib_write_bw -F -n 20 -s 4096"
+        client = f"until ss -ltn | grep -q 18515; do sleep 0.1; done; {program}"
+        shared = run(
+            *sandbox,
+            "sh",
+            "-c",
+            both,
+            "sh",
+            "--fabric=f",
+            f"env SIMVERBS_HOST=host0 {program}",
+            "host1",
+            client + " host0",
+        )
+        self.assertEqual(shared.stdout.splitlines()[-1], "0 0", shared.stderr)
+        apart = run(
+            *sandbox, "sh", "-c", both, "sh", "--timeout=20s", program, "", client + " localhost"
+        )
+        self.assertEqual(apart.stdout.splitlines()[-1].split()[0], "1")
+        self.assertIn("give both the same --fabric", apart.stderr)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,79 @@
+#include "suppressions.h"
+
+#include <algorithm>
+#include <sstream>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "simverbs/errors.h"
+#include "simverbs/text/files.h"
+#include "simverbs/text/words.h"
+
+namespace simverbs::tools::runner {
+namespace {
+
+// In lower case, with single spaces, and with what changes from run to run made alike.
+std::string Plain(std::string_view text) {
+  std::string plain;
+  while (!text.empty()) {
+    const size_t blank = BlankBytes(text);
+    if (blank == 0) plain += text.front();
+    if (blank != 0 && !plain.empty() && plain.back() != ' ') plain += ' ';
+    text.remove_prefix(std::max<size_t>(blank, 1));
+  }
+  if (plain.ends_with(' ')) plain.pop_back();
+  plain = WithoutNumbers(Lower(plain));
+  for (const std::string_view noise :
+       {"simverbs-run: ", "misuse: ", "note: ", "; N times", " (N times)"}) {
+    if (const size_t at = plain.find(noise); at != std::string::npos) plain.erase(at, noise.size());
+  }
+  return plain;
+}
+
+std::vector<std::string> PiecesOf(const std::string& pattern) {
+  std::vector<std::string> pieces;
+  std::istringstream stream(pattern);
+  for (std::string piece; std::getline(stream, piece, '*');) pieces.push_back(piece);
+  return pieces;
+}
+
+bool HoldsInOrder(std::string_view text, const std::vector<std::string>& pieces) {
+  for (const std::string& piece : pieces) {
+    const size_t at = text.find(piece);
+    if (at == std::string_view::npos) return false;
+    text.remove_prefix(at + piece.size());
+  }
+  return true;
+}
+
+}  // namespace
+
+absl::Status Suppressions::Read(const std::string& path) {
+  const TextFile file = ReadTextFile(path, kMaxFileBytes);
+  if (file.error != 0) return ErrnoStatus(file.error, path + ": cannot read the suppressions");
+  if (file.text.size() > kMaxFileBytes)
+    return absl::InvalidArgumentError(path + ": the file is over the limit of 1 MiB");
+  size_t number = 0;
+  for (const std::string& line : LinesOf(file.text)) {
+    const auto refuse = [&](const char* why) {
+      return absl::InvalidArgumentError(path + ":" + std::to_string(number) + ": " + why);
+    };
+    ++number;
+    const std::string pattern = Plain(line.substr(0, line.starts_with('#') ? 0 : line.find(" # ")));
+    if (pattern.empty() || pattern.starts_with('#')) continue;
+    if (pattern.find_first_not_of("* N") == std::string::npos)
+      return refuse("this would silence every report; give some of one's words");
+    if (patterns_.size() == kMaxPatterns) return refuse("over the limit of 1,000 suppressions");
+    patterns_.push_back(PiecesOf(pattern));
+  }
+  return absl::OkStatus();
+}
+
+bool Suppressions::Cover(std::string_view report) const {
+  const std::string plain = Plain(report);
+  return std::ranges::any_of(patterns_,
+                             [&](const auto& pieces) { return HoldsInOrder(plain, pieces); });
+}
+
+}  // namespace simverbs::tools::runner

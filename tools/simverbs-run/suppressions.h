@@ -1,0 +1,25 @@
+// The reports that a user has chosen not to see. docs/mistakes.md has the format of the file.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace simverbs::tools::runner {
+
+class Suppressions {
+ public:
+  static constexpr size_t kMaxFileBytes = 1 << 20;
+  static constexpr size_t kMaxPatterns = 1000;
+
+  absl::Status Read(const std::string& path);
+  bool Cover(std::string_view report) const;
+
+ private:
+  // Each is the pieces of a line between its stars.
+  std::vector<std::vector<std::string>> patterns_;
+};
+
+}  // namespace simverbs::tools::runner
