@@ -105,8 +105,9 @@ class Servers(Case):
 HOST_SCRIPT = """
 import os, socket, sys
 listener = socket.create_server(("", 5000))
-print(socket.gethostname(), os.listdir("/sys/class/infiniband"), sorted(os.listdir("/dev/infiniband")))
-print(open("/sys/class/infiniband/sim1/ports/1/counters/port_xmit_packets").read().strip(), "packets")
+devices = "/sys/class/infiniband"
+print(socket.gethostname(), os.listdir(devices), sorted(os.listdir("/dev/infiniband")))
+print(open(devices + "/sim1/ports/1/counters/port_xmit_packets").read().strip(), "packets")
 print(socket.create_connection(("host0", 5000)).recv(99).decode())
 """
 GREETER = "import socket; c, a = socket.create_server(('', 5000)).accept(); c.send(a[0].encode())"

@@ -86,7 +86,8 @@ class Programs(Case):
 
     def test_two_commands_pass_on_one_fabric_and_fail_on_two(self) -> None:
         *sandbox, runner = self.runner
-        both = f'{runner} $1 $2 & {runner} $1 env SIMVERBS_HOST=$3 sh -c "$4"; a=$?; wait $!; echo $a $?'
+        both = f'{runner} $1 $2 & {runner} $1 env SIMVERBS_HOST=$3 sh -c "$4"'
+        both += "; a=$?; wait $!; echo $a $?"
         program = "ib_write_bw -F -n 20 -s 4096"
         client = f"until ss -ltn | grep -q 18515; do sleep 0.1; done; {program}"
         shared = run(

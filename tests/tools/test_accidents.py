@@ -1,6 +1,5 @@
 """Runs that must not pass by accident, hang, or lose a file."""
 
-import json
 import os
 import shutil
 import signal

@@ -64,7 +64,7 @@ class Writer {
   template <typename T>
   void Put(const T& value) {
     if constexpr (!std::is_empty_v<T>)
-      std::apply([this](const auto&... fields) { (Put(fields), ...); },
+      std::apply([this](const auto&... fields) { (this->Put(fields), ...); },
                  FieldsOf<T>::Of(const_cast<T&>(value)));
   }
 
@@ -127,7 +127,7 @@ class Reader {
   template <typename T>
   void Get(T& value) {
     if constexpr (!std::is_empty_v<T>)
-      std::apply([this](auto&... fields) { (Get(fields), ...); }, FieldsOf<T>::Of(value));
+      std::apply([this](auto&... fields) { (this->Get(fields), ...); }, FieldsOf<T>::Of(value));
   }
 
  private:
