@@ -3,6 +3,23 @@
 namespace simverbs {
 
 void PrintTo(CompletionStatus status, std::ostream* out) { *out << Name(status); }
+void PrintTo(Opcode opcode, std::ostream* out) { *out << Name(opcode); }
+
+void PrintTo(CompletionOpcode opcode, std::ostream* out) {
+  switch (opcode) {
+    case CompletionOpcode::kSend: *out << "SEND"; return;
+    case CompletionOpcode::kWrite: *out << "RDMA_WRITE"; return;
+    case CompletionOpcode::kRead: *out << "RDMA_READ"; return;
+    case CompletionOpcode::kCompareSwap: *out << "COMP_SWAP"; return;
+    case CompletionOpcode::kFetchAdd: *out << "FETCH_ADD"; return;
+    case CompletionOpcode::kBindWindow: *out << "BIND_MW"; return;
+    case CompletionOpcode::kLocalInvalidate: *out << "LOCAL_INV"; return;
+    case CompletionOpcode::kReceive: *out << "RECV"; return;
+    case CompletionOpcode::kReceiveWriteWithImmediate: *out << "RECV_RDMA_WITH_IMM"; return;
+  }
+  *out << "opcode " << static_cast<uint32_t>(opcode);
+}
+
 void PrintTo(QpState state, std::ostream* out) { *out << Name(state); }
 void PrintTo(AsyncEvent event, std::ostream* out) { *out << Name(event); }
 void PrintTo(CmEventType type, std::ostream* out) { *out << Name(type); }
@@ -10,7 +27,8 @@ void PrintTo(CmEventType type, std::ostream* out) { *out << Name(type); }
 void PrintTo(const Completion& completion, std::ostream* out) {
   *out << "completion " << completion.id << ": " << Name(completion.status);
   if (!completion.ok()) return;
-  *out << ", opcode " << static_cast<uint32_t>(completion.opcode);
+  *out << ", ";
+  PrintTo(completion.opcode, out);
   if (HasLength(completion.opcode)) *out << ", " << completion.length << " bytes";
 }
 

@@ -107,6 +107,26 @@ std::optional<Duration> ParseDuration(std::string_view text) {
   return std::nullopt;
 }
 
+bool SameWord(std::string_view a, std::string_view b) {
+  const auto plain = [](std::string_view text) {
+    std::string lower = Lower(text);
+    std::replace(lower.begin(), lower.end(), '_', '-');
+    return lower;
+  };
+  return a.size() == b.size() && plain(a) == plain(b);
+}
+
+bool IsTypoOf(std::string_view word, std::string_view meant) {
+  constexpr size_t kShortest = 5;
+  if (meant.size() < kShortest || meant.size() > kLongestQuoted || word.size() > kLongestQuoted)
+    return false;
+  const std::string a = Lower(word);
+  const std::string b = Lower(meant);
+  if (a.starts_with(b.substr(0, b.size() - 1)) || WithoutNumbers(a) == WithoutNumbers(b))
+    return false;
+  return a.front() == b.front() && EditDistance(a, b) == 1;
+}
+
 std::string WithoutNumbers(std::string_view text) {
   std::string plain;
   while (!text.empty()) {

@@ -24,6 +24,11 @@ Core::~Core() = default;
 
 uint64_t Core::seed() const { return state_->seed; }
 
+void Core::Reseed(uint64_t seed) {
+  assert(host_count() == 0);
+  state_->seed = seed;
+}
+
 const HostView& Core::AddHost(HostConfig config) {
   assert(host_count() < kMaxHosts && config.bits_per_second >= 1000);
   const Host& host =
@@ -39,6 +44,8 @@ void Core::SetInjector(Injector* injector) { state_->injector = injector; }
 void Core::AddObserver(RecordObserver& observer) { state_->recorder.Add(observer); }
 
 void Core::LimitQueueMemory(uint64_t bytes) { state_->queue_bytes_left = bytes; }
+
+void Core::SkipRetryWaits() { state_->skips_retry_waits = true; }
 
 Time Core::NextEventTime() const { return state_->clock.NextEventTime(); }
 bool Core::RunNextEvent(Time limit) { return state_->clock.RunNextEvent(limit); }

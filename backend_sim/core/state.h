@@ -21,11 +21,12 @@ namespace simverbs::sim {
 struct State {
   State(uint64_t seed, EventSink& sink) : seed(seed), sink(sink) {}
 
-  const uint64_t seed;
+  uint64_t seed;
   EventSink& sink;
   Injector* injector = nullptr;
   Caller caller;
   uint64_t queue_bytes_left = UINT64_MAX;
+  bool skips_retry_waits = false;
 
   Clock clock;
   Recorder recorder{clock};

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstdlib>
+#include <ostream>
 #include "simverbs/errno_names.h"
 #include "simverbs/faults/traits.h"
 #include "simverbs/text/format.h"
@@ -170,5 +171,7 @@ Rule When::Fail(int error) const {
   rule.error = error;
   return rule;
 }
+
+void PrintTo(const Rule& rule, std::ostream* out) { *out << ToString(rule); }
 
 }  // namespace simverbs::sim

@@ -59,6 +59,16 @@ void AddToTamper(const Rule& rule, Random& random, uint32_t length, Tamper& tamp
 
 }  // namespace
 
+std::string MissingHostOf(const Core& core, const Rule& rule) {
+  for (const std::string& name : {rule.host, rule.target}) {
+    bool found = name.empty();
+    for (HostIndex host = 0; host < core.host_count() && !found; ++host)
+      found = Lower(core.host(host).config.name) == Lower(name);
+    if (!found) return name;
+  }
+  return "";
+}
+
 RuleInjector::RuleInjector(Core& core) : core_(core) { core.SetInjector(this); }
 
 RuleInjector::~RuleInjector() {
@@ -96,7 +106,8 @@ bool RuleInjector::HasSeenEvent(const Armed& armed) const {
 std::vector<Rule> RuleInjector::Unfired() const {
   std::vector<Rule> unfired;
   for (const Armed& armed : rules_) {
-    if (armed.fired || !IsCertain(armed.rule)) continue;
+    if (armed.fired || (!IsCertain(armed.rule) && MissingHostOf(core_, armed.rule).empty()))
+      continue;
     // A hop with a small MTU has done its job if every packet fitted.
     if (armed.rule.effect == Effect::kDropOver && HasSeenEvent(armed)) continue;
     unfired.push_back(armed.rule);

@@ -15,16 +15,7 @@ namespace simverbs::sim {
 namespace {
 
 constexpr int kLastErrno = 133;
-
-// Case and the choice of - or _ do not matter.
-bool SameWord(std::string_view a, std::string_view b) {
-  const auto plain = [](std::string_view text) {
-    std::string lower = Lower(text);
-    std::replace(lower.begin(), lower.end(), '_', '-');
-    return lower;
-  };
-  return a.size() == b.size() && plain(a) == plain(b);
-}
+constexpr std::string_view kSettings[] = {"seed", "variant", "nic"};
 
 // Reads one rule. After the first mistake every step does nothing, so the grammar reads straight.
 class RuleParser {
@@ -36,6 +27,7 @@ class RuleParser {
   Rule Parse() {
     std::vector<std::string_view> openers = {"on", "at"};
     openers.insert(openers.end(), dialect_.keywords.begin(), dialect_.keywords.end());
+    openers.insert(openers.end(), std::begin(kSettings), std::end(kSettings));
     if (Choose("word", openers) == 1) {
       rule_.at = TakeDuration();
     } else {
@@ -50,6 +42,24 @@ class RuleParser {
     ParseEffect();
     if (!Peek().empty()) Fail(next_, "unexpected " + Quote(Peek()) + " after the rule");
     return rule_;
+  }
+
+  // For a line that starts with one of kSettings.
+  void ParseSetting(Script& script) {
+    const std::string word = Lower(Take(""));
+    const auto set = [&](auto& setting, auto value) {
+      if (setting && *setting != value) Fail(0, "the script has another " + word + " already");
+      setting = value;
+    };
+    if (Peek() == ":" || Peek() == "=") ++next_;
+    if (word == "nic") {
+      std::vector<std::string_view> names;
+      for (const Nic nic : kAllNics) names.push_back(Name(nic));
+      set(script.nic, kAllNics[Choose("NIC", names)]);
+    } else {
+      set(word == "seed" ? script.seed : script.variant, TakeNumber("a whole number"));
+    }
+    if (!Peek().empty()) Fail(next_, "unexpected " + Quote(Peek()) + " after the " + word);
   }
 
  private:
@@ -115,6 +125,9 @@ class RuleParser {
   Duration TakeDuration() {
     return TakeValue("a time with its unit, such as 40us or 2s (at most a year)", ParseDuration);
   }
+  uint64_t TakeNumber(std::string_view what) {
+    return TakeValue(what, [](std::string_view text) { return ParseInteger(text); });
+  }
   uint64_t TakeBytes() {
     return TakeValue("a number of bytes, such as 12 or 4k",
                      [](std::string_view text) { return ParseBytes(text); });
@@ -174,7 +187,7 @@ class RuleParser {
   }
 
   void ParsePatch() {
-    rule_.bytes = TakeValue("an offset", [](std::string_view text) { return ParseInteger(text); });
+    rule_.bytes = TakeNumber("an offset");
     const size_t at = next_;
     std::string hex = Lower(Take("the bytes in hex, such as ffffffff"));
     if (hex.starts_with("0x")) hex.erase(0, 2);
@@ -257,7 +270,11 @@ Script ParseScript(std::string_view text, const Dialect& dialect) {
     if (script.rules.size() == kMaxRules)
       return {.error = ScriptError{line.number, 1, "the script is over the limit of 10,000 rules"}};
     RuleParser parser(line, dialect);
-    script.rules.push_back(parser.Parse());
+    if (std::ranges::count(kSettings, Lower(line.words[0].text)) != 0) {
+      parser.ParseSetting(script);
+    } else {
+      script.rules.push_back(parser.Parse());
+    }
     if (parser.error()) return {.error = parser.error()};
   }
   return script;

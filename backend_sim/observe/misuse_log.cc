@@ -1,5 +1,6 @@
 #include "simverbs/observe/misuse_log.h"
 
+#include <ostream>
 #include <string>
 #include "simverbs/text/words.h"
 
@@ -19,6 +20,11 @@ void MisuseLog::Observe(const Record& record) {
   }
   list.push_back(
       {misused.kind, record.time, core_.host(record.host).config.name, std::string(misused.text)});
+}
+
+void PrintTo(const Misuse& misuse, std::ostream* out) {
+  *out << misuse.host << ": " << misuse.text;
+  if (misuse.count > 1) *out << " (" << misuse.count << " times)";
 }
 
 }  // namespace simverbs::sim

@@ -125,6 +125,8 @@ void Timeline::OnEvent(const Event& event) {
     return;
   }
   Add({event});
+  if (marks_failure_ && event.kind == Event::Kind::kFailedCompletion)
+    Mark(event.time, "the first failed completion");
 }
 
 std::string Timeline::Figure(std::span<const Lane> lanes) const {

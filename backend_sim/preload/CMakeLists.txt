@@ -1,6 +1,6 @@
 # It needs rdma-core's headers, and calls nothing in its libraries.
 add_library(simverbs_preload MODULE
-  address_handles.cc async_events.cc call_site.cc completion_queues.cc devices.cc
+  address_handles.cc async_events.cc call_site.cc completion_queues.cc crash_note.cc devices.cc
   extended_polling.cc memory.cc newer_calls.cc own_server.cc ports.cc posting.cc proxies.cc
   queue_pairs.cc send_list.cc session.cc shared_queues.cc unsupported.cc user_memory.cc
   work_request_builder.cc

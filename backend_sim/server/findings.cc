@@ -3,8 +3,8 @@
 #include <string>
 #include <utility>
 
+#include "simverbs/server/symbols.h"
 #include "simverbs/text/words.h"
-#include "symbols.h"
 
 namespace simverbs::server {
 

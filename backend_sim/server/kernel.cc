@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "simverbs/core/random.h"
+#include "simverbs/faults/catalogue.h"
 #include "simverbs/observe/pcap.h"
 #include "simverbs/observe/trace.h"
 #include "simverbs/sim/script.h"
@@ -85,6 +86,7 @@ Kernel::Kernel(const Settings& settings, std::string folder, uint16_t loopback_n
                    .nic = i < settings.nics.size() ? settings.nics[i] : sim::Nic::kGeneric});
   }
   core_.LimitQueueMemory(kMaxQueueBytes);
+  if (settings.skips_retry_waits) core_.SkipRetryWaits();
   if (settings.trace != nullptr)
     observers_.push_back(std::make_unique<sim::TraceWriter>(core_, *settings.trace));
   if (settings.pcap != nullptr)
@@ -137,6 +139,7 @@ void Kernel::Disconnect(Client& client) {
     core_.CloseProcess(client.process);
     uverbs_->OnExit(client);
     processes_.erase(client.process);
+    bytes_of_the_departed_ += client.memory->bytes_written();
   }
   clients_.remove_if([&](const Client& other) { return &other == &client; });
 }
@@ -336,6 +339,16 @@ void Kernel::DescribeWaits(const Client& client, std::vector<std::string>& lines
     lines.push_back(core_.host(wait.host).config.name + ": " + name + ": " + wait.text);
 }
 
+void Kernel::DescribeWork(wire::Snapshot& snapshot) const {
+  for (const auto& [when, count] : TakeCensus(core_, injector_).sites)
+    snapshot.events.push_back({when.host, when.trigger, when.call, count});
+  for (const sim::Rule& rule : injector_.Fired()) snapshot.fired_rules.push_back(ToString(rule));
+  snapshot.bytes_placed = bytes_of_the_departed_;
+  for (const auto& [process, client] : processes_)
+    snapshot.bytes_placed += client->memory->bytes_written();
+  snapshot.unreliable = uverbs_->has_had_unreliable_qp();
+}
+
 wire::Snapshot Kernel::Inspect(uint32_t command, bool with_waits) {
   const auto concerns = [&](uint32_t other) { return command == 0 || other == command; };
   wire::Snapshot snapshot{.findings_omitted = findings_.omitted(), .used = used_};
@@ -365,6 +378,7 @@ wire::Snapshot Kernel::Inspect(uint32_t command, bool with_waits) {
     if (client.command == command) ++snapshot.own_processes;
     if (with_waits) DescribeWaits(client, snapshot.waits);
   }
+  if (command == 0) DescribeWork(snapshot);
   return snapshot;
 }
 

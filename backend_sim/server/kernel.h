@@ -86,6 +86,7 @@ class Kernel final : public sim::EventSink {
   void MapBoard();
   void SetCaller(const Client& client, uint64_t site = 0, bool housekeeping = false);
   void DescribeWaits(const Client& client, std::vector<std::string>& lines);
+  void DescribeWork(wire::Snapshot& snapshot) const;
 
   const std::string folder_;
   const std::string description_;
@@ -111,6 +112,7 @@ class Kernel final : public sim::EventSink {
   std::set<uint32_t> forgiven_commands_;
   std::map<uint32_t, std::vector<sim::Rule>> rules_by_command_;
   size_t rule_count_ = 0;
+  uint64_t bytes_of_the_departed_ = 0;  // Those written to processes that have ended.
   uint32_t last_command_ = 0;
   bool used_ = false;
 };

@@ -43,8 +43,11 @@ bool RemoteMemory::Copy(bool write, uint64_t address, std::byte* bytes, size_t s
     ForgetPid();
   }
   const auto offset = static_cast<off_t>(address);
-  return (write ? pwrite(mem_.get(), bytes, size, offset)
-                : pread(mem_.get(), bytes, size, offset)) == all;
+  const ssize_t copied =
+      write ? pwrite(mem_.get(), bytes, size, offset) : pread(mem_.get(), bytes, size, offset);
+  // A hole in the memory of a live process gives EIO.
+  if (copied != all && (copied == 0 || !mem_.valid())) has_ended_ = true;
+  return copied == all;
 }
 
 // Null if all are in use, as when many queue pairs take turns. Those others go a packet at a time.
@@ -92,6 +95,7 @@ bool RemoteMemory::Read(uint64_t address, std::span<std::byte> out, uint64_t ahe
 }
 
 bool RemoteMemory::Write(uint64_t address, std::span<const std::byte> data, uint64_t ahead) {
+  bytes_written_ += data.size();
   if (broken_at_ == address) {
     broken_at_.reset();
     return false;

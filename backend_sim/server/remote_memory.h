@@ -27,6 +27,9 @@ class RemoteMemory final : public sim::AddressSpace {
   bool Read(uint64_t address, std::span<std::byte> out, uint64_t ahead) override;
   bool Write(uint64_t address, std::span<const std::byte> data, uint64_t ahead) override;
 
+  bool has_ended() const override { return has_ended_; }
+  uint64_t bytes_written() const { return bytes_written_; }
+
   // Finishes the writes that wait, and forgets what was read ahead.
   void Settle();
   // The process has ended, so its pid may come to name another.
@@ -57,6 +60,8 @@ class RemoteMemory final : public sim::AddressSpace {
   Descriptor mem_;
   std::vector<RemoteMemory*>& unsettled_;
   bool listed_ = false;
+  bool has_ended_ = false;
+  uint64_t bytes_written_ = 0;
   std::array<Run, 8> runs_;
   // Where a write ended that failed after its call had returned. The write that goes on from there
   // fails.

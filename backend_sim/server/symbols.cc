@@ -1,4 +1,4 @@
-#include "symbols.h"
+#include "simverbs/server/symbols.h"
 
 #include <cxxabi.h>
 #include <elf.h>
@@ -42,7 +42,8 @@ std::string Demangle(const std::string& name) {
   return text;
 }
 
-// Empty if no symbol of the file covers the address.
+}  // namespace
+
 std::string SymbolAt(const wire::NameSite::Frame& frame) {
   const Descriptor file(open(frame.file.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
   struct stat status {};
@@ -72,8 +73,6 @@ bool IsFromAHeader(std::string_view function) {
   return function.starts_with("ibv_") || function.starts_with("rdma_post_") ||
          function.starts_with("rdma_reg_");
 }
-
-}  // namespace
 
 std::string FunctionAt(const wire::NameSite& site) {
   for (const wire::NameSite::Frame& frame : site.frames) {

@@ -74,6 +74,7 @@ class Uverbs {
   // Called once the core has closed the process.
   void OnExit(const Client& client);
 
+  bool has_had_unreliable_qp() const { return has_had_unreliable_qp_; }
   // Whether some queue pair was connected to itself, and surely not on purpose.
   bool talks_to_itself() const { return talks_to_itself_; }
 
@@ -133,6 +134,7 @@ class Uverbs {
   std::map<sim::ProcessHandle, HeldDoorbell> held_doorbells_;
   std::vector<size_t> words_to_wake_;
   uint32_t last_channel_ = 0;
+  bool has_had_unreliable_qp_ = false;
   bool talks_to_itself_ = false;
 };
 

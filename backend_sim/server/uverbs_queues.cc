@@ -111,6 +111,7 @@ AnswerTo<wire::CreateQp> Uverbs::Serve(Client& client, const wire::CreateQp& cal
   if (made.error != 0) return {made.error};
   Remember(client, made.handle, call.cookie);
   const sim::QpView& qp = *core_.View(made.handle);
+  if (qp.type == QpType::kUnreliable || qp.type == QpType::kDatagram) has_had_unreliable_qp_ = true;
   return {0, {made.handle, qp.number, qp.capacity}};
 }
 

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include <string>
 #include "sim_device.h"
 #include "simverbs/backend.h"
 #include "simverbs/task.h"
@@ -13,6 +14,12 @@
 namespace simverbs::sim {
 
 class Simulation;
+
+struct SpawnedTask {
+  Task* task = nullptr;  // Null once it has ended, until the list is tidied.
+  std::string name{};
+  bool background = false;
+};
 
 class SimBackend final : public Backend {
  public:
@@ -40,7 +47,9 @@ class SimBackend final : public Backend {
   const HostView& host;
   SimDevice device;
 
-  std::vector<Task*> tasks;  // Those that are not done.
+  std::vector<SpawnedTask> tasks;  // Those that are not done.
+  size_t foreground_tasks = 0;
+  bool has_ended_tasks = false;
   bool ready = false;
   bool being_polled = false;
   bool spinning = false;

@@ -19,17 +19,28 @@ constexpr uint32_t kSlowArms = 64;
 constexpr Duration kLongestDawdle = std::chrono::microseconds(50);
 constexpr int kMostStepsOfADawdle = 256;
 
+constexpr int kIdleWaitsAllowed = 1000;
+constexpr int kIdleWaitsPerPatience = 10'000;
+constexpr uint64_t kStepsToUnwind = 100'000;
+
 }  // namespace
 
-Simulation::Simulation(uint64_t seed)
-    : core(seed, *this),
-      poll_order_(seed, Stream::kPollOrder, 0),
-      arm_random_(seed, Stream::kSlowArm, 0),
-      slow_arms_left_(HasSlowArms(seed) ? kSlowArms : 0) {
+Simulation::Simulation(uint64_t seed) : core(seed, *this) {
+  Reseed(seed);
   core.AddObserver(misuse_log);
 }
 
+void Simulation::Reseed(uint64_t seed) {
+  core.Reseed(seed);
+  poll_order_ = Random(seed, Stream::kPollOrder, 0);
+  arm_random_ = Random(seed, Stream::kSlowArm, 0);
+  slow_arms_left_ = HasSlowArms(seed) ? kSlowArms : 0;
+}
+
 SimBackend& Simulation::AddHost(HostConfig config) {
+  if (config.nic == Nic::kGeneric &&
+      (config.link_layer == LinkLayer::kEthernet || HasInfiniBand(default_nic)))
+    config.nic = default_nic;
   SimBackend& host =
       *hosts_.emplace_back(std::make_unique<SimBackend>(*this, core.AddHost(std::move(config))));
   host.alarm.Bind<OnAlarm>(&host);
@@ -42,16 +53,27 @@ void Simulation::Attach(std::unique_ptr<RecordObserver> observer) {
   core.AddObserver(*observers_.emplace_back(std::move(observer)));
 }
 
-void Simulation::Spawn(SimBackend& host, Task& task) {
-  host.tasks.push_back(&task);
+void Simulation::Spawn(SimBackend& host, SpawnedTask task) {
+  if (!task.background) ++host.foreground_tasks;
+  host.tasks.push_back(std::move(task));
   first_busy_ = 0;
   MakeReady(host);
 }
 
 // A task may be cancelled by another on its host, so its place is only emptied here.
 void Simulation::Cancel(SimBackend& host, Task& task) {
-  std::ranges::replace(host.tasks, &task, nullptr);
-  if (!host.being_polled) std::erase(host.tasks, nullptr);
+  for (SpawnedTask& spawned : host.tasks) {
+    if (spawned.task == &task) spawned.task = nullptr;
+  }
+  host.has_ended_tasks = true;
+  if (!host.being_polled) TidyTasks(host);
+}
+
+void Simulation::TidyTasks(SimBackend& host) {
+  std::erase_if(host.tasks, [](const SpawnedTask& spawned) { return spawned.task == nullptr; });
+  host.foreground_tasks =
+      static_cast<size_t>(std::ranges::count(host.tasks, false, &SpawnedTask::background));
+  host.has_ended_tasks = false;
 }
 
 void Simulation::MakeReady(SimBackend& host) {
@@ -80,16 +102,15 @@ void Simulation::PollTasks(SimBackend& host) {
   if (host.host.crashed) return;
   if (host.host.paused_until > core.now()) return SetAlarm(host, host.host.paused_until);
   Progress all;
-  bool any_ended = false;
   host.being_polled = true;
   host.had_activity = false;
   // By index, because a task may spawn another.
   for (size_t i = 0; i < host.tasks.size(); ++i) {
-    const Progress progress =
-        host.tasks[i] != nullptr ? host.tasks[i]->Poll(core.now()) : Progress{.done = true};
-    if (progress.done || host.tasks[i] == nullptr) {
-      host.tasks[i] = nullptr;
-      any_ended = true;
+    if (host.tasks[i].task == nullptr) continue;
+    const Progress progress = host.tasks[i].task->Poll(core.now());
+    if (progress.done || host.tasks[i].task == nullptr) {
+      host.tasks[i].task = nullptr;
+      host.has_ended_tasks = true;
       continue;
     }
     all.progressed |= progress.progressed;
@@ -97,7 +118,7 @@ void Simulation::PollTasks(SimBackend& host) {
     all.deadline = std::min(all.deadline, progress.deadline);
   }
   host.being_polled = false;
-  if (any_ended || host.tasks.size() > 1) std::erase(host.tasks, nullptr);
+  if (host.has_ended_tasks) TidyTasks(host);
   host.spinning = all.spinning;
   SetAlarm(host, all.deadline);
   // A post can complete at once, before its task has said that it spins.
@@ -137,16 +158,29 @@ std::vector<std::string> Simulation::Waits() const {
   return lines;
 }
 
-void Simulation::NoteDeadlock() {
-  last_result = RunResult::kDeadlock;
-  deadlock.clear();
-  for (const std::string& line : Waits()) deadlock += "; " + line;
+void Simulation::NoteStall(RunResult result, const SimBackend* waiter) {
+  constexpr size_t kMostNamed = 8;
+  std::vector<std::string> names;
+  if (waiter != nullptr) names.push_back("Backend::Wait on " + waiter->host.config.name);
+  for (const auto& host : hosts_) {
+    for (const SpawnedTask& spawned : host->tasks) {
+      if (spawned.task != nullptr && !spawned.background && !host->host.crashed &&
+          names.size() < kMostNamed)
+        names.push_back("the task " + spawned.name + " on " + host->host.config.name);
+    }
+  }
+  last_result = result;
+  stall = {};
+  for (const std::string& name : names) stall.who += (stall.who.empty() ? "" : " and ") + name;
+  const std::vector<std::string> waits = Waits();
+  for (size_t i = 0; i < std::min(waits.size(), 4 * kMostNamed); ++i)
+    stall.waits += "; " + waits[i];
 }
 
 inline bool Simulation::AllDone() {
   for (; first_busy_ < hosts_.size(); ++first_busy_) {
     const SimBackend& host = *hosts_[first_busy_];
-    if (!host.tasks.empty() && !host.host.crashed) return false;
+    if (host.foreground_tasks != 0 && !host.host.crashed) return false;
   }
   return true;
 }
@@ -163,9 +197,21 @@ RunResult Simulation::TakeSteps(Time until, uint64_t& steps) {
   return RunResult::kRunning;
 }
 
+void Simulation::RunBackgroundUntil(Time until) {
+  for (; steps_left != 0; --steps_left) {
+    if (core.RunNextEvent(ready_.empty() ? until : core.now())) continue;
+    if (ready_.empty()) return core.RunUntil(until);
+    PollReadyHost();
+  }
+}
+
 RunResult Simulation::Run(Time until, uint64_t steps) {
   if (AllDone()) {
-    if (until != kNever) core.RunUntil(until);
+    if (until != kNever) RunBackgroundUntil(until);
+    if (until != kNever && steps_left == 0) {
+      NoteStall(RunResult::kHang);
+      return last_result;
+    }
     return last_result = RunResult::kDone;
   }
   const uint64_t allowed = std::min(steps, steps_left);
@@ -177,35 +223,54 @@ RunResult Simulation::Run(Time until, uint64_t steps) {
     core.RunUntil(until);
     last_result = RunResult::kRunning;
   }
-  if (last_result == RunResult::kDeadlock) NoteDeadlock();
+  if (last_result == RunResult::kDeadlock || last_result == RunResult::kHang)
+    NoteStall(last_result);
   return last_result;
 }
 
+void Simulation::SpendStepOfWait(const SimBackend& host) {
+  if (steps_left-- != 0 || !search_patience) return;
+  // The destructors that run now may wait too.
+  steps_left = kStepsToUnwind;
+  NoteStall(RunResult::kHang, &host);
+  throw Stuck{last_result, stall};
+}
+
+void Simulation::AfterWait(const SimBackend& host, Time deadline, bool had_news) {
+  const bool idle = !had_news && core.NextEventTime() == kNever;
+  if (idle && deadline == kNever) NoteStall(RunResult::kDeadlock, &host);
+  idle_waits_ = idle ? std::min(idle_waits_ + 1, kIdleWaitsAllowed) : 0;
+  if (idle_waits_ < kIdleWaitsAllowed) return;
+  if (deadline != kNever) {
+    // The loop may have a deadline of its own. A search hurries it there, or to the end of its
+    // steps.
+    if (!search_patience) return;
+    core.RunUntil(core.now() + *search_patience / kIdleWaitsPerPatience);
+    return SpendStepOfWait(host);
+  }
+  idle_waits_ = 0;
+  if (search_patience) throw Stuck{last_result, stall};
+  std::fprintf(stderr, "simverbs: deadlock: nothing is left to happen, and no deadline ends %s%s\n",
+               stall.who.c_str(), stall.waits.c_str());
+  std::abort();
+}
+
 void Simulation::Wait(SimBackend& host, Time deadline) {
-  constexpr int kHopelessWaitsAllowed = 1000;
   // A wait that does not block still takes time, or a loop that spins on one would never end.
   if (deadline <= core.now()) deadline = core.now() + std::chrono::microseconds(1);
   while (!host.has_news || core.now() < host.host.paused_until) {
     const Time until =
         host.has_news ? host.host.paused_until : std::max(deadline, host.host.paused_until);
-    if (core.RunNextEvent(ready_.empty() ? until : core.now())) continue;
-    if (ready_.empty()) {
-      if (until != kNever) core.RunUntil(until);
-      break;
+    if (!core.RunNextEvent(ready_.empty() ? until : core.now())) {
+      if (ready_.empty()) {
+        if (until != kNever) core.RunUntil(until);
+        break;
+      }
+      PollReadyHost();
     }
-    PollReadyHost();
+    SpendStepOfWait(host);
   }
-  const bool hopeless = !host.has_news && deadline == kNever;
-  host.has_news = false;
-  if (hopeless) NoteDeadlock();
-  hopeless_waits_ = hopeless ? hopeless_waits_ + 1 : 0;
-  if (hopeless_waits_ > kHopelessWaitsAllowed) {
-    std::fprintf(
-        stderr,
-        "simverbs: deadlock: %s keeps waiting with no deadline, and nothing is left to happen\n",
-        host.host.config.name.c_str());
-    std::abort();
-  }
+  AfterWait(host, deadline, std::exchange(host.has_news, false));
 }
 
 inline void Simulation::NoteActivity(SimBackend& host, QpHandle qp) {

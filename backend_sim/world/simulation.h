@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include <string>
 #include "owners.h"
 #include "sim_backend.h"
 #include "sim_queues.h"
@@ -14,16 +15,34 @@
 #include "simverbs/faults/rule_injector.h"
 #include "simverbs/observe/misuse_log.h"
 #include "simverbs/observe/trace.h"
+#include "simverbs/sim/timeline.h"
 #include "simverbs/sim/world.h"
 
 namespace simverbs::sim {
 
+// Why a run did not come to its end.
+struct Stall {
+  std::string who{};    // "the task KvClient on client".
+  std::string waits{};  // "; client: CQ 1 is armed, and empty".
+};
+
+// In a search, this is thrown out of a Wait that could never end. It is no std::exception, so that
+// the scenario's own handlers let it pass.
+struct Stuck {
+  RunResult result;
+  Stall stall;
+};
+
 class Simulation final : public EventSink {
  public:
   explicit Simulation(uint64_t seed);
+  // The injector cancels its timers, which looks at those of the hosts.
+  ~Simulation() override { rules.reset(); }
 
+  // Only before the first host and rule.
+  void Reseed(uint64_t seed);
   SimBackend& AddHost(HostConfig config);
-  void Spawn(SimBackend& host, Task& task);
+  void Spawn(SimBackend& host, SpawnedTask task);
   void Cancel(SimBackend& host, Task& task);
   void MakeReady(SimBackend& host);
 
@@ -60,14 +79,22 @@ class Simulation final : public EventSink {
   bool watch_buffers = true;
   uint64_t steps_left = UINT64_MAX;
   RunResult last_result = RunResult::kDone;
-  std::string deadlock;  // Who waited for what, at the last one.
+  Stall stall;                              // The last one.
+  std::optional<Duration> search_patience;  // Set in a search.
+  Nic default_nic = Nic::kGeneric;          // What generic hosts are made to act as.
+  std::optional<Timeline> timeline;
 
  private:
   static void OnAlarm(SimBackend& host);
   // Each step runs an event that is due by `until`, or polls a host. kDeadlock if neither is left.
   RunResult TakeSteps(Time until, uint64_t& steps);
   void Dawdle(SimBackend& host, const CqView& cq);
-  void NoteDeadlock();
+  // `waiter` is the host in Backend::Wait, if there is one.
+  void NoteStall(RunResult result, const SimBackend* waiter = nullptr);
+  void SpendStepOfWait(const SimBackend& host);
+  void AfterWait(const SimBackend& host, Time deadline, bool had_news);
+  static void TidyTasks(SimBackend& host);
+  void RunBackgroundUntil(Time until);
   void PollReadyHost();
   void PollTasks(SimBackend& host);
   void SetAlarm(SimBackend& host, Time when);
@@ -80,9 +107,9 @@ class Simulation final : public EventSink {
 
   Random poll_order_;
   Random arm_random_;
-  uint32_t slow_arms_left_;
+  uint32_t slow_arms_left_ = 0;
   size_t first_busy_ = 0;  // Hosts before this one have no live task.
-  int hopeless_waits_ = 0;
+  int idle_waits_ = 0;     // In a row: with no news, and nothing left to happen.
 };
 
 }  // namespace simverbs::sim

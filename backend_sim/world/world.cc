@@ -4,15 +4,57 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include <algorithm>
 #include "simulation.h"
+#include "simverbs/errors.h"
 #include "simverbs/observe/pcap.h"
 #include "simverbs/sim/script.h"
 #include "simverbs/text/words.h"
+#include "task_names.h"
 
 namespace simverbs::sim {
 
+namespace {
+
+std::vector<std::string_view> HostNames(const Core& core) {
+  std::vector<std::string_view> names;
+  for (HostIndex host = 0; host < core.host_count(); ++host)
+    names.emplace_back(core.host(host).config.name);
+  return names;
+}
+
+absl::Status CheckForTypos(const Simulation& simulation, const Rule& rule) {
+  const std::string name = MissingHostOf(simulation.core, rule);
+  if (name.empty()) return absl::OkStatus();
+  const std::vector<std::string_view> hosts = HostNames(simulation.core);
+  if (std::ranges::none_of(hosts, [&](std::string_view host) { return IsTypoOf(name, host); }))
+    return absl::OkStatus();
+  return absl::InvalidArgumentError(ToString(rule) + ": " + UnknownWord("host", name, hosts));
+}
+
+}  // namespace
+
+std::string_view Name(RunResult result) {
+  constexpr std::string_view kNames[] = {"done", "running", "deadlock", "hang"};
+  return kNames[static_cast<size_t>(result)];
+}
+
+void PrintTo(RunResult result, std::ostream* out) { *out << Name(result); }
+
 World::World(uint64_t seed) : simulation_(std::make_unique<Simulation>(seed)) {}
-World::~World() = default;
+
+World::~World() {
+  // In a search, a fault may have ended the scenario before it had added all its hosts.
+  if (simulation_->search_patience) return;
+  const Core& core = simulation_->core;
+  for (const Rule& rule : UnfiredRules()) {
+    const std::string name = MissingHostOf(core, rule);
+    if (name.empty() || core.host_count() == 0) continue;
+    std::fprintf(stderr, "simverbs: the rule '%s' never fired: %s\n", ToString(rule).c_str(),
+                 UnknownWord("host", name, HostNames(core)).c_str());
+    return;
+  }
+}
 
 absl::StatusOr<Backend*> World::TryAddHost(HostConfig config) {
   const auto refuse = [](const char* why) { return absl::InvalidArgumentError(why); };
@@ -44,6 +86,7 @@ absl::Status World::Inject(const Rule& rule) {
   if (!IsWellFormed(rule)) return absl::InvalidArgumentError(WhyInvalid(rule));
   if (const std::string why = WhyInvalid(rule); !why.empty())
     return absl::InvalidArgumentError(ToString(rule) + ": " + why);
+  SIMVERBS_RETURN_IF_ERROR(CheckForTypos(*simulation_, rule));
   simulation_->injector().Add(rule);
   return absl::OkStatus();
 }
@@ -51,13 +94,30 @@ absl::Status World::Inject(const Rule& rule) {
 absl::Status World::Inject(std::string_view script) {
   Script parsed = ParseScript(script);
   if (parsed.error) return absl::InvalidArgumentError(ToString(*parsed.error, "script"));
+  for (const Rule& rule : parsed.rules) SIMVERBS_RETURN_IF_ERROR(CheckForTypos(*simulation_, rule));
+  const uint64_t new_seed = parsed.seed.value_or(seed());
+  const Nic new_nic = parsed.nic.value_or(simulation_->default_nic);
+  if (new_seed != seed() || new_nic != simulation_->default_nic) {
+    if (simulation_->core.host_count() != 0 || simulation_->rules)
+      return absl::InvalidArgumentError(
+          "script: its seed or NIC is not the world's, so inject it before any host or other rule");
+    simulation_->Reseed(new_seed);
+    simulation_->default_nic = new_nic;
+  }
   for (Rule& rule : parsed.rules) simulation_->injector().Add(std::move(rule));
   return absl::OkStatus();
 }
 
-void World::Spawn(Backend& host, Task& task) {
-  simulation_->Spawn(static_cast<SimBackend&>(host), task);
+void World::Spawn(Backend& host, Task& task) { Spawn(host, task, NameOf(task)); }
+
+void World::Spawn(Backend& host, Task& task, std::string name) {
+  simulation_->Spawn(static_cast<SimBackend&>(host), {&task, std::move(name)});
 }
+
+void World::SpawnBackground(Backend& host, Task& task) {
+  simulation_->Spawn(static_cast<SimBackend&>(host), {.task = &task, .background = true});
+}
+
 void World::Cancel(Backend& host, Task& task) {
   simulation_->Cancel(static_cast<SimBackend&>(host), task);
 }
@@ -89,6 +149,8 @@ const std::vector<Misuse>& World::notes() const { return simulation_->misuse_log
 
 std::vector<std::string> World::Waits() const { return simulation_->Waits(); }
 
+std::string World::WhoWaits() const { return simulation_->stall.who + simulation_->stall.waits; }
+
 void World::ReportLeaks() { simulation_->core.ReportLeaks({}, false); }
 void World::WatchBuffers(bool on) { simulation_->watch_buffers = on; }
 
@@ -99,6 +161,22 @@ void World::CaptureTo(std::ostream& out) { simulation_->Attach(std::make_unique<
 void World::AddObserver(Observer& observer) {
   simulation_->Attach(std::make_unique<EventRelay>(observer));
 }
+
+void World::StartTimeline() {
+  if (simulation_->timeline) return;
+  simulation_->timeline.emplace().MarkFirstFailure();
+  AddObserver(*simulation_->timeline);
+}
+
+std::string World::HtmlPage() const {
+  constexpr HostIndex kMostLanes = 4;
+  const Core& core = simulation_->core;
+  std::vector<Timeline::Lane> lanes;
+  for (HostIndex host = 0; host < std::min(core.host_count(), kMostLanes); ++host)
+    lanes.push_back({host, core.host(host).config.name});
+  return simulation_->timeline.value_or(Timeline()).HtmlPage(lanes);
+}
+
 void World::StartTraceHash() { simulation_->core.AddObserver(simulation_->hasher); }
 uint64_t World::trace_hash() const { return simulation_->hasher.hash(); }
 

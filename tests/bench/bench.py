@@ -47,12 +47,13 @@ def rate(name: str) -> float:
 
 def instructions() -> None:
     idle = [f"on client send {10**9 + i}: flush\n" for i in range(1000)]
-    for name, flags, limit in [
+    cases: list[tuple[str, list[str], int]] = [
         ("", [], 14_000),
         (", one idle rule", ["--fault", idle[0]], 15_000),
         (", 1,000 idle rules", ["--fault", "".join(idle)], 16_000),
         (", --json", ["--json"], 17_000),
-    ]:
+    ]
+    for name, flags, limit in cases:
         ping = (
             instructions_of("-V", "-C11000", *flags) - instructions_of("-V", "-C1000", *flags)
         ) / 10_000

@@ -64,7 +64,7 @@ class Servers(Case):
 
     def test_separate_commands_share_a_fabric(self) -> None:
         fabric, ready = self.scratch / "fabric", self.scratch / "ready"
-        on = [RUNNER, "--fabric", fabric, "env"]
+        on: list[Word] = [RUNNER, "--fabric", fabric, "env"]
         server = self.start(*on, "SIMVERBS_HOST=host0", RPING, "-s", "--ready-file", ready)
         wait_until(ready.exists)
         self.assertEqual(fabric.stat().st_mode & 0o077, 0)
@@ -121,7 +121,7 @@ class Hosts(Case):
         self.check(done, 0, "host1 ['sim1'] ['rdma_cm', 'uverbs1']", "0 packets", "192.0.2.2")
 
     def test_a_rank_chooses_the_host_and_a_missing_one_is_named(self) -> None:
-        on = [RUNNER, "--devices=3", "env", "SIMVERBS_HOST=rank"]
+        on: list[Word] = [RUNNER, "--devices=3", "env", "SIMVERBS_HOST=rank"]
         done = run(*on, "SLURM_PROCID=2", RPING, "--list-devices")
         self.check(done, 0, "sim2", "192.0.2.3")
         self.assertNotIn("sim0", done.stdout)
@@ -216,7 +216,7 @@ class Reports(Case):
 
     def test_a_pasted_report_is_a_suppression(self) -> None:
         line = deed("RepeatAMistake").stderr
-        for content in (line.encode("utf-16"), "# ours\r\n  protection  domain * in it # why\r\n"):
+        for content in (line.encode("utf-16"), b"# ours\r\n  protection  domain * in it # why\r\n"):
             done = deed(
                 "RepeatAMistake", "--strict", "--suppressions", self.write("known", content)
             )

@@ -6,14 +6,27 @@
 #include <string_view>
 #include <vector>
 
+#include <utility>
 #include "simverbs/text/words.h"
 
 namespace simverbs::tools {
 
 std::string NicChoice::Add(std::string_view text, const std::vector<std::string>& hosts) {
-  if (const size_t comma = text.find(','); comma != std::string_view::npos) {
-    const std::string wrong = Add(text.substr(0, comma), hosts);
-    return wrong.empty() ? Add(text.substr(comma + 1), hosts) : wrong;
+  // A later flag's choice for all hosts replaces an earlier one's.
+  std::vector<sim::Nic> earlier = std::exchange(for_all_, {});
+  for (size_t start = 0, end = 0; start <= text.size(); start = end + 1) {
+    end = std::min(text.find(',', start), text.size());
+    if (std::string wrong = AddOne(text.substr(start, end - start), hosts); !wrong.empty())
+      return wrong;
+  }
+  if (for_all_.empty()) for_all_ = std::move(earlier);
+  return "";
+}
+
+std::string NicChoice::AddOne(std::string_view text, const std::vector<std::string>& hosts) {
+  if (Lower(text) == "all") {
+    for_all_.assign(std::begin(sim::kAllNics), std::end(sim::kAllNics));
+    return "";
   }
   const size_t split = text.find_first_of("=:");
   const std::string_view name = split == std::string_view::npos ? text : text.substr(split + 1);
@@ -24,7 +37,7 @@ std::string NicChoice::Add(std::string_view text, const std::vector<std::string>
     return UnknownWord("NIC", name, names);
   }
   if (split == std::string_view::npos) {
-    for_all_ = *nic;
+    if (std::ranges::count(for_all_, *nic) == 0) for_all_.push_back(*nic);
     return "";
   }
   const std::string host = Lower(text.substr(0, split));
@@ -36,13 +49,21 @@ std::string NicChoice::Add(std::string_view text, const std::vector<std::string>
 
 sim::Nic NicChoice::For(const std::string& host) const {
   const auto own = by_host_.find(host);
-  return own != by_host_.end() ? own->second : for_all_;
+  if (own != by_host_.end()) return own->second;
+  return for_all_.size() == 1 ? for_all_[0] : sim::Nic::kGeneric;
+}
+
+std::vector<sim::Nic> NicChoice::Sweep(LinkLayer link) const {
+  if (for_all_.size() < 2) return {};
+  std::vector<sim::Nic> nics = for_all_;
+  if (link == LinkLayer::kInfiniBand)
+    std::erase_if(nics, [](sim::Nic nic) { return !HasInfiniBand(nic); });
+  return nics;
 }
 
 std::string WhyNotWith(const std::vector<sim::Nic>& nics, LinkLayer link, bool captures) {
   for (const sim::Nic nic : nics) {
-    const bool has_infiniband = nic == sim::Nic::kGeneric || nic == sim::Nic::kMlx5;
-    if (link == LinkLayer::kInfiniBand && !has_infiniband)
+    if (link == LinkLayer::kInfiniBand && !HasInfiniBand(nic))
       return "the " + std::string(Name(nic)) + " profile has no InfiniBand port";
     if (captures && nic == sim::Nic::kIwarp)
       return "--pcap writes RoCE frames, and the iwarp profile does not model TCP";

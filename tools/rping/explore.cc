@@ -3,11 +3,12 @@
 #include <system_error>
 #include <thread>
 
+#include <stdexcept>
 #include "absl/strings/str_format.h"
 #include "monitor.h"
 #include "simulated.h"
+#include "simverbs/output/search_summary.h"
 #include "simverbs/protocol/payload.h"
-#include "simverbs/text/display.h"
 #include "simverbs/text/words.h"
 
 namespace simverbs::tools::rping {
@@ -51,13 +52,14 @@ class Oracle final : public Watcher, public protocol::EngineObserver {
 };
 
 std::string ReplayScript(const sim::Violation& violation, const protocol::Config& client,
-                         const Request& request) {
+                         const NicChoice& nics, const Request& request) {
   std::string options = "options ";
   const auto add = [&](const Setting& setting) {
     const OptionSpec& spec = *setting.spec;
     if (spec.scope > Scope::kWorld || spec.name == "size" || spec.name == "count" ||
         spec.name == "seed")
       return;
+    if (spec.name == "sim-nic") return;
     // A flag's 010 is ten; in an option string it would be eight.
     const auto number = ParseInteger(setting.value, setting.c_octal);
     options +=
@@ -67,10 +69,15 @@ std::string ReplayScript(const sim::Violation& violation, const protocol::Config
   };
   std::ranges::for_each(request.flags, add);
   if (!request.strings.empty()) std::ranges::for_each(request.strings.back(), add);
-  std::string script = ToString(violation);
-  return script.insert(script.find('\n') + 1,
-                       absl::StrFormat("%svalidate,size=%u,count=%u,seed=%u\n", options,
-                                       client.size, client.count, violation.seed));
+  for (const std::string end : {"client", "server"}) {
+    const sim::Nic nic = nics.For(end) != sim::Nic::kGeneric ? nics.For(end) : violation.nic;
+    if (nic != sim::Nic::kGeneric) options += "sim-nic=" + end + ":" + std::string(Name(nic)) + ",";
+  }
+  std::string script =
+      Headline(violation) + absl::StrFormat("%svalidate,size=%u,count=%u,seed=%u\n", options,
+                                            client.size, client.count, violation.seed);
+  for (const sim::Rule& rule : violation.rules) script += ToString(rule) + "\n";
+  return script;
 }
 
 }  // namespace
@@ -94,7 +101,7 @@ absl::StatusOr<Exploration> Explore(const Plan& plan, const Request& request) {
   };
   ProgressLine progress;
   const auto on_progress = [&](uint64_t done, uint64_t total) {
-    if (progress.due()) progress.Show(absl::StrFormat("%u of %u scenarios", done, total));
+    progress.ShowCount(done, total, "scenarios");
     return !StopRequested();
   };
   const sim::SearchOptions search{
@@ -102,33 +109,30 @@ absl::StatusOr<Exploration> Explore(const Plan& plan, const Request& request) {
       .jobs = options.jobs != 0 ? options.jobs : std::thread::hardware_concurrency(),
       .variants = variants.size(),
       .patience = std::min(plan.ends.front().config.timeout, plan.ends.back().config.timeout),
-      .on_progress = on_progress};
+      .on_progress = on_progress,
+      .only = options.only,
+      .skip = options.skip,
+      .nics = options.nics.Sweep(options.host.link_layer)};
   Exploration exploration;
   try {
     exploration.report =
         all ? ExploreAll(scenario, search) : ExploreRandom(scenario, *options.explore, search);
+  } catch (const std::invalid_argument& error) {
+    return absl::InvalidArgumentError(std::string("--only or --skip: ") + error.what());
   } catch (const std::system_error& error) {
     return absl::ResourceExhaustedError(
         absl::StrFormat("cannot start %u threads (%s): lower --jobs", search.jobs, error.what()));
   }
   for (const sim::Violation& violation : exploration.report.examples)
     exploration.scripts.push_back(
-        ReplayScript(violation, variants[violation.variant].back().config, request));
+        ReplayScript(violation, variants[violation.variant].back().config, options.nics, request));
   return exploration;
 }
 
 void PrintExploration(const Exploration& exploration) {
   const sim::SearchReport& report = exploration.report;
   for (const std::string& script : exploration.scripts) absl::PrintF("%s\n", script);
-  for (const auto& [title, counts] :
-       {std::pair("faults fired:", &report.by_fault), std::pair("outcomes:", &report.by_outcome)}) {
-    absl::PrintF("# %s\n", title);
-    for (const auto& [name, count] : *counts) absl::PrintF("#   %-18s %9u\n", name, count);
-  }
-  absl::PrintF(
-      "# %u scenarios, %s%s\n", report.scenarios,
-      Paint(stdout, report.violations == 0, absl::StrFormat("%u violations", report.violations)),
-      report.complete ? "" : ", interrupted");
+  PrintSearchSummary(report, report.complete ? "" : "interrupted");
 }
 
 }  // namespace simverbs::tools::rping

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_format.h"
+#include "simverbs/output/search_json.h"
 #include "simverbs/text/display.h"
 #include "summary.h"
 
@@ -159,17 +160,9 @@ std::string ToJson(std::span<const ScriptResult> scripts, std::span<const std::s
 std::string ToJson(const Exploration& exploration, uint64_t seed) {
   const sim::SearchReport& report = exploration.report;
   Json json = Head(exploration.passed(), true);
-  json.update({{"seed", seed},
-               {"scenarios", report.scenarios},
-               {"violations", report.violations},
-               {"complete", report.complete},
-               {"by_fault", report.by_fault},
-               {"by_outcome", report.by_outcome},
-               {"examples", Json::array()}});
+  json.update(SearchJson(report, seed));
   for (size_t i = 0; i < report.examples.size(); ++i)
-    json["examples"].push_back({{"kind", Name(report.examples[i].kind)},
-                                {"message", report.examples[i].message},
-                                {"script", exploration.scripts[i]}});
+    json["examples"].push_back(ViolationJson(report.examples[i], exploration.scripts[i]));
   return Dump(json);
 }
 

@@ -62,19 +62,6 @@ void CatchSignals() {
 bool StopRequested() { return stop_requested != 0; }
 bool SignalPending() { return stop_requested != 0 || stats_requested != 0; }
 
-ProgressLine::ProgressLine()
-    : terminal_(isatty(STDERR_FILENO) != 0), next_(WallClock::now() + std::chrono::seconds(1)) {}
-
-void ProgressLine::Show(const std::string& text) {
-  std::fprintf(stderr, "\r%s\033[K", text.c_str());
-  shown_ = true;
-  next_ = WallClock::now() + kTick;
-}
-
-void ProgressLine::Clear() {
-  if (std::exchange(shown_, false)) std::fputs("\r\033[K", stderr);
-}
-
 Monitor::Monitor(const Plan& plan, Result& result, bool quiet)
     : options_(plan.options), result_(result), quiet_(quiet), connections_kept_(kConnectionsKept) {
   for (const End& end : plan.ends) {

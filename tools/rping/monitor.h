@@ -7,6 +7,7 @@
 #include <list>
 
 #include "ends.h"
+#include "simverbs/output/progress_line.h"
 
 namespace simverbs::tools::rping {
 
@@ -16,24 +17,6 @@ void CatchSignals();
 bool StopRequested();
 // Whether a Monitor has a signal to act on.
 bool SignalPending();
-
-// A line on stderr that rewrites itself, if that is a terminal and the work has lasted a second.
-class ProgressLine {
- public:
-  ProgressLine();
-  ProgressLine(const ProgressLine&) = delete;
-  ProgressLine& operator=(const ProgressLine&) = delete;
-  ~ProgressLine() { Clear(); }
-
-  bool due() const { return terminal_ && std::chrono::steady_clock::now() >= next_; }
-  void Show(const std::string& text);
-  void Clear();
-
- private:
-  bool terminal_;
-  bool shown_ = false;
-  std::chrono::steady_clock::time_point next_;
-};
 
 class Monitor final : public Watcher {
  public:

@@ -202,9 +202,9 @@ const OptionSpec kOptions[] = {
        o.host.link_layer = i == 0 ? LinkLayer::kEthernet : LinkLayer::kInfiniBand;
      });
    }},
-      {"sim-nic", 0, "[END=]NAME", Scope::kWorld, "generic, mlx5, irdma, rxe or iwarp, for both ends or one",
-     [](Options& o, Value v) { return o.nics.Add(v.text, {"client", "server"}); }},
-{"sim-mtu", 0, "BYTES", Scope::kWorld, "the ports' MTU (4096)", SetMtu},
+{"sim-nic", 0, "[END=]NAME", Scope::kWorld, "generic, mlx5, irdma, rxe, iwarp; all for --explore",
+   [](Options& o, Value v) { return o.nics.Add(v.text, {"client", "server"}); }},
+  {"sim-mtu", 0, "BYTES", Scope::kWorld, "the ports' MTU (4096)", SetMtu},
   {"sim-latency", 0, "TIME", Scope::kWorld, "the link's latency (1us)",
    [](Options& o, Value v) { return SetDuration(o.host.latency, v, true); }},
   {"sim-bandwidth", 0, "RATE", Scope::kWorld, "the link's rate (100Gb/s)",
@@ -221,6 +221,9 @@ const OptionSpec kOptions[] = {
    SetPath<&OutputPaths::junit>},
   {"explore", 0, "all|N", Scope::kSimulatedRun, "try every single fault, or N random mixes",
    SetExplore},
+  {"only", 0, "WORDS", Scope::kSimulatedRun, "explore only these faults, ends, events or calls",
+   Collect<&Options::only>},
+  {"skip", 0, "WORDS", Scope::kSimulatedRun, "explore all but these", Collect<&Options::skip>},
   {"jobs", 0, "N", Scope::kSimulatedRun, "threads for --explore (one for each core)",
    [](Options& o, Value v) { return SetNumber(o.jobs, v, 0, 1024); }},
   {"trace", 0, "FILE", Scope::kSimulatedRun, "write a line for each event; - is stdout",

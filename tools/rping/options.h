@@ -50,6 +50,8 @@ struct Options {
   std::vector<std::string> scripts{};
   std::optional<uint64_t> explore{};  // 0 is "all".
   uint32_t jobs = 0;                  // 0 is one for each core.
+  std::vector<std::string> only{};
+  std::vector<std::string> skip{};
   OutputPaths files{};
 };
 

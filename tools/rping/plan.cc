@@ -104,6 +104,10 @@ absl::Status CheckRun(const Plan& plan) {
     return Misused("--sizes needs exactly one client");
   if ((o.max_latency || o.min_bits_per_second) && count(Role::kClient) == 0)
     return Misused("--max-latency and --min-bandwidth are for a client");
+  if (!o.explore && (!o.only.empty() || !o.skip.empty()))
+    return Misused("--only and --skip need --explore");
+  if (!o.explore && !o.nics.Sweep(LinkLayer::kEthernet).empty())
+    return Misused("--sim-nic: a run has one NIC for each end, and only --explore tries several");
   if (o.explore &&
       (!o.faults.empty() || !o.scripts.empty() || !o.sizes.empty() ||
        !(o.files.trace + o.files.pcap + o.files.html + o.files.stats_file + o.files.ready_file)

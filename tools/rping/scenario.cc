@@ -114,6 +114,8 @@ absl::StatusOr<Scenario> MakeScenario(const sim::Script& script, const std::stri
   if (script.error) return absl::InvalidArgumentError(ToString(*script.error, path));
   Scenario scenario{.path = path};
   std::vector<Setting> settings;
+  if (script.seed) settings.push_back({FindOption("seed"), std::to_string(*script.seed)});
+  if (script.nic) settings.push_back({FindOption("sim-nic"), std::string(Name(*script.nic))});
   for (const sim::ScriptLine& line : script.other_lines) {
     if (Lower(line.words[0].text) == "expect") {
       SIMVERBS_ASSIGN_OR_RETURN(scenario.expectations.emplace_back(), ParseExpectation(line, path));

@@ -5,7 +5,8 @@ namespace {
 
 constexpr uint64_t kStepsPerTick = 8192;
 // An end that is paused or crashed cannot act on an interrupt, so the wait for it has a limit.
-constexpr uint64_t kTicksAfterInterrupt = 2000;
+constexpr uint64_t kTicksAfterInterrupt = 100;
+constexpr uint64_t kClientsPerTick = 16;
 
 bool IsAssignable(const SocketAddress& address) {
   return !address.is_wildcard() && !address.is_loopback();
@@ -78,7 +79,7 @@ std::vector<EndResult> SimulatedPair::Run(const std::vector<End>& wanted, Watche
     if (&host == server_) engine.Poll(world_.Now());
   }
   sim::RunResult result = sim::RunResult::kRunning;
-  uint64_t ticks_left = kTicksAfterInterrupt;
+  uint64_t ticks_left = kTicksAfterInterrupt + wanted.back().config.clients / kClientsPerTick;
   do {
     Time until = watcher.Tick(ends, world_.Now(), false);
     if (watcher.bored()) until = std::max(until, world_.NextEventTime());

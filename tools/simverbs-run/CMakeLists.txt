@@ -2,7 +2,9 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 simverbs_executable(simverbs-run
-  SOURCES fabric.cc main.cc processes.cc request.cc run.cc signals.cc suppressions.cc verdict.cc
+  SOURCES
+    crashes.cc fabric.cc main.cc processes.cc request.cc run.cc signals.cc suppressions.cc verdict.cc
+    search/judge.cc search/plan.cc search/report.cc search/search.cc search/workers.cc
   LIBRARIES simverbs::output simverbs::sim_faults simverbs::sim_observe simverbs::sim_server
             CLI11::CLI11 nlohmann_json::nlohmann_json)
 # CLI11 and nlohmann-json are slow to compile, and all that is hot is in the libraries.

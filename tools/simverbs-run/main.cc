@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include <sys/wait.h>
+#include "search/report.h"
 #include "signals.h"
 #include "simverbs/errors.h"
 #include "verdict.h"
@@ -11,33 +13,36 @@
 namespace simverbs::tools::runner {
 namespace {
 
-// A timeline that centres itself on the first failure.
-class FailureTimeline final : public sim::Observer {
- public:
-  void OnEvent(const sim::Event& event) override {
-    timeline.OnEvent(event);
-    if (event.kind == sim::Event::Kind::kFailedCompletion)
-      timeline.Mark(event.time, "the first failed completion");
+absl::StatusOr<int> SearchAndReport(const Request& request, Files& files) {
+  Exploration exploration;
+  SIMVERBS_ASSIGN_OR_RETURN(exploration, Explore(request));
+  if (files.junit() != nullptr) *files.junit() << ToJunit(exploration, request);
+  for (std::string& problem : files.Close()) exploration.problem = std::move(problem);
+  if (request.json) {
+    std::fputs(ToJson(exploration, request).c_str(), stdout);
+  } else {
+    Print(exploration, request);
   }
-
-  sim::Timeline timeline;
-};
+  return W_EXITCODE(exploration.passed() ? 0 : kFailed, 0);
+}
 
 // The wait status to end with; or for bad usage, the reason.
 absl::StatusOr<int> RunAndReport(const Request& request) {
   Files files;
   SIMVERBS_RETURN_IF_ERROR(files.Open(request.outputs, request.inputs));
-  FailureTimeline drawn;
+  if (request.search) return SearchAndReport(request, files);
+  sim::Timeline timeline;
+  timeline.MarkFirstFailure();
   server::Settings settings = request.settings;
   settings.trace = files.trace();
   settings.pcap = files.pcap();
-  if (files.html() != nullptr) settings.observer = &drawn;
+  if (files.html() != nullptr) settings.observer = &timeline;
 
   RunResult result;
   SIMVERBS_ASSIGN_OR_RETURN(result, Run(request, settings));
   Verdict verdict = Judge(request, result, {});
   if (files.junit() != nullptr) *files.junit() << ToJunit(verdict, result);
-  if (files.html() != nullptr) *files.html() << ToHtml(verdict, result, drawn.timeline);
+  if (files.html() != nullptr) *files.html() << ToHtml(verdict, result, timeline);
   verdict = Judge(request, result, files.Close());
   Print(verdict, result);
   if (request.json) std::fputs(ToJson(verdict, request, result).c_str(), stdout);

@@ -34,7 +34,7 @@ std::string Before(const char* variable, const std::string& item) {
 }  // namespace
 
 absl::StatusOr<Launcher> Launcher::For(const Fabric& fabric, const Signals& signals,
-                                       bool quiet_stdout) {
+                                       const Request& request) {
   std::error_code error;
   fs::path library = (fs::read_symlink("/proc/self/exe", error).parent_path() / SIMVERBS_PRELOAD)
                          .lexically_normal();
@@ -45,12 +45,19 @@ absl::StatusOr<Launcher> Launcher::For(const Fabric& fabric, const Signals& sign
     library = fabric.folder() + "/lib/" + library.filename().string();
   }
 
-  Launcher launcher(signals, quiet_stdout);
+  const std::string scratch = fabric.folder() + "/scratch" + std::to_string(fabric.command());
+  fs::create_directory(scratch, error);
+  Launcher launcher(signals, request);
   launcher.environment_ = {{wire::kFolderVariable, fabric.folder()},
                            {wire::kCommandVariable, std::to_string(fabric.command())},
+                           {kScratchVariable, scratch},
                            {"LD_PRELOAD", Before("LD_PRELOAD", library)},
                            // g++'s AddressSanitizer otherwise insists on being the first library.
                            {"ASAN_OPTIONS", Before("ASAN_OPTIONS", "verify_asan_link_order=0")}};
+  if (request.is_trial) {
+    launcher.crash_notes_ = fabric.folder() + "/crashes";
+    launcher.environment_.emplace_back(wire::kCrashesVariable, launcher.crash_notes_);
+  }
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   // We hold two descriptors for each channel of each process.
   getrlimit(RLIMIT_NOFILE, &launcher.descriptors_);
@@ -68,7 +75,8 @@ pid_t Launcher::Start(std::vector<std::string> command, std::optional<size_t> ho
 
   signals_->RestoreInChild();
   if (is_server) dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-  if (quiet_stdout_) dup2(STDERR_FILENO, STDOUT_FILENO);
+  if (is_server && request_->server_output >= 0) dup2(request_->server_output, STDERR_FILENO);
+  if (request_->json || request_->is_trial) dup2(STDERR_FILENO, STDOUT_FILENO);
   setrlimit(RLIMIT_NOFILE, &descriptors_);
   for (const auto& [name, value] : environment_) setenv(name.c_str(), value.c_str(), 1);
   if (host) setenv(wire::kHostVariable, ("host" + std::to_string(*host)).c_str(), 1);

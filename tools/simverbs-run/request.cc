@@ -10,7 +10,9 @@
 #include <string_view>
 #include <vector>
 
+#include <thread>
 #include "simverbs/errors.h"
+#include "simverbs/faults/filter.h"
 #include "simverbs/output/nic_choice.h"
 #include "simverbs/sim/script.h"
 #include "simverbs/text/words.h"
@@ -18,6 +20,8 @@
 
 namespace simverbs::tools::runner {
 namespace {
+
+constexpr uint64_t kMaxMixes = 1'000'000'000;
 
 absl::Status Misused(const std::string& why) { return absl::InvalidArgumentError(why); }
 
@@ -30,6 +34,10 @@ struct Words {
   std::vector<std::string> suppressions;
   std::vector<std::string> faults;
   std::vector<std::string> scripts;
+  std::string explore;
+  std::string budget;
+  SearchRequest search;
+  bool has_seed = false;
 };
 
 // CLI11 alone would take "-1" for a large number.
@@ -62,7 +70,7 @@ void DeclareFlags(CLI::App& app, Request& request, Words& words) {
   app.add_option("--link", words.link, "the kind of port (roce)")
       ->transform(CLI::IsMember({"roce", "ib"}, CLI::ignore_case));
   repeatable("--nic", words.nics, "[HOST=]NAME",
-             "generic, mlx5, irdma, rxe or iwarp, for all hosts or one; repeatable");
+             "generic, mlx5, irdma, rxe or iwarp, for all hosts or one; all for --explore");
   app.add_option("--mtu", settings.mtu_bytes, "the ports' MTU (4096)")
       ->check(CLI::IsMember({256, 512, 1024, 2048, 4096}));
   app.add_option("--seed", settings.seed,
@@ -75,6 +83,20 @@ void DeclareFlags(CLI::App& app, Request& request, Words& words) {
   app.add_option("--timeout", words.timeout,
                  "end the run then, with status 124, and say who waits for what")
       ->type_name("TIME");
+  app.add_option("--check", request.check,
+                 "a shell command that judges the result, after an exit of 0")
+      ->type_name("COMMAND");
+  app.add_flag("--skip-retry-waits", settings.skips_retry_waits,
+               "send a lost packet again within 3 ms");
+  app.add_option("--explore", words.explore, "try every single fault, or N random mixes")
+      ->type_name("all|N");
+  app.add_option("--budget", words.budget, "end the search then, and say what it left out")
+      ->type_name("TIME");
+  app.add_option("--jobs", words.search.jobs, "runs at once (four for each core; one with --check)")
+      ->transform(WholeNumber(1, 256));
+  repeatable("--only", words.search.only, "WORDS",
+             "explore only these faults, hosts, events or calls");
+  repeatable("--skip", words.search.skip, "WORDS", "explore all but these");
   app.add_flag("--strict", request.strict, "fail on a misuse report or a leak");
   repeatable("--suppressions", words.suppressions, "FILE",
              "reports to leave out, a line each; repeatable");
@@ -103,15 +125,18 @@ uint32_t HostsNeeded(const Request& request) {
   return static_cast<uint32_t>(std::min<uint64_t>(hosts, server::kMaxHosts));
 }
 
-absl::Status ReadRules(const Words& words, Request& request) {
+// A script's seed and NIC count as flags that come before all others.
+absl::Status ReadRules(Words& words, Request& request) {
   // A fabric that another command has made may have more hosts than we would give it.
   const bool count_is_known = request.shared_fabric.empty() || words.devices != 0;
-  std::vector<std::string> hosts(count_is_known ? request.settings.hosts : server::kMaxHosts);
-  for (size_t i = 0; i < hosts.size(); ++i) hosts[i] = "host" + std::to_string(i);
+  const std::vector<std::string> hosts =
+      HostNames(count_is_known ? request.settings.hosts : server::kMaxHosts);
   const sim::Dialect dialect{.hosts = {hosts.begin(), hosts.end()}};
   std::vector<sim::Rule>& rules = request.settings.rules;
   const auto add = [&](const sim::Script& script, const std::string& name) {
     rules.insert(rules.end(), script.rules.begin(), script.rules.end());
+    if (script.seed && !words.has_seed) request.settings.seed = *script.seed;
+    if (script.nic) words.nics.emplace(words.nics.begin(), Name(*script.nic));
     return script.error ? Misused(ToString(*script.error, name)) : absl::OkStatus();
   };
   for (const std::string& path : words.scripts)
@@ -128,8 +153,7 @@ absl::Status ReadRules(const Words& words, Request& request) {
 
 absl::Status ChooseNics(const Words& words, Request& request) {
   server::Settings& settings = request.settings;
-  std::vector<std::string> hosts(settings.hosts);
-  for (size_t i = 0; i < hosts.size(); ++i) hosts[i] = "host" + std::to_string(i);
+  const std::vector<std::string> hosts = HostNames(settings.hosts);
   NicChoice choice;
   for (const std::string& word : words.nics) {
     if (const std::string wrong = choice.Add(word, hosts); !wrong.empty())
@@ -137,12 +161,71 @@ absl::Status ChooseNics(const Words& words, Request& request) {
     settings.description += " --nic " + Lower(word);
   }
   for (const std::string& host : hosts) settings.nics.push_back(choice.For(host));
+  std::vector<sim::Nic> sweep = choice.Sweep(settings.link_layer);
+  if (request.search) {
+    request.search->nics = sweep.empty() ? std::vector{sim::Nic::kGeneric} : std::move(sweep);
+    for (const std::string& host : hosts) {
+      if (choice.For(host) == sim::Nic::kGeneric) continue;
+      request.search->replay_words.insert(
+          request.search->replay_words.end(),
+          {"--nic", host + "=" + std::string(Name(choice.For(host)))});
+    }
+  } else if (!sweep.empty()) {
+    return Misused("--nic: a run has one NIC for each host, and only --explore tries several");
+  }
   const std::string wrong =
       WhyNotWith(settings.nics, settings.link_layer, !request.outputs.pcap.empty());
   return wrong.empty() ? absl::OkStatus() : Misused(wrong);
 }
 
-absl::Status Complete(const Words& words, Request& request) {
+// A number alone is seconds.
+absl::Status ReadTime(const std::string& flag, const std::string& text,
+                      std::optional<Duration>& time) {
+  if (text.empty()) return absl::OkStatus();
+  time = ParseDuration(text);
+  if (!time) time = ParseDuration(text + "s");
+  if (time.value_or(Duration::zero()) != Duration::zero()) return absl::OkStatus();
+  return Misused(flag + ": expected a time above 0 and up to a year, such as 500ms or 10s, not " +
+                 Quote(text));
+}
+
+uint32_t DefaultJobs(const Request& request) {
+  // A check looks at files, which runs that went on side by side would share.
+  if (!request.check.empty() && request.check.find(kScratchVariable) == std::string::npos) return 1;
+  // Most of a search is spent waiting for programs that hang.
+  return std::clamp(4 * std::thread::hardware_concurrency(), 4U, 64U);
+}
+
+absl::Status ReadSearch(const Words& words, Request& request) {
+  const OutputPaths& outputs = request.outputs;
+  if (!words.faults.empty() || !words.scripts.empty() ||
+      !(request.shared_fabric + outputs.trace + outputs.pcap + outputs.html).empty()) {
+    return Misused(
+        "--explore chooses its own faults and fabrics, and writes no trace, capture or page; "
+        "add those flags to a finding's replay line");
+  }
+  SearchRequest& search = request.search.emplace(words.search);
+  if (Lower(words.explore) != "all") {
+    search.mixes = ParseInteger(words.explore).value_or(0);
+    if (*search.mixes == 0 || *search.mixes > kMaxMixes)
+      return Misused("--explore: expected all, or a number of runs from 1 to 10^9, not " +
+                     Quote(words.explore));
+  }
+  const sim::FaultFilter filter(search.only, search.skip, HostNames(request.settings.hosts));
+  if (!filter.error().empty()) return Misused("--only or --skip: " + filter.error());
+  if (search.jobs == 0) search.jobs = DefaultJobs(request);
+  const auto replay_with = [&](const char* flag, const std::string& value) {
+    search.replay_words.insert(search.replay_words.end(), {flag, value});
+  };
+  if (words.devices != 0) replay_with("--devices", std::to_string(words.devices));
+  if (!words.link.empty()) replay_with("--link", words.link);
+  if (request.settings.mtu_bytes != server::Settings().mtu_bytes)
+    replay_with("--mtu", std::to_string(request.settings.mtu_bytes));
+  for (const std::string& path : words.suppressions) replay_with("--suppressions", path);
+  return ReadTime("--budget", words.budget, search.budget);
+}
+
+absl::Status Complete(Words& words, Request& request) {
   server::Settings& settings = request.settings;
   settings.hosts = words.devices != 0 ? words.devices : HostsNeeded(request);
   if (settings.hosts <= request.servers.size()) {
@@ -152,17 +235,12 @@ absl::Status Complete(const Words& words, Request& request) {
   }
   if (std::ranges::count(request.servers, "") != 0) return Misused("--server: expected a command");
   settings.link_layer = words.link == "ib" ? LinkLayer::kInfiniBand : LinkLayer::kEthernet;
+  SIMVERBS_RETURN_IF_ERROR(ReadRules(words, request));
   settings.description = "--link " + std::string(words.link == "ib" ? "ib" : "roce") + " --mtu " +
                          std::to_string(settings.mtu_bytes) + " --seed " +
                          std::to_string(settings.seed);
-  if (!words.timeout.empty()) {
-    request.timeout = ParseDuration(words.timeout);
-    if (!request.timeout) request.timeout = ParseDuration(words.timeout + "s");
-    if (request.timeout.value_or(Duration::zero()) == Duration::zero())
-      return Misused(
-          "--timeout: expected a time above 0 and up to a year, such as 500ms or 10s, not " +
-          Quote(words.timeout));
-  }
+  SIMVERBS_RETURN_IF_ERROR(ReadTime("--timeout", words.timeout, request.timeout));
+  if (request.search) SIMVERBS_RETURN_IF_ERROR(ReadSearch(words, request));
   if (request.json && (request.outputs.trace == "-" || request.outputs.pcap == "-"))
     return Misused("--json has stdout to itself, so --trace and --pcap need a file");
 
@@ -176,10 +254,16 @@ absl::Status Complete(const Words& words, Request& request) {
     std::istringstream line(server);
     for (std::string word; line >> word;) request.inputs.push_back(word);
   }
-  return ReadRules(words, request);
+  return absl::OkStatus();
 }
 
 }  // namespace
+
+std::vector<std::string> HostNames(size_t count) {
+  std::vector<std::string> hosts(count);
+  for (size_t i = 0; i < count; ++i) hosts[i] = "host" + std::to_string(i);
+  return hosts;
+}
 
 absl::StatusOr<Request> ParseRequest(std::span<char* const> argv) {
   Request request;
@@ -209,6 +293,14 @@ absl::StatusOr<Request> ParseRequest(std::span<char* const> argv) {
   if (request.command.empty()) return Misused("expected a program to run; see --help");
   request.describes_fabric =
       app.count("--link") + app.count("--mtu") + app.count("--seed") + app.count("--nic") != 0;
+  words.has_seed = app.count("--seed") != 0;
+  words.search.replay_words = {argv[0]};
+  if (app.count("--check") != 0 && request.check.empty())
+    return Misused("--check: expected a command");
+  if (app.count("--explore") != 0) request.search.emplace();
+  for (const std::string flag : {"--budget", "--jobs", "--only", "--skip"}) {
+    if (app.count(flag) != 0 && !request.search) return Misused(flag + " needs --explore");
+  }
   SIMVERBS_RETURN_IF_ERROR(Complete(words, request));
   return request;
 }

@@ -17,6 +17,20 @@ inline constexpr int kFailed = 1;
 inline constexpr int kBadUsage = 2;
 inline constexpr int kTimedOut = 124;
 
+// Names an empty folder that lasts for one run, for the programs and the check.
+inline constexpr char kScratchVariable[] = "SIMVERBS_SCRATCH";
+
+// What --explore asks for.
+struct SearchRequest {
+  std::optional<uint64_t> mixes;  // Nothing for every single fault.
+  std::optional<Duration> budget;
+  uint32_t jobs = 0;
+  std::vector<std::string> only;
+  std::vector<std::string> skip;
+  std::vector<sim::Nic> nics;
+  std::vector<std::string> replay_words;  // How every command that replays a finding starts.
+};
+
 struct Request {
   // The streams and the observer are left null.
   server::Settings settings;
@@ -25,7 +39,15 @@ struct Request {
 
   std::vector<std::string> servers;
   std::vector<std::string> command;
+  std::string check;
   std::optional<Duration> timeout;
+  std::optional<SearchRequest> search;
+
+  // No flag sets these; a search does, for its trials.
+  Duration grace = std::chrono::seconds(2);  // How long the servers may outlast the program.
+  Duration grace_after_failure = grace;
+  int server_output = -1;  // A descriptor for their stdout and stderr.
+  bool is_trial = false;   // Crashes are noted, a signal ends the run, and no process outlives it.
 
   Suppressions suppressions;
   bool strict = false;
@@ -35,6 +57,9 @@ struct Request {
 
   std::string help;  // If it is not empty, print it and do no more.
 };
+
+// "host0", "host1", ...
+std::vector<std::string> HostNames(size_t count);
 
 absl::StatusOr<Request> ParseRequest(std::span<char* const> argv);
 

@@ -23,11 +23,8 @@ using namespace std::chrono_literals;
 constexpr Duration kQuietTime = 1s;
 // A server that is busy, and has made no call yet, is still starting.
 constexpr Duration kLongestStart = 15s;
-constexpr Duration kTimeToFinish = 2s;
 constexpr Duration kTimeToDie = 1s;
 constexpr Duration kLookAgain = 2ms;
-
-Time Now() { return std::chrono::steady_clock::now().time_since_epoch(); }
 
 class Supervisor {
  public:
@@ -36,28 +33,35 @@ class Supervisor {
         fabric_(fabric),
         signals_(signals),
         launcher_(std::move(launcher)),
-        deadline_(request.timeout ? After(Now(), *request.timeout) : kNever) {}
+        deadline_(request.timeout ? After(WallTime(), *request.timeout) : kNever) {}
 
   RunResult Run() {
-    const Time start = Now();
+    const Time start = WallTime();
     StartServers();
     AwaitServers();
     StartProgram();
     ServeUntil(deadline_, [&] { return !program_.running; });
-    RunResult result{.timed_out = program_.running, .elapsed = Now() - start};
+    RunResult result{.timed_out = program_.running, .elapsed = WallTime() - start};
     std::vector<std::string> waits;
     if (result.timed_out) {
       waits = fabric_.Inspect(true).waits;
     } else if (stop_signal_ == 0) {
-      ServeUntil(std::min(deadline_, Now() + kTimeToFinish), [&] { return AllHaveLeft(); });
+      const Duration grace =
+          program_.end.wait_status == 0 ? request_.grace : request_.grace_after_failure;
+      ServeUntil(WallTime() + grace, [&] { return AllHaveLeft(); });
     }
-    EndTheRest(result.timed_out);
+    // What processes do once we have begun to end them is no finding.
+    result.crash = ReadCrashNote(launcher_.crash_notes());
+    EndTheRest(result.timed_out || request_.is_trial);
     AwaitGuests();
 
     result.program = program_.end;
     for (const Child& server : servers_) result.servers.push_back(server.end);
     result.fabric = fabric_.Inspect(false);
     result.fabric.waits = std::move(waits);
+    if (!result.timed_out && result.program.wait_status == 0 && stop_signal_ == 0 &&
+        !request_.check.empty())
+      result.check = RunCheck();
     return result;
   }
 
@@ -97,6 +101,16 @@ class Supervisor {
           servers_.empty() ? std::nullopt : std::optional(servers_.size()), false);
   }
 
+  // It takes the program's place, and has as much time as the run had.
+  ProcessEnd RunCheck() {
+    program_ = {{request_.check}};
+    deadline_ = request_.timeout ? After(WallTime(), *request_.timeout) : kNever;
+    Start(program_, {"/bin/sh", "-c", request_.check}, std::nullopt, false);
+    ServeUntil(deadline_, [&] { return !program_.running; });
+    if (program_.running) EndTheRest(true);
+    return program_.end;
+  }
+
   bool IsBusy(const Child& server) const {
     const auto its_own = [&](const Descendant& process) {
       return process.busy && process.group == server.pid;
@@ -106,7 +120,7 @@ class Supervisor {
 
   // Until each listens, has ended, or has made no call for a while.
   void AwaitServers() {
-    const Time start = Now();
+    const Time start = WallTime();
     for (size_t host = 0; host < servers_.size(); ++host) {
       uint64_t calls = 0;
       Time last_call = start;
@@ -116,9 +130,9 @@ class Supervisor {
           return true;
         if (!servers_[host].running && kill(-servers_[host].pid, 0) != 0) return true;
         if (std::exchange(calls, snapshot.hosts[host].calls) != snapshot.hosts[host].calls)
-          last_call = Now();
-        if (Now() - start >= kLongestStart) return true;
-        return Now() - last_call >= kQuietTime && (calls != 0 || !IsBusy(servers_[host]));
+          last_call = WallTime();
+        if (WallTime() - start >= kLongestStart) return true;
+        return WallTime() - last_call >= kQuietTime && (calls != 0 || !IsBusy(servers_[host]));
       };
       ServeUntil(deadline_, is_ready, kLookAgain);
     }
@@ -140,11 +154,12 @@ class Supervisor {
     fabric_.ForgiveLeaks();
     for (Child& server : servers_) server.end.ended_by_us = server.running;
     program_.end.ended_by_us = program_.running;
-    for (const int number : {SIGTERM, SIGKILL}) {
+    for (const int number : {request_.is_trial ? SIGKILL : SIGTERM, SIGKILL}) {
       for (const Descendant& process : LiveDescendants()) {
         if (is_doomed(process)) kill(process.pid, number);
       }
-      ServeUntil(Now() + kTimeToDie, none_left, 10 * kLookAgain);
+      for (const Time end = WallTime() + kTimeToDie; !none_left() && WallTime() < end;)
+        Serve(10 * kLookAgain);
     }
     Reap();
   }
@@ -161,16 +176,23 @@ class Supervisor {
   // `period`.
   template <typename Done>
   void ServeUntil(Time deadline, Done done, Duration period = kNever) {
-    while (!done() && Now() < deadline) {
-      fabric_.Serve(std::min(deadline - Now(), period));
-      while (const std::optional<Signals::Signal> signal = signals_.Take()) OnSignal(*signal);
-      Reap();
-    }
+    // A signal can bring the run's own deadline forward.
+    while (!done() && WallTime() < std::min(deadline, deadline_))
+      Serve(std::min(std::min(deadline, deadline_) - WallTime(), period));
+  }
+
+  void Serve(Duration time) {
+    fabric_.Serve(time);
+    while (const std::optional<Signals::Signal> signal = signals_.Take()) OnSignal(*signal);
+    Reap();
   }
 
   // The program decides what a signal means, for as long as there is one.
   void OnSignal(const Signals::Signal& signal) {
-    if (program_.running) {
+    if (request_.is_trial) {
+      stop_signal_ = signal.number;
+      deadline_ = WallTime();
+    } else if (program_.running) {
       if (!signal.went_to_group) kill(program_.pid, signal.number);
     } else if (signal.number != SIGUSR1 && signal.number != SIGUSR2) {
       stop_signal_ = signal.number;
@@ -192,7 +214,7 @@ class Supervisor {
   Fabric& fabric_;
   Signals& signals_;
   const Launcher launcher_;
-  const Time deadline_;
+  Time deadline_;
   std::vector<Child> servers_;
   Child program_;
   int stop_signal_ = 0;
@@ -204,7 +226,7 @@ absl::StatusOr<RunResult> Run(const Request& request, const server::Settings& se
   Signals signals;
   std::unique_ptr<Fabric> fabric;
   SIMVERBS_ASSIGN_OR_RETURN(fabric, Fabric::Open(request, settings, signals.fd()));
-  absl::StatusOr<Launcher> launcher = Launcher::For(*fabric, signals, request.json);
+  absl::StatusOr<Launcher> launcher = Launcher::For(*fabric, signals, request);
   if (!launcher.ok()) return launcher.status();
   return Supervisor(request, *fabric, signals, *std::move(launcher)).Run();
 }

@@ -4,6 +4,9 @@
 #include <string>
 #include <vector>
 
+#include <chrono>
+#include <optional>
+#include "crashes.h"
 #include "request.h"
 #include "simverbs/wire/calls.h"
 
@@ -14,6 +17,7 @@ struct ProcessEnd {
   std::string host{};  // Empty for a program that was not put on one.
   int wait_status = 0;
   bool ended_by_us = false;
+  SIMVERBS_FIELDS(command, host, wait_status, ended_by_us)
 };
 
 struct RunResult {
@@ -21,8 +25,13 @@ struct RunResult {
   std::vector<ProcessEnd> servers{};
   bool timed_out = false;
   Duration elapsed{};
-  wire::Snapshot fabric{};  // With waits after a timeout.
+  wire::Snapshot fabric{};            // With waits after a timeout.
+  std::optional<ProcessEnd> check{};  // If it was run.
+  std::optional<Crash> crash{};       // Only in a search.
+  SIMVERBS_FIELDS(program, servers, timed_out, elapsed, fabric, check, crash)
 };
+
+inline Time WallTime() { return std::chrono::steady_clock::now().time_since_epoch(); }
 
 // `settings` are the request's, with its streams and observer. It fails only if nothing could be
 // started.

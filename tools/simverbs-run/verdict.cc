@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "json.h"
 #include "simverbs/output/junit.h"
 #include "simverbs/text/display.h"
 #include "simverbs/text/format.h"
@@ -18,29 +18,8 @@
 namespace simverbs::tools::runner {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-constexpr int kSchema = 1;
-
-std::string HowItEnded(const ProcessEnd& end) {
-  if (end.ended_by_us) return "was still running, and was ended";
-  if (WIFEXITED(end.wait_status))
-    return Format("exited with status %d", WEXITSTATUS(end.wait_status));
-  return Format("was killed by SIG%s", sigabbrev_np(WTERMSIG(end.wait_status)));
-}
-
 int StatusOf(int wait_status) {
   return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 128 + WTERMSIG(wait_status);
-}
-
-// "host0: CQ destroyed while QP 17 uses it (server, pid 12, in teardown; 3 times)".
-std::string LineFor(const wire::Finding& finding) {
-  std::string place =
-      finding.program.empty() ? "" : Format("%s, pid %d", finding.program.c_str(), finding.pid);
-  if (!finding.function.empty()) place += ", in " + finding.function;
-  if (finding.count > 1)
-    place += (place.empty() ? "" : "; ") + std::to_string(finding.count) + " times";
-  return finding.host + ": " + finding.text + (place.empty() ? "" : " (" + place + ")");
 }
 
 // A program that fails rarely tidies up, so its leaks are not worth a line each.
@@ -93,10 +72,6 @@ int FirstFailure(const RunResult& result, std::vector<std::string>& problems) {
   return wait_status;
 }
 
-std::string Dump(const Json& json) {
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
-}
-
 Json ProcessJson(const ProcessEnd& end) {
   return {{"command", end.command},
           {"host", end.host.empty() ? Json() : Json(end.host)},
@@ -134,11 +109,30 @@ std::string Card(const char* role, const ProcessEnd& end) {
 
 }  // namespace
 
+std::string HowItEnded(const ProcessEnd& end) {
+  if (end.ended_by_us) return "was still running, and was ended";
+  if (WIFEXITED(end.wait_status))
+    return Format("exited with status %d", WEXITSTATUS(end.wait_status));
+  return Format("was killed by SIG%s", sigabbrev_np(WTERMSIG(end.wait_status)));
+}
+
+std::string LineFor(const wire::Finding& finding) {
+  std::string place =
+      finding.program.empty() ? "" : Format("%s, pid %d", finding.program.c_str(), finding.pid);
+  if (!finding.function.empty()) place += ", in " + finding.function;
+  if (finding.count > 1)
+    place += (place.empty() ? "" : "; ") + std::to_string(finding.count) + " times";
+  return finding.host + ": " + finding.text + (place.empty() ? "" : " (" + place + ")");
+}
+
 Verdict Judge(const Request& request, const RunResult& result, std::vector<std::string> problems) {
   const wire::Snapshot& fabric = result.fabric;
   Verdict verdict{.problems = std::move(problems)};
   verdict.wait_status = FirstFailure(result, verdict.problems);
   const bool misused = AddFindings(fabric, request.suppressions, verdict) && request.strict;
+  if (result.check && result.check->wait_status != 0)
+    verdict.problems.push_back("the check '" + result.check->command + "' " +
+                               HowItEnded(*result.check));
   verdict.problems.insert(verdict.problems.end(), fabric.problems.begin(), fabric.problems.end());
   for (const std::string& rule : fabric.unfired_rules)
     verdict.problems.push_back("the rule '" + rule + "' never fired");

@@ -19,6 +19,11 @@ struct Verdict {
   size_t suppressed = 0;
 };
 
+// "exited with status 1".
+std::string HowItEnded(const ProcessEnd& end);
+// "host0: CQ destroyed while QP 17 uses it (server, pid 12, in teardown; 3 times)".
+std::string LineFor(const wire::Finding& finding);
+
 // `problems` are those of simverbs-run's own files.
 Verdict Judge(const Request& request, const RunResult& result, std::vector<std::string> problems);
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "state.h"
+#include "transport/lost_waits.h"
 #include "transport/transports.h"
 
 namespace simverbs::sim {
@@ -56,6 +57,7 @@ void Fabric::Release(Packet& packet) {
 [[gnu::cold, gnu::noinline]] void Fabric::Lose(const Packet& packet, record::Loss why) {
   ++core_.hosts[packet.source]->counters.drops;
   core_.recorder.Emit<record::PacketLost>(packet.source, packet, why);
+  HurryRetryOf(core_, packet);
 }
 
 void Fabric::Carry(Host& source, Packet& packet, Time arrival, Duration on_wire) {

@@ -66,6 +66,7 @@ bool ReadMemory(const Mkey& mkey, uint64_t iova, std::span<std::byte> out, uint6
 }
 
 [[gnu::cold, gnu::noinline]] bool ReportUnmapped(const Mkey& mkey) {
+  if (mkey.space->has_ended()) return false;
   Report(mkey, MisuseKind::kLocalKey,
          "memory was unmapped or protected while it was still registered");
   return false;

@@ -169,8 +169,12 @@ void TakeEffect(Qp& qp, const QpAttributes& change) {
 int ApplyChange(Qp& qp, const QpAttributes& change) {
   const QpState to = change.state.value_or(qp.state);
   if (const std::string why = WhyNotModify(qp, to, change); !why.empty()) {
-    return Report(qp, MisuseKind::kBadCall,
-                  std::string(Name(qp.state)) + " to " + std::string(Name(to)) + " " + why, EINVAL);
+    const std::string text =
+        std::string(Name(qp.state)) + " to " + std::string(Name(to)) + " " + why;
+    // It has failed in the middle of its set-up, which the program need not know yet.
+    if (qp.state == QpState::kError && !qp.attributes.send_psn)
+      return Note(qp, MisuseKind::kBadCall, text, EINVAL);
+    return Report(qp, MisuseKind::kBadCall, text, EINVAL);
   }
   if (change.path) {
     if (const int error = CheckPath(*qp.host, *change.path, "a QP's address vector")) return error;

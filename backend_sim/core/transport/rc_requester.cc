@@ -9,6 +9,7 @@
 
 #include "hca/dma.h"
 #include "hca/hca.h"
+#include "transport/lost_waits.h"
 
 namespace simverbs::sim {
 namespace {
@@ -33,7 +34,7 @@ void RcRequester::Restart(uint64_t psn) {
   unacked_psn_ = next_psn_ = sent_psn_ = asked_psn_ = psn;
   next_wqe_ = qp_.sq.head;
   reads_in_flight_ = 0;
-  rnr_waiting_ = went_back_ = false;
+  rnr_waiting_ = went_back_ = hurried_ = false;
   deadline_ = kNever;
 }
 
@@ -293,7 +294,15 @@ void RcRequester::GoBack() {
 
 Duration RcRequester::AckTimeout() const {
   const uint8_t exponent = *qp_.attributes.ack_timeout;
-  return exponent != 0 ? Duration(int64_t{4096} << exponent) : kNever;
+  if (exponent == 0) return kNever;
+  const Duration timeout(int64_t{4096} << exponent);
+  return hurried_ ? std::min(timeout, kHurriedRetryWait) : timeout;
+}
+
+void RcRequester::Hurry() {
+  if (qp_.state == QpState::kError || unacked_psn_ == sent_psn_) return;
+  hurried_ = true;
+  if (!rnr_waiting_) RestartAckTimer();
 }
 
 void RcRequester::RestartAckTimer() {
@@ -315,6 +324,7 @@ void RcRequester::OnTimer() {
     rnr_waiting_ = false;
     return GoBack();
   }
+  hurried_ = false;
   ++qp_.host->counters.timeouts;
   Retry();
 }

@@ -42,6 +42,8 @@ class RcRequester {
   void Restart(uint64_t psn);
   void RefillRetries();
   void Stop();
+  // Cuts the ACK timeout short, until it next runs out.
+  void Hurry();
 
   // Sends at most one packet, and says whether it wants another turn.
   bool SendNext();
@@ -83,6 +85,7 @@ class RcRequester {
   uint8_t retries_left_ = 0;
   uint8_t rnr_retries_left_ = 0;
 
+  bool hurried_ = false;
   bool rnr_waiting_ = false;
   bool went_back_ = false;  // And no progress since, so further gaps are old news.
   Time rnr_timeout_due_{};  // Where RNR waits spend retries: when the next is spent.

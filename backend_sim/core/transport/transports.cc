@@ -6,6 +6,7 @@
 #include "hca/hca.h"
 #include "hca/report.h"
 #include "simverbs/text/format.h"
+#include "transport/lost_waits.h"
 
 namespace simverbs::sim {
 namespace {
@@ -51,6 +52,8 @@ WireOp WriteOp(Opcode opcode, bool first, bool last) {
   ++host.counters.discards;
   Qp* sender = QpByNumber(*host.core.hosts[packet.source], packet.source_qp);
   if (sender == nullptr || packet.Is(kIsResponse)) return;
+  // A queue pair that is still being set up needs all of the wait.
+  if (qp == nullptr || qp->state == QpState::kError) HurryRetryOf(host.core, packet);
   std::string why = WhyDiscarded(host, qp, packet);
   if (sender->transport->reliable)
     return sender->trouble.OnDiscard(std::move(why), qp != nullptr && qp->state == QpState::kError);

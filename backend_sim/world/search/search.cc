@@ -2,10 +2,19 @@
 
 #include <algorithm>
 #include <atomic>
+#include <functional>
 #include <future>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
 #include <thread>
+#include <utility>
+#include <vector>
 
-#include "search/catalogue.h"
+#include "search/last_words.h"
+#include "search/tally.h"
+#include "simverbs/sim/script.h"
 
 namespace simverbs::sim {
 namespace {
@@ -16,33 +25,9 @@ constexpr uint64_t kStepFactor = 50;
 
 using MakeTrial = std::function<Trial(uint64_t index)>;
 
-// What one job has seen.
-struct Tally {
-  void Add(uint64_t index, Judgement judgement) {
-    ++report.scenarios;
-    ++report.by_outcome[judgement.outcome];
-    for (const Rule& rule : judgement.fired) ++report.by_fault[std::string(Name(rule.effect))];
-    if (!judgement.violation) return;
-    ++report.violations;
-    if (first.size() < SearchReport::kMaxExamples)
-      first.emplace(index, std::move(*judgement.violation));
-  }
-
-  void Merge(Tally& other) {
-    report.scenarios += other.report.scenarios;
-    report.violations += other.report.violations;
-    for (const auto& [name, count] : other.report.by_fault) report.by_fault[name] += count;
-    for (const auto& [name, count] : other.report.by_outcome) report.by_outcome[name] += count;
-    first.merge(other.first);
-  }
-
-  SearchReport report;
-  std::map<uint64_t, Violation> first;
-};
-
-// Each trial depends only on its index, and sums do not care who added them.
-SearchReport RunTrials(const Scenario& scenario, const SearchOptions& options, uint64_t count,
-                       const MakeTrial& make) {
+// Each trial depends only on its index.
+Tally RunOnThreads(const Scenario& scenario, const SearchOptions& options, uint64_t count,
+                   const MakeTrial& make) {
   std::atomic<uint64_t> next = 0;
   std::atomic<bool> stopped = false;
   std::vector<Tally> tallies(std::max(options.jobs, 1U));
@@ -69,90 +54,148 @@ SearchReport RunTrials(const Scenario& scenario, const SearchOptions& options, u
     all_exist.set_value();
     work(0);
   }
-  Tally& all = tallies[0];
-  for (size_t job = 1; job < tallies.size(); ++job) all.Merge(tallies[job]);
-  all.report.complete = all.report.scenarios == count;
-  for (auto& [index, violation] : all.first) {
-    if (all.report.examples.size() == SearchReport::kMaxExamples) break;
-    all.report.examples.push_back(
-        Shrink(scenario, make(index), options.patience, std::move(violation)));
-  }
-  return all.report;
+  for (size_t job = 1; job < tallies.size(); ++job) tallies[0].Merge(std::move(tallies[job]));
+  return std::move(tallies[0]);
 }
 
-std::vector<Census> TakeCensuses(const Scenario& scenario, const SearchOptions& options) {
-  std::vector<Census> censuses(std::max<uint64_t>(options.variants, 1));
-  for (uint64_t variant = 0; variant < censuses.size(); ++variant) {
-    Census& census = censuses[variant];
-    // Where the fault-free run is already wrong, faults would only hide that.
-    if (RunTrial(scenario, {options.seed, variant, {}, kFaultFreeSteps}, options.patience, &census)
-            .violation)
-      census.sites.clear();
+SearchReport RunTrials(const Scenario& scenario, const SearchOptions& options, uint64_t count,
+                       const MakeTrial& make) {
+  const Tally tally = RunOnThreads(scenario, options, count, make);
+  SearchReport report = tally.report();
+  report.complete = report.scenarios == count;
+  for (const Tally::Group& group : tally.Groups()) {
+    if (report.examples.size() == SearchReport::kMaxExamples) break;
+    report.examples.push_back(
+        Shrink(scenario, make(group.smallest), options.patience, group.judgement));
+    report.examples.back().count = group.count;
   }
-  return censuses;
+  return report;
 }
 
-uint64_t StepBudget(const Census& census, const SearchOptions& options) {
-  return std::min(census.steps * kStepFactor, kFaultFreeSteps) + options.spare_steps;
+// One variant on one NIC, without faults.
+struct Baseline {
+  Trial trial;  // With the steps that a run with faults may take.
+  Census census;
+  bool sound = false;
+};
+
+Baseline RunBaseline(const Scenario& scenario, const SearchOptions& options, uint64_t variant,
+                     Nic nic) {
+  Baseline baseline{.trial = {options.seed, variant, nic, {}, kFaultFreeSteps}, .census = {}};
+  const Judgement judgement =
+      RunTrial(scenario, baseline.trial, options.patience, &baseline.census);
+  baseline.trial.max_steps =
+      std::min(judgement.steps * kStepFactor, kFaultFreeSteps) + options.spare_steps;
+  baseline.sound = !judgement.violation;
+  // Where the fault-free run is already wrong, faults would only hide that.
+  if (!baseline.sound) baseline.census.sites.clear();
+  return baseline;
+}
+
+std::vector<Baseline> RunBaselines(const Scenario& scenario, const SearchOptions& options) {
+  std::vector<Baseline> baselines;
+  for (const Nic nic : options.nics.empty() ? std::vector{Nic::kGeneric} : options.nics) {
+    for (uint64_t variant = 0; variant < std::max<uint64_t>(options.variants, 1); ++variant)
+      baselines.push_back(RunBaseline(scenario, options, variant, nic));
+  }
+  return baselines;
+}
+
+bool LeavesAFault(const FaultFilter& filter, const Census& census) {
+  return std::ranges::any_of(census.sites, [&](const Census::Site& site) {
+    return std::ranges::any_of(FaultsAt(site.when, census.hosts),
+                               [&](const Rule& rule) { return filter.Allows(rule); });
+  });
+}
+
+FaultFilter MakeFilter(const SearchOptions& options, const std::vector<Baseline>& baselines) {
+  std::vector<std::string> hosts;
+  for (const Baseline& baseline : baselines)
+    hosts.insert(hosts.end(), baseline.census.hosts.begin(), baseline.census.hosts.end());
+  FaultFilter filter(options.only, options.skip, hosts);
+  if (!filter.error().empty()) throw std::invalid_argument(filter.error());
+  const auto has_work = [&](const Baseline& baseline) {
+    return !baseline.sound || LeavesAFault(filter, baseline.census);
+  };
+  if ((!options.only.empty() || !options.skip.empty()) && std::ranges::none_of(baselines, has_work))
+    throw std::invalid_argument("the filters leave no fault to try in this run");
+  return filter;
 }
 
 }  // namespace
 
-std::string_view Name(ViolationKind kind) {
-  constexpr std::string_view kNames[] = {
-      "hang", "deadlock", "wrong-result", "needless-failure", "completion", "memory", "leak"};
-  return kNames[static_cast<size_t>(kind)];
-}
-
-std::string ToString(const Violation& violation) {
-  std::string message = violation.message;
-  std::replace(message.begin(), message.end(), '\n', ' ');
-  std::string text = "# " + std::string(Name(violation.kind)) + ": " + message + " (seed " +
-                     std::to_string(violation.seed) + ")\n";
-  for (const Rule& rule : violation.rules) text += ToString(rule) + "\n";
-  return text;
-}
-
 SearchReport ExploreAll(const Scenario& scenario, const SearchOptions& options) {
-  // The trials from `first` on are `rule` at each occurrence in turn, or one without faults.
-  struct Run {
+  // The trials from `first` on have `rule` at each occurrence in turn, or else each seed in turn.
+  struct Series {
     uint64_t first;
-    uint64_t variant;
+    const Baseline* baseline;
     std::optional<Rule> rule;
   };
-  const std::vector<Census> censuses = TakeCensuses(scenario, options);
-  std::vector<Run> runs;
+  const FatalSignalWatch watch;
+  const std::vector<Baseline> baselines = RunBaselines(scenario, options);
+  const FaultFilter filter = MakeFilter(options, baselines);
+  std::vector<Series> plan;
   uint64_t count = 0;
-  for (uint64_t variant = 0; variant < censuses.size(); ++variant) {
-    runs.push_back({count++, variant, std::nullopt});
-    for (const Census::Site& site : censuses[variant].sites) {
-      for (Rule& rule : FaultsAt(site.when, censuses[variant].hosts))
-        runs.push_back({std::exchange(count, count + site.count), variant, std::move(rule)});
+  for (const Baseline& baseline : baselines) {
+    plan.push_back({count, &baseline, std::nullopt});
+    count += baseline.sound ? 1 + kOtherSeeds : 1;
+    for (const Census::Site& site : baseline.census.sites) {
+      for (Rule& rule : FaultsAt(site.when, baseline.census.hosts)) {
+        if (!filter.Allows(rule)) continue;
+        plan.push_back({count, &baseline, std::move(rule)});
+        count += site.count;
+      }
     }
   }
   return RunTrials(scenario, options, count, [&](uint64_t index) {
-    const Run& run =
-        *std::prev(std::upper_bound(runs.begin(), runs.end(), index,
-                                    [](uint64_t i, const Run& other) { return i < other.first; }));
-    Trial trial{options.seed, run.variant, {}, StepBudget(censuses[run.variant], options)};
-    if (run.rule) {
-      Which& which = trial.rules.emplace_back(*run.rule).which;
-      const uint64_t nth = index - run.first + 1;
-      which = Which::Range(nth, which.last == Which::kNoEnd ? Which::kNoEnd : nth);
+    const Series& series = *std::prev(std::ranges::upper_bound(plan, index, {}, &Series::first));
+    Trial trial = series.baseline->trial;
+    if (series.rule) {
+      trial.rules = {AtOccurrence(*series.rule, index - series.first + 1)};
+    } else if (index != series.first) {
+      trial.seed = OtherSeed(options.seed, index - series.first - 1);
     }
     return trial;
   });
 }
 
 SearchReport ExploreRandom(const Scenario& scenario, uint64_t count, const SearchOptions& options) {
-  const std::vector<Census> censuses = TakeCensuses(scenario, options);
+  const FatalSignalWatch watch;
+  const std::vector<Baseline> baselines = RunBaselines(scenario, options);
+  const FaultFilter filter = MakeFilter(options, baselines);
   return RunTrials(scenario, options, count, [&](uint64_t index) {
     Random random(options.seed, Stream::kSearch, index);
     const uint64_t seed = random.Next() >> 32;
-    const uint64_t variant = random.Below(censuses.size());
-    return Trial{seed, variant, RandomMix(censuses[variant], random),
-                 StepBudget(censuses[variant], options)};
+    const Baseline& baseline = baselines[random.Below(baselines.size())];
+    Trial trial = baseline.trial;
+    trial.seed = seed;
+    trial.rules = RandomMix(baseline.census, filter, random);
+    return trial;
   });
+}
+
+std::optional<Violation> Replay(const Scenario& scenario, const Violation& violation,
+                                const SearchOptions& options) {
+  for (const Rule& rule : violation.rules) {
+    if (const std::string why = WhyInvalid(rule); !why.empty()) throw std::invalid_argument(why);
+  }
+  const FatalSignalWatch watch;
+  Trial trial = RunBaseline(scenario, options, violation.variant, violation.nic).trial;
+  trial.seed = violation.seed;
+  trial.rules = violation.rules;
+  return RunTrial(scenario, trial, options.patience).violation;
+}
+
+std::optional<Violation> Replay(const Scenario& scenario, std::string_view script,
+                                const SearchOptions& options) {
+  const Script parsed = ParseScript(script);
+  if (parsed.error) throw std::invalid_argument(ToString(*parsed.error, "script"));
+  return Replay(scenario,
+                Violation{.seed = parsed.seed.value_or(options.seed),
+                          .variant = parsed.variant.value_or(0),
+                          .rules = parsed.rules,
+                          .nic = parsed.nic.value_or(Nic::kGeneric)},
+                options);
 }
 
 }  // namespace simverbs::sim

@@ -1,131 +1,177 @@
 #include "search/trial.h"
 
 #include <algorithm>
-#include <bit>
+#include <exception>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
 
+#include "search/last_words.h"
 #include "simulation.h"
+#include "simverbs/faults/causes.h"
 #include "simverbs/observe/auditor.h"
+#include "simverbs/text/display.h"
 
 namespace simverbs::sim {
 namespace {
 
-constexpr Duration kBriefFault = std::chrono::milliseconds(2);
-// A lost CM message costs 4.3 s; a lost packet costs whatever ACK timeout the code has set.
-constexpr Duration kPatienceForCmLoss = std::chrono::seconds(9);
-constexpr Duration kPatienceForPacketLoss = std::chrono::milliseconds(100);
+struct Finding {
+  ViolationKind kind;
+  std::string gist;      // What all violations of one cause have in common.
+  std::string detail{};  // The rest of the message.
+};
 
-bool AllRecoverable(const std::vector<Rule>& fired, Duration patience) {
-  int cm_losses = 0;
-  for (const Rule& rule : fired) {
-    const bool once = rule.which.first == rule.which.last;
-    const bool brief = rule.duration > Duration::zero() && rule.duration <= kBriefFault;
-    const EffectTraits& traits = TraitsOf(rule.effect);
-    if (!once || !traits.recoverable || (traits.argument != Argument::kNone && !brief))
-      return false;
-    if (rule.effect == Effect::kLinkDown ||
-        (rule.effect == Effect::kDrop && rule.trigger == Trigger::kCm))
-      ++cm_losses;
-  }
-  return fired.empty() || (cm_losses <= 1 && patience >= (cm_losses == 0 ? kPatienceForPacketLoss
-                                                                         : kPatienceForCmLoss));
-}
-
-using Finding = std::optional<std::pair<ViolationKind, std::string>>;
-
-Finding FindMisuse(const World& world, const std::vector<Rule>& fired) {
-  const bool lied_to = std::any_of(fired.begin(), fired.end(),
-                                   [](const Rule& rule) { return TraitsOf(rule.effect).tampers; });
+std::optional<Finding> FindMisuse(const World& world, const std::vector<Rule>& fired) {
+  const bool lied_to =
+      std::ranges::any_of(fired, [](const Rule& rule) { return TraitsOf(rule.effect).tampers; });
   for (const Misuse& misuse : world.misuses()) {
-    const MisuseKind kind = misuse.kind;
-    if (kind == MisuseKind::kLocalKey || kind == MisuseKind::kBufferReuse ||
-        (kind == MisuseKind::kRemoteKey && !lied_to))
-      return {{ViolationKind::kMemory, misuse.host + ": " + misuse.text}};
-    if (kind == MisuseKind::kLeak || kind == MisuseKind::kInUse)
-      return {{ViolationKind::kLeak, misuse.host + ": " + misuse.text}};
+    const ViolationKind kind = KindOf(misuse.kind);
+    if (misuse.kind == MisuseKind::kRemoteKey && lied_to) continue;
+    if (kind == ViolationKind::kMemory || kind == ViolationKind::kLeak)
+      return Finding{kind, misuse.host + ": " + misuse.text};
   }
   return std::nullopt;
 }
 
-Finding FindViolation(World& world, const Auditor& auditor, const ScenarioResult& result,
-                      const Judgement& judgement, Duration patience) {
-  const RunResult ended = world.simulation().last_result;
-  if (ended == RunResult::kHang) return {{ViolationKind::kHang, "the run does not end"}};
-  if (ended == RunResult::kDeadlock)
-    return {{ViolationKind::kDeadlock,
-             "a task waits with no deadline for something that will not come" +
-                 world.simulation().deadlock}};
+std::optional<Finding> FindOverrun(const Core& core) {
+  for (HostIndex index = 0; index < core.host_count(); ++index) {
+    const HostView& host = core.host(index);
+    if (host.counters.cq_overruns != 0)
+      return Finding{ViolationKind::kOverrun,
+                     host.config.name + ": a CQ overran, with more completions than entries"};
+  }
+  return std::nullopt;
+}
+
+std::optional<Finding> FindExcess(const Core& core, const Budget& budget,
+                                  const std::vector<Rule>& fired) {
+  struct Limit {
+    const char* name;
+    const std::optional<uint64_t>& most;
+    uint64_t Counters::*counter;
+  };
+  const Limit limits[] = {{"packets", budget.packets, &Counters::packets_sent},
+                          {"retransmissions", budget.retransmissions, &Counters::retransmissions},
+                          {"timeouts", budget.timeouts, &Counters::timeouts},
+                          {"sequence NAKs", budget.sequence_naks, &Counters::sequence_naks_sent},
+                          {"RNR NAKs", budget.rnr_naks, &Counters::rnr_naks_sent},
+                          {"discards", budget.discards, &Counters::discards}};
+  for (const Limit& limit : limits) {
+    uint64_t sum = 0;
+    for (HostIndex host = 0; host < core.host_count(); ++host)
+      sum += core.host(host).counters.*limit.counter;
+    if (sum <= limit.most.value_or(UINT64_MAX)) continue;
+    return Finding{ViolationKind::kOverBudget, "too many " + std::string(limit.name),
+                   ": " + std::to_string(sum) + ", for a budget of " + std::to_string(*limit.most)};
+  }
+
+  if (!budget.time || std::ranges::any_of(fired, LosesPackets)) return std::nullopt;
+  Time allowed = *budget.time;
+  for (const Rule& rule : fired) allowed = After(allowed, rule.duration);
+  if (core.now() <= allowed) return std::nullopt;
+  return Finding{ViolationKind::kOverBudget, "too slow",
+                 ": " + TimeText(core.now()) + ", for a budget of " + TimeText(*budget.time)};
+}
+
+std::optional<Finding> FindStall(const Simulation& simulation) {
+  const Stall& stall = simulation.stall;
+  if (simulation.last_result == RunResult::kHang)
+    return Finding{ViolationKind::kHang, "the run does not end, for " + stall.who, stall.waits};
+  if (simulation.last_result == RunResult::kDeadlock)
+    return Finding{ViolationKind::kDeadlock,
+                   "nothing is left to happen, and no deadline ends the wait of " + stall.who,
+                   stall.waits};
+  return std::nullopt;
+}
+
+std::optional<Finding> FindViolation(World& world, const Auditor& auditor,
+                                     const ScenarioResult& result, const Judgement& judgement,
+                                     Duration patience) {
+  const Simulation& simulation = world.simulation();
+  // What follows an overrun is only its symptom.
+  if (std::optional<Finding> overrun = FindOverrun(simulation.core)) return overrun;
+  if (std::optional<Finding> stall = FindStall(simulation)) return stall;
   if (!auditor.completion_breach().empty())
-    return {{ViolationKind::kCompletion, auditor.completion_breach()}};
-  if (!auditor.memory_breach().empty()) return {{ViolationKind::kMemory, auditor.memory_breach()}};
-  if (!result.wrong.empty()) return {{ViolationKind::kWrongResult, result.wrong}};
-  if (Finding misuse = FindMisuse(world, judgement.fired)) return misuse;
-  if (!result.ok && AllRecoverable(judgement.fired, patience))
-    return {{ViolationKind::kNeedlessFailure,
-             "ended as " + judgement.outcome + " though every fault was recoverable"}};
-  return std::nullopt;
+    return Finding{ViolationKind::kCompletion, auditor.completion_breach()};
+  if (!auditor.memory_breach().empty())
+    return Finding{ViolationKind::kMemory, auditor.memory_breach()};
+  if (!result.wrong.empty()) return Finding{ViolationKind::kWrongResult, result.wrong};
+  if (std::optional<Finding> misuse = FindMisuse(world, judgement.fired)) return misuse;
+  if (!AllRecoverable(judgement.fired, patience)) return std::nullopt;
+  if (!result.ok)
+    return Finding{ViolationKind::kNeedlessFailure,
+                   "ended as " + judgement.outcome + " though every fault was recoverable"};
+  return FindExcess(simulation.core, result.budget, judgement.fired);
 }
 
-void TakeCensus(Simulation& simulation, Census& census) {
-  for (HostIndex host = 0; host < simulation.core.host_count(); ++host) {
-    const std::string& name = simulation.core.host(host).config.name;
-    census.hosts.push_back(name);
-    const auto add = [&](Trigger trigger, Call call) {
-      if (const uint64_t count = simulation.injector().CountOf(host, trigger, call))
-        census.sites.push_back({{.trigger = trigger, .host = name, .call = call}, count});
-    };
-    for (const TriggerTraits& row : kTriggers) {
-      if (row.subject == Subject::kRequest || row.subject == Subject::kPacket) add(row.trigger, {});
-    }
-    for (const CallTraits& row : kCalls) add(Trigger::kCall, row.call);
+// What the scenario threw; nothing if it returned, or got stuck.
+std::optional<std::string> Attempt(const Scenario& scenario, World& world, uint64_t variant,
+                                   ScenarioResult& result) {
+  try {
+    result = scenario(world, variant);
+  } catch (const Stuck& stuck) {
+    world.simulation().last_result = stuck.result;
+    world.simulation().stall = stuck.stall;
+    result.outcome = "stuck";
+  } catch (const std::exception& error) {
+    return error.what();
+  } catch (...) {
+    return "something that is no std::exception";
   }
-  census.end = simulation.core.now();
+  return std::nullopt;
 }
 
 }  // namespace
 
 Judgement RunTrial(const Scenario& scenario, const Trial& trial, Duration patience,
                    Census* census) {
+  Violation violation{ViolationKind::kCrash,
+                      "a fatal signal ends the search, in this scenario",
+                      trial.seed,
+                      trial.variant,
+                      trial.rules,
+                      trial.nic};
+  const LastWords last_words(ToString(violation));
   Auditor auditor;
   World world(trial.seed);
   Simulation& simulation = world.simulation();
   simulation.core.AddObserver(auditor);
   simulation.steps_left = trial.max_steps;
+  simulation.search_patience = patience;
+  simulation.default_nic = trial.nic;
   RuleInjector& injector = simulation.injector();
   for (const Rule& rule : trial.rules) injector.Add(rule);
 
-  const ScenarioResult result = scenario(world, trial.variant);
+  ScenarioResult result;
+  const std::optional<std::string> thrown = Attempt(scenario, world, trial.variant, result);
   world.ReportLeaks();
-  if (census != nullptr) {
-    TakeCensus(simulation, *census);
-    census->steps = trial.max_steps - simulation.steps_left;
-  }
-  Judgement judgement{.outcome = !result.outcome.empty() ? result.outcome
-                                 : result.ok             ? "ok"
-                                                         : "failed",
-                      .fired = injector.Fired()};
-  if (Finding found = FindViolation(world, auditor, result, judgement, patience))
-    judgement.violation = {found->first, found->second, trial.seed, trial.variant, trial.rules};
+  if (census != nullptr) *census = TakeCensus(simulation.core, injector);
+  if (thrown) result.outcome = "threw";
+  if (result.outcome.empty()) result.outcome = result.ok ? "ok" : "failed";
+  Judgement judgement{.outcome = result.outcome,
+                      .fired = injector.Fired(),
+                      .steps = trial.max_steps - std::min(trial.max_steps, simulation.steps_left)};
+  const std::optional<Finding> found =
+      thrown ? Finding{ViolationKind::kCrash, "the scenario threw: " + *thrown}
+             : FindViolation(world, auditor, result, judgement, patience);
+  if (!found) return judgement;
+  violation.kind = found->kind;
+  violation.message = found->gist + found->detail;
+  judgement.violation = std::move(violation);
+  judgement.cause = CauseOf(found->kind, found->gist);
   return judgement;
 }
 
 Violation Shrink(const Scenario& scenario, const Trial& trial, Duration patience,
-                 Violation violation) {
-  // There are at most four rules, so every subset can be tried, smallest first.
-  const auto count = static_cast<int>(trial.rules.size());
-  for (int size = 0; size < count; ++size) {
-    for (uint32_t subset = 0; subset < 1U << count; ++subset) {
-      if (std::popcount(subset) != size) continue;
-      Trial smaller = trial;
-      smaller.rules.clear();
-      for (int i = 0; i < count; ++i) {
-        if ((subset >> i & 1) != 0) smaller.rules.push_back(trial.rules[static_cast<size_t>(i)]);
-      }
-      const Judgement judgement = RunTrial(scenario, smaller, patience);
-      if (judgement.violation && judgement.violation->kind == violation.kind)
-        return *judgement.violation;
-    }
+                 const Judgement& judgement) {
+  Trial smaller = trial;
+  for (std::vector<Rule>& rules : SmallerMixes(trial.rules)) {
+    smaller.rules = std::move(rules);
+    const Judgement again = RunTrial(scenario, smaller, patience);
+    if (again.cause == judgement.cause) return *again.violation;
   }
-  return violation;
+  return *judgement.violation;
 }
 
 }  // namespace simverbs::sim

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include <iosfwd>
 #include "simverbs/time.h"
 #include "simverbs/work.h"
 
@@ -104,6 +105,8 @@ struct Rule {
 
 // The rule as a line of a script.
 std::string ToString(const Rule& rule);
+// For GoogleTest.
+void PrintTo(const Rule& rule, std::ostream* out);
 // The effect's word in a script: "bad-key".
 std::string_view Name(Effect effect);
 

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include <iosfwd>
 #include "simverbs/time.h"
 
 namespace simverbs::sim {
@@ -26,5 +27,8 @@ struct Misuse {
   std::string text{};  // "READ into 0x1000+4096 runs 1 byte past region 3"
   uint64_t count = 1;  // Repeats are folded into the first.
 };
+
+// For GoogleTest.
+void PrintTo(const Misuse& misuse, std::ostream* out);
 
 }  // namespace simverbs::sim

@@ -17,6 +17,9 @@ enum class Nic {
 
 inline constexpr Nic kAllNics[] = {Nic::kGeneric, Nic::kMlx5, Nic::kIrdma, Nic::kRxe, Nic::kIwarp};
 
+// Whether it can have an InfiniBand port.
+constexpr bool HasInfiniBand(Nic nic) { return nic == Nic::kGeneric || nic == Nic::kMlx5; }
+
 // "generic", "mlx5", "irdma", "rxe", "iwarp".
 std::string_view Name(Nic nic);
 // In either case.

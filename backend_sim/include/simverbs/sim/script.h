@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "simverbs/sim/fault.h"
+#include "simverbs/sim/nic.h"
 
 namespace simverbs::sim {
 
@@ -43,6 +44,10 @@ struct Script {
   std::vector<Rule> rules{};
   std::vector<ScriptLine> other_lines{};
   std::optional<ScriptError> error{};  // The first mistake.
+  // The lines "seed 4", "variant 2" and "nic mlx5", with which a search's findings replay.
+  std::optional<uint64_t> seed{};
+  std::optional<uint64_t> variant{};
+  std::optional<Nic> nic{};
 };
 
 Script ParseScript(std::string_view text, const Dialect& dialect = {});

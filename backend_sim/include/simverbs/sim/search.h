@@ -1,6 +1,7 @@
 // Looks for faults under which a protocol misbehaves, and shrinks what it finds. The calls block,
 // and share nothing with other threads. They throw std::system_error if `jobs` threads cannot be
-// had.
+// had, and std::invalid_argument for a filter or a script that makes no sense. While they run, a
+// fatal signal first prints the scenario that it came from.
 #pragma once
 
 #include <cstdint>
@@ -9,19 +10,38 @@
 #include <string>
 #include <vector>
 
+#include <optional>
+#include <string_view>
+#include "simverbs/sim/violation.h"
 #include "simverbs/sim/world.h"
 
 namespace simverbs::sim {
+
+// What a run may cost, which shows the bugs that retries hide. It is judged only where every fault
+// was recoverable.
+struct Budget {
+  // In virtual time, besides that of the faults. It is not judged where a packet was lost.
+  std::optional<Duration> time{};
+  // Each is the sum over the hosts.
+  std::optional<uint64_t> packets{};
+  std::optional<uint64_t> retransmissions{};
+  std::optional<uint64_t> timeouts{};
+  std::optional<uint64_t> sequence_naks{};
+  std::optional<uint64_t> rnr_naks{};
+  std::optional<uint64_t> discards{};
+};
 
 struct ScenarioResult {
   bool ok = false;        // The code under test claims success.
   std::string outcome{};  // A label to count runs by; "ok" or "failed" if empty.
   std::string wrong{};    // What the scenario's own check of that claim found; empty if it holds.
+  Budget budget{};
 };
 
 // Adds hosts to a fresh world, in which the faults are already set, runs it, and destroys all
 // that it made. It must be deterministic, and with several jobs is called on several threads.
-// `variant` picks among the scenario's own settings, such as sizes.
+// `variant` picks among the scenario's own settings, such as sizes. A Backend::Wait that could
+// never end throws here, and the scenario must let that through.
 using Scenario = std::function<ScenarioResult(World& world, uint64_t variant)>;
 
 struct SearchOptions {
@@ -35,49 +55,28 @@ struct SearchOptions {
   uint64_t spare_steps = 100'000;
   // Called now and then, on the calling thread. Returning false ends the search early.
   std::function<bool(uint64_t done, uint64_t total)> on_progress{};
+
+  // Faults, hosts, events and calls, by their words in a script: {"flush", "client", "reg_mr"}. A
+  // rule is tried if it has no part in `skip`, and one for each kind of word that is in `only`.
+  std::vector<std::string> only{};
+  std::vector<std::string> skip{};
+  // The search is made on each of these, which the scenario's generic hosts then act as.
+  std::vector<Nic> nics{};
 };
 
-enum class ViolationKind {
-  kHang,
-  kDeadlock,
-  kWrongResult,      // ScenarioResult::wrong.
-  kNeedlessFailure,  // Not ok, though every fault was recoverable.
-  kCompletion,       // A request completed twice, out of order or never.
-  kMemory,           // Memory outside a live key, or a buffer changed in flight.
-  kLeak,             // Or an object destroyed while in use.
-};
-
-std::string_view Name(ViolationKind kind);
-
-// To replay it, call the scenario with `variant` on a World(seed) that has the `rules`.
-struct Violation {
-  ViolationKind kind = ViolationKind::kHang;
-  std::string message{};
-  uint64_t seed = 0;
-  uint64_t variant = 0;
-  std::vector<Rule> rules{};  // The fewest of the run's rules that still show it.
-};
-
-// A comment line with the violation, and then a line for each rule.
-std::string ToString(const Violation& violation);
-
-struct SearchReport {
-  static constexpr size_t kMaxExamples = 10;
-
-  uint64_t scenarios = 0;
-  uint64_t violations = 0;
-  bool complete = true;                        // False if on_progress ended the search.
-  std::vector<Violation> examples{};           // The first few.
-  std::map<std::string, uint64_t> by_fault{};  // How often each kind of rule fired.
-  std::map<std::string, uint64_t> by_outcome{};
-};
-
-// Runs each variant without faults, and then with each single fault at each request, packet, CM
-// message and call of that run.
+// Runs each variant without faults on a few seeds, and then with each single fault at each request,
+// packet, CM message and call.
 SearchReport ExploreAll(const Scenario& scenario, const SearchOptions& options = {});
 
 // Runs `count` seeded mixes of up to four faults, each with its own variant and order of events.
 SearchReport ExploreRandom(const Scenario& scenario, uint64_t count,
                            const SearchOptions& options = {});
+
+// Runs one scenario as the search with those options did, and gives its violation, if it has one.
+// `script` is what ToString(violation) wrote, or any other fault script.
+std::optional<Violation> Replay(const Scenario& scenario, const Violation& violation,
+                                const SearchOptions& options = {});
+std::optional<Violation> Replay(const Scenario& scenario, std::string_view script,
+                                const SearchOptions& options = {});
 
 }  // namespace simverbs::sim

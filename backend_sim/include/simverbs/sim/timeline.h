@@ -27,6 +27,9 @@ class Timeline final : public Observer {
   // counts.
   void Mark(Time now, const std::string& label);
 
+  // Has the first failed completion set that mark.
+  void MarkFirstFailure() { marks_failure_ = true; }
+
   // A heading and a sequence diagram, for a page that has our style sheet; and such a page.
   std::string HtmlSection(std::span<const Lane> lanes) const;
   std::string HtmlPage(std::span<const Lane> lanes) const;
@@ -45,6 +48,7 @@ class Timeline final : public Observer {
   std::deque<Step> steps_;
   std::vector<Event>
       faults_;  // The first time that each rule fired, which may lie outside the steps.
+  bool marks_failure_ = false;
   bool marked_ = false;
   size_t since_mark_ = 0;
   uint64_t omitted_before_ = 0;

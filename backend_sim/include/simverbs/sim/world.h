@@ -32,6 +32,11 @@ enum class RunResult {
   kHang,      // The run has outlasted the budget that a search gave it.
 };
 
+// "done", "running", "deadlock", "hang".
+std::string_view Name(RunResult result);
+// For GoogleTest.
+void PrintTo(RunResult result, std::ostream* out);
+
 class World {
  public:
   // With an even seed, a completion can land between a poll and the arming that follows it.
@@ -49,12 +54,21 @@ class World {
   SocketAddress AddressOf(const Backend& host, uint16_t port, bool ipv6 = false) const;
 
   // Events count from the first call on. INVALID_ARGUMENT says what is wrong with a rule or, with
-  // line and column, a script; nothing of it is then applied.
+  // line and column, a script; nothing of it is then applied. A rule's host may be added later, so
+  // a name is refused only if it looks like a typo for a host that is there. Where no host ever
+  // gets the name, the rule is among the UnfiredRules, and the world says so on stderr at its end.
+  //
+  // A script's `seed` and `nic` lines must come before any host or other rule.
   absl::Status Inject(const Rule& rule);
   absl::Status Inject(std::string_view script);
 
   // `task` is not owned, and must live for as long as the world is run.
   void Spawn(Backend& host, Task& task);
+  // WhoWaits calls it by `name`, and otherwise by its class.
+  void Spawn(Backend& host, Task& task, std::string name);
+  // For a task that need never be done, such as a server that keeps listening. A run does not wait
+  // for it.
+  void SpawnBackground(Backend& host, Task& task);
   // The task is not polled again, and may then be destroyed. Nothing happens if it is done.
   void Cancel(Backend& host, Task& task);
   // Polls the host's tasks again, after they were changed from outside.
@@ -82,6 +96,8 @@ class World {
   const std::vector<Misuse>& notes() const;
   // What the queues and connections are waiting for, a line each: "a: CQ 1 is armed, and empty".
   std::vector<std::string> Waits() const;
+  // After kDeadlock or kHang: the hosts and tasks that were not done, and their Waits.
+  std::string WhoWaits() const;
   // Adds a report for each kind of object that is still alive.
   void ReportLeaks();
   // Whether to report payloads that change in flight, which costs two more reads of each. On at
@@ -93,6 +109,10 @@ class World {
   void CaptureTo(std::ostream& out);
   // `observer` is not owned, and must outlive the world's last event.
   void AddObserver(Observer& observer);
+  // A page with a sequence diagram of the events since StartTimeline: those around the first failed
+  // completion, or else the last ones. It has the first four hosts.
+  void StartTimeline();
+  std::string HtmlPage() const;
   // A hash of every event since StartTraceHash.
   void StartTraceHash();
   uint64_t trace_hash() const;

@@ -13,6 +13,8 @@
 namespace simverbs {
 
 void PrintTo(CompletionStatus status, std::ostream* out);
+void PrintTo(Opcode opcode, std::ostream* out);
+void PrintTo(CompletionOpcode opcode, std::ostream* out);
 void PrintTo(QpState state, std::ostream* out);
 void PrintTo(AsyncEvent event, std::ostream* out);
 void PrintTo(CmEventType type, std::ostream* out);

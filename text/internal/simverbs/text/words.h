@@ -16,6 +16,11 @@ namespace simverbs {
 inline constexpr Duration kMaxDuration = std::chrono::hours(24 * 365);
 
 std::string Lower(std::string_view text);
+// Neither case nor the choice of - or _ matters.
+bool SameWord(std::string_view a, std::string_view b);
+// Whether `word` looks like a slip of the fingers for `meant`, and not like its sibling, as
+// "client2" and "clientb" are of "clienta".
+bool IsTypoOf(std::string_view word, std::string_view meant);
 
 // Decimal, or hexadecimal after 0x. With `c_octal` a leading 0 means octal.
 std::optional<uint64_t> ParseInteger(std::string_view text, bool c_octal = false);

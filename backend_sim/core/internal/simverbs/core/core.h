@@ -103,6 +103,8 @@ class Core {
 
   // Hosts and hooks. The config must be within the limits that HostConfig states.
   uint64_t seed() const;
+  // Only before the first host.
+  void Reseed(uint64_t seed);
   const HostView& AddHost(HostConfig config);
   uint32_t host_count() const;
   const HostView& host(HostIndex index) const;
@@ -111,6 +113,8 @@ class Core {
   void AddObserver(RecordObserver& observer);
   // Queues are refused with ENOMEM once those of all hosts take this much of our memory.
   void LimitQueueMemory(uint64_t bytes);
+  // From then on, the retry timer for a packet that was lost runs out within 3 ms.
+  void SkipRetryWaits();
 
   // Time.
   Time now() const { return now_; }

@@ -45,6 +45,9 @@ class AddressSpace {
 
   virtual bool Read(uint64_t address, std::span<std::byte> out, uint64_t ahead) = 0;
   virtual bool Write(uint64_t address, std::span<const std::byte> data, uint64_t ahead) = 0;
+  // Whether a failure has shown that the process is gone, which the core may not yet have been
+  // told.
+  virtual bool has_ended() const { return false; }
 };
 
 // What faults do to one work request.

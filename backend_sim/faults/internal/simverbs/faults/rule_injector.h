@@ -16,6 +16,9 @@
 
 namespace simverbs::sim {
 
+// A name in the rule that no host has; empty if there is none.
+std::string MissingHostOf(const Core& core, const Rule& rule);
+
 class RuleInjector final : public Injector {
  public:
   // Attaches itself to `core`, and counts events from then on.
@@ -28,7 +31,7 @@ class RuleInjector final : public Injector {
   void Add(Rule rule);
 
   std::vector<Rule> Fired() const;
-  // The rules that name a fixed occurrence or time, and have not fired.
+  // The rules that have not fired, and that name a fixed occurrence or time, or a missing host.
   std::vector<Rule> Unfired() const;
   // How many of these events there have been; `call` matters for Trigger::kCall only.
   uint64_t CountOf(HostIndex host, Trigger trigger, Call call) const;

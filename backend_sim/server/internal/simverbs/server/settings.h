@@ -27,6 +27,7 @@ struct Settings {
   std::string description{};
 
   std::vector<sim::Rule> rules{};
+  bool skips_retry_waits = false;  // As Core::SkipRetryWaits.
   std::ostream* trace = nullptr;
   std::ostream* pcap = nullptr;
   sim::Observer* observer = nullptr;

@@ -24,6 +24,9 @@ inline constexpr char kFolderVariable[] = "SIMVERBS_RUN_FOLDER";
 inline constexpr char kSocketFile[] = "/socket";
 // Which of the commands that share a fabric a process descends from.
 inline constexpr char kCommandVariable[] = "SIMVERBS_RUN_COMMAND";
+// Set in a search. It names a file to which a process that is dying by a fault adds a line. Between
+// its tabs are the signal, the program, the host, and a file and an address for each frame.
+inline constexpr char kCrashesVariable[] = "SIMVERBS_RUN_CRASHES";
 inline constexpr char kHostVariable[] = "SIMVERBS_HOST";
 
 // In place of an errno: a pause fault holds the host's programs, so ask again in a moment.
@@ -190,6 +193,15 @@ struct HostStatus {
   SIMVERBS_FIELDS(name, listens, calls, counters)
 };
 
+// How often a host has had one kind of event that a rule can name.
+struct EventCount {
+  std::string host{};
+  sim::Trigger trigger{};
+  sim::Call call{};
+  uint64_t count = 0;
+  SIMVERBS_FIELDS(host, trigger, call, count)
+};
+
 // How a fabric stands.
 struct Snapshot {
   std::vector<HostStatus> hosts{};
@@ -201,8 +213,14 @@ struct Snapshot {
   std::vector<std::string> waits{};     // What each live process is waiting for.
   uint32_t own_processes = 0;           // The live ones that descend from the command which asks.
   bool used = false;
+
+  // What a search needs, and only the command that made the fabric is told.
+  std::vector<EventCount> events{};
+  std::vector<std::string> fired_rules{};
+  uint64_t bytes_placed = 0;  // By the devices, into the memory of processes.
+  bool unreliable = false;    // There has been a UC or UD queue pair.
   SIMVERBS_FIELDS(hosts, findings, findings_omitted, unfired_rules, tampered, problems, waits,
-                  own_processes, used)
+                  own_processes, used, events, fired_rules, bytes_placed, unreliable)
 };
 
 // In place of Hello, from a simverbs-run that shares the fabric. EINVAL for rules that do not

@@ -13,14 +13,21 @@ namespace simverbs::tools {
 
 class NicChoice {
  public:
-  // Takes "mlx5", "host1=irdma", or several of those with commas between them. Returns what is
+  // Takes "mlx5", "host1=irdma", or several of those with commas between them. For a search it
+  // also takes "all", and several names without hosts. Returns what is
   // wrong with it; empty if nothing is.
   std::string Add(std::string_view text, const std::vector<std::string>& hosts);
   // A host's own choice beats the one for all.
   sim::Nic For(const std::string& host) const;
 
+  // The profiles that a search is to try in turn, among those that can have such a link. It is
+  // empty unless there are several.
+  std::vector<sim::Nic> Sweep(LinkLayer link) const;
+
  private:
-  sim::Nic for_all_ = sim::Nic::kGeneric;
+  std::string AddOne(std::string_view text, const std::vector<std::string>& hosts);
+
+  std::vector<sim::Nic> for_all_;
   std::map<std::string, sim::Nic> by_host_;
 };
 

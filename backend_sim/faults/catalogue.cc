@@ -1,0 +1,178 @@
+#include "simverbs/faults/catalogue.h"
+
+#include <algorithm>
+#include <cerrno>
+
+namespace simverbs::sim {
+namespace {
+
+using std::chrono::microseconds;
+
+constexpr Duration kBrief = std::chrono::milliseconds(1);
+constexpr Duration kLong = std::chrono::seconds(60);
+
+constexpr Duration kBriefFault = std::chrono::milliseconds(2);
+// A lost CM message costs 4.3 s; a lost packet costs whatever ACK timeout the code has set.
+constexpr Duration kPatienceForCmLoss = std::chrono::seconds(9);
+constexpr Duration kPatienceForPacketLoss = std::chrono::milliseconds(100);
+
+void ChooseArguments(Rule& rule, const Census& census, bool gentle, Random& random) {
+  const Effect effect = rule.effect;
+  const EffectTraits& traits = TraitsOf(effect);
+  if (traits.argument == Argument::kBytes)
+    rule.bytes = random.Below(uint64_t{2} << random.Below(17));
+  if (effect == Effect::kStatus)
+    rule.status = static_cast<CompletionStatus>(
+        1 + random.Below(static_cast<uint64_t>(CompletionStatus::kGeneralError)));
+  if (effect == Effect::kFail) rule.error = random.Below(2) == 0 ? ENOMEM : EINVAL;
+  if (effect == Effect::kPatch) {
+    rule.bytes = random.Below(16);
+    rule.patch.resize(1 + random.Below(4));
+    for (uint8_t& byte : rule.patch) byte = static_cast<uint8_t>(random.Next());
+  }
+  if (traits.argument == Argument::kDuration || traits.argument == Argument::kOptionalDuration)
+    rule.duration = microseconds(1 + random.Below(uint64_t{1} << random.Below(gentle ? 11 : 27)));
+  if (effect == Effect::kLinkDown && !gentle && random.Below(4) == 0) rule.duration = {};
+  if (traits.subject == Subject::kHost && (rule.trigger == Trigger::kAt || random.Below(4) == 0))
+    rule.target = census.hosts[random.Below(census.hosts.size())];
+  if (traits.subject == Subject::kPacket && !gentle && random.Below(3) == 0) {
+    const uint64_t first = rule.which.first;
+    const Which spreads[] = {Which::From(first), Which::Range(first, first + 1 + random.Below(8)),
+                             Which::Every(first + 1),
+                             Which::Percent(static_cast<uint32_t>(1 + random.Below(30)))};
+    rule.which = spreads[random.Below(std::size(spreads))];
+  }
+}
+
+// One of the events that `fits`, each as likely as any other.
+template <typename Fits>
+std::optional<Rule> RandomEvent(const Census& census, Fits fits, Random& random) {
+  uint64_t events = 0;
+  for (const Census::Site& site : census.sites) events += fits(site) ? site.count : 0;
+  if (events == 0) return std::nullopt;
+  uint64_t nth = random.Below(events);
+  for (const Census::Site& site : census.sites) {
+    if (!fits(site)) continue;
+    if (nth < site.count) return AtOccurrence(site.when, nth + 1);
+    nth -= site.count;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Census TakeCensus(const Core& core, const RuleInjector& injector) {
+  Census census{.end = core.now()};
+  for (HostIndex host = 0; host < core.host_count(); ++host) {
+    const std::string& name = core.host(host).config.name;
+    census.hosts.push_back(name);
+    const auto add = [&](Trigger trigger, Call call) {
+      if (const uint64_t count = injector.CountOf(host, trigger, call))
+        census.sites.push_back({{.trigger = trigger, .host = name, .call = call}, count});
+    };
+    for (const TriggerTraits& row : kTriggers) {
+      if (row.subject == Subject::kRequest || row.subject == Subject::kPacket) add(row.trigger, {});
+    }
+    for (const CallTraits& row : kCalls) add(Trigger::kCall, row.call);
+  }
+  return census;
+}
+
+std::vector<Rule> FaultsAt(const Rule& when, const std::vector<std::string>& hosts) {
+  const When at(when);
+  std::vector<Rule> faults;
+  if (TraitsOf(when.trigger).subject == Subject::kRequest) {
+    faults = {at.Resize(0),    at.Resize(12), at.Resize(100'000),
+              at.Corrupt(),    at.BadKey(),   at.Status(CompletionStatus::kGeneralError),
+              at.Hold(kBrief), at.Hold(kLong)};
+    for (const uint64_t offset : {0U, 4U, 8U, 12U}) {
+      faults.push_back(at.Patch(offset, {0xff, 0xff, 0xff, 0xff}));
+      faults.push_back(at.Patch(offset, {0, 0, 0, 0}));
+    }
+  } else if (TraitsOf(when.trigger).subject == Subject::kPacket) {
+    faults = {at.Drop(),        at.Duplicate(),  at.Delay(microseconds(20)),
+              at.Delay(kBrief), at.Delay(kLong), at.DropOver(64)};
+    faults.back().which = Which::From(1);
+    faults.push_back(at.Drop());
+    faults.back().which = Which::From(1);
+  } else {
+    faults = {at.Fail(ENOMEM)};
+  }
+  for (const std::string& host : hosts) {
+    const std::string target = host == when.host ? "" : host;
+    faults.insert(faults.end(),
+                  {at.Flush(target), at.Disconnect(target), at.Reject(target), at.Crash(target),
+                   at.Pause(kBrief, target), at.Pause(kLong, target), at.LinkDown(kBrief, target),
+                   at.LinkDown({}, target), at.RemoveDevice(target), at.CqOverrun(target)});
+  }
+  return faults;
+}
+
+Rule AtOccurrence(Rule rule, uint64_t nth) {
+  rule.which = rule.which.last == Which::kNoEnd ? Which::From(nth) : Which(nth);
+  return rule;
+}
+
+std::vector<Rule> RandomMix(const Census& census, const FaultFilter& filter, Random& random) {
+  constexpr int kDrawsPerMix = 256;
+  const bool gentle = random.Below(2) == 0;
+  const uint64_t enabled_rows = random.Next();
+  const uint64_t wanted = census.sites.empty() ? 0 : 1 + random.Below(4);
+  std::vector<Rule> rules;
+  for (int draw = 0; draw < 2 * kDrawsPerMix && rules.size() < wanted; ++draw) {
+    const uint64_t row = random.Below(std::size(kEffects));
+    const EffectTraits& traits = kEffects[row];
+    const bool enabled = (enabled_rows >> row & 1) != 0 && (traits.recoverable || !gentle);
+    // A filter may have left none of the enabled kinds, so the later draws take any.
+    if (!enabled && traits.effect != Effect::kDrop && draw < kDrawsPerMix) continue;
+    const auto fits = [&](const Census::Site& site) {
+      Rule rule = site.when;
+      rule.effect = traits.effect;
+      return CanFollow(rule.trigger, rule.effect) && filter.Allows(rule);
+    };
+    std::optional<Rule> rule = RandomEvent(census, fits, random);
+    if (!rule) continue;
+    if (traits.subject == Subject::kHost && random.Below(4) == 0)
+      rule = Rule{.at = Time(random.Below(static_cast<uint64_t>(census.end.count()) + 1))};
+    rule->effect = traits.effect;
+    ChooseArguments(*rule, census, gentle, random);
+    if (filter.Allows(*rule)) rules.push_back(*std::move(rule));
+  }
+  return rules;
+}
+
+bool AllRecoverable(const std::vector<Rule>& fired, Duration patience) {
+  int cm_losses = 0;
+  for (const Rule& rule : fired) {
+    const bool once = rule.which.first == rule.which.last;
+    const bool brief = rule.duration > Duration::zero() && rule.duration <= kBriefFault;
+    const EffectTraits& traits = TraitsOf(rule.effect);
+    if (!once || !traits.recoverable || (traits.argument != Argument::kNone && !brief))
+      return false;
+    if (rule.effect == Effect::kLinkDown ||
+        (rule.effect == Effect::kDrop && rule.trigger == Trigger::kCm))
+      ++cm_losses;
+  }
+  if (fired.empty()) return true;
+  return cm_losses <= 1 &&
+         patience >= (cm_losses == 0 ? kPatienceForPacketLoss : kPatienceForCmLoss);
+}
+
+bool LosesPackets(const Rule& rule) {
+  return rule.effect == Effect::kDrop || rule.effect == Effect::kDropOver ||
+         rule.effect == Effect::kLinkDown;
+}
+
+std::vector<std::vector<Rule>> SmallerMixes(const std::vector<Rule>& rules) {
+  std::vector<std::vector<Rule>> mixes;
+  for (uint32_t subset = 0; subset + 1 < 1U << rules.size(); ++subset) {
+    std::vector<Rule>& mix = mixes.emplace_back();
+    for (size_t i = 0; i < rules.size(); ++i) {
+      if ((subset >> i & 1) != 0) mix.push_back(rules[i]);
+    }
+  }
+  std::ranges::stable_sort(mixes, {}, &std::vector<Rule>::size);
+  return mixes;
+}
+
+}  // namespace simverbs::sim

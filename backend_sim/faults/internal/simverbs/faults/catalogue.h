@@ -1,0 +1,50 @@
+// The faults that a search tries, and what it may conclude from those that fired. The search of a
+// scenario and that of whole programs both use these. Safe on any thread.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "simverbs/faults/filter.h"
+#include "simverbs/faults/rule_injector.h"
+
+namespace simverbs::sim {
+
+// The places in a fault-free run where a fault can strike.
+struct Census {
+  struct Site {
+    Rule when{};  // Only the host, trigger and call are set.
+    uint64_t count = 0;
+  };
+
+  std::vector<std::string> hosts{};
+  std::vector<Site> sites{};
+  Time end{};
+};
+
+Census TakeCensus(const Core& core, const RuleInjector& injector);
+
+// Each fault that can strike at one site, for its first occurrence.
+std::vector<Rule> FaultsAt(const Rule& when, const std::vector<std::string>& hosts);
+// One of those, moved to another occurrence.
+Rule AtOccurrence(Rule rule, uint64_t nth);
+
+// Up to four faults at random places in the run. Each mix draws on a random subset of the kinds, so
+// that the deadly ones do not crowd out the subtle ones.
+std::vector<Rule> RandomMix(const Census& census, const FaultFilter& filter, Random& random);
+
+// A search that keeps to one seed adds this many runs without faults, with the seeds that OtherSeed
+// gives for 0, 1 and so on. In those a completion can land between a poll and an arming.
+inline constexpr uint64_t kOtherSeeds = 6;
+constexpr uint64_t OtherSeed(uint64_t seed, uint64_t index) { return (seed / 2 + 1 + index) * 2; }
+
+// Whether the transport hides all of these from code that waits for `patience`.
+bool AllRecoverable(const std::vector<Rule>& fired, Duration patience);
+// Whether the rule makes a sender wait for its retry timer.
+bool LosesPackets(const Rule& rule);
+
+// What a shrinker tries: each proper subset of a mix, the smallest first.
+std::vector<std::vector<Rule>> SmallerMixes(const std::vector<Rule>& rules);
+
+}  // namespace simverbs::sim

@@ -1,0 +1,57 @@
+// planted_server BUG echoes each message of one client.
+#include <stdlib.h>
+
+#include "link.h"
+
+static bool accept_client(struct link* link) {
+  link->id = await_event(link, RDMA_CM_EVENT_CONNECT_REQUEST, kForever);
+  if (link->id == NULL || !make_queues(link)) return false;
+  // The client may send as soon as it has our answer.
+  if (!has_bug("late-receive") && !post_receive(link)) return false;
+  if (rdma_accept(link->id, NULL) != 0) {
+    if (has_bug("double-free")) free(link->buffers);
+    return fail("cannot accept");
+  }
+  return true;
+}
+
+static bool echo(struct link* link) {
+  int received = 0;
+  int sent = 0;
+  int completed = 0;
+  for (;;) {
+    struct ibv_wc completion;
+    const enum news news = await_news(link, &completion);
+    if (news == kTrouble) return fail("the client has gone quiet");
+    if (news == kDisconnected) return sent == kRounds || fail("the client left early");
+    if (news == kEstablished && has_bug("late-receive") && !post_receive(link)) return false;
+    if (news != kCompletion) continue;
+    if (completion.status != IBV_WC_SUCCESS) return fail("a request failed");
+    if (completion.wr_id == kIn) ++received;
+    if (completion.wr_id == kOut) ++completed;
+
+    // The last echo is the device's until its completion, even if the client has answered it.
+    if (received == sent || (completed != sent && !has_bug("reused-buffer"))) continue;
+    link->buffers[kOut] = link->buffers[kIn];
+    if (++sent < kRounds && !post_receive(link)) return false;
+    if (!post_send(link)) return false;
+  }
+}
+
+int main(int argc, char** argv) {
+  if (argc != 2) return 2;
+  planted_bug = argv[1];
+  struct link link = {.events = rdma_create_event_channel()};
+  struct rdma_cm_id* listener = NULL;
+  struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(kPort)};
+  if (link.events == NULL || rdma_create_id(link.events, &listener, NULL, RDMA_PS_TCP) != 0)
+    return 1;
+
+  const bool listens =
+      rdma_bind_addr(listener, (struct sockaddr*)&address) == 0 && rdma_listen(listener, 1) == 0;
+  const bool served = (listens || fail("cannot listen")) && accept_client(&link) && echo(&link);
+  close_link(&link);
+  rdma_destroy_id(listener);
+  rdma_destroy_event_channel(link.events);
+  return served ? 0 : 1;
+}

@@ -1,0 +1,240 @@
+#include "search/search.h"
+
+#include <algorithm>
+#include <chrono>
+#include <functional>
+#include <map>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "search/plan.h"
+#include "simverbs/errors.h"
+
+namespace simverbs::tools::runner {
+namespace {
+
+using sim::ViolationKind;
+
+constexpr uint64_t kFaultFreeRuns = 3;
+constexpr Duration kLongestFaultFreeRun = std::chrono::seconds(60);
+constexpr uint32_t kReruns = 3;
+// So many findings of a cause are kept, in case the smallest does not come back.
+constexpr size_t kCandidates = 2;
+constexpr size_t kMaxCauses = 1000;
+
+bool DependsOnTiming(ViolationKind kind) {
+  return kind == ViolationKind::kHang || kind == ViolationKind::kNeedlessFailure;
+}
+
+// The order in which findings are preferred as examples.
+auto SizeOf(const Example& example) {
+  const std::vector<sim::Rule>& rules = example.trial.rules;
+  return std::tuple(rules.size(), rules.empty() ? 0 : rules[0].which.first,
+                    rules.empty() ? "" : ToString(rules[0]), example.trial.seed);
+}
+
+// The findings of one cause.
+struct Group {
+  Example& example() { return candidates.front(); }
+
+  std::vector<Example> candidates;  // The smallest first.
+  uint64_t count = 0;
+};
+
+class Search {
+ public:
+  explicit Search(const Request& request) : request_(request), workers_(request) {
+    if (!request.search->budget) return;
+    // The last quarter is kept for the reruns.
+    end_ = After(WallTime(), *request.search->budget);
+    end_of_trials_ = end_ - *request.search->budget / 4;
+  }
+
+  absl::StatusOr<Exploration> Run() {
+    for (const sim::Nic nic : request_.search->nics)
+      SIMVERBS_RETURN_IF_ERROR(RunWithoutFaults(nic));
+    const Plan plan(request_, baselines_);
+    if (!baselines_.empty() && !plan.has_faults()) {
+      if (!request_.search->only.empty() || !request_.search->skip.empty())
+        return absl::InvalidArgumentError("--only and --skip leave no fault to try in this run");
+      result_.problem =
+          "the programs made no call that a fault can strike; one that is linked statically "
+          "bypasses the simulator";
+      return result_;
+    }
+    SIMVERBS_RETURN_IF_ERROR(RunPlan(plan));
+    SIMVERBS_RETURN_IF_ERROR(Shrink(Leading()));
+    for (size_t round = 0; round < kCandidates; ++round)
+      SIMVERBS_RETURN_IF_ERROR(Confirm(Leading()));
+    Conclude();
+    return result_;
+  }
+
+ private:
+  Judgement Assess(const Trial& trial, const Outcome& outcome) const {
+    const auto baseline = std::ranges::find(baselines_, trial.nic,
+                                            [](const Baseline& each) { return each.trial.nic; });
+    return JudgeTrial(request_, baseline != baselines_.end() ? &*baseline : nullptr, trial,
+                      outcome);
+  }
+
+  // Returns whether the trial passed.
+  bool Count(Trial trial, const Outcome& outcome) {
+    Judgement judgement = Assess(trial, outcome);
+    sim::SearchReport& report = result_.report;
+    ++report.scenarios;
+    ++report.by_outcome[judgement.outcome];
+    for (const sim::Rule& rule : judgement.fired) ++report.by_fault[std::string(Name(rule.effect))];
+    if (!judgement.violation) return true;
+    ++report.violations;
+    if (groups_.size() == kMaxCauses && !groups_.contains(judgement.cause)) return false;
+    Group& group = groups_[judgement.cause];
+    ++group.count;
+    trial.rules = judgement.fired;
+    group.candidates.push_back({std::move(trial), std::move(judgement)});
+    std::ranges::sort(group.candidates, {}, SizeOf);
+    if (group.candidates.size() > kCandidates) group.candidates.pop_back();
+    return false;
+  }
+
+  absl::Status RunWithoutFaults(sim::Nic nic) {
+    const Trial trial{
+        request_.settings.seed, nic, {}, request_.timeout.value_or(kLongestFaultFreeRun)};
+    std::vector<Outcome> runs;
+    bool passed = true;
+    const auto take = [&](uint64_t /*index*/, Outcome outcome) {
+      passed &= Count(trial, outcome);
+      runs.push_back(std::move(outcome));
+    };
+    SIMVERBS_RETURN_IF_ERROR(workers_.Run(
+        kFaultFreeRuns, [&](uint64_t) { return Trial(trial); }, take, end_of_trials_,
+        "runs without faults"));
+    const std::string where =
+        request_.search->nics.size() > 1 ? " on " + std::string(Name(nic)) : "";
+    if (!passed) {
+      result_.problem = "the run without faults fails" + where + ", so no fault was tried" +
+                        (where.empty() ? "" : " there");
+    } else if (runs.size() < kFaultFreeRuns) {
+      if (!workers_.interrupted())
+        result_.problem = "the budget ran out during the runs without faults" + where;
+    } else if (!baselines_.emplace_back(Baseline::From(request_, nic, runs)).work) {
+      result_.notes.push_back("the amount of work varies between runs without faults" + where +
+                              ", so ignored-failure is not judged");
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status RunPlan(const Plan& plan) {
+    result_.unsampled = plan.unsampled();
+    result_.unreached = plan.size();
+    const auto take = [&](uint64_t index, const Outcome& outcome) {
+      Count(plan.At(index), outcome);
+      --result_.unreached;
+    };
+    return workers_.Run(
+        plan.size(), [&](uint64_t index) { return plan.At(index); }, take, end_of_trials_,
+        "scenarios");
+  }
+
+  // The groups that the report has room for. Each kind gets a place before any gets a second.
+  std::vector<Group*> Leading() {
+    std::vector<Group*> groups;
+    groups.reserve(groups_.size());
+    for (auto& [cause, group] : groups_) groups.push_back(&group);
+    std::ranges::stable_sort(groups, std::greater(), &Group::count);
+    std::map<ViolationKind, size_t> seen;
+    std::map<const Group*, size_t> ranks;
+    for (Group* group : groups) ranks[group] = seen[group->example().judgement.violation->kind]++;
+    std::ranges::stable_sort(groups, {}, [&](const Group* group) { return ranks[group]; });
+    if (groups.size() > sim::SearchReport::kMaxExamples)
+      groups.resize(sim::SearchReport::kMaxExamples);
+    return groups;
+  }
+
+  using Attempt = std::pair<Group*, Trial>;
+
+  absl::Status RunAttempts(const std::vector<Attempt>& attempts, const char* things,
+                           const std::function<void(const Attempt&, Judgement)>& take) {
+    return workers_.Run(
+        attempts.size(), [&](uint64_t index) { return attempts[index].second; },
+        [&](uint64_t index, const Outcome& outcome) {
+          take(attempts[index], Assess(attempts[index].second, outcome));
+        },
+        end_, things);
+  }
+
+  absl::Status Shrink(const std::vector<Group*>& groups) {
+    std::vector<Attempt> attempts;
+    for (Group* group : groups) {
+      if (group->example().trial.rules.size() < 2) continue;
+      for (std::vector<sim::Rule>& rules : SmallerMixes(group->example().trial.rules))
+        attempts.emplace_back(group, group->example().trial).second.rules = std::move(rules);
+    }
+    return RunAttempts(attempts, "smaller mixes", [](const Attempt& attempt, Judgement judgement) {
+      Example& example = attempt.first->example();
+      if (judgement.cause != example.judgement.cause ||
+          judgement.fired.size() >= example.trial.rules.size())
+        return;
+      example.trial.rules = judgement.fired;
+      example.judgement = std::move(judgement);
+    });
+  }
+
+  // Reruns each example that has had none, or else the next candidate of one that never came back.
+  absl::Status Confirm(const std::vector<Group*>& groups) {
+    std::vector<Attempt> attempts;
+    for (Group* group : groups) {
+      if (group->example().reruns == kReruns && group->example().came_back == 0 &&
+          group->candidates.size() > 1)
+        group->candidates.erase(group->candidates.begin());
+      if (group->example().reruns != 0) continue;
+      Trial trial = group->example().trial;
+      // A program may have a timeout of its own that is a little longer than our guess.
+      if (!request_.timeout && !trial.rules.empty()) trial.limit *= 2;
+      attempts.insert(attempts.end(), kReruns, {group, trial});
+    }
+    return RunAttempts(attempts, "reruns", [](const Attempt& attempt, const Judgement& judgement) {
+      Example& example = attempt.first->example();
+      ++example.reruns;
+      if (judgement.violation && judgement.violation->kind == example.judgement.violation->kind)
+        ++example.came_back;
+    });
+  }
+
+  void Conclude() {
+    sim::SearchReport& report = result_.report;
+    report.causes = groups_.size();
+    for (Group* group : Leading()) {
+      Example& example = group->example();
+      example.judgement.violation->count = group->count;
+      const bool is_noise = example.reruns == kReruns && example.came_back == 0 &&
+                            DependsOnTiming(example.judgement.violation->kind);
+      if (is_noise) {
+        result_.unconfirmed.push_back(example);
+        report.violations -= group->count;
+        --report.causes;
+      } else {
+        result_.examples.push_back(example);
+        report.examples.push_back(*example.judgement.violation);
+      }
+    }
+    result_.interrupted = workers_.interrupted();
+    report.complete = result_.unreached == 0 && !result_.interrupted && result_.problem.empty();
+  }
+
+  const Request& request_;
+  Workers workers_;
+  Time end_ = kNever;
+  Time end_of_trials_ = kNever;
+  std::vector<Baseline> baselines_;
+  std::map<std::string, Group> groups_;  // By cause.
+  Exploration result_;
+};
+
+}  // namespace
+
+absl::StatusOr<Exploration> Explore(const Request& request) { return Search(request).Run(); }
+
+}  // namespace simverbs::tools::runner

@@ -1,0 +1,208 @@
+#include "search/workers.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <chrono>
+#include <csignal>
+#include <list>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "simverbs/errors.h"
+#include "simverbs/output/progress_line.h"
+
+namespace simverbs::tools::runner {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t kOutputKept = size_t{64} << 10;
+// A server that is left without its client often waits for ever, so it gets only a moment.
+constexpr Duration kShortGrace = 200ms;
+
+// What a worker sends back.
+struct Message {
+  std::string error{};
+  RunResult result{};
+  SIMVERBS_FIELDS(error, result)
+};
+
+Request RequestFor(Request request, const Trial& trial, int server_output) {
+  request.settings.seed = trial.seed;
+  request.settings.rules = trial.rules;
+  request.settings.skips_retry_waits = true;
+  std::ranges::replace(request.settings.nics, sim::Nic::kGeneric, trial.nic);
+  request.timeout = trial.limit;
+  request.is_trial = true;
+  request.server_output = server_output;
+  request.grace_after_failure = kShortGrace;
+  if (!trial.servers_end) request.grace = kShortGrace;
+  return request;
+}
+
+}  // namespace
+
+// One way out of a worker, and what has come through it.
+struct Workers::Pipe {
+  // False once there is no more for now.
+  bool Read() {
+    std::array<char, kOutputKept> piece;
+    const ssize_t got = read(ends[0], piece.data(), piece.size());
+    if (got == 0) ended = true;
+    if (got <= 0) return false;
+    bytes.append(piece.data(), static_cast<size_t>(got));
+    if (bytes.size() > most) bytes.erase(0, bytes.size() - most);
+    return true;
+  }
+
+  size_t most = kOutputKept;
+  std::array<int, 2> ends = {-1, -1};
+  std::string bytes{};
+  bool ended = false;
+};
+
+class Workers::Worker {
+ public:
+  explicit Worker(uint64_t index) : index(index) {}
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+
+  ~Worker() {
+    Abandon();
+    for (const Pipe* pipe : pipes()) {
+      for (const int end : pipe->ends) close(end);
+    }
+    if (pid_ > 0) waitpid(pid_, nullptr, 0);
+  }
+
+  absl::Status Start(const Request& request, const Trial& trial, const sigset_t& signals) {
+    for (Pipe* pipe : pipes()) {
+      if (pipe2(pipe->ends.data(), O_CLOEXEC) != 0) return Refusal();
+      fcntl(pipe->ends[0], F_SETFL, O_NONBLOCK);
+    }
+    pid_ = fork();
+    if (pid_ < 0) return Refusal();
+    if (pid_ == 0) Work(RequestFor(request, trial, servers_.ends[1]), signals);
+    for (Pipe* pipe : pipes()) close(std::exchange(pipe->ends[1], -1));
+    return absl::OkStatus();
+  }
+
+  // It then ends its programs and tidies up.
+  void Abandon() const {
+    if (pid_ > 0 && !done()) kill(pid_, SIGTERM);
+  }
+
+  std::array<Pipe*, 3> pipes() { return {&message_, &program_, &servers_}; }
+  bool done() const { return message_.ended; }
+
+  absl::StatusOr<Outcome> Finish() {
+    program_.Read();
+    servers_.Read();
+    Message message;
+    wire::Reader reader(message_.bytes);
+    reader.Get(message);
+    if (!reader.finished())
+      return absl::InternalError("one of the search's own processes has died: " + program_.bytes);
+    if (!message.error.empty()) return absl::UnavailableError(message.error);
+    return Outcome{std::move(message.result), std::move(program_.bytes), std::move(servers_.bytes)};
+  }
+
+  const uint64_t index;
+
+ private:
+  static absl::Status Refusal() {
+    return ErrnoStatus(errno, "cannot start another run, so lower --jobs");
+  }
+
+  [[noreturn]] void Work(const Request& request, const sigset_t& signals) {
+    // The terminal's signals are for the search, which then ends us in good order.
+    setpgid(0, 0);
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    sigprocmask(SIG_SETMASK, &signals, nullptr);
+    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    dup2(program_.ends[1], STDOUT_FILENO);
+    dup2(program_.ends[1], STDERR_FILENO);
+    for (const Pipe* pipe : pipes()) close(pipe->ends[0]);
+
+    const absl::StatusOr<RunResult> result = runner::Run(request, request.settings);
+    wire::Writer writer;
+    writer.Put(Message{std::string(result.status().message()), result.value_or(RunResult{})});
+    for (std::string_view left = writer.bytes(); !left.empty();) {
+      const ssize_t written = write(message_.ends[1], left.data(), left.size());
+      if (written < 0) break;
+      left.remove_prefix(static_cast<size_t>(written));
+    }
+    _exit(0);
+  }
+
+  pid_t pid_ = -1;
+  Pipe message_{.most = SIZE_MAX};
+  Pipe program_;
+  Pipe servers_;
+};
+
+Workers::Workers(const Request& request) : request_(request) {
+  sigset_t watched;
+  sigemptyset(&watched);
+  for (const int number : {SIGHUP, SIGINT, SIGTERM}) sigaddset(&watched, number);
+  std::signal(SIGCHLD, SIG_DFL);
+  sigprocmask(SIG_BLOCK, &watched, &signals_before_);
+  signal_fd_ = signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+Workers::~Workers() { close(signal_fd_); }
+
+void Workers::Await(std::list<Worker>& workers, Time until) {
+  std::vector<pollfd> watched = {{signal_fd_, POLLIN, 0}};
+  std::vector<Pipe*> pipes = {nullptr};
+  for (Worker& worker : workers) {
+    for (Pipe* pipe : worker.pipes()) {
+      if (pipe->ended) continue;
+      watched.push_back({pipe->ends[0], POLLIN, 0});
+      pipes.push_back(pipe);
+    }
+  }
+  const auto wait = std::chrono::ceil<std::chrono::milliseconds>(
+      std::clamp<Duration>(until - WallTime(), 0ms, 200ms));
+  poll(watched.data(), watched.size(), static_cast<int>(wait.count()));
+  if (watched[0].revents != 0) interrupted_ = true;
+  for (size_t i = 1; i < watched.size(); ++i) {
+    if (watched[i].revents != 0) pipes[i]->Read();
+  }
+}
+
+absl::Status Workers::Run(uint64_t count, const Make& make, const Take& take, Time deadline,
+                          const char* things) {
+  ProgressLine progress;
+  std::list<Worker> workers;
+  uint64_t started = 0;
+  while ((started < count || !workers.empty()) && !interrupted_ && WallTime() < deadline) {
+    for (; started < count && workers.size() < request_.search->jobs; ++started)
+      SIMVERBS_RETURN_IF_ERROR(
+          workers.emplace_back(started).Start(request_, make(started), signals_before_));
+    Await(workers, deadline);
+    for (Worker& worker : workers) {
+      if (!worker.done()) continue;
+      absl::StatusOr<Outcome> outcome = worker.Finish();
+      if (!outcome.ok()) return outcome.status();
+      take(worker.index, *std::move(outcome));
+    }
+    workers.remove_if([](const Worker& worker) { return worker.done(); });
+    progress.ShowCount(started - workers.size(), count, things);
+  }
+  // All are told first, so that they end side by side.
+  for (const Worker& worker : workers) worker.Abandon();
+  return absl::OkStatus();
+}
+
+}  // namespace simverbs::tools::runner

@@ -1,0 +1,62 @@
+// Runs the user's programs many times over, several runs at once. Each run has a process of ours to
+// itself, with a fabric of its own. While this lives it takes SIGINT, SIGTERM and SIGHUP.
+#pragma once
+
+#include <signal.h>
+
+#include <cstdint>
+#include <functional>
+#include <list>
+#include <string>
+#include <vector>
+
+#include "run.h"
+
+namespace simverbs::tools::runner {
+
+// What differs between one run of a search and another.
+struct Trial {
+  uint64_t seed = 0;
+  sim::Nic nic = sim::Nic::kGeneric;  // For the hosts that are otherwise generic.
+  std::vector<sim::Rule> rules{};
+  Duration limit{};
+  bool servers_end = true;  // Whether they do so by themselves, after a run without faults.
+};
+
+struct Outcome {
+  RunResult result{};
+  // The last 64 KiB of each.
+  std::string program_output{};
+  std::string server_output{};
+};
+
+class Workers {
+ public:
+  using Make = std::function<Trial(uint64_t index)>;
+  using Take = std::function<void(uint64_t index, Outcome outcome)>;
+
+  explicit Workers(const Request& request);
+  Workers(const Workers&) = delete;
+  Workers& operator=(const Workers&) = delete;
+  ~Workers();
+
+  // Starts the trials from 0 up to `count`, in order. At `deadline` or a signal it abandons those
+  // that are running. The progress line counts them as `things`. It fails if a run cannot be
+  // started.
+  absl::Status Run(uint64_t count, const Make& make, const Take& take, Time deadline,
+                   const char* things);
+  bool interrupted() const { return interrupted_; }
+
+ private:
+  struct Pipe;
+  class Worker;
+
+  void Await(std::list<Worker>& workers, Time until);
+
+  const Request& request_;
+  sigset_t signals_before_{};
+  int signal_fd_ = -1;
+  bool interrupted_ = false;
+};
+
+}  // namespace simverbs::tools::runner
