@@ -10,7 +10,7 @@ find_package(GTest CONFIG REQUIRED)
 enable_testing()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 
-foreach(example remote_memory cluster_join testing_your_protocol)
+foreach(example remote_memory cluster_join testing_your_protocol tutorial)
   add_executable(${example} ${example}.cc)
   target_link_libraries(${example} PRIVATE simverbs::sim)
   # It is missing where simverbs was built without rdma-core.
@@ -20,8 +20,10 @@ foreach(example remote_memory cluster_join testing_your_protocol)
   endif()
 endforeach()
 target_link_libraries(testing_your_protocol PRIVATE simverbs::testing GTest::gmock_main)
+target_link_libraries(tutorial PRIVATE simverbs::testing GTest::gmock_main)
 
 add_test(NAME example.remote_memory COMMAND remote_memory sim)
+add_test(NAME example.tutorial COMMAND tutorial)
 add_test(NAME example.cluster_join COMMAND cluster_join sim)
 add_test(NAME example.testing_your_protocol
          COMMAND testing_your_protocol --gtest_filter=-*RealDevice*)

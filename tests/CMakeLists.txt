@@ -28,7 +28,8 @@ simverbs_test(unit_test
     backend_sim/faults_test.cc backend_sim/misuse_test.cc backend_sim/observe_test.cc
     backend_sim/iwarp_test.cc backend_sim/mistakes_test.cc backend_sim/profiles_test.cc
     backend_sim/requester_test.cc backend_sim/responder_test.cc
-    backend_sim/script_test.cc backend_sim/search_test.cc backend_sim/world_test.cc
+    backend_sim/script_test.cc backend_sim/search_test.cc backend_sim/steering_test.cc
+    testing/mocks_test.cc backend_sim/world_test.cc
   LIBRARIES simverbs::protocol simverbs::sim simverbs::sim_faults simverbs::sim_observe simverbs::text)
 simverbs_see_inside(unit_test protocol backend_sim/core backend_sim/world)
 target_compile_definitions(unit_test PRIVATE

@@ -11,7 +11,6 @@ using std::chrono::microseconds;
 constexpr Duration kBrief = std::chrono::milliseconds(1);
 constexpr Duration kLong = std::chrono::seconds(60);
 
-constexpr Duration kBriefFault = std::chrono::milliseconds(2);
 // A lost CM message costs 4.3 s; a lost packet costs whatever ACK timeout the code has set.
 constexpr Duration kPatienceForCmLoss = std::chrono::seconds(9);
 constexpr Duration kPatienceForPacketLoss = std::chrono::milliseconds(100);
@@ -141,13 +140,13 @@ std::vector<Rule> RandomMix(const Census& census, const FaultFilter& filter, Ran
   return rules;
 }
 
-bool AllRecoverable(const std::vector<Rule>& fired, Duration patience) {
+bool AllRecoverable(const std::vector<Rule>& fired, Duration patience, Duration brief) {
   int cm_losses = 0;
   for (const Rule& rule : fired) {
     const bool once = rule.which.first == rule.which.last;
-    const bool brief = rule.duration > Duration::zero() && rule.duration <= kBriefFault;
+    const bool is_brief = rule.duration > Duration::zero() && rule.duration <= brief;
     const EffectTraits& traits = TraitsOf(rule.effect);
-    if (!once || !traits.recoverable || (traits.argument != Argument::kNone && !brief))
+    if (!once || !traits.recoverable || (traits.argument != Argument::kNone && !is_brief))
       return false;
     if (rule.effect == Effect::kLinkDown ||
         (rule.effect == Effect::kDrop && rule.trigger == Trigger::kCm))

@@ -242,6 +242,7 @@ AnswerTo<wire::Hello> Kernel::Greet(Client& client, const wire::Hello& call) {
   std::byte probe{};
   AnswerTo<wire::Hello> answer{
       .value = {.token = client.token,
+                .seed = core_.seed(),
                 .wake_word = static_cast<uint32_t>(WakeWordOf(client.process)),
                 .host_count = core_.host_count(),
                 .loopback_net = loopback_net_,

@@ -198,8 +198,7 @@ TEST(Sleepers, ThatDoNotPollAfterArmingAreCaughtBySomeSeed) {
     for (uint64_t seed = 1; seed <= 20; ++seed) {
       World world(seed);
       Sleeper(polls_again)(world, 0);
-      if (world.simulation().last_result == RunResult::kDeadlock)
-        waits.push_back(world.simulation().deadlock);
+      if (world.simulation().last_result == RunResult::kDeadlock) waits.push_back(world.WhoWaits());
     }
     return waits;
   };

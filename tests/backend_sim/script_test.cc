@@ -1,7 +1,7 @@
 #include "simverbs/sim/script.h"
 
 #include "backend_sim/pair_fixture.h"
-#include "search/catalogue.h"
+#include "simverbs/faults/catalogue.h"
 #include "simverbs/text/words.h"
 
 namespace simverbs::sim {
@@ -75,7 +75,7 @@ TEST(Scripts, GiveBackEveryRuleThatTheSearchCanPrint) {
     census.sites.push_back({{.trigger = trigger, .host = "a"}, 9});
   Random random(1, Stream::kSearch, 0);
   for (int i = 0; i < 1000; ++i) {
-    for (const Rule& rule : RandomMix(census, random))
+    for (const Rule& rule : RandomMix(census, FaultFilter({}, {}, {}), random))
       ASSERT_THAT(ParseScript(ToString(rule)).rules, ElementsAre(rule)) << ToString(rule);
   }
 }

@@ -24,13 +24,23 @@ TEST_P(PlantedBugs, AreFoundAndShrunkToAScriptThatReplaysThem) {
     EXPECT_EQ(violation.kind, kind) << ToString(violation);
     EXPECT_LE(violation.rules.size(), 3) << ToString(violation);
   }
+  EXPECT_LE(report.causes, 4) << "one bug should not fill the report";
+  uint64_t counted = 0;
+  for (const Violation& violation : report.examples) {
+    counted += violation.count;
+    const std::optional<Violation> again =
+        Replay(scenario, ToString(violation), {.spare_steps = 1000});
+    ASSERT_TRUE(again) << ToString(violation);
+    EXPECT_EQ(std::tie(again->kind, again->message), std::tie(violation.kind, violation.message));
+  }
+  EXPECT_EQ(counted, report.violations);
   if (kind == ViolationKind::kHang) return;
+
   const Violation& first = report.examples.front();
-  World world(first.seed);
+  World world;
   Must(world.Inject(ToString(first)));
-  const ScenarioResult replayed = scenario(world, first.variant);
-  EXPECT_TRUE(!replayed.ok || !replayed.wrong.empty() || !world.misuses().empty() ||
-              kind == ViolationKind::kDeadlock);
+  EXPECT_EQ(world.seed(), first.seed);
+  scenario(world, first.variant);
   EXPECT_THAT(world.UnfiredRules(), ElementsAre())
       << "a rule that does nothing should have been shrunk away";
 }

@@ -41,6 +41,8 @@ static enum result await_echo(struct link* link, size_t* length) {
 }
 
 static bool exchange(struct link* link, FILE* echoes) {
+  // It stands for reading the input, which mostly gives a slow server the time that it needs.
+  usleep(5000);
   for (int round = 0; round < kRounds; ++round) {
     snprintf(link->buffers[kOut].text, sizeof link->buffers[kOut].text, "round %d\n", round);
     if (!post_receive(link) || !post_send(link)) return false;

@@ -1,5 +1,6 @@
 // planted_server BUG echoes each message of one client.
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "link.h"
 
@@ -8,7 +9,8 @@ static bool accept_client(struct link* link) {
   if (link->id == NULL || !make_queues(link)) return false;
   // The client may send as soon as it has our answer.
   if (!has_bug("late-receive") && !post_receive(link)) return false;
-  if (rdma_accept(link->id, NULL) != 0) {
+  struct rdma_conn_param params = {.rnr_retry_count = 0};
+  if (rdma_accept(link->id, &params) != 0) {
     if (has_bug("double-free")) free(link->buffers);
     return fail("cannot accept");
   }
@@ -31,10 +33,14 @@ static bool echo(struct link* link) {
     if (completion.wr_id == kOut) ++completed;
 
     // The last echo is the device's until its completion, even if the client has answered it.
-    if (received == sent || (completed != sent && !has_bug("reused-buffer"))) continue;
+    if (received == sent || completed != sent) continue;
     link->buffers[kOut] = link->buffers[kIn];
     if (++sent < kRounds && !post_receive(link)) return false;
     if (!post_send(link)) return false;
+    if (has_bug("sleep-for-completion")) {
+      usleep(10000);
+      link->buffers[kOut] = (struct message){""};
+    }
   }
 }
 

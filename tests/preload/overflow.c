@@ -2,12 +2,14 @@
 #include <infiniband/verbs.h>
 #include <stdlib.h>
 
-int main(void) {
+int main(int argc, char** argv) {
   struct ibv_device** devices = ibv_get_device_list(NULL);
   struct ibv_context* context = ibv_open_device(devices[0]);
   struct ibv_pd* pd = ibv_alloc_pd(context);
   char* buffer = malloc(100);
   ibv_dereg_mr(ibv_reg_mr(pd, buffer, 128, IBV_ACCESS_LOCAL_WRITE));
+  // With an argument, the sanitizer has something of its own to report.
+  if (argc > 1) buffer[99 + argc] = argv[1][0];
   free(buffer);
   ibv_dealloc_pd(pd);
   ibv_close_device(context);

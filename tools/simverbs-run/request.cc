@@ -87,7 +87,7 @@ void DeclareFlags(CLI::App& app, Request& request, Words& words) {
                  "a shell command that judges the result, after an exit of 0")
       ->type_name("COMMAND");
   app.add_flag("--skip-retry-waits", settings.skips_retry_waits,
-               "send a lost packet again within 3 ms");
+               "send a lost packet again within 25 ms");
   app.add_option("--explore", words.explore, "try every single fault, or N random mixes")
       ->type_name("all|N");
   app.add_option("--budget", words.budget, "end the search then, and say what it left out")

@@ -74,7 +74,8 @@ struct Qp : Object, QpView {
 
   QpAttributes attributes;  // As last set; every member has a value.
   uint32_t mtu_bytes = 0;
-  PacketHeader header;  // What all of its packets to its peer have in common.
+  PacketHeader header;          // What all of its packets to its peer have in common.
+  bool has_been_ready = false;  // It has reached RTS since its last reset.
   bool notify_drained = false;
   uint32_t cm_id = 0;                 // The handle of the id that connected it, if one did.
   bool awaits_first_message = false;  // It is the passive end on iWARP, and has not heard yet.

@@ -257,7 +257,7 @@ void ResetQp(Qp& qp) {
   qp.receive.taken = false;
   qp.receive.slot.Release();
   qp.sq.held = qp.slots_unclaimed = qp.reads_queued = qp.cm_id = 0;
-  qp.awaits_first_message = false;
+  qp.awaits_first_message = qp.has_been_ready = false;
   qp.trouble.Reset();
   qp.inbound = {};
   qp.posted_psn = qp.unreliable_psn = 0;

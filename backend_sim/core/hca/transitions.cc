@@ -172,13 +172,14 @@ int ApplyChange(Qp& qp, const QpAttributes& change) {
     const std::string text =
         std::string(Name(qp.state)) + " to " + std::string(Name(to)) + " " + why;
     // It has failed in the middle of its set-up, which the program need not know yet.
-    if (qp.state == QpState::kError && !qp.attributes.send_psn)
+    if (qp.state == QpState::kError && !qp.has_been_ready)
       return Note(qp, MisuseKind::kBadCall, text, EINVAL);
     return Report(qp, MisuseKind::kBadCall, text, EINVAL);
   }
   if (change.path) {
     if (const int error = CheckPath(*qp.host, *change.path, "a QP's address vector")) return error;
   }
+  if (to == QpState::kReadyToSend) qp.has_been_ready = true;
   if (to == QpState::kReset) {
     ResetQp(qp);
   } else if (to == QpState::kError) {

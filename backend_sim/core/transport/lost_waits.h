@@ -9,7 +9,7 @@
 namespace simverbs::sim {
 
 // Longer than the outages that a search counts as brief, so that one retry outlasts any of those.
-inline constexpr Duration kHurriedRetryWait = std::chrono::milliseconds(3);
+inline constexpr Duration kHurriedRetryWait = std::chrono::milliseconds(25);
 
 // Called for a packet that was lost, or that nothing will ever take.
 void HurryRetryOf(State& core, const Packet& packet);

@@ -101,7 +101,7 @@ class Examiner {
 
   // Retry waits are skipped, so a lost packet costs no patience.
   bool Recoverable() const {
-    return AllRecoverable(judgement_.fired, kNever) && !HarmedUnreliableTraffic();
+    return AllRecoverable(judgement_.fired, kNever, kLongestFault) && !HarmedUnreliableTraffic();
   }
 
   std::optional<Found> FindCrash() const {
@@ -175,10 +175,10 @@ class Examiner {
   std::optional<Found> FindNeedlessFailure() const {
     const ProcessEnd* failed = FirstProcess(result_, Failed);
     if (failed == nullptr || !Recoverable()) return std::nullopt;
-    const std::string what = NameOf(*failed, result_) + " " + HowItEnded(*failed);
-    return Found{ViolationKind::kNeedlessFailure,
-                 what + (judgement_.fired.empty() ? ", with no fault at all"
-                                                  : ", though every fault was recoverable"),
+    const std::string what = NameOf(*failed, result_) + " " + HowItEnded(*failed) +
+                             (judgement_.fired.empty() ? ", with no fault at all"
+                                                       : ", though every fault was recoverable");
+    return Found{ViolationKind::kNeedlessFailure, what,
                  what + LastOf(failed == &result_.program ? judgement_.program_output
                                                           : judgement_.server_output)};
   }

@@ -14,6 +14,9 @@
 
 namespace simverbs::tools::runner {
 
+// The longest that a fault lasts in a search of whole programs.
+inline constexpr Duration kLongestFault = std::chrono::milliseconds(20);
+
 // What the programs do without faults, on one NIC.
 struct Baseline {
   // The runs must have passed.

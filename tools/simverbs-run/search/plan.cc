@@ -16,13 +16,19 @@ using sim::Effect;
 using sim::Rule;
 using sim::Trigger;
 
-constexpr Duration kLongestFault = std::chrono::milliseconds(2);
+// The catalogue's times are for virtual time. On a real machine the scheduler would drown them.
+constexpr int kStretch = 20;
+
+Rule Stretched(Rule rule) {
+  rule.duration *= kStretch;
+  return rule;
+}
 
 // The faults that would show nothing about a correct program, or take too long to.
 bool IsUnfair(const Rule& rule, const Request& request, const sim::FaultFilter& asked) {
   if (TraitsOf(rule.effect).deceives && !asked.AsksFor(rule.effect)) return true;
   // A time would not find the programs at the same point in a second run.
-  if (rule.trigger == Trigger::kAt || rule.duration > kLongestFault) return true;
+  if (rule.trigger == Trigger::kAt || Stretched(rule).duration > kLongestFault) return true;
   if (rule.effect != Effect::kCrash) return false;
   // The program cannot be blamed for what it does on a host that has crashed.
   const std::vector<std::string> servers = HostNames(request.servers.size());
@@ -83,7 +89,7 @@ void Plan::AddSingleFaults(const Baseline& baseline) {
     for (const Rule& rule : FaultsAt(site.when, census.hosts)) {
       if (!filter_.Allows(rule) || !IsWorthARun(rule, uses_cm)) continue;
       for (const uint64_t nth : points)
-        trials_.emplace_back(baseline.trial).rules = {AtOccurrence(rule, nth)};
+        trials_.emplace_back(baseline.trial).rules = {AtOccurrence(Stretched(rule), nth)};
       unsampled_ += site.count - points.size();
       has_faults_ = true;
     }
@@ -96,7 +102,8 @@ Trial Plan::At(uint64_t index) const {
   const Baseline& baseline = baselines_[random.Below(baselines_.size())];
   Trial trial = baseline.trial;
   trial.seed = random.Next() >> 32;
-  trial.rules = RandomMix(baseline.census, filter_, random);
+  for (const Rule& rule : RandomMix(baseline.census, filter_, random))
+    trial.rules.push_back(Stretched(rule));
   return trial;
 }
 

@@ -21,7 +21,7 @@ constexpr uint64_t kFaultFreeRuns = 3;
 constexpr Duration kLongestFaultFreeRun = std::chrono::seconds(60);
 constexpr uint32_t kReruns = 3;
 // So many findings of a cause are kept, in case the smallest does not come back.
-constexpr size_t kCandidates = 2;
+constexpr size_t kCandidates = 3;
 constexpr size_t kMaxCauses = 1000;
 
 bool DependsOnTiming(ViolationKind kind) {
@@ -95,6 +95,8 @@ class Search {
     trial.rules = judgement.fired;
     group.candidates.push_back({std::move(trial), std::move(judgement)});
     std::ranges::sort(group.candidates, {}, SizeOf);
+    const auto repeats = std::ranges::unique(group.candidates, {}, SizeOf);
+    group.candidates.erase(repeats.begin(), repeats.end());
     if (group.candidates.size() > kCandidates) group.candidates.pop_back();
     return false;
   }
@@ -103,22 +105,22 @@ class Search {
     const Trial trial{
         request_.settings.seed, nic, {}, request_.timeout.value_or(kLongestFaultFreeRun)};
     std::vector<Outcome> runs;
-    bool passed = true;
+    uint64_t finished = 0;
     const auto take = [&](uint64_t /*index*/, Outcome outcome) {
-      passed &= Count(trial, outcome);
-      runs.push_back(std::move(outcome));
+      ++finished;
+      if (Count(trial, outcome)) runs.push_back(std::move(outcome));
     };
     SIMVERBS_RETURN_IF_ERROR(workers_.Run(
         kFaultFreeRuns, [&](uint64_t) { return Trial(trial); }, take, end_of_trials_,
         "runs without faults"));
     const std::string where =
         request_.search->nics.size() > 1 ? " on " + std::string(Name(nic)) : "";
-    if (!passed) {
-      result_.problem = "the run without faults fails" + where + ", so no fault was tried" +
-                        (where.empty() ? "" : " there");
-    } else if (runs.size() < kFaultFreeRuns) {
+    if (finished < kFaultFreeRuns) {
       if (!workers_.interrupted())
         result_.problem = "the budget ran out during the runs without faults" + where;
+    } else if (runs.empty()) {
+      result_.problem = "the run without faults fails" + where + ", so no fault was tried" +
+                        (where.empty() ? "" : " there");
     } else if (!baselines_.emplace_back(Baseline::From(request_, nic, runs)).work) {
       result_.notes.push_back("the amount of work varies between runs without faults" + where +
                               ", so ignored-failure is not judged");

@@ -113,7 +113,7 @@ class Core {
   void AddObserver(RecordObserver& observer);
   // Queues are refused with ENOMEM once those of all hosts take this much of our memory.
   void LimitQueueMemory(uint64_t bytes);
-  // From then on, the retry timer for a packet that was lost runs out within 3 ms.
+  // From then on, the retry timer for a packet that was lost runs out within 25 ms.
   void SkipRetryWaits();
 
   // Time.

@@ -39,8 +39,10 @@ std::vector<Rule> RandomMix(const Census& census, const FaultFilter& filter, Ran
 inline constexpr uint64_t kOtherSeeds = 6;
 constexpr uint64_t OtherSeed(uint64_t seed, uint64_t index) { return (seed / 2 + 1 + index) * 2; }
 
-// Whether the transport hides all of these from code that waits for `patience`.
-bool AllRecoverable(const std::vector<Rule>& fired, Duration patience);
+// Whether the transport hides all of these from code that waits for `patience`. None may last
+// longer than `brief`.
+bool AllRecoverable(const std::vector<Rule>& fired, Duration patience,
+                    Duration brief = std::chrono::milliseconds(2));
 // Whether the rule makes a sender wait for its retry timer.
 bool LosesPackets(const Rule& rule);
 

@@ -81,6 +81,7 @@ struct HostDescription {
 struct Hello {
   struct Reply {
     uint64_t token = 0;  // A child that is forked from the process shows this.
+    uint64_t seed = 0;
     uint32_t wake_word = 0;
     uint32_t host_count = 0;
     // TCP and UDP go by 127.x.y.0/23, where this is x and y; no two fabrics of a machine share it.
@@ -88,7 +89,7 @@ struct Hello {
     std::vector<HostDescription> hosts{};  // Those that the process is on.
     bool on_one_host = false;
     bool memory_reachable = false;
-    SIMVERBS_FIELDS(token, wake_word, host_count, loopback_net, hosts, on_one_host,
+    SIMVERBS_FIELDS(token, seed, wake_word, host_count, loopback_net, hosts, on_one_host,
                     memory_reachable)
   };
   std::string build{};

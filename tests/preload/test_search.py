@@ -1,0 +1,100 @@
+"""simverbs-run --explore as a command: its limits, its reports and its mistakes."""
+
+import json
+import signal
+from typing import Any
+from xml.etree import ElementTree
+
+from preload.test_runner import RUNNER
+from tools.harness import BIN, RPING, Case, Done, Word, finish, main, run, wait_until
+
+PAIR = ["--server", f"{RPING} -s --timeout=1s", "--", RPING, "-c", "-a", "host0", "--timeout=1s"]
+
+
+def explore(*words: Word) -> Done:
+    return run(RUNNER, "--explore=all", *words)
+
+
+def report_of(*words: Word) -> Any:
+    return json.loads(explore("--json", *words).stdout)
+
+
+class Search(Case):
+    def test_a_long_loop_is_sampled_and_the_report_says_so(self) -> None:
+        report = report_of("--only=hold,read", *PAIR, "-C100")
+        self.assertEqual(report["by_fault"], {"hold": 8})
+        self.assertEqual(report["left_out"], {"unsampled": 92, "unreached": 0})
+        self.assertTrue(report["ok"] and report["complete"])
+
+    def test_its_json_has_the_keys_of_rpings(self) -> None:
+        ours = report_of("--only=alloc_pd", *PAIR, "-C1")
+        theirs = json.loads(run(RPING, "--backend=sim", "--explore=1", "--json").stdout)
+        self.assertEqual(set(theirs) - set(ours), set())
+
+    def test_deceiving_faults_are_tried_only_when_asked_for(self) -> None:
+        plain = report_of("--only=write,host0", *PAIR, "-C1")["by_fault"]
+        self.assertEqual({"corrupt", "patch", "resize", "flush"} & set(plain), {"flush"})
+        self.assertEqual(
+            report_of("--only=corrupt,write", *PAIR, "-C1")["by_fault"], {"corrupt": 1}
+        )
+
+    def test_each_nic_gets_its_own_sweep(self) -> None:
+        report = report_of("--nic=mlx5,iwarp", "--only=create_qp,host0", *PAIR, "-C1")
+        self.assertEqual(report["by_fault"], {"fail": 2})
+
+    def test_a_budget_ends_it_and_the_rest_is_counted(self) -> None:
+        done = run(RUNNER, "--explore=1000000", "--budget=8s", "--json", *PAIR, "-C1")
+        report = json.loads(done.stdout)
+        self.assertFalse(report["complete"])
+        self.assertEqual(report["scenarios"] + report["left_out"]["unreached"], 1_000_003)
+
+    def test_a_lost_packet_costs_no_retry_timer(self) -> None:
+        # The CM would send its request again after 4.3 s, and rping waits for only 3.
+        pair = ["--server", f"{RPING} -s", "--", RPING, "-c", "-a", "host0", "-C1", "--timeout=3s"]
+        self.check(run(RUNNER, "--skip-retry-waits", "--fault=on host1 cm 1: drop", *pair), 0)
+
+    def test_a_signal_ends_it_with_a_report_and_leaves_nothing(self) -> None:
+        started, folders = self.scratch / "started", self.scratch / "tmp"
+        folders.mkdir()
+        program = ["sh", "-c", f"touch {started}; sleep 500"]
+        search = self.start("env", f"TMPDIR={folders}", RUNNER, "--explore=all", *program)
+        wait_until(started.exists)
+        search.send_signal(signal.SIGINT)
+        self.check(finish(search), 1, "interrupted")
+        self.assertEqual(list(folders.iterdir()), [])
+
+    def test_programs_that_fail_without_faults_are_not_searched(self) -> None:
+        junit = self.scratch / "junit.xml"
+        done = explore("--junit", junit, "sh", "-c", "echo '<no>'; exit 3")
+        self.check(done, 1, "exited with status 3, with no fault at all", "no fault was tried")
+        self.assertIn("<no>", ElementTree.parse(junit).findall(".//failure")[0].attrib["message"])
+        self.check(explore("true"), 1, "made no call that a fault can strike")
+
+    def test_a_sanitizers_report_is_a_crash_with_its_stack(self) -> None:
+        example = report_of(BIN / "overflow", "write")["examples"][0]
+        self.assertEqual(example["kind"], "crash")
+        self.assertIn("AddressSanitizer", example["message"])
+        self.assertIn("main", "".join(example["stack"]))
+
+    def test_a_check_runs_after_a_pass_and_can_fail_it(self) -> None:
+        program = ["sh", "-c", "echo 7 > $SIMVERBS_SCRATCH/answer"]
+        self.check(run(RUNNER, "--check", "grep -q 7 $SIMVERBS_SCRATCH/answer", *program), 0)
+        self.check(run(RUNNER, "--check", "false", *program), 1, "the check 'false' exited")
+
+    def test_mistakes_are_named(self) -> None:
+        for flags, words in [
+            (["--explore=none"], "expected all, or a number"),
+            (["--explore=all", "--only=flsh"], "did you mean 'flush'"),
+            (["--explore=all", "--skip=host7"], "did you mean 'host0'"),
+            (["--explore=all", "--only=create_srq"], "leave no fault"),
+            (["--explore=all", "--budget=soon"], "--budget: expected a time"),
+            (["--explore=all", "--fault=at 1s: flush"], "chooses its own faults"),
+            (["--budget=1s"], "needs --explore"),
+            (["--nic=all"], "only --explore tries several"),
+        ]:
+            with self.subTest(flags):
+                self.check(run(RUNNER, *flags, *PAIR, "-C1"), 2, words)
+
+
+if __name__ == "__main__":
+    main()
