@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "interfaces.h"
+#include "port_files.h"
 #include "queues.h"
 #include "results.h"
 #include "simverbs/ibv_structs/convert.h"
@@ -256,6 +257,13 @@ absl::StatusOr<std::vector<GidEntry>> IbvDevice::QueryGids(uint8_t port) {
   }
   return entries;
 }
+
+std::vector<PortCounter> IbvDevice::QueryCounters(uint8_t port) {
+  const std::vector<GidEntry> gids = QueryGids(port).value_or(std::vector<GidEntry>());
+  return ReadPortCounters(info_.name, port, gids.empty() ? "" : gids.front().interface);
+}
+
+PortHardware IbvDevice::QueryHardware(uint8_t port) { return ReadPortHardware(info_.name, port); }
 
 absl::StatusOr<std::vector<uint16_t>> IbvDevice::QueryPkeys(uint8_t port) {
   if (context_ == nullptr) return ErrnoStatus(ENODEV, "ibv_query_pkey");

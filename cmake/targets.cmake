@@ -7,8 +7,9 @@ function(simverbs_configure target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wconversion -Wno-sign-conversion
                          $<$<BOOL:${SIMVERBS_WERROR}>:-Werror>)
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-    # g++ 12 sees an overlap in every "literal" + std::string.
-    target_compile_options(${target} PRIVATE -Wno-restrict)
+    # g++ 12 sees an overlap in every "literal" + std::string, and an unset member where an exception
+    # would undo a nested aggregate. The lanes with clang and the newest g++ keep both checks.
+    target_compile_options(${target} PRIVATE -Wno-restrict -Wno-maybe-uninitialized)
   endif()
   if(SIMVERBS_SANITIZE)
     target_compile_options(${target} PRIVATE -fsanitize=${SIMVERBS_SANITIZE}

@@ -138,8 +138,19 @@ class Engine::Impl final : public Waker {
                                     config.max_memory),
              full ? "Raise --max-clients." : "Raise --max-memory."});
         Remove(session);
+      } else if (session.report().mode == Mode::kBandwidth && !TakeBandwidthTurn(session)) {
+        session.RefuseAsBusy();
+        Remove(session);
       }
     }
+  }
+
+  bool TakeBandwidthTurn(const Session& session) {
+    const Time now = host.backend.Now();
+    if (host.has_bandwidth_turn != nullptr && now < host.bandwidth_turn_ends) return false;
+    host.has_bandwidth_turn = &session;
+    host.bandwidth_turn_ends = After(now, host.config.bandwidth_turn);
+    return true;
   }
 
   // Deadlines mostly move away before they are due, so they are scanned only when one might be.

@@ -54,6 +54,7 @@ void Report::Merge(const Report& other) {
   peer_elapsed = std::max(peer_elapsed, other.peer_elapsed);
   stats += other.stats;
   stalled_rounds += other.stalled_rounds;
+  server_busy |= other.server_busy;
   retransmission_timeout = std::max(retransmission_timeout, other.retransmission_timeout);
 }
 

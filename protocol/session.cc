@@ -12,18 +12,28 @@ constexpr int kBatchesPerTurn = 8;
 constexpr Duration kCloseAfterFailure = std::chrono::milliseconds(500);
 constexpr uint64_t kDrainMarker = ~uint64_t{0};
 
+// Null where the engine's own config will do.
+std::unique_ptr<const Config> ConfigToServe(const Config& server, const Hello& client) {
+  if (!server.any_mode || server.role != Role::kServer) return nullptr;
+  auto config = std::make_unique<Config>(server);
+  config->mode = client.mode == Mode::kFastRegister ? Mode::kPing : client.mode;
+  config->duplex = client.duplex && client.mode == Mode::kBandwidth;
+  return config;
+}
+
 }  // namespace
 
 Session::Session(SessionHost& host, uint64_t number, ConnectRequest request)
     : host_(host),
-      config_(host.config),
+      client_hello_(host.config.role == Role::kClient ? HelloOf(host.config)
+                                                      : Hello::From(request.peer.private_data)),
+      own_config_(ConfigToServe(host.config, client_hello_)),
+      config_(own_config_ ? *own_config_ : host.config),
       report_{.number = number,
               .role = config_.role,
               .mode = config_.mode,
               .path = {.tos = config_.tos.value_or(0)},
-              .size = config_.role == Role::kClient ? config_.size : 0},
-      client_hello_(config_.role == Role::kClient ? OwnHello()
-                                                  : Hello::From(request.peer.private_data)) {
+              .size = config_.role == Role::kClient ? config_.size : 0} {
   if (config_.role == Role::kServer) connector_.emplace(std::move(request), SetupOptions());
 }
 
@@ -146,6 +156,7 @@ std::optional<Ending> Session::AllocateBuffers(uint32_t size, Buffers& buffers) 
 }
 
 void Session::Conclude() {
+  if (host_.has_bandwidth_turn == this) host_.has_bandwidth_turn = nullptr;
   host_.total.Merge(report_);
   host_.observer.OnEnded(report_);
 }

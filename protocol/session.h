@@ -32,6 +32,8 @@ struct SessionHost {
   Latencies latencies{};
   Report total{};  // Of the sessions that have ended.
   uint64_t data_bytes = 0;
+  const Session* has_bandwidth_turn = nullptr;
+  Time bandwidth_turn_ends{};
   ReadyList ready{};
   std::array<Completion, 8> batch{};
 };
@@ -50,6 +52,7 @@ class Session final : public Waker {
   void Interrupt();
   // For a server's session that has not been polled.
   void Refuse(Ending ending);
+  void RefuseAsBusy();
 
   const Report& report() const { return report_; }
   bool ended() const { return state_ >= State::kClosing && markers_ == 0; }
@@ -78,7 +81,8 @@ class Session final : public Waker {
   // The same where the server may only be late, so that a client which waits tries again.
   void MissServer(Ending ending, Time now);
   Phase phase() const;
-  Hello OwnHello() const;
+  static Hello HelloOf(const Config& config);
+  Hello OwnHello() const { return HelloOf(config_); }
   void StartRunning(Time now);
   void NotePath();
 
@@ -102,12 +106,13 @@ class Session final : public Waker {
   QueuePair& qp() const { return connector_->qp(); }
 
   SessionHost& host_;
+  const Hello client_hello_;
+  const std::unique_ptr<const Config> own_config_;  // With any_mode, that of the client's mode.
   const Config& config_;
   Report report_;
   State state_ = State::kDue;
   Time state_deadline_{};
   std::optional<Time> give_up_at_;
-  Hello client_hello_;
   uint32_t max_size_ = 0;
   int markers_ = 0;
   bool armed_ = false;

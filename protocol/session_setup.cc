@@ -74,8 +74,8 @@ bool Compatible(const Hello& client, const Hello& server) {
 
 }  // namespace
 
-Hello Session::OwnHello() const {
-  return {config_.mode, config_.duplex, config_.validate, config_.count};
+Hello Session::HelloOf(const Config& config) {
+  return {config.mode, config.duplex, config.validate, config.count};
 }
 
 Phase Session::phase() const {
@@ -89,12 +89,18 @@ Phase Session::phase() const {
 void Session::Refuse(Ending ending) {
   // If this fails, destroying the connection rejects the peer all the same.
   const bool mismatch = !Compatible(client_hello_, OwnHello());
-  connection().Reject(mismatch ? OwnHello().ToPrivateData() : "").IgnoreError();
+  const std::string reason = report_.server_busy ? std::string(kBusy) : "";
+  connection().Reject(mismatch ? OwnHello().ToPrivateData() : reason).IgnoreError();
   if (ending.phase.empty()) ending.phase = Name(phase());
   report_.path.peer = connection().peer_address();
   report_.ending = std::move(ending);
   state_ = State::kDone;
   Conclude();
+}
+
+void Session::RefuseAsBusy() {
+  report_.server_busy = true;
+  Refuse({Outcome::kRejected, "refused a bandwidth client during another's turn"});
 }
 
 void Session::FailSetup(Ending ending) {
@@ -173,6 +179,14 @@ void Session::OnSetupFailed(Time now) {
   if (objection_) return FailSetup(*std::exchange(objection_, std::nullopt));
   if (connector_->timed_out()) return MissServer(ExplainSetupTimeout(phase(), config_), now);
   const std::optional<CmEvent>& event = connector_->failure_event();
+  report_.server_busy =
+      event && event->type == CmEventType::kRejected && event->peer.private_data.starts_with(kBusy);
+  if (report_.server_busy) {
+    return MissServer(
+        {Outcome::kRejected, "the server is busy with another client's bandwidth test",
+         "Try again later, or keep trying with --wait."},
+        now);
+  }
   if (event && event->type == CmEventType::kRejected) {
     // A server sends its hello with a reject only to say that the modes differ.
     const Hello server = Hello::From(event->peer.private_data);

@@ -50,6 +50,9 @@ struct Hello {
   uint64_t count = 0;
 };
 
+// The private data of a reject that means "another bandwidth client has its turn".
+inline constexpr std::string_view kBusy = "simverbs: busy";
+
 // Fills with a byte that no payload has, so that stale data cannot pass.
 void SpoilPayload(std::span<std::byte> out);
 

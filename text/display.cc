@@ -50,6 +50,19 @@ std::string EscapeBytes(std::string_view bytes) {
   return text;
 }
 
+std::string Printable(std::string_view text) {
+  std::string safe;
+  while (!text.empty()) {
+    const size_t length = CharacterBytes(text);
+    const auto byte = [&](size_t i) { return static_cast<unsigned char>(text[i]); };
+    const bool is_control =
+        byte(0) < 0x20 || byte(0) == 0x7f || (length == 2 && byte(0) == 0xc2 && byte(1) < 0xa0);
+    safe += length != 0 && !is_control ? text.substr(0, length) : "\ufffd";
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return safe;
+}
+
 std::string EscapeMarkup(std::string_view text) {
   std::string safe;
   while (!text.empty()) {

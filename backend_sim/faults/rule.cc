@@ -90,7 +90,7 @@ std::string ToString(const Rule& rule) {
   } else {
     text = "on " + rule.host + " " + std::string(TraitsOf(rule.trigger).word) + " ";
     if (rule.trigger == Trigger::kCall) text += std::string(TraitsOf(rule.call).word) + " ";
-    text += WhichText(rule.which);
+    text += WhichText(rule.which) + (rule.to.empty() ? "" : " to " + rule.to);
   }
   return text + ": " + std::string(Name(rule.effect)) + ArgumentText(rule) +
          (rule.target.empty() ? "" : " " + rule.target);
@@ -116,6 +116,8 @@ bool IsWellFormed(const Rule& rule) {
 std::string WhyInvalid(const Rule& rule) {
   if (!IsWellFormed(rule))
     return "the rule's effect, trigger or call is none that the simulator has";
+  if (!rule.to.empty() && TraitsOf(rule.trigger).subject != Subject::kPacket)
+    return "'to' picks among packets, so it needs packet or cm";
   if (rule.which.first == 0) return "occurrences count from 1, and a chance is above 0";
   if (rule.which.last < rule.which.first) return "the range ends before it starts";
   if (rule.which.per_million > kMillion) return "a chance is at most 100%";

@@ -59,11 +59,18 @@ void AddToTamper(const Rule& rule, Random& random, uint32_t length, Tamper& tamp
 
 }  // namespace
 
+bool Names(std::string_view name, const HostView& host) {
+  const std::string_view full = host.config.name;
+  if (!(full.size() == name.size() || (full.size() > name.size() && full[name.size()] == '/')))
+    return false;
+  return Lower(full.substr(0, name.size())) == Lower(name);
+}
+
 std::string MissingHostOf(const Core& core, const Rule& rule) {
-  for (const std::string& name : {rule.host, rule.target}) {
+  for (const std::string& name : {rule.host, rule.target, rule.to}) {
     bool found = name.empty();
     for (HostIndex host = 0; host < core.host_count() && !found; ++host)
-      found = Lower(core.host(host).config.name) == Lower(name);
+      found = Names(name, core.host(host));
     if (!found) return name;
   }
   return "";
@@ -95,8 +102,11 @@ std::vector<Rule> RuleInjector::Fired() const {
 }
 
 bool RuleInjector::HasSeenEvent(const Armed& armed) const {
+  if (!armed.rule.to.empty())
+    return std::ranges::any_of(
+        armed.counts, [&](const auto& count) { return count.second >= armed.rule.which.first; });
   for (HostIndex host = 0; host < core_.host_count(); ++host) {
-    if (Lower(core_.host(host).config.name) == armed.host &&
+    if (Names(armed.host, core_.host(host)) &&
         CountOf(host, armed.rule.trigger, armed.rule.call) >= armed.rule.which.first)
       return true;
   }
@@ -126,7 +136,8 @@ inline bool RuleInjector::IsDue(HostIndex host, size_t event) {
 }
 
 template <typename Act>
-void RuleInjector::Match(HostIndex host, size_t event, uint32_t qp_num, Act act) {
+void RuleInjector::Match(HostIndex host, size_t event, uint32_t qp_num, HostIndex destination,
+                         Act act) {
   const bool is_new = host >= host_count_;
   // Sized for all hosts, so that no fault which is struck below moves `state`.
   host_count_ = core_.host_count();
@@ -134,10 +145,10 @@ void RuleInjector::Match(HostIndex host, size_t event, uint32_t qp_num, Act act)
   HostState& state = hosts_[host];
   if (is_new) ++state.tallies[event].count;
   if (state.rules_seen != rules_.size()) {
-    const std::string name = Lower(core_.host(host).config.name);
     for (; state.rules_seen != rules_.size(); ++state.rules_seen) {
       Armed& armed = rules_[state.rules_seen];
-      if (armed.rule.trigger != Trigger::kAt && armed.host == name) state.rules.push_back(&armed);
+      if (armed.rule.trigger != Trigger::kAt && Names(armed.host, core_.host(host)))
+        state.rules.push_back(&armed);
     }
   }
 
@@ -146,8 +157,14 @@ void RuleInjector::Match(HostIndex host, size_t event, uint32_t qp_num, Act act)
   for (Armed* armed : state.rules) {
     const Rule& rule = armed->rule;
     if (EventIndex(rule.trigger, rule.call) != event) continue;
-    next_due = std::min(next_due, NextCandidate(rule.which, nth));
-    if (!Selects(rule.which, nth, armed->random)) continue;
+    if (rule.to.empty()) {
+      next_due = std::min(next_due, NextCandidate(rule.which, nth));
+      if (!Selects(rule.which, nth, armed->random)) continue;
+    } else {
+      next_due = nth + 1;
+      if (destination == kNoHost || !Names(rule.to, core_.host(destination))) continue;
+      if (!Selects(rule.which, ++armed->counts[host], armed->random)) continue;
+    }
     if (TraitsOf(rule.effect).subject == Subject::kHost) {
       Aim(*armed, host, qp_num);
     } else if (act(*armed)) {
@@ -169,7 +186,7 @@ int RuleInjector::OnCall(HostIndex host, Call call) {
 
 [[gnu::noinline]] int RuleInjector::MatchCall(HostIndex host, size_t event) {
   int error = 0;
-  Match(host, event, 0, [&](const Armed& armed) {
+  Match(host, event, 0, kNoHost, [&](const Armed& armed) {
     error = armed.rule.error;
     return true;
   });
@@ -186,7 +203,7 @@ std::unique_ptr<Tamper> RuleInjector::OnRequest(HostIndex host, uint32_t qp_num,
                                                                      uint32_t qp_num,
                                                                      uint32_t length) {
   std::unique_ptr<Tamper> tamper;
-  Match(host, event, qp_num, [&](Armed& armed) {
+  Match(host, event, qp_num, kNoHost, [&](Armed& armed) {
     if (!tamper) tamper = std::make_unique<Tamper>();
     AddToTamper(armed.rule, armed.random, length, *tamper);
     return true;
@@ -201,27 +218,27 @@ Verdict RuleInjector::OnPacket(const Packet& packet) {
 
 [[gnu::noinline]] Verdict RuleInjector::MatchPacket(const Packet& packet, size_t event) {
   Verdict verdict;
-  Match(packet.source, event, packet.is_cm() ? 0 : packet.source_qp, [&](const Armed& armed) {
-    const Rule& rule = armed.rule;
-    if (rule.effect == Effect::kDropOver && packet.wire_bytes() <= rule.bytes) return false;
-    if (rule.effect == Effect::kDrop || rule.effect == Effect::kDropOver) verdict.drop = true;
-    if (rule.effect == Effect::kDuplicate) verdict.duplicate = true;
-    verdict.delay = std::min(verdict.delay + rule.duration, kMaxDuration);
-    return true;
-  });
+  Match(packet.source, event, packet.is_cm() ? 0 : packet.source_qp, packet.route.destination,
+        [&](const Armed& armed) {
+          const Rule& rule = armed.rule;
+          if (rule.effect == Effect::kDropOver && packet.wire_bytes() <= rule.bytes) return false;
+          if (rule.effect == Effect::kDrop || rule.effect == Effect::kDropOver) verdict.drop = true;
+          if (rule.effect == Effect::kDuplicate) verdict.duplicate = true;
+          verdict.delay = std::min(verdict.delay + rule.duration, kMaxDuration);
+          return true;
+        });
   return verdict;
 }
 
 // Strikes the rule's target; or the trigger's host; or, where there is neither, every host.
 void RuleInjector::Aim(Armed& armed, HostIndex trigger_host, uint32_t qp_num) {
   const Rule& rule = armed.rule;
-  const std::string target = Lower(rule.target);
   const bool must_wait =
       TraitsOf(rule.trigger).subject == Subject::kPacket && !TraitsOf(rule.effect).instant;
   for (HostIndex host = 0; host < core_.host_count(); ++host) {
     const bool own = host == trigger_host;
-    const bool aimed_at = target.empty() ? own || trigger_host == kNoHost
-                                         : Lower(core_.host(host).config.name) == target;
+    const bool aimed_at =
+        rule.target.empty() ? own || trigger_host == kNoHost : Names(rule.target, core_.host(host));
     if (!aimed_at) continue;
     NoteFired(armed, host);
     if (must_wait) {

@@ -32,6 +32,10 @@ class RuleParser {
       rule_.at = TakeDuration();
     } else {
       ParseEvent();
+      TakeDestination();
+      if (!rule_.to.empty())
+        Check(destination_at_,
+              {.trigger = rule_.trigger, .effect = Effect::kFlush, .to = rule_.to});
     }
     if (Peek() == ":") {
       ++next_;
@@ -87,6 +91,9 @@ class RuleParser {
     const size_t at = next_;
     std::string word = Take("the " + std::string(what) + ", such as " + Quote(valid.front()));
     if (Lower(word).starts_with(optional_prefix)) word.erase(0, optional_prefix.size());
+    // An exact match goes first, as two hosts' names may differ only by - and _.
+    if (const auto exact = std::ranges::find(valid, word); exact != valid.end())
+      return static_cast<size_t>(exact - valid.begin());
     for (size_t i = 0; i < valid.size(); ++i) {
       if (SameWord(word, valid[i])) return i;
     }
@@ -138,8 +145,16 @@ class RuleParser {
     if (const std::string why = WhyInvalid(rule); !why.empty()) Fail(at, why);
   }
 
+  // "to HOST" may follow the host, the event or its occurrences.
+  void TakeDestination() {
+    if (Lower(Peek()) != "to" || !rule_.to.empty()) return;
+    destination_at_ = next_++;
+    rule_.to = TakeHost();
+  }
+
   void ParseEvent() {
     rule_.host = TakeHost();
+    TakeDestination();
     std::vector<TriggerTraits> events(std::begin(kTriggers), std::end(kTriggers));
     std::erase_if(events, [](const TriggerTraits& row) { return row.trigger == Trigger::kAt; });
     rule_.trigger = ChooseRow<TriggerTraits>("event", events).trigger;
@@ -147,6 +162,7 @@ class RuleParser {
       rule_.call = ChooseRow<CallTraits>("call", kCalls,
                                          Lower(Peek()).starts_with("rdma_") ? "rdma_" : "ibv_")
                        .call;
+    TakeDestination();
     const size_t at = next_;
     constexpr std::string_view kExpected = "which ones: 3, 3..7, 3.., every 4 or 5%";
     std::string text = Take(kExpected);
@@ -214,6 +230,8 @@ class RuleParser {
   // A host and a duration, in either order.
   void ParseHostArguments() {
     const auto number_next = [&] {
+      // A hosts file may name its nodes by their addresses.
+      if (std::ranges::count(dialect_.hosts, Peek()) != 0) return false;
       return !Peek().empty() && (Peek()[0] == '.' || (Peek()[0] >= '0' && Peek()[0] <= '9'));
     };
     if (!Peek().empty() && !number_next()) rule_.target = TakeHost();
@@ -245,6 +263,7 @@ class RuleParser {
   const ScriptLine& line_;
   const Dialect& dialect_;
   size_t next_ = 0;
+  size_t destination_at_ = 0;
   Rule rule_;
   std::optional<ScriptError> error_;
 };

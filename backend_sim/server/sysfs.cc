@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "client.h"
+#include "simverbs/core/port_counters.h"
 #include "simverbs/text/format.h"
 
 namespace simverbs::server {
@@ -119,26 +120,15 @@ void WriteDevice(const fs::path& root, const sim::HostView& host) {
   Link("/dev/null", root / "dev/infiniband" / VerbsName(host));
 }
 
-// The standard counters, which count data in words of 4 bytes, and those of mlx5 that we have.
 void WriteState(const fs::path& root, const sim::HostView& host) {
-  const sim::Counters& counters = host.counters;
   const bool up = host.links_down == 0;
-  const auto text = [](uint64_t number) { return std::to_string(number); };
-  WriteFiles(DeviceFolder(root, host) / "ports/1",
-             {{"state", up ? "4: ACTIVE" : "1: DOWN"},
-              {"phys_state", up ? "5: LinkUp" : "3: Disabled"},
-              {"counters/port_xmit_packets", text(counters.packets_sent)},
-              {"counters/port_rcv_packets", text(counters.packets_received)},
-              {"counters/port_xmit_data", text(counters.bytes_sent / 4)},
-              {"counters/port_rcv_data", text(counters.bytes_received / 4)},
-              {"counters/port_xmit_discards", text(counters.drops)},
-              {"hw_counters/roce_adp_retrans", text(counters.retransmissions)},
-              {"hw_counters/local_ack_timeout_err", text(counters.timeouts)},
-              {"hw_counters/duplicate_request", text(counters.duplicates)},
-              {"hw_counters/out_of_sequence", text(counters.sequence_naks_sent)},
-              {"hw_counters/packet_seq_err", text(counters.sequence_naks_received)},
-              {"hw_counters/out_of_buffer", text(counters.rnr_naks_sent)},
-              {"hw_counters/rnr_nak_retry_err", text(counters.rnr_naks_received)}});
+  const fs::path port = DeviceFolder(root, host) / "ports/1";
+  WriteFiles(port, {{"state", up ? "4: ACTIVE" : "1: DOWN"},
+                    {"phys_state", up ? "5: LinkUp" : "3: Disabled"}});
+  for (const auto& [name, value] : StandardCounters(host.counters))
+    WriteFile(port / "counters" / name, std::to_string(value));
+  for (const auto& [name, value] : HardwareCounters(host.counters))
+    WriteFile(port / "hw_counters" / name, std::to_string(value));
   WriteFiles(root / "sys/class/net" / InterfaceOf(host),
              {{"operstate", up ? "up" : "down"}, {"carrier", up ? "1" : "0"}});
 }

@@ -5,8 +5,11 @@
 #include <span>
 #include <vector>
 
+#include <algorithm>
+#include <iterator>
 #include "sim_queues.h"
 #include "simulation.h"
+#include "simverbs/core/port_counters.h"
 #include "simverbs/errors.h"
 
 namespace simverbs::sim {
@@ -141,6 +144,19 @@ absl::StatusOr<std::vector<GidEntry>> SimDevice::QueryGids(uint8_t port) {
   std::vector<GidEntry> entries = backend_.host.gids;
   for (GidEntry& entry : entries) entry.interface = backend_.host.is_roce() ? "eth0" : "";
   return entries;
+}
+
+std::vector<PortCounter> SimDevice::QueryCounters(uint8_t port) {
+  if (port != 1) return {};
+  std::vector<PortCounter> counters = HardwareCounters(backend_.host.counters);
+  std::ranges::move(StandardCounters(backend_.host.counters), std::back_inserter(counters));
+  return counters;
+}
+
+PortHardware SimDevice::QueryHardware(uint8_t /*port*/) {
+  return {.bits_per_second = backend_.host.config.bits_per_second,
+          .lanes = 4,
+          .firmware = SIMVERBS_VERSION};
 }
 
 absl::StatusOr<std::vector<uint16_t>> SimDevice::QueryPkeys(uint8_t port) {

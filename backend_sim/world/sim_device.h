@@ -20,6 +20,8 @@ class SimDevice final : public Device {
   absl::StatusOr<PortInfo> QueryPort(uint8_t port) override;
   absl::StatusOr<std::vector<GidEntry>> QueryGids(uint8_t port) override;
   absl::StatusOr<std::vector<uint16_t>> QueryPkeys(uint8_t port) override;
+  std::vector<PortCounter> QueryCounters(uint8_t port) override;
+  PortHardware QueryHardware(uint8_t port) override;
   absl::StatusOr<std::unique_ptr<ProtectionDomain>> CreateProtectionDomain() override;
   absl::StatusOr<std::unique_ptr<CompletionQueue>> CreateCompletionQueue(
       const CqOptions& options) override;

@@ -71,7 +71,7 @@ class Search(Case):
         self.check(explore("true"), 1, "made no call that a fault can strike")
 
     def test_a_sanitizers_report_is_a_crash_with_its_stack(self) -> None:
-        example = report_of(BIN / "overflow", "write")["examples"][0]
+        example = report_of(BIN / "overflow", "over")["examples"][0]
         self.assertEqual(example["kind"], "crash")
         self.assertIn("AddressSanitizer", example["message"])
         self.assertIn("main", "".join(example["stack"]))

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <iostream>
 
+#include <tuple>
 #include "simverbs/errors.h"
 
 namespace simverbs::tools {
@@ -83,45 +84,52 @@ std::string WhyNotAFileName(std::string_view value) {
          name;
 }
 
-absl::Status Files::Open(const OutputPaths& paths, std::span<const std::string> inputs) {
+absl::Status Files::Check(const OutputPaths& paths, std::span<const std::string> inputs) {
   struct Wanted {
     const char* flag;
     const std::string& path;
-    Output* output;
+    bool is_replaced = false;
   };
-  const Wanted wanted[] = {{"--trace", paths.trace, &trace_},
-                           {"--pcap", paths.pcap, &pcap_},
-                           {"--html", paths.html, &html_},
-                           {"--junit", paths.junit, &junit_},
-                           {"--stats-file", paths.stats_file, nullptr},
-                           {"--ready-file", paths.ready_file, nullptr}};
+  const Wanted wanted[] = {{"--trace", paths.trace},
+                           {"--pcap", paths.pcap},
+                           {"--html", paths.html},
+                           {"--junit", paths.junit},
+                           {"--stats-file", paths.stats_file, true},
+                           {"--ready-file", paths.ready_file, true},
+                           {"--prometheus", paths.prometheus, true}};
   std::error_code ignored;
   std::vector<std::string> taken(inputs.begin(), inputs.end());
   taken.emplace_back("/proc/self/fd/0");
   for (const Wanted& file : wanted) {
-    if (file.path == "-" && file.output != &trace_)
+    if (file.path == "-" && &file.path != &paths.trace)
       return absl::InvalidArgumentError("only --trace can be written to stdout");
     if (file.path.empty() || file.path == "-") continue;
     SIMVERBS_RETURN_IF_ERROR(CheckUnclaimed(file.flag, file.path, taken));
-    SIMVERBS_RETURN_IF_ERROR(CheckWritable(file.flag, file.path, file.output == nullptr));
+    SIMVERBS_RETURN_IF_ERROR(CheckWritable(file.flag, file.path, file.is_replaced));
   }
   // Only creating a file shows whether it can be; appending empties none.
   for (const Wanted& file : wanted) {
     if (file.path.empty() || file.path == "-" || fs::exists(file.path, ignored)) continue;
     // Whoever watches for a file that is replaced must never see it empty.
-    const std::string trial = file.output == nullptr ? TemporaryFor(file.path) : file.path;
+    const std::string trial = file.is_replaced ? TemporaryFor(file.path) : file.path;
     if (!std::ofstream(trial, std::ios::app))
       return ErrnoStatus(errno, std::string(file.flag) + ": cannot write " + file.path);
     fs::remove(Destination(trial), ignored);
   }
-  for (const Wanted& file : wanted) {
-    if (file.output == nullptr) continue;
-    file.output->path = file.path;
-    if (file.path.empty() || file.path == "-") continue;
-    file.output->stream.open(file.path, std::ios::binary);
-    if (!file.output->stream)
-      return ErrnoStatus(errno, std::string(file.flag) + ": cannot write " + file.path);
+  return absl::OkStatus();
+}
+
+absl::Status Files::Open(const OutputPaths& paths, std::span<const std::string> inputs) {
+  SIMVERBS_RETURN_IF_ERROR(Check(paths, inputs));
+  for (const auto& [flag, path, output] :
+       {std::tuple("--trace", paths.trace, &trace_), std::tuple("--pcap", paths.pcap, &pcap_),
+        std::tuple("--html", paths.html, &html_), std::tuple("--junit", paths.junit, &junit_)}) {
+    output->path = path;
+    if (path.empty() || path == "-") continue;
+    output->stream.open(path, std::ios::binary);
+    if (!output->stream) return ErrnoStatus(errno, std::string(flag) + ": cannot write " + path);
   }
+  std::error_code ignored;
   // One left by an earlier server would say "ready" too soon.
   if (!paths.ready_file.empty()) fs::remove(paths.ready_file, ignored);
   return absl::OkStatus();

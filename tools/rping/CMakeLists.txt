@@ -3,10 +3,12 @@ find_package(nlohmann_json REQUIRED)
 
 simverbs_library(rping_parts INTERNAL
   SOURCES
-    batch.cc devices.cc ends.cc explore.cc html.cc html_figures.cc memory_limit.cc monitor.cc
-    option_table.cc option_values.cc plan.cc result.cc run.cc scenario.cc simulated.cc summary.cc
-    sweep.cc
-  PUBLIC simverbs::output simverbs::protocol simverbs::sim absl::strings absl::str_format)
+    batch.cc devices.cc ends.cc explore.cc html.cc html_figures.cc local_addresses.cc
+    memory_limit.cc monitor.cc
+    option_table.cc option_values.cc plan.cc prometheus.cc result.cc
+    run.cc scenario.cc simulated.cc summary.cc sweep.cc
+    mesh/heat_map.cc mesh/metrics.cc mesh/usage.cc mesh/verdict.cc mesh/verdict_html.cc
+  PUBLIC simverbs::mesh simverbs::output simverbs::protocol simverbs::sim absl::strings absl::str_format)
 if(SIMVERBS_HAVE_IBVERBS)
   target_link_libraries(simverbs_rping_parts PRIVATE simverbs::ibverbs)
   target_compile_definitions(simverbs_rping_parts PRIVATE SIMVERBS_HAVE_IBVERBS)
@@ -14,12 +16,14 @@ endif()
 
 # CLI11 and nlohmann-json are slow to compile and never on a hot path.
 simverbs_library(rping_formats INTERNAL
-  SOURCES command_line.cc json.cc
+  SOURCES command_line.cc json.cc mesh/verdict_json.cc
   PUBLIC simverbs::rping_parts
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_options(simverbs_rping_formats PRIVATE -O0)
 
-simverbs_executable(rping SOURCES main.cc LIBRARIES simverbs::rping_formats)
+simverbs_executable(rping
+  SOURCES main.cc mesh/commands.cc mesh/merge.cc mesh/real.cc mesh/simulated.cc
+  LIBRARIES simverbs::rping_formats)
 
 if(SIMVERBS_INSTALL)
   # Under its own name, so that it never replaces the rping of rdmacm-utils.

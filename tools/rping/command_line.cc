@@ -11,7 +11,7 @@
 namespace simverbs::tools::rping {
 namespace {
 
-constexpr size_t kMaxOptionStrings = 256;
+constexpr size_t kMaxOptionStrings = 10'000;
 
 std::string FlagNames(const OptionSpec& spec) {
   const std::string name(spec.name);
@@ -59,7 +59,7 @@ absl::Status TakeWord(const std::string& word, Request& request) {
     return absl::OkStatus();
   }
   if (request.strings.size() == kMaxOptionStrings)
-    return absl::InvalidArgumentError("more than 256 option strings");
+    return absl::InvalidArgumentError("more than 10,000 option strings");
   SIMVERBS_ASSIGN_OR_RETURN(request.strings.emplace_back(),
                             ParseOptionString(word, Scope::kEnd, [](size_t) { return ""; }));
   return absl::OkStatus();
@@ -77,7 +77,7 @@ absl::StatusOr<Request> ParseCommandLine(std::span<const char* const> argv) {
     CLI::Option* option = spec.argument.empty()
                               ? app.add_flag(FlagNames(spec))->disable_flag_override()
                               : app.add_option(FlagNames(spec));
-    if (spec.name == "script") option->expected(1, -1)->allow_extra_args();
+    if (spec.argument.ends_with("...")) option->expected(1, -1)->allow_extra_args();
     options.emplace_back(&spec, option->take_all());
   }
   try {
@@ -106,7 +106,8 @@ std::string HelpText() {
       "Usage: rping -s [flags]                 serve\n"
       "       rping -c -a ADDRESS [flags]      ping a server\n"
       "       rping --backend=sim [flags]      both ends, on the simulator\n"
-      "       rping OPTION,OPTION=VALUE ...    as in /proc/krping; several run at once\n";
+      "       rping OPTION,OPTION=VALUE ...    as in /proc/krping; several run at once\n"
+      "       rping --mesh HOSTS [flags]       on each node of a cluster, into: rping --merge -\n";
   constexpr const char* kHeadings[] = {
       "For an end; also in option strings:", "For the run:", "For the simulator:"};
   const char* heading = nullptr;

@@ -1,6 +1,8 @@
 #include "devices.h"
 
+#include <set>
 #include "absl/strings/str_format.h"
+#include "local_addresses.h"
 #include "run.h"
 #include "simverbs/sim/world.h"
 #include "simverbs/text/display.h"
@@ -18,30 +20,96 @@ absl::StatusOr<std::vector<PortListing>> PortsOf(Backend& backend) {
           PortListing{device->info().name, static_cast<uint8_t>(number), device->info().iwarp});
       SIMVERBS_ASSIGN_OR_RETURN(port.info, device->QueryPort(port.port));
       SIMVERBS_ASSIGN_OR_RETURN(port.gids, device->QueryGids(port.port));
+      port.hardware = device->QueryHardware(port.port);
     }
   }
   return ports;
 }
 
+std::string PcieText(const PcieLink& link) {
+  return absl::StrFormat("%g GT/s x%u", link.gigatransfers_per_second, link.lanes);
+}
+
+std::string HardwareText(const PortHardware& hardware) {
+  const auto or_unknown = [](bool known, const std::string& text) {
+    return known ? text : "unknown";
+  };
+  return absl::StrFormat(
+      "rate %s, width %s, firmware %s, NUMA node %s, PCIe link %s",
+      or_unknown(hardware.bits_per_second != 0,
+                 RateText(static_cast<double>(hardware.bits_per_second))),
+      or_unknown(hardware.lanes != 0, std::to_string(hardware.lanes) + "X"),
+      or_unknown(!hardware.firmware.empty(), Printable(hardware.firmware)),
+      or_unknown(hardware.numa_node.has_value(), std::to_string(hardware.numa_node.value_or(0))),
+      or_unknown(hardware.pcie.has_value(), PcieText(hardware.pcie.value_or(PcieLink{}))));
+}
+
+void WarnOfSlots(DeviceListing& listing) {
+  for (const PortListing& port : listing.ports) {
+    const std::optional<PcieLink>& has = port.hardware.pcie;
+    const std::optional<PcieLink>& best = port.hardware.best_pcie;
+    if (port.port != 1 || !has || !best) continue;
+    if (has->lanes >= best->lanes &&
+        has->gigatransfers_per_second >= best->gigatransfers_per_second)
+      continue;
+    listing.warnings.push_back(absl::StrFormat(
+        "%s has a PCIe link of %s, and the card can do %s: try another slot, or seat it again",
+        port.device, PcieText(*has), PcieText(*best)));
+  }
+}
+
+void WarnOfSubnets(Backend& backend, DeviceListing& listing) {
+  std::set<std::set<std::string>> seen;
+  for (const SocketAddress& address : LocalAddresses()) {
+    const RouteInfo route = backend.LookUpRoute(address, address);
+    if (route.device.empty() || route.arp_rival.empty() ||
+        !seen.insert({route.interface, route.arp_rival}).second)
+      continue;
+    listing.warnings.push_back(
+        absl::StrFormat("%s and %s are on one subnet, and either may answer ARP for the other: set "
+                        "net.ipv4.conf.all.arp_ignore=1 and arp_announce=2",
+                        route.interface, route.arp_rival));
+  }
+}
+
+absl::StatusOr<DeviceListing> ListingOf(Backend& backend) {
+  // Programs that move much data register far more than the few MiB that systems allow by default.
+  constexpr uint64_t kAmpleLockedBytes = uint64_t{1} << 30;
+  DeviceListing listing;
+  SIMVERBS_ASSIGN_OR_RETURN(listing.ports, PortsOf(backend));
+  WarnOfSlots(listing);
+  if (const uint64_t limit = backend.LockedMemoryLimit().value_or(UINT64_MAX);
+      limit < kAmpleLockedBytes) {
+    listing.warnings.push_back(
+        absl::StrFormat("the memlock limit lets a process register only %u KiB: raise it with "
+                        "`ulimit -l unlimited`, or in /etc/security/limits.conf",
+                        limit / 1024));
+  }
+  return listing;
+}
+
 }  // namespace
 
-absl::StatusOr<std::vector<PortListing>> ListPorts(const Options& options) {
+absl::StatusOr<DeviceListing> ListDevices(const Options& options) {
   if (options.simulated) {
     sim::World world;
-    return PortsOf(world.AddHost(options.host));
+    return ListingOf(world.AddHost(options.host));
   }
   std::unique_ptr<Backend> backend;
   SIMVERBS_ASSIGN_OR_RETURN(backend, OpenRealBackend());
-  return PortsOf(*backend);
+  absl::StatusOr<DeviceListing> listing = ListingOf(*backend);
+  if (listing.ok()) WarnOfSubnets(*backend, *listing);
+  return listing;
 }
 
-void PrintPorts(std::span<const PortListing> ports) {
-  for (const PortListing& port : ports) {
+void Print(const DeviceListing& listing) {
+  for (const PortListing& port : listing.ports) {
     const PortInfo& info = port.info;
     absl::PrintF("%s port %u: %s, %s, MTU %u%s\n", port.device, port.port,
                  Paint(stdout, info.state == PortState::kActive, Name(info.state)),
                  std::string(Name(info.link_layer)), info.mtu_bytes,
                  info.lid != 0 ? absl::StrFormat(", LID %u", info.lid) : "");
+    absl::PrintF("  %s\n", HardwareText(port.hardware));
     for (const GidEntry& gid : port.gids) {
       const bool elsewhere = gid.type != GidType::kInfiniBand && gid.interface.empty();
       absl::PrintF("  GID %-3u %-10s %-39s %s\n", gid.index, std::string(port.NameOfType(gid)),
@@ -49,6 +117,9 @@ void PrintPorts(std::span<const PortListing> ports) {
                    elsewhere ? "(not in this network namespace)" : gid.interface);
     }
   }
+  std::fflush(stdout);
+  for (const std::string& warning : listing.warnings)
+    absl::FPrintF(stderr, "rping: warning: %s\n", warning);
 }
 
 }  // namespace simverbs::tools::rping

@@ -16,10 +16,16 @@ struct PortListing {
   bool iwarp = false;
   PortInfo info{};
   std::vector<GidEntry> gids{};
+  PortHardware hardware{};
 };
 
-absl::StatusOr<std::vector<PortListing>> ListPorts(const Options& options);
+struct DeviceListing {
+  std::vector<PortListing> ports{};
+  std::vector<std::string> warnings{};  // Of what will cost speed, or make runs fail.
+};
 
-void PrintPorts(std::span<const PortListing> ports);
+absl::StatusOr<DeviceListing> ListDevices(const Options& options);
+
+void Print(const DeviceListing& listing);
 
 }  // namespace simverbs::tools::rping

@@ -1,8 +1,7 @@
 #include "json.h"
 
-#include <nlohmann/json.hpp>
-
 #include "absl/strings/str_format.h"
+#include "json_parts.h"
 #include "simverbs/output/search_json.h"
 #include "simverbs/text/display.h"
 #include "summary.h"
@@ -10,17 +9,8 @@
 namespace simverbs::tools::rping {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-constexpr int kSchema = 1;
-
 Json Head(bool ok, bool simulated) {
   return {{"schema", kSchema}, {"ok", ok}, {"backend", simulated ? "sim" : "ibverbs"}};
-}
-
-// File names need not be UTF-8.
-std::string Dump(const Json& json) {
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
 Json RateJson(uint64_t rounds, uint64_t bytes, Duration elapsed) {
@@ -73,6 +63,7 @@ Json EndJson(const EndResult& end) {
   const protocol::Report& total = end.total;
   const protocol::Histogram& times = end.latency;
   Json json = ReportJson(total);
+  if (total.role == protocol::Role::kClient) json["target"] = ToString(end.end.config.address);
   if (times.count() != 0) {
     json["latency_us"] = {{"kind", LatencyLabel(total.mode)},
                           {"samples", times.count()},
@@ -100,9 +91,26 @@ void AddSizes(const Result& result, Json& json) {
       entry["latency_us"] = {{"min", Microseconds(row.min)},
                              {"mean", Microseconds(row.sum) / static_cast<double>(row.pings)},
                              {"max", Microseconds(row.max)}};
+    if (row.bits_per_second != 0) entry["gbps"] = row.bits_per_second / 1e9;
   }
   const SizeResult* failure = result.SmallestFailure();
   json["smallest_failing_size"] = failure != nullptr ? Json(failure->size) : Json();
+}
+
+// What is not known is null.
+Json HardwareJson(const PortHardware& hardware) {
+  const auto link = [](const std::optional<PcieLink>& pcie) {
+    return pcie ? Json{{"gt_per_s", pcie->gigatransfers_per_second}, {"width", pcie->lanes}}
+                : Json();
+  };
+  return {{"rate_gbps", hardware.bits_per_second != 0
+                            ? Json(static_cast<double>(hardware.bits_per_second) / 1e9)
+                            : Json()},
+          {"width", hardware.lanes != 0 ? Json(hardware.lanes) : Json()},
+          {"firmware", hardware.firmware.empty() ? Json() : Json(hardware.firmware)},
+          {"numa_node", hardware.numa_node ? Json(*hardware.numa_node) : Json()},
+          {"pcie", link(hardware.pcie)},
+          {"pcie_capability", link(hardware.best_pcie)}};
 }
 
 Json ResultJson(const Result& result) {
@@ -116,15 +124,17 @@ Json ResultJson(const Result& result) {
     if (end && (end->end.shown || !end->total.ok())) json[std::string(Name(role))] = EndJson(*end);
     roles +=
         std::ranges::any_of(result.connections,
-                            [&](const protocol::Report& report) { return report.role == role; })
+                            [&](const ConnectionResult& each) { return each.report.role == role; })
             ? 1
             : 0;
   }
   if (result.connections.size() > roles) {
-    for (const protocol::Report& report : result.connections)
-      json["connections"]
-          .emplace_back(Json{{"role", Name(report.role)}, {"number", report.number}})
-          .update(ReportJson(report));
+    for (const auto& [report, target] : result.connections) {
+      Json& entry = json["connections"].emplace_back(
+          Json{{"role", Name(report.role)}, {"number", report.number}});
+      if (report.role == protocol::Role::kClient) entry["target"] = ToString(target);
+      entry.update(ReportJson(report));
+    }
     json["connections_omitted"] = result.connections_omitted;
   }
   if (!result.sizes.empty()) AddSizes(result, json);
@@ -138,6 +148,12 @@ Json ResultJson(const Result& result) {
   }
   for (const sim::Misuse& misuse : result.misuses)
     json["misuses"].push_back(misuse.host + ": " + misuse.text);
+  json["port_counters"] = Json::array();
+  for (const auto& [host, change] : result.ports) {
+    Json& entry = json["port_counters"].emplace_back(PortJson(change));
+    if (!host.empty()) entry["host"] = host;
+    entry["scope"] = "the whole port";
+  }
   json["warnings"] = Warnings(result);
   json["problems"] = result.problems;
   return json;
@@ -166,9 +182,9 @@ std::string ToJson(const Exploration& exploration, uint64_t seed) {
   return Dump(json);
 }
 
-std::string ToJson(std::span<const PortListing> ports, bool simulated) {
+std::string ToJson(const DeviceListing& listing, bool simulated) {
   Json json = Head(true, simulated);
-  for (const PortListing& port : ports) {
+  for (const PortListing& port : listing.ports) {
     Json& entry = json["ports"].emplace_back(Json{{"device", port.device},
                                                   {"port", port.port},
                                                   {"state", Name(port.info.state)},
@@ -176,12 +192,14 @@ std::string ToJson(std::span<const PortListing> ports, bool simulated) {
                                                   {"mtu", port.info.mtu_bytes},
                                                   {"lid", port.info.lid},
                                                   {"gids", Json::array()}});
+    entry.update(HardwareJson(port.hardware));
     for (const GidEntry& gid : port.gids)
       entry["gids"].push_back({{"index", gid.index},
                                {"type", port.NameOfType(gid)},
                                {"address", ToString(gid.gid)},
                                {"interface", gid.interface}});
   }
+  json["warnings"] = listing.warnings;
   return Dump(json);
 }
 

@@ -10,7 +10,7 @@ namespace simverbs::tools::rping {
 std::string ToJson(const Result& result);
 std::string ToJson(std::span<const ScriptResult> scripts, std::span<const std::string> problems);
 std::string ToJson(const Exploration& exploration, uint64_t seed);
-std::string ToJson(std::span<const PortListing> ports, bool simulated);
+std::string ToJson(const DeviceListing& listing, bool simulated);
 std::string ErrorJson(const std::string& message);
 
 }  // namespace simverbs::tools::rping

@@ -4,7 +4,9 @@
 #include "command_line.h"
 #include "json.h"
 #include "memory_limit.h"
+#include "mesh/commands.h"
 #include "monitor.h"
+#include "prometheus.h"
 #include "summary.h"
 
 namespace simverbs::tools::rping {
@@ -19,13 +21,13 @@ int Refuse(bool json, const std::string& message, int status) {
 }
 
 int ShowDevices(const Options& options) {
-  const auto ports = ListPorts(options);
+  const absl::StatusOr<DeviceListing> ports = ListDevices(options);
   if (!ports.ok())
     return Refuse(
         options.json,
         std::string(ports.status().message()) + "; to run without hardware, use --backend=sim",
         kNoConnection);
-  options.json ? Say(ToJson(*ports, options.simulated)) : PrintPorts(*ports);
+  options.json ? Say(ToJson(*ports, options.simulated)) : Print(*ports);
   return kPassed;
 }
 
@@ -46,6 +48,10 @@ absl::StatusOr<int> RunOne(const Scenario& scenario, Files& files) {
   if (files.junit() != nullptr)
     *files.junit() << JunitXml(std::vector<ScriptResult>{{scenario.path, result}});
   for (std::string& failure : files.Close()) result.problems.push_back(std::move(failure));
+  if (!options.files.prometheus.empty()) {
+    const absl::Status written = ReplaceFile(options.files.prometheus, ToPrometheus(result));
+    if (!written.ok()) result.problems.emplace_back(written.message());
+  }
   const int status = result.ExitStatus();
   options.json ? Say(ToJson(result)) : PrintSummary(result);
   if (options.stats && !options.json) Say(stats);
@@ -95,16 +101,19 @@ absl::StatusOr<int> Dispatch(std::span<const char* const> argv) {
     return kPassed;
   }
   if (options.list_devices) return ShowDevices(options);
+  if (!options.merge.empty()) return Merge(plan);
+  if (!options.mesh.empty()) return options.simulated ? RunSimulatedMesh(plan) : RunMeshNodes(plan);
 
   std::vector<std::string> paths;
   SIMVERBS_ASSIGN_OR_RETURN(paths, ListScripts(options.scripts, options.files.junit));
   const std::vector<Scenario> scenarios = ReadScenarios(paths, request);
   const bool many = paths.size() > 1 || paths != options.scripts;
   if (many && !(options.files.trace + options.files.pcap + options.files.html +
-                options.files.stats_file + options.files.ready_file)
+                options.files.stats_file + options.files.ready_file + options.files.prometheus)
                    .empty()) {
     return absl::InvalidArgumentError(
-        "--trace, --pcap, --html, --stats-file and --ready-file are for one run, not for several "
+        "--trace, --pcap, --html, --stats-file, --ready-file and --prometheus are for one run, not "
+        "for several "
         "scripts");
   }
   // A script that cannot run leaves every file alone but the report that says so.

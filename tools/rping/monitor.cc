@@ -64,15 +64,20 @@ bool SignalPending() { return stop_requested != 0 || stats_requested != 0; }
 
 Monitor::Monitor(const Plan& plan, Result& result, bool quiet)
     : options_(plan.options), result_(result), quiet_(quiet), connections_kept_(kConnectionsKept) {
+  size_t clients = 0;
   for (const End& end : plan.ends) {
-    if (end.config.role == protocol::Role::kServer) ++servers_unready_;
-    connections_kept_ = std::max<size_t>(connections_kept_, size_t{2} * end.config.clients);
+    if (end.config.role == protocol::Role::kServer) ++servers_;
+    if (end.config.role == protocol::Role::kClient) clients += end.config.clients;
   }
+  servers_unready_ = servers_;
+  connections_kept_ = std::max(connections_kept_, 2 * clients);
   if (!options_.json && !options_.stats && options_.files.stats_file.empty()) connections_kept_ = 0;
 }
 
 protocol::EngineObserver* Monitor::ObserverFor(const End& end) {
-  return &observers_.emplace_back(*this, end);
+  const uint64_t before = client_connections_;
+  if (end.config.role == protocol::Role::kClient) client_connections_ += end.config.clients;
+  return &observers_.emplace_back(*this, end, before);
 }
 
 void Monitor::Print(std::FILE* stream, const std::string& text) {
@@ -124,9 +129,15 @@ void Monitor::EndObserver::OnEnded(const protocol::Report& report) {
                    FailureText(report, absl::StrFormat("connection %u from %s", report.number,
                                                        ToString(report.path.peer))));
   }
+  if (!report.path.device.empty())
+    monitor_.used_ports_.emplace(report.path.device, report.path.port);
   if (report.number == 0 || !end_.shown) return;
+  ConnectionResult connection{report, end_.config.address};
+  if (report.role == protocol::Role::kClient) connection.report.number += clients_before_;
+  if (report.role == protocol::Role::kServer && monitor_.servers_ > 1)
+    connection.report.number = ++monitor_.server_connections_;
   if (monitor_.result_.connections.size() < monitor_.connections_kept_) {
-    monitor_.result_.connections.push_back(report);
+    monitor_.result_.connections.push_back(std::move(connection));
   } else {
     ++monitor_.result_.connections_omitted;
   }
@@ -134,7 +145,10 @@ void Monitor::EndObserver::OnEnded(const protocol::Report& report) {
 
 // Lines are numbered as /proc/krping numbers its entries: in one series, servers first.
 std::string Monitor::FinalStats() const {
-  std::vector<protocol::Report> reports = result_.connections;
+  std::vector<protocol::Report> reports;
+  reports.reserve(result_.connections.size());
+  for (const ConnectionResult& connection : result_.connections)
+    reports.push_back(connection.report);
   std::ranges::stable_sort(reports, {}, [](const protocol::Report& report) {
     return std::pair(report.role == protocol::Role::kClient, report.number);
   });

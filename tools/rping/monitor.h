@@ -6,6 +6,7 @@
 #include <functional>
 #include <list>
 
+#include <set>
 #include "ends.h"
 #include "simverbs/output/progress_line.h"
 
@@ -30,6 +31,11 @@ class Monitor final : public Watcher {
   // krping's lines for the connections that have ended.
   std::string FinalStats() const;
 
+  // Whether a connection has run on that port.
+  bool Used(const std::string& device, uint8_t port) const {
+    return used_ports_.contains({device, port});
+  }
+
   std::function<void(uint32_t size, Duration round_trip)> on_client_ping;
   std::function<void(const protocol::Report&)> on_failure;
 
@@ -39,7 +45,8 @@ class Monitor final : public Watcher {
 
   class EndObserver final : public protocol::EngineObserver {
    public:
-    EndObserver(Monitor& monitor, End end) : monitor_(monitor), end_(std::move(end)) {}
+    EndObserver(Monitor& monitor, End end, uint64_t clients_before)
+        : monitor_(monitor), end_(std::move(end)), clients_before_(clients_before) {}
 
     void OnListening(const SocketAddress& address) override;
     void OnStep(const protocol::Report& report, std::string_view step) override;
@@ -49,6 +56,7 @@ class Monitor final : public Watcher {
    private:
     Monitor& monitor_;
     End end_;
+    uint64_t clients_before_;  // The connections of earlier clients.
   };
 
   void Print(std::FILE* stream, const std::string& text);
@@ -63,6 +71,10 @@ class Monitor final : public Watcher {
   size_t servers_unready_ = 0;
   size_t connections_kept_;
   std::string ports_;
+  std::set<std::pair<std::string, uint8_t>> used_ports_;
+  size_t servers_ = 0;
+  uint64_t client_connections_ = 0;
+  uint64_t server_connections_ = 0;
   std::list<EndObserver> observers_;
   ProgressLine progress_;
   std::chrono::steady_clock::time_point next_stats_file_{};

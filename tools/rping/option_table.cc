@@ -105,6 +105,16 @@ std::string SetExplore(Options& o, Value value) {
              : Expected("all, or a number of scenarios from 1 to 10^12", value);
 }
 
+std::string SetDevice(Options& o, Value value) {
+  const size_t colon = value.text.find(':');
+  DeviceChoice& device = o.device.emplace(DeviceChoice{std::string(value.text.substr(0, colon))});
+  const bool has_port = colon == std::string_view::npos ||
+                        SetNumber(device.port, {value.text.substr(colon + 1)}, 1, 255).empty();
+  return has_port && !device.name.empty()
+             ? ""
+             : Expected("a device, with any port from 1 to 255, as in mlx5_0:1", value);
+}
+
 using protocol::Config;
 
 // clang-format off
@@ -117,6 +127,7 @@ const OptionSpec kOptions[] = {
    SetServerAddress<AF_INET6>},
   {"source", 'I', "ADDRESS", Scope::kEnd, "the client's own address",
    [](Options& o, Value v) { return SetAddress(o.config.source.emplace(), v, AF_UNSPEC); }},
+  {"device", 0, "NAME[:PORT]", Scope::kEnd, "the local NIC, in place of one of its addresses", SetDevice},
   {"port", 'p', "PORT", Scope::kEnd, "the port (7174; 0 lets a server take any)",
    [](Options& o, Value v) { return SetNumber(o.config.address.port, v, 0, 65535); }},
   {"count", 'C', "N", Scope::kEnd, "how many pings (endless, which is 0; 10 on the simulator)",
@@ -133,12 +144,17 @@ const OptionSpec kOptions[] = {
   {"validate", 'V', "", Scope::kEnd, "check the data", Enable<&Config::validate>},
   {"persistent", 'P', "", Scope::kEnd, "serve any number of clients at once",
    Enable<&Config::persistent>},
+  {"any-mode", 0, "", Scope::kEnd, "serve each client in the mode that it asks for",
+   Enable<&Config::any_mode>},
   {"manual-qp", 'q', "", Scope::kEnd, "move the QP through its states without the CM's help",
    Enable<&Config::manual_qp>},
   {"timeout", 0, "TIME", Scope::kEnd, "the longest of any one wait (10s)",
    [](Options& o, Value v) { return SetDuration(o.config.timeout, v); }},
   {"wait", 0, "TIME", Scope::kEnd, "keep trying this long until the server is there",
-   [](Options& o, Value v) { return SetDuration(o.config.wait, v, true); }},
+   [](Options& o, Value v) {
+     o.has_wait = true;
+     return SetDuration(o.config.wait, v, true);
+   }},
   {"duration", 0, "TIME", Scope::kEnd, "stop after this long",
    [](Options& o, Value v) { return SetDuration(o.config.duration, v); }},
   {"clients", 0, "N", Scope::kEnd, "make N connections at once (1)",
@@ -172,16 +188,31 @@ const OptionSpec kOptions[] = {
    [](Options& o, Value v) {
      return Choose(v, {"ibverbs", "sim"}, [&](size_t i) { o.simulated = i == 1; });
    }},
-  {"sizes", 0, "auto|LIST", Scope::kRun, "ping at many sizes, and find the smallest that fails",
+  {"sizes", 0, "auto|LIST", Scope::kRun, "run at many sizes, and find the smallest that fails",
    [](Options& o, Value v) { return SetSizes(o.sizes, v); }},
   {"max-latency", 0, "TIME", Scope::kRun, "fail if any round takes longer",
    [](Options& o, Value v) { return SetDuration(o.max_latency.emplace(), v); }},
   {"min-bandwidth", 0, "RATE", Scope::kRun, "fail below this rate, such as 25Gb/s",
    [](Options& o, Value v) { return SetRate(o.min_bits_per_second.emplace(), v); }},
+  {"max-retransmits", 0, "N", Scope::kRun, "fail if the port retransmits more often",
+   [](Options& o, Value v) { return SetNumber(o.max_retransmits.emplace(), v, 0, UINT64_MAX); }},
+  {"mesh", 0, "HOSTS", Scope::kRun, "probe each other node in that file, on each rail",
+   [](Options& o, Value v) {
+     o.mesh = v.text;
+     return WhyNotAFileName(v.text);
+   }},
+  {"cross-rail", 0, "", Scope::kRun, "also probe from each rail to each other",
+   Enable<&Options::cross_rail>},
+  {"every", 0, "TIME", Scope::kRun, "go on probing the mesh, a round at this interval",
+   [](Options& o, Value v) { return SetDuration(o.every.emplace(), v); }},
+  {"merge", 0, "FILE...", Scope::kRun, "name the suspects in a mesh's output; - is stdin",
+   Collect<&Options::merge>},
   {"interval", 0, "TIME", Scope::kRun, "print a line for each period",
    [](Options& o, Value v) { return SetDuration(o.interval, v); }},
   {"json", 0, "", Scope::kRun, "print one JSON object, and nothing else", Enable<&Options::json>},
   {"html", 0, "FILE", Scope::kRun, "write the run as one page", SetPath<&OutputPaths::html>},
+  {"prometheus", 0, "FILE", Scope::kRun, "write a text file for node_exporter",
+   SetPath<&OutputPaths::prometheus>},
   {"stats", 0, "", Scope::kRun, "print krping's counters at the end (SIGUSR1: now)",
    Enable<&Options::stats>},
   {"stats-file", 0, "FILE", Scope::kRun, "keep them in a file, replaced each second",
@@ -189,7 +220,7 @@ const OptionSpec kOptions[] = {
   {"ready-file", 0, "FILE", Scope::kRun, "write the port there once the server listens",
    SetPath<&OutputPaths::ready_file>},
   {"debug", 'd', "", Scope::kRun, "tell each step on stderr", Enable<&Options::debug>},
-  {"list-devices", 0, "", Scope::kRun, "show ports, state, MTU, GIDs and addresses",
+  {"list-devices", 0, "", Scope::kRun, "show the ports, their hardware and their addresses",
    Enable<&Options::list_devices>},
   {"help", 'h', "", Scope::kRun, "show this", Enable<&Options::help>},
   {"version", 0, "", Scope::kRun, "show the version", Enable<&Options::version>},
@@ -202,7 +233,7 @@ const OptionSpec kOptions[] = {
        o.host.link_layer = i == 0 ? LinkLayer::kEthernet : LinkLayer::kInfiniBand;
      });
    }},
-{"sim-nic", 0, "[END=]NAME", Scope::kWorld, "generic, mlx5, irdma, rxe, iwarp; all for --explore",
+  {"sim-nic", 0, "[END=]NAME", Scope::kWorld, "generic, mlx5, irdma, rxe, iwarp; all for --explore",
    [](Options& o, Value v) { return o.nics.Add(v.text, {"client", "server"}); }},
   {"sim-mtu", 0, "BYTES", Scope::kWorld, "the ports' MTU (4096)", SetMtu},
   {"sim-latency", 0, "TIME", Scope::kWorld, "the link's latency (1us)",

@@ -19,6 +19,11 @@ inline constexpr int kFailed = 1;
 inline constexpr int kBadUsage = 2;
 inline constexpr int kNoConnection = 3;
 
+struct DeviceChoice {
+  std::string name{};
+  uint8_t port = 0;  // 0 is any.
+};
+
 struct Options {
   // For one end.
   protocol::Config config{};
@@ -28,6 +33,8 @@ struct Options {
   bool has_address = false;
   bool has_count = false;
   bool has_size = false;
+  bool has_wait = false;
+  std::optional<DeviceChoice> device{};
 
   // For the simulator.
   uint64_t seed = 1;
@@ -45,6 +52,11 @@ struct Options {
   Duration interval{};
   std::optional<Duration> max_latency{};
   std::optional<uint64_t> min_bits_per_second{};
+  std::optional<uint64_t> max_retransmits{};
+  std::string mesh{};  // The hosts file.
+  bool cross_rail = false;
+  std::optional<Duration> every{};
+  std::vector<std::string> merge{};
   std::vector<uint32_t> sizes{};
   std::vector<std::string> faults{};
   std::vector<std::string> scripts{};

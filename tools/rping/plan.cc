@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "memory_limit.h"
+#include "mesh/usage.h"
 #include "simverbs/errors.h"
 #include "simverbs/sim/script.h"
 #include "simverbs/text/words.h"
@@ -15,6 +16,7 @@ using protocol::Role;
 
 constexpr uint64_t kSimulatedCount = 10;
 constexpr uint64_t kShortCount = 3;
+constexpr uint64_t kRoundsPerSize = 200;
 constexpr uint64_t kMaxExploredCount = 100;
 
 absl::Status Misused(const std::string& why) { return absl::InvalidArgumentError(why); }
@@ -33,22 +35,24 @@ absl::Status CheckEnd(const Options& o) {
   if (o.client && o.server) return Misused("an end is a client (-c) or a server (-s), not both");
   if (config.mode == Mode::kFastRegister && o.server)
     return Misused("fr is for the client only; run it against a plain server");
+  if (config.mode == Mode::kFastRegister && !o.sizes.empty())
+    return Misused("fr draws its own sizes, so it takes no --sizes");
   if (config.duplex && config.mode != Mode::kBandwidth) return Misused("duplex needs bw");
   if (config.server_invalidates && config.memory != protocol::MemoryMode::kRegions &&
       config.memory != protocol::MemoryMode::kType2Window)
     return Misused("server_inv needs mem_mode=reg, which it implies");
-  if (!o.sizes.empty() &&
-      (config.mode != Mode::kPing || config.clients != 1 || config.duration != Duration::zero() ||
-       (o.has_count && config.count == 0))) {
+  if (!o.sizes.empty() && (config.clients != 1 || config.duration != Duration::zero() ||
+                           (o.has_count && config.count == 0))) {
     return Misused(
-        "--sizes is for one client's counted pings, so not with a test mode, --clients, --duration "
-        "or -C 0");
+        "--sizes is for one client's counted rounds, so not with --clients, --duration or -C 0");
   }
   if (o.explore && (config.duration != Duration::zero() ||
                     (o.has_count && (config.count == 0 || config.count > kMaxExploredCount))))
     return Misused("--explore needs a short run: -C from 1 to 100, and no --duration");
   if (config.source && o.has_address && config.source->is_ipv4() != config.address.is_ipv4())
     return Misused("-I and -a must both be IPv4 or both IPv6");
+  if (o.simulated && o.device && (o.device->name != o.host.device || o.device->port > 1))
+    return Misused("--device: a simulated host has only " + o.host.device + ":1");
   if (o.simulated) return absl::OkStatus();
   if (const SocketAddress own = config.source.value_or(SocketAddress{});
       own.scope == 0 && config.address.scope == 0 &&
@@ -69,9 +73,11 @@ absl::Status CheckEnd(const Options& o) {
 End MakeEnd(const Options& o, Role role) {
   End end{o.config, o.verbose, role == Role::kClient ? !o.server : !o.client};
   protocol::Config& config = end.config;
+  end.device = o.device;
   config.role = role;
   config.validate |= o.explore.has_value() || !o.sizes.empty();
   if (!o.has_count && (o.explore || !o.sizes.empty())) config.count = kShortCount;
+  if (!o.has_count && !o.sizes.empty() && config.mode != Mode::kPing) config.count = kRoundsPerSize;
   // One interface serves both addresses.
   if (config.source && IsLinkLocal(*config.source) && IsLinkLocal(config.address))
     config.source->scope = config.address.scope =
@@ -108,11 +114,11 @@ absl::Status CheckRun(const Plan& plan) {
     return Misused("--only and --skip need --explore");
   if (!o.explore && !o.nics.Sweep(LinkLayer::kEthernet).empty())
     return Misused("--sim-nic: a run has one NIC for each end, and only --explore tries several");
-  if (o.explore &&
-      (!o.faults.empty() || !o.scripts.empty() || !o.sizes.empty() ||
-       !(o.files.trace + o.files.pcap + o.files.html + o.files.stats_file + o.files.ready_file)
-            .empty() ||
-       plan.ends.size() != 2)) {
+  if (o.explore && (!o.faults.empty() || !o.scripts.empty() || !o.sizes.empty() ||
+                    !(o.files.trace + o.files.pcap + o.files.html + o.files.stats_file +
+                      o.files.ready_file + o.files.prometheus)
+                         .empty() ||
+                    plan.ends.size() != 2)) {
     return Misused(
         "--explore chooses its own faults and sizes for one pair of ends, and writes no files; "
         "replay what it finds with --script");
@@ -186,7 +192,8 @@ absl::StatusOr<Plan> MakePlan(const Request& request, std::span<const Setting> d
         (flag.spec->scope == Scope::kWorld || flag.spec->scope == Scope::kSimulatedRun))
       return Misused(flag.origin + " works only with --backend=sim");
   }
-  if (options.list_devices) return plan;
+  if (const std::string why = WhyNotForMesh(request, options); !why.empty()) return Misused(why);
+  if (options.list_devices || !options.mesh.empty() || !options.merge.empty()) return plan;
 
   std::vector<Options> ends(std::max<size_t>(request.strings.size(), 1), options);
   for (size_t i = 0; i < request.strings.size(); ++i)

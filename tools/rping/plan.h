@@ -19,6 +19,7 @@ struct End {
   protocol::Config config{};
   bool verbose = false;
   bool shown = true;
+  std::optional<DeviceChoice> device{};
 };
 
 struct Plan {

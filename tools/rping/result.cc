@@ -14,6 +14,8 @@ std::optional<EndResult> Result::Of(protocol::Role role) const {
       all = end;
       continue;
     }
+    // The first failure stands, and so does its target.
+    if (all->total.ok() && !end.total.ok()) all->end.config.address = end.end.config.address;
     all->total.Merge(end.total);
     all->latency.Merge(end.latency);
   }
@@ -43,6 +45,10 @@ double PerSecond(uint64_t count, Duration elapsed) {
 double BitsPerSecond(uint64_t bytes, Duration elapsed) { return 8 * PerSecond(bytes, elapsed); }
 
 void CheckLimits(const Options& options, Result& result) {
+  for (const auto& [host, change] : result.ports) {
+    const std::string why = options.max_retransmits ? change.WhyOver(*options.max_retransmits) : "";
+    if (!why.empty()) result.problems.push_back(host.empty() ? why : host + ": " + why);
+  }
   for (const EndResult& end : result.ends) {
     const protocol::Report& total = end.total;
     if (total.role != protocol::Role::kClient || !total.ok()) continue;

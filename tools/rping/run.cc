@@ -6,7 +6,9 @@
 #include "sweep.h"
 
 #ifdef SIMVERBS_HAVE_IBVERBS
+#include "local_addresses.h"
 #include "simverbs/ibverbs/backend.h"
+#include "simverbs/mesh/node.h"
 #endif
 
 namespace simverbs::tools::rping {
@@ -21,11 +23,7 @@ class RealEnds final : public Task {
 
   Progress Poll(Time now) override {
     Progress all{.done = true};
-    for (const Ends::Entry& entry : ends_.entries()) {
-      const Progress progress = entry.engine->Poll(now);
-      all = {all.progressed || progress.progressed, all.spinning || progress.spinning,
-             all.done && progress.done, std::min(all.deadline, progress.deadline)};
-    }
+    for (const Ends::Entry& entry : ends_.entries()) all = mesh::Both(all, entry.engine->Poll(now));
     if (all.done || now >= next_tick_ || SignalPending())
       next_tick_ = watcher_.Tick(ends_, now, all.done);
     all.progressed |= ends_.Supervise();
@@ -49,24 +47,41 @@ void RunPlan(const Plan& plan, const RunEnds& run, Monitor& monitor, Result& res
   }
 }
 
-void RunReal(const Plan& plan, Monitor& monitor, Result& result) {
-  const absl::StatusOr<std::unique_ptr<Backend>> backend = OpenRealBackend();
-  if (!backend.ok()) {
-    for (const End& end : plan.ends) {
-      const protocol::Ending ending{protocol::Outcome::kSetupFailed,
-                                    std::string(backend.status().message()),
-                                    "Install libibverbs-dev and librdmacm-dev, and build again."};
-      result.ends.push_back(
-          {end, {.role = end.config.role, .mode = end.config.mode, .ending = ending}});
-    }
-    return;
+// For a run that cannot begin.
+void FailAll(const Plan& plan, const absl::Status& status, const char* advice, Result& result) {
+  const protocol::Ending ending{protocol::Outcome::kSetupFailed, std::string(status.message()),
+                                advice};
+  for (const End& end : plan.ends)
+    result.ends.push_back(
+        {end, {.role = end.config.role, .mode = end.config.mode, .ending = ending}});
+}
+
+void AddPorts(const protocol::PortWatch& watch, const std::string& host, const Monitor& monitor,
+              Result& result) {
+  for (protocol::PortChange& change : watch.Changes()) {
+    if (monitor.Used(change.device, change.port)) result.ports.push_back({host, std::move(change)});
   }
+}
+
+void RunReal(Plan plan, Monitor& monitor, Result& result) {
+  const absl::StatusOr<std::unique_ptr<Backend>> backend = OpenRealBackend();
+  if (!backend.ok())
+    return FailAll(plan, backend.status(),
+                   "Install libibverbs-dev and librdmacm-dev, and build again.", result);
+  for (End& end : plan.ends) {
+    if (const absl::Status status = PutOnDevice(end, **backend); !status.ok())
+      return FailAll(plan, status,
+                     "--list-devices shows each device, with its ports and their addresses.",
+                     result);
+  }
+  const protocol::PortWatch watch(**backend);
   const auto run = [&](const std::vector<End>& wanted) {
     RealEnds ends(**backend, wanted, monitor);
     Run(**backend, ends);
     return ends.Results();
   };
   RunPlan(plan, run, monitor, result);
+  AddPorts(watch, "", monitor, result);
 }
 
 void RunSimulated(const Plan& plan, Files& files, Monitor& monitor, Diagram& diagram,
@@ -89,8 +104,12 @@ void RunSimulated(const Plan& plan, Files& files, Monitor& monitor, Diagram& dia
                                              " ends: " + std::string(Name(report.ending.outcome)));
     };
   }
+  const protocol::PortWatch client_watch(pair.client());
+  const protocol::PortWatch server_watch(pair.server());
   RunPlan(
       plan, [&](const std::vector<End>& ends) { return pair.Run(ends, monitor); }, monitor, result);
+  AddPorts(client_watch, "client", monitor, result);
+  AddPorts(server_watch, "server", monitor, result);
   monitor.on_failure = nullptr;
   if (pair.stuck())
     result.problems.emplace_back("deadlock: an end waits for something that will never come");

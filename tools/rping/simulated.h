@@ -14,6 +14,8 @@ class SimulatedPair {
   // Runs `ends` until all are done. It can be called again, for more connections.
   std::vector<EndResult> Run(const std::vector<End>& ends, Watcher& watcher);
   // Whether the last run stopped with an end still waiting.
+  Backend& client() { return *client_; }
+  Backend& server() { return *server_; }
   bool stuck() const { return stuck_; }
   bool server_is_first_host() const { return server_is_first_; }
 

@@ -28,13 +28,15 @@ std::string PathText(const protocol::PathUsed& path) {
 }
 
 void PrintSizes(const Result& result) {
-  absl::PrintF("%10s  %-18s %12s %12s %12s%s\n", "bytes", "result", "min us", "avg us", "max us",
-               result.simulated ? "  (modelled)" : "");
+  const bool has_rates = result.ends.back().total.mode != protocol::Mode::kPing;
+  absl::PrintF("%10s  %-18s %12s %12s %12s%s%s\n", "bytes", "result", "min us", "avg us", "max us",
+               has_rates ? "         Gb/s" : "", result.simulated ? "  (modelled)" : "");
   for (const SizeResult& row : result.sizes) {
     const std::string outcome(row.ending ? Name(row.ending->outcome) : "not tried");
     if (row.passed()) {
-      absl::PrintF("%10u  %-18s %12.2f %12.2f %12.2f\n", row.size, outcome, Microseconds(row.min),
-                   Microseconds(row.sum) / static_cast<double>(row.pings), Microseconds(row.max));
+      absl::PrintF("%10u  %-18s %12.2f %12.2f %12.2f%s\n", row.size, outcome, Microseconds(row.min),
+                   Microseconds(row.sum) / static_cast<double>(row.pings), Microseconds(row.max),
+                   has_rates ? absl::StrFormat(" %12.4g", row.bits_per_second / 1e9) : "");
     } else {
       absl::PrintF("%10u  %s\n", row.size, row.ending ? Paint(stdout, false, outcome) : outcome);
     }
@@ -124,6 +126,17 @@ std::vector<std::string> Warnings(const Result& result) {
       TimeText(total.retransmission_timeout))};
 }
 
+std::vector<std::string> CounterLines(const Result& result) {
+  std::vector<std::string> lines;
+  for (const auto& [host, change] : result.ports) {
+    if (change.moved.empty()) continue;
+    lines.push_back(absl::StrFormat(
+        "counters of %s%s port %u, for the whole port and not this run alone: %s",
+        host.empty() ? "" : "the " + host + "'s ", change.device, change.port, change.Describe()));
+  }
+  return lines;
+}
+
 std::string SweepVerdict(const Result& result) {
   const bool complete = std::ranges::all_of(
       result.sizes, [](const SizeResult& row) { return row.ending.has_value(); });
@@ -178,12 +191,19 @@ void PrintSummary(const Result& result) {
                  Paint(stdout, total.ok(), Name(total.ending.outcome)));
     for (const std::string& line : SummaryLines(end, result.simulated)) absl::PrintF("%s\n", line);
   }
+  for (const std::string& line : CounterLines(result)) absl::PrintF("%s\n", line);
 }
 
 void PrintFailures(const Result& result, std::FILE* stream) {
   std::fflush(stdout);
+  const auto is_client = [](const EndResult& end) {
+    return end.total.role == protocol::Role::kClient;
+  };
+  const bool several_clients = std::ranges::count_if(result.ends, is_client) > 1;
   for (const EndResult& end : result.ends) {
-    if (!end.total.ok()) std::fputs(FailureText(end.total, Name(end.total.role)).c_str(), stream);
+    std::string who(Name(end.total.role));
+    if (several_clients && is_client(end)) who += " of " + ToString(end.end.config.address);
+    if (!end.total.ok()) std::fputs(FailureText(end.total, who).c_str(), stream);
   }
   for (const std::string& warning : Warnings(result))
     absl::FPrintF(stream, "rping: warning: %s\n", warning);

@@ -15,6 +15,8 @@ std::vector<std::string> Notes(const protocol::Config& config);
 // What an operator should know of a run, though it fails nothing.
 std::vector<std::string> Warnings(const Result& result);
 // The conclusion of a size sweep.
+// One for each port whose counters of trouble have moved.
+std::vector<std::string> CounterLines(const Result& result);
 std::string SweepVerdict(const Result& result);
 
 std::string FailureText(const protocol::Report& report, std::string_view who);

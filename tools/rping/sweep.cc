@@ -39,19 +39,43 @@ class Sweeper {
         StopRequested() ? "the sweep was interrupted"
         : failures_in_a_row == kMostFailuresInARow
             ? "the sweep ends after " + std::to_string(kMostFailuresInARow) + " failures in a row"
-            : "after a failure the server must take another connection: start it with -P";
+            : "the server must take another connection, after a failure and for each size of a "
+              "test mode: start it with -P";
     for (const auto& [size, row] : rows_) result_.sizes.push_back(row);
   }
 
  private:
-  // One connection. False if there is no point in another.
+  // Up to the first that fails. False if there is no point in trying more.
   bool Try(const std::vector<uint32_t>& sizes) {
+    if (plan_.ends.back().config.mode == protocol::Mode::kPing) return TryConnection(sizes);
+    // A test mode's size is settled when it connects.
+    for (const uint32_t size : sizes) {
+      if (!TryConnection({size})) return false;
+      if (rows_[size].failed()) break;
+    }
+    return true;
+  }
+
+  void NoteTest(const EndResult& client) {
+    const protocol::Histogram& latency = client.latency;
+    const protocol::Report& total = client.total;
+    rows_[total.size] = {total.size,
+                         protocol::Ending{},
+                         total.pings,
+                         latency.min(),
+                         latency.mean() * static_cast<int64_t>(total.pings),
+                         latency.max(),
+                         BitsPerSecond(total.bytes, total.ended - total.started)};
+  }
+
+  bool TryConnection(const std::vector<uint32_t>& sizes) {
     std::vector<End> ends = plan_.ends;
     protocol::Config& client = ends.back().config;
-    client.sizes = sizes;
+    if (client.mode == protocol::Mode::kPing) client.sizes = sizes;
     client.size = sizes.back();
     const std::vector<EndResult> results = run_(ends);
     const protocol::Report& report = results.back().total;
+    if (client.mode != protocol::Mode::kPing && report.ok()) NoteTest(results.back());
     const bool conclusive =
         report.connected && report.ending.outcome != protocol::Outcome::kInterrupted;
     const auto untried =

@@ -1,5 +1,5 @@
-// --sizes: pings at many sizes on one connection, reconnects after each failure, and narrows the
-// first failure down to the byte.
+// --sizes: pings at many sizes on one connection, or runs a test mode on a connection for each. It
+// reconnects after each failure, and narrows the first failure down to the byte.
 #pragma once
 
 #include <functional>

@@ -171,8 +171,9 @@ int ApplyChange(Qp& qp, const QpAttributes& change) {
   if (const std::string why = WhyNotModify(qp, to, change); !why.empty()) {
     const std::string text =
         std::string(Name(qp.state)) + " to " + std::string(Name(to)) + " " + why;
-    // It has failed in the middle of its set-up, which the program need not know yet.
-    if (qp.state == QpState::kError && !qp.has_been_ready)
+    // It has failed, as the program need not know yet, and the step would otherwise have been
+    // right.
+    if (qp.state == QpState::kError && (!qp.has_been_ready || !change.state))
       return Note(qp, MisuseKind::kBadCall, text, EINVAL);
     return Report(qp, MisuseKind::kBadCall, text, EINVAL);
   }

@@ -80,6 +80,20 @@ class Search {
                       outcome);
   }
 
+  // For programs whose amount of work varies without any fault.
+  void StopJudgingWork() {
+    for (Baseline& baseline : baselines_) baseline.work.reset();
+    std::erase_if(groups_, [&](const auto& entry) {
+      const Group& group = entry.second;
+      if (group.candidates.front().judgement.violation->kind != ViolationKind::kIgnoredFailure)
+        return false;
+      result_.report.violations -= group.count;
+      return true;
+    });
+    result_.notes = {
+        "the amount of work varies between runs without faults, so ignored-failure is not judged"};
+  }
+
   // Returns whether the trial passed.
   bool Count(Trial trial, const Outcome& outcome) {
     Judgement judgement = Assess(trial, outcome);
@@ -87,6 +101,11 @@ class Search {
     ++report.scenarios;
     ++report.by_outcome[judgement.outcome];
     for (const sim::Rule& rule : judgement.fired) ++report.by_fault[std::string(Name(rule.effect))];
+    if (judgement.violation && judgement.violation->kind == ViolationKind::kIgnoredFailure &&
+        judgement.fired.empty()) {
+      StopJudgingWork();
+      return true;
+    }
     if (!judgement.violation) return true;
     ++report.violations;
     if (groups_.size() == kMaxCauses && !groups_.contains(judgement.cause)) return false;
@@ -122,8 +141,7 @@ class Search {
       result_.problem = "the run without faults fails" + where + ", so no fault was tried" +
                         (where.empty() ? "" : " there");
     } else if (!baselines_.emplace_back(Baseline::From(request_, nic, runs)).work) {
-      result_.notes.push_back("the amount of work varies between runs without faults" + where +
-                              ", so ignored-failure is not judged");
+      StopJudgingWork();
     }
     return absl::OkStatus();
   }
@@ -197,6 +215,10 @@ class Search {
       if (!request_.timeout && !trial.rules.empty()) trial.limit *= 2;
       attempts.insert(attempts.end(), kReruns, {group, trial});
     }
+    // Hangs take longest, so where the budget is short they go last.
+    std::ranges::stable_partition(attempts, [](const Attempt& attempt) {
+      return attempt.first->example().judgement.violation->kind != ViolationKind::kHang;
+    });
     return RunAttempts(attempts, "reruns", [](const Attempt& attempt, const Judgement& judgement) {
       Example& example = attempt.first->example();
       ++example.reruns;

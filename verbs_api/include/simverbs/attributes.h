@@ -50,6 +50,27 @@ struct PortInfo {
   uint32_t qkey_violations = 0;
 };
 
+// One of a port's counters, under the name that its driver gives it.
+struct PortCounter {
+  std::string name{};
+  uint64_t value = 0;
+};
+
+struct PcieLink {
+  double gigatransfers_per_second = 0;
+  uint32_t lanes = 0;
+};
+
+// What a port is built of. Each member is 0 or empty where that is not known.
+struct PortHardware {
+  uint64_t bits_per_second = 0;
+  uint32_t lanes = 0;
+  std::string firmware{};
+  std::optional<int> numa_node{};
+  std::optional<PcieLink> pcie{};
+  std::optional<PcieLink> best_pcie{};  // What the card can do.
+};
+
 enum class GidType : uint32_t { kInfiniBand = 0, kRoceV1 = 1, kRoceV2 = 2 };
 
 struct GidEntry {

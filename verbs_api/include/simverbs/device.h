@@ -40,6 +40,9 @@ class Device : public EventSource<AsyncEvent> {
   // Only the entries in use.
   virtual absl::StatusOr<std::vector<GidEntry>> QueryGids(uint8_t port) = 0;
   virtual absl::StatusOr<std::vector<uint16_t>> QueryPkeys(uint8_t port) = 0;
+  // All that can be read, which may be none. They count the traffic of every program.
+  virtual std::vector<PortCounter> QueryCounters(uint8_t /*port*/) { return {}; }
+  virtual PortHardware QueryHardware(uint8_t /*port*/) { return {}; }
 
   virtual absl::StatusOr<std::unique_ptr<ProtectionDomain>> CreateProtectionDomain() = 0;
   virtual absl::StatusOr<std::unique_ptr<CompletionQueue>> CreateCompletionQueue(

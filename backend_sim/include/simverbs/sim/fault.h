@@ -101,6 +101,7 @@ struct Rule {
   Duration duration{};  // For link-down, 0 is for good.
   int error = 0;
   std::string target{};  // Empty is the trigger's host, or with kAt every host.
+  std::string to{};      // Only the packets or CM messages for this host count; empty is all.
 };
 
 // The rule as a line of a script.
@@ -114,6 +115,13 @@ std::string_view Name(Effect effect);
 class When {
  public:
   explicit When(Rule rule) : rule_(std::move(rule)) {}
+
+  // For Packet and Cm: only those for `host` count.
+  When To(std::string host) const {
+    Rule rule = rule_;
+    rule.to = std::move(host);
+    return When(std::move(rule));
+  }
 
   Rule Resize(uint64_t bytes) const;
   Rule Patch(uint64_t offset, std::vector<uint8_t> bytes) const;

@@ -53,6 +53,10 @@ struct Config {
   uint32_t max_size = 16 << 20;
   uint32_t max_clients = 4096;
   uint64_t max_memory = uint64_t{4} << 30;  // For the data buffers of all connections.
+  bool any_mode = false;  // Each connection has the mode that its client asks for.
+  // Above 0, a bandwidth client has the server to itself for up to this long. Others that come
+  // meanwhile are refused with Report::server_busy.
+  Duration bandwidth_turn{};
 };
 
 // "client"; "ping", "rlat", "wlat", "bw", "fr".

@@ -92,6 +92,7 @@ struct Report {
   // A client's rounds that took as long as the transport waits before it sends a packet again.
   uint64_t stalled_rounds = 0;
   Duration retransmission_timeout{};
+  bool server_busy = false;  // It was refused, because another bandwidth client has its turn.
 };
 
 }  // namespace simverbs::protocol

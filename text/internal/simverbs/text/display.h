@@ -17,6 +17,8 @@ std::string RateText(double bits_per_second);
 
 // Everything but printable ASCII as \xNN. The ping's own backslashes stay as stock prints them.
 std::string EscapeBytes(std::string_view bytes);
+// Valid UTF-8 on one line: each control character, and each byte that is no part of one, is U+FFFD.
+std::string Printable(std::string_view text);
 // For the text and attributes of HTML and XML. What those cannot hold becomes U+FFFD.
 std::string EscapeMarkup(std::string_view text);
 

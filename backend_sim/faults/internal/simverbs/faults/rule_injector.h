@@ -10,12 +10,15 @@
 #include <string>
 #include <vector>
 
+#include <map>
 #include "simverbs/core/core.h"
 #include "simverbs/core/random.h"
 #include "simverbs/faults/traits.h"
 
 namespace simverbs::sim {
 
+// A host that is called "node/part" answers to that name and to "node", in either case.
+bool Names(std::string_view name, const HostView& host);
 // A name in the rule that no host has; empty if there is none.
 std::string MissingHostOf(const Core& core, const Rule& rule);
 
@@ -47,6 +50,8 @@ class RuleInjector final : public Injector {
     std::string host;  // In lower case.
     Random random;
     bool fired = false;
+    std::map<HostIndex, uint64_t>
+        counts{};  // With `to`: by sender, the events that were for that host.
   };
 
   // One kind of event on one host.
@@ -84,7 +89,7 @@ class RuleInjector final : public Injector {
   // Fires the rules that select the event just counted. `act` gets those that act on the event
   // itself, and says whether they did anything.
   template <typename Act>
-  void Match(HostIndex host, size_t event, uint32_t qp_num, Act act);
+  void Match(HostIndex host, size_t event, uint32_t qp_num, HostIndex destination, Act act);
   void NoteFired(Armed& armed, HostIndex host);
   void Aim(Armed& armed, HostIndex trigger_host, uint32_t qp_num);
   void Strike(const Rule& rule, HostIndex host, uint32_t qp_num);

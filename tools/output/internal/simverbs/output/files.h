@@ -16,9 +16,10 @@ struct OutputPaths {
   std::string pcap{};
   std::string html{};
   std::string junit{};
-  // These two are replaced whole, with ReplaceFile.
+  // These three are replaced whole, with ReplaceFile.
   std::string stats_file{};
   std::string ready_file{};
+  std::string prometheus{};
 };
 
 // Why `value` cannot be the name of an output; empty if it can. Most likely a flag has taken the
@@ -28,6 +29,8 @@ std::string WhyNotAFileName(std::string_view value);
 class Files {
  public:
   // No output may be one of `inputs`, the standard input, a program or another output, by any link.
+  static absl::Status Check(const OutputPaths& paths, std::span<const std::string> inputs);
+  // Makes that check, and then empties the files.
   absl::Status Open(const OutputPaths& paths, std::span<const std::string> inputs);
   // Says which could not be written in full.
   std::vector<std::string> Close();

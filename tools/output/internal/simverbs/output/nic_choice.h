@@ -19,6 +19,7 @@ class NicChoice {
   std::string Add(std::string_view text, const std::vector<std::string>& hosts);
   // A host's own choice beats the one for all.
   sim::Nic For(const std::string& host) const;
+  bool names_hosts() const { return !by_host_.empty(); }
 
   // The profiles that a search is to try in turn, among those that can have such a link. It is
   // empty unless there are several.

@@ -1,0 +1,287 @@
+#include "evidence.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "simverbs/text/display.h"
+#include "simverbs/text/format.h"
+
+namespace simverbs::mesh {
+namespace {
+
+using Kind = Suspect::Kind;
+
+// The pairs that one suspect explains.
+struct Dossier {
+  struct Sample {
+    Nic from;
+    Nic to;
+    uint64_t count = 0;
+  };
+
+  uint64_t of(PairState state) const { return states[static_cast<size_t>(state)]; }
+  uint64_t reported() const { return of(PairState::kOk) + troubled(); }
+  uint64_t troubled() const {
+    return of(PairState::kFailed) + of(PairState::kMissedLimit) + of(PairState::kOutlier);
+  }
+
+  std::array<uint64_t, 5> states{};
+  uint64_t stalled = 0;
+  uint64_t slow = 0;
+  uint64_t narrow = 0;
+  double slow_us = 0;  // The sums, over those pairs.
+  double narrow_gbps = 0;
+  uint64_t broken_from_it = 0;
+  uint64_t broken_to_it = 0;
+  // The first pair for each outcome and failing size.
+  std::map<std::pair<protocol::Outcome, uint32_t>, Sample> samples;
+};
+
+void File(const Table& table, const Suspect& suspect, Nic from, Nic to, Dossier& dossier) {
+  const Cell& cell = table.at(from, to);
+  ++dossier.states[static_cast<size_t>(cell.state)];
+  if (!IsTroubled(cell)) return;
+  if (cell.stalled) ++dossier.stalled;
+  if (table.IsSlow(cell)) {
+    ++dossier.slow;
+    dossier.slow_us += cell.latency_us;
+  }
+  if (table.IsNarrow(cell)) {
+    ++dossier.narrow;
+    dossier.narrow_gbps += cell.gbps;
+  }
+  if (const Way way = BrokenWay(table, from, to); way != Way::kUnknown)
+    ++((way == Way::kForward) == (suspect.node == from.node) ? dossier.broken_from_it
+                                                             : dossier.broken_to_it);
+  if (cell.state == PairState::kOutlier) return;
+  const Complaint& complaint = table.complaint(cell);
+  ++dossier.samples
+        .try_emplace({complaint.outcome, complaint.failing_size}, Dossier::Sample{from, to})
+        .first->second.count;
+}
+
+class Writer {
+ public:
+  Writer(const Table& table, const Dossier& dossier, Suspect& suspect)
+      : table_(table), dossier_(dossier), suspect_(suspect) {}
+
+  void Write() {
+    suspect_.title = Title();
+    suspect_.bad_pairs = dossier_.troubled();
+    for (const PairState state :
+         {PairState::kOutlier, PairState::kMissedLimit, PairState::kFailed}) {
+      if (dossier_.of(state) != 0) suspect_.worst = state;
+    }
+    AddSilence();
+    AddPorts();
+    AddCounts();
+    AddFailures();
+    AddOutliers();
+    suspect_.why = absl::StrJoin(reasons_, "; ");
+    advice_.emplace_back(WhereToLook());
+    suspect_.advice = absl::StrJoin(advice_, " ");
+  }
+
+ private:
+  std::string NameOf(Nic nic) const {
+    return table_.node(nic.node).name +
+           (table_.shape().rails > 1 ? absl::StrFormat(" rail %u", nic.rail) : "");
+  }
+
+  std::string Title() const {
+    constexpr size_t kMostNamed = 8;
+    const std::string node = suspect_.node ? table_.node(*suspect_.node).name : "";
+    const std::string peer = suspect_.peer ? table_.node(*suspect_.peer).name : "";
+    std::string rails = suspect_.rail ? absl::StrFormat("rail %u", *suspect_.rail) : "";
+    if (suspect_.peer_rail) absl::StrAppendFormat(&rails, " and rail %u", *suspect_.peer_rail);
+    const std::string on_rails = rails.empty() ? "" : ", on " + rails;
+    std::vector<std::string> members;
+    for (size_t i = 0; i < std::min(suspect_.members.size(), kMostNamed); ++i)
+      members.push_back(table_.node(suspect_.members[i]).name);
+    if (suspect_.members.size() > kMostNamed)
+      members.push_back(absl::StrFormat("and %u more", suspect_.members.size() - kMostNamed));
+    switch (suspect_.kind) {
+      case Kind::kNode: return "node " + node;
+      case Kind::kNic: return "the NIC of " + node + " on " + rails;
+      case Kind::kDirection: return "the direction from " + node + " to " + peer + on_rails;
+      case Kind::kPair: return "the pair " + node + " and " + peer + on_rails;
+      case Kind::kGroup: return "the group " + absl::StrJoin(members, ", ") + on_rails;
+      case Kind::kRail: return suspect_.peer_rail ? "the way between " + rails : rails;
+      case Kind::kFabric:
+        return IsOnlyBetweenRails() ? "the ways between the rails" : "the whole fabric";
+    }
+    return "";
+  }
+
+  bool IsOnlyBetweenRails() const {
+    const Shape& shape = table_.shape();
+    return shape.cross_rail && dossier_.reported() <= shape.pairs() - shape.pairs() / shape.rails;
+  }
+
+  void AddSilence() {
+    if (suspect_.kind != Kind::kNode || !FellSilent(table_, *suspect_.node)) return;
+    const NodeRecord& node = table_.node(*suspect_.node);
+    const uint64_t row = table_.shape().pairs() / table_.shape().nodes;
+    reasons_.push_back(node.spoke ? absl::StrFormat("it fell silent after %u of its %u pairs",
+                                                    node.pairs_told, row)
+                                  : "it said nothing");
+    advice_.emplace_back(dossier_.troubled() == 0 && dossier_.reported() != 0
+                             ? "Its peers reached it, so its output may have been lost on the way."
+                             : "See whether it is up, and what the launcher says of its process.");
+    suspect_.worst = PairState::kFailed;
+  }
+
+  void AddPorts() {
+    if (suspect_.kind != Kind::kNode && suspect_.kind != Kind::kNic) return;
+    bool can_serve = true;
+    for (auto port = table_.ports().lower_bound({*suspect_.node, 0});
+         port != table_.ports().end() && port->first.node == suspect_.node; ++port) {
+      const auto& [nic, news] = *port;
+      if (suspect_.rail.value_or(nic.rail) != nic.rail) continue;
+      if (news.listener.outcome != protocol::Outcome::kOk && std::exchange(can_serve, false)) {
+        reasons_.push_back("it could not serve: " + news.listener.message);
+        advice_.push_back(news.listener.advice);
+      }
+      if (news.counters.moved.empty() || suspect_.evidence.size() == 2) continue;
+      suspect_.evidence.push_back(absl::StrFormat("%s, %s port %u, for the whole port: %s",
+                                                  NameOf(nic), news.counters.device,
+                                                  news.counters.port, news.counters.Describe()));
+    }
+  }
+
+  void AddCounts() {
+    if (dossier_.troubled() == 0) return;
+    std::vector<std::string> parts;
+    for (const auto& [state, verb] : {std::pair(PairState::kFailed, "failed"),
+                                      std::pair(PairState::kMissedLimit, "missed a limit"),
+                                      std::pair(PairState::kOutlier, "stood out")}) {
+      if (dossier_.of(state) != 0)
+        parts.push_back(absl::StrFormat("%u %s", dossier_.of(state), verb));
+    }
+    const char* whose =
+        suspect_.kind == Kind::kGroup ? "between it and the rest" : "that it has a part in";
+    reasons_.push_back(absl::StrFormat("of the %s %s, %s", Count(dossier_.reported(), "pair"),
+                                       whose, absl::StrJoin(parts, ", ")));
+    if (suspect_.kind == Kind::kGroup) reasons_.emplace_back("its members reach each other");
+    if (suspect_.kind == Kind::kDirection) reasons_.emplace_back("the other direction works");
+    if (suspect_.kind != Kind::kNode && suspect_.kind != Kind::kNic) return;
+    const auto nearly_all = [&](uint64_t count) { return 5 * count >= 4 * dossier_.troubled(); };
+    if (nearly_all(dossier_.broken_from_it))
+      reasons_.emplace_back("the trouble is with what it sends");
+    if (nearly_all(dossier_.broken_to_it))
+      reasons_.emplace_back("the trouble is with what is sent to it");
+  }
+
+  void AddFailures() {
+    constexpr size_t kMostSamples = 2;
+    std::vector<Dossier::Sample> samples;
+    samples.reserve(dossier_.samples.size());
+    for (const auto& [key, sample] : dossier_.samples) samples.push_back(sample);
+    std::ranges::stable_sort(samples, std::greater(), &Dossier::Sample::count);
+    for (size_t i = 0; i < std::min(samples.size(), kMostSamples); ++i) {
+      const auto& [from, to, count] = samples[i];
+      const Complaint& complaint = table_.complaint(table_.at(from, to));
+      const std::string outcome =
+          complaint.outcome == protocol::Outcome::kOk
+              ? ""
+              : std::string(Name(complaint.outcome)) + " (" + complaint.phase + "): ";
+      suspect_.evidence.push_back(
+          absl::StrFormat("%s to %s%s: %s%s", NameOf(from), NameOf(to),
+                          count > 1 ? absl::StrFormat(", and %u more", count - 1) : "", outcome,
+                          complaint.message));
+    }
+    if (samples.empty()) return;
+    const Complaint& usual = table_.complaint(table_.at(samples[0].from, samples[0].to));
+    if (usual.failing_size == 0) {
+      if (advice_.empty() && !usual.advice.empty()) advice_.push_back(usual.advice);
+      return;
+    }
+    reasons_.push_back(absl::StrFormat("pings of %u bytes pass, and those of %u fail",
+                                       usual.passing_size, usual.failing_size));
+    advice_.emplace_back(
+        "A hop's MTU is too small: each needs about 80 bytes more than the path MTU, and `rping "
+        "--sizes auto` finds the limit.");
+  }
+
+  void AddOutliers() {
+    const auto mean = [](double sum, uint64_t count) { return sum / static_cast<double>(count); };
+    if (dossier_.slow != 0)
+      reasons_.push_back(absl::StrFormat("a ping takes %.1f us, where %.1f us is typical",
+                                         mean(dossier_.slow_us, dossier_.slow),
+                                         table_.latency().typical));
+    if (dossier_.narrow != 0) {
+      reasons_.push_back("the rate is " +
+                         RateText(1e9 * mean(dossier_.narrow_gbps, dossier_.narrow)) + ", where " +
+                         RateText(1e9 * table_.bandwidth().typical) + " is typical");
+      advice_.emplace_back("`rping --list-devices` shows each link's rate and PCIe slot.");
+    }
+    if (dossier_.stalled != 0) {
+      reasons_.push_back(Count(dossier_.stalled, "pair") + " waited for a retransmission");
+      advice_.emplace_back(
+          "Packets are being lost: look at the error counters, and at the PFC and ECN settings.");
+    }
+  }
+
+  const char* WhereToLook() const {
+    switch (suspect_.kind) {
+      case Kind::kNode:
+        return "Start with that host: its kernel log, its driver and its network settings.";
+      case Kind::kNic: return "Start with that NIC, its cable and its switch port.";
+      case Kind::kDirection:
+      case Kind::kPair:
+        return "Both ends work with others, if there are any, so start with the path between them: "
+               "a route, a filter or one link of a bundle.";
+      case Kind::kGroup:
+        return "Start with what the group shares: its switch, and that switch's uplinks.";
+      case Kind::kRail:
+      case Kind::kFabric: break;
+    }
+    if (suspect_.peer_rail || (suspect_.kind == Kind::kFabric && IsOnlyBetweenRails()))
+      return "Start with the routes between the rails. If they are not meant to be joined, leave "
+             "out --cross-rail.";
+    return "No one node explains it, so start with the switches, and with the settings that all "
+           "the nodes share.";
+  }
+
+  const Table& table_;
+  const Dossier& dossier_;
+  Suspect& suspect_;
+  std::vector<std::string> reasons_;
+  std::vector<std::string> advice_;
+};
+
+}  // namespace
+
+bool FellSilent(const Table& table, uint32_t node) {
+  const NodeRecord& record = table.node(node);
+  return !record.ended && record.pairs_told < table.shape().pairs() / table.shape().nodes;
+}
+
+std::vector<Suspect> WithEvidence(const Table& table, const Blame& blame) {
+  std::vector<Dossier> dossiers(blame.suspects.size());
+  table.ForEach([&](Nic from, Nic to, const Cell& /*cell*/) {
+    if (const std::optional<size_t> place = blame.For(from, to))
+      File(table, blame.suspects[*place], from, to, dossiers[*place]);
+  });
+  std::vector<Suspect> suspects;
+  for (size_t i = 0; i < dossiers.size(); ++i) {
+    Suspect suspect = blame.suspects[i];
+    const bool is_silent = suspect.kind == Kind::kNode && FellSilent(table, *suspect.node);
+    if (dossiers[i].troubled() == 0 && !is_silent) continue;
+    Writer(table, dossiers[i], suspect).Write();
+    suspects.push_back(std::move(suspect));
+  }
+  std::ranges::stable_sort(suspects, std::greater(), [](const Suspect& suspect) {
+    return std::pair(suspect.worst, suspect.bad_pairs);
+  });
+  return suspects;
+}
+
+}  // namespace simverbs::mesh

@@ -1,0 +1,17 @@
+// Puts into words what speaks against each suspect.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "blame.h"
+
+namespace simverbs::mesh {
+
+// Whether the node's output stops before it has told of all its pairs.
+bool FellSilent(const Table& table, uint32_t node);
+
+// The blame's suspects, the worst first, without those that are left with nothing to explain.
+std::vector<Suspect> WithEvidence(const Table& table, const Blame& blame);
+
+}  // namespace simverbs::mesh

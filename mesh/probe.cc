@@ -1,0 +1,78 @@
+#include "probe.h"
+
+#include "simverbs/text/display.h"
+
+namespace simverbs::mesh {
+namespace {
+
+protocol::Config ClientConfig(const Settings& settings, Job::Kind kind, const SocketAddress& from,
+                              const SocketAddress& to) {
+  protocol::Config config = kind == Job::Kind::kBandwidth ? *settings.bandwidth : settings.ping;
+  config.source = SocketAddress{from.ip, 0, from.scope};
+  // A link-local peer is reached through our own interface.
+  config.address = {to.ip, config.address.port, from.scope};
+  config.wait = {};
+  if (kind == Job::Kind::kCheck) {
+    config.size = config.sizes.front();
+    config.sizes.clear();
+    config.count = 1;
+  }
+  return config;
+}
+
+}  // namespace
+
+protocol::Config ServerConfig(const Settings& settings, const SocketAddress& address) {
+  protocol::Config config = settings.ping;
+  config.role = protocol::Role::kServer;
+  config.address = {address.ip, config.address.port, address.scope};
+  config.sizes.clear();
+  config.count = 0;
+  config.persistent = config.any_mode = true;
+  config.bandwidth_turn =
+      config.timeout + (settings.bandwidth ? settings.bandwidth->duration : Duration::zero());
+  return config;
+}
+
+Probe::Probe(Backend& backend, const Settings& settings, Job job, const SocketAddress& from,
+             const SocketAddress& to, Time now)
+    : job(job),
+      started(now),
+      expected_end(job.kind == Job::Kind::kBandwidth ? After(now, settings.bandwidth->duration)
+                                                     : now),
+      client_(backend, ClientConfig(settings, job.kind, from, to)) {}
+
+PairResult Probe::PingResult() const {
+  const protocol::Report total = report();
+  const protocol::Config& config = client_.config();
+  PairResult result{.to = job.to, .ending = total.ending, .stalled_rounds = total.stalled_rounds};
+  if (client_.latency().count() != 0) {
+    result.latency_us = Microseconds(client_.latency().min());
+    result.max_latency_us = Microseconds(client_.latency().max());
+  }
+  if (total.connected)
+    result.reach = total.stats.recv_msgs != 0 ? Reach::kMessage : Reach::kRequest;
+  const uint64_t sizes_passed = total.pings / config.count;
+  if (total.ok() || sizes_passed == 0 || sizes_passed >= config.sizes.size() ||
+      total.pings % config.count != 0 || total.ending.outcome == protocol::Outcome::kDataMismatch)
+    return result;
+  result.passing_size = config.sizes[sizes_passed - 1];
+  result.failing_size = config.sizes[sizes_passed];
+  // A ping's first go-ahead says that the client's data has arrived.
+  result.lost = total.stats.recv_msgs == 2 * total.pings ? Lost::kClients : Lost::kServers;
+  return result;
+}
+
+void Probe::AddBandwidthTo(PairResult& result) const {
+  const protocol::Report total = report();
+  result.stalled_rounds += total.stalled_rounds;
+  if (!total.ok()) {
+    result.ending = total.ending;
+    result.ending.phase = "bw: " + total.ending.phase;
+  } else if (total.ended > total.started) {
+    result.gbps = 8 * static_cast<double>(total.bytes) /
+                  static_cast<double>((total.ended - total.started).count());
+  }
+}
+
+}  // namespace simverbs::mesh

@@ -1,0 +1,44 @@
+// One connection from a NIC to a peer, and what it shows.
+#pragma once
+
+#include "simverbs/mesh/node.h"
+#include "simverbs/protocol/engine.h"
+
+namespace simverbs::mesh {
+
+struct Job {
+  enum class Kind {
+    kPing,
+    kBandwidth,
+    kCheck,  // One small ping, to learn whether the peer is still there.
+  };
+
+  Kind kind = Kind::kPing;
+  Nic to{};
+};
+
+// That of the server which takes all three kinds.
+protocol::Config ServerConfig(const Settings& settings, const SocketAddress& address);
+
+class Probe {
+ public:
+  Probe(Backend& backend, const Settings& settings, Job job, const SocketAddress& from,
+        const SocketAddress& to, Time now);
+
+  Progress Poll(Time now) { return client_.Poll(now); }
+
+  // These are for when it is done.
+  protocol::Report report() const { return client_.Total(); }
+  // The peer's name and the limits are left out.
+  PairResult PingResult() const;
+  void AddBandwidthTo(PairResult& result) const;
+
+  const Job job;
+  const Time started;
+  const Time expected_end;
+
+ private:
+  protocol::Engine client_;
+};
+
+}  // namespace simverbs::mesh

@@ -1,0 +1,253 @@
+#include "rail.h"
+
+#include <algorithm>
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <utility>
+
+namespace simverbs::mesh {
+namespace {
+
+using namespace std::chrono_literals;
+using protocol::Outcome;
+
+// A probe that has overrun by this much no longer holds up the next.
+constexpr Duration kStagger = 50ms;
+constexpr size_t kMaxProbesAtOnce = 256;
+// A node that is alive on one rail listens on all of them within this time.
+constexpr Duration kTimeToListen = 1s;
+constexpr Duration kFirstBackoff = 100ms;
+constexpr Duration kLongestBackoff = 2s;
+
+}  // namespace
+
+Rail::Rail(Node& node, uint32_t rail, Backend& backend)
+    : node_(node),
+      settings_(node.settings_),
+      shape_(node.cluster_.shape()),
+      nic_{node.index_, rail},
+      backend_(backend),
+      timeout_(settings_.ping.timeout) {
+  // At each step every NIC has a different target.
+  for (uint32_t shift = 1; shift < shape_.nodes; ++shift) {
+    for (uint32_t turn = 0; turn < shape_.rails_per_peer(); ++turn)
+      row_.push_back({(nic_.node + shift) % shape_.nodes, (rail + turn) % shape_.rails});
+  }
+}
+
+Duration Rail::RowTime() const {
+  const Duration turn = settings_.bandwidth ? settings_.bandwidth->duration : Duration::zero();
+  const double seconds = static_cast<double>(row_.size()) *
+                         std::chrono::duration<double>(2 * kStagger + 3 * turn).count();
+  return std::chrono::duration_cast<Duration>(
+             std::chrono::duration<double>(std::min(seconds, 1e8))) +
+         2 * timeout_;
+}
+
+void Rail::BeginRound(Time now) {
+  round_ = node_.round_;
+  state_ = State::kProbing;
+  wait_ends_ = round_ == 1 ? After(now, settings_.ping.wait) : now;
+  peers_.clear();
+  peers_.resize(size_t{shape_.nodes} * shape_.rails_per_peer());
+  untold_ = row_.size();
+  for (const Nic to : row_) jobs_.emplace(now, Job{Job::Kind::kPing, to});
+
+  const SocketAddress& address = node_.cluster_.address(nic_);
+  if (!watch_) {
+    route_ = backend_.LookUpRoute(address, address);
+    if (!route_.device.empty()) watch_.emplace(backend_, route_.device);
+  }
+  if (server_ && server_->listening()) return;
+  listener_ending_ = {};
+  server_.emplace(backend_, ServerConfig(settings_, address), static_cast<EngineObserver*>(this));
+}
+
+Progress Rail::Poll(Time now) {
+  if (!node_.round_start_) {
+    node_.round_start_ = now;
+    node_.Tell(0, Started{});
+  }
+  if (node_.done_) {
+    server_.reset();
+    return {.done = true};
+  }
+  if (round_ != node_.round_) state_ = State::kWaiting;
+  if (state_ == State::kWaiting && now >= *node_.round_start_) BeginRound(now);
+
+  Progress progress = Both(server_->Poll(now), PollProbes(now));
+  progress = Both(progress, StartProbe(now));
+  if (state_ == State::kStaying) {
+    const bool idle =
+        awaited_ == 0 && probes_.empty() && (settings_.every || server_->open_connections() == 0);
+    if (idle || now >= stay_ends_) {
+      state_ = State::kSettled;
+      jobs_.clear();
+      probes_.clear();
+      node_.OnRailSettled(now);
+      return {.progressed = true};
+    }
+    // A client that is frozen in mid-test would stay connected for ever.
+    if (awaited_ == 0) stay_ends_ = std::min(stay_ends_, After(now, 2 * timeout_));
+    progress.deadline = std::min(progress.deadline, stay_ends_);
+  }
+  if (state_ == State::kWaiting)
+    progress.deadline = std::min(progress.deadline, *node_.round_start_);
+  progress.done = false;
+  return progress;
+}
+
+// Probing.
+
+Progress Rail::PollProbes(Time now) {
+  Progress all;
+  for (auto probe = probes_.begin(); probe != probes_.end();) {
+    const Progress progress = probe->Poll(now);
+    if (!progress.done) {
+      all = Both(all, progress);
+      ++probe;
+      continue;
+    }
+    switch (probe->job.kind) {
+      case Job::Kind::kPing: OnPinged(*probe, now); break;
+      case Job::Kind::kBandwidth: OnMeasured(*probe, now); break;
+      case Job::Kind::kCheck: OnChecked(*probe, now); break;
+    }
+    probe = probes_.erase(probe);
+  }
+  return all;
+}
+
+Progress Rail::StartProbe(Time now) {
+  if (jobs_.empty() || probes_.size() == kMaxProbesAtOnce) return {};
+  Time due = jobs_.begin()->first;
+  if (!probes_.empty()) due = std::max(due, After(probes_.back().expected_end, kStagger));
+  if (now < due) return {.deadline = due};
+  const Job job = jobs_.extract(jobs_.begin()).mapped();
+  if (job.kind != Job::Kind::kCheck || PeerAt(job.to).awaited())
+    probes_.emplace_back(backend_, settings_, job, node_.cluster_.address(nic_),
+                         node_.cluster_.address(job.to), now);
+  return {.progressed = true};
+}
+
+bool Rail::MayBeLate(const Probe& probe, Time now) const {
+  const protocol::Report report = probe.report();
+  const Outcome outcome = report.ending.outcome;
+  if (report.connected || now >= wait_ends_) return false;
+  if (outcome != Outcome::kRejected && outcome != Outcome::kUnreachable &&
+      outcome != Outcome::kTimeout)
+    return false;
+  // A request is sent several times, so it had a fair chance if the peer was up for half of the
+  // attempt.
+  return After(node_.alive_since_[probe.job.to.node], kTimeToListen) >
+         probe.started + (now - probe.started) / 2;
+}
+
+void Rail::Retry(const Job& job, Duration first_backoff, Time now) {
+  Duration& backoff = PeerAt(job.to).backoff;
+  backoff = std::clamp(2 * backoff, first_backoff, kLongestBackoff);
+  jobs_.emplace(now + backoff, job);
+}
+
+void Rail::OnPinged(const Probe& probe, Time now) {
+  const Nic to = probe.job.to;
+  Peer& peer = PeerAt(to);
+  const PairResult result = probe.PingResult();
+  // Where nothing listens any longer, the peer has left, and an earlier failure says more.
+  if (!peer.result || result.ending.outcome != Outcome::kRejected)
+    peer.result = std::make_unique<PairResult>(result);
+  if (MayBeLate(probe, now)) return Retry(probe.job, kFirstBackoff, now);
+
+  peer.reached = probe.report().connected;
+  if (peer.reached) node_.NoteAlive(to.node, probe.started);
+  if (result.failed() || !settings_.bandwidth) return Conclude(to, now);
+  peer.backoff = {};
+  jobs_.emplace(now, Job{Job::Kind::kBandwidth, to});
+}
+
+void Rail::OnMeasured(const Probe& probe, Time now) {
+  Peer& peer = PeerAt(probe.job.to);
+  if (probe.report().server_busy) {
+    peer.busy_until = std::min(peer.busy_until, After(now, RowTime()));
+    const Duration part_of_a_turn =
+        std::clamp<Duration>(settings_.bandwidth->duration / 4, 100us, kLongestBackoff);
+    if (now < peer.busy_until) return Retry(probe.job, part_of_a_turn, now);
+  }
+  probe.AddBandwidthTo(*peer.result);
+  Conclude(probe.job.to, now);
+}
+
+void Rail::Conclude(Nic to, Time now) {
+  const std::unique_ptr<PairResult> result = std::move(PeerAt(to).result);
+  result->to_name = node_.cluster_.name(to.node);
+  result->missed_limit = settings_.limits.MissedBy(*result);
+  node_.Tell(nic_.rail, std::move(*result));
+  if (--untold_ == 0) BeginStaying(now);
+}
+
+// Staying.
+
+void Rail::BeginStaying(Time now) {
+  state_ = State::kStaying;
+  stay_ends_ = After(now, RowTime());
+  // A standing probe serves between its rounds as well.
+  if (settings_.every) return;
+  for (const Nic to : row_) {
+    if (!PeerAt(to).awaited()) continue;
+    ++awaited_;
+    jobs_.emplace(now + timeout_ / 4, Job{Job::Kind::kCheck, to});
+  }
+}
+
+void Rail::StopAwaiting(Peer& peer) {
+  if (awaited_ != 0 && peer.awaited()) --awaited_;
+  peer.has_probed_us = true;
+}
+
+void Rail::OnChecked(const Probe& probe, Time now) {
+  if (!probe.report().ok()) return StopAwaiting(PeerAt(probe.job.to));
+  jobs_.emplace(now + timeout_ / 4, probe.job);
+}
+
+// Serving.
+
+void Rail::OnEnded(const protocol::Report& report) {
+  if (report.number == 0) listener_ending_ = report.ending;
+  const std::optional<Nic> from = node_.cluster_.NicAt(report.path.peer.ip);
+  if (!from || !shape_.HasPair(*from, nic_)) return;
+  node_.NoteAlive(from->node, backend_.Now());
+  if (report.server_busy) return;
+  if (!report.ok()) TellHeard(report);
+  if (!report.connected && report.stats.recv_msgs == 0) return;
+  const bool bandwidth_follows = settings_.bandwidth && report.mode == protocol::Mode::kPing &&
+                                 report.pings == settings_.ping.count * settings_.ping.sizes.size();
+  if (!bandwidth_follows) StopAwaiting(PeerAt(*from));
+}
+
+void Rail::TellHeard(const protocol::Report& report) {
+  const std::optional<Nic> from = node_.cluster_.NicAt(report.path.peer.ip);
+  if (!from || !shape_.HasPair(*from, nic_)) return;
+  const Reach reach = report.stats.recv_msgs != 0 ? Reach::kMessage : Reach::kRequest;
+  if (Reach& told = PeerAt(*from).told_reach; reach > told) {
+    told = reach;
+    node_.Tell(nic_.rail, Heard{*from, reach});
+  }
+}
+
+void Rail::EndRound() {
+  if (!settings_.every) {
+    for (const protocol::Report& report : server_->Running()) TellHeard(report);
+  }
+  PortNews news{.listener = listener_ending_};
+  if (watch_) {
+    for (protocol::PortChange& change : watch_->Changes()) {
+      if (change.port == route_.port) news.counters = std::move(change);
+    }
+    watch_.emplace(backend_, route_.device);
+  }
+  news.missed_limit = settings_.limits.MissedBy(news);
+  node_.Tell(nic_.rail, std::move(news));
+}
+
+}  // namespace simverbs::mesh

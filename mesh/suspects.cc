@@ -1,0 +1,276 @@
+// Each step looks only at the pairs that no earlier suspect explains. So the healthy peers of a bad
+// node are left with nothing against them.
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "blame.h"
+#include "evidence.h"
+#include "simverbs/mesh/suspects.h"
+
+namespace simverbs::mesh {
+namespace {
+
+// Fewer nodes than this cannot tell a rail or a node from a single link.
+constexpr uint32_t kFewestNodes = 3;
+
+class Detective {
+ public:
+  explicit Detective(const Table& table) : table_(table), shape_(table.shape()), blame_(shape_) {}
+
+  std::vector<Suspect> Run() {
+    BlameThoseWhoSaySo();
+    // Failures go first, as a cause of failures may have slow pairs beside it, but not the reverse.
+    for (const PairState least : {PairState::kFailed, PairState::kOutlier}) {
+      least_ = least;
+      BlameRails();
+      BlameWaysBetweenRails();
+      for (uint32_t rail = 0; rail < shape_.rails; ++rail) BlameGroups(rail);
+      BlameNics();
+      BlameNodes();
+    }
+    BlameLinks();
+    return WithEvidence(table_, blame_);
+  }
+
+ private:
+  struct Tally {
+    void Add(bool is_bad) { ++(is_bad ? bad : good); }
+    bool all_bad() const { return good == 0 && bad != 0; }
+
+    uint64_t good = 0;
+    uint64_t bad = 0;
+  };
+
+  bool IsBad(const Cell& cell) const { return cell.state >= least_; }
+  bool IsOpen(Nic from, Nic to, const Cell& cell) const {
+    return cell.state != PairState::kUnreported && !blame_.For(from, to);
+  }
+
+  // Calls `visit(from, to, is_bad)` for each pair that has a result, and no suspect yet.
+  template <typename Visit>
+  void ForEachOpen(Visit visit) const {
+    table_.ForEach([&](Nic from, Nic to, const Cell& cell) {
+      if (IsOpen(from, to, cell)) visit(from, to, IsBad(cell));
+    });
+  }
+
+  void BlameThoseWhoSaySo() {
+    for (uint32_t node = 0; node < shape_.nodes; ++node) {
+      if (FellSilent(table_, node)) blame_.OnNode(node);
+    }
+    for (const auto& [nic, port] : table_.ports()) {
+      if (port.listener.outcome != protocol::Outcome::kOk && !blame_.Covers(nic)) blame_.OnNic(nic);
+    }
+  }
+
+  void BlameRails() {
+    std::vector<Tally> tallies(shape_.rails);
+    std::vector<std::set<uint32_t>> bad_clients(shape_.rails);
+    ForEachOpen([&](Nic from, Nic to, bool is_bad) {
+      if (from.rail != to.rail) return;
+      tallies[from.rail].Add(is_bad);
+      if (is_bad && bad_clients[from.rail].size() < kFewestNodes)
+        bad_clients[from.rail].insert(from.node);
+    });
+    std::vector<uint32_t> rails;
+    for (uint32_t rail = 0; rail < shape_.rails; ++rail) {
+      if (tallies[rail].all_bad() && bad_clients[rail].size() == kFewestNodes)
+        rails.push_back(rail);
+    }
+    blame_.OnRails(rails);
+  }
+
+  void BlameWaysBetweenRails() {
+    if (!shape_.cross_rail || shape_.nodes < kFewestNodes) return;
+    std::map<std::pair<uint32_t, uint32_t>, Tally> tallies;
+    ForEachOpen([&](Nic from, Nic to, bool is_bad) {
+      if (from.rail != to.rail) tallies[std::minmax(from.rail, to.rail)].Add(is_bad);
+    });
+    std::vector<std::pair<uint32_t, uint32_t>> rails;
+    for (const auto& [between, tally] : tallies) {
+      if (tally.all_bad()) rails.push_back(between);
+    }
+    blame_.OnWaysBetween(rails);
+  }
+
+  // The nodes that good pairs link with `first`, in order. It marks them as `seen`.
+  std::vector<uint32_t> IslandOf(uint32_t first, uint32_t rail, std::vector<bool>& seen) const {
+    const auto works = [&](Nic from, Nic to) {
+      return IsOpen(from, to, table_.at(from, to)) && !IsBad(table_.at(from, to));
+    };
+    std::vector<uint32_t> island = {first};
+    seen[first] = true;
+    for (size_t next = 0; next < island.size(); ++next) {
+      const Nic member{island[next], rail};
+      for (Nic other{0, rail}; other.node < shape_.nodes; ++other.node) {
+        if (seen[other.node] || !(works(member, other) || works(other, member))) continue;
+        seen[other.node] = true;
+        island.push_back(other.node);
+      }
+    }
+    std::ranges::sort(island);
+    return island;
+  }
+
+  // The largest island is "the rest".
+  void BlameGroups(uint32_t rail) {
+    std::vector<bool> seen(shape_.nodes);
+    std::vector<std::vector<uint32_t>> islands;
+    for (uint32_t node = 0; node < shape_.nodes; ++node) {
+      if (seen[node]) continue;
+      if (std::vector<uint32_t> island = IslandOf(node, rail, seen); island.size() > 1)
+        islands.push_back(std::move(island));
+    }
+    std::ranges::stable_sort(islands, std::greater(), &std::vector<uint32_t>::size);
+    for (size_t i = 1; i < islands.size(); ++i) {
+      const auto is_cut_off = [&](uint32_t node) {
+        const Nic from{node, rail};
+        const Nic to{islands[0].front(), rail};
+        return IsOpen(from, to, table_.at(from, to)) && IsBad(table_.at(from, to));
+      };
+      if (std::ranges::any_of(islands[i], is_cut_off)) blame_.OnGroup(islands[i], rail);
+    }
+  }
+
+  // For each NIC, the other end of each of its open pairs that is bad, in either direction.
+  std::map<Nic, std::vector<Nic>> BadPeers() const {
+    std::map<Nic, std::vector<Nic>> peers;
+    ForEachOpen([&](Nic from, Nic to, bool is_bad) {
+      if (!is_bad) return;
+      peers[from].push_back(to);
+      peers[to].push_back(from);
+    });
+    return peers;
+  }
+
+  std::set<uint32_t> NodesStillOpen(Nic nic, const std::vector<Nic>& peers,
+                                    const Blame& blame) const {
+    std::set<uint32_t> nodes;
+    for (const Nic peer : peers) {
+      if (!blame.For(nic, peer)) nodes.insert(peer.node);
+    }
+    return nodes;
+  }
+
+  // Two bad links are too few to blame what they have in common, unless it has hardly any others.
+  bool AreEnough(size_t bad_peers) const {
+    return bad_peers >= 3 || (bad_peers == 2 && shape_.nodes <= 5);
+  }
+
+  // The NIC with the most bad pairs is the likeliest, and what it explains is held against no
+  // other.
+  void BlameNics() {
+    const std::map<Nic, std::vector<Nic>> peers = BadPeers();
+    std::vector<Nic> order;
+    order.reserve(peers.size());
+    for (const auto& [nic, others] : peers) order.push_back(nic);
+    std::ranges::stable_sort(order, std::greater(), [&](Nic nic) { return peers.at(nic).size(); });
+
+    Blame trial = blame_;
+    std::vector<Nic> chosen;
+    std::vector<size_t> causes(shape_.rails);
+    for (const Nic nic : order) {
+      const size_t bad_peers = NodesStillOpen(nic, peers.at(nic), trial).size();
+      if (AreEnough(bad_peers)) {
+        trial.OnNic(nic);
+        chosen.push_back(nic);
+        causes[nic.rail] += 2;
+      } else if (least_ == PairState::kFailed) {
+        causes[nic.rail] += bad_peers;  // Each link comes up at both of its ends.
+      }
+    }
+    // Where trouble is scattered all over a rail, one cause is likelier than so many.
+    std::vector<uint32_t> scattered;
+    for (uint32_t rail = 0; rail < shape_.rails; ++rail) {
+      if (causes[rail] / 2 > std::max(3U, shape_.nodes / 3)) scattered.push_back(rail);
+    }
+    blame_.OnRails(scattered);
+    for (const Nic nic : chosen) {
+      if (!blame_.Covers(nic)) blame_.OnNic(nic);
+    }
+  }
+
+  // A node is to blame if all its NICs are, or if bad links lead from several of them to many
+  // peers.
+  void BlameNodes() {
+    const std::map<Nic, std::vector<Nic>> peers = BadPeers();
+    std::vector<uint32_t> bad_nics(shape_.nodes);
+    for (const Suspect& suspect : blame_.suspects) {
+      if (suspect.kind == Suspect::Kind::kNic) ++bad_nics[*suspect.node];
+    }
+    for (uint32_t node = 0; node < shape_.nodes; ++node) {
+      std::set<uint32_t> bad_peers;
+      bool all_troubled = true;
+      for (Nic nic{node, 0}; nic.rail < shape_.rails; ++nic.rail) {
+        const auto own = peers.find(nic);
+        std::set<uint32_t> open =
+            own != peers.end() ? NodesStillOpen(nic, own->second, blame_) : std::set<uint32_t>();
+        all_troubled &= blame_.Covers(nic) || !open.empty();
+        bad_peers.merge(open);
+      }
+      if ((all_troubled && bad_nics[node] >= 2) || bad_peers.size() >= 3) blame_.OnNode(node);
+    }
+  }
+
+  // What is left between two nodes is one cause, on however many rails.
+  void BlameLinks() {
+    struct Link {
+      std::set<std::pair<uint32_t, uint32_t>> rails;
+      std::set<Way> ways;  // Forward is from the node that comes first in the file.
+    };
+    std::map<std::pair<uint32_t, uint32_t>, Link> links;
+    ForEachOpen([&](Nic from, Nic to, bool is_bad) {
+      const Cell& cell = table_.at(from, to);
+      // One slow probe alone is more likely a busy processor.
+      if (!is_bad ||
+          (cell.state == PairState::kOutlier && !cell.stalled && !IsTroubled(table_.at(to, from))))
+        return;
+      Way way = BrokenWay(table_, from, to);
+      if (from.node > to.node) {
+        std::swap(from, to);
+        if (way != Way::kUnknown) way = way == Way::kForward ? Way::kBack : Way::kForward;
+      }
+      Link& link = links[{from.node, to.node}];
+      link.rails.emplace(from.rail, to.rail);
+      link.ways.insert(way);
+    });
+    for (const auto& [nodes, link] : links) {
+      const Way way = link.ways.size() == 1 ? *link.ways.begin() : Way::kUnknown;
+      Suspect suspect{
+          .kind = way == Way::kUnknown ? Suspect::Kind::kPair : Suspect::Kind::kDirection,
+          .node = nodes.first,
+          .peer = nodes.second};
+      if (link.rails.size() == 1 && shape_.rails > 1)
+        std::tie(suspect.rail, suspect.peer_rail) = *link.rails.begin();
+      if (way == Way::kBack) {
+        std::swap(suspect.node, suspect.peer);
+        std::swap(suspect.rail, suspect.peer_rail);
+      }
+      if (suspect.peer_rail == suspect.rail) suspect.peer_rail.reset();
+      blame_.OnLink(std::move(suspect));
+    }
+  }
+
+  const Table& table_;
+  const Shape& shape_;
+  Blame blame_;
+  PairState least_ = PairState::kFailed;  // The mildest state that counts as bad at present.
+};
+
+}  // namespace
+
+std::string_view Name(Suspect::Kind kind) {
+  constexpr std::string_view kNames[] = {"node",  "nic",  "direction", "pair",
+                                         "group", "rail", "fabric"};
+  return kNames[static_cast<size_t>(kind)];
+}
+
+std::vector<Suspect> FindSuspects(const Table& table) { return Detective(table).Run(); }
+
+}  // namespace simverbs::mesh

@@ -1,0 +1,62 @@
+// Reads the counters of a backend's ports twice, and tells which of those that mean trouble have
+// moved. They count the traffic of every program on the port. Use it on the backend's thread.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "simverbs/backend.h"
+
+namespace simverbs::protocol {
+
+enum class Trouble {
+  kRetransmission,
+  kSequenceError,
+  kRnr,
+  kCongestion,
+  kPause,
+  kSymbolError,
+  kDiscard
+};
+
+// "retransmissions".
+std::string_view Name(Trouble trouble);
+// What a counter of mlx5, irdma, bnxt_re, rxe or an InfiniBand port means, if it means trouble.
+std::optional<Trouble> TroubleOf(std::string_view counter);
+
+struct PortChange {
+  // "roce_adp_retrans +3 (retransmissions), ..."; empty if nothing moved.
+  std::string Describe() const;
+  // Why the port does not keep to --max-retransmits; empty if it does.
+  std::string WhyOver(uint64_t max_retransmits) const;
+
+  std::string device{};
+  uint8_t port = 0;
+  std::vector<PortCounter> moved{};  // Each value is the increase.
+  bool counts_retransmissions = false;
+};
+
+class PortWatch {
+ public:
+  // With a `device`, it watches only that one.
+  explicit PortWatch(Backend& backend, std::string device = "");
+
+  // For each port, since the watch was made.
+  std::vector<PortChange> Changes() const;
+
+ private:
+  using Reading = std::map<std::pair<std::string, uint8_t>, std::map<std::string, uint64_t>>;
+
+  Reading Read() const;
+
+  Backend* backend_;
+  std::string device_;
+  Reading before_;
+};
+
+}  // namespace simverbs::protocol

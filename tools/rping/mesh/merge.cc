@@ -1,0 +1,74 @@
+// --merge: from the nodes' lines to one verdict.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <functional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "mesh/commands.h"
+#include "simverbs/errors.h"
+#include "simverbs/output/progress_line.h"
+#include "simverbs/text/format.h"
+
+namespace simverbs::tools::rping {
+namespace {
+
+// `path` may be "-".
+absl::Status ReadInto(mesh::LineReader& reader, const std::string& path,
+                      const std::function<void()>& on_progress) {
+  const int fd = path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return ErrnoStatus(errno, "--merge: cannot read " + path);
+  std::vector<char> piece(size_t{1} << 16);
+  ssize_t got = 0;
+  while ((got = read(fd, piece.data(), piece.size())) > 0) {
+    reader.Feed({piece.data(), static_cast<size_t>(got)});
+    on_progress();
+  }
+  absl::Status status = ErrnoStatus(got < 0 ? errno : 0, "--merge: cannot read " + path);
+  close(fd);
+  reader.Flush();
+  return status;
+}
+
+}  // namespace
+
+absl::StatusOr<int> Merge(const Plan& plan) {
+  const Options& options = plan.options;
+  // An earlier page is kept until there is something to put in its place.
+  SIMVERBS_RETURN_IF_ERROR(Files::Check(options.files, options.merge));
+  mesh::Table table(LimitsOf(options));
+  uint64_t pairs = 0;
+  mesh::LineReader reader([&](const mesh::Line& line) {
+    table.Add(line);
+    if (std::holds_alternative<mesh::PairResult>(line.what)) ++pairs;
+  });
+  ProgressLine progress;
+  const auto on_progress = [&] {
+    if (!table.empty()) progress.ShowCount(pairs, table.shape().pairs(), "pairs");
+  };
+  for (const std::string& path : options.merge)
+    SIMVERBS_RETURN_IF_ERROR(ReadInto(reader, path, on_progress));
+  progress.Clear();
+  if (reader.too_new() != 0)
+    return absl::InvalidArgumentError(
+        "--merge: the lines are from a later release of rping; merge them with that one");
+  if (table.empty())
+    return absl::InvalidArgumentError(
+        "--merge: the input has no line of an rping --mesh; see what the launcher said on stderr");
+
+  table.Finish();
+  MeshVerdict verdict(table, false);
+  if (reader.damaged() != 0)
+    verdict.warnings.push_back("left out " + Count(reader.damaged(), "line") +
+                               " that came cut off or damaged");
+  Files files;
+  SIMVERBS_RETURN_IF_ERROR(files.Open(options.files, options.merge));
+  std::signal(SIGPIPE, SIG_IGN);
+  return ReportMesh(verdict, options, files);
+}
+
+}  // namespace simverbs::tools::rping

@@ -1,0 +1,126 @@
+// The merged report as one JSON object.
+#include <map>
+#include <ostream>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "json_parts.h"
+#include "mesh/verdict.h"
+
+namespace simverbs::tools::rping {
+namespace {
+
+Json SuspectJson(const mesh::Suspect& suspect, const mesh::Table& table) {
+  Json json = {{"kind", Name(suspect.kind)}};
+  if (suspect.node) json["node"] = table.node(*suspect.node).name;
+  if (suspect.rail) json["rail"] = *suspect.rail;
+  if (suspect.peer) json["peer"] = table.node(*suspect.peer).name;
+  if (suspect.peer_rail) json["peer_rail"] = *suspect.peer_rail;
+  for (const uint32_t member : suspect.members) json["nodes"].push_back(table.node(member).name);
+  json.update({{"title", suspect.title},
+               {"why", suspect.why},
+               {"evidence", suspect.evidence},
+               {"advice", suspect.advice},
+               {"pairs", suspect.bad_pairs}});
+  return json;
+}
+
+Json HeadJson(const MeshVerdict& verdict) {
+  const mesh::Table& table = verdict.table;
+  Json json = {
+      {"schema", kSchema},
+      {"ok", verdict.passed()},
+      {"backend", verdict.simulated ? "sim" : "ibverbs"},
+      {"times", verdict.simulated ? "modelled" : "measured"},
+      {"rails", table.shape().rails},
+      {"cross_rail", table.shape().cross_rail},
+      {"counts", Json::object()},
+      {"typical", {{"latency_us", table.latency().typical}, {"gbps", table.bandwidth().typical}}},
+      {"suspects", Json::array()},
+      {"nodes", Json::array()},
+      {"ports", Json::array()},
+      {"warnings", verdict.warnings},
+      {"problems", verdict.problems}};
+  for (int i = 0; i <= static_cast<int>(mesh::PairState::kFailed); ++i) {
+    const auto state = static_cast<mesh::PairState>(i);
+    json["counts"][std::string(Name(state))] = table.count(state);
+  }
+  for (const mesh::Suspect& suspect : verdict.suspects)
+    json["suspects"].push_back(SuspectJson(suspect, table));
+  for (uint32_t i = 0; i < table.shape().nodes; ++i) {
+    const mesh::NodeRecord& node = table.node(i);
+    json["nodes"].push_back({{"node", node.name},
+                             {"spoke", node.spoke},
+                             {"ended", node.ended},
+                             {"pairs_reported", node.pairs_told}});
+  }
+  for (const auto& [nic, port] : table.ports()) {
+    if (port.counters.moved.empty()) continue;
+    json["ports"]
+        .emplace_back(Json{{"node", table.node(nic.node).name}, {"rail", nic.rail}})
+        .update(PortJson(port.counters));
+  }
+  return json;
+}
+
+// The pairs are written as text, with each of their strings made JSON only once.
+class PairWriter {
+ public:
+  explicit PairWriter(const mesh::Table& table) : table_(table) {
+    for (uint32_t node = 0; node < table.shape().nodes; ++node)
+      names_.push_back(Quoted(table.node(node).name));
+  }
+
+  std::string TextOf(mesh::Nic from, mesh::Nic to, const mesh::Cell& cell) {
+    const bool reported = cell.state != mesh::PairState::kUnreported;
+    const bool ok = cell.state == mesh::PairState::kOk || cell.state == mesh::PairState::kOutlier;
+    std::string text = absl::StrFormat(
+        R"({"from": %s, "to": %s, "rail": %u, "to_rail": %u, "ok": %s, "state": "%s", "outcome": "%s")",
+        names_[from.node], names_[to.node], from.rail, to.rail, ok ? "true" : "false",
+        std::string(Name(cell.state)),
+        std::string(reported ? Name(table_.complaint(cell).outcome) : "unreported"));
+    if (cell.max_latency_us != 0)
+      absl::StrAppendFormat(&text, R"(, "latency_us": %g, "max_latency_us": %g)", cell.latency_us,
+                            cell.max_latency_us);
+    if (cell.gbps != 0) absl::StrAppendFormat(&text, R"(, "gbps": %g)", cell.gbps);
+    if (cell.stalled) text += R"(, "stalled": true)";
+    return text + ComplaintOf(cell) + "}";
+  }
+
+ private:
+  static std::string Quoted(const std::string& text) {
+    return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+  }
+
+  const std::string& ComplaintOf(const mesh::Cell& cell) {
+    const auto [known, is_new] = complaints_.try_emplace(cell.complaint);
+    if (!is_new || cell.complaint == 0) return known->second;
+    const mesh::Complaint& complaint = table_.complaint(cell);
+    known->second = R"(, "message": )" + Quoted(complaint.message);
+    if (!complaint.phase.empty()) known->second += R"(, "phase": )" + Quoted(complaint.phase);
+    if (complaint.failing_size != 0)
+      absl::StrAppendFormat(&known->second, R"(, "failing_size": %u)", complaint.failing_size);
+    return known->second;
+  }
+
+  const mesh::Table& table_;
+  std::vector<std::string> names_;
+  std::map<uint32_t, std::string> complaints_;
+};
+
+}  // namespace
+
+void WriteJson(const MeshVerdict& verdict, std::ostream& out) {
+  const std::string head = Dump(HeadJson(verdict));
+  out << head.substr(0, head.rfind("\n}")) << ",\n  \"pairs\": [";
+  PairWriter writer(verdict.table);
+  const char* separator = "\n    ";
+  verdict.table.ForEach([&](mesh::Nic from, mesh::Nic to, const mesh::Cell& cell) {
+    out << std::exchange(separator, ",\n    ") << writer.TextOf(from, to, cell);
+  });
+  out << "\n  ]\n}\n";
+}
+
+}  // namespace simverbs::tools::rping
