@@ -12,6 +12,10 @@ Way BrokenWay(const Table& table, Nic from, Nic to) {
   const Cell& back = table.at(to, from);
   if (back.state == PairState::kOk) return Way::kForward;
   if (forth.state != PairState::kFailed || back.state != PairState::kFailed) return Way::kUnknown;
+  // A peer that has left rejects a probe, which says nothing about the link.
+  if (table.complaint(forth).outcome == protocol::Outcome::kRejected ||
+      table.complaint(back).outcome == protocol::Outcome::kRejected)
+    return Way::kUnknown;
   // Every probe needs both directions, but the one that starts on the good one gets further.
   if (forth.reach != back.reach) return forth.reach < back.reach ? Way::kForward : Way::kBack;
   if (forth.lost == Lost::kClients && back.lost == Lost::kServers) return Way::kForward;

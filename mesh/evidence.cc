@@ -84,6 +84,7 @@ class Writer {
     AddCounts();
     AddFailures();
     AddOutliers();
+    suspect_.evidence.insert(suspect_.evidence.end(), counters_.begin(), counters_.end());
     suspect_.why = absl::StrJoin(reasons_, "; ");
     advice_.emplace_back(WhereToLook());
     suspect_.advice = absl::StrJoin(advice_, " ");
@@ -139,6 +140,7 @@ class Writer {
   }
 
   void AddPorts() {
+    constexpr size_t kMostPorts = 2;
     if (suspect_.kind != Kind::kNode && suspect_.kind != Kind::kNic) return;
     bool can_serve = true;
     for (auto port = table_.ports().lower_bound({*suspect_.node, 0});
@@ -149,10 +151,10 @@ class Writer {
         reasons_.push_back("it could not serve: " + news.listener.message);
         advice_.push_back(news.listener.advice);
       }
-      if (news.counters.moved.empty() || suspect_.evidence.size() == 2) continue;
-      suspect_.evidence.push_back(absl::StrFormat("%s, %s port %u, for the whole port: %s",
-                                                  NameOf(nic), news.counters.device,
-                                                  news.counters.port, news.counters.Describe()));
+      if (news.counters.moved.empty() || counters_.size() == kMostPorts) continue;
+      counters_.push_back(absl::StrFormat("%s, %s port %u, for the whole port: %s", NameOf(nic),
+                                          news.counters.device, news.counters.port,
+                                          news.counters.Describe()));
     }
   }
 
@@ -222,7 +224,8 @@ class Writer {
                          RateText(1e9 * table_.bandwidth().typical) + " is typical");
       advice_.emplace_back("`rping --list-devices` shows each link's rate and PCIe slot.");
     }
-    if (dossier_.stalled != 0) {
+    // Where most pairs failed, the wait for a retransmission is only how they failed.
+    if (dossier_.stalled != 0 && 2 * dossier_.of(PairState::kFailed) <= dossier_.troubled()) {
       reasons_.push_back(Count(dossier_.stalled, "pair") + " waited for a retransmission");
       advice_.emplace_back(
           "Packets are being lost: look at the error counters, and at the PFC and ECN settings.");
@@ -255,6 +258,7 @@ class Writer {
   Suspect& suspect_;
   std::vector<std::string> reasons_;
   std::vector<std::string> advice_;
+  std::vector<std::string> counters_;
 };
 
 }  // namespace

@@ -17,14 +17,14 @@ function(simverbs_python_test name module)
   add_test(NAME ${name} COMMAND Python3::Interpreter -B -m ${module}
            WORKING_DIRECTORY ${simverbs_SOURCE_DIR}/tests)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77
-                       ENVIRONMENT "SIMVERBS_BIN=${simverbs_BINARY_DIR}/bin;SIMVERBS_RDMA_LIBRARIES=${SIMVERBS_RDMA_libibverbs_LIBDIR}")
+                       ENVIRONMENT "SIMVERBS_BIN=${simverbs_BINARY_DIR}/bin;SIMVERBS_RDMA_LIBRARIES=${SIMVERBS_RDMA_libibverbs_LIBDIR};SIMVERBS_OPTIMISED=$<CONFIG:Release>")
 endfunction()
 
 simverbs_test(unit_test
   SOURCES
     verbs_api/values_test.cc
     protocol/engine_test.cc protocol/ping_client_test.cc protocol/ping_server_test.cc
-    protocol/test_modes_test.cc protocol/wire_test.cc
+    protocol/port_watch_test.cc protocol/test_modes_test.cc protocol/wire_test.cc
     backend_sim/faults_test.cc backend_sim/misuse_test.cc backend_sim/observe_test.cc
     backend_sim/iwarp_test.cc backend_sim/mistakes_test.cc backend_sim/profiles_test.cc
     backend_sim/requester_test.cc backend_sim/responder_test.cc
@@ -70,8 +70,11 @@ if(SIMVERBS_BUILD_TOOLS)
     cmake_path(GET scenario STEM name)
     add_test(NAME scenario.${name} COMMAND rping --backend=sim --script ${scenario})
   endforeach()
-  foreach(name usage runs scripts explore pictures accidents)
+  foreach(name usage runs scripts explore pictures accidents operators)
     simverbs_python_test(rping.${name} tools.test_${name})
+  endforeach()
+  foreach(name merge simulated planted_causes)
+    simverbs_python_test(mesh.${name} mesh.test_${name})
   endforeach()
 endif()
 

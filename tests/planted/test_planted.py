@@ -35,10 +35,9 @@ FAULTS = {
 
 
 def explore(server: str, client: str, *flags: Word) -> Any:
-    done = run(
-        *(RUNNER, "--json", "--jobs=12", "--timeout=4s", *flags),
-        *("--server", f"{BIN}/planted_server {server}", "--", BIN / "planted_client", client),
-    )
+    programs: list[Word] = ["--server", f"{BIN}/planted_server {server}"]
+    programs += ["--", BIN / "planted_client", client]
+    done = run(RUNNER, "--json", "--jobs=12", "--timeout=4s", *flags, *programs)
     report = json.loads(done.stdout)
     assert done.returncode == (0 if report["ok"] else 1), done
     return report

@@ -3,5 +3,5 @@
 from stacks.guest import IWARP
 from tools.harness import main
 
-OWN = ["iwarp"] if IWARP else ["roce_failures", "roce_wire"]
+OWN = ["iwarp"] if IWARP else ["roce_failures", "roce_wire", "roce_mesh"]
 main([f"stacks.test_{name}" for name in ["interop", "modes", "failures", *OWN]])

@@ -3,7 +3,7 @@
 import os
 import re
 
-from stacks.guest import IPV4, IWARP, GuestCase
+from stacks.guest import DEVICE, IPV4, IWARP, GuestCase
 from tools.harness import BIN, RPING, finish, run
 from tools.test_memory import SLACK_KIB, peak_kib
 from tools.test_runs import MODES
@@ -36,6 +36,12 @@ class Modes(GuestCase):
             0,
             "4 pings",
         )
+
+    def test_one_server_takes_every_mode_at_several_sizes(self) -> None:
+        self.serve("-P", "--any-mode")
+        for mode in ("--validate", "--rlat", "--wlat", "--bw"):
+            with self.subTest(mode):
+                self.check(self.client(mode, "-C2", "--sizes=64,3000", f"--device={DEVICE}"), 0)
 
     def test_many_connections_run_at_once(self) -> None:
         self.serve("-P")

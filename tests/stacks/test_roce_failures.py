@@ -41,6 +41,7 @@ class BadWire(GuestCase):
         self.check(self.client("-I", NEAR, "-C15", address=FAR), 0, "warning", "retransmission")
         report = json.loads(self.client("-I", NEAR, "-C15", "--json", address=FAR).stdout)
         self.assertGreater(report["client"]["stalled_rounds"], 0)
+        self.assertIn("completer_retry_err", json.dumps(report["port_counters"]))
         self.assertEqual((report["ok"], len(report["warnings"])), (True, 1))
 
     def test_a_dropped_type_of_service_is_named(self) -> None:
@@ -68,6 +69,7 @@ class Interfaces(GuestCase):
         self.add_interface("twin0")
         must("ip", "address", "add", "192.0.2.9/24", "dev", "twin0")
         self.check(self.client(), 3, "lab0 and twin0 are on one subnet", "arp_ignore=1")
+        self.check(run(RPING, "--list-devices"), 0, "warning: lab0 and twin0 are on one subnet")
         must("sysctl", "net.ipv4.conf.all.arp_ignore=1")
         self.addCleanup(must, "sysctl", "net.ipv4.conf.all.arp_ignore=0")
         self.assertNotIn("twin0", self.client().stderr)

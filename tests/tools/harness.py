@@ -22,6 +22,11 @@ Process = subprocess.Popen[str]
 Word = str | int | Path
 
 
+def scaled(count: int) -> int:
+    """How many cases to try. A build that is not optimised, and so far slower, tries a few."""
+    return count if os.environ.get("SIMVERBS_OPTIMISED", "1") == "1" else max(1, count // 25)
+
+
 def run(*words: Word, **options: Any) -> Done:
     return subprocess.run(
         [str(word) for word in words],

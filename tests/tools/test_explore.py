@@ -1,6 +1,6 @@
 """The searches, on our own engine. The planted bugs of the unit tests show that they can fail."""
 
-from tools.harness import Case, main, sim, sim_json
+from tools.harness import Case, main, scaled, sim, sim_json
 from tools.test_runs import MODES
 
 
@@ -17,8 +17,9 @@ class Searches(Case):
         self.check(sim("--explore=all"), 0, " 0 violations")
 
     def test_no_single_fault_breaks_the_ping_on_any_nic(self) -> None:
+        modes = ["mem_mode=mr", "manual_qp", "bw,txdepth=4", "wlat", "rlat"]
         for nic in ["mlx5", "irdma", "rxe", "iwarp", "server=rxe,client=mlx5"]:
-            for mode in ["mem_mode=mr", "manual_qp", "bw,txdepth=4", "wlat", "rlat"]:
+            for mode in modes[: scaled(len(modes))]:
                 with self.subTest(nic=nic, mode=mode):
                     self.check(
                         sim("--explore=all", "--sim-nic", nic, f"{mode},count=2"),
@@ -27,18 +28,20 @@ class Searches(Case):
                     )
 
     def test_messages_of_several_mebibytes_survive_random_mixes(self) -> None:
-        self.check(sim("--explore=40", "-S4M", "-C1"), 0, " 0 violations")
+        self.check(sim("--explore", scaled(40), "-S4M", "-C1"), 0, " 0 violations")
 
     def test_no_timeout_makes_a_needless_failure(self) -> None:
-        for timeout in ["100ms", "1s", "4300ms", "8999ms", "9s", "9400ms", "30s", "1h"]:
+        timeouts = ["100ms", "1s", "4300ms", "8999ms", "9s", "9400ms", "30s", "1h"]
+        for timeout in timeouts[: scaled(len(timeouts))]:
             with self.subTest(timeout):
                 self.check(sim("--explore=all", "-C1", "--timeout", timeout), 0, " 0 violations")
 
     def test_random_mixes_give_one_result_for_any_number_of_jobs(self) -> None:
-        one, three = (sim_json("--explore=2000", "--seed=7", "--jobs", jobs) for jobs in (1, 3))
+        mixes = scaled(2000)
+        one, three = (sim_json("--explore", mixes, "--seed=7", "--jobs", jobs) for jobs in (1, 3))
         self.assertEqual(one, three)
-        self.assertEqual((one["scenarios"], one["violations"]), (2000, 0))
-        self.assertGreaterEqual(len(one["by_outcome"]), 10)
+        self.assertEqual((one["scenarios"], one["violations"]), (mixes, 0))
+        self.assertGreaterEqual(len(one["by_outcome"]), 10 if mixes == 2000 else 3)
 
     def test_a_violation_is_status_1_and_a_script_that_replays_it(self) -> None:
         # A server that takes less than the client sends fails with no fault at all.

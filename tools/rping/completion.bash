@@ -12,7 +12,7 @@ _simverbs_rping() {
   help=$("${COMP_WORDS[0]}" --help 2>/dev/null | sed -nE 's/^ +(-., )?(--[^ ]+( [^ ]+)?).*/\2/p')
   argument=$(awk -v flag="$flag" '$1 == flag {print $2}' <<<"$help")
   case $argument in
-    FILE | PATH*)
+    FILE* | PATH* | HOSTS)
       compopt -o filenames 2>/dev/null
       mapfile -t COMPREPLY < <(compgen -f -- "$word")
       ;;

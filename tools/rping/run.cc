@@ -2,13 +2,13 @@
 
 #include "html.h"
 #include "simulated.h"
+#include "simverbs/mesh/node.h"
 #include "simverbs/sim/timeline.h"
 #include "sweep.h"
 
 #ifdef SIMVERBS_HAVE_IBVERBS
 #include "local_addresses.h"
 #include "simverbs/ibverbs/backend.h"
-#include "simverbs/mesh/node.h"
 #endif
 
 namespace simverbs::tools::rping {

@@ -36,8 +36,9 @@ int GetAddressInfo(const char* name, const char* service, const addrinfo* given,
   const std::string address = AddressOfName(name, given != nullptr ? given->ai_family : AF_UNSPEC);
   const std::optional<SocketAddress> numeric =
       SocketAddress::Parse(name != nullptr && !inside_simverbs ? name : "");
-  if (address.empty() && !(numeric && IsSimulatedAddress(numeric->ip)))
-    return SIMVERBS_NEXT(getaddrinfo)(name, service, given, out);
+  const bool is_simulated = !address.empty() || (numeric && IsSimulatedAddress(numeric->ip));
+  const bool wants_ipv4 = given != nullptr && given->ai_family == AF_INET;
+  if (!is_simulated && !wants_ipv4) return SIMVERBS_NEXT(getaddrinfo)(name, service, given, out);
   // The machine may have no address of that family, but the simulated host has.
   addrinfo hints = given != nullptr ? *given : addrinfo{};
   hints.ai_flags &= ~AI_ADDRCONFIG;

@@ -1,0 +1,117 @@
+"""rping --merge, on what launchers make of the nodes' lines."""
+
+import json
+import random
+from typing import Any
+
+from mesh.clusters import causes_in, healthy_row, line, pair_line
+from tools.harness import RPING, Case, Done, Word, main, run
+
+NODES = 6
+HEALTHY = [each for node in range(NODES) for each in healthy_row(node, NODES)]
+
+
+def merge(lines: list[str], *flags: Word) -> Done:
+    return run(RPING, "--merge", "-", *flags, input="".join(lines))
+
+
+def report_of(lines: list[str], *flags: Word) -> Any:
+    return json.loads(merge(lines, "--json", *flags).stdout)
+
+
+def around(node: int, **what: Any) -> list[str]:
+    """Every pair that the node has a part in, with that result."""
+    others = [other for other in range(NODES) if other != node]
+    ends = [(node, other) for other in others] + [(other, node) for other in others]
+    return [pair_line(one, other, NODES, **what) for one, other in ends]
+
+
+class Merge(Case):
+    def test_a_healthy_cluster_passes_with_each_ordered_pair_once(self) -> None:
+        self.check(merge(HEALTHY), 0, "mesh: ok", "6 nodes, 1 rail, 30 pairs: 30 ok")
+        report = report_of(HEALTHY)
+        self.assertEqual(len({(pair["from"], pair["to"]) for pair in report["pairs"]}), 30)
+        self.assertEqual((len(report["pairs"]), report["suspects"], report["ok"]), (30, [], True))
+
+    def test_prefixes_noise_order_and_files_make_no_difference(self) -> None:
+        chance = random.Random(1)
+        prefixes = ["12: ", "n7: ", "[1,3]<stdout>:", " 0: ", "\x1b[0m", ""]
+        lines = [chance.choice(prefixes) + each.replace("\n", "\r\n") for each in HEALTHY]
+        lines += ["srun: error: {n3}: task 3: Exited\n", '{"other": 1}\n', "x" * 300_000 + "\n"]
+        chance.shuffle(lines)
+        self.assertEqual(report_of(lines), report_of(HEALTHY))
+        files = [self.write(f"out{i}", "".join(lines[i::3]).rstrip()) for i in range(3)]
+        done = run(RPING, "--json", "--merge", *files)
+        self.assertEqual(json.loads(done.stdout), report_of(HEALTHY))
+
+    def test_a_cut_line_loses_only_its_own_pair(self) -> None:
+        lines = [*HEALTHY[:2], HEALTHY[2][:90], *HEALTHY[3:]]
+        self.check(merge(lines), 1, "29 ok, 1 not reported", "1 line that came cut off")
+
+    def test_a_node_that_said_nothing_is_shown(self) -> None:
+        lines = [each for each in HEALTHY if '"node": "n2"' not in each]
+        self.check(merge(lines), 1, "suspect: node n2", "it said nothing", "output may have been")
+        report = report_of(lines)
+        self.assertEqual([node["node"] for node in report["nodes"] if not node["spoke"]], ["n2"])
+        self.assertEqual((len(report["pairs"]), report["counts"]["unreported"]), (30, 5))
+
+    def test_a_slow_node_is_a_suspect_and_fails_only_a_limit(self) -> None:
+        lines = HEALTHY + around(4, latency_us=400.0, max_latency_us=500.0)
+        self.check(merge(lines), 0, "suspect: node n4", "400.0 us, where 5.0 us is typical")
+        self.check(merge(lines, "--max-latency=100us"), 1, "10 missed a limit")
+        self.assertEqual(causes_in(report_of(lines)), {("node", ("n4",), None)})
+
+    def test_a_ports_retransmissions_can_fail_the_run(self) -> None:
+        port = {"device": "mlx5_0", "port": 1, "counts_retransmissions": True, "outcome": "ok"}
+        lines = [*HEALTHY, line("port", 1, NODES, counters={"roce_adp_retrans": 7}, **port)]
+        self.check(merge(lines, "--max-retransmits=7"), 0, "moved on 1 port")
+        self.check(merge(lines, "--max-retransmits=6"), 1, "n1: roce_adp_retrans", "rose by 7")
+
+    def test_lines_that_lie_are_left_out(self) -> None:
+        for lie in [
+            {"to_index": NODES},
+            {"to_index": 0},
+            {"rail": 1},
+            {"index": -1},
+            {"latency_us": -5},
+            {"latency_us": "fast"},
+            {"nodes": 1 << 40},
+            {"nodes": 4096, "rails": 32},
+        ]:
+            with self.subTest(lie):
+                false = json.dumps({**json.loads(pair_line(0, 1, NODES, outcome="timeout")), **lie})
+                self.check(merge([false + "\n", *HEALTHY]), 0, "30 ok", "left out 1 line")
+
+    def test_damage_anywhere_gets_a_verdict(self) -> None:
+        chance = random.Random(2)
+        for _ in range(30):
+            text = list("".join(HEALTHY))
+            for _ in range(20):
+                text[chance.randrange(len(text))] = chance.choice('{}[]",:\\\n0189-e\0é')
+            self.assertIn(merge(text, "--json").returncode, (0, 1, 2))
+
+    def test_two_runs_are_not_mixed(self) -> None:
+        self.check(merge([*HEALTHY, *healthy_row(0, 3)]), 1, "4 lines of a run with another hosts")
+
+    def test_input_without_a_mesh_is_refused_and_keeps_the_old_page(self) -> None:
+        page = self.write("page.html", "yesterday")
+        self.check(merge(["srun: error\n"], "--html", page), 2, "no line of an rping --mesh")
+        self.check(merge(['{"simverbs_mesh": 2}\n'], "--html", page), 2, "a later release")
+        self.check(run(RPING, "--merge", "nowhere", "--html", page), 2, "cannot read nowhere")
+        self.check(run(RPING, "--merge", page, "--html", page), 2)
+        self.assertEqual(page.read_text(), "yesterday")
+
+    def test_names_and_messages_stay_text(self) -> None:
+        name = "</script><img src=x onerror=alert(1)>"
+        lines = HEALTHY + around(3, outcome="timeout", message="<b>\x1b[2J</b>")
+        page = self.scratch / "page.html"
+        done = merge([each.replace('"n3"', f'"{name}"') for each in lines], "--html", page)
+        self.check(done, 1, f"suspect: node {name}")
+        self.assertNotIn("\x1b", done.stdout)
+        self.assertIn("&#60;img src=x", page.read_text())
+        for markup in ("<img src=x", "<b>\x1b", "</script><img"):
+            self.assertNotIn(markup, page.read_text())
+
+
+if __name__ == "__main__":
+    main()
