@@ -8,6 +8,7 @@ import tempfile
 from statistics import median
 from typing import Any
 
+from bench.cluster import cluster
 from bench.figures import at_least_times, at_most, at_most_times, figure, in_turn, report
 from bench.programs import processes
 from tools.harness import BIN, ROOT, RPING, run
@@ -116,9 +117,8 @@ def overhead() -> None:
 
 
 def main() -> None:
-    here = {
-        each.__name__: each for each in (instructions, bandwidth, connections, overhead, processes)
-    }
+    on_the_host = (instructions, bandwidth, connections, overhead, processes, cluster)
+    here = {each.__name__: each for each in on_the_host}
     in_guest = ["stock", "perftest", "runner"]
     names = sys.argv[1:] or [*here, *in_guest]
     if not set(names) <= {*here, *in_guest}:
