@@ -78,7 +78,7 @@ class Packaging(Case):
         shutil.copytree(ROOT / "examples", self.scratch / "examples")
         self.do("cmake", "-GNinja", "-Sexamples", "-Bbuild", f"-DCMAKE_PREFIX_PATH={self.prefix}")
         self.do("cmake", "--build", "build")
-        self.assertIn("0 tests failed out of 3", self.do("ctest", "--test-dir", "build"))
+        self.assertIn("0 tests failed out of 4", self.do("ctest", "--test-dir", "build"))
 
     def test_an_example_builds_with_pkg_config(self) -> None:
         folder = next(self.prefix.rglob("pkgconfig"))

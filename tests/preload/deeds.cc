@@ -15,6 +15,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include <sys/syscall.h>
 #include "fixture.h"
 
 namespace simverbs::preload {
