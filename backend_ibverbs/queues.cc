@@ -3,8 +3,8 @@
 #include <endian.h>
 
 #include <algorithm>
-
 #include <bit>
+
 #include "results.h"
 #include "simverbs/ibv_structs/convert.h"
 

@@ -5,10 +5,10 @@
 #include <infiniband/verbs.h>
 #include <rdma/rdma_cma.h>
 
-#include <memory>
-
 #include <functional>
+#include <memory>
 #include <set>
+
 #include "simverbs/queue_pair.h"
 
 namespace simverbs::ibverbs {

@@ -91,14 +91,20 @@ void Blame::OnLink(Suspect suspect) {
 
 std::optional<size_t> Blame::For(Nic from, Nic to) const {
   // A cause that takes in more of the cluster comes before one that takes in less.
-  for (const Place& place :
-       {by_rail_[from.rail], by_rail_[to.rail], by_rail_pair_[from.rail * shape_.rails + to.rail],
-        by_node_[from.node], by_node_[to.node], by_nic_[PlaceOf(from)], by_nic_[PlaceOf(to)]}) {
+  for (const Place& place : {by_rail_[from.rail], by_rail_[to.rail],
+                             by_rail_pair_[from.rail * shape_.rails + to.rail]}) {
     if (place) return place;
   }
-  const Place& own_group = by_group_[PlaceOf(from)];
-  const Place& other_group = by_group_[PlaceOf(to)];
-  if (own_group != other_group) return own_group ? own_group : other_group;
+  // Where both ends are suspects, the one that was found first has the worse trouble.
+  Place first;
+  for (const auto& [end, other] : {std::pair(from, to), std::pair(to, from)}) {
+    const Place& group = by_group_[PlaceOf(end)];
+    for (const Place& place : {by_node_[end.node] ? by_node_[end.node] : by_nic_[PlaceOf(end)],
+                               group != by_group_[PlaceOf(other)] ? group : Place()}) {
+      if (place && (!first || place < first)) first = place;
+    }
+  }
+  if (first) return first;
   const auto link = by_link_.find(std::minmax(from.node, to.node));
   return link != by_link_.end() ? Place(link->second) : std::nullopt;
 }

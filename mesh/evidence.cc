@@ -49,7 +49,7 @@ void File(const Table& table, const Suspect& suspect, Nic from, Nic to, Dossier&
   ++dossier.states[static_cast<size_t>(cell.state)];
   if (!IsTroubled(cell)) return;
   if (cell.stalled) ++dossier.stalled;
-  if (table.IsSlow(cell)) {
+  if (cell.state != PairState::kFailed && table.IsSlow(cell)) {
     ++dossier.slow;
     dossier.slow_us += cell.latency_us;
   }

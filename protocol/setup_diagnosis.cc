@@ -1,6 +1,6 @@
 #include <algorithm>
-#include "absl/strings/str_format.h"
 
+#include "absl/strings/str_format.h"
 #include "diagnosis.h"
 #include "simverbs/errno_names.h"
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <ostream>
+
 #include "simverbs/errno_names.h"
 #include "simverbs/faults/traits.h"
 #include "simverbs/text/format.h"

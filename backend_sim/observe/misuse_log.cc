@@ -2,6 +2,7 @@
 
 #include <ostream>
 #include <string>
+
 #include "simverbs/text/words.h"
 
 namespace simverbs::sim {

@@ -1,11 +1,11 @@
 #include "simverbs/observe/trace.h"
 
+#include <bit>
 #include <cinttypes>
 #include <string>
 #include <string_view>
 #include <variant>
 
-#include <bit>
 #include "simverbs/core/random.h"
 #include "simverbs/text/format.h"
 

@@ -1,10 +1,10 @@
 // Address handles, also for the way back to the sender of a datagram.
 #include <endian.h>
+#include <netinet/in.h>
 
 #include <algorithm>
 #include <cstring>
 
-#include <netinet/in.h>
 #include "entry_points.h"
 #include "simverbs/ibv_structs/convert.h"
 

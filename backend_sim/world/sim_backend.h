@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
-#include <string>
 #include "sim_device.h"
 #include "simverbs/backend.h"
 #include "simverbs/task.h"

@@ -1,12 +1,12 @@
 #include "sim_device.h"
 
+#include <algorithm>
 #include <cerrno>
+#include <iterator>
 #include <memory>
 #include <span>
 #include <vector>
 
-#include <algorithm>
-#include <iterator>
 #include "sim_queues.h"
 #include "simulation.h"
 #include "simverbs/core/port_counters.h"

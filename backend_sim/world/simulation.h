@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
-#include <string>
 #include "owners.h"
 #include "sim_backend.h"
 #include "sim_queues.h"

@@ -1,10 +1,10 @@
 #include "simverbs/sim/world.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstdio>
 #include <cstdlib>
 
-#include <algorithm>
 #include "simulation.h"
 #include "simverbs/errors.h"
 #include "simverbs/observe/pcap.h"

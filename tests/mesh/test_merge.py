@@ -61,14 +61,20 @@ class Merge(Case):
         self.check(merge(lines, "--max-latency=100us"), 1, "10 missed a limit")
         self.assertEqual(causes_in(report_of(lines)), {("node", ("n4",), None)})
 
+    def test_a_slow_node_is_not_charged_with_a_dead_nodes_failures(self) -> None:
+        lines = HEALTHY + around(1, latency_us=400.0) + around(3, outcome="timeout")
+        whys = {suspect["node"]: suspect["why"] for suspect in report_of(lines)["suspects"]}
+        self.assertIn("10 failed", whys["n3"])
+        self.assertIn("of the 8 pairs that it has a part in, 8 stood out", whys["n1"])
+
     def test_a_ports_retransmissions_can_fail_the_run(self) -> None:
-        port = {"device": "mlx5_0", "port": 1, "counts_retransmissions": True, "outcome": "ok"}
+        port: Any = {"device": "mlx5_0", "port": 1, "counts_retransmissions": True, "outcome": "ok"}
         lines = [*HEALTHY, line("port", 1, NODES, counters={"roce_adp_retrans": 7}, **port)]
         self.check(merge(lines, "--max-retransmits=7"), 0, "moved on 1 port")
         self.check(merge(lines, "--max-retransmits=6"), 1, "n1: roce_adp_retrans", "rose by 7")
 
     def test_lines_that_lie_are_left_out(self) -> None:
-        for lie in [
+        lies: list[dict[str, Any]] = [
             {"to_index": NODES},
             {"to_index": 0},
             {"rail": 1},
@@ -77,7 +83,8 @@ class Merge(Case):
             {"latency_us": "fast"},
             {"nodes": 1 << 40},
             {"nodes": 4096, "rails": 32},
-        ]:
+        ]
+        for lie in lies:
             with self.subTest(lie):
                 false = json.dumps({**json.loads(pair_line(0, 1, NODES, outcome="timeout")), **lie})
                 self.check(merge([false + "\n", *HEALTHY]), 0, "30 ok", "left out 1 line")

@@ -68,7 +68,7 @@ class Meshes(Case):
     def test_dead_and_frozen_nodes_cost_one_timeout_between_them(self) -> None:
         rules = ["at 0us: crash n1", "at 0us: crash n2", "at 0us: pause 1h n5", "at 0us: crash n6"]
         trace = self.scratch / "trace"
-        flags = ["--wait=0", "--timeout=10", "--trace", trace, *(f"--fault={r}" for r in rules)]
+        flags = ["--wait=0", "--timeout=10", f"--trace={trace}", *(f"--fault={r}" for r in rules)]
         report = sim_json("--mesh", self.hosts(9, 1), "--bw", *flags)
         self.assertEqual(causes_in(report), {("node", (f"n{n}",), None) for n in (1, 2, 5, 6)})
         lines = trace.read_text().splitlines()

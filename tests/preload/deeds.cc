@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <rdma/rdma_cma.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,7 +16,6 @@
 #include <cstdlib>
 #include <thread>
 
-#include <sys/syscall.h>
 #include "fixture.h"
 
 namespace simverbs::preload {

@@ -11,6 +11,8 @@ from tools.harness import Case, Done, Word, main, run
 HERE = Path(__file__).parent
 ROWS = [line.split("\t") for line in (HERE / "programs.tsv").read_text().splitlines()[1:]]
 ADDRESSES = "A=192.0.2.1 B=192.0.2.2; "
+# At its end the stock rping closes its event channel while a thread may be about to read it again.
+STOCK_RPINGS_RACE = "rdma_get_cm_event: Bad file descriptor"
 MPIRUN = (
     "mpirun --oversubscribe -x SIMVERBS_HOST=rank -x UCX_TLS=rc_v,ud_v,self "
     "--mca pml ucx --mca osc ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"
@@ -27,16 +29,12 @@ class Programs(Case):
         return run(*self.runner, "--json", "--timeout", timeout, *words)
 
     def pair(self, server: str, client: str, *flags: Word, timeout: str = "40s") -> Done:
-        return self.simulate(
-            *flags,
-            "--server",
-            ADDRESSES + server,
-            "--",
-            "sh",
-            "-c",
-            ADDRESSES + client,
-            timeout=timeout,
-        )
+        programs = ["--server", ADDRESSES + server, "--", "sh", "-c", ADDRESSES + client]
+        for _ in range(5):
+            done = self.simulate(*flags, *programs, timeout=timeout)
+            if STOCK_RPINGS_RACE not in done.stderr:
+                break
+        return done
 
     def hosts(self, done: Done) -> Any:
         self.check(done, 0)

@@ -43,7 +43,7 @@ class ManyTargets(Case):
         clients = [f"client,addr=192.0.2.1,port={8000 + i},count=1" for i in range(300)]
         done = sim("--json", "server,port=8000", *clients)
         ends = [each for each in json.loads(done.stdout)["connections"] if each["role"] == "client"]
-        ends.sort(key=lambda each: each["number"])
+        ends.sort(key=lambda each: int(each["number"]))
         self.assertEqual([each["number"] for each in ends], list(range(1, 301)))
         self.assertEqual((ends[0]["outcome"], ends[299]["outcome"]), ("ok", "rejected"))
         self.assertEqual(ends[299]["target"], "192.0.2.1:8299")

@@ -5,8 +5,8 @@
 
 #include <filesystem>
 #include <iostream>
-
 #include <tuple>
+
 #include "simverbs/errors.h"
 
 namespace simverbs::tools {

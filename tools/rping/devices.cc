@@ -1,6 +1,7 @@
 #include "devices.h"
 
 #include <set>
+
 #include "absl/strings/str_format.h"
 #include "local_addresses.h"
 #include "run.h"

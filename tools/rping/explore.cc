@@ -1,9 +1,9 @@
 #include "explore.h"
 
+#include <stdexcept>
 #include <system_error>
 #include <thread>
 
-#include <stdexcept>
 #include "absl/strings/str_format.h"
 #include "monitor.h"
 #include "simulated.h"

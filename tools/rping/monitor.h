@@ -5,8 +5,8 @@
 #include <chrono>
 #include <functional>
 #include <list>
-
 #include <set>
+
 #include "ends.h"
 #include "simverbs/output/progress_line.h"
 

@@ -1,10 +1,11 @@
+#include <sys/wait.h>
+
 #include <algorithm>
 #include <cstdio>
 #include <span>
 #include <string>
 #include <string_view>
 
-#include <sys/wait.h>
 #include "search/report.h"
 #include "signals.h"
 #include "simverbs/errors.h"

@@ -8,9 +8,9 @@
 #include <sstream>
 #include <string>
 #include <string_view>
+#include <thread>
 #include <vector>
 
-#include <thread>
 #include "simverbs/errors.h"
 #include "simverbs/faults/filter.h"
 #include "simverbs/output/nic_choice.h"

@@ -1,11 +1,11 @@
 // One run: the servers, then the program, and the end of them all.
 #pragma once
 
+#include <chrono>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include <chrono>
-#include <optional>
 #include "crashes.h"
 #include "request.h"
 #include "simverbs/wire/calls.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cctype>
 #include <cinttypes>
 #include <cstring>
 #include <optional>
@@ -10,7 +11,6 @@
 #include <string>
 #include <string_view>
 
-#include <cctype>
 #include "hca/report.h"
 
 namespace simverbs::sim {

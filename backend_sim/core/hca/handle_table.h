@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <vector>
+
 #include "simverbs/core/handles.h"
 
 namespace simverbs::sim {

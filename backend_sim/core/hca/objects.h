@@ -3,9 +3,9 @@
 
 #include <cstdint>
 #include <memory>
+#include <utility>
 #include <vector>
 
-#include <utility>
 #include "hca/host.h"
 #include "hca/work_ring.h"
 #include "simverbs/core/hooks.h"

@@ -3,12 +3,14 @@
 
 #include <fcntl.h>
 #include <linux/close_range.h>
+#include <rdma/rdma_user_cm.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <string_view>
 
 #include "libc/next.h"
 #include "session.h"
@@ -24,6 +26,12 @@ std::atomic<wire::ChannelId> cm_channels[kMaxDescriptors];
 // A child of vfork shares that table with its parent, but not its descriptors.
 std::atomic<pid_t> cm_owner = 0;
 
+bool WaitsForEvent(std::string_view command) {
+  rdma_ucm_cmd_hdr header{};
+  command.copy(reinterpret_cast<char*>(&header), sizeof header);
+  return header.cmd == RDMA_USER_CM_CMD_GET_EVENT;
+}
+
 ssize_t WriteCmDevice(int fd, const void* command, size_t bytes) {
   constexpr size_t kLongestCommand = 4096;
   if (bytes > kLongestCommand) return MinusOne(EINVAL);
@@ -34,6 +42,9 @@ ssize_t WriteCmDevice(int fd, const void* command, size_t bytes) {
       std::ranges::copy(answer.value.response, reinterpret_cast<char*>(answer.value.address));
     return answer.error;
   });
+  // Another thread closed it after this wait began. The kernel would let this one sleep on.
+  if (error == EBADF && cm_channels[fd] != call.channel && WaitsForEvent(call.command))
+    return pause();
   return error == 0 ? static_cast<ssize_t>(bytes) : MinusOne(error);
 }
 

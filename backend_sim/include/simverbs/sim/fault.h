@@ -6,11 +6,11 @@
 #pragma once
 
 #include <cstdint>
+#include <iosfwd>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include <iosfwd>
 #include "simverbs/time.h"
 #include "simverbs/work.h"
 

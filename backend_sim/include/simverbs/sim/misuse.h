@@ -1,9 +1,9 @@
 // What the simulator says of a mistake that hardware only punishes. A plain value.
 #pragma once
 
+#include <iosfwd>
 #include <string>
 
-#include <iosfwd>
 #include "simverbs/time.h"
 
 namespace simverbs::sim {

@@ -7,11 +7,11 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include <optional>
-#include <string_view>
 #include "simverbs/sim/violation.h"
 #include "simverbs/sim/world.h"
 

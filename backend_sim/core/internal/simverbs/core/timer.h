@@ -3,8 +3,8 @@
 #pragma once
 
 #include <cstdint>
-
 #include <functional>
+
 #include "simverbs/time.h"
 
 namespace simverbs::sim {

@@ -6,11 +6,11 @@
 #include <cstdint>
 #include <deque>
 #include <list>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include <map>
 #include "simverbs/core/core.h"
 #include "simverbs/core/random.h"
 #include "simverbs/faults/traits.h"

@@ -3,10 +3,10 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
-
 #include <map>
 #include <tuple>
+#include <vector>
+
 #include "simverbs/core/core.h"
 
 namespace simverbs::sim {
