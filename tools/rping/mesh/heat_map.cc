@@ -217,7 +217,7 @@ std::string HeatMaps(const mesh::Table& table, const std::vector<mesh::Suspect>&
   table.ForEach([&](mesh::Nic from, mesh::Nic to, const mesh::Cell& cell) {
     maps[from.rail == to.rail ? from.rail : shape.rails].Add(from, to, ShadeOf(table, cell));
   });
-  std::ranges::stable_partition(maps, &HeatMap::has_trouble);
+  std::ranges::stable_sort(maps, std::greater(), &HeatMap::has_trouble);
 
   std::string html =
       "<h2>The pairs</h2>\n" +

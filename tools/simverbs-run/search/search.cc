@@ -112,10 +112,10 @@ class Search {
     Group& group = groups_[judgement.cause];
     ++group.count;
     trial.rules = judgement.fired;
-    group.candidates.push_back({std::move(trial), std::move(judgement)});
+    Example example{std::move(trial), std::move(judgement)};
+    if (std::ranges::count(group.candidates, SizeOf(example), SizeOf) != 0) return false;
+    group.candidates.push_back(std::move(example));
     std::ranges::sort(group.candidates, {}, SizeOf);
-    const auto repeats = std::ranges::unique(group.candidates, {}, SizeOf);
-    group.candidates.erase(repeats.begin(), repeats.end());
     if (group.candidates.size() > kCandidates) group.candidates.pop_back();
     return false;
   }
@@ -216,8 +216,8 @@ class Search {
       attempts.insert(attempts.end(), kReruns, {group, trial});
     }
     // Hangs take longest, so where the budget is short they go last.
-    std::ranges::stable_partition(attempts, [](const Attempt& attempt) {
-      return attempt.first->example().judgement.violation->kind != ViolationKind::kHang;
+    std::ranges::stable_sort(attempts, {}, [](const Attempt& attempt) {
+      return attempt.first->example().judgement.violation->kind == ViolationKind::kHang;
     });
     return RunAttempts(attempts, "reruns", [](const Attempt& attempt, const Judgement& judgement) {
       Example& example = attempt.first->example();
