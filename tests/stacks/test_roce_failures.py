@@ -36,7 +36,7 @@ class BadWire(GuestCase):
         self.check(self.client("-I", NEAR, "-VC5", "-S4096", address=FAR), 0, "5 pings")
 
     def test_loss_that_costs_a_timeout_is_a_warning(self) -> None:
-        self.drop("@th,64,8 == 4 numgen inc mod 50 == 30")  # SEND_ONLY
+        self.drop(f"ip saddr {NEAR} @th,64,8 == 4 numgen inc mod 25 == 15")  # SEND_ONLY
         self.serve("-P", "-a", FAR)
         self.check(self.client("-I", NEAR, "-C15", address=FAR), 0, "warning", "retransmission")
         report = json.loads(self.client("-I", NEAR, "-C15", "--json", address=FAR).stdout)

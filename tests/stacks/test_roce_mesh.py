@@ -40,7 +40,7 @@ class ThreeDevices(GuestCase):
     def mesh(self, status: int) -> Any:
         hosts = self.write("hosts", "".join(f"n{i} {each}\n" for i, each in enumerate(ADDRESSES)))
         nodes = [
-            self.start(RPING, "--mesh", hosts, f"--device=on-mesh{node}", "--timeout=4", "-C1")
+            self.start(RPING, "--mesh", hosts, f"--device=on-mesh{node}", "-C1")
             for node in range(len(ADDRESSES))
         ]
         output = "".join(finish(node).stdout for node in nodes)

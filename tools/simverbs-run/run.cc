@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "processes.h"
+#include "simverbs/errno_names.h"
 #include "simverbs/errors.h"
 
 namespace simverbs::tools::runner {

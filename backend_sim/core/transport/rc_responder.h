@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "simverbs/core/packet.h"
+#include "simverbs/time.h"
 #include "transport/inbound.h"
 
 namespace simverbs::sim {
