@@ -7,6 +7,7 @@
 #include <iostream>
 #include <tuple>
 
+#include <algorithm>
 #include "simverbs/errors.h"
 
 namespace simverbs::tools {
@@ -65,10 +66,9 @@ absl::Status CheckUnclaimed(const std::string& flag, const std::string& path,
   if (IsProgram(path))
     return absl::InvalidArgumentError(flag + ": " + path +
                                       " is a program; give a file name after the flag");
-  for (const std::string& other : taken) {
-    if (SameFile(path, other))
-      return absl::InvalidArgumentError(flag + ": " + path +
-                                        " is also a script, another input or another output");
+  if (std::ranges::any_of(taken, [&](const std::string& other) { return SameFile(path, other); })) {
+    return absl::InvalidArgumentError(flag + ": " + path +
+                                      " is also a script, another input or another output");
   }
   taken.push_back(path);
   return absl::OkStatus();

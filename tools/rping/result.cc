@@ -47,7 +47,8 @@ double BitsPerSecond(uint64_t bytes, Duration elapsed) { return 8 * PerSecond(by
 void CheckLimits(const Options& options, Result& result) {
   for (const auto& [host, change] : result.ports) {
     const std::string why = options.max_retransmits ? change.WhyOver(*options.max_retransmits) : "";
-    if (!why.empty()) result.problems.push_back(host.empty() ? why : host + ": " + why);
+    if (!why.empty())
+      result.problems.push_back(host.empty() ? why : absl::StrFormat("%s: %s", host, why));
   }
   for (const EndResult& end : result.ends) {
     const protocol::Report& total = end.total;

@@ -50,7 +50,8 @@ std::optional<Crash> ReadCrashNote(const std::string& path) {
     const wire::NameSite::Frame frame{fields[i], ParseInteger(fields[i + 1]).value_or(0)};
     const std::string place = BaseName(frame.file) + Format("+0x%" PRIx64, frame.address);
     const std::string function = server::SymbolAt(frame);
-    crash.stack.push_back(function.empty() ? place : function + " (" + place + ")");
+    crash.stack.push_back(function.empty() ? place
+                                           : Format("%s (%s)", function.c_str(), place.c_str()));
     if (blamed.empty() && IsProgramsOwn(frame.file) && !server::IsFromAHeader(function))
       blamed = function.empty() ? place : function;
   }

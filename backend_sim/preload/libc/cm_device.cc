@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <linux/close_range.h>
-#include <rdma/rdma_user_cm.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -26,10 +25,12 @@ std::atomic<wire::ChannelId> cm_channels[kMaxDescriptors];
 // A child of vfork shares that table with its parent, but not its descriptors.
 std::atomic<pid_t> cm_owner = 0;
 
+// The kernel's header for the commands cannot be included beside librdmacm's.
 bool WaitsForEvent(std::string_view command) {
-  rdma_ucm_cmd_hdr header{};
-  command.copy(reinterpret_cast<char*>(&header), sizeof header);
-  return header.cmd == RDMA_USER_CM_CMD_GET_EVENT;
+  constexpr uint32_t kGetEvent = 12;
+  uint32_t number = 0;
+  command.copy(reinterpret_cast<char*>(&number), sizeof number);
+  return number == kGetEvent;
 }
 
 ssize_t WriteCmDevice(int fd, const void* command, size_t bytes) {

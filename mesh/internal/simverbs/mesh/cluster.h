@@ -23,6 +23,7 @@ inline constexpr size_t kMaxHostsFileBytes = size_t{8} << 20;
 
 // Both count from 0, in the order of the file.
 struct Nic {
+  // NOLINTNEXTLINE(modernize-use-nullptr): it mistakes the 0 in the compiler's own comparison.
   auto operator<=>(const Nic&) const = default;
 
   uint32_t node = 0;

@@ -32,6 +32,7 @@ struct Cell {
 
 // Why a pair failed or missed a limit. Pairs with the same words share one.
 struct Complaint {
+  // NOLINTNEXTLINE(modernize-use-nullptr): it mistakes the 0 in the compiler's own comparison.
   auto operator<=>(const Complaint&) const = default;
 
   protocol::Outcome outcome = protocol::Outcome::kOk;
