@@ -15,8 +15,6 @@
 namespace simverbs::server {
 namespace {
 
-constexpr size_t kRunBytes = 128 * size_t{1024};
-
 // Anything else might block a read for ever.
 bool IsMemoryOfAProcess(const Descriptor& file) {
   std::error_code error;
@@ -54,7 +52,7 @@ bool RemoteMemory::Copy(bool write, uint64_t address, std::byte* bytes, size_t s
 RemoteMemory::Run* RemoteMemory::OpenRun(Run::Use use, uint64_t address) {
   Run* run = std::ranges::find(runs_, Run::Use::kFree, &Run::use);
   if (run == runs_.end()) return nullptr;
-  if (!run->bytes) run->bytes = std::make_unique_for_overwrite<std::byte[]>(kRunBytes);
+  if (!run->pages) run->pages = std::make_unique_for_overwrite<Pages>();
   run->use = use;
   run->address = address;
   run->filled = run->taken = 0;
@@ -65,7 +63,7 @@ RemoteMemory::Run* RemoteMemory::OpenRun(Run::Use use, uint64_t address) {
 
 bool RemoteMemory::Flush(Run& run) {
   run.use = Run::Use::kFree;
-  return Copy(true, run.address, run.bytes.get(), run.filled);
+  return Copy(true, run.address, run.pages->bytes, run.filled);
 }
 
 bool RemoteMemory::Read(uint64_t address, std::span<std::byte> out, uint64_t ahead) {
@@ -80,7 +78,7 @@ bool RemoteMemory::Read(uint64_t address, std::span<std::byte> out, uint64_t ahe
   }
   if (source == nullptr && wanted > out.size()) {
     source = OpenRun(Run::Use::kReading, address);
-    if (source != nullptr && Copy(false, address, source->bytes.get(), wanted))
+    if (source != nullptr && Copy(false, address, source->pages->bytes, wanted))
       source->filled = wanted;
     // What lies ahead is not all there, which is for a later packet to find.
     if (source != nullptr && source->filled == 0)
@@ -88,7 +86,7 @@ bool RemoteMemory::Read(uint64_t address, std::span<std::byte> out, uint64_t ahe
   }
   if (source == nullptr) return Copy(false, address, out.data(), out.size());
 
-  std::memcpy(out.data(), &source->bytes[source->taken], out.size());
+  std::memcpy(out.data(), &source->pages->bytes[source->taken], out.size());
   source->taken += out.size();
   if (source->taken == source->filled) source->use = Run::Use::kFree;
   return true;
@@ -115,7 +113,7 @@ bool RemoteMemory::Write(uint64_t address, std::span<const std::byte> data, uint
   if (target == nullptr)
     return Copy(true, address, const_cast<std::byte*>(data.data()), data.size());
 
-  std::memcpy(&target->bytes[target->filled], data.data(), data.size());
+  std::memcpy(&target->pages->bytes[target->filled], data.data(), data.size());
   target->filled += data.size();
   const bool has_room = target->filled + sim::kMaxMtuBytes <= kRunBytes;
   return (ahead != 0 && has_room) || Flush(*target);

@@ -36,8 +36,16 @@ class RemoteMemory final : public sim::AddressSpace {
   void ForgetPid() { pid_ = 0; }
 
  private:
-  // The bytes from `address` on: `filled` of them are in `bytes`, and `taken` of those have been
+  // The bytes from `address` on: `filled` of them are in `pages`, and `taken` of those have been
   // read.
+  static constexpr size_t kRunBytes = 128 * size_t{1024};
+
+  // Some processors copy ten times slower to a place that is a few bytes past its source within a
+  // page, as a large block from malloc is.
+  struct alignas(4096) Pages {
+    std::byte bytes[kRunBytes];
+  };
+
   struct Run {
     enum class Use { kFree, kReading, kWriting };
 
@@ -49,7 +57,7 @@ class RemoteMemory final : public sim::AddressSpace {
     uint64_t address = 0;
     size_t filled = 0;
     size_t taken = 0;
-    std::unique_ptr<std::byte[]> bytes;
+    std::unique_ptr<Pages> pages;
   };
 
   Run* OpenRun(Run::Use use, uint64_t address);

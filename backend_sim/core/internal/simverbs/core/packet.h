@@ -172,7 +172,7 @@ struct Packet : PacketHeader {
     return route.framing_bytes + header_bytes + ((payload_bytes + 3) & ~3U);
   }
 
-  alignas(16) std::array<std::byte, kMaxMtuBytes> buffer;
+  alignas(64) std::array<std::byte, kMaxMtuBytes> buffer;
 };
 
 // "WRITE_ONLY to qp 17 psn 5 0x1000+64 rkey 0x101, 64 bytes", or "CM REQ".
