@@ -56,6 +56,7 @@ PairResult Probe::PingResult() const {
   if (total.ok() || sizes_passed == 0 || sizes_passed >= config.sizes.size() ||
       total.pings % config.count != 0 || total.ending.outcome == protocol::Outcome::kDataMismatch)
     return result;
+  if (config.sizes[sizes_passed - 1] == config.sizes[sizes_passed]) return result;
   result.passing_size = config.sizes[sizes_passed - 1];
   result.failing_size = config.sizes[sizes_passed];
   // A ping's first go-ahead says that the client's data has arrived.

@@ -1,35 +1,18 @@
 """The comparisons of docs/performance.md: all, or those that are named."""
 
 import json
-import re
 import subprocess
 import sys
-import tempfile
 from statistics import median
 from typing import Any
 
+from bench.callgrind import instructions_of
 from bench.cluster import cluster
 from bench.figures import at_least_times, at_most, at_most_times, figure, in_turn, report
 from bench.programs import processes
-from tools.harness import BIN, ROOT, RPING, run
+from tools.harness import BIN, ROOT, run
 
 ROUNDS = 7
-
-
-def instructions_of(*words: str) -> int:
-    with tempfile.NamedTemporaryFile() as profile:
-        done = run(
-            "valgrind",
-            "--tool=callgrind",
-            f"--callgrind-out-file={profile.name}",
-            RPING,
-            "--backend=sim",
-            *words,
-        )
-    # A rule that never fires fails the run, and nothing else may.
-    if done.returncode != 0 and "never fired" not in done.stderr:
-        raise RuntimeError(done.stderr)
-    return int(re.findall(r"Collected : (\d+)", done.stderr)[0])
 
 
 def benchmark(program: str, name: str) -> Any:

@@ -4,6 +4,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from bench.callgrind import instructions_of
 from bench.figures import at_most, at_most_times, in_turn
 from mesh.clusters import healthy_row, hosts_file
 from tools.harness import RPING, sim
@@ -20,6 +21,14 @@ def microseconds_a_pair(folder: Path, nodes: int, rails: int) -> float:
     return (time.perf_counter() - start) * 1e6 / (nodes * (nodes - 1) * rails)
 
 
+def instructions_a_pair(folder: Path, nodes: int, rails: int) -> float:
+    """Less those of the program's start, which would flatter the large cluster."""
+    hosts = folder / "hosts"
+    hosts.write_text(hosts_file(nodes, rails))
+    work = instructions_of(f"--mesh={hosts}") - instructions_of("--version")
+    return work / (nodes * (nodes - 1) * rails)
+
+
 def cluster() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -29,6 +38,9 @@ def cluster() -> None:
             lambda: microseconds_a_pair(folder, 16, 2),
         )
         at_most_times("A simulated mesh of 64 by 8, beside 16 by 2", large, small, "us a pair", 2)
+
+        large, small = [instructions_a_pair(folder, 64, 8)], [instructions_a_pair(folder, 16, 2)]
+        at_most_times("The same, counted", large, small, "instructions a pair", 2)
 
         nodes = 1001
         with (folder / "lines").open("w") as lines:

@@ -98,7 +98,7 @@ class PlantedCauses(Case):
         nodes, cluster = plant(seed, count)
         hosts = self.write(f"{seed}.hosts", hosts_file(nodes, cluster.rails))
         rules = self.write(f"{seed}.faults", "\n".join(cluster.rules))
-        report = sim_json("--mesh", hosts, "--script", rules, "--seed", seed, "-C1")
+        report = sim_json("--mesh", hosts, "--script", rules, "--seed", seed)
         self.assertEqual(len(report["pairs"]), nodes * (nodes - 1) * cluster.rails)
         found = causes_in(report)
         if found == cluster.causes and (count > 0 or report["ok"]):

@@ -16,6 +16,7 @@ using namespace std::chrono_literals;
 // Nodes may start a minute apart.
 constexpr Duration kStartWait = 70s;
 constexpr uint64_t kPingsPerSize = 4;
+constexpr size_t kSmallPings = 4;
 constexpr uint32_t kBandwidthSize = 64 << 10;
 constexpr Duration kBandwidthTime = 500ms;
 // The model has no noise, so a few messages give its rate.
@@ -47,7 +48,12 @@ mesh::Settings MeshSettingsOf(const Options& options) {
   if (!options.has_wait) ping.wait = std::min(kStartWait, options.every.value_or(kNever));
   ping.sizes = options.sizes;
   if (ping.sizes.empty() && options.has_size && !measures_bandwidth) ping.sizes = {ping.size};
-  if (ping.sizes.empty()) ping.sizes = {64, 1024, 4096, 16384};
+  if (ping.sizes.empty()) {
+    // Small pings give the latency, and one of each larger size shows whether it gets through.
+    ping.sizes.assign(options.has_count ? 1 : kSmallPings, 64);
+    ping.sizes.insert(ping.sizes.end(), {1024, 4096, 16384});
+    if (!options.has_count) ping.count = 1;
+  }
   ping.size = ping.sizes.back();
   return settings;
 }
