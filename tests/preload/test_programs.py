@@ -58,6 +58,13 @@ class Programs(Case):
         done = self.pair("rping -s", "rping -c -a host0 -C 5", fault, timeout="4s")
         self.check(done, 124, "host0: rping (pid", "RC QP 18 is in ERR")
 
+    def test_the_search_finds_the_known_faults_of_the_stock_rping(self) -> None:
+        programs = ["--server", "rping -s", "--", "rping", "-c", "-a", "host0", "-C1"]
+        for words, kind in [("host0,post_send", "ignored-failure"), ("read,cq-overrun", "hang")]:
+            done = self.simulate("--explore=all", "--only", words, *programs, timeout="3s")
+            self.check(done, 1)
+            self.assertIn(kind, [each["kind"] for each in json.loads(done.stdout)["examples"]])
+
     def test_the_profiles_run_what_their_adapters_can(self) -> None:
         rows = {name: (server, client) for name, server, client in ROWS}
         for nic in ("mlx5", "irdma", "rxe", "iwarp"):
