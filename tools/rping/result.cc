@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_format.h"
 #include "simverbs/text/display.h"
 
 namespace simverbs::tools::rping {
