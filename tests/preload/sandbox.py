@@ -4,6 +4,7 @@ A slip in the mapping of the simulated addresses then cannot reach any network.
 """
 
 import os
+import re
 import shutil
 import unittest
 from pathlib import Path
@@ -22,6 +23,13 @@ def _entrance() -> list[str]:
     return [*enter, *LOOPBACK_UP, "setpriv", "--ambient-caps=-all", "--inh-caps=-all"]
 
 
+def _copy_private_libraries(binaries: list[Path], folder: Path) -> None:
+    """Those that are not the system's may be in a home folder, which that user cannot enter."""
+    for library in set(re.findall(r"=> (/\S+)", run("ldd", *binaries).stdout)):
+        if not library.startswith(("/lib", "/usr/lib")):
+            shutil.copy(library, folder)
+
+
 def sandboxed_runner(folder: Path) -> list[Word]:
     """The start of a command line. `folder` gets a copy of the tool, which that user can read."""
     if run(*_entrance(), "true").returncode != 0:
@@ -29,5 +37,7 @@ def sandboxed_runner(folder: Path) -> list[Word]:
     folder.chmod(0o777)
     (folder / "bin").mkdir()
     shutil.copytree(BIN / "../lib", folder / "lib")
-    runner = shutil.copy(BIN / "simverbs-run", folder / "bin")
-    return [*_entrance(), "env", f"--chdir={folder}", f"HOME={folder}", f"TMPDIR={folder}", runner]
+    runner = Path(shutil.copy(BIN / "simverbs-run", folder / "bin"))
+    _copy_private_libraries([runner, *folder.glob("lib/**/*.so")], folder / "lib")
+    variables = [f"HOME={folder}", f"TMPDIR={folder}", f"LD_LIBRARY_PATH={folder}/lib"]
+    return [*_entrance(), "env", f"--chdir={folder}", *variables, runner]
