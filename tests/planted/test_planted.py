@@ -16,7 +16,7 @@ BUGS = [
     ("client", "disconnect-is-success", "ignored-failure", "of 128 bytes"),
     ("client", "assumed-order", "needless-failure", "no echo came"),
     ("server", "late-receive", "needless-failure", "no echo came"),
-    ("client", "no-second-poll", "needless-failure", "--seed"),
+    ("client", "no-second-poll", "needless-failure", "with no fault at all"),
     ("client", "length-of-the-send", "wrong-result", "cmp"),
     ("server", "sleep-for-completion", "memory", "in post_send"),
     ("client", "leaky-fallback", "leak", "create_qp 1"),

@@ -5,7 +5,7 @@ import signal
 from typing import Any
 from xml.etree import ElementTree
 
-from preload.test_runner import RUNNER
+from preload.test_runner import PLAIN, RUNNER
 from tools.harness import BIN, RPING, Case, Done, Word, finish, main, run, wait_until
 
 PAIR = ["--server", f"{RPING} -s --timeout=1s", "--", RPING, "-c", "-a", "host0", "--timeout=1s"]
@@ -75,6 +75,18 @@ class Search(Case):
         self.assertEqual(example["kind"], "crash")
         self.assertIn("AddressSanitizer", example["message"])
         self.assertIn("main", "".join(example["stack"]))
+
+    def test_the_example_is_one_that_comes_back_every_time(self) -> None:
+        # It ignores a failed create_qp always, and a failed alloc_pd every second time.
+        mark = self.scratch / "mark"
+        script = f"""
+            {PLAIN} 2>&1 | grep -q alloc_pd || exit 0
+            if [ -e {mark} ]; then rm {mark}; exit 1; fi
+            touch {mark}"""
+        report = report_of("--jobs=1", "--only=alloc_pd,create_qp", "sh", "-c", script)
+        [example] = [each for each in report["examples"] if each["kind"] == "ignored-failure"]
+        self.assertIn("call create_qp 1: fail", example["script"])
+        self.assertEqual(example["came_back"], 3)
 
     def test_a_check_runs_after_a_pass_and_can_fail_it(self) -> None:
         program = ["sh", "-c", "echo 7 > $SIMVERBS_SCRATCH/answer"]

@@ -20,7 +20,7 @@ using sim::ViolationKind;
 constexpr uint64_t kFaultFreeRuns = 3;
 constexpr Duration kLongestFaultFreeRun = std::chrono::seconds(60);
 constexpr uint32_t kReruns = 3;
-// So many findings of a cause are kept, in case the smallest does not come back.
+// So many findings of a cause are kept, in case the smallest does not always come back.
 constexpr size_t kCandidates = 3;
 constexpr size_t kMaxCauses = 1000;
 
@@ -39,7 +39,17 @@ auto SizeOf(const Example& example) {
 struct Group {
   Example& example() { return candidates.front(); }
 
-  std::vector<Example> candidates;  // The smallest first.
+  // The candidate that may yet make a better example. A larger one is tried only as a last resort.
+  Example* NextToRerun() {
+    if (example().came_back == kReruns) return nullptr;
+    const auto next = std::ranges::find(candidates, 0U, &Example::reruns);
+    if (next == candidates.end()) return nullptr;
+    const bool is_larger = next->trial.rules.size() > example().trial.rules.size();
+    if (is_larger && example().came_back > 0) return nullptr;
+    return &*next;
+  }
+
+  std::vector<Example> candidates;  // Those that came back most often first, and then the smallest.
   uint64_t count = 0;
 };
 
@@ -173,7 +183,7 @@ class Search {
     return groups;
   }
 
-  using Attempt = std::pair<Group*, Trial>;
+  using Attempt = std::pair<Example*, Trial>;
 
   absl::Status RunAttempts(const std::vector<Attempt>& attempts, const char* things,
                            const std::function<void(const Attempt&, Judgement)>& take) {
@@ -190,10 +200,11 @@ class Search {
     for (Group* group : groups) {
       if (group->example().trial.rules.size() < 2) continue;
       for (std::vector<sim::Rule>& rules : SmallerMixes(group->example().trial.rules))
-        attempts.emplace_back(group, group->example().trial).second.rules = std::move(rules);
+        attempts.emplace_back(&group->example(), group->example().trial).second.rules =
+            std::move(rules);
     }
     return RunAttempts(attempts, "smaller mixes", [](const Attempt& attempt, Judgement judgement) {
-      Example& example = attempt.first->example();
+      Example& example = *attempt.first;
       if (judgement.cause != example.judgement.cause ||
           judgement.fired.size() >= example.trial.rules.size())
         return;
@@ -202,29 +213,31 @@ class Search {
     });
   }
 
-  // Reruns each example that has had none, or else the next candidate of one that never came back.
+  // Reruns one candidate of each group that has no example yet that comes back every time.
   absl::Status Confirm(const std::vector<Group*>& groups) {
     std::vector<Attempt> attempts;
     for (Group* group : groups) {
-      if (group->example().reruns == kReruns && group->example().came_back == 0 &&
-          group->candidates.size() > 1)
-        group->candidates.erase(group->candidates.begin());
-      if (group->example().reruns != 0) continue;
-      Trial trial = group->example().trial;
+      Example* candidate = group->NextToRerun();
+      if (candidate == nullptr) continue;
+      Trial trial = candidate->trial;
       // A program may have a timeout of its own that is a little longer than our guess.
       if (!request_.timeout && !trial.rules.empty()) trial.limit *= 2;
-      attempts.insert(attempts.end(), kReruns, {group, trial});
+      attempts.insert(attempts.end(), kReruns, {candidate, trial});
     }
     // Hangs take longest, so where the budget is short they go last.
     std::ranges::stable_sort(attempts, {}, [](const Attempt& attempt) {
-      return attempt.first->example().judgement.violation->kind == ViolationKind::kHang;
+      return attempt.first->judgement.violation->kind == ViolationKind::kHang;
     });
-    return RunAttempts(attempts, "reruns", [](const Attempt& attempt, const Judgement& judgement) {
-      Example& example = attempt.first->example();
+    const auto take = [](const Attempt& attempt, const Judgement& judgement) {
+      Example& example = *attempt.first;
       ++example.reruns;
       if (judgement.violation && judgement.violation->kind == example.judgement.violation->kind)
         ++example.came_back;
-    });
+    };
+    SIMVERBS_RETURN_IF_ERROR(RunAttempts(attempts, "reruns", take));
+    for (Group* group : groups)
+      std::ranges::stable_sort(group->candidates, std::greater(), &Example::came_back);
+    return absl::OkStatus();
   }
 
   void Conclude() {
