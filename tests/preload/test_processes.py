@@ -127,6 +127,17 @@ class Hosts(Case):
         self.assertNotIn("sim0", done.stdout)
         self.check(run(*on, "PMIX_RANK=5", RPING, "--list-devices"), 3, "--devices 6")
 
+    def test_the_list_of_devices_shows_the_hardware_and_warns_of_a_slow_slot(self) -> None:
+        script = (
+            f'{RPING} --list-devices; cd "$(find "$SIMVERBS_RUN_FOLDER" -path "*/sim0/device")"; '
+            "echo 8.0 GT/s PCIe >current_link_speed; echo 16.0 GT/s PCIe >max_link_speed; "
+            "echo 16 >current_link_width; echo 16 >max_link_width; echo 1 >numa_node; "
+            f"{RPING} --list-devices"
+        )
+        done = run(RUNNER, "sh", "-c", script)
+        self.check(done, 0, "rate 100 Gb/s, width 4X", "NUMA node 1, PCIe link 8 GT/s x16")
+        self.assertEqual(done.stderr.count("the card can do 16 GT/s x16"), 1)
+
     def test_an_idle_fabric_does_not_wake(self) -> None:
         process = self.start(*deed_words("OutliveTheFabric"))
         assert process.stdout is not None

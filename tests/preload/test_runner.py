@@ -145,17 +145,6 @@ class Devices(Case):
         self.assertEqual(json.loads(done.stdout)["client"]["path"]["device"], "sim2")
         self.check(run(RUNNER, RPING, "-c", "-a", "host0", "--device=mlx5_9"), 3, "mlx5_9", "sim0")
 
-    def test_the_list_shows_the_hardware_and_warns_of_a_slow_slot(self) -> None:
-        script = (
-            f'{RPING} --list-devices; cd "$(find "$SIMVERBS_RUN_FOLDER" -path "*/sim0/device")"; '
-            "echo 8.0 GT/s PCIe >current_link_speed; echo 16.0 GT/s PCIe >max_link_speed; "
-            "echo 16 >current_link_width; echo 16 >max_link_width; echo 1 >numa_node; "
-            f"{RPING} --list-devices"
-        )
-        done = run(RUNNER, "sh", "-c", script)
-        self.check(done, 0, "rate 100 Gb/s, width 4X", "NUMA node 1, PCIe link 8 GT/s x16")
-        self.assertEqual(done.stderr.count("the card can do 16 GT/s x16"), 1)
-
     def test_the_list_warns_of_a_low_memlock_limit(self) -> None:
         listing: list[Word] = [RPING, "--backend=sim", "--list-devices"]
         self.check(run(*listing, "--sim-limit=memlock=64k"), 0, "register only 64 KiB")
