@@ -22,6 +22,7 @@ Scenario Between(const std::function<ScenarioResult(Endpoint& a, Endpoint& b)>& 
 
 Violation OnlyViolationOf(const Scenario& scenario, SearchOptions options = {}) {
   options.spare_steps = 20'000;
+  options.max_steps = 200'000;
   const std::optional<Violation> violation = Replay(scenario, "", options);
   if (!violation) throw std::runtime_error("the scenario has no violation");
   return *violation;

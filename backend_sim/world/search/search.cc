@@ -20,7 +20,6 @@ namespace simverbs::sim {
 namespace {
 
 constexpr uint64_t kBatch = 64;
-constexpr uint64_t kFaultFreeSteps = 20'000'000;
 constexpr uint64_t kStepFactor = 50;
 
 using MakeTrial = std::function<Trial(uint64_t index)>;
@@ -81,11 +80,11 @@ struct Baseline {
 
 Baseline RunBaseline(const Scenario& scenario, const SearchOptions& options, uint64_t variant,
                      Nic nic) {
-  Baseline baseline{.trial = {options.seed, variant, nic, {}, kFaultFreeSteps}, .census = {}};
+  Baseline baseline{.trial = {options.seed, variant, nic, {}, options.max_steps}, .census = {}};
   const Judgement judgement =
       RunTrial(scenario, baseline.trial, options.patience, &baseline.census);
   baseline.trial.max_steps =
-      std::min(judgement.steps * kStepFactor, kFaultFreeSteps) + options.spare_steps;
+      std::min(judgement.steps * kStepFactor, options.max_steps) + options.spare_steps;
   baseline.sound = !judgement.violation;
   // Where the fault-free run is already wrong, faults would only hide that.
   if (!baseline.sound) baseline.census.sites.clear();

@@ -62,6 +62,8 @@ struct SearchOptions {
   std::vector<std::string> skip{};
   // The search is made on each of these, which the scenario's generic hosts then act as.
   std::vector<Nic> nics{};
+  // A fault-free run hangs if it takes more steps than this. No run gets more, but for the spare.
+  uint64_t max_steps = 20'000'000;
 };
 
 // Runs each variant without faults on a few seeds, and then with each single fault at each request,
