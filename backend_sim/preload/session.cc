@@ -212,7 +212,9 @@ int AwaitEvent(int fd) {
   char token = 0;
   const ssize_t got = recv(fd, &token, 1, MSG_PEEK);
   if (got < 0 && errno != ECONNRESET) return errno;
-  if (got > 0 || FabricIsGone()) return 0;
+  if (got > 0) return 0;
+  // A server that is dying closes its sockets one by one, so only an answer proves that it lives.
+  if (Session().AskQuietly(wire::Ping{}).error != 0) return 0;
   // Another thread has destroyed the channel. The kernel would let this one sleep on.
   pause();
   return EINTR;

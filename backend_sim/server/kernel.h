@@ -76,6 +76,7 @@ class Kernel final : public sim::EventSink {
   AnswerTo<wire::Inspect> Command(Client& client, const wire::Inspect& call);
   AnswerTo<wire::ForgiveLeaks> Command(Client& client, const wire::ForgiveLeaks& call);
 
+  static AnswerTo<wire::Ping> Answer(Client& /*client*/, const wire::Ping& /*call*/) { return {}; }
   AnswerTo<wire::NameSite> Answer(Client& client, const wire::NameSite& call);
   AnswerTo<wire::ReportMisuse> Answer(Client& client, const wire::ReportMisuse& call);
   AnswerTo<wire::PrepareFiles> Answer(Client& client, const wire::PrepareFiles& call);

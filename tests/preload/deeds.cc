@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <rdma/rdma_cma.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -98,6 +99,20 @@ TEST_F(Deed, OutliveTheFabric) {
   ASSERT_EQ(ibv_get_async_event(a.context, &event), 0);
   Say(ibv_event_type_str(event.event_type));
   EXPECT_NE(Write(), 0);
+}
+
+// The fabric's end of the event descriptor closes first, and its other sockets a while later.
+TEST_F(Deed, OutliveAFabricThatDiesSlowly) {
+  const std::jthread killer([this] {
+    usleep(100'000);
+    kill(getppid(), SIGSTOP);
+    shutdown(a.context->async_fd, SHUT_RD);
+    usleep(100'000);
+    kill(getppid(), SIGKILL);
+  });
+  ibv_async_event event{};
+  ASSERT_EQ(ibv_get_async_event(a.context, &event), 0);
+  Say(ibv_event_type_str(event.event_type));
 }
 
 TEST_F(Deed, ReadFromAStoppedProcess) {

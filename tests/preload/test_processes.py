@@ -152,6 +152,11 @@ class Hosts(Case):
         process.kill()
         self.assertIn("local catastrophic error", finish(process).stdout)
 
+    def test_a_fabric_that_dies_slowly_leaves_nobody_waiting(self) -> None:
+        self.check(
+            deed("OutliveAFabricThatDiesSlowly"), -signal.SIGKILL, "local catastrophic error"
+        )
+
 
 class Habits(Case):
     def test_a_forked_child_is_seen(self) -> None:

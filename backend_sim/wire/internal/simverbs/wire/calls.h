@@ -101,6 +101,11 @@ struct Hello {
   SIMVERBS_FIELDS(build, program, host, command, parent_token, probe_address)
 };
 
+// Asks for nothing but an answer.
+struct Ping {
+  using Reply = Nothing;
+};
+
 // Tells where calls come from, and gets a number for that place.
 struct NameSite {
   struct Frame {
@@ -256,17 +261,16 @@ struct ForgiveLeaks {
   using Reply = Nothing;
 };
 
-using AnyCall =
-    std::variant<Hello, Join, AddRules, Inspect, ForgiveLeaks, NameSite, ReportMisuse, PrepareFiles,
-                 NoteWildcard, FindWildcard, NoteListening, OpenCmChannel, CloseCmChannel, WriteCm,
-                 ListDevices, OpenDevice, QueryPort, ReadClock, TakeAsyncEvent, AllocatePd,
-                 RegisterMr, ReregisterMr, AllocateMw, OpenXrcd, CreateChannel, TakeCqEvent,
-                 CreateCq, ResizeCq, ArmCq, PollCq, CreateSrq, ModifySrq, CreateQp, ModifyQp,
-                 QueryQp, SetMulticast, CreateAh, PostSend, PostReceive<sim::QpHandle>,
-                 PostReceive<sim::SrqHandle>, Destroy<sim::ContextHandle>, Destroy<sim::PdHandle>,
-                 Destroy<sim::MrHandle>, Destroy<sim::MwHandle>, Destroy<sim::XrcdHandle>,
-                 Destroy<ChannelId>, Destroy<sim::CqHandle>, Destroy<sim::SrqHandle>,
-                 Destroy<sim::QpHandle>, Destroy<sim::AhHandle>>;
+using AnyCall = std::variant<
+    Hello, Ping, Join, AddRules, Inspect, ForgiveLeaks, NameSite, ReportMisuse, PrepareFiles,
+    NoteWildcard, FindWildcard, NoteListening, OpenCmChannel, CloseCmChannel, WriteCm, ListDevices,
+    OpenDevice, QueryPort, ReadClock, TakeAsyncEvent, AllocatePd, RegisterMr, ReregisterMr,
+    AllocateMw, OpenXrcd, CreateChannel, TakeCqEvent, CreateCq, ResizeCq, ArmCq, PollCq, CreateSrq,
+    ModifySrq, CreateQp, ModifyQp, QueryQp, SetMulticast, CreateAh, PostSend,
+    PostReceive<sim::QpHandle>, PostReceive<sim::SrqHandle>, Destroy<sim::ContextHandle>,
+    Destroy<sim::PdHandle>, Destroy<sim::MrHandle>, Destroy<sim::MwHandle>,
+    Destroy<sim::XrcdHandle>, Destroy<ChannelId>, Destroy<sim::CqHandle>, Destroy<sim::SrqHandle>,
+    Destroy<sim::QpHandle>, Destroy<sim::AhHandle>>;
 
 template <typename Call, size_t kIndex = 0>
 constexpr uint8_t NumberOf() {
