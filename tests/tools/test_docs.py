@@ -28,7 +28,7 @@ class Manual(Case):
         for page in PAGES:
             for name, anchor in re.findall(r"\]\(([\w./-]+\.md)#?([\w-]*)\)", page.read_text()):
                 headings = re.findall(r"^#+ (.*)", (page.parent / name).read_text(), re.M)
-                anchors = [heading.lower().replace(" ", "-") for heading in headings]
+                anchors = [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
                 self.assertIn(anchor, ["", *anchors], f"{page.name} links to {name}")
 
 
