@@ -47,7 +47,7 @@ class Planted(Case):
     def test_the_careful_twin_has_no_finding(self) -> None:
         for how_many, least in (("all", 200), ("40", 40)):
             report = explore("none", "none", "--explore", how_many, "--check", CHECK)
-            self.assertEqual((report["examples"], report["complete"]), ([], True))
+            self.assertEqual((report["examples"], report["complete"]), ([], True), report)
             self.assertGreater(report["scenarios"], least)
             self.assertGreater(report["by_outcome"]["failed"], least / 10)
 
