@@ -31,9 +31,9 @@ Cell Status(CompletionStatus P::*status) {
 Cell From100(Rounding P::*rounding) {
   return [=](const P& nic) { return std::to_string(RoundUp(100, nic.*rounding)); };
 }
-std::string AnswerToBadInvalidate(const P& nic) {
-  if (nic.bad_invalidate == BadInvalidate::kNak) return "NAK";
-  return nic.bad_invalidate == BadInvalidate::kAck ? "ACK" : "none";
+std::string AnswerToAnswerToRefusal(const P& nic) {
+  if (nic.bad_invalidate == AnswerToRefusal::kNak) return "NAK";
+  return nic.bad_invalidate == AnswerToRefusal::kAck ? "ACK" : "none";
 }
 
 const std::pair<const char*, Cell> kRows[] = {
@@ -73,7 +73,7 @@ const std::pair<const char*, Cell> kRows[] = {
     {"A READ's local key is checked", Either(&P::checks_read_sink_first, "first", "on landing")},
     {"A type 2 bind sets `mw->rkey`", Either(&P::bind_updates_rkey)},
     {"Window bounds are checked", Either(&P::checks_window_bounds)},
-    {"Answer to a bad SEND_WITH_INV", AnswerToBadInvalidate},
+    {"Answer to a bad SEND_WITH_INV", AnswerToAnswerToRefusal},
     {"Another PD's address handle", Either(&P::copies_address_handles, "works", "fails")},
     {"A bad lkey", Status(&P::bad_send_key)},
     {"A message too long for its receive", Status(&P::short_receive)},

@@ -40,7 +40,7 @@ inline constexpr Deviation
   kFailedSendIsNotSolicited    {X,   X,   X},  // No notification; any failure notifies
   kFlushIsNotSolicited         {_,   X,   X},  // Nor for a flushed receive (rxe_resp.c)
   kWindowBoundsUnchecked       {X,   X,   _},  // Allows all of the region; REM_ACCESS_ERR
-  kBadInvalidateIsAcked        {X,   X,   _},  // The sender sees success; REM_ACCESS_ERR
+  kAnswerToRefusalIsAcked        {X,   X,   _},  // The sender sees success; REM_ACCESS_ERR
   kNoLastWqeEvent              {X,   _,   X},  // No event; QP_LAST_WQE_REACHED
   kOwnQkeyBitIgnored           {X,   X,   _},  // Sends the posted Q_Key; the QP's own
   kOversizeDatagramSucceeds    {X,   X,   _},  // Success, and nothing is sent; LOC_LEN_ERR

@@ -170,7 +170,7 @@ TEST_F(Windows, ASendWithInvalidateOfAnythingElseFailsTheReceiver) {
     const uint32_t keys[] = {0xbad00, key, b->region->rkey()};
     EXPECT_EQ(
         Do(*a, {.opcode = Opcode::kSendWithInvalidate, .rkey = keys[which]}, a->At(0, 8)).status,
-        Expected(Status::kRemoteAccessError, deviation::kBadInvalidateIsAcked, Status::kSuccess));
+        Expected(Status::kRemoteAccessError, deviation::kAnswerToRefusalIsAcked, Status::kSuccess));
     EXPECT_THAT(b->Next(), FailedWith(Status::kRemoteInvalidRequest));
     EXPECT_TRUE(Reaches(*b, QpState::kError));
   }

@@ -135,6 +135,33 @@ TEST_F(Deed, ReadFromAStoppedProcess) {
   kill(child, SIGKILL);
 }
 
+// The child's region outlives its memory, as it does for a moment whenever a process is killed.
+TEST(DeedAlone, ReachIntoADeadProcess) {
+  Side a(0);
+  Side b(1);
+  a.ConnectTo(b, 1, 14);
+  b.ConnectTo(a);
+  std::array<int, 2> keys{};
+  ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, keys.data()), 0);
+  uint32_t key = 0;
+  const pid_t child = fork();
+  if (child == 0) {
+    close(keys[0]);
+    key = ibv_reg_mr(b.pd, b.memory.data(), 8, kEveryAccess)->rkey;
+    // The grandchild keeps the child's connection to the fabric open until this test ends.
+    if (write(keys[1], &key, sizeof key) > 0 && fork() == 0)
+      _exit(static_cast<int>(read(keys[1], &key, sizeof key)));
+    _exit(0);
+  }
+  ASSERT_EQ(read(keys[0], &key, sizeof key), sizeof key);
+  waitpid(child, nullptr, 0);
+  ASSERT_EQ(a.Post(IBV_WR_RDMA_WRITE, b.memory.data(), key), 0);
+  EXPECT_EQ(a.NextStatus(), IBV_WC_SUCCESS);
+  ASSERT_EQ(a.Post(IBV_WR_RDMA_READ, b.memory.data(), key), 0);
+  EXPECT_EQ(a.NextStatus(), IBV_WC_RETRY_EXC_ERR);
+  close(keys[0]);
+}
+
 TEST(DeedAlone, MigrateWithAnEventUnacknowledged) {
   rdma_event_channel* from = rdma_create_event_channel();
   rdma_event_channel* to = rdma_create_event_channel();
@@ -169,15 +196,19 @@ TEST_F(Deed, SleepWithNoSecondPoll) {
   IsReadable(a.channel->fd, -1);
 }
 
+// READs overlap only if this process keeps the processor between two posts, so it tries again.
 TEST(DeedAlone, ReadTooDeeply) {
-  Side requester(0);
-  Side responder(1);
-  requester.ConnectTo(responder, 4);
-  responder.ConnectTo(requester, 1);
-  for (int i = 0; i < 4; ++i)
-    requester.Post(IBV_WR_RDMA_READ, responder.memory.data(), responder.mr->rkey);
   int failures = 0;
-  for (int i = 0; i < 4; ++i) failures += requester.NextStatus() == IBV_WC_REM_INV_REQ_ERR ? 1 : 0;
+  for (int attempt = 0; attempt < 20 && failures == 0; ++attempt) {
+    Side requester(0);
+    Side responder(1);
+    requester.ConnectTo(responder, 4);
+    responder.ConnectTo(requester, 1);
+    for (int i = 0; i < 4; ++i)
+      requester.Post(IBV_WR_RDMA_READ, responder.memory.data(), responder.mr->rkey);
+    for (int i = 0; i < 4; ++i)
+      failures += requester.NextStatus() == IBV_WC_REM_INV_REQ_ERR ? 1 : 0;
+  }
   std::printf("%d refused\n", failures);
 }
 

@@ -61,13 +61,14 @@ struct Side {
     ibv_destroy_comp_channel(channel);
   }
 
-  void ConnectTo(const Side& peer, uint8_t reads = 1) const {
+  void ConnectTo(const Side& peer, uint8_t reads = 1, uint8_t timeout = 0) const {
     ibv_qp_attr attr{};
     attr.port_num = attr.ah_attr.port_num = attr.ah_attr.is_global = 1;
     attr.qp_access_flags = kEveryAccess;
     attr.path_mtu = IBV_MTU_1024;
     attr.dest_qp_num = peer.qp->qp_num;
     attr.max_rd_atomic = attr.max_dest_rd_atomic = reads;
+    attr.timeout = timeout;
     attr.min_rnr_timer = 1;
     attr.rnr_retry = 7;
     ibv_query_gid(peer.context, 1, 0, &attr.ah_attr.grh.dgid);

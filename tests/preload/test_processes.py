@@ -59,7 +59,9 @@ class Servers(Case):
         self.check(run(RUNNER, "--strict", SERVER + " -P", "--", *CLIENT), 0)
 
     def test_a_killed_process_is_a_disconnect_for_its_peer(self) -> None:
-        server = f"--server={RPING} -s & sleep 1; kill -9 $!"
+        pings = self.scratch / "pings"
+        wait = f"until [ -s {pings} ]; do sleep 0.1; done"
+        server = f"--server={RPING} -sv >{pings} & {wait}; kill -9 $!"
         self.check(run(RUNNER, server, "--", RPING, "-c", "-a", "host0"), 1, "peer-disconnected")
 
     def test_separate_commands_share_a_fabric(self) -> None:
@@ -177,6 +179,7 @@ class Habits(Case):
             "CloseAllDescriptors",
             "LoadTheLibraryByHand",
             "ReadFromAStoppedProcess",
+            "ReachIntoADeadProcess",
             "MigrateWithAnEventUnacknowledged",
         ]:
             with self.subTest(name):

@@ -112,7 +112,10 @@ bool Load(const Mkey& mkey, uint64_t iova, std::span<std::byte> out, uint64_t ah
 bool Store(const Mkey& mkey, uint64_t iova, std::span<const std::byte> data, uint64_t ahead) {
   const uint64_t address = AddressOf(mkey, iova);
   mkey.host->core.recorder.Emit<record::MemoryTouched>(mkey.host->index, address, data.size());
-  if (mkey.space != nullptr) return mkey.space->Write(address, data, ahead) || ReportUnmapped(mkey);
+  // A dead process's pages stay pinned for as long as its regions last, so a write there succeeds.
+  if (mkey.space != nullptr)
+    return mkey.space->Write(address, data, ahead) || mkey.space->has_ended() ||
+           ReportUnmapped(mkey);
   std::memcpy(reinterpret_cast<void*>(address), data.data(), data.size());
   return true;
 }

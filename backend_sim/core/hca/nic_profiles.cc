@@ -61,7 +61,7 @@ constexpr NicProfile kIrdma = {
     .tells_send_length = true,    // providers/irdma/uk.c keeps it with the request's id.
     .cleans_cq_at_reset = false,  // providers/irdma/uverbs.c cleans only in irdma_udestroy_qp.
     .bind_updates_rkey = true,    // providers/irdma/uverbs.c, calc_type2_mw_stag.
-    .bad_invalidate = BadInvalidate::kSilence,  // hw/irdma/hw.c only flushes the receiver.
+    .bad_invalidate = AnswerToRefusal::kSilence,  // hw/irdma/hw.c only flushes the receiver.
 };
 
 // Measured: tests/conformance holds this profile and the real stack to the same answers. The
@@ -93,7 +93,7 @@ constexpr NicProfile kRxe = {
     .allows_empty_regions = true,
     .local_regions_have_rkey = false,
     .checks_window_bounds = false,
-    .bad_invalidate = BadInvalidate::kAck,
+    .bad_invalidate = AnswerToRefusal::kAck,
     .bad_send_key = Status::kLocalQpOperationError,
     .bad_receive_key = Status::kLocalQpOperationError,
     .short_receive = Status::kLocalQpOperationError,

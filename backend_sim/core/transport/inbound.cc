@@ -125,8 +125,13 @@ Outcome Place(Qp& qp, Packet& packet) {
 }
 
 [[gnu::cold, gnu::noinline]] Outcome RefuseAccess(const Qp& qp, const Dma& dma, const char* what) {
+  const Mkey* mkey = CheckAccess(dma);
   // Where the key is good the memory was unmapped, which has a report of its own.
-  if (CheckAccess(dma) == nullptr) ReportRefusal(qp, dma, what);
+  if (mkey == nullptr) ReportRefusal(qp, dma, what);
+  // A NIC would still read a dead process's pinned pages. We cannot, so its queue pair falls silent
+  // a moment before the kernel would have destroyed it.
+  if (mkey != nullptr && mkey->space != nullptr && mkey->space->has_ended())
+    return {.syndrome = kNakRemoteAccess, .answer = AnswerToRefusal::kSilence};
   return {.syndrome = kNakRemoteAccess};
 }
 

@@ -34,7 +34,7 @@ struct Outcome {
   uint8_t syndrome = kSyndromeAck;
   // An error if the active receive is to fail with it.
   CompletionStatus receive_status = CompletionStatus::kSuccess;
-  BadInvalidate answer = BadInvalidate::kNak;  // Any other refusal is always a NAK.
+  AnswerToRefusal answer = AnswerToRefusal::kNak;
 };
 
 // Raises kCommunicationEstablished for the first packet in RTR.

@@ -239,8 +239,8 @@ bool RcResponder::SendReadData(Reply& reply) {
     const Mkey* mkey = dma.pd != nullptr ? CheckAccess(dma) : nullptr;
     if (mkey == nullptr || !Load(*mkey, dma.iova, packet.payload(), left - bytes)) {
       core.fabric.Release(packet);
-      if (dma.pd != nullptr) RefuseAccess(qp_, dma, "a peer's READ of");
-      Abort(reply.psn, {.syndrome = kNakRemoteAccess});
+      Abort(reply.psn, dma.pd != nullptr ? RefuseAccess(qp_, dma, "a peer's READ of")
+                                         : Outcome{.syndrome = kNakRemoteAccess});
       return true;
     }
   }
@@ -263,9 +263,9 @@ Packet& RcResponder::NewResponse(WireOp op, uint8_t syndrome, uint32_t psn,
 [[gnu::cold, gnu::noinline]] void RcResponder::Abort(uint32_t psn, const Outcome& outcome) {
   const bool receive_fails = outcome.receive_status != CompletionStatus::kSuccess;
   if (receive_fails) RetireReceive(qp_, {.status = outcome.receive_status}, false);
-  if (outcome.answer != BadInvalidate::kSilence) {
+  if (outcome.answer != AnswerToRefusal::kSilence) {
     const uint8_t syndrome =
-        outcome.answer == BadInvalidate::kAck ? kSyndromeAck : outcome.syndrome;
+        outcome.answer == AnswerToRefusal::kAck ? kSyndromeAck : outcome.syndrome;
     qp_.host->arbiter.Send(NewResponse(WireOp::kAck, syndrome, psn, 0));
   }
   if (!receive_fails)

@@ -21,8 +21,8 @@ enum class Rounding : uint8_t {
 
 uint32_t RoundUp(uint32_t entries, Rounding rounding);
 
-// What the sender of a SEND_WITH_INV hears if its key cannot be invalidated.
-enum class BadInvalidate : uint8_t { kNak, kAck, kSilence };
+// What the sender of a refused request hears.
+enum class AnswerToRefusal : uint8_t { kNak, kAck, kSilence };
 
 struct NicProfile {
   Nic nic = Nic::kGeneric;
@@ -81,7 +81,8 @@ struct NicProfile {
   bool checks_window_bounds = true;
   bool bind_updates_rkey = false;       // That in the ibv_mw of a type 2 window.
   bool copies_address_handles = false;  // At the post, so that any handle of the device will do.
-  BadInvalidate bad_invalidate = BadInvalidate::kNak;
+  // For a SEND_WITH_INV whose key cannot be invalidated.
+  AnswerToRefusal bad_invalidate = AnswerToRefusal::kNak;
   CompletionStatus bad_send_key = CompletionStatus::kLocalProtectionError;
   CompletionStatus send_past_region = CompletionStatus::kLocalProtectionError;
   CompletionStatus bad_receive_key = CompletionStatus::kLocalProtectionError;
