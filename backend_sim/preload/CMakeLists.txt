@@ -4,7 +4,8 @@ add_library(simverbs_preload MODULE
   extended_polling.cc memory.cc newer_calls.cc own_server.cc ports.cc posting.cc proxies.cc
   queue_pairs.cc send_list.cc session.cc shared_queues.cc unsupported.cc user_memory.cc
   work_request_builder.cc
-  libc/cm_device.cc libc/dlopen.cc libc/files.cc libc/interfaces.cc libc/names.cc libc/sockets.cc)
+  libc/cm_device.cc libc/dlopen.cc libc/files.cc libc/interfaces.cc libc/names.cc libc/sockets.cc
+  libc/spin_locks.cc)
 simverbs_configure(simverbs_preload)
 target_link_libraries(simverbs_preload PRIVATE
   simverbs::ibv_structs simverbs::sim_server simverbs::text Threads::Threads ${CMAKE_DL_LIBS})
