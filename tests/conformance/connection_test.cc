@@ -221,12 +221,13 @@ TEST_F(Connections, ASendRightAfterTheAcceptArrives) {
   Answer();
   Must(server->Accept({}));
   EXPECT_EQ(b->state(), Shown(QpState::kReadyToSend));
-  ASSERT_EQ(b->Send({}, b->At(0, 8)), 0);
-  // siw would not insist, but iWARP's rule is that the client speaks first.
+  // On iWARP the client speaks first. siw does not hold the server's SEND back, and its client ends
+  // the connection if it finds one behind the MPA reply (siw_recv_mpa_rr).
   if (a->device.info().iwarp) {
     Expect(*client, Event::kEstablished);
     ASSERT_EQ(a->Send({.opcode = Opcode::kWrite, .flags = SendFlags::kNone}), 0);
   }
+  ASSERT_EQ(b->Send({}, b->At(0, 8)), 0);
   EXPECT_THAT(a->Next(), Succeeded(CompletionOpcode::kReceive, 8));
 }
 
