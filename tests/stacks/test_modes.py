@@ -75,6 +75,8 @@ class Suites(GuestCase):
             "--gtest_brief=1",
             env={**os.environ, "SIMVERBS_BACKEND": "ibverbs"},
         )
+        # On iWARP half of the tests are skipped, and their lines would bury a failure.
+        done.stdout = re.sub(r".*: Skipped\nlacks::\w+\n", "", done.stdout)
         self.check(done, 0, "[  PASSED  ]")
         # Only iWARP lacks anything, and the suite itself shows that it does.
         self.assertEqual("SKIPPED" in done.stdout, IWARP)

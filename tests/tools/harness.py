@@ -60,6 +60,13 @@ def wait_until(condition: Callable[[], object]) -> None:
         time.sleep(0.02)
 
 
+def both_ends(text: str, each: int = 1500) -> str:
+    """Shortens a long output. The first error is often at its start, and the verdict at its end."""
+    if len(text) <= 2 * each:
+        return text
+    return f"{text[:each]}\n[{len(text) - 2 * each} characters left out]\n{text[-each:]}"
+
+
 class Case(unittest.TestCase):
     """Gives each test a scratch folder, and ends the processes that it leaves."""
 
@@ -87,7 +94,7 @@ class Case(unittest.TestCase):
     def check(self, done: Done, status: int, *phrases: str) -> None:
         """Asserts the exit status, and that stdout or stderr holds each phrase."""
         said = done.stdout + done.stderr
-        self.assertEqual(done.returncode, status, f"{done.args}\n{said[-4000:]}")
+        self.assertEqual(done.returncode, status, f"{done.args}\n{both_ends(said)}")
         for phrase in phrases:
             self.assertIn(phrase, said)
 
