@@ -7,9 +7,12 @@ class CompletionQueues : public Conformance {
  protected:
   void SetUp() override { CreateConnected(); }
 
-  bool Notified(Endpoint& end) {
+  bool IsNotified(Endpoint& end, Duration patience = kPatience) {
     return Await(
-        *backend, [&] { return end.cq->TakeNotification(); }, kQuiet);
+        *backend, [&] { return end.cq->TakeNotification(); }, patience);
+  }
+  bool IsNotifiedExactlyIf(Endpoint& end, bool expected) {
+    return IsNotified(end, PatienceFor(expected)) == expected;
   }
 
   // Returns once b has the message.
@@ -73,31 +76,31 @@ TEST_F(CompletionQueues, ArmingTwiceGivesOneNotificationForTheNextCompletionOnly
   SendToB();
   Must(b->cq->Arm(Notify::kAny));
   Must(b->cq->Arm(Notify::kAny));
-  EXPECT_FALSE(Notified(*b));
+  EXPECT_FALSE(IsNotified(*b, kQuiet));
   SendToB();
-  EXPECT_TRUE(Notified(*b));
+  EXPECT_TRUE(IsNotified(*b));
   SendToB();
-  EXPECT_FALSE(Notified(*b));
+  EXPECT_FALSE(IsNotified(*b, kQuiet));
 }
 
 TEST_F(CompletionQueues, SolicitedOnlyFiresForASolicitedOrFlushedReceive) {
   Must(a->cq->Arm(Notify::kSolicited));
   Must(b->cq->Arm(Notify::kSolicited));
   SendToB();
-  EXPECT_FALSE(Notified(*b));
+  EXPECT_FALSE(IsNotified(*b, kQuiet));
   SendToB(SendFlags::kSignaled | SendFlags::kSolicited);
-  EXPECT_EQ(Notified(*b), !Deviates(deviation::kSolicitedIsTheSenders));
-  EXPECT_EQ(Notified(*a), Deviates(deviation::kSolicitedIsTheSenders));
+  EXPECT_TRUE(IsNotifiedExactlyIf(*b, !Deviates(deviation::kSolicitedIsTheSenders)));
+  EXPECT_TRUE(IsNotifiedExactlyIf(*a, Deviates(deviation::kSolicitedIsTheSenders)));
   Must(b->cq->Arm(Notify::kSolicited));
   ASSERT_EQ(b->Receive(b->At(0, 8)), 0);
   Must(b->qp->Modify({.state = QpState::kError}));
-  EXPECT_EQ(Notified(*b), !Deviates(deviation::kFlushIsNotSolicited));
+  EXPECT_TRUE(IsNotifiedExactlyIf(*b, !Deviates(deviation::kFlushIsNotSolicited)));
 }
 
 TEST_F(CompletionQueues, AFailedSendCountsAsSolicited) {
   Must(a->cq->Arm(Notify::kSolicited));
   ASSERT_FALSE(Do(*a, {}, Sge{0, 8, 0xbad00}).ok());
-  EXPECT_EQ(Notified(*a), !Deviates(deviation::kFailedSendIsNotSolicited));
+  EXPECT_TRUE(IsNotifiedExactlyIf(*a, !Deviates(deviation::kFailedSendIsNotSolicited)));
 }
 
 TEST_F(CompletionQueues, AnyWinsOverSolicitedInEitherOrder) {
@@ -105,7 +108,7 @@ TEST_F(CompletionQueues, AnyWinsOverSolicitedInEitherOrder) {
     Must(b->cq->Arm(any_first ? Notify::kAny : Notify::kSolicited));
     Must(b->cq->Arm(any_first ? Notify::kSolicited : Notify::kAny));
     SendToB();
-    EXPECT_EQ(Notified(*b), !(any_first && Deviates(deviation::kLastArmingWins)));
+    EXPECT_TRUE(IsNotifiedExactlyIf(*b, !(any_first && Deviates(deviation::kLastArmingWins))));
   }
 }
 
@@ -114,9 +117,9 @@ TEST_F(CompletionQueues, UnreadNotificationsDoNotBlockADestroy) {
     Must(b->cq->Arm(Notify::kAny));
     SendToB();
   }
-  EXPECT_TRUE(Notified(*b));
+  EXPECT_TRUE(IsNotified(*b));
   b.reset();
-  EXPECT_FALSE(Notified(*a));
+  EXPECT_FALSE(IsNotified(*a, kQuiet));
 }
 
 TEST_F(CompletionQueues, ArmingWithoutAChannelIsAClearError) {

@@ -194,7 +194,7 @@ TEST_F(Connections, AnUnansweredRequestWaitsAndAnAbandonedOneCannotBeAccepted) {
   EXPECT_FALSE(NextEvent(*client, kQuiet));
   a.reset();
   client.reset();
-  NextEvent(*server, kQuiet);
+  NextEvent(*server, PatienceFor(!Deviates(lacks::kInfiniBandCm)));
   EXPECT_THAT(server->Accept({}),
               FailsWithErrno(Expected(EINVAL, deviation::kRejectStatusIsAnErrno, ECONNRESET)));
 }
@@ -212,7 +212,7 @@ TEST_F(Connections, RequestsBeyondTheBacklogAreNotRejected) {
   const auto rejected = std::ranges::count_if(
       clients, [&](const auto& each) { return NextEvent(*each, kQuiet).has_value(); });
   EXPECT_LE(rejected, Expected(0, deviation::kFullBacklogMayReject, 2));
-  EXPECT_TRUE(listener->TakeRequest());
+  EXPECT_TRUE(Await(*backend, [&] { return listener->TakeRequest(); }));
 }
 
 TEST_F(Connections, ASendRightAfterTheAcceptArrives) {

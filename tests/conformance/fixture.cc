@@ -71,8 +71,7 @@ Completion Conformance::Do(Endpoint& end, const SendRequest& request,
 }
 
 bool Conformance::Reaches(Endpoint& end, QpState state) {
-  return Await(
-      *backend, [&] { return end.state() == Shown(state); }, 2s);
+  return Await(*backend, [&] { return end.state() == Shown(state); });
 }
 
 size_t Conformance::BytesCopied() const {

@@ -30,6 +30,13 @@ using testing::Succeeded;
 
 // Long enough for something that is not coming to have come.
 inline constexpr Duration kQuiet = 150ms;
+// For something that is coming. It is only a guard against hangs, as a busy guest can be slow.
+inline constexpr Duration kPatience = 10s;
+
+// How long to wait for something that should come on some stacks, and not on others.
+constexpr Duration PatienceFor(bool coming, Duration quiet = kQuiet) {
+  return coming ? kPatience : quiet;
+}
 
 // Gives up soon, and at once on a missing receive.
 inline constexpr RcSettings kImpatient = {.retries = 2, .rnr_retries = 0};
@@ -92,7 +99,7 @@ class Conformance : public ::testing::Test {
   }
   bool Reaches(Endpoint& end, QpState state);
   template <typename Event>
-  std::optional<Event> NextEvent(EventSource<Event>& source, Duration patience = 10s) {
+  std::optional<Event> NextEvent(EventSource<Event>& source, Duration patience = kPatience) {
     return Await(
         *backend, [&] { return source.PollEvent(); }, patience);
   }

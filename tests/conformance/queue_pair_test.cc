@@ -178,7 +178,8 @@ TEST_F(QueuePairs, APeerInRtrTakesAReceiveThatWasPostedInInit) {
   EXPECT_TRUE(Do(*a, {}, a->At(0, 8)).ok());
   EXPECT_TRUE(b->Next().ok());
   EXPECT_EQ(b->state(), QpState::kReadyToReceive);
-  EXPECT_EQ(NextEvent(*b->qp, kQuiet).has_value(), !Deviates(deviation::kNoCommunicationEvent));
+  const bool told = !Deviates(deviation::kNoCommunicationEvent);
+  EXPECT_EQ(NextEvent(*b->qp, PatienceFor(told)).has_value(), told);
 }
 
 TEST_F(QueuePairs, APeerThatCannotAnswerIsNoticedOnlyByRetries) {
@@ -197,7 +198,8 @@ TEST_F(QueuePairs, SevenRetriesEndAndATimeoutOfZeroDoesNot) {
   CreateConnected({.ack_timeout = 10, .retries = 7});
   b->qp.reset();
   ASSERT_EQ(a->Send({}), 0);
-  EXPECT_EQ(StaysQuiet(*a, 700ms), Deviates(deviation::kRetrySevenIsForEver));
+  const bool gives_up = !Deviates(deviation::kRetrySevenIsForEver);
+  EXPECT_EQ(StaysQuiet(*a, PatienceFor(gives_up, 700ms)), !gives_up);
   CreateConnected({.ack_timeout = 0, .retries = 0});
   b->qp.reset();
   ASSERT_EQ(a->Send({}), 0);
