@@ -62,10 +62,12 @@ class Conformance : public ::testing::Test {
   }
 
   // The status of a request that the responder refuses.
-  Status RemoteError(Opcode opcode, Status status) const {
+  ::testing::Matcher<Status> RemoteError(Opcode opcode, Status status) const {
     if (opcode == Opcode::kRead)
       return Expected(status, deviation::kRefusedReadIsFlushed, Status::kFlushed);
-    return Expected(status, deviation::kCompletesOnceSent, Status::kSuccess);
+    if (!Deviates(deviation::kCompletesOnceSent)) return status;
+    // It fails after all if the responder closes the socket before the last byte is written.
+    return ::testing::AnyOf(Status::kSuccess, Status::kLocalQpOperationError);
   }
   // The state of a UC or UD queue pair whose send has failed.
   QpState AfterFailedSend() const {

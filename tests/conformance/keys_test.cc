@@ -24,8 +24,8 @@ class Keys : public Conformance {
   }
 
   void ExpectRemoteAccessError(const SendRequest& request, uint32_t length) {
-    EXPECT_EQ(Do(*a, request, a->At(0, length)).status,
-              RemoteError(request.opcode, Status::kRemoteAccessError));
+    EXPECT_THAT(Do(*a, request, a->At(0, length)).status,
+                RemoteError(request.opcode, Status::kRemoteAccessError));
     EXPECT_TRUE(Reaches(*a, QpState::kError) && Reaches(*b, QpState::kError));
     EXPECT_EQ(BytesCopied(), 0);
   }
@@ -86,8 +86,8 @@ TEST_F(Keys, AReadOrAtomicNeedsAGoodWritableLocalKey) {
 TEST_F(Keys, AReceiveWithAWrongOrReadOnlyKeyFailsWhenAMessageArrives) {
   const auto expect_failure = [&](const Sge& sge) {
     ASSERT_EQ(b->Receive(sge), 0);
-    EXPECT_EQ(Do(*a, {}, a->At(0, 8)).status,
-              RemoteError(Opcode::kSend, Status::kRemoteOperationError));
+    EXPECT_THAT(Do(*a, {}, a->At(0, 8)).status,
+                RemoteError(Opcode::kSend, Status::kRemoteOperationError));
     const Status status = Expected(Status::kLocalProtectionError, deviation::kBadLkeyStatus,
                                    Status::kLocalQpOperationError);
     EXPECT_THAT(b->Next(), FailedWith(Expected(status, deviation::kBadReceiveKeyStatus,
@@ -105,8 +105,8 @@ TEST_F(Keys, DeregisteringARegionFailsTheReceiveThatUsesIt) {
   CreateConnected();
   ASSERT_EQ(b->Receive(b->At(0, 8)), 0);
   b->region.reset();
-  EXPECT_EQ(Do(*a, {}, a->At(0, 8)).status,
-            RemoteError(Opcode::kSend, Status::kRemoteOperationError));
+  EXPECT_THAT(Do(*a, {}, a->At(0, 8)).status,
+              RemoteError(Opcode::kSend, Status::kRemoteOperationError));
   EXPECT_FALSE(b->Next().ok());
 }
 

@@ -122,6 +122,8 @@ TEST_F(QueuePairs, WorkPostedInErrorIsFlushed) {
     return;
   }
   EXPECT_THAT(Do(*a, {.flags = SendFlags::kNone}), FailedWith(Status::kFlushed));
+  // A flush that is still under way would take the next receive with it.
+  ASSERT_TRUE(StaysQuiet(*a));
   ASSERT_EQ(a->Receive(a->At(0, 8)), 0);
   if (Deviates(deviation::kReceiveInErrorWaits)) {
     EXPECT_TRUE(StaysQuiet(*a));

@@ -79,10 +79,10 @@ TEST_F(SendReceive, RnrNaksDoNotUseUpOrdinaryRetries) {
 TEST_F(SendReceive, ASendLongerThanTheReceiveFailsBothEnds) {
   CreateConnected();
   ASSERT_EQ(b->Receive(b->At(0, 2500)), 0);
-  EXPECT_EQ(Do(*a, {}, a->At(0, 3000)).status,
-            RemoteError(Opcode::kSend,
-                        Expected(Status::kRemoteInvalidRequest, deviation::kOversizeSendStatus,
-                                 Status::kRemoteOperationError)));
+  EXPECT_THAT(Do(*a, {}, a->At(0, 3000)).status,
+              RemoteError(Opcode::kSend,
+                          Expected(Status::kRemoteInvalidRequest, deviation::kOversizeSendStatus,
+                                   Status::kRemoteOperationError)));
   EXPECT_THAT(b->Next(),
               FailedWith(Expected(Status::kLocalLengthError, deviation::kOversizeSendStatus,
                                   Status::kLocalQpOperationError)));

@@ -39,7 +39,7 @@ TEST_F(SharedReceives, ALimitArmedFromBelowWaitsForTheNextMessage) {
 
 TEST_F(SharedReceives, AnEmptyQueueIsNotReadyAndAFullOneRefuses) {
   Prepare(0);
-  EXPECT_EQ(Do(*a, {}).status, RemoteError(Opcode::kSend, Status::kRnrRetryExceeded));
+  EXPECT_THAT(Do(*a, {}).status, RemoteError(Opcode::kSend, Status::kRnrRetryExceeded));
   const Sge sge = b->At(0, 8);
   const PostResult result = b->srq->PostReceive(std::vector<ReceiveRequest>(40, {0, {&sge, 1}}));
   EXPECT_EQ(result.error, ENOMEM);
