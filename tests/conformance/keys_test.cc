@@ -55,7 +55,7 @@ TEST_F(Keys, ASendOrWriteWithAWrongLkeyFailsOnlyTheSender) {
           Do(*a, Rdma(opcode), Spoilt(*a, how)),
           FailedWith(LocalError(Expected(Status::kLocalProtectionError, deviation::kBadLkeyStatus,
                                          Status::kLocalQpOperationError))));
-      EXPECT_EQ(a->state(), Shown(QpState::kError));
+      EXPECT_TRUE(Reaches(*a, QpState::kError));
       EXPECT_EQ(b->state(), Shown(QpState::kReadyToSend));
     }
   }

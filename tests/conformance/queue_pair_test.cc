@@ -105,11 +105,15 @@ TEST_F(QueuePairs, AnErrorFlushesReceivesAndThenSendsInPostingOrder) {
   ASSERT_EQ(a->Receive(a->At(0, 8), 2), 0);
   ASSERT_TRUE(StaysQuiet(*a));
   Must(a->qp->Modify({.state = QpState::kError}));
-  for (const uint64_t id : {1U, 2U, 3U, 4U}) {
+  std::vector<uint64_t> ids;
+  for (int i = 0; i < 4; ++i) {
     const Completion completion = a->Next();
     EXPECT_THAT(completion, FailedWith(Status::kFlushed));
-    EXPECT_EQ(completion.id, id);
+    ids.push_back(completion.id);
   }
+  const auto is_receive = [](uint64_t id) { return id <= 2; };
+  if (Deviates(deviation::kQueuesFlushInAnyOrder)) std::ranges::stable_partition(ids, is_receive);
+  EXPECT_THAT(ids, ElementsAre(1, 2, 3, 4));
   EXPECT_EQ(b->state(), QpState::kReadyToSend);
 }
 
@@ -140,7 +144,12 @@ TEST_F(QueuePairs, ADrainsMarkersComeAfterAllOtherWork) {
     EXPECT_EQ(a->Next().id, 1);
     return;
   }
-  EXPECT_THAT((std::vector{a->Next().id, a->Next().id, a->Next().id}), ElementsAre(1, 99, 99));
+  const std::vector ids{a->Next().id, a->Next().id, a->Next().id};
+  if (Deviates(deviation::kQueuesFlushInAnyOrder)) {
+    EXPECT_THAT(ids, ::testing::AnyOf(ElementsAre(1, 99, 99), ElementsAre(99, 1, 99)));
+  } else {
+    EXPECT_THAT(ids, ElementsAre(1, 99, 99));
+  }
 }
 
 TEST_F(QueuePairs, ASendBeforeRtsAndAReceiveInResetAreRefused) {

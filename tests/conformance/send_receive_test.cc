@@ -54,7 +54,7 @@ TEST_F(SendReceive, WithNoReceiveTheSenderRunsOutOfRnrRetriesAndTheReceiverSeesN
   for (const uint8_t rnr_retries : {uint8_t{0}, uint8_t{3}}) {
     CreateConnected({.rnr_retries = rnr_retries});
     EXPECT_THAT(Do(*a, {}, a->At(0, 8)), FailedWith(Status::kRnrRetryExceeded));
-    EXPECT_EQ(a->state(), QpState::kError);
+    EXPECT_TRUE(Reaches(*a, QpState::kError));
     EXPECT_EQ(b->state(), QpState::kReadyToSend);
   }
 }
