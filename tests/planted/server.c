@@ -28,7 +28,8 @@ static bool echo(struct link* link) {
     if (news == kDisconnected) return sent == kRounds || fail("the client left early");
     if (news == kEstablished && has_bug("late-receive") && !post_receive(link)) return false;
     if (news != kCompletion) continue;
-    // The last echo fails if its ACK is lost and the client, who has the echo, leaves.
+    // Only the client can judge the last echo. It fails here even when it has arrived, if its ACK
+    // is lost and the client leaves.
     if (completion.status != IBV_WC_SUCCESS && sent < kRounds) return fail("a request failed");
     if (completion.wr_id == kIn) ++received;
     if (completion.wr_id == kOut) ++completed;
