@@ -112,7 +112,8 @@ TEST_F(QueuePairs, AnErrorFlushesReceivesAndThenSendsInPostingOrder) {
     ids.push_back(completion.id);
   }
   const auto is_receive = [](uint64_t id) { return id <= 2; };
-  if (Deviates(deviation::kQueuesFlushInAnyOrder)) std::ranges::stable_partition(ids, is_receive);
+  if (Deviates(deviation::kQueuesFlushInAnyOrder))
+    std::stable_partition(ids.begin(), ids.end(), is_receive);
   EXPECT_THAT(ids, ElementsAre(1, 2, 3, 4));
   EXPECT_EQ(b->state(), QpState::kReadyToSend);
 }
