@@ -51,8 +51,7 @@ TEST_F(Datagrams, AWrongQkeyIsDroppedAndCounted) {
   EXPECT_EQ(Must(b->device.QueryPort(1)).qkey_violations, before + 1);
   to.qkey = 0x8000'2222;
   EXPECT_TRUE(Send(8).ok());
-  const bool arrives = !Deviates(deviation::kOwnQkeyBitIgnored);
-  EXPECT_EQ(StaysQuiet(*b, PatienceFor(arrives)), !arrives);
+  EXPECT_TRUE(StaysQuietExactlyIf(*b, Deviates(deviation::kOwnQkeyBitIgnored)));
 }
 
 TEST_F(Datagrams, WithNoReceiveOrNoSuchQpADatagramIsLostForGood) {

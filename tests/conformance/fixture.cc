@@ -74,6 +74,15 @@ bool Conformance::Reaches(Endpoint& end, QpState state) {
   return Await(*backend, [&] { return end.state() == Shown(state); });
 }
 
+void Conformance::ExpectEventUnless(Deviation deviation, EventSource<AsyncEvent>& source,
+                                    AsyncEvent event) {
+  if (Deviates(deviation)) {
+    EXPECT_EQ(NextEvent(source, kQuiet), std::nullopt);
+  } else {
+    EXPECT_EQ(NextEvent(source), event);
+  }
+}
+
 size_t Conformance::BytesCopied() const {
   return static_cast<size_t>(std::ranges::mismatch(a->memory, b->memory).in1 - a->memory.begin());
 }

@@ -94,6 +94,9 @@ class Conformance : public ::testing::Test {
   bool StaysQuiet(Endpoint& end, Duration time = kQuiet) {
     return !testing::AwaitCompletion(*backend, *end.cq, time);
   }
+  bool StaysQuietExactlyIf(Endpoint& end, bool quiet, Duration time = kQuiet) {
+    return StaysQuiet(end, PatienceFor(!quiet, time)) == quiet;
+  }
   // Whether what a completed WRITE did is to be seen; on iWARP it may still be on its way.
   template <typename Condition>
   bool Settles(Condition condition) {
@@ -105,6 +108,8 @@ class Conformance : public ::testing::Test {
     return Await(
         *backend, [&] { return source.PollEvent(); }, patience);
   }
+  // A stack that deviates must raise no event at all.
+  void ExpectEventUnless(Deviation deviation, EventSource<AsyncEvent>& source, AsyncEvent event);
   // How many bytes at the start of b's memory are the same as a's.
   size_t BytesCopied() const;
 

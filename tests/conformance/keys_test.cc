@@ -128,9 +128,7 @@ TEST_F(Keys, ARefusedAccessFlushesTheRespondersReceivesAndRaisesAnEvent) {
   write.rkey = NextKey(write.rkey);
   ExpectRemoteAccessError(write, 8);
   EXPECT_THAT(b->Next(), FailedWith(Status::kFlushed));
-  EXPECT_EQ(NextEvent(*b->qp, PatienceFor(!Deviates(deviation::kNoAccessErrorEvent))),
-            Expected<std::optional<AsyncEvent>>(AsyncEvent::kQpAccessError,
-                                                deviation::kNoAccessErrorEvent, std::nullopt));
+  ExpectEventUnless(deviation::kNoAccessErrorEvent, *b->qp, AsyncEvent::kQpAccessError);
 }
 
 TEST_F(Keys, OneByteOutsideTheRegionMovesNothingAndAnExactFitWorks) {

@@ -210,8 +210,7 @@ TEST_F(QueuePairs, SevenRetriesEndAndATimeoutOfZeroDoesNot) {
   CreateConnected({.ack_timeout = 10, .retries = 7});
   b->qp.reset();
   ASSERT_EQ(a->Send({}), 0);
-  const bool gives_up = !Deviates(deviation::kRetrySevenIsForEver);
-  EXPECT_EQ(StaysQuiet(*a, PatienceFor(gives_up, 700ms)), !gives_up);
+  EXPECT_TRUE(StaysQuietExactlyIf(*a, Deviates(deviation::kRetrySevenIsForEver), 700ms));
   CreateConnected({.ack_timeout = 0, .retries = 0});
   b->qp.reset();
   ASSERT_EQ(a->Send({}), 0);

@@ -72,8 +72,7 @@ TEST_F(SendReceive, RnrNaksDoNotUseUpOrdinaryRetries) {
   SKIP_WHERE(lacks::kInfiniBandRetries);
   CreateConnected({.retries = 2, .rnr_retries = 7, .min_rnr_timer = 20});
   ASSERT_EQ(a->Send({}, a->At(0, 8)), 0);
-  const bool gives_up = Deviates(deviation::kRnrUsesUpRetries);
-  EXPECT_EQ(StaysQuiet(*a, PatienceFor(gives_up, 1500ms)), !gives_up);
+  EXPECT_TRUE(StaysQuietExactlyIf(*a, !Deviates(deviation::kRnrUsesUpRetries), 1500ms));
 }
 
 TEST_F(SendReceive, ASendLongerThanTheReceiveFailsBothEnds) {

@@ -53,9 +53,7 @@ TEST_F(SharedReceives, AQpInErrorLeavesTheSharedReceivesAndSaysItHasTakenItsLast
     EXPECT_EQ(b->Next().id, 99);
   }
   EXPECT_TRUE(StaysQuiet(*b));
-  EXPECT_EQ(NextEvent(*b->qp, PatienceFor(!Deviates(deviation::kNoLastWqeEvent))),
-            Expected<std::optional<AsyncEvent>>(AsyncEvent::kLastWqeReached,
-                                                deviation::kNoLastWqeEvent, std::nullopt));
+  ExpectEventUnless(deviation::kNoLastWqeEvent, *b->qp, AsyncEvent::kLastWqeReached);
 }
 
 TEST_F(SharedReceives, TheQpTakesNoReceivesOfItsOwn) {
