@@ -7,7 +7,7 @@ from typing import Any
 
 from mesh.clusters import causes_in
 from preload.sandbox import sandboxed_runner
-from tools.harness import RPING, Case, Done, Word, finish, main, run, wait_until
+from tools.harness import RPING, Case, Done, Word, both_ends, finish, main, run, wait_until
 
 MESH = ["./rping", "--mesh", "hosts", "--timeout=3"]
 MPIRUN = ["mpirun", "--oversubscribe", "--tag-output", "-x", "SIMVERBS_HOST=rank"]
@@ -24,7 +24,7 @@ class Launchers(Case):
 
     def merged(self, nodes: Done, status: int, *flags: Word) -> Any:
         done = run(RPING, "--json", "--merge", "-", *flags, input=nodes.stdout)
-        self.assertEqual(done.returncode, status, done.stdout[:3000] + nodes.stderr[-3000:])
+        self.assertEqual(done.returncode, status, both_ends(done.stdout) + both_ends(nodes.stderr))
         return json.loads(done.stdout)
 
     def promtool_accepts(self, file: Path) -> str:
