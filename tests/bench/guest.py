@@ -11,8 +11,9 @@ from typing import Any
 
 from bench.figures import at_least_times, at_most_times, beside, in_turn, report
 from bench.programs import perftest_column, simulated
-from stacks.guest import IPV4, STOCK, must
-from tools.harness import BIN, RPING, Word, wait_until
+from stacks.guest import IPV4, must
+from tools.harness import BIN, RPING, Word, run, wait_until
+from tools.stock import STOCK, stock_passed
 
 ROUNDS = 5
 ports = itertools.count(9000)
@@ -26,8 +27,11 @@ def pair(server: list[Word], client: list[Word], listening: list[Word]) -> tuple
     ):
         wait_until(lambda: f":{port} " in must(*listening))
         start = time.monotonic()
-        output = must(*client, "-p", port)
-        return time.monotonic() - start, output
+        done = run(*client, "-p", port)
+        seconds = time.monotonic() - start
+    if done.returncode != 0 and not stock_passed(done):
+        raise RuntimeError(f"{done.args}: {done.stderr}")
+    return seconds, done.stdout
 
 
 def rping_pair(program: str, count: int, *flags: Word) -> tuple[float, str]:

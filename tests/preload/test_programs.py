@@ -7,12 +7,11 @@ from typing import Any
 
 from preload.sandbox import sandboxed_runner
 from tools.harness import Case, Done, Word, main, run
+from tools.stock import EXIT_RACE
 
 HERE = Path(__file__).parent
 ROWS = [line.split("\t") for line in (HERE / "programs.tsv").read_text().splitlines()[1:]]
 ADDRESSES = "A=192.0.2.1 B=192.0.2.2; "
-# At its end the stock rping closes its event channel while a thread may be about to read it again.
-STOCK_RPINGS_RACE = "rdma_get_cm_event: Bad file descriptor"
 MPIRUN = (
     "mpirun --oversubscribe -x SIMVERBS_HOST=rank -x UCX_TLS=rc_v,ud_v,self "
     "--mca pml ucx --mca osc ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"
@@ -32,7 +31,7 @@ class Programs(Case):
         programs = ["--server", ADDRESSES + server, "--", "sh", "-c", ADDRESSES + client]
         for _ in range(5):
             done = self.simulate(*flags, *programs, timeout=timeout)
-            if STOCK_RPINGS_RACE not in done.stderr:
+            if EXIT_RACE not in done.stderr:
                 break
         return done
 

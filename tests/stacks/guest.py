@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from tools.harness import ROOT, RPING, Case, Done, Process, Word, run, wait_until
+from tools.stock import STOCK, stock_passed
 
-STOCK = "/usr/bin/rping"
 DRIVER = os.environ.get("SIMVERBS_DRIVER", "rxe")
 DEVICE = f"{DRIVER}0"
 IWARP = DRIVER == "siw"
@@ -68,6 +68,9 @@ class GuestCase(Case):
             and any(int(line.split()[4]) > 2 for line in stats.read_text().splitlines())
         )
         return process
+
+    def check_stock(self, done: Done) -> None:
+        self.assertTrue(stock_passed(done), done)
 
     def report(self, done: Done, status: int, end: str = "client") -> Any:
         self.check(done, status)

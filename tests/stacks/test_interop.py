@@ -3,8 +3,9 @@
 import itertools
 import signal
 
-from stacks.guest import DEVICE, IPV4, IPV6, IWARP, STOCK, GuestCase
+from stacks.guest import DEVICE, IPV4, IPV6, IWARP, GuestCase
 from tools.harness import RPING, finish, run
+from tools.stock import STOCK
 
 RUNS = list(itertools.product([23, 64, 1024, 1025, 4096, 65535], [IPV4, IPV6]))
 
@@ -22,7 +23,7 @@ class Pings(GuestCase):
                 stock = run(STOCK, "-cvV", "-C3", "-S", size, "-a", address, "-p", self.port)
                 self.check(ours, 0, "3 pings", "validated", f"{DEVICE} port 1")
                 self.check(ours, 0, "iWARP" if IWARP else "RoCE v2, path MTU 1024")
-                self.check(stock, 0)
+                self.check_stock(stock)
                 self.assertEqual(ours.stderr, "")
                 self.assertEqual(len(data_lines(ours.stdout)), 3)
                 self.assertEqual(data_lines(ours.stdout), data_lines(stock.stdout))
@@ -36,7 +37,7 @@ class Pings(GuestCase):
                 self.check(
                     self.client("-V", "-C3", "-S", size, "--wait=60", address=address), 0, "3 pings"
                 )
-                self.check(finish(server), 0)
+                self.check_stock(finish(server))
 
     def test_a_server_without_p_exits_after_one_client(self) -> None:
         server = self.serve("--stats")
@@ -58,7 +59,7 @@ class Pings(GuestCase):
         ]
         for client in clients:
             done = finish(client)
-            self.check(done, 0)
+            self.check_stock(done)
             self.assertEqual(len(data_lines(done.stdout)), 5)
         server.terminate()
         self.assertEqual(self.report(finish(server), 0, "server")["pings"], 5 * count)

@@ -4,9 +4,10 @@ import contextlib
 import os
 import socket
 
-from stacks.guest import FAR, NEAR, STOCK, GuestCase, need_second_link
+from stacks.guest import FAR, NEAR, GuestCase, need_second_link
 from tools.frames import is_roce, read_pcap, shape_of, write_pcap
 from tools.harness import BIN, finish, run, sim
+from tools.stock import STOCK
 
 EVERY_PROTOCOL = 3
 
@@ -17,8 +18,8 @@ class Wire(GuestCase):
         with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as tap:
             tap.bind(("va", EVERY_PROTOCOL))
             server = self.serve("-a", FAR)
-            self.check(
-                run(STOCK, "-cV", "-C1", "-S", size, "-I", NEAR, "-a", FAR, "-p", self.port), 0
+            self.check_stock(
+                run(STOCK, "-cV", "-C1", "-S", size, "-I", NEAR, "-a", FAR, "-p", self.port)
             )
             self.check(finish(server), 0)
             frames = []
