@@ -29,7 +29,7 @@ def pair(server: list[Word], client: list[Word], listening: list[Word]) -> tuple
         start = time.monotonic()
         done = run(*client, "-p", port)
         seconds = time.monotonic() - start
-    if done.returncode != 0 and not stock_passed(done):
+    if not stock_passed(done):
         raise RuntimeError(f"{done.args}: {done.stderr}")
     return seconds, done.stdout
 
