@@ -8,11 +8,13 @@
 #include <unistd.h>
 
 #include <array>
+#include <chrono>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <optional>
 #include <string>
+#include <thread>
 #include <vector>
 
 namespace simverbs::ibverbs {
@@ -82,17 +84,25 @@ std::optional<PcieLink> PcieLinkOf(const std::filesystem::path& function,
   return PcieLink{*speed, *lanes};
 }
 
+// Linux answers from a cache until `lifespan` milliseconds after anyone's last read, and counts
+// that time in ticks of up to 10 ms. So what has happened by now shows only after both.
+void AwaitFreshCounters(const std::filesystem::path& port_folder) {
+  constexpr uint32_t kLongestTickMs = 10;
+  if (const auto lifespan = NumberIn<uint32_t>(port_folder / "hw_counters/lifespan"))
+    std::this_thread::sleep_for(std::chrono::milliseconds(*lifespan + kLongestTickMs));
+}
+
 }  // namespace
 
 std::vector<PortCounter> ReadPortCounters(const std::string& device, uint8_t port,
                                           const std::string& interface) {
+  const std::filesystem::path folder = FolderOf(device) / "ports" / std::to_string(port);
+  AwaitFreshCounters(folder);
   std::vector<PortCounter> counters;
   for (const char* kind : {"counters", "hw_counters"}) {
     std::error_code error;
-    for (std::filesystem::directory_iterator
-             file(FolderOf(device) / "ports" / std::to_string(port) / kind, error),
-         end;
-         !error && file != end; file.increment(error)) {
+    for (std::filesystem::directory_iterator file(folder / kind, error), end; !error && file != end;
+         file.increment(error)) {
       if (const auto value = NumberIn<uint64_t>(file->path()))
         counters.push_back({file->path().filename(), *value});
     }

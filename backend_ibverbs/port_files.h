@@ -10,7 +10,8 @@
 
 namespace simverbs::ibverbs {
 
-// `interface` may be empty.
+// `interface` may be empty. It waits for the kernel's cache to expire, which takes 20 ms by
+// default.
 std::vector<PortCounter> ReadPortCounters(const std::string& device, uint8_t port,
                                           const std::string& interface);
 PortHardware ReadPortHardware(const std::string& device, uint8_t port);

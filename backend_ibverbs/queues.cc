@@ -84,6 +84,7 @@ void Convert(const ibv_wc& wc, unsigned invalidated_bits, Completion& out) {
                                    ((wc.wc_flags & invalidated_bits) != 0 ? IBV_WC_WITH_INV : 0));
   out.source_lid = wc.slid;
   out.service_level = wc.sl;
+  out.posted_length = HasLength(out.opcode) ? std::nullopt : std::optional(kUnknownLength);
 }
 
 }  // namespace

@@ -241,10 +241,9 @@ void Rail::EndRound() {
   }
   PortNews news{.listener = listener_ending_};
   if (watch_) {
-    for (protocol::PortChange& change : watch_->Changes()) {
+    for (protocol::PortChange& change : watch_->TakeChanges()) {
       if (change.port == route_.port) news.counters = std::move(change);
     }
-    watch_.emplace(backend_, route_.device);
   }
   news.missed_limit = settings_.limits.MissedBy(news);
   node_.Tell(nic_.rail, std::move(news));

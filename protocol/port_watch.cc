@@ -55,7 +55,7 @@ constexpr KnownCounter kKnownCounters[] = {
   {"rx_out_of_buffer", Trouble::kRnr},
   {"tx_cnp_pkts", Trouble::kCongestion},
   {"rx_cnp_pkts", Trouble::kCongestion},
-{"np_cnp_pkts", Trouble::kCongestion},
+  {"np_cnp_pkts", Trouble::kCongestion},
   {"rp_cnp_pkts", Trouble::kCongestion},
   {"rx_ecn_marked_pkts", Trouble::kCongestion},
   {"rx_roce_discards", Trouble::kDiscard},
@@ -142,9 +142,16 @@ PortWatch::Reading PortWatch::Read() const {
   return reading;
 }
 
-std::vector<PortChange> PortWatch::Changes() const {
+std::vector<PortChange> PortWatch::TakeChanges() {
+  Reading now = Read();
+  std::vector<PortChange> changes = ChangesUpTo(now);
+  before_ = std::move(now);
+  return changes;
+}
+
+std::vector<PortChange> PortWatch::ChangesUpTo(const Reading& now) const {
   std::vector<PortChange> changes;
-  for (const auto& [port, values] : Read()) {
+  for (const auto& [port, values] : now) {
     const auto earlier = before_.find(port);
     if (earlier == before_.end()) continue;
     PortChange& change = changes.emplace_back(PortChange{port.first, port.second});

@@ -102,7 +102,8 @@ std::vector<Rule> FaultsAt(const Rule& when, const std::vector<std::string>& hos
     faults.insert(faults.end(),
                   {at.Flush(target), at.Disconnect(target), at.Reject(target), at.Crash(target),
                    at.Pause(kBrief, target), at.Pause(kLong, target), at.LinkDown(kBrief, target),
-                   at.LinkDown({}, target), at.RemoveDevice(target), at.CqOverrun(target)});
+                   at.LinkDown({}, target), at.RemoveDevice(target), at.CqOverrun(target),
+                   at.GidChange(target)});
   }
   return faults;
 }

@@ -43,18 +43,32 @@ uint64_t Fingerprint(const Rule& rule, std::string_view host) {
   return sum;
 }
 
-void AddToTamper(const Rule& rule, Random& random, uint32_t length, Tamper& tamper) {
+// Whether the rule can change anything about a request of that length.
+bool Reaches(const Rule& rule, uint32_t length) {
+  if (rule.effect == Effect::kPatch) return rule.bytes < length;
+  if (rule.effect == Effect::kCorrupt) return length != 0;
+  if (rule.effect == Effect::kResize && rule.trigger == Trigger::kRecv) return rule.bytes <= length;
+  return true;
+}
+
+// A change to the payload counts as fired only once it is made, as the message may never be sent,
+// or be shorter than its receive.
+void AddToTamper(const Rule& rule, Random& random, uint32_t length, Tamper& tamper, bool& fired) {
+  if (rule.effect == Effect::kPatch) {
+    const auto bytes = std::as_bytes(std::span(rule.patch));
+    tamper.patches.push_back({rule.bytes, {bytes.begin(), bytes.end()}, &fired});
+    return;
+  }
+  if (rule.effect == Effect::kCorrupt) {
+    // A receive's message may be shorter than its buffer, so it is struck in its first byte.
+    tamper.flip = {random.Below(rule.trigger == Trigger::kRecv ? 8 : uint64_t{length} * 8), &fired};
+    return;
+  }
+  fired = true;
   if (rule.effect == Effect::kResize) tamper.length = static_cast<uint32_t>(rule.bytes);
   if (rule.effect == Effect::kBadKey) tamper.bad_key = true;
   if (rule.effect == Effect::kStatus) tamper.status = rule.status;
   if (rule.effect == Effect::kHold) tamper.hold += rule.duration;
-  if (rule.effect == Effect::kPatch) {
-    const auto bytes = std::as_bytes(std::span(rule.patch));
-    tamper.patches.push_back({rule.bytes, {bytes.begin(), bytes.end()}});
-  }
-  // A receive's message may be shorter than its buffer, but has a first byte.
-  if (rule.effect == Effect::kCorrupt && length != 0)
-    tamper.flipped_bit = random.Below(rule.trigger == Trigger::kRecv ? 8 : uint64_t{length} * 8);
 }
 
 }  // namespace
@@ -202,12 +216,22 @@ std::unique_ptr<Tamper> RuleInjector::OnRequest(HostIndex host, uint32_t qp_num,
 [[gnu::noinline]] std::unique_ptr<Tamper> RuleInjector::MatchRequest(HostIndex host, size_t event,
                                                                      uint32_t qp_num,
                                                                      uint32_t length) {
-  std::unique_ptr<Tamper> tamper;
+  std::vector<Armed*> selected;
   Match(host, event, qp_num, kNoHost, [&](Armed& armed) {
-    if (!tamper) tamper = std::make_unique<Tamper>();
-    AddToTamper(armed.rule, armed.random, length, *tamper);
-    return true;
+    selected.push_back(&armed);
+    return false;
   });
+  // The other rules act on the request as it is after a resize.
+  std::ranges::stable_partition(
+      selected, [](const Armed* armed) { return armed->rule.effect == Effect::kResize; });
+  std::unique_ptr<Tamper> tamper;
+  for (Armed* armed : selected) {
+    if (!Reaches(armed->rule, length)) continue;
+    if (!tamper) tamper = std::make_unique<Tamper>();
+    AddToTamper(armed->rule, armed->random, length, *tamper, armed->fired);
+    length = tamper->length.value_or(length);
+    core_.NoteFault(host, armed->rule);
+  }
   return tamper;
 }
 
@@ -240,22 +264,30 @@ void RuleInjector::Aim(Armed& armed, HostIndex trigger_host, uint32_t qp_num) {
     const bool aimed_at =
         rule.target.empty() ? own || trigger_host == kNoHost : Names(rule.target, core_.host(host));
     if (!aimed_at) continue;
-    NoteFired(armed, host);
     if (must_wait) {
       Defer({}, {.armed = &armed, .host = host, .qp_num = own ? qp_num : 0});
     } else {
-      Strike(rule, host, own ? qp_num : 0);
+      Strike(armed, host, own ? qp_num : 0);
     }
   }
 }
 
-void RuleInjector::Strike(const Rule& rule, HostIndex host, uint32_t qp_num) {
+bool RuleInjector::HasVictim(Effect effect, HostIndex host, uint32_t qp_num) const {
+  if (effect == Effect::kFlush || effect == Effect::kCqOverrun) return core_.HasQps(host, qp_num);
+  return effect != Effect::kDisconnect || core_.HasConnections(host, qp_num);
+}
+
+void RuleInjector::Strike(Armed& armed, HostIndex host, uint32_t qp_num) {
+  const Rule& rule = armed.rule;
+  if (!HasVictim(rule.effect, host, qp_num)) return;
+  NoteFired(armed, host);
   switch (rule.effect) {
     case Effect::kFlush: return core_.FlushQps(host, qp_num);
     case Effect::kDisconnect: return core_.DisconnectIds(host, qp_num);
     case Effect::kReject: return core_.RejectRequests(host);
     case Effect::kRemoveDevice: return core_.RemoveDevice(host);
     case Effect::kCqOverrun: return core_.OverrunCqs(host, qp_num);
+    case Effect::kGidChange: return core_.ChangeGids(host);
     case Effect::kCrash: return core_.Crash(host);
     case Effect::kPause: {
       // A paused host's adapter goes on, and could make a rule that repeats prolong it for ever.
@@ -286,7 +318,7 @@ void RuleInjector::Pending::OnDue() {
   } else if (host == kNoHost) {
     injector->Aim(*armed, kNoHost, 0);
   } else {
-    injector->Strike(armed->rule, host, qp_num);
+    injector->Strike(*armed, host, qp_num);
   }
   injector->pending_.erase(self);
 }

@@ -9,9 +9,9 @@ namespace simverbs::sim {
 
 void MisuseLog::Observe(const Record& record) {
   const auto& misused = std::get<record::Misused>(record.what);
-  std::vector<Misuse>& list = misused.note ? notes_ : reports_;
+  std::vector<Misuse>& list = misused.is_note() ? notes_ : reports_;
   if (misused.kind != MisuseKind::kLeak) {
-    std::tuple key(misused.note, record.host, WithoutNumbers(misused.text));
+    std::tuple key(misused.is_note(), record.host, WithoutNumbers(misused.text));
     if (const auto known = places_.find(key); known != places_.end()) {
       ++list[known->second].count;
       return;

@@ -101,7 +101,7 @@ struct InWords {
     return Plain(Kind::kFault, "FAULT ", ToString(fired.rule));
   }
   Event operator()(const record::Misused& misused) const {
-    return Plain(Kind::kMisuse, misused.note ? "NOTE " : "MISUSE ", misused.text);
+    return Plain(Kind::kMisuse, misused.is_note() ? "NOTE " : "MISUSE ", misused.text);
   }
 
   // The kinds that are not traced.

@@ -1,18 +1,20 @@
 # It needs rdma-core's headers, and calls nothing in its libraries.
 add_library(simverbs_preload MODULE
-  address_handles.cc async_events.cc call_site.cc completion_queues.cc crash_note.cc devices.cc
+  address_handles.cc async_events.cc call_site.cc cm_waits.cc completion_queues.cc devices.cc
   extended_polling.cc memory.cc newer_calls.cc own_server.cc ports.cc posting.cc proxies.cc
   queue_pairs.cc send_list.cc session.cc shared_queues.cc unsupported.cc user_memory.cc
   work_request_builder.cc
-  libc/cm_device.cc libc/dlopen.cc libc/files.cc libc/interfaces.cc libc/names.cc libc/sockets.cc
-  libc/spin_locks.cc)
+  crashes/children.cc crashes/fatal_signals.cc crashes/notes.cc
+  libc/cm_device.cc libc/descriptors.cc libc/dlopen.cc libc/files.cc libc/interfaces.cc libc/names.cc
+  libc/netlink.cc libc/next.cc libc/socket_calls.cc libc/sockets.cc libc/spin_locks.cc)
 simverbs_configure(simverbs_preload)
 target_link_libraries(simverbs_preload PRIVATE
-  simverbs::ibv_structs simverbs::sim_server simverbs::text Threads::Threads ${CMAKE_DL_LIBS})
+  simverbs::ibv_structs simverbs::sim_wire simverbs::text Threads::Threads ${CMAKE_DL_LIBS})
 # It defines functions of libc, whose headers must then not wrap them.
 target_compile_options(simverbs_preload PRIVATE -U_FORTIFY_SOURCE -fno-delete-null-pointer-checks)
-target_link_options(simverbs_preload PRIVATE LINKER:-Bsymbolic-functions LINKER:--exclude-libs,ALL
+target_link_options(simverbs_preload PRIVATE LINKER:-Bsymbolic-functions LINKER:--exclude-libs,ALL LINKER:-z,now
   LINKER:-soname,libsimverbs_preload.so LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+add_dependencies(simverbs_preload simverbs-fabric)
 set_source_files_properties(libc/dlopen.cc PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "-O2;-fno-sanitize=all")
 

@@ -49,14 +49,15 @@ int ibv_destroy_ah(ibv_ah* ah) { return Destroy<sim::AhHandle>(ah); }
 int ibv_init_ah_from_wc(ibv_context* raw, uint8_t port, ibv_wc* wc, ibv_grh* grh,
                         ibv_ah_attr* attr) {
   Session session;
-  if (FindContext(session, raw) == nullptr) return MinusOne(EINVAL);
+  const Context* context = FindContext(session, raw);
+  if (context == nullptr) return MinusOne(EINVAL);
   Path path;
   if ((wc->wc_flags & IBV_WC_GRH) != 0) {
     Gid own{};
     path = ReplyPath(*grh, own);
     // On RoCE, a header that does not lead to UDP is that of RoCE v1.
     const bool is_v2 = IsMappedIpv4(own) || grh->next_hdr == IPPROTO_UDP;
-    const std::vector<GidEntry>& gids = HostOf(raw).gids;
+    const std::vector<GidEntry> gids = session.AskQuietly(wire::QueryGids{context->handle}).value;
     const auto found = std::ranges::find_if(gids, [&](const GidEntry& entry) {
       return entry.gid == own && (entry.type == GidType::kRoceV2) == is_v2;
     });

@@ -92,6 +92,17 @@ CallSite DescribeCallStack(const CallStack& stack) {
   return site;
 }
 
+std::string LoadedLibrdmacm() {
+  std::string file;
+  const auto look = [](dl_phdr_info* info, size_t /*size*/, void* data) {
+    if (!IsLibrdmacm({info->dlpi_name})) return 0;
+    *static_cast<std::string*>(data) = info->dlpi_name;
+    return 1;
+  };
+  dl_iterate_phdr(look, &file);
+  return file;
+}
+
 std::string OwnFolder() { return std::filesystem::path(OwnModule().file).parent_path(); }
 
 }  // namespace simverbs::preload

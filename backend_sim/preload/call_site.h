@@ -21,6 +21,9 @@ struct CallSite {
 
 CallSite DescribeCallStack(const CallStack& stack);
 
+// The path that librdmacm was loaded from; empty if it is not loaded.
+std::string LoadedLibrdmacm();
+
 // The folder that this library is in.
 std::string OwnFolder();
 

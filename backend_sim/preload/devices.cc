@@ -57,7 +57,8 @@ unsigned CapabilitiesOf(const wire::HostDescription& host) {
   if (host.limits.windows_type1) flags |= IBV_DEVICE_MEM_WINDOW;
   if (!nic.advertises_extras) return flags;
   flags |= IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_PORT_ACTIVE_EVENT |
-           IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_SRQ_RESIZE | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
+           IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
+  if (nic.resizes_srqs) flags |= IBV_DEVICE_SRQ_RESIZE;
   return nic.xrc ? flags | IBV_DEVICE_XRC : flags;
 }
 
@@ -70,7 +71,8 @@ ibv_device_attr AttributesOf(const wire::HostDescription& host) {
   attr.page_size_cap = ~uint64_t{0xfff};
   attr.vendor_id = kVendorId;
   attr.max_qp = static_cast<int>(limits.max_qp);
-  attr.max_qp_wr = attr.max_srq_wr = static_cast<int>(limits.max_queue_depth);
+  attr.max_qp_wr = static_cast<int>(limits.max_queue_depth);
+  attr.max_srq_wr = static_cast<int>(sim::MaxSrqDepth(sim::ProfileOf(host.nic), limits));
   attr.device_cap_flags = CapabilitiesOf(host);
   attr.max_sge = attr.max_sge_rd = attr.max_srq_sge = static_cast<int>(limits.max_sge);
   attr.max_cq = static_cast<int>(limits.max_cq);

@@ -9,9 +9,7 @@ ibv_wc& Current(ibv_cq_ex* cq) { return reinterpret_cast<ExtendedCq*>(cq)->curre
 Time& CurrentTime(ibv_cq_ex* cq) { return reinterpret_cast<ExtendedCq*>(cq)->current_time; }
 
 uint64_t WallClockTimestamp(ibv_cq_ex* cq) {
-  const Time age = Session().AskQuietly(wire::ReadClock{}).value - CurrentTime(cq);
-  return static_cast<uint64_t>(
-      Time(std::chrono::system_clock::now().time_since_epoch() - age).count());
+  return static_cast<uint64_t>(connection.board.load()->epoch_ns + CurrentTime(cq).count());
 }
 
 int NextPoll(ibv_cq_ex* cq) {

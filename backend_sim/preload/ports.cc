@@ -1,5 +1,6 @@
 // A device's one port, and its GID and P_Key tables.
 #include <cstring>
+#include <vector>
 
 #include "entry_points.h"
 #include "simverbs/ibv_structs/convert.h"
@@ -48,14 +49,17 @@ int QueryPortEx(ibv_context* raw, uint8_t port, ibv_port_attr* out, size_t bytes
 // ENODATA for an empty entry, which is then all zeros.
 int QueryGid(ibv_context* raw, uint32_t port, uint32_t index, ibv_gid_entry& entry) {
   Session session;
-  if (FindPort(session, raw, port) == nullptr || index >= wire::kGidTableEntries) return EINVAL;
+  const Context* context = FindPort(session, raw, port);
+  if (context == nullptr || index >= wire::kGidTableEntries) return EINVAL;
   const wire::HostDescription& host = HostOf(raw);
+  const std::vector<GidEntry> table = session.AskQuietly(wire::QueryGids{context->handle}).value;
+  const GidEntry* found = sim::GidAt(table, index);
   entry = {};
-  if (index >= host.gids.size()) return ENODATA;
-  std::ranges::copy(host.gids[index].gid, entry.gid.raw);
+  if (found == nullptr) return ENODATA;
+  std::ranges::copy(found->gid, entry.gid.raw);
   entry.gid_index = index;
   entry.port_num = port;
-  entry.gid_type = static_cast<uint32_t>(host.gids[index].type);
+  entry.gid_type = static_cast<uint32_t>(found->type);
   if (host.link_layer == LinkLayer::kEthernet) entry.ndev_ifindex = host.interface_index;
   return 0;
 }
@@ -95,13 +99,15 @@ int _ibv_query_gid_ex(ibv_context* raw, uint32_t port, uint32_t index, ibv_gid_e
 
 ssize_t _ibv_query_gid_table(ibv_context* raw, ibv_gid_entry* entries, size_t room, uint32_t flags,
                              size_t entry_bytes) {
-  for (uint32_t count = 0;; ++count) {
+  size_t count = 0;
+  for (uint32_t index = 0; index < wire::kGidTableEntries; ++index) {
     ibv_gid_entry entry{};
-    const int error = _ibv_query_gid_ex(raw, 1, count, &entry, flags, entry_bytes);
-    if (error == ENODATA) return count;
+    const int error = _ibv_query_gid_ex(raw, 1, index, &entry, flags, entry_bytes);
+    if (error == ENODATA) continue;
     if (error != 0 || count == room) return -Errno(EINVAL);
-    std::memcpy(reinterpret_cast<char*>(entries) + count * entry_bytes, &entry, sizeof entry);
+    std::memcpy(reinterpret_cast<char*>(entries) + count++ * entry_bytes, &entry, sizeof entry);
   }
+  return static_cast<ssize_t>(count);
 }
 
 int ibv_query_pkey(ibv_context* raw, uint8_t port, int index, __be16* pkey) {

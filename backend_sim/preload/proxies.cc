@@ -51,14 +51,20 @@ void RetireAllOf(const ibv_context* context) {
 
 void RetireOnceAcknowledged(Session& session, const void* raw) {
   constexpr int kNapsPerSecond = 1000;
-  for (int naps = 0; const Proxy* proxy = ProxyAt(raw); ++naps) {
-    if (proxy->unacknowledged <= 0) return Retire(*proxy);
-    if (naps == kNapsPerSecond)
-      std::fputs(
-          "simverbs: a destroy is waiting for an event that was read and never acknowledged\n",
-          stderr);
-    session.Nap();
+  constexpr char kWait[] = "a destroy is waiting for an event that was read and never acknowledged";
+  const auto must_wait = [&] {
+    const Proxy* proxy = ProxyAt(raw);
+    return proxy != nullptr && proxy->unacknowledged > 0;
+  };
+  if (must_wait()) {
+    session.NoteWait(kWait);
+    for (int naps = 0; must_wait(); ++naps) {
+      if (naps == kNapsPerSecond) std::fprintf(stderr, "simverbs: %s\n", kWait);
+      session.Nap();
+    }
+    session.NoteWait();
   }
+  if (const Proxy* proxy = ProxyAt(raw)) Retire(*proxy);
 }
 
 Context* FindContext(Session& session, const ibv_context* raw) {

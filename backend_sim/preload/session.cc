@@ -22,6 +22,7 @@
 #include <utility>
 
 #include "call_site.h"
+#include "libc/next.h"
 #include "own_server.h"
 #include "simverbs/errno_names.h"
 #include "simverbs/text/words.h"
@@ -43,6 +44,8 @@ Shared& TheShared() {
   static Shared& shared = *new (storage) Shared;
   return shared;
 }
+
+std::atomic<pid_t> own_pid = 0;
 
 void Complain(const std::string& text) {
   std::fprintf(stderr, "simverbs: %s: %s\n", program_invocation_short_name, text.c_str());
@@ -84,27 +87,31 @@ int MoveHigh(int fd) {
   return high;
 }
 
-std::string WhyRefused(int error, sim::HostIndex host) {
-  if (error == EPROTO) return "the fabric is served by another release of simverbs-run";
+std::string WhyRefused(const wire::Answer<wire::Hello::Reply>& answer, sim::HostIndex host) {
+  const int error = answer.error;
+  if (error == EPROTO) {
+    return "there is no device, because " + OwnFolder() + "/libsimverbs_preload.so is of build " +
+           wire::BuildName() + ", and simverbs-run is of " +
+           (answer.other_build.empty() ? "an earlier one" : "build " + answer.other_build);
+  }
+  if (error == 0) {
+    return "there is no device, because the fabric cannot reach this process's memory: "
+           "process_vm_readv is forbidden, and /proc/self/mem cannot be opened";
+  }
   if (error != ENXIO) return "cannot join the fabric: " + DescribeErrno(error);
   return "the fabric has no host" + std::to_string(host) + "; give simverbs-run --devices " +
          std::to_string(host + 1);
 }
 
-// Where this fails the process sees no device.
-void Connect(Shared& shared) {
-  const std::optional<sim::HostIndex> host = ChosenHost();
-  if (!host) return;
-  std::string folder(Variable(wire::kFolderVariable));
-  if (folder.empty()) folder = StartOwnServer();
+// Returns why it could not; empty if it has joined.
+std::string Join(Shared& shared, const std::string& folder, sim::HostIndex host) {
   const int socket = wire::Connect(folder + wire::kSocketFile);
-  if (socket < 0)
-    return Complain("cannot reach the fabric, so there is no device: " + DescribeErrno(errno));
+  if (socket < 0) return "cannot reach the fabric, so there is no device: " + DescribeErrno(errno);
 
   const wire::Hello hello{
       .build = wire::BuildName(),
       .program = program_invocation_short_name,
-      .host = *host,
+      .host = host,
       .command = static_cast<uint32_t>(ParseInteger(Variable(wire::kCommandVariable)).value_or(0)),
       .parent_token = shared.fabric.token,
       .probe_address = reinterpret_cast<uintptr_t>(&shared.tried)};
@@ -119,15 +126,26 @@ void Connect(Shared& shared) {
   if (answer.fd >= 0) close(answer.fd);
   if (answer.error != 0 || !answer.value.memory_reachable) {
     close(socket);
-    return Complain(
-        answer.error != 0
-            ? WhyRefused(answer.error, *host)
-            : "there is no device, because the fabric cannot reach this process's memory: "
-              "process_vm_readv is forbidden, and /proc/self/mem cannot be opened");
+    return WhyRefused(answer, host);
   }
   shared.fabric = std::move(answer.value);
   connection.wake_word = shared.fabric.wake_word;
   connection.socket = MoveHigh(socket);
+  return "";
+}
+
+// Where this fails the process sees no device.
+void Connect(Shared& shared) {
+  const std::optional<sim::HostIndex> host = ChosenHost();
+  if (!host) return;
+  const std::string folder(Variable(wire::kFolderVariable));
+  std::string why = folder.empty() ? "there is no fabric" : Join(shared, folder, *host);
+  // With no simverbs-run around it, a fabric ends when its last process leaves, as by an exec.
+  if (!why.empty() && (folder.empty() || Variable(wire::kCommandVariable).empty())) {
+    const OwnServer server;
+    why = server.folder().empty() ? server.problem() : Join(shared, server.folder(), *host);
+  }
+  if (!why.empty()) Complain(why);
 }
 
 // The child keeps its parent's socket open and never uses it. So the parent's objects live for as
@@ -137,18 +155,31 @@ void AfterForkInChild() {
   shared.tried = false;
   shared.sites.clear();
   connection.socket = -1;
+  own_pid = getpid();
   shared.mutex.unlock();
+}
+
+// Another library's constructor may call us before this has run.
+[[gnu::constructor]] void WatchForForks() {
+  if (pid_t unset = 0; !own_pid.compare_exchange_strong(unset, getpid())) return;
+  pthread_atfork([] { TheShared().mutex.lock(); }, [] { TheShared().mutex.unlock(); },
+                 AfterForkInChild);
 }
 
 }  // namespace
 
+bool SharesParentsMemory() { return own_pid != 0 && own_pid != getpid(); }
+
 bool FabricIsGone() {
   const Session session;
+  if (session.fabric().hosts.empty()) return true;
   pollfd socket{connection.socket, 0, 0};
   return socket.fd < 0 || poll(&socket, 1, 0) != 0;
 }
 
 void Session::Enter() {
+  FindAllNext();
+  if (own_pid == 0) WatchForForks();
   sigset_t blocked;
   sigfillset(&blocked);
   for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS, SIGABRT})
@@ -156,13 +187,12 @@ void Session::Enter() {
   pthread_sigmask(SIG_BLOCK, &blocked, &signals_before_);
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_);
   inside_simverbs = true;
-  static const int fork_handlers = pthread_atfork(
-      [] { TheShared().mutex.lock(); }, [] { TheShared().mutex.unlock(); }, AfterForkInChild);
-  static_cast<void>(fork_handlers);
-
-  Shared& shared = TheShared();
-  shared.mutex.lock();
+  TheShared().mutex.lock();
   held_ = true;
+}
+
+void Session::ConnectOnce() {
+  Shared& shared = TheShared();
   if (shared.tried) return;
   shared.tried = true;
   const int error = errno;
@@ -187,7 +217,11 @@ void Session::Nap() {
   Enter();
 }
 
-const wire::Hello::Reply& Session::fabric() const { return TheShared().fabric; }
+const wire::Hello::Reply& Session::fabric() const {
+  ConnectOnce();
+  return TheShared().fabric;
+}
+
 std::span<char> Session::buffer() { return TheShared().buffer; }
 
 std::pair<uint32_t, bool> Session::FindCallSite() {
@@ -206,6 +240,15 @@ std::pair<uint32_t, bool> Session::FindCallSite() {
 int Session::Report(sim::HostIndex host, sim::MisuseKind kind, const std::string& text, int error) {
   Ask(wire::ReportMisuse{host, kind, text});
   return error;
+}
+
+void Session::NoteWait(const std::string& text) { Ask(wire::NoteWait{gettid(), text}); }
+
+void Session::MoveSocket() {
+  const int old = connection.socket;
+  const int above = fcntl(old, F_DUPFD_CLOEXEC, old);
+  connection.socket = above >= 0 ? above : fcntl(old, F_DUPFD_CLOEXEC, 0);
+  close(old);
 }
 
 int AwaitEvent(int fd) {

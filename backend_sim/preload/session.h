@@ -1,4 +1,4 @@
-// The process's connection to its fabric. It is made by the first call that needs it, and again in
+// The process's connection to its fabric. It is made when a Session first needs it, and again in
 // the child of a fork.
 //
 // An entry point holds a Session while it calls the server or touches a proxy, and never while it
@@ -33,6 +33,10 @@ struct Connection {
 
 inline Connection connection;
 
+// A child of vfork shares our tables with its parent, but has descriptors and signal handlers of
+// its own. So it must leave those tables alone.
+bool SharesParentsMemory();
+
 // Whether the server has gone, or was never reached.
 bool FabricIsGone();
 
@@ -65,6 +69,12 @@ class Session {
   // Reports a misuse, and returns `error`.
   int Report(sim::HostIndex host, sim::MisuseKind kind, const std::string& text, int error = 0);
 
+  // Tells the server what this thread is about to wait for; or with no text, that it is done.
+  void NoteWait(const std::string& text = "");
+
+  // Moves our socket to another number, as the program wants the one that it has.
+  void MoveSocket();
+
   // Lets go for a millisecond.
   void Nap();
 
@@ -81,6 +91,7 @@ class Session {
   template <typename Call>
   wire::Answer<typename Call::Reply> AskEncoded(const std::string& encoded) {
     while (true) {
+      ConnectOnce();
       connection.doorbell_held = false;
       auto answer = wire::Ask<Call>(connection.socket, buffer(), encoded);
       if (answer.error != wire::kPaused) return answer;
@@ -88,6 +99,7 @@ class Session {
     }
   }
 
+  static void ConnectOnce();
   void Enter();
   void Leave();
   std::span<char> buffer();

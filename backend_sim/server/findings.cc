@@ -1,5 +1,6 @@
 #include "findings.h"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 
@@ -15,7 +16,10 @@ void Findings::Observe(const sim::Record& record) {
   Key key{record.host, misused.process, misused.site,
           leak ? std::string(misused.text) : WithoutNumbers(misused.text)};
   if (const auto known = places_.find(key); known != places_.end()) {
-    ++findings_[known->second].count;
+    wire::Finding& earlier = findings_[known->second];
+    // A suspicion that has come true is not a second mistake.
+    if (earlier.severity >= misused.severity) ++earlier.count;
+    earlier.severity = std::max(earlier.severity, misused.severity);
     return;
   }
   if (findings_.size() >= kMaxKept) {
@@ -26,10 +30,12 @@ void Findings::Observe(const sim::Record& record) {
   places_.emplace(std::move(key), findings_.size());
   wire::Finding& finding =
       findings_.emplace_back(wire::Finding{.kind = misused.kind,
-                                           .note = misused.note,
+                                           .severity = misused.severity,
                                            .host = core_.host(record.host).config.name,
                                            .text = std::string(misused.text),
                                            .count = 1});
+  if (misused.requester != sim::kNoHost)
+    finding.requester = core_.host(misused.requester).config.name;
   const auto process = processes_.find(misused.process);
   if (process == processes_.end()) return;
   const Client& client = *process->second;

@@ -6,13 +6,16 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <variant>
 #include <vector>
 
+#include "netlink/netlink.h"
 #include "simverbs/core/random.h"
 #include "simverbs/faults/catalogue.h"
 #include "simverbs/observe/pcap.h"
@@ -34,6 +37,8 @@ constexpr size_t kMaxWildcards = 1 << 12;
 constexpr size_t kMaxTextBytes = 300;
 constexpr size_t kMaxPathBytes = 4096;
 constexpr size_t kMaxForkDepth = 64;
+constexpr size_t kMaxDeviceUsers = 4096;
+constexpr Duration kLongestInnocentWait = std::chrono::milliseconds(500);
 // What a joined command is told must fit in one message.
 constexpr size_t kMaxLinesTold = 100;
 
@@ -47,18 +52,29 @@ Kernel::Reply Encode(const wire::Answer<Value>& answer) {
 
 std::string SafeText(std::string_view text) { return EscapeBytes(text.substr(0, kMaxTextBytes)); }
 
-wire::HostDescription Describe(const sim::HostView& host) {
+wire::HostDescription Describe(const Client& client, const sim::HostView& host) {
   return {.index = host.index,
           .name = host.config.name,
-          .device = host.config.device,
-          .interface = InterfaceOf(host),
+          .device = client.DeviceOf(host),
+          .interface = client.InterfaceOf(host),
           .interface_index = InterfaceIndexOf(host),
           .addresses = host.addresses,
-          .gids = host.gids,
           .limits = host.config.limits,
           .link_layer = host.config.link_layer,
           .mtu_bytes = host.config.mtu_bytes,
           .nic = host.config.nic};
+}
+
+// The build that a first call comes from, unless it is ours. The rest of such a call may not
+// decode.
+std::optional<std::string> OtherBuildIn(const wire::Envelope& envelope, wire::Reader reader) {
+  if (envelope.call != wire::NumberOf<wire::Hello>() &&
+      envelope.call != wire::NumberOf<wire::Join>())
+    return std::nullopt;
+  std::string build;
+  reader.Get(build);
+  if (build.empty() || build == wire::BuildName()) return std::nullopt;
+  return build;
 }
 
 template <typename T>
@@ -71,6 +87,7 @@ void Truncate(std::vector<T>& items) {
 Kernel::Kernel(const Settings& settings, std::string folder, uint16_t loopback_net)
     : folder_(std::move(folder)),
       description_(settings.description),
+      device_name_(settings.device_name),
       loopback_net_(loopback_net),
       core_(settings.seed, *this),
       sysfs_(core_, folder_),
@@ -121,13 +138,18 @@ Client& Kernel::Connect(int pid) {
 }
 
 void Kernel::SetCaller(const Client& client, uint64_t site, bool housekeeping) {
-  core_.SetCaller(
-      {client.process, client.host != sim::kNoHost ? client.host : 0, site, housekeeping});
+  core_.SetCaller({client.process, client.home(), site, housekeeping});
 }
 
 void Kernel::Disconnect(Client& client) {
   Publish();
   if (client.kind == Client::Kind::kProcess) {
+    // A process can pass through such a call at the moment that it is ended.
+    for (const auto& [thread, wait] : client.waits) {
+      if (core_.now() - wait.since < kLongestInnocentWait) continue;
+      SetCaller(client, wait.site);
+      core_.Report(client.home(), sim::MisuseKind::kInUse, wait.text);
+    }
     SetCaller(client);
     if (!forgiven_commands_.contains(client.command)) {
       core_.ReportLeaks(client.process, true);
@@ -174,10 +196,25 @@ Kernel::Reply Kernel::Serve(Client& client, std::string_view message, Descriptor
   wire::Reader reader(message);
   wire::Envelope envelope;
   reader.Get(envelope);
+  if (const std::optional<std::string> other = OtherBuildIn(envelope, reader))
+    return RefuseBuild(client, envelope, *other);
   Reply reply = Decode(client, envelope, reader);
   core_.SetCaller({});
   passed_ = Descriptor();
   return reply;
+}
+
+Kernel::Reply Kernel::RefuseBuild(const Client& client, const wire::Envelope& envelope,
+                                  const std::string& build) {
+  if (envelope.call == wire::NumberOf<wire::Hello>() && foreign_library_.empty()) {
+    foreign_library_ = Format("process %d has a libsimverbs_preload.so of build ", client.pid) +
+                       SafeText(build) + ", but simverbs-run is of build " + wire::BuildName() +
+                       ", so it got no device; install the two together";
+  }
+  wire::Writer writer;
+  writer.Put(EPROTO);
+  writer.Put(std::string(wire::BuildName()));
+  return {writer.bytes()};
 }
 
 template <size_t kIndex>
@@ -202,10 +239,12 @@ Kernel::Reply Kernel::Dispatch(Client& client, const wire::Envelope& envelope, c
   } else {
     if (client.kind != Client::Kind::kProcess) return {};
     SetCaller(client, envelope.site, envelope.housekeeping);
+    site_ = envelope.site;
     if constexpr (requires { Answer(client, call); }) {
       return Encode(Answer(client, call));
     } else {
       used_ = true;
+      if constexpr (std::is_same_v<Call, wire::OpenDevice>) NoteDeviceUser(client);
       if (client.host != sim::kNoHost) ++calls_by_host_[client.host];
       if constexpr (requires { ucma_.Serve(client, call); }) {
         return Encode(ucma_.Serve(client, call));
@@ -217,7 +256,6 @@ Kernel::Reply Kernel::Dispatch(Client& client, const wire::Envelope& envelope, c
 }
 
 AnswerTo<wire::Hello> Kernel::Greet(Client& client, const wire::Hello& call) {
-  if (call.build != wire::BuildName()) return {EPROTO};
   if (call.host != sim::kNoHost && call.host >= core_.host_count()) return {ENXIO};
   const auto parent = std::ranges::find(clients_, call.parent_token, &Client::token);
   if (call.parent_token != 0 && parent != clients_.end() &&
@@ -236,6 +274,7 @@ AnswerTo<wire::Hello> Kernel::Greet(Client& client, const wire::Hello& call) {
   client.process = process.handle;
   client.program = SafeText(call.program);
   client.host = call.host;
+  if (call.host != sim::kNoHost || core_.host_count() == 1) client.device_name = device_name_;
   client.command = call.command;
   processes_[client.process] = &client;
 
@@ -250,13 +289,13 @@ AnswerTo<wire::Hello> Kernel::Greet(Client& client, const wire::Hello& call) {
                 .memory_reachable = client.memory->Read(call.probe_address, {&probe, 1}, 0)},
       .fd = board_file_.get()};
   for (sim::HostIndex host = 0; host < core_.host_count(); ++host) {
-    if (client.Sees(host)) answer.value.hosts.push_back(Describe(core_.host(host)));
+    if (client.Sees(host)) answer.value.hosts.push_back(Describe(client, core_.host(host)));
   }
   return answer;
 }
 
-AnswerTo<wire::Join> Kernel::Greet(Client& client, const wire::Join& call) {
-  if (call.build != wire::BuildName()) return {EPROTO};
+AnswerTo<wire::Join> Kernel::Greet(Client& client, const wire::Join& /*call*/) {
+  client.data_packets_before = CountDataPackets();
   client.kind = Client::Kind::kCommand;
   client.command = ++last_command_;
   return {0, {folder_, client.command, description_, core_.host_count()}};
@@ -277,6 +316,8 @@ AnswerTo<wire::Inspect> Kernel::Command(Client& client, const wire::Inspect& cal
   wire::Snapshot snapshot = Inspect(client.command, call.with_waits);
   snapshot.findings_omitted +=
       snapshot.findings.size() - std::min(snapshot.findings.size(), kMaxLinesTold);
+  snapshot.data_packets -= client.data_packets_before;
+  Truncate(snapshot.device_users);
   Truncate(snapshot.findings);
   Truncate(snapshot.unfired_rules);
   Truncate(snapshot.waits);
@@ -305,7 +346,7 @@ AnswerTo<wire::ReportMisuse> Kernel::Answer(Client& /*client*/, const wire::Repo
 }
 
 AnswerTo<wire::PrepareFiles> Kernel::Answer(Client& client, const wire::PrepareFiles& /*call*/) {
-  return {0, sysfs_.Prepare(client.host)};
+  return {0, sysfs_.Prepare(client)};
 }
 
 AnswerTo<wire::NoteWildcard> Kernel::Answer(Client& client, const wire::NoteWildcard& call) {
@@ -332,10 +373,37 @@ AnswerTo<wire::NoteListening> Kernel::Answer(Client& client, const wire::NoteLis
   return {};
 }
 
+AnswerTo<wire::NoteWait> Kernel::Answer(Client& client, const wire::NoteWait& call) {
+  client.waits.erase(call.thread);
+  if (!call.text.empty() && client.waits.size() < kMaxLinesTold)
+    client.waits[call.thread] = {SafeText(call.text), site_, core_.now()};
+  return {};
+}
+
+AnswerTo<wire::Netlink> Kernel::Answer(Client& client, const wire::Netlink& call) {
+  return AnswerNetlink({core_, client, processes_}, call);
+}
+
 // Reports.
+
+void Kernel::NoteDeviceUser(Client& client) {
+  if (std::exchange(client.has_opened_device, true) || device_users_.size() == kMaxDeviceUsers)
+    return;
+  const std::string host = client.host != sim::kNoHost ? core_.host(client.host).config.name : "";
+  device_users_.push_back({client.pid, client.program, host, client.command});
+}
+
+uint64_t Kernel::CountDataPackets() const {
+  uint64_t count = 0;
+  for (sim::HostIndex host = 0; host < core_.host_count(); ++host)
+    count += injector_.CountOf(host, sim::Trigger::kPacket, {});
+  return count;
+}
 
 void Kernel::DescribeWaits(const Client& client, std::vector<std::string>& lines) {
   const std::string name = Format("%s (pid %d)", client.program.c_str(), client.pid);
+  for (const auto& [thread, wait] : client.waits)
+    lines.push_back(core_.host(client.home()).config.name + ": " + name + ": " + wait.text);
   for (const sim::Wait& wait : core_.WaitsOf(client.process))
     lines.push_back(core_.host(wait.host).config.name + ": " + name + ": " + wait.text);
 }
@@ -352,7 +420,11 @@ void Kernel::DescribeWork(wire::Snapshot& snapshot) const {
 
 wire::Snapshot Kernel::Inspect(uint32_t command, bool with_waits) {
   const auto concerns = [&](uint32_t other) { return command == 0 || other == command; };
-  wire::Snapshot snapshot{.findings_omitted = findings_.omitted(), .used = used_};
+  wire::Snapshot snapshot{
+      .findings_omitted = findings_.omitted(), .used = used_, .data_packets = CountDataPackets()};
+  std::ranges::copy_if(device_users_, std::back_inserter(snapshot.device_users),
+                       [&](const wire::DeviceUser& user) { return concerns(user.command); });
+  if (!foreign_library_.empty()) snapshot.problems.push_back(foreign_library_);
   for (sim::HostIndex index = 0; index < core_.host_count(); ++index) {
     const sim::HostView& host = core_.host(index);
     snapshot.hosts.push_back({host.config.name,

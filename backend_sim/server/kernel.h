@@ -46,6 +46,8 @@ class Kernel final : public sim::EventSink {
   // Called before `message` is served. Tells the device of the sends that waited for the process's
   // next call, unless they are to wait longer. False if it told of none.
   bool RingHeldDoorbells(const Client& client, std::string_view message);
+  // The time of day at which virtual time was 0.
+  void SetEpoch(Time epoch) { board_->epoch_ns = epoch.count(); }
   // Makes all that the core has done visible to the processes.
   void Publish();
 
@@ -83,14 +85,20 @@ class Kernel final : public sim::EventSink {
   AnswerTo<wire::NoteWildcard> Answer(Client& client, const wire::NoteWildcard& call);
   AnswerTo<wire::FindWildcard> Answer(Client& client, const wire::FindWildcard& call);
   AnswerTo<wire::NoteListening> Answer(Client& client, const wire::NoteListening& call);
+  AnswerTo<wire::NoteWait> Answer(Client& client, const wire::NoteWait& call);
+  AnswerTo<wire::Netlink> Answer(Client& client, const wire::Netlink& call);
 
   void MapBoard();
+  Reply RefuseBuild(const Client& client, const wire::Envelope& envelope, const std::string& build);
+  void NoteDeviceUser(Client& client);
+  uint64_t CountDataPackets() const;
   void SetCaller(const Client& client, uint64_t site = 0, bool housekeeping = false);
   void DescribeWaits(const Client& client, std::vector<std::string>& lines);
   void DescribeWork(wire::Snapshot& snapshot) const;
 
   const std::string folder_;
   const std::string description_;
+  const std::string device_name_;
   const uint16_t loopback_net_;
   Descriptor board_file_;
   wire::Board* board_ = nullptr;
@@ -98,7 +106,9 @@ class Kernel final : public sim::EventSink {
   std::list<Client> clients_;
   std::map<sim::ProcessHandle, Client*> processes_;
   std::vector<RemoteMemory*> unsettled_;
-  Descriptor passed_;  // With the call in progress.
+  // Of the call in progress.
+  Descriptor passed_;
+  uint64_t site_ = 0;
 
   sim::Core core_;
   sim::RuleInjector injector_{core_};
@@ -112,6 +122,8 @@ class Kernel final : public sim::EventSink {
   std::set<sim::HostIndex> tcp_listeners_;
   std::set<uint32_t> forgiven_commands_;
   std::map<uint32_t, std::vector<sim::Rule>> rules_by_command_;
+  std::vector<wire::DeviceUser> device_users_;
+  std::string foreign_library_;  // What to say of the first process that came from another build.
   size_t rule_count_ = 0;
   uint64_t bytes_of_the_departed_ = 0;  // Those written to processes that have ended.
   uint32_t last_command_ = 0;

@@ -194,6 +194,7 @@ class SocketServer final : public Server {
     } else if (core.now() < wall && most_events == kEventsPerTurn) {
       *origin_ += wall - core.now();  // The machine cannot keep up, so virtual time slips.
     }
+    kernel_.SetEpoch(*origin_ + time_of_day_offset_);
     kernel_.Publish();
   }
 
@@ -221,6 +222,9 @@ class SocketServer final : public Server {
   std::map<int, Connection> connections_;
   std::vector<char> buffer_ = std::vector<char>(wire::kMaxMessageBytes);
 
+  // Read once, so that the timestamps of completions stay in order when the machine's clock is set.
+  const Duration time_of_day_offset_ =
+      std::chrono::system_clock::now().time_since_epoch() - WallClock::now().time_since_epoch();
   std::optional<Time> origin_;  // When virtual time was 0, on the wall clock.
   Time timer_due_{};            // 0 while it is not set.
   bool should_return_ = false;

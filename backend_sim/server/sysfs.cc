@@ -1,6 +1,5 @@
 #include "sysfs.h"
 
-#include <algorithm>
 #include <array>
 #include <bit>
 #include <filesystem>
@@ -9,7 +8,6 @@
 #include <string>
 #include <utility>
 
-#include "client.h"
 #include "simverbs/core/port_counters.h"
 #include "simverbs/text/format.h"
 
@@ -47,8 +45,8 @@ std::string InGroups(std::span<const uint8_t> bytes) {
   return text;
 }
 
-fs::path DeviceFolder(const fs::path& root, const sim::HostView& host) {
-  return root / "sys/class/infiniband" / host.config.device;
+fs::path DeviceFolder(const fs::path& root, const Client& client, const sim::HostView& host) {
+  return root / "sys/class/infiniband" / client.DeviceOf(host);
 }
 std::string VerbsName(const sim::HostView& host) { return "uverbs" + std::to_string(host.index); }
 
@@ -74,33 +72,41 @@ void WritePort(const fs::path& port, const sim::HostView& host) {
                     {"lid_mask_count", "0"},
                     {"cap_mask", "0x00010000"},
                     {"pkeys/0", "0xffff"}});
-  for (size_t index = 0; index < std::max<size_t>(wire::kGidTableEntries, host.gids.size());
-       ++index) {
+}
+
+void WriteGids(const fs::path& root, const Client& client, const sim::HostView& host) {
+  const fs::path port = DeviceFolder(root, client, host) / "ports/1";
+  for (uint32_t index = 0; index < wire::kGidTableEntries; ++index) {
     const std::string name = std::to_string(index);
-    const GidEntry entry = index < host.gids.size() ? host.gids[index] : GidEntry{};
-    WriteFile(port / "gids" / name, InGroups(entry.gid));
-    if (index >= host.gids.size()) continue;
+    const GidEntry* entry = sim::GidAt(host.gids, index);
+    WriteFile(port / "gids" / name, InGroups(entry != nullptr ? entry->gid : Gid{}));
+    if (entry == nullptr) {
+      std::error_code ignored;
+      fs::remove(port / "gid_attrs/types" / name, ignored);
+      fs::remove(port / "gid_attrs/ndevs" / name, ignored);
+      continue;
+    }
     WriteFile(port / "gid_attrs/types" / name,
-              entry.type == GidType::kRoceV2 ? "RoCE v2" : "IB/RoCE v1");
-    if (host.is_roce()) WriteFile(port / "gid_attrs/ndevs" / name, InterfaceOf(host));
+              entry->type == GidType::kRoceV2 ? "RoCE v2" : "IB/RoCE v1");
+    if (host.is_roce()) WriteFile(port / "gid_attrs/ndevs" / name, client.InterfaceOf(host));
   }
 }
 
-void WriteDevice(const fs::path& root, const sim::HostView& host) {
-  const fs::path device = DeviceFolder(root, host);
+void WriteDevice(const fs::path& root, const Client& client, const sim::HostView& host) {
+  const fs::path device = DeviceFolder(root, client, host);
   const std::string guid =
       InGroups(std::bit_cast<std::array<uint8_t, 8>>(htobe64(sim::GuidOf(host.index))));
   WriteFiles(device, {{"node_type", host.nic.iwarp ? "4: RNIC" : "1: CA"},
                       {"node_guid", guid},
                       {"sys_image_guid", guid},
-                      {"node_desc", host.config.name + " " + host.config.device},
+                      {"node_desc", host.config.name + " " + client.DeviceOf(host)},
                       {"fw_ver", SIMVERBS_VERSION},
                       {"hca_type", "simverbs"},
                       {"board_id", "simverbs-" + std::string(host.nic.name)},
                       {"device/numa_node", "-1"}});
   WritePort(device / "ports/1", host);
 
-  const fs::path interface = root / "sys/class/net" / InterfaceOf(host);
+  const fs::path interface = root / "sys/class/net" / client.InterfaceOf(host);
   WriteFiles(interface, {{"ifindex", std::to_string(InterfaceIndexOf(host))},
                          {"address", Format("02:00:00:00:00:%02x", host.index + 1)},
                          {"mtu", std::to_string(wire::InterfaceMtu(host.config.mtu_bytes))},
@@ -109,40 +115,41 @@ void WriteDevice(const fs::path& root, const sim::HostView& host) {
                          {"dev_id", "0x0"},
                          {"dev_port", "0"}});
   std::error_code ignored;
-  fs::create_directories(device / "device/net" / InterfaceOf(host), ignored);
-  fs::create_directories(device / "device/infiniband" / host.config.device, ignored);
+  fs::create_directories(device / "device/net" / client.InterfaceOf(host), ignored);
+  fs::create_directories(device / "device/infiniband" / client.DeviceOf(host), ignored);
   Link(device / "device", interface / "device");
 
   WriteFiles(root / "sys/class/infiniband_verbs" / VerbsName(host),
-             {{"ibdev", host.config.device},
+             {{"ibdev", client.DeviceOf(host)},
               {"abi_version", "1"},
               {"dev", Format("231:%u", 192 + host.index)}});
   Link("/dev/null", root / "dev/infiniband" / VerbsName(host));
 }
 
-void WriteState(const fs::path& root, const sim::HostView& host) {
+void WriteState(const fs::path& root, const Client& client, const sim::HostView& host) {
   const bool up = host.links_down == 0;
-  const fs::path port = DeviceFolder(root, host) / "ports/1";
+  const fs::path port = DeviceFolder(root, client, host) / "ports/1";
   WriteFiles(port, {{"state", up ? "4: ACTIVE" : "1: DOWN"},
                     {"phys_state", up ? "5: LinkUp" : "3: Disabled"}});
   for (const auto& [name, value] : StandardCounters(host.counters))
     WriteFile(port / "counters" / name, std::to_string(value));
   for (const auto& [name, value] : HardwareCounters(host.counters))
     WriteFile(port / "hw_counters" / name, std::to_string(value));
-  WriteFiles(root / "sys/class/net" / InterfaceOf(host),
+  WriteFiles(root / "sys/class/net" / client.InterfaceOf(host),
              {{"operstate", up ? "up" : "down"}, {"carrier", up ? "1" : "0"}});
 }
 
-void RemoveDevice(const fs::path& root, const sim::HostView& host) {
+void RemoveDevice(const fs::path& root, const Client& client, const sim::HostView& host) {
   std::error_code ignored;
-  fs::remove_all(DeviceFolder(root, host), ignored);
+  fs::remove_all(DeviceFolder(root, client, host), ignored);
   fs::remove_all(root / "sys/class/infiniband_verbs" / VerbsName(host), ignored);
   fs::remove(root / "dev/infiniband" / VerbsName(host), ignored);
 }
 
 }  // namespace
 
-std::string Sysfs::Prepare(sim::HostIndex view) {
+std::string Sysfs::Prepare(const Client& client) {
+  const sim::HostIndex view = client.host;
   const bool all = view == sim::kNoHost;
   const fs::path root = fs::path(folder_) / (all ? "all" : core_.host(view).config.name);
   if (!shown_.contains({view, all ? 0 : view})) WriteCommon(root, all);
@@ -151,15 +158,16 @@ std::string Sysfs::Prepare(sim::HostIndex view) {
     const sim::HostView& host = core_.host(index);
     const Shown now{host.counters.packets_sent + host.counters.packets_received +
                         host.counters.drops + host.counters.timeouts,
-                    host.links_down != 0, host.removed};
+                    host.gid_changes, host.links_down != 0, host.removed};
     const auto [shown, is_new] = shown_.try_emplace({view, index}, now);
-    if (is_new) WriteDevice(root, host);
+    if (is_new) WriteDevice(root, client, host);
     if (!is_new && shown->second == now) continue;
+    if (is_new || shown->second.gid_changes != now.gid_changes) WriteGids(root, client, host);
     shown->second = now;
     if (host.removed) {
-      RemoveDevice(root, host);
+      RemoveDevice(root, client, host);
     } else {
-      WriteState(root, host);
+      WriteState(root, client, host);
     }
   }
   return root;

@@ -7,6 +7,7 @@
 #include <string>
 #include <utility>
 
+#include "client.h"
 #include "simverbs/core/core.h"
 
 namespace simverbs::server {
@@ -15,8 +16,8 @@ class Sysfs {
  public:
   Sysfs(const sim::Core& core, std::string folder) : core_(core), folder_(std::move(folder)) {}
 
-  // Writes the tree for one host, or for kNoHost all, or what has changed in it. Returns its root.
-  std::string Prepare(sim::HostIndex view);
+  // Writes the tree that the process sees, or what has changed in it. Returns its root.
+  std::string Prepare(const Client& client);
 
  private:
   // What the files that change last showed.
@@ -24,6 +25,7 @@ class Sysfs {
     bool operator==(const Shown&) const = default;
 
     uint64_t packets = 0;
+    uint32_t gid_changes = 0;
     bool down = false;
     bool removed = false;
   };

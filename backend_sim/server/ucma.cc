@@ -30,7 +30,7 @@ AnswerTo<wire::CloseCmChannel> Ucma::Serve(Client& client, const wire::CloseCmCh
     return entry.second.channel == call.channel && entry.second.uid != 0;
   };
   if (std::ranges::any_of(ids_, uses_it)) {
-    core_.Report(client.host != sim::kNoHost ? client.host : 0, sim::MisuseKind::kInUse,
+    core_.Report(client.home(), sim::MisuseKind::kInUse,
                  "event channel destroyed while a CM id uses it");
   }
   Close(call.channel);
@@ -89,6 +89,7 @@ void Ucma::DropEnds(Id& id, sim::HostIndex but) {
 
 int Ucma::Bind(const Client& client, Id& id, SocketAddress address) {
   if (!id.ends.empty()) return EINVAL;
+  id.chose_its_port = address.port != 0;
   for (sim::HostIndex host = 0; host < core_.host_count(); ++host) {
     const bool wanted = address.is_wildcard() ? client.Sees(host) && !core_.host(host).removed
                                               : host == HostFor(client, address);
@@ -173,8 +174,7 @@ void Ucma::OnConnectRequest(sim::CmIdHandle listener_end, sim::CmIdHandle end,
 void Ucma::ReportLeaks(const Client& client) {
   const auto is_its = [&](const auto& entry) { return entry.second.owner == client.process; };
   if (const auto count = static_cast<uint64_t>(std::ranges::count_if(channels_, is_its))) {
-    core_.Report(client.host != sim::kNoHost ? client.host : 0, sim::MisuseKind::kLeak,
-                 Count(count, "event channel") + " leaked");
+    core_.Report(client.home(), sim::MisuseKind::kLeak, Count(count, "event channel") + " leaked");
   }
 }
 

@@ -58,6 +58,7 @@ class Ucma {
     sim::CmOptions options{};
     std::vector<sim::CmIdHandle> ends{};
     uint32_t events_reported = 0;
+    bool chose_its_port = false;  // So that a client can know it.
   };
 
   // An id's place in a multicast group. It has a number from the same series.

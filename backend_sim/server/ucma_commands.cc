@@ -179,12 +179,12 @@ int Ucma::CreateId(Request& request, const rdma_ucm_create_id& command) {
   Id id{.uid = command.uid, .channel = request.channel, .space = sim::PortSpace{command.ps}};
   if (command.ps == RDMA_PS_TCP) {
     id.type = QpType::kReliable;
-  } else if (command.ps == RDMA_PS_UDP) {
+  } else if (command.ps == RDMA_PS_UDP || command.ps == RDMA_PS_IPOIB) {
     id.type = QpType::kDatagram;
   } else if (command.ps == RDMA_PS_IB) {
     id.type = QpType{command.qp_type};
   } else {
-    return EOPNOTSUPP;
+    return EINVAL;
   }
   if (ids_.size() >= sim::kMaxObjectsOfAKind) return ENOMEM;
   id.number = ++last_number_;
@@ -245,7 +245,8 @@ int Ucma::Listen(Request& request, Id& id, const rdma_ucm_listen& command) {
   }
   for (const sim::CmIdHandle end : id.ends) {
     if (const int error = core_.CmListen(end, static_cast<int>(command.backlog))) return error;
-    listening_hosts_.insert(core_.HostOf(end)->index);
+    if (id.chose_its_port && !core_.View(end)->local.is_loopback())
+      listening_hosts_.insert(core_.HostOf(end)->index);
   }
   return 0;
 }

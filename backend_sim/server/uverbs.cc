@@ -73,6 +73,12 @@ AnswerTo<wire::QueryPort> Uverbs::Serve(Client& /*client*/, const wire::QueryPor
   return {0, core_.QueryPort(host->index)};
 }
 
+AnswerTo<wire::QueryGids> Uverbs::Serve(Client& /*client*/, const wire::QueryGids& call) {
+  const sim::HostView* host = core_.HostOf(call.context);
+  if (host == nullptr) return {EINVAL};
+  return {0, host->gids};
+}
+
 AnswerTo<wire::TakeAsyncEvent> Uverbs::Serve(Client& /*client*/, const wire::TakeAsyncEvent& call) {
   if (core_.HostOf(call.context) == nullptr) return {EBADF};
   const std::optional<wire::TakeAsyncEvent::Reply> event = contexts_.at(call.context).events.Pop();

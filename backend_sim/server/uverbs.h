@@ -23,6 +23,7 @@ class Uverbs {
   AnswerTo<wire::ListDevices> Serve(Client& client, const wire::ListDevices& call);
   AnswerTo<wire::OpenDevice> Serve(Client& client, const wire::OpenDevice& call);
   AnswerTo<wire::QueryPort> Serve(Client& client, const wire::QueryPort& call);
+  AnswerTo<wire::QueryGids> Serve(Client& client, const wire::QueryGids& call);
   AnswerTo<wire::ReadClock> Serve(Client& /*client*/, const wire::ReadClock& /*call*/) {
     return {0, core_.now()};
   }

@@ -14,7 +14,6 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <variant>
 
 namespace simverbs::wire {
 namespace {
@@ -68,12 +67,6 @@ int TakeDescriptor(const msghdr& header) {
 }
 
 }  // namespace
-
-const char* BuildName() {
-  static const std::string name =
-      SIMVERBS_VERSION "/" + std::to_string(std::variant_size_v<AnyCall>);
-  return name.c_str();
-}
 
 int Listen(const std::string& path) {
   return WithAddress(path, [](int fd, const sockaddr* address) {

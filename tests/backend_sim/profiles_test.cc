@@ -1,6 +1,7 @@
 // Holds the table of NIC profiles in docs/model.md to the code.
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <fstream>
 #include <functional>
@@ -36,10 +37,17 @@ std::string AnswerToAnswerToRefusal(const P& nic) {
   return nic.bad_invalidate == AnswerToRefusal::kAck ? "ACK" : "none";
 }
 
+constexpr QpCapacity kPlain = {.send_depth = 100, .send_sges = 1, .inline_bytes = 10};
+
 const std::pair<const char*, Cell> kRows[] = {
     {"Transport", Either(&P::iwarp, "iWARP", "IB")},
     {"RoCE v1 GIDs too", Either(&P::roce_v1)},
     {"Queue depth", Limit(&DeviceLimits::max_queue_depth)},
+    {"RC send queue depth",
+     [](const P& nic) {
+       return std::to_string(
+           std::min(nic.limits.max_queue_depth, MaxSendDepth(nic, QpType::kReliable, kPlain)));
+     }},
     {"SGEs", Limit(&DeviceLimits::max_sge)},
     {"CQ entries", Limit(&DeviceLimits::max_cq_entries)},
     {"READs in flight", Limit(&DeviceLimits::max_reads)},
@@ -56,10 +64,21 @@ const std::pair<const char*, Cell> kRows[] = {
     {"Timestamps", Either(&P::timestamps)},
     {"Flag for type 2 windows",
      [](const P& nic) { return nic.advertises_extras && !nic.iwarp ? "yes" : "no"; }},
-    {"Send queue, asked for 100", From100(&P::send_rounding)},
+    {"Resizing an SRQ",
+     [](const P& nic) {
+       return nic.limits.max_srq != 0 && nic.modifies_srqs && nic.resizes_srqs ? "yes" : "no";
+     }},
+    {"RTS to SQD", Either(&P::drains_send_queues)},
+    {"Send queue, asked for 100",
+     [](const P& nic) {
+       return std::to_string(RealCapacity(nic, QpType::kReliable, kPlain).send_depth);
+     }},
     {"Receive queue, asked for 100", From100(&P::receive_rounding)},
     {"CQ, asked for 100", From100(&P::cq_rounding)},
-    {"Inline size", Either(&P::inline_fills_blocks, "64n - 4", "as asked")},
+    {"Inline bytes, asked for 10",
+     [](const P& nic) {
+       return std::to_string(RealCapacity(nic, QpType::kReliable, kPlain).inline_bytes);
+     }},
     {"A slot is free", Either(&P::frees_slots_at_poll, "at the poll", "when done")},
     {"A post in RESET, INIT or RTR", Either(&P::holds_early_posts, "held", "EINVAL")},
     {"A receive posted in ERR", Either(&P::flushes_receives_posted_in_error, "flushed", "waits")},
@@ -78,6 +97,7 @@ const std::pair<const char*, Cell> kRows[] = {
     {"A bad lkey", Status(&P::bad_send_key)},
     {"A message too long for its receive", Status(&P::short_receive)},
     {"A datagram over the MTU", Either(&P::fails_long_datagrams, "fails", "vanishes")},
+    {"`max_dest_rd_atomic` over the limit", Either(&P::limits_responder_depth, "EINVAL", "taken")},
     {"READs beyond the responder's depth", Either(&P::checks_responder_depth, "fail", "work")},
     {"A retry count of 7", Either(&P::seven_retries_is_for_ever, "for ever", "7")},
 };

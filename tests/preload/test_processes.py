@@ -217,7 +217,7 @@ class Reports(Case):
     def test_repeats_are_folded_and_the_caller_is_named(self) -> None:
         done = deed("RepeatAMistake", "--strict")
         self.check(done, 1, "(deeds, pid", "Deed_RepeatAMistake_Test::TestBody(); 30 times)")
-        self.assertEqual(len(done.stderr.splitlines()), 1)
+        self.assertEqual(done.stderr.count("misuse: "), 1)
 
     def test_a_probe_is_a_note(self) -> None:
         self.check(
@@ -235,7 +235,8 @@ class Reports(Case):
 
     def test_a_pasted_report_is_a_suppression(self) -> None:
         line = deed("RepeatAMistake").stderr
-        for content in (line.encode("utf-16"), b"# ours\r\n  protection  domain * in it # why\r\n"):
+        self.assertIn("no traffic", line)
+        for content in (line.encode("utf-16"), b"# ours\r\n  protection  domain * in it # why\r\nno traffic"):
             done = deed(
                 "RepeatAMistake", "--strict", "--suppressions", self.write("known", content)
             )

@@ -3,17 +3,26 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <cerrno>
 #include <filesystem>
-#include <iostream>
+#include <fstream>
 #include <tuple>
 
-#include <algorithm>
 #include "simverbs/errors.h"
 
 namespace simverbs::tools {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr char kStandardOutput[] = "the standard output";
+
+int standard_output_error = 0;
+
+std::string IncompleteWrite(const std::string& name, int error) {
+  return std::string(ErrnoStatus(error, "could not write all of " + name).message());
+}
 
 std::string TemporaryFor(const std::string& path) {
   return path + "." + std::to_string(getpid()) + ".tmp";
@@ -124,10 +133,9 @@ absl::Status Files::Open(const OutputPaths& paths, std::span<const std::string> 
   for (const auto& [flag, path, output] :
        {std::tuple("--trace", paths.trace, &trace_), std::tuple("--pcap", paths.pcap, &pcap_),
         std::tuple("--html", paths.html, &html_), std::tuple("--junit", paths.junit, &junit_)}) {
-    output->path = path;
-    if (path.empty() || path == "-") continue;
-    output->stream.open(path, std::ios::binary);
-    if (!output->stream) return ErrnoStatus(errno, std::string(flag) + ": cannot write " + path);
+    if (path.empty()) continue;
+    SIMVERBS_RETURN_IF_ERROR(
+        ErrnoStatus(output->Open(path), std::string(flag) + ": cannot write " + path));
   }
   std::error_code ignored;
   // One left by an earlier server would say "ready" too soon.
@@ -135,20 +143,60 @@ absl::Status Files::Open(const OutputPaths& paths, std::span<const std::string> 
   return absl::OkStatus();
 }
 
-std::ostream* Files::trace() { return trace_.path == "-" ? &std::cout : trace_.IfOpen(); }
-
 std::vector<std::string> Files::Close() {
   std::vector<std::string> failures;
   for (Output* output : {&trace_, &pcap_, &html_, &junit_}) {
-    if (!output->stream.is_open()) continue;
-    errno = 0;
-    output->stream.close();
-    if (!output->stream)
-      failures.emplace_back(
-          ErrnoStatus(errno != 0 ? errno : EIO, "could not write all of " + output->path)
-              .message());
+    if (const int error = output->Close(); error != 0)
+      failures.push_back(IncompleteWrite(output->name(), error));
   }
   return failures;
+}
+
+int Files::Output::Open(const std::string& path) {
+  if (path == "-") {
+    name_ = kStandardOutput;
+    file_ = {stdout, std::fflush};
+  } else {
+    name_ = path;
+    file_ = {std::fopen(path.c_str(), "we"), std::fclose};
+  }
+  return file_ != nullptr ? 0 : errno;
+}
+
+int Files::Output::Close() {
+  if (file_ == nullptr) return 0;
+  sync();
+  // The caller reports it, so FinishStandardOutput need not.
+  if (error_ != 0) std::clearerr(file_.get());
+  if (file_.get_deleter()(file_.release()) != 0 && error_ == 0) error_ = errno;
+  return error_;
+}
+
+std::streamsize Files::Output::xsputn(const char* bytes, std::streamsize count) {
+  if (file_ == nullptr || error_ != 0) return 0;
+  const size_t written = std::fwrite(bytes, 1, static_cast<size_t>(count), file_.get());
+  if (written != static_cast<size_t>(count)) error_ = errno;
+  return static_cast<std::streamsize>(written);
+}
+
+std::streambuf::int_type Files::Output::overflow(int_type letter) {
+  const char byte = traits_type::to_char_type(letter);
+  return xsputn(&byte, 1) == 1 ? letter : traits_type::eof();
+}
+
+int Files::Output::sync() {
+  if (file_ != nullptr && error_ == 0 && std::fflush(file_.get()) != 0) error_ = errno;
+  return error_ == 0 ? 0 : -1;
+}
+
+void FlushStandardOutput() {
+  if ((std::fflush(stdout) != 0 || std::ferror(stdout) != 0) && standard_output_error == 0)
+    standard_output_error = errno != 0 ? errno : EIO;
+}
+
+std::string FinishStandardOutput() {
+  FlushStandardOutput();
+  return standard_output_error != 0 ? IncompleteWrite(kStandardOutput, standard_output_error) : "";
 }
 
 absl::Status ReplaceFile(const std::string& path, const std::string& content) {

@@ -1,10 +1,13 @@
 #include "devices.h"
 
+#include <algorithm>
 #include <set>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "local_addresses.h"
 #include "run.h"
+#include "simverbs/output/files.h"
 #include "simverbs/sim/world.h"
 #include "simverbs/text/display.h"
 
@@ -73,6 +76,26 @@ void WarnOfSubnets(Backend& backend, DeviceListing& listing) {
   }
 }
 
+void AddInterfaces(Backend& backend, DeviceListing& listing) {
+  for (const SocketAddress& address : LocalAddresses()) {
+    const RouteInfo route = backend.LookUpRoute(address, address);
+    for (PortListing& port : listing.ports) {
+      if (port.device != route.device || port.port != route.port) continue;
+      auto interface = std::ranges::find(port.interfaces, route.interface, &InterfaceListing::name);
+      if (interface == port.interfaces.end())
+        interface = port.interfaces.insert(interface, {route.interface});
+      interface->addresses.push_back(ToString(address.ip));
+    }
+  }
+}
+
+// On RoCE the GIDs are the addresses, and say this already.
+void PrintInterfaces(const PortListing& port) {
+  if (!port.iwarp && port.info.link_layer == LinkLayer::kEthernet) return;
+  for (const InterfaceListing& interface : port.interfaces)
+    absl::PrintF("  interface %s: %s\n", interface.name, absl::StrJoin(interface.addresses, ", "));
+}
+
 absl::StatusOr<DeviceListing> ListingOf(Backend& backend) {
   // Programs that move much data register far more than the few MiB that systems allow by default.
   constexpr uint64_t kAmpleLockedBytes = uint64_t{1} << 30;
@@ -99,7 +122,9 @@ absl::StatusOr<DeviceListing> ListDevices(const Options& options) {
   std::unique_ptr<Backend> backend;
   SIMVERBS_ASSIGN_OR_RETURN(backend, OpenRealBackend());
   absl::StatusOr<DeviceListing> listing = ListingOf(*backend);
-  if (listing.ok()) WarnOfSubnets(*backend, *listing);
+  if (!listing.ok()) return listing;
+  AddInterfaces(*backend, *listing);
+  WarnOfSubnets(*backend, *listing);
   return listing;
 }
 
@@ -111,6 +136,7 @@ void Print(const DeviceListing& listing) {
                  std::string(Name(info.link_layer)), info.mtu_bytes,
                  info.lid != 0 ? absl::StrFormat(", LID %u", info.lid) : "");
     absl::PrintF("  %s\n", HardwareText(port.hardware));
+    PrintInterfaces(port);
     for (const GidEntry& gid : port.gids) {
       const bool elsewhere = gid.type != GidType::kInfiniBand && gid.interface.empty();
       absl::PrintF("  GID %-3u %-10s %-39s %s\n", gid.index, std::string(port.NameOfType(gid)),
@@ -118,7 +144,7 @@ void Print(const DeviceListing& listing) {
                    elsewhere ? "(not in this network namespace)" : gid.interface);
     }
   }
-  std::fflush(stdout);
+  FlushStandardOutput();
   for (const std::string& warning : listing.warnings)
     absl::FPrintF(stderr, "rping: warning: %s\n", warning);
 }

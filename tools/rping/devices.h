@@ -6,6 +6,11 @@
 
 namespace simverbs::tools::rping {
 
+struct InterfaceListing {
+  std::string name{};
+  std::vector<std::string> addresses{};
+};
+
 struct PortListing {
   std::string_view NameOfType(const GidEntry& gid) const {
     return iwarp ? "iWARP" : Name(gid.type);
@@ -17,6 +22,7 @@ struct PortListing {
   PortInfo info{};
   std::vector<GidEntry> gids{};
   PortHardware hardware{};
+  std::vector<InterfaceListing> interfaces{};  // Those with an address, on a real backend.
 };
 
 struct DeviceListing {

@@ -191,8 +191,11 @@ std::string ToJson(const DeviceListing& listing, bool simulated) {
                                                   {"link_layer", Name(port.info.link_layer)},
                                                   {"mtu", port.info.mtu_bytes},
                                                   {"lid", port.info.lid},
-                                                  {"gids", Json::array()}});
+                                                  {"gids", Json::array()},
+                                                  {"interfaces", Json::array()}});
     entry.update(HardwareJson(port.hardware));
+    for (const InterfaceListing& interface : port.interfaces)
+      entry["interfaces"].push_back({{"name", interface.name}, {"addresses", interface.addresses}});
     for (const GidEntry& gid : port.gids)
       entry["gids"].push_back({{"index", gid.index},
                                {"type", port.NameOfType(gid)},

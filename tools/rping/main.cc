@@ -134,9 +134,9 @@ int Main(std::span<const char* const> argv) {
   RefuseWhenOutOfMemory(json ? ErrorJson(kOutOfMemory) : "");
   const absl::StatusOr<int> status = Dispatch(argv);
   if (!status.ok()) return Refuse(json, std::string(status.status().message()), kBadUsage);
-  if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return *status;
-  return Refuse(false, "could not write all of the standard output",
-                *status == kPassed ? kFailed : *status);
+  const std::string failure = FinishStandardOutput();
+  if (failure.empty()) return *status;
+  return Refuse(false, failure, *status == kPassed ? kFailed : *status);
 }
 
 }  // namespace

@@ -203,7 +203,7 @@ void Monitor::ShowProgress(const Ends& ends) {
   const uint64_t wanted = entry.end.config.count * entry.end.config.clients;
   const bool counted =
       total.role == protocol::Role::kClient && wanted != 0 && options_.sizes.empty();
-  std::fflush(stdout);
+  FlushStandardOutput();
   progress_.Show(total.pings == 0 && entry.engine->open_connections() == 0
                      ? "waiting for a client"
                      : absl::StrFormat("%u%s done, %.0f/s%s", total.pings,
@@ -240,7 +240,7 @@ Time Monitor::Tick(Ends& ends, Time now, bool over) {
   } else if (!quiet_ && options_.files.trace != "-" && progress_.due()) {
     ShowProgress(ends);
   }
-  std::fflush(stdout);
+  FlushStandardOutput();
   return options_.simulated ? period_end_ : std::min(period_end_, now + kTick);
 }
 

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
+#include "simverbs/output/files.h"
 #include "simverbs/text/display.h"
 
 namespace simverbs::tools::rping {
@@ -195,7 +196,7 @@ void PrintSummary(const Result& result) {
 }
 
 void PrintFailures(const Result& result, std::FILE* stream) {
-  std::fflush(stdout);
+  FlushStandardOutput();
   const auto is_client = [](const EndResult& end) {
     return end.total.role == protocol::Role::kClient;
   };

@@ -3,7 +3,8 @@ find_package(nlohmann_json REQUIRED)
 
 simverbs_executable(simverbs-run
   SOURCES
-    crashes.cc fabric.cc main.cc processes.cc request.cc run.cc signals.cc suppressions.cc verdict.cc
+    crashes.cc fabric.cc janitor.cc main.cc processes.cc request.cc run.cc signals.cc
+    suppressions.cc verdict.cc
     search/judge.cc search/plan.cc search/report.cc search/search.cc search/workers.cc
   LIBRARIES simverbs::output simverbs::sim_faults simverbs::sim_observe simverbs::sim_server
             CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -3,14 +3,16 @@
 #include <algorithm>
 #include <cinttypes>
 #include <csignal>
-#include <cstring>
 #include <fstream>
 #include <optional>
+#include <span>
 #include <sstream>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "signals.h"
 #include "simverbs/server/symbols.h"
 #include "simverbs/text/format.h"
 #include "simverbs/text/words.h"
@@ -31,23 +33,51 @@ bool IsProgramsOwn(const std::string& file) {
   return std::ranges::none_of(kLibraries, is_library);
 }
 
-}  // namespace
+bool IsFault(int signal) {
+  constexpr int kFaults[] = {SIGABRT, SIGBUS,  SIGFPE,  SIGILL, SIGSEGV,
+                             SIGSYS,  SIGTRAP, SIGXCPU, SIGXFSZ};
+  return std::ranges::count(kFaults, signal) != 0;
+}
 
-std::optional<Crash> ReadCrashNote(const std::string& path) {
-  std::string line;
-  std::getline(std::ifstream(path), line);
+bool AsksToEnd(int signal) {
+  constexpr int kRequests[] = {SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM};
+  return std::ranges::count(kRequests, signal) != 0;
+}
+
+std::optional<Death> ParseDeath(const std::string& line) {
+  constexpr size_t kFixedFields = 5;
   std::vector<std::string> fields;
-  std::istringstream stream(line);
+  std::istringstream stream(line + '\t');
   for (std::string field; std::getline(stream, field, '\t');) fields.push_back(field);
-  if (fields.size() < 3) return std::nullopt;
-  const char* signal = sigabbrev_np(static_cast<int>(ParseInteger(fields[0]).value_or(0) % NSIG));
-  if (signal == nullptr) return std::nullopt;
+  if (fields.size() < kFixedFields || fields[0].empty()) return std::nullopt;
+  Death death{static_cast<wire::DeathWitness>(fields[0][0]),
+              static_cast<int>(ParseInteger(fields[1]).value_or(0) % NSIG),
+              static_cast<pid_t>(ParseInteger(fields[2]).value_or(0)), fields[3], fields[4]};
+  for (size_t i = kFixedFields; i + 1 < fields.size() && death.frames.size() < kMostFrames; i += 2)
+    death.frames.push_back({fields[i], ParseInteger(fields[i + 1]).value_or(0)});
+  return death;
+}
 
-  Crash crash{fields[1] + (fields[2].empty() ? "" : " on " + fields[2]) + " was killed by SIG" +
-              signal};
+// A process notes its own death before its parent can.
+bool Repeats(const Death& death, std::span<const Death> earlier) {
+  return std::ranges::any_of(earlier, [&](const Death& other) {
+    return death.pid != 0 ? other.pid == death.pid : other.signal == death.signal;
+  });
+}
+
+std::string WhoDied(const Death& death, const wire::DeviceUser* user) {
+  const auto on = [](const std::string& host) { return host.empty() ? "" : " on " + host; };
+  if (user != nullptr) return user->program + on(user->host);
+  if (death.witness != wire::DeathWitness::kItsParent) return death.program + on(death.host);
+  return (death.program.empty() ? "a process" : "a child of " + death.program) + on(death.host);
+}
+
+Crash Describe(const Death& death, const wire::DeviceUser* user) {
+  const bool exited = death.witness == wire::DeathWitness::kItsHandler;
+  Crash crash{WhoDied(death, user) + (exited ? " exited from its handler of " : " was killed by ") +
+              SignalName(death.signal)};
   std::string blamed;
-  for (size_t i = 3; i + 1 < fields.size() && crash.stack.size() < kMostFrames; i += 2) {
-    const wire::NameSite::Frame frame{fields[i], ParseInteger(fields[i + 1]).value_or(0)};
+  for (const wire::NameSite::Frame& frame : death.frames) {
     const std::string place = BaseName(frame.file) + Format("+0x%" PRIx64, frame.address);
     const std::string function = server::SymbolAt(frame);
     crash.stack.push_back(function.empty() ? place
@@ -57,6 +87,37 @@ std::optional<Crash> ReadCrashNote(const std::string& path) {
   }
   if (!blamed.empty()) crash.what += ", in " + blamed;
   return crash;
+}
+
+}  // namespace
+
+std::vector<Death> ReadDeaths(const std::string& path) {
+  constexpr size_t kMostDeaths = 1000;
+  std::vector<Death> deaths;
+  std::ifstream file(path);
+  for (std::string line; deaths.size() < kMostDeaths && std::getline(file, line);) {
+    if (std::optional<Death> death = ParseDeath(line)) deaths.push_back(*std::move(death));
+  }
+  return deaths;
+}
+
+std::vector<Crash> FindCrashes(std::span<const Death> deaths,
+                               std::span<const wire::DeviceUser> device_users,
+                               std::span<const int> exit_statuses) {
+  constexpr size_t kMostCrashes = 16;
+  std::vector<Crash> crashes;
+  for (size_t i = 0; i < deaths.size() && crashes.size() < kMostCrashes; ++i) {
+    const Death& death = deaths[i];
+    if (Repeats(death, deaths.first(i))) continue;
+    const auto found = std::ranges::find(device_users, death.pid, &wire::DeviceUser::pid);
+    const wire::DeviceUser* user = found != device_users.end() ? &*found : nullptr;
+    const bool is_certain =
+        IsFault(death.signal) || std::ranges::count(exit_statuses, 128 + death.signal) != 0;
+    if (!is_certain && (user == nullptr || AsksToEnd(death.signal))) continue;
+    crashes.push_back(Describe(death, user));
+    crashes.back().may_be_meant = !is_certain;
+  }
+  return crashes;
 }
 
 std::optional<Crash> FindSanitizerReport(std::string_view output) {

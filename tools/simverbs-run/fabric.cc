@@ -17,6 +17,7 @@
 
 #include "simverbs/errors.h"
 #include "simverbs/server/server.h"
+#include "simverbs/text/words.h"
 #include "simverbs/wire/socket.h"
 
 namespace simverbs::tools::runner {
@@ -54,7 +55,12 @@ class JoinedFabric final : public Fabric {
     };
     const auto joined = Ask(wire::Join{wire::BuildName()});
     if (joined.error == ENODEV) return absl::UnavailableError("the fabric has just ended");
-    if (joined.error != 0) return refuse("is served by another release of simverbs-run");
+    if (joined.error != 0) {
+      return refuse("is served by " +
+                    (joined.other_build.empty() ? "an older simverbs-run"
+                                                : "simverbs-run " + Quote(joined.other_build)) +
+                    ", and this is " + Quote(wire::BuildName()) + "; both must be of one build");
+    }
     welcome_ = joined.value;
     const OutputPaths& outputs = request.outputs;
     if (!outputs.trace.empty() || !outputs.pcap.empty())

@@ -22,6 +22,9 @@ class Fabric {
   // What the processes need in their environment.
   virtual const std::string& folder() const = 0;
   virtual uint32_t command() const = 0;
+  std::string scratch() const { return folder() + "/scratch" + std::to_string(command()); }
+  // What this command is to remove when it ends.
+  std::string own_folder() const { return command() == 0 ? folder() : scratch(); }
 
   // Lets the fabric work for at most `time`. It may return early.
   virtual void Serve(Duration time) = 0;

@@ -29,6 +29,10 @@ absl::StatusOr<int> SearchAndReport(const Request& request, Files& files) {
 
 // The wait status to end with; or for bad usage, the reason.
 absl::StatusOr<int> RunAndReport(const Request& request) {
+  if (!request.help.empty()) {
+    std::fputs(request.help.c_str(), stdout);
+    return 0;
+  }
   Files files;
   SIMVERBS_RETURN_IF_ERROR(files.Open(request.outputs, request.inputs));
   if (request.search) return SearchAndReport(request, files);
@@ -53,10 +57,6 @@ absl::StatusOr<int> RunAndReport(const Request& request) {
 int Main(std::span<char* const> argv) {
   ReserveStandardDescriptors();
   const absl::StatusOr<Request> request = ParseRequest(argv);
-  if (request.ok() && !request->help.empty()) {
-    std::fputs(request->help.c_str(), stdout);
-    return 0;
-  }
   const absl::StatusOr<int> wait_status = request.ok() ? RunAndReport(*request) : request.status();
   if (!wait_status.ok()) {
     const std::string message(wait_status.status().message());
@@ -67,7 +67,10 @@ int Main(std::span<char* const> argv) {
       std::fputs(ErrorJson(message).c_str(), stdout);
     return kBadUsage;
   }
-  if (std::fflush(stdout) != 0 && *wait_status == 0) return kFailed;
+  if (const std::string failure = FinishStandardOutput(); !failure.empty()) {
+    std::fprintf(stderr, "simverbs-run: %s\n", failure.c_str());
+    if (*wait_status == 0) return kFailed;
+  }
   return EndLike(*wait_status);
 }
 

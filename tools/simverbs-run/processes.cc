@@ -34,7 +34,7 @@ std::string Before(const char* variable, const std::string& item) {
 }  // namespace
 
 absl::StatusOr<Launcher> Launcher::For(const Fabric& fabric, const Signals& signals,
-                                       const Request& request) {
+                                       const Janitor& janitor, const Request& request) {
   std::error_code error;
   fs::path library = (fs::read_symlink("/proc/self/exe", error).parent_path() / SIMVERBS_PRELOAD)
                          .lexically_normal();
@@ -45,19 +45,16 @@ absl::StatusOr<Launcher> Launcher::For(const Fabric& fabric, const Signals& sign
     library = fabric.folder() + "/lib/" + library.filename().string();
   }
 
-  const std::string scratch = fabric.folder() + "/scratch" + std::to_string(fabric.command());
-  fs::create_directory(scratch, error);
-  Launcher launcher(signals, request);
+  fs::create_directory(fabric.scratch(), error);
+  Launcher launcher(signals, janitor, request);
+  launcher.crash_notes_ = fabric.folder() + "/crashes" + std::to_string(fabric.command());
   launcher.environment_ = {{wire::kFolderVariable, fabric.folder()},
                            {wire::kCommandVariable, std::to_string(fabric.command())},
-                           {kScratchVariable, scratch},
+                           {wire::kCrashesVariable, launcher.crash_notes_},
+                           {kScratchVariable, fabric.scratch()},
                            {"LD_PRELOAD", Before("LD_PRELOAD", library)},
                            // g++'s AddressSanitizer otherwise insists on being the first library.
                            {"ASAN_OPTIONS", Before("ASAN_OPTIONS", "verify_asan_link_order=0")}};
-  if (request.is_trial) {
-    launcher.crash_notes_ = fabric.folder() + "/crashes";
-    launcher.environment_.emplace_back(wire::kCrashesVariable, launcher.crash_notes_);
-  }
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   // We hold two descriptors for each channel of each process.
   getrlimit(RLIMIT_NOFILE, &launcher.descriptors_);
@@ -66,20 +63,21 @@ absl::StatusOr<Launcher> Launcher::For(const Fabric& fabric, const Signals& sign
   return launcher;
 }
 
-pid_t Launcher::Start(std::vector<std::string> command, std::optional<size_t> host,
-                      bool is_server) const {
+pid_t Launcher::Start(std::vector<std::string> command, const Placement& placement) const {
   const pid_t child = fork();
   // Both sides set the group, so that it is there whichever runs first.
-  if (is_server && child >= 0) setpgid(child, child);
+  if (placement.in_background && child >= 0) setpgid(child, child);
   if (child != 0) return child;
 
   signals_->RestoreInChild();
-  if (is_server) dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-  if (is_server && request_->server_output >= 0) dup2(request_->server_output, STDERR_FILENO);
-  if (request_->json || request_->is_trial) dup2(STDERR_FILENO, STDOUT_FILENO);
+  janitor_->MarkChild();
+  if (placement.in_background) dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+  if (placement.output >= 0) dup2(placement.output, STDERR_FILENO);
+  if (placement.output >= 0 || request_->json) dup2(STDERR_FILENO, STDOUT_FILENO);
   setrlimit(RLIMIT_NOFILE, &descriptors_);
   for (const auto& [name, value] : environment_) setenv(name.c_str(), value.c_str(), 1);
-  if (host) setenv(wire::kHostVariable, ("host" + std::to_string(*host)).c_str(), 1);
+  if (placement.host)
+    setenv(wire::kHostVariable, ("host" + std::to_string(*placement.host)).c_str(), 1);
   std::vector<char*> argv(command.size() + 1);
   for (size_t i = 0; i < command.size(); ++i) argv[i] = command[i].data();
   execvp(argv[0], argv.data());
@@ -88,25 +86,30 @@ pid_t Launcher::Start(std::vector<std::string> command, std::optional<size_t> ho
   _exit(error == ENOENT ? kNotFound : kCannotRun);
 }
 
-std::vector<Descendant> LiveDescendants() {
-  std::multimap<pid_t, Descendant> children;
+std::vector<Process> LiveProcesses() {
+  std::vector<Process> processes;
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator("/proc", error)) {
     // "12 (name) S 1 12 ...", where the name can hold anything.
     std::string line;
-    Descendant process;
+    Process process;
     if (std::sscanf(entry.path().filename().c_str(), "%d", &process.pid) != 1) continue;
     std::getline(std::ifstream(entry.path() / "stat"), line, '\0');
     char state = 0;
-    pid_t parent = 0;
-    std::istringstream(line.substr(line.rfind(')') + 1)) >> state >> parent >> process.group;
+    std::istringstream(line.substr(line.rfind(')') + 1)) >> state >> process.parent >>
+        process.group;
     process.busy = state == 'R' || state == 'D';
     // A process whose main thread has ended shows as a zombie, but still has other threads.
     const bool ended = state == 'Z' && fs::hard_link_count(entry.path() / "task", error) <= 3;
-    if (!ended) children.emplace(parent, process);
+    if (!ended) processes.push_back(process);
   }
+  return processes;
+}
 
-  std::vector<Descendant> found;
+std::vector<Process> LiveDescendants() {
+  std::multimap<pid_t, Process> children;
+  for (const Process& process : LiveProcesses()) children.emplace(process.parent, process);
+  std::vector<Process> found;
   for (std::vector<pid_t> parents = {getpid()}; !parents.empty();) {
     const auto [first, end] = children.equal_range(parents.back());
     parents.pop_back();

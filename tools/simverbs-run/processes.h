@@ -9,42 +9,51 @@
 #include <vector>
 
 #include "fabric.h"
+#include "janitor.h"
 #include "signals.h"
 
 namespace simverbs::tools::runner {
 
 class Launcher {
  public:
+  struct Placement {
+    std::optional<size_t> host{};  // Without one, it stays on whichever the environment says.
+    // It gets no stdin, and a process group of its own, which keeps the terminal's signals from it.
+    bool in_background = false;
+    int output = -1;  // For its stdout and stderr, in place of ours.
+  };
+
   // From then on, descendants whose parents have ended become our children. With --json the
   // processes' stdout is our stderr.
   static absl::StatusOr<Launcher> For(const Fabric& fabric, const Signals& signals,
-                                      const Request& request);
+                                      const Janitor& janitor, const Request& request);
 
-  // Without a `host` it stays on whichever the environment says. A server gets no stdin, and a
-  // process group of its own, which keeps the terminal's signals from it.
-  pid_t Start(std::vector<std::string> command, std::optional<size_t> host, bool is_server) const;
+  pid_t Start(std::vector<std::string> command, const Placement& placement) const;
 
-  // The file that crashing processes write to, in a search.
+  // The file that dying processes and their parents write to.
   const std::string& crash_notes() const { return crash_notes_; }
 
  private:
-  Launcher(const Signals& signals, const Request& request)
-      : signals_(&signals), request_(&request) {}
+  Launcher(const Signals& signals, const Janitor& janitor, const Request& request)
+      : signals_(&signals), janitor_(&janitor), request_(&request) {}
 
   const Signals* signals_;
+  const Janitor* janitor_;
   const Request* request_;
   std::string crash_notes_;
   std::vector<std::pair<std::string, std::string>> environment_;
   rlimit descriptors_{};
 };
 
-struct Descendant {
+struct Process {
   pid_t pid = 0;
+  pid_t parent = 0;
   pid_t group = 0;
   bool busy = false;  // It runs, or waits for a disk.
 };
 
-// Those that have not ended.
-std::vector<Descendant> LiveDescendants();
+// Those that have not ended: on the whole machine, and among our descendants.
+std::vector<Process> LiveProcesses();
+std::vector<Process> LiveDescendants();
 
 }  // namespace simverbs::tools::runner

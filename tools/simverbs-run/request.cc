@@ -11,6 +11,7 @@
 #include <thread>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "simverbs/errors.h"
 #include "simverbs/faults/filter.h"
 #include "simverbs/output/nic_choice.h"
@@ -53,6 +54,41 @@ CLI::Validator WholeNumber(uint64_t least, uint64_t most) {
   return {check, ""};
 }
 
+// The kernel's limit, and the letters that are safe in a path and in the lists that programs take.
+std::string WhyNotADeviceName(const std::string& name) {
+  constexpr size_t kLongest = 63;
+  const auto is_allowed = [](char letter) {
+    return absl::ascii_isalnum(letter) || letter == '_' || letter == '-' || letter == '.';
+  };
+  if (!name.empty() && name.size() <= kLongest && absl::ascii_isalpha(name[0]) &&
+      std::ranges::all_of(name, is_allowed))
+    return "";
+  return "expected a letter and then up to 62 letters, digits, '_', '-' or '.', such as mlx5_0, "
+         "not " +
+         Quote(name);
+}
+
+void DeclareFabricFlags(CLI::App& app, server::Settings& settings, Words& words) {
+  app.add_option("--devices", words.devices,
+                 "sim0, sim1, ..., on host0, host1, ... (one for each server, and one more)")
+      ->transform(WholeNumber(1, server::kMaxHosts));
+  app.add_option("--device-name", settings.device_name,
+                 "what each host calls its device, such as mlx5_0; its interface is then simnet0")
+      ->type_name("NAME")
+      ->check(CLI::Validator(WhyNotADeviceName, ""));
+  app.add_option("--link", words.link, "the kind of port (roce)")
+      ->transform(CLI::IsMember({"roce", "ib"}, CLI::ignore_case));
+  app.add_option("--nic", words.nics,
+                 "generic, mlx5, irdma, rxe or iwarp, for all hosts or one; all for --explore")
+      ->type_name("[HOST=]NAME")
+      ->allow_extra_args(false);
+  app.add_option("--mtu", settings.mtu_bytes, "the ports' MTU (4096)")
+      ->check(CLI::IsMember({256, 512, 1024, 2048, 4096}));
+  app.add_option("--seed", settings.seed,
+                 "for chance, and for the orders that hardware leaves open (1)")
+      ->transform(WholeNumber(0, UINT64_MAX));
+}
+
 void DeclareFlags(CLI::App& app, Request& request, Words& words) {
   const auto repeatable = [&](const char* flag, std::vector<std::string>& values, const char* type,
                               const char* help) {
@@ -64,18 +100,10 @@ void DeclareFlags(CLI::App& app, Request& request, Words& words) {
   server::Settings& settings = request.settings;
   repeatable("--server", request.servers, "COMMAND",
              "a shell command to start first, on host0, host1, ...; repeatable");
-  app.add_option("--devices", words.devices,
-                 "sim0, sim1, ..., on host0, host1, ... (one for each server, and one more)")
-      ->transform(WholeNumber(1, server::kMaxHosts));
-  app.add_option("--link", words.link, "the kind of port (roce)")
-      ->transform(CLI::IsMember({"roce", "ib"}, CLI::ignore_case));
-  repeatable("--nic", words.nics, "[HOST=]NAME",
-             "generic, mlx5, irdma, rxe or iwarp, for all hosts or one; all for --explore");
-  app.add_option("--mtu", settings.mtu_bytes, "the ports' MTU (4096)")
-      ->check(CLI::IsMember({256, 512, 1024, 2048, 4096}));
-  app.add_option("--seed", settings.seed,
-                 "for chance, and for the orders that hardware leaves open (1)")
-      ->transform(WholeNumber(0, UINT64_MAX));
+  app.add_option("--ready", request.ready,
+                 "a shell command to try until it exits 0, before the program starts")
+      ->type_name("COMMAND");
+  DeclareFabricFlags(app, settings, words);
   file("--fabric", request.shared_fabric,
        "share one fabric with the other commands that name this path");
   repeatable("--fault", words.faults, "RULE", "such as 'on host0 send 3: flush'; repeatable");
@@ -98,6 +126,8 @@ void DeclareFlags(CLI::App& app, Request& request, Words& words) {
              "explore only these faults, hosts, events or calls");
   repeatable("--skip", words.search.skip, "WORDS", "explore all but these");
   app.add_flag("--strict", request.strict, "fail on a misuse report or a leak");
+  app.add_flag("--require-traffic", request.requires_traffic,
+               "fail if no data went through a simulated device");
   repeatable("--suppressions", words.suppressions, "FILE",
              "reports to leave out, a line each; repeatable");
   app.add_flag("--json", request.json,
@@ -218,6 +248,8 @@ absl::Status ReadSearch(const Words& words, Request& request) {
     search.replay_words.insert(search.replay_words.end(), {flag, value});
   };
   if (words.devices != 0) replay_with("--devices", std::to_string(words.devices));
+  if (!request.settings.device_name.empty())
+    replay_with("--device-name", request.settings.device_name);
   if (!words.link.empty()) replay_with("--link", words.link);
   if (request.settings.mtu_bytes != server::Settings().mtu_bytes)
     replay_with("--mtu", std::to_string(request.settings.mtu_bytes));
@@ -239,6 +271,8 @@ absl::Status Complete(Words& words, Request& request) {
   settings.description = "--link " + std::string(words.link == "ib" ? "ib" : "roce") + " --mtu " +
                          std::to_string(settings.mtu_bytes) + " --seed " +
                          std::to_string(settings.seed);
+  if (!settings.device_name.empty())
+    settings.description += " --device-name " + settings.device_name;
   SIMVERBS_RETURN_IF_ERROR(ReadTime("--timeout", words.timeout, request.timeout));
   if (request.search) SIMVERBS_RETURN_IF_ERROR(ReadSearch(words, request));
   if (request.json && (request.outputs.trace == "-" || request.outputs.pcap == "-"))
@@ -291,12 +325,15 @@ absl::StatusOr<Request> ParseRequest(std::span<char* const> argv) {
     request.command.insert(request.command.end(), dashes + (request.command.empty() ? 1 : 0),
                            argv.end());
   if (request.command.empty()) return Misused("expected a program to run; see --help");
-  request.describes_fabric =
-      app.count("--link") + app.count("--mtu") + app.count("--seed") + app.count("--nic") != 0;
+  request.describes_fabric = app.count("--link") + app.count("--mtu") + app.count("--seed") +
+                                 app.count("--nic") + app.count("--device-name") !=
+                             0;
   words.has_seed = app.count("--seed") != 0;
   words.search.replay_words = {argv[0]};
   if (app.count("--check") != 0 && request.check.empty())
     return Misused("--check: expected a command");
+  if (app.count("--ready") != 0 && request.ready.empty())
+    return Misused("--ready: expected a command");
   if (app.count("--explore") != 0) request.search.emplace();
   for (const std::string flag : {"--budget", "--jobs", "--only", "--skip"}) {
     if (app.count(flag) != 0 && !request.search) return Misused(flag + " needs --explore");

@@ -39,6 +39,7 @@ struct Request {
 
   std::vector<std::string> servers;
   std::vector<std::string> command;
+  std::string ready;
   std::string check;
   std::optional<Duration> timeout;
   std::optional<SearchRequest> search;
@@ -47,10 +48,11 @@ struct Request {
   Duration grace = std::chrono::seconds(2);  // How long the servers may outlast the program.
   Duration grace_after_failure = grace;
   int server_output = -1;  // A descriptor for their stdout and stderr.
-  bool is_trial = false;   // Crashes are noted, a signal ends the run, and no process outlives it.
+  bool is_trial = false;   // A signal ends the run, and no process outlives it.
 
   Suppressions suppressions;
   bool strict = false;
+  bool requires_traffic = false;
   bool json = false;
   OutputPaths outputs;
   std::vector<std::string> inputs;  // What no output may be.

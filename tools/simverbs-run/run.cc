@@ -1,11 +1,14 @@
 #include "run.h"
 
+#include <fcntl.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <cstdio>
+#include <fstream>
 #include <memory>
 #include <optional>
 #include <string>
@@ -15,6 +18,8 @@
 #include "processes.h"
 #include "simverbs/errno_names.h"
 #include "simverbs/errors.h"
+#include "simverbs/text/display.h"
+#include "simverbs/text/words.h"
 
 namespace simverbs::tools::runner {
 namespace {
@@ -26,34 +31,54 @@ constexpr Duration kQuietTime = 1s;
 constexpr Duration kLongestStart = 15s;
 constexpr Duration kTimeToDie = 1s;
 constexpr Duration kLookAgain = 2ms;
+constexpr Duration kLongestWaitForReady = 60s;
+constexpr Duration kPauseBetweenProbes = 20ms;
+
+std::string LastLineOf(const std::string& path) {
+  std::ifstream file(path);
+  std::string last;
+  for (std::string line; std::getline(file, line);) {
+    if (!line.empty()) last = line.substr(0, 200);
+  }
+  return last;
+}
 
 class Supervisor {
  public:
-  Supervisor(const Request& request, Fabric& fabric, Signals& signals, Launcher launcher)
+  Supervisor(const Request& request, Fabric& fabric, Signals& signals, const Janitor& janitor,
+             Launcher launcher)
       : request_(request),
         fabric_(fabric),
         signals_(signals),
+        janitor_(janitor),
         launcher_(std::move(launcher)),
         deadline_(request.timeout ? After(WallTime(), *request.timeout) : kNever) {}
 
   RunResult Run() {
     const Time start = WallTime();
+    RunResult result;
     StartServers();
-    AwaitServers();
-    StartProgram();
+    if (request_.ready.empty()) {
+      AwaitServers();
+    } else {
+      result.unready = AwaitReady();
+    }
+    StartProgram(result.unready.empty());
     ServeUntil(deadline_, [&] { return !program_.running; });
-    RunResult result{.timed_out = program_.running, .elapsed = WallTime() - start};
+    result.timed_out = program_.running || (!result.unready.empty() && WallTime() >= deadline_);
+    result.elapsed = WallTime() - start;
     std::vector<std::string> waits;
     if (result.timed_out) {
       waits = fabric_.Inspect(true).waits;
-    } else if (stop_signal_ == 0) {
+    } else if (stop_signal_ == 0 && result.unready.empty()) {
       const Duration grace =
           program_.end.wait_status == 0 ? request_.grace : request_.grace_after_failure;
       ServeUntil(WallTime() + grace, [&] { return AllHaveLeft(); });
     }
     // What processes do once we have begun to end them is no finding.
-    result.crash = ReadCrashNote(launcher_.crash_notes());
-    EndTheRest(result.timed_out || request_.is_trial);
+    result.crashes = CrashesSoFar();
+    EndTheRest(result.timed_out || request_.is_trial || was_asked_to_end_ ||
+               !result.unready.empty());
     AwaitGuests();
 
     result.program = program_.end;
@@ -73,10 +98,9 @@ class Supervisor {
     bool running = false;
   };
 
-  void Start(Child& child, std::vector<std::string> command, std::optional<size_t> host,
-             bool is_server) {
-    if (host) child.end.host = "host" + std::to_string(*host);
-    child.pid = launcher_.Start(std::move(command), host, is_server);
+  void Start(Child& child, std::vector<std::string> command, const Launcher::Placement& placement) {
+    if (placement.host) child.end.host = "host" + std::to_string(*placement.host);
+    child.pid = launcher_.Start(std::move(command), placement);
     child.running = child.pid > 0;
     if (child.running) return;
     std::fprintf(stderr, "simverbs-run: cannot start a process: %s\n",
@@ -87,33 +111,74 @@ class Supervisor {
   void StartServers() {
     for (const std::string& command : request_.servers) {
       Child& server = servers_.emplace_back(Child{{command}});
-      Start(server, {"/bin/sh", "-c", command}, servers_.size() - 1, true);
+      Start(server, {"/bin/sh", "-c", command},
+            {.host = servers_.size() - 1, .in_background = true, .output = request_.server_output});
     }
   }
 
-  void StartProgram() {
+  std::optional<size_t> ProgramsHost() const {
+    return servers_.empty() ? std::nullopt : std::optional(servers_.size());
+  }
+
+  void StartProgram(bool is_ready) {
     for (const std::string& word : request_.command)
       program_.end.command += (program_.end.command.empty() ? "" : " ") + word;
     if (stop_signal_ != 0) {
       program_.end.wait_status = W_EXITCODE(0, stop_signal_);
-      return;
+    } else if (!is_ready) {
+      program_.end.wait_status = W_EXITCODE(kFailed, 0);
+    } else {
+      Start(program_, request_.command, {.host = ProgramsHost()});
     }
-    Start(program_, request_.command,
-          servers_.empty() ? std::nullopt : std::optional(servers_.size()), false);
   }
 
   // It takes the program's place, and has as much time as the run had.
   ProcessEnd RunCheck() {
     program_ = {{request_.check}};
     deadline_ = request_.timeout ? After(WallTime(), *request_.timeout) : kNever;
-    Start(program_, {"/bin/sh", "-c", request_.check}, std::nullopt, false);
+    Start(program_, {"/bin/sh", "-c", request_.check}, {});
     ServeUntil(deadline_, [&] { return !program_.running; });
-    if (program_.running) EndTheRest(true);
+    if (program_.running || was_asked_to_end_) EndTheRest(true);
     return program_.end;
   }
 
+  // Our descendants, less our own helpers.
+  std::vector<Process> UsersProcesses() const {
+    std::vector<Process> processes = LiveDescendants();
+    std::erase_if(processes, [&](const Process& process) {
+      return process.pid == signals_.witness() || process.pid == janitor_.pid();
+    });
+    return processes;
+  }
+
+  // Tries the command of --ready until it succeeds. If it never does, this says so.
+  std::string AwaitReady() {
+    const Time end = request_.timeout ? deadline_ : WallTime() + kLongestWaitForReady;
+    const std::string output_path = fabric_.scratch() + ".ready";
+    const auto is_stopped = [&] { return stop_signal_ != 0; };
+    std::string said;
+    bool servers_have_ended = false;
+    while (!is_stopped() && !servers_have_ended && WallTime() < end) {
+      servers_have_ended = !servers_.empty() && UsersProcesses().empty();
+      const int output = open(output_path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+      Start(probe_, {"/bin/sh", "-c", request_.ready},
+            {.host = ProgramsHost(), .in_background = true, .output = output});
+      close(output);
+      ServeUntil(end, [&] { return !probe_.running || is_stopped(); });
+      if (probe_.running) break;
+      if (probe_.end.wait_status == 0) return "";
+      said = LastLineOf(output_path);
+      ServeUntil(std::min(end, WallTime() + kPauseBetweenProbes), is_stopped);
+    }
+    if (is_stopped()) return "";
+    return "the program was not started, because --ready " + Quote(request_.ready) +
+           " had not succeeded when " +
+           (servers_have_ended ? "the servers had ended" : "time ran out") +
+           (said.empty() ? "" : "; it said: " + EscapeBytes(said));
+  }
+
   bool IsBusy(const Child& server) const {
-    const auto its_own = [&](const Descendant& process) {
+    const auto its_own = [&](const Process& process) {
       return process.busy && process.group == server.pid;
     };
     return std::ranges::any_of(LiveDescendants(), its_own);
@@ -144,19 +209,33 @@ class Supervisor {
            fabric_.Inspect(false).own_processes == 0;
   }
 
-  // Ends the servers, and after a timeout every descendant. What they then leave behind is no leak.
-  void EndTheRest(bool all) {
-    const auto is_doomed = [&](const Descendant& process) {
-      return process.pid != signals_.witness() &&
-             (all || std::ranges::count(servers_, process.group, &Child::pid) != 0);
+  std::vector<Crash> CrashesSoFar() {
+    std::vector<Death> deaths = ReadDeaths(launcher_.crash_notes());
+    deaths.insert(deaths.end(), orphans_deaths_.begin(), orphans_deaths_.end());
+    if (deaths.empty()) return {};
+    std::vector<int> exit_statuses;
+    const auto add_status = [&](const Child& child) {
+      // A signal that we passed on is no crash.
+      if (WIFEXITED(child.end.wait_status) && !was_asked_to_end_)
+        exit_statuses.push_back(WEXITSTATUS(child.end.wait_status));
     };
-    const auto none_left = [&] { return std::ranges::none_of(LiveDescendants(), is_doomed); };
+    add_status(program_);
+    std::ranges::for_each(servers_, add_status);
+    return FindCrashes(deaths, fabric_.Inspect(false).device_users, exit_statuses);
+  }
+
+  // Ends the servers, or `all` descendants. What they then leave behind is no leak.
+  void EndTheRest(bool all) {
+    const auto is_doomed = [&](const Process& process) {
+      return all || std::ranges::count(servers_, process.group, &Child::pid) != 0;
+    };
+    const auto none_left = [&] { return std::ranges::none_of(UsersProcesses(), is_doomed); };
     if ((!all && servers_.empty()) || none_left()) return;
     fabric_.ForgiveLeaks();
     for (Child& server : servers_) server.end.ended_by_us = server.running;
     program_.end.ended_by_us = program_.running;
     for (const int number : {request_.is_trial ? SIGKILL : SIGTERM, SIGKILL}) {
-      for (const Descendant& process : LiveDescendants()) {
+      for (const Process& process : UsersProcesses()) {
         if (is_doomed(process)) kill(process.pid, number);
       }
       for (const Time end = WallTime() + kTimeToDie; !none_left() && WallTime() < end;)
@@ -190,35 +269,60 @@ class Supervisor {
 
   // The program decides what a signal means, for as long as there is one.
   void OnSignal(const Signals::Signal& signal) {
+    was_asked_to_end_ |= signal.asks_to_end();
     if (request_.is_trial) {
       stop_signal_ = signal.number;
       deadline_ = WallTime();
     } else if (program_.running) {
-      if (!signal.went_to_group) kill(program_.pid, signal.number);
-    } else if (signal.number != SIGUSR1 && signal.number != SIGUSR2) {
+      if (!signal.went_to_group) PassOn(signal);
+    } else if (signal.asks_to_end()) {
       stop_signal_ = signal.number;
     }
+  }
+
+  // A shell passes no signal to the command that it waits for. So one that asks for the end goes to
+  // all that a terminal would send it to.
+  void PassOn(const Signals::Signal& signal) const {
+    const std::vector<Process> processes = UsersProcesses();
+    kill(program_.pid, signal.number);
+    if (!signal.asks_to_end()) return;
+    for (const Process& process : processes) {
+      if (process.pid != program_.pid && process.group == getpgrp())
+        kill(process.pid, signal.number);
+    }
+  }
+
+  Child* ChildWith(pid_t pid) {
+    if (pid == program_.pid) return &program_;
+    if (pid == probe_.pid) return &probe_;
+    const auto server = std::ranges::find(servers_, pid, &Child::pid);
+    return server != servers_.end() ? &*server : nullptr;
   }
 
   void Reap() {
     int status = 0;
     for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-      const auto server = std::ranges::find(servers_, pid, &Child::pid);
-      if (server == servers_.end() && pid != program_.pid) continue;
-      Child& child = server != servers_.end() ? *server : program_;
-      child.running = false;
-      child.end.wait_status = status;
+      if (Child* child = ChildWith(pid)) {
+        child->running = false;
+        child->end.wait_status = status;
+      } else if (WIFSIGNALED(status)) {
+        orphans_deaths_.push_back({.signal = WTERMSIG(status), .pid = pid});
+      }
     }
   }
 
   const Request& request_;
   Fabric& fabric_;
   Signals& signals_;
+  const Janitor& janitor_;
   const Launcher launcher_;
   Time deadline_;
   std::vector<Child> servers_;
   Child program_;
-  int stop_signal_ = 0;
+  Child probe_;  // The command of --ready.
+  std::vector<Death> orphans_deaths_;
+  bool was_asked_to_end_ = false;
+  int stop_signal_ = 0;  // One that asked for it while there was no program to pass it to.
 };
 
 }  // namespace
@@ -227,9 +331,10 @@ absl::StatusOr<RunResult> Run(const Request& request, const server::Settings& se
   Signals signals;
   std::unique_ptr<Fabric> fabric;
   SIMVERBS_ASSIGN_OR_RETURN(fabric, Fabric::Open(request, settings, signals.fd()));
-  absl::StatusOr<Launcher> launcher = Launcher::For(*fabric, signals, request);
+  const Janitor janitor(fabric->own_folder());
+  absl::StatusOr<Launcher> launcher = Launcher::For(*fabric, signals, janitor, request);
   if (!launcher.ok()) return launcher.status();
-  return Supervisor(request, *fabric, signals, *std::move(launcher)).Run();
+  return Supervisor(request, *fabric, signals, janitor, *std::move(launcher)).Run();
 }
 
 }  // namespace simverbs::tools::runner

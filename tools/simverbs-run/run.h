@@ -27,8 +27,9 @@ struct RunResult {
   Duration elapsed{};
   wire::Snapshot fabric{};            // With waits after a timeout.
   std::optional<ProcessEnd> check{};  // If it was run.
-  std::optional<Crash> crash{};       // Only in a search.
-  SIMVERBS_FIELDS(program, servers, timed_out, elapsed, fabric, check, crash)
+  std::vector<Crash> crashes{};
+  std::string unready{};  // Why the program was never started, if --ready held it back.
+  SIMVERBS_FIELDS(program, servers, timed_out, elapsed, fabric, check, crashes, unready)
 };
 
 inline Time WallTime() { return std::chrono::steady_clock::now().time_since_epoch(); }

@@ -8,7 +8,9 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstring>
 #include <optional>
+#include <string>
 
 namespace simverbs::tools::runner {
 namespace {
@@ -73,6 +75,11 @@ std::optional<Signals::Signal> Signals::Take() {
 }
 
 void Signals::RestoreInChild() const { sigprocmask(SIG_SETMASK, &before_, nullptr); }
+
+std::string SignalName(int number) {
+  const char* name = sigabbrev_np(number);
+  return name != nullptr ? std::string("SIG") + name : "signal " + std::to_string(number);
+}
 
 int EndLike(int wait_status) {
   if (WIFEXITED(wait_status)) return WEXITSTATUS(wait_status);

@@ -6,12 +6,15 @@
 #include <sys/types.h>
 
 #include <optional>
+#include <string>
 
 namespace simverbs::tools::runner {
 
 class Signals {
  public:
   struct Signal {
+    bool asks_to_end() const { return number != SIGUSR1 && number != SIGUSR2; }
+
     int number = 0;
     // It was sent to our whole process group, as by a terminal, so the program has it already.
     bool went_to_group = false;
@@ -39,6 +42,9 @@ class Signals {
   pid_t witness_ = -1;
   int to_witness_ = -1;
 };
+
+// "SIGSEGV", or "signal 40" for one that has no name.
+std::string SignalName(int number);
 
 // Our exit status for a program's wait status. If a signal killed the program, it kills us too.
 int EndLike(int wait_status);

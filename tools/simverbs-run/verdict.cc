@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "json.h"
+#include "signals.h"
 #include "simverbs/output/junit.h"
 #include "simverbs/text/display.h"
 #include "simverbs/text/format.h"
@@ -32,6 +33,11 @@ std::string InOneLine(const std::vector<const wire::Finding*>& leaks) {
                                    : line;
 }
 
+// What is legal but suspect counts as a misuse once the run has failed.
+bool IsMereNote(const wire::Finding& finding, const Verdict& verdict) {
+  return finding.severity == sim::record::Severity::kSuspect ? verdict.passed() : finding.is_note();
+}
+
 // Returns whether any of them fails a strict run.
 bool AddFindings(const wire::Snapshot& fabric, const Suppressions& suppressions, Verdict& verdict) {
   std::vector<const wire::Finding*> leaks;
@@ -40,7 +46,7 @@ bool AddFindings(const wire::Snapshot& fabric, const Suppressions& suppressions,
     const std::string line = LineFor(finding);
     if (suppressions.Cover(line)) {
       ++verdict.suppressed;
-    } else if (finding.note) {
+    } else if (IsMereNote(finding, verdict)) {
       verdict.notes.push_back(line);
     } else if (finding.kind == sim::MisuseKind::kLeak) {
       leaks.push_back(&finding);
@@ -58,6 +64,30 @@ bool AddFindings(const wire::Snapshot& fabric, const Suppressions& suppressions,
     verdict.misuses.push_back(InOneLine(leaks));
   }
   return misused || !leaks.empty();
+}
+
+void AddCrashes(const RunResult& result, const Suppressions& suppressions, Verdict& verdict) {
+  for (const Crash& crash : result.crashes) {
+    const std::string line = LineFor(crash);
+    if (suppressions.Cover(line)) {
+      ++verdict.suppressed;
+    } else {
+      (crash.may_be_meant ? verdict.notes : verdict.problems).push_back(line);
+    }
+  }
+}
+
+// A run that has failed needs no second reason, and seldom got as far as its data.
+void AddLackOfTraffic(const Request& request, const RunResult& result, Verdict& verdict) {
+  const std::string line = LackOfTraffic(request, result);
+  if (line.empty() || !verdict.passed()) return;
+  if (request.requires_traffic) {
+    verdict.problems.push_back(line);
+  } else if (request.suppressions.Cover(line)) {
+    ++verdict.suppressed;
+  } else {
+    verdict.notes.push_back(line);
+  }
 }
 
 // The program's if that failed, or else that of the first server which failed by itself.
@@ -96,7 +126,8 @@ Json HostJson(const wire::HostStatus& host) {
             {"rnr_naks_received", counters.rnr_naks_received},
             {"drops", counters.drops},
             {"discards", counters.discards},
-            {"cq_overruns", counters.cq_overruns}}}};
+            {"cq_overruns", counters.cq_overruns},
+            {"discards_for_no_receive", counters.discards_for_no_receive}}}};
 }
 
 std::string Card(const char* role, const ProcessEnd& end) {
@@ -113,26 +144,50 @@ std::string HowItEnded(const ProcessEnd& end) {
   if (end.ended_by_us) return "was still running, and was ended";
   if (WIFEXITED(end.wait_status))
     return Format("exited with status %d", WEXITSTATUS(end.wait_status));
-  return Format("was killed by SIG%s", sigabbrev_np(WTERMSIG(end.wait_status)));
+  return "was killed by " + SignalName(WTERMSIG(end.wait_status));
 }
 
 std::string LineFor(const wire::Finding& finding) {
   std::string place =
       finding.program.empty() ? "" : Format("%s, pid %d", finding.program.c_str(), finding.pid);
   if (!finding.function.empty()) place += ", in " + finding.function;
+  if (!finding.requester.empty() && !place.empty()) place += ", on " + finding.requester;
   if (finding.count > 1)
     place += (place.empty() ? "" : "; ") + std::to_string(finding.count) + " times";
   return finding.host + ": " + finding.text + (place.empty() ? "" : " (" + place + ")");
 }
 
-Verdict Judge(const Request& request, const RunResult& result, std::vector<std::string> problems) {
+std::string LineFor(const Crash& crash) { return "crash: " + EscapeBytes(crash.what); }
+
+std::string LackOfTraffic(const Request& request, const RunResult& result) {
+  if (result.fabric.data_packets != 0) return "";
+  if (!result.fabric.device_users.empty()) {
+    return "no traffic: a device was opened, but no data moved through it. Usually a library has "
+           "fallen back on TCP or shared memory, or all ranks are on one host; choose its verbs "
+           "transport, as with UCX_TLS=rc_v,ud_v or FI_PROVIDER=verbs";
+  }
+  if (!request.requires_traffic && !request.search) return "";
+  return "no traffic: no device was opened, so no data moved through one. The programs may have "
+         "chosen TCP or shared memory, or be linked statically, which bypasses the simulator";
+}
+
+Verdict Judge(const Request& request, const RunResult& result,
+              const std::vector<std::string>& problems) {
   const wire::Snapshot& fabric = result.fabric;
-  Verdict verdict{.problems = std::move(problems)};
+  Verdict verdict;
   verdict.wait_status = FirstFailure(result, verdict.problems);
-  const bool misused = AddFindings(fabric, request.suppressions, verdict) && request.strict;
+  // A run that timed out has failed, even if its program then took our SIGTERM well.
+  if (result.timed_out) verdict.wait_status = W_EXITCODE(kTimedOut, 0);
+  if (!result.unready.empty()) verdict.problems.push_back(result.unready);
+  AddCrashes(result, request.suppressions, verdict);
   if (result.check && result.check->wait_status != 0)
     verdict.problems.push_back("the check '" + result.check->command + "' " +
                                HowItEnded(*result.check));
+  if (verdict.passed() && !verdict.problems.empty()) verdict.wait_status = W_EXITCODE(kFailed, 0);
+
+  AddLackOfTraffic(request, result, verdict);
+  const bool misused = AddFindings(fabric, request.suppressions, verdict) && request.strict;
+  verdict.problems.insert(verdict.problems.end(), problems.begin(), problems.end());
   verdict.problems.insert(verdict.problems.end(), fabric.problems.begin(), fabric.problems.end());
   for (const std::string& rule : fabric.unfired_rules)
     verdict.problems.push_back("the rule '" + rule + "' never fired");
@@ -145,7 +200,6 @@ Verdict Judge(const Request& request, const RunResult& result, std::vector<std::
   if (result.timed_out) {
     verdict.problems.insert(verdict.problems.begin(),
                             "timed out after " + FormatDuration(*request.timeout));
-    verdict.wait_status = W_EXITCODE(kTimedOut, 0);
   }
   return verdict;
 }

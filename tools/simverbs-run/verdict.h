@@ -23,9 +23,14 @@ struct Verdict {
 std::string HowItEnded(const ProcessEnd& end);
 // "host0: CQ destroyed while QP 17 uses it (server, pid 12, in teardown; 3 times)".
 std::string LineFor(const wire::Finding& finding);
+// "crash: server on host0 was killed by SIGSEGV, in on_reply".
+std::string LineFor(const Crash& crash);
+// What to say about a run in which no data moved; empty if there is nothing to say.
+std::string LackOfTraffic(const Request& request, const RunResult& result);
 
 // `problems` are those of simverbs-run's own files.
-Verdict Judge(const Request& request, const RunResult& result, std::vector<std::string> problems);
+Verdict Judge(const Request& request, const RunResult& result,
+              const std::vector<std::string>& problems);
 
 // To stderr.
 void Print(const Verdict& verdict, const RunResult& result);

@@ -29,11 +29,9 @@ bool Covers(const SocketAddress& bound, bool ipv6_only, const SocketAddress& add
   return bound.is_ipv4() == address.is_ipv4() || (!bound.is_ipv4() && !ipv6_only);
 }
 
-// Subnets are /24 and /64.
-bool SameSubnet(const Gid& a, const Gid& b) {
-  const int prefix_bytes = IsMappedIpv4(a) ? 15 : 8;
-  return IsMappedIpv4(a) == IsMappedIpv4(b) &&
-         std::equal(a.begin(), a.begin() + prefix_bytes, b.begin());
+// The IPoIB port space is only for IPoIB interfaces.
+bool ServesPortSpace(const CmId& id) {
+  return id.space != PortSpace::kIpoib || !id.host->is_roce();
 }
 
 // 0 if `id` can have `address` beside the other ids on that port.
@@ -124,6 +122,7 @@ int Core::CmBind(CmIdHandle handle, const SocketAddress& address) {
   if (id->bound || id->state != CmState::kIdle) return EINVAL;
   if (!address.is_wildcard() && !address.is_loopback() && !HasAddress(*id->host, address.ip))
     return EADDRNOTAVAIL;
+  if (!address.is_wildcard() && !ServesPortSpace(*id)) return ENODEV;
   return TakePort(*id, address);
 }
 
@@ -169,6 +168,7 @@ int Core::CmResolveAddress(CmIdHandle handle, const SocketAddress& peer, Duratio
   if (peer.is_wildcard()) target.ip = id->host->addresses[peer.is_ipv4() ? 0 : 1];
   const std::optional<SocketAddress> source = SourceAddress(id->host->index, target);
   if (!source) return ENETUNREACH;
+  if (!ServesPortSpace(*id)) return ENODEV;
   if (!id->bound) {
     if (const int error = TakePort(*id, *source)) return error;
   }

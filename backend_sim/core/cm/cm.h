@@ -16,6 +16,8 @@ CmId* FindListener(const Host& host, PortSpace space, const SocketAddress& addre
 void ReleasePort(CmId& id);
 
 // connections.cc
+// That of the UD queue pairs in the id's port space.
+uint32_t QkeyOf(const CmId& id);
 // Null if the id moves no queue pair.
 Qp* QpOf(const CmId& id);
 // Takes the id's queue pair, if it has one, to RTS.
@@ -45,6 +47,8 @@ int IwarpStatusOf(uint16_t reject_reason);
 QpAttributes IwarpStepTo(QpState state);
 void AdaptToTcp(QpAttributes& step);
 int ModifyIwarpQp(Qp& qp, const QpAttributes& change);
+// The client has taken the server's reply, so the server's sends may go.
+void OnClientReady(Qp& qp);
 // Ends the connection of a queue pair that has stopped.
 void CloseStreamOf(const Qp& qp);
 void ResetRequestsOf(const CmId& listener);

@@ -29,7 +29,6 @@ struct CmId : Object, CmIdView {
   bool both_families = false;  // As in CmOptions.
   bool reuse_address = false;
   bool passive = false;
-  bool was_connected = false;
   uint32_t qp = 0;        // The handle of the queue pair that this id moves, if any.
   uint32_t listener = 0;  // The handle of the id where a request came in.
   bool taken = false;     // The application has that request.

@@ -35,7 +35,7 @@ bool Adopt(CmId& id, const ConnectParams& params) {
   qp->cm_id = id.handle;
   if (id.host->nic.iwarp) {
     id.qp = qp->handle;
-    qp->awaits_first_message = id.passive;
+    qp->awaits_client = qp->client_sends_first = id.passive;
   }
   return true;
 }
@@ -56,9 +56,9 @@ void Compose(CmId& id, CmType type, const ConnectParams& params) {
   SetPrivateData(ours, params.private_data);
 }
 
-std::optional<QpAttributes> DatagramStep(QpState state) {
+std::optional<QpAttributes> DatagramStep(const CmId& id, QpState state) {
   if (state == QpState::kInit)
-    return QpAttributes{.state = state, .pkey_index = 0, .port = 1, .qkey = kUdpQkey};
+    return QpAttributes{.state = state, .pkey_index = 0, .port = 1, .qkey = QkeyOf(id)};
   if (state == QpState::kReadyToReceive) return QpAttributes{.state = state};
   if (state == QpState::kReadyToSend) return QpAttributes{.state = state, .send_psn = 0};
   return std::nullopt;
@@ -82,7 +82,7 @@ void TrimForTransport(const CmId& id, QpAttributes& step) {
 
 std::optional<QpAttributes> StepTo(const CmId& id, QpState state) {
   if (!id.on_device) return std::nullopt;
-  if (id.datagram) return DatagramStep(state);
+  if (id.datagram) return DatagramStep(id, state);
   const bool heard = id.theirs.sender_id != 0;
   const CmMessage& request = id.passive ? id.theirs : id.ours;
   // The REP has the last word on both read depths. Until there is one, the passive end goes by what
@@ -125,6 +125,10 @@ void FlushQpOf(const CmId& id) {
   if (qp != nullptr && qp->state != QpState::kReset && !id.datagram) FailQp(*qp);
 }
 
+// From then on the id has a connection's state in the kernel, and rdma_disconnect succeeds, even if
+// there is nothing to disconnect.
+bool HasSentOrHeardRequest(const CmId& id) { return id.state >= CmState::kReqSent; }
+
 void TakeRequest(CmId& id) {
   CmId* listener = id.host->core.cm_ids.Find(id.listener);
   if (!std::exchange(id.taken, true) && listener != nullptr) ++listener->backlog_left;
@@ -139,6 +143,11 @@ void AnswerLookup(CmId& id, uint16_t status, const ConnectParams& params) {
 }
 
 }  // namespace
+
+uint32_t QkeyOf(const CmId& id) {
+  constexpr uint32_t kBroadcastGroupQkey = 0x0b1b;  // As OpenSM sets it.
+  return id.space == PortSpace::kIpoib ? kBroadcastGroupQkey : kUdpQkey;
+}
 
 Qp* QpOf(const CmId& id) { return id.host->core.qps.Find(id.qp); }
 
@@ -246,7 +255,6 @@ int Core::CmReject(CmIdHandle handle, std::string_view private_data) {
 
 void Establish(CmId& id) {
   id.state = CmState::kEstablished;
-  id.was_connected = true;
   SendCm(id, {.type = CmType::kRtu});
 }
 
@@ -258,7 +266,6 @@ int Core::CmEstablish(CmIdHandle handle) {
 }
 
 void Disconnect(CmId& id) {
-  id.was_connected = true;
   FlushQpOf(id);
   if (id.state == CmState::kEstablished || id.state == CmState::kRepSent) {
     StartExchange(id, CmState::kDreqSent);
@@ -273,7 +280,7 @@ int Core::CmDisconnect(CmIdHandle handle) {
   if (id == nullptr) return EINVAL;
   if (const int error = Enter(*id->host, Call::kDisconnect))
     return id->host->removed ? ENXIO : error;
-  if (!id->was_connected && id->state != CmState::kRepSent) return EINVAL;
+  if (!HasSentOrHeardRequest(*id)) return EINVAL;
   Disconnect(*id);
   return 0;
 }

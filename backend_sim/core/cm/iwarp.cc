@@ -41,11 +41,15 @@ int ModifyIwarpQp(Qp& qp, const QpAttributes& change) {
   return 0;
 }
 
+[[gnu::cold, gnu::noinline]] void OnClientReady(Qp& qp) {
+  qp.awaits_client = false;
+  qp.host->arbiter.RequestTurn(qp);
+}
+
 void CloseStreamOf(const Qp& qp) {
   CmId* id = qp.host->core.cm_ids.Find(qp.cm_id);
   if (id == nullptr || (id->state != CmState::kEstablished && id->state != CmState::kRepSent))
     return;
-  id->was_connected = true;
   StartExchange(*id, CmState::kDreqSent);
 }
 

@@ -129,7 +129,7 @@ void OnSidrRep(CmId& id, const CmMessage& message) {
   if (message.reject_reason != 0)
     return RaiseCm(id, EventFrom(*id.host, CmEventType::kUnreachable, message));
   CmEvent event = EventFrom(*id.host, CmEventType::kEstablished, message);
-  event.datagram = DatagramTarget{PathOf(id), message.qp_num, kUdpQkey};
+  event.datagram = DatagramTarget{PathOf(id), message.qp_num, QkeyOf(id)};
   RaiseCm(id, event);
 }
 
@@ -137,7 +137,8 @@ void OnRtu(CmId& id) {
   if (id.state != CmState::kRepSent) return;
   id.host->core.clock.Cancel(id.timer);
   id.state = CmState::kEstablished;
-  id.was_connected = true;
+  // On iWARP this stands for the "ready to receive" message of MPA's peer-to-peer mode (RFC 6581).
+  if (Qp* qp = QpOf(id); qp != nullptr && qp->awaits_client) OnClientReady(*qp);
   RaiseCm(id, {.type = CmEventType::kEstablished});
 }
 
@@ -162,7 +163,6 @@ void OnDreq(CmId& id) {
   } else if (id.state == CmState::kEstablished || id.state == CmState::kRepSent) {
     id.host->core.clock.Cancel(id.timer);
     id.state = CmState::kDreqReceived;
-    id.was_connected = true;
     // TCP closes both directions, whatever the program does.
     if (id.host->nic.iwarp) Disconnect(id);
   } else {

@@ -12,7 +12,7 @@ namespace {
 
 constexpr size_t kMaxGroupsOfAnId = 1024;
 
-// On RoCE the group's GID is its IP address. On InfiniBand it is the one that IPoIB would use.
+// On RoCE the group's GID is its IP address. On InfiniBand it is made as IPoIB makes it.
 Path PathToGroup(const CmId& id, const Gid& address) {
   const Host& host = *id.host;
   Path path{.gid = address, .traffic_class = id.tos};
@@ -32,6 +32,8 @@ Path PathToGroup(const CmId& id, const Gid& address) {
     gid = {0xff, 0x12, 0x60, 0x1b, 0xff, 0xff};
     std::copy(address.begin() + 6, address.end(), gid.begin() + 6);
   }
+  // The UDP port space has a signature of its own, which keeps it apart from IP's traffic.
+  if (id.space == PortSpace::kUdp) gid[3] = 0x01;
   path.lid = static_cast<uint16_t>(kFirstMulticastLid + gid[15]);
   return path;
 }
@@ -59,7 +61,7 @@ int Core::CmJoinMulticast(CmIdHandle handle, const SocketAddress& group) {
   SetAttached(*id, group.ip, true);
   CmEvent event;
   event.type = CmEventType::kMulticastJoin;
-  event.datagram = DatagramTarget{PathToGroup(*id, group.ip), kMulticastQp, kUdpQkey};
+  event.datagram = DatagramTarget{PathToGroup(*id, group.ip), kMulticastQp, QkeyOf(*id)};
   RaiseCm(*id, event);
   return 0;
 }

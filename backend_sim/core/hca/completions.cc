@@ -144,6 +144,7 @@ size_t Drain(Cq* cq, size_t room, Take take) {
     take(taken, entry.cqe);
     entry.slots.Release();
     --cq->count;
+    ++cq->context->completions_polled;
     // An empty ring starts again at its front, which is still in the cache.
     if (++cq->head == cq->ring.size() || cq->count == 0) cq->head = 0;
   }
@@ -248,6 +249,18 @@ void DetachFromCqs(Qp& qp, bool remove) {
   }
 }
 
+uint32_t SrqReceivesOf(const Qp& qp, bool with_unpolled) {
+  auto count = static_cast<uint32_t>(qp.receive_feed.held.size());
+  if (qp.receive.taken) ++count;
+  const Cq& cq = *qp.receive_feed.cq;
+  for (uint32_t i = 0; with_unpolled && i < cq.count; ++i) {
+    const Cq::Entry& entry = cq.ring[(cq.head + i) % cq.ring.size()];
+    if (entry.cqe.completion.qp_num == qp.number && entry.slots.held == &qp.srq->queue.held)
+      ++count;
+  }
+  return count;
+}
+
 void DetachFromCq(Srq& srq) {
   Clean(*srq.cq, true, [&](const Cq::Entry& entry) { return entry.slots.held == &srq.queue.held; });
 }
@@ -274,7 +287,8 @@ void RetireSend(Qp& qp, CompletionStatus status) {
     recorder.Emit<record::Retired>(qp.host->index, qp.number, false, silent, wqe.opcode, sequence,
                                    completion);
     if (!silent) {
-      if (!AwaitsData(wqe.opcode) && !nic.tells_send_length) completion.length = kJunk;
+      if (ok && !AwaitsData(wqe.opcode) && !nic.tells_send_length)
+        completion.posted_length = std::exchange(completion.length, kJunk);
       const bool solicited =
           ok ? !nic.solicits_the_receiver && Has(wqe.flags, SendFlags::kSolicited)
              : nic.failed_send_is_solicited;

@@ -98,9 +98,15 @@ bool ForEachPiece(const Pd& pd, std::span<const Sge> sges, Access access, uint32
 
 [[gnu::cold, gnu::noinline]] void ReportRefusal(const Qp& qp, const Dma& dma,
                                                 std::string_view what) {
-  Report(qp, dma.remote() ? MisuseKind::kRemoteKey : MisuseKind::kLocalKey,
-         std::string(what) + Format(" 0x%" PRIx64 "+%" PRIu64 " ", dma.iova, dma.length) +
-             WhyRefused(dma));
+  const bool by_peer = dma.qp != 0;
+  const std::string text = std::string(what) +
+                           Format(" 0x%" PRIx64 "+%" PRIu64 " ", dma.iova, dma.length) +
+                           WhyRefused(dma);
+  if (by_peer) {
+    ReportRequest(qp, MisuseKind::kRemoteKey, text);
+  } else {
+    Report(qp, dma.remote() ? MisuseKind::kRemoteKey : MisuseKind::kLocalKey, text);
+  }
 }
 
 bool Load(const Mkey& mkey, uint64_t iova, std::span<std::byte> out, uint64_t ahead) {

@@ -113,6 +113,9 @@ void ReleaseHeld(CqFeed& feed);
 // go.
 void DetachFromCqs(Qp& qp, bool remove);
 void DetachFromCq(Srq& srq);
+// How many receives the queue pair has taken from its SRQ and not completed; `with_unpolled` adds
+// those whose completions wait in the CQ.
+uint32_t SrqReceivesOf(const Qp& qp, bool with_unpolled);
 void Overrun(Cq& cq);
 
 // send_queue.cc
@@ -126,6 +129,8 @@ bool FetchPayload(Qp& qp, uint64_t sequence, uint32_t offset, std::span<std::byt
 
 // receive_queues.cc
 void DestroySrq(Srq& srq);
+// Called before a program destroys or resets a queue pair, which may `clean` its CQ.
+void NoteLostReceives(const Qp& qp, const char* how, bool clean);
 // Makes the oldest posted receive the active one. False if there is none.
 bool TakeReceive(Qp& qp);
 // Stores part of a message in the active receive.
@@ -141,6 +146,8 @@ void FailQp(Qp& qp);
 void FailSendQueue(Qp& qp);
 // Moves to RESET and discards all work.
 void ResetQp(Qp& qp);
+// Called for each post to a queue pair in ERR.
+void NotePostInError(Qp& qp);
 // Raises kSendQueueDrained if it was asked for, and is now due.
 void NoteIfDrained(Qp& qp);
 

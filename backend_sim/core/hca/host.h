@@ -14,9 +14,6 @@ namespace simverbs::sim {
 struct CmId;
 struct State;
 
-enum class ObjectKind : uint8_t { kPd, kMr, kMw, kCq, kQp, kSrq, kAh, kCmId, kXrcd, kContext };
-inline constexpr size_t kObjectKinds = 10;
-
 struct Host : HostView {
   Host(State& core, HostIndex index, HostConfig config);
 
@@ -28,6 +25,7 @@ struct Host : HostView {
   uint64_t locked_bytes = 0;
   uint64_t next_iova = 0x1000;
   uint32_t qkey_violations = 0;
+  Time link_restored_at{};
 
   // The connection manager's.
   std::multimap<uint32_t, CmId*> ports;  // By port space and port.

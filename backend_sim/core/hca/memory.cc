@@ -246,18 +246,21 @@ void RevokeWindows(Mkey& mr) {
 }
 
 [[gnu::noinline]] bool InvalidateKey(Qp& qp, uint32_t key, MisuseKind blame) {
+  const auto report = [&](const std::string& text) {
+    if (blame == MisuseKind::kRemoteKey) return ReportRequest(qp, blame, text);
+    Report(qp, blame, text);
+  };
   Mkey* mw = MkeyAt(qp.host->core, key);
   if (mw == nullptr || mw->key != key || mw->pd != qp.pd || !mw->is_window() ||
       mw->window_type != WindowType::kType2) {
-    Report(qp, blame,
-           Format("an invalidate names key 0x%x, which is not that of a type 2 window in its "
-                  "protection domain",
-                  key));
+    report(
+        Format("an invalidate names key 0x%x, which is not that of a type 2 window in its "
+               "protection domain",
+               key));
     return false;
   }
   if (mw->region == nullptr) {
-    Report(qp, blame,
-           Format("window %u is invalidated while not bound, which panics Soft-RoCE in Linux 6.1",
+    report(Format("window %u is invalidated while not bound, which panics Soft-RoCE in Linux 6.1",
                   mw->number()));
   }
   Unbind(*mw);

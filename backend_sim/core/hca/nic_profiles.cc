@@ -1,6 +1,5 @@
 // The profiles, with the source of each answer that is not generic's. Paths under providers/ are
 // rdma-core's, and those under hw/ and sw/ are in Linux's drivers/infiniband.
-#include <bit>
 #include <optional>
 #include <string_view>
 
@@ -24,13 +23,19 @@ constexpr NicProfile kMlx5 = {
                .max_sge = 30,
                .max_cq_entries = (1 << 22) - 1,
                .max_reads = 16},
-    .max_inline_bytes = 828,  // providers/mlx5/verbs.c, mlx5_calc_send_wqe.
-    .roce_v1 = true,          // hw/mlx5/main.c, get_core_cap_flags.
-    // providers/mlx5/verbs.c: mlx5_calc_sq_size, mlx5_calc_rq_size and create_cq.
-    .send_rounding = Rounding::kPowerOfTwo,
+    .max_srq_depth = 32767,
+    .max_inline_bytes = 828,      // providers/mlx5/verbs.c, mlx5_calc_send_wqe.
+    .roce_v1 = true,              // hw/mlx5/main.c, get_core_cap_flags.
+    .resizes_srqs = false,        // hw/mlx5/srq.c, mlx5_ib_modify_srq.
+    .drains_send_queues = false,  // hw/mlx5/qp.c, the table of commands in __mlx5_ib_modify_qp.
+    // providers/mlx5/verbs.c: mlx5_calc_rq_size and create_cq; hw/mlx5/srq.c, mlx5_ib_create_srq.
     .receive_rounding = Rounding::kPowerOfTwo,
+    .srq_rounding = Rounding::kPowerOfTwoLessOne,
     .cq_rounding = Rounding::kPowerOfTwoLessOne,
-    .inline_fills_blocks = true,
+    // providers/mlx5/verbs.c: sq_overhead and mlx5_calc_sq_size.
+    .send_blocks = {.most_blocks = 32768,
+                    .connected_header_bytes = 192,
+                    .datagram_header_bytes = 64},
     .holds_early_posts = true,       // providers/mlx5/qp.c never looks at the state.
     .allows_empty_regions = true,    // hw/mlx5/mr.c does not check the length.
     .copies_address_handles = true,  // providers/mlx5/qp.c, set_datagram_seg.
@@ -51,7 +56,6 @@ constexpr NicProfile kIrdma = {
     // hw/irdma/verbs.c: irdma_validate_qp_attrs, irdma_dev_ops and irdma_query_device.
     .uc = false,
     .xrc = false,
-    .reregistration = false,
     .advertises_extras = false,
     // providers/irdma/uk.c, for requests of one SGE.
     .send_rounding = Rounding::kPowerOfTwoLess258,
@@ -76,6 +80,7 @@ constexpr NicProfile kRxe = {
     .timestamps = false,
     .send_rounding = Rounding::kPowerOfTwoLessOne,
     .receive_rounding = Rounding::kPowerOfTwoLessOne,
+    .srq_rounding = Rounding::kPowerOfTwoLessOne,
     .cq_rounding = Rounding::kPowerOfTwoLessOne,
     .tells_rounded_depth = false,
     .frees_slots_at_poll = false,
@@ -128,6 +133,7 @@ constexpr NicProfile kIwarp = {
     .modifies_srqs = false,
     .send_rounding = Rounding::kPowerOfTwo,
     .receive_rounding = Rounding::kPowerOfTwo,
+    .srq_rounding = Rounding::kPowerOfTwo,
     .cq_rounding = Rounding::kPowerOfTwo,
     .checks_inline_capacity = false,
     .frees_slots_at_poll = false,
@@ -168,14 +174,6 @@ std::optional<Nic> NicNamed(std::string_view name) {
     if (Name(nic) == Lower(name)) return nic;
   }
   return std::nullopt;
-}
-
-uint32_t RoundUp(uint32_t entries, Rounding rounding) {
-  if (entries == 0 || rounding == Rounding::kExact) return entries;
-  uint32_t reserved = 0;
-  if (rounding == Rounding::kPowerOfTwoLessOne) reserved = 1;
-  if (rounding == Rounding::kPowerOfTwoLess258) reserved = 258;
-  return std::bit_ceil(entries + reserved) - reserved;
 }
 
 }  // namespace simverbs::sim

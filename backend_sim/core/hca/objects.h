@@ -33,7 +33,10 @@ struct Object {
   uint64_t queue_bytes = 0;  // Its share of Core::LimitQueueMemory.
 };
 
-struct Context : Object {};
+struct Context : Object {
+  uint64_t completions_polled = 0;
+};
+
 struct Pd : Object {};
 
 struct Xrcd : Object {
@@ -90,6 +93,7 @@ struct ReceiveWqe {
 struct Srq : Object, SrqView {
   Pd* pd = nullptr;
   WorkRing<ReceiveWqe> queue;
+  uint32_t receives_lost = 0;  // With their queue pairs, and not yet reported.
   // For XRC.
   Xrcd* xrcd = nullptr;
   Cq* cq = nullptr;

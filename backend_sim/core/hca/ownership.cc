@@ -2,7 +2,9 @@
 #include <cerrno>
 #include <map>
 #include <string>
+#include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "cm/cm.h"
 #include "hca/hca.h"
@@ -159,6 +161,26 @@ int Core::Destroy(ContextHandle handle) {
   leaks.Report();
   CloseContext(*context);
   return 0;
+}
+
+std::vector<Resource> Core::ResourcesOf(HostIndex host) const {
+  std::vector<Resource> resources;
+  const auto add = [&]<typename T>(const T& object) {
+    if (object.host->index != host) return;
+    Resource& resource = resources.emplace_back(
+        Resource{object.kind, object.process, SlotOf(object.handle) + 1, object.users});
+    if constexpr (std::is_same_v<T, Qp>) {
+      resource.number = object.number;
+      resource.qp = &object;
+      resource.qp_attributes = &object.attributes;
+    }
+    if constexpr (std::is_same_v<T, Cq>) resource.cq = &object;
+    if constexpr (std::is_same_v<T, Mkey>) resource.mr = &object;
+    if constexpr (std::is_same_v<T, CmId>) resource.cm_id = &object;
+  };
+  ForEachObject(*state_, add);
+  state_->contexts.ForEach(add);
+  return resources;
 }
 
 void Core::ReportLeaks(ProcessHandle process, bool contexts_too) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "hca/objects.h"
@@ -18,6 +19,7 @@ struct SendWqe {
   uint64_t end_psn() const { return first_psn + packets; }
 
   uint64_t id = 0;
+  uint64_t site = 0;  // Of its post, as Caller::site.
   Opcode opcode = Opcode::kSend;
   SendFlags flags = SendFlags::kNone;
   uint32_t length = 0;
@@ -77,8 +79,13 @@ struct Qp : Object, QpView {
   PacketHeader header;          // What all of its packets to its peer have in common.
   bool has_been_ready = false;  // It has reached RTS since its last reset.
   bool notify_drained = false;
-  uint32_t cm_id = 0;                 // The handle of the id that connected it, if one did.
-  bool awaits_first_message = false;  // It is the passive end on iWARP, and has not heard yet.
+  uint32_t cm_id = 0;  // The handle of the id that connected it, if one did.
+  // Both are for the passive end on iWARP. Its sends are held until the client is ready to receive,
+  // and get a note if the client has sent nothing yet.
+  bool awaits_client = false;
+  bool client_sends_first = false;
+  std::optional<Time> gave_up_at;  // When it ran out of retries.
+  uint32_t posts_in_error = 0;     // Since a port came back.
   std::vector<Gid> multicast_groups;
 
   WorkRing<SendWqe> sq;

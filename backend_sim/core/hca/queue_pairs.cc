@@ -5,6 +5,7 @@
 #include <string>
 
 #include "cm/cm.h"
+#include "hca/full_queues.h"
 #include "hca/hca.h"
 
 namespace simverbs::sim {
@@ -76,13 +77,17 @@ std::string WhyNotCreate(const QpParts& parts, const TransportTraits& transport)
 }
 
 // Empty if it is within the limits. Some of them can be learnt only by trying.
-std::string WhyTooLarge(const HostConfig& config, const QpCapacity& wanted) {
+std::string WhyTooLarge(const Host& host, QpType type, const QpCapacity& wanted) {
+  const HostConfig& config = host.config;
   if (std::max(wanted.send_depth, wanted.receive_depth) > config.limits.max_queue_depth)
     return Format("is deeper than the device's %u requests", config.limits.max_queue_depth);
   if (std::max(wanted.send_sges, wanted.receive_sges) > config.limits.max_sge)
     return Format("asks for more than the device's %u SGEs", config.limits.max_sge);
-  if (wanted.inline_bytes > config.max_inline_bytes)
-    return Format("asks for more than the device's %u inline bytes", config.max_inline_bytes);
+  const uint32_t most_inline = MaxInlineBytes(host.nic, type, config.max_inline_bytes);
+  if (wanted.inline_bytes > most_inline)
+    return Format("asks for more than the device's %u inline bytes", most_inline);
+  if (const uint32_t most = MaxSendDepth(host.nic, type, wanted); wanted.send_depth > most)
+    return Format("is deeper than the %u sends of that size which the device's queue holds", most);
   return "";
 }
 
@@ -95,10 +100,7 @@ bool HasType(const NicProfile& nic, QpType type) {
 // Sizes the queues as the adapter would. False if there is no memory for them.
 bool AllocateQueues(Qp& qp, const QpCapacity& wanted) {
   const NicProfile& nic = qp.host->nic;
-  QpCapacity real = wanted;
-  real.send_depth = RoundUp(wanted.send_depth, nic.send_rounding);
-  real.receive_depth = RoundUp(wanted.receive_depth, nic.receive_rounding);
-  if (nic.inline_fills_blocks) real.inline_bytes = (wanted.inline_bytes + 4 + 63) / 64 * 64 - 4;
+  const QpCapacity real = RealCapacity(nic, qp.type, wanted);
   qp.capacity = nic.tells_rounded_depth ? real : wanted;
   qp.inline_room =
       nic.checks_inline_capacity ? real.inline_bytes : qp.host->config.max_inline_bytes;
@@ -176,7 +178,7 @@ Made<QpHandle> Core::CreateQp(const QpSetup& setup) {
   if (!HasType(host.nic, setup.type))
     return {.error = Note(parts->home(), MisuseKind::kBadCall,
                           Format("the device has no %s queue pairs", transport->name), EOPNOTSUPP)};
-  if (const std::string why = WhyTooLarge(host.config, capacity); !why.empty())
+  if (const std::string why = WhyTooLarge(host, setup.type, capacity); !why.empty())
     return {.error = Note(parts->home(), MisuseKind::kBadCall, "a new QP " + why, EINVAL)};
   if (const std::string why = WhyNotCreate(*parts, *transport); !why.empty())
     return {.error = sim::Report(host, MisuseKind::kBadCall, "a new QP " + why, EINVAL)};
@@ -202,6 +204,7 @@ int Core::Destroy(QpHandle handle) {
         *qp, MisuseKind::kInUse,
         Format("QP %u destroyed while it is attached to a multicast group", qp->number), EBUSY);
   }
+  NoteLostReceives(*qp, "destroyed", qp->host->nic.cleans_cq_at_destroy);
   DestroyQp(*qp);
   return 0;
 }
@@ -218,6 +221,8 @@ Qp* QpByNumber(const Host& host, uint32_t number) {
 
 void DestroyQp(Qp& qp) {
   State& core = qp.host->core;
+  ReportIfStalled(qp, qp.sq);
+  ReportIfStalled(qp, qp.rq);
   DetachFromCqs(qp, qp.host->nic.cleans_cq_at_destroy);
   ResetQp(qp);
   for (const Gid& group : qp.multicast_groups) core.fabric.Leave(group, qp.host->index, qp.number);
@@ -257,7 +262,9 @@ void ResetQp(Qp& qp) {
   qp.receive.taken = false;
   qp.receive.slot.Release();
   qp.sq.held = qp.slots_unclaimed = qp.reads_queued = qp.cm_id = 0;
-  qp.awaits_first_message = qp.has_been_ready = false;
+  qp.awaits_client = qp.client_sends_first = qp.has_been_ready = false;
+  qp.gave_up_at.reset();
+  qp.posts_in_error = 0;
   qp.trouble.Reset();
   qp.inbound = {};
   qp.posted_psn = qp.unreliable_psn = 0;
@@ -265,6 +272,23 @@ void ResetQp(Qp& qp) {
   qp.responder.Reset();
   qp.attributes = kResetAttributes;
   qp.header.route = Route();
+}
+
+// A program may post a request or two in ERR to learn when its queues have drained.
+[[gnu::cold, gnu::noinline]] void NotePostInError(Qp& qp) {
+  constexpr uint32_t kMoreThanADrain = 16;
+  const HostIndex peer = qp.header.route.destination;
+  const auto has_come_back = [&](const Host& host) {
+    return host.reachable() && host.link_restored_at > qp.gave_up_at.value_or(kNever);
+  };
+  if (!has_come_back(*qp.host) && (peer == kNoHost || !has_come_back(*qp.host->core.hosts[peer])))
+    return;
+  const std::string text = Format(
+      "a request is posted to QP %u, which is still in ERR though the port has come back: a QP "
+      "does not recover, so reset it or make a new one, and connect again",
+      qp.number);
+  if (++qp.posts_in_error == 1) Suspect(qp, MisuseKind::kBadCall, text);
+  if (qp.posts_in_error == kMoreThanADrain) Report(qp, MisuseKind::kBadCall, text);
 }
 
 [[gnu::cold, gnu::noinline]] void NoteIfDrained(Qp& qp) {

@@ -4,14 +4,31 @@
 #include <cinttypes>
 #include <optional>
 #include <span>
+#include <string>
 #include <utility>
 
 #include "hca/dma.h"
+#include "hca/full_queues.h"
 #include "hca/hca.h"
 #include "transport/xrc.h"
 
 namespace simverbs::sim {
 namespace {
+
+[[gnu::cold, gnu::noinline]] int RefuseFullReceiveQueue(const Object& owner,
+                                                        WorkRing<ReceiveWqe>& queue) {
+  std::string text = Format("a receive is posted to a full queue of depth %u", queue.depth);
+  if (queue.held != 0) text += "; a slot is free only once its completion has been polled";
+  return RefuseForNow(owner, queue, std::move(text), owner.host->core.caller.site);
+}
+
+// Receives that are lost at a final teardown harm nobody, but this queue is still in use.
+[[gnu::cold, gnu::noinline]] void ReportLostReceives(Srq& srq) {
+  Report(srq, MisuseKind::kInUse,
+         "a shared receive queue is still in use, and has lost " +
+             Count(std::exchange(srq.receives_lost, 0), "receive") +
+             " to a QP that did not wait for its last WQE");
+}
 
 // `qp_num` is 0 for a shared queue.
 int EnqueueReceive(const Object& owner, uint32_t qp_num, WorkRing<ReceiveWqe>& queue,
@@ -25,13 +42,7 @@ int EnqueueReceive(const Object& owner, uint32_t qp_num, WorkRing<ReceiveWqe>& q
         Format("a receive has %zu SGEs; its queue takes %u", request.sges.size(), queue.max_sges),
         EINVAL);
   }
-  if (queue.slots_in_use() >= queue.depth) {
-    return Report(
-        owner, MisuseKind::kOverrun,
-        Format("a receive is posted to a full queue of depth %u", queue.depth) +
-            (queue.held != 0 ? "; a slot is free only once its completion has been polled" : ""),
-        ENOMEM);
-  }
+  if (queue.slots_in_use() >= queue.depth) return RefuseFullReceiveQueue(owner, queue);
   const Host& host = *owner.host;
   ReceiveWqe& wqe = queue[queue.tail];
   wqe.id = request.id;
@@ -85,7 +96,8 @@ Made<SrqHandle> Core::CreateSrq(const SrqSetup& setup) {
   if (const int error = Enter(host, Call::kCreateSrq)) return {.error = error};
   const DeviceLimits& limits = host.config.limits;
   if (limits.max_srq == 0) return {.error = EOPNOTSUPP};
-  if (setup.depth == 0 || setup.depth > limits.max_queue_depth || setup.sges > limits.max_sge) {
+  if (setup.depth == 0 || setup.depth > MaxSrqDepth(host.nic, limits) ||
+      setup.sges > limits.max_sge) {
     return {
         .error = Note(
             *pd, MisuseKind::kBadCall,
@@ -111,7 +123,7 @@ Made<SrqHandle> Core::CreateSrq(const SrqSetup& setup) {
   for (Object* used : std::initializer_list<Object*>{pd, xrcd, cq}) {
     if (used != nullptr) ++used->users;
   }
-  srq->depth = RoundUp(setup.depth, host.nic.receive_rounding);
+  srq->depth = RoundUp(setup.depth, host.nic.srq_rounding);
   srq->max_sges = std::max(setup.sges, 1U);
   srq->number = SlotOf(srq->handle) + 1;
   if (!ChargeQueueMemory(*srq, srq->queue.BytesFor(srq->depth, srq->max_sges))) {
@@ -127,6 +139,9 @@ int Core::ModifySrq(SrqHandle handle, std::optional<uint32_t> depth,
   Srq* srq = Find(*state_, handle);
   if (srq == nullptr) return EINVAL;
   if (!srq->host->nic.modifies_srqs) return EOPNOTSUPP;
+  if (depth && !srq->host->nic.resizes_srqs)
+    return Note(*srq, MisuseKind::kBadCall, "the device cannot resize a shared receive queue",
+                EINVAL);
   const uint32_t new_depth = depth.value_or(srq->depth);
   const uint32_t new_limit = limit.value_or(srq->limit);
   if (new_depth == 0 || new_depth < srq->queue.size() ||
@@ -160,7 +175,19 @@ int Core::Destroy(SrqHandle handle) {
   return 0;
 }
 
+void NoteLostReceives(const Qp& qp, const char* how, bool clean) {
+  if (qp.srq == nullptr || qp.xrcd != nullptr) return;
+  const uint32_t lost = SrqReceivesOf(qp, clean);
+  if (lost == 0) return;
+  qp.srq->receives_lost += lost;
+  Suspect(qp, MisuseKind::kInUse,
+          Format("QP %u is %s with ", qp.number, how) + Count(lost, "receive") +
+              " of its shared receive queue, whose completions are lost: first move it to ERR, "
+              "wait for its last WQE (IBV_EVENT_QP_LAST_WQE_REACHED), and poll the CQ");
+}
+
 void DestroySrq(Srq& srq) {
+  ReportIfStalled(srq, srq.queue);
   if (srq.xrcd != nullptr) {
     ForgetXrcSrq(srq);
     DetachFromCq(srq);
@@ -176,6 +203,7 @@ void DestroySrq(Srq& srq) {
   Srq* srq = Find(*state_, handle);
   if (srq == nullptr) return {0, EINVAL};
   if (const int error = Enter(*srq->host, Call::kPostSrqRecv)) return {0, error};
+  if (srq->receives_lost != 0) ReportLostReceives(*srq);
   for (size_t i = 0; i < requests.size(); ++i) {
     if (const int error = EnqueueReceive(*srq, 0, srq->queue, requests[i])) return {i, error};
   }
@@ -196,6 +224,7 @@ void DestroySrq(Srq& srq) {
   if (!qp->transport->receives) return refuse("only sends");
   const NicProfile& nic = qp->host->nic;
   if (qp->state == QpState::kReset && !nic.holds_early_posts) return refuse("is in RESET");
+  if (qp->state == QpState::kError) NotePostInError(*qp);
   for (size_t i = 0; i < requests.size(); ++i) {
     if (const int error = EnqueueReceive(*qp, qp->number, qp->rq, requests[i])) return {i, error};
     if (qp->state == QpState::kError && nic.flushes_receives_posted_in_error) FailQp(*qp);
@@ -214,7 +243,9 @@ bool TakeReceive(Qp& qp) {
   Sge* copy = active.sges.data();
   for (const Sge& sge : queue.SgesOf(active.sequence)) *copy++ = sge;
   active.wqe = std::move(queue[active.sequence]);
-  if (qp.srq != nullptr && queue.size() < qp.srq->limit) {
+  if (qp.srq == nullptr) return true;
+  if (qp.srq->receives_lost != 0) ReportLostReceives(*qp.srq);
+  if (queue.size() < qp.srq->limit) {
     qp.srq->limit = 0;
     Raise(*qp.host, SrqHandle{qp.srq->handle}, AsyncEvent::kSrqLimitReached);
   }

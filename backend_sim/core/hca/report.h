@@ -15,6 +15,12 @@ int Report(const Host& host, MisuseKind kind, const std::string& text, int error
 int Report(const Object& object, MisuseKind kind, const std::string& text, int error = 0);
 // The same for what a correct program may also do, such as probing a limit.
 int Note(const Object& object, MisuseKind kind, const std::string& text, int error = 0);
+// The blame goes to an earlier call of the object's process.
+void ReportAt(const Object& object, uint64_t site, MisuseKind kind, const std::string& text);
+// A note that counts as a misuse if the program goes on to fail.
+void Suspect(const Object& object, MisuseKind kind, const std::string& text);
+// For a request that `responder` refuses. The blame goes to the call that posted it, at the peer.
+void ReportRequest(const Qp& responder, MisuseKind kind, const std::string& text);
 
 void Raise(const Host& host, AsyncSubject subject, AsyncEvent event);
 // For the events of a queue pair that not every adapter has.

@@ -5,8 +5,10 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "hca/dma.h"
+#include "hca/full_queues.h"
 #include "hca/hca.h"
 
 namespace simverbs::sim {
@@ -21,8 +23,7 @@ std::byte* InlineSlot(Qp& qp, uint64_t sequence) {
 
 [[gnu::cold, gnu::noinline]] int RefuseSend(const Qp& qp, const std::string& why,
                                             int error = EINVAL) {
-  return Report(qp, error == ENOMEM ? MisuseKind::kOverrun : MisuseKind::kBadCall,
-                Format("a send on QP %u ", qp.number) + why, error);
+  return Report(qp, MisuseKind::kBadCall, Format("a send on QP %u ", qp.number) + why, error);
 }
 
 bool DeviceHas(const Host& host, Opcode opcode) {
@@ -32,8 +33,18 @@ bool DeviceHas(const Host& host, Opcode opcode) {
   return !HasImmediate(opcode) || host.nic.immediates;
 }
 
-[[gnu::cold, gnu::noinline]] int RefuseFullQueue(const Qp& qp) {
-  std::string why = Format("meets a full queue of depth %u", qp.sq.depth);
+// Whether no completion is to come that would give a slot back.
+bool CanNeverDrain(const Qp& qp) {
+  if (!qp.host->nic.frees_slots_at_poll || qp.slots_unclaimed != qp.sq.held) return false;
+  for (uint64_t sequence = qp.sq.head; sequence != qp.sq.tail; ++sequence) {
+    if (Has(qp.sq[sequence].flags, SendFlags::kSignaled)) return false;
+  }
+  return qp.sq.slots_in_use() >= qp.sq.depth;
+}
+
+[[gnu::cold, gnu::noinline]] int RefuseFullQueue(Qp& qp) {
+  std::string why =
+      Format("a send on QP %u meets a full queue of depth %u", qp.number, qp.sq.depth);
   if (qp.sq.held != 0) {
     why += Format(
         ", though %u of those requests are done: a slot is free only once that or a later "
@@ -42,7 +53,8 @@ bool DeviceHas(const Host& host, Opcode opcode) {
     why += qp.slots_unclaimed == qp.sq.held ? "signal a request now and then, and poll the CQ"
                                             : "poll the CQ";
   }
-  return RefuseSend(qp, why, ENOMEM);
+  if (CanNeverDrain(qp)) return Report(qp, MisuseKind::kOverrun, why, ENOMEM);
+  return RefuseForNow(qp, qp.sq, std::move(why), qp.site);
 }
 
 // The checks that some adapters make at the post, and others later or never.
@@ -65,7 +77,7 @@ bool NamesLiveAh(const Qp& qp, const SendRequest& request) {
 }
 
 // 0 if the request can be queued, behind `ahead` others that are not queued yet.
-int Admit(const Qp& qp, const SendRequest& request, size_t ahead) {
+int Admit(Qp& qp, const SendRequest& request, size_t ahead) {
   const Opcode opcode = request.opcode;
   if (!qp.transport->sends) return RefuseSend(qp, "is posted to a QP that only receives");
   if (qp.state < QpState::kReadyToSend && !qp.host->nic.holds_early_posts)
@@ -137,6 +149,7 @@ void Enqueue(Qp& qp, const SendRequest& request, bool watch) {
   const State& core = qp.host->core;
   SendWqe& wqe = qp.sq[qp.sq.tail];
   wqe.id = request.id;
+  wqe.site = qp.site;
   wqe.opcode = request.opcode;
   wqe.flags = request.flags;
   wqe.remote_address = request.remote_address;
@@ -237,6 +250,14 @@ CompletionStatus Start(Qp& qp, uint64_t sequence) {
                 std::string(Name(wqe.opcode)).c_str(), wqe.id, qp.number));
 }
 
+[[gnu::cold, gnu::noinline]] void NoteEarlySend(Qp& qp) {
+  qp.client_sends_first = false;
+  Note(qp, MisuseKind::kBadCall,
+       Format("the server sends first on QP %u, which on iWARP needs MPA's peer-to-peer mode; "
+              "without that the client must send first, and siw may lose the connection",
+              qp.number));
+}
+
 }  // namespace
 
 [[gnu::flatten]] PostResult Core::PostSend(QpHandle handle, std::span<const SendRequest> requests,
@@ -249,13 +270,11 @@ CompletionStatus Start(Qp& qp, uint64_t sequence) {
     if (const int error = Admit(qp, requests[i], i + *mode.all_with_room_for)) return {0, error};
   }
   if (const int error = Enter(*qp.host, Call::kPostSend)) return {0, error};
+  if (qp.state == QpState::kError) NotePostInError(qp);
   for (size_t i = 0; i < requests.size(); ++i) {
     if (const int error = Admit(qp, requests[i], 0)) return {i, error};
     if (qp.state == QpState::kError && !qp.host->nic.flushes_sends_posted_in_error) continue;
-    if (qp.awaits_first_message && qp.sq.empty())
-      Note(qp, MisuseKind::kBadCall,
-           Format("a send on QP %u is held, because on iWARP the client must send first",
-                  qp.number));
+    if (qp.client_sends_first) NoteEarlySend(qp);
     Enqueue(qp, requests[i], mode.watch_buffers);
     if (qp.state == QpState::kError) {
       FailQp(qp);
@@ -283,6 +302,7 @@ void AssignPsns(Qp& qp, SendWqe& wqe) {
 void StartWqe(Qp& qp, uint64_t sequence) {
   SendWqe& wqe = qp.sq[sequence];
   wqe.started = true;
+  qp.site = wqe.site;
   wqe.status = Start(qp, sequence);
 }
 

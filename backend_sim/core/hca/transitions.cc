@@ -120,11 +120,28 @@ std::string WhyWrongMask(const Qp& qp, const Step& step, const QpAttributes& cha
   return "";
 }
 
+// Programs set up both ends of XRC with one mask. Linux drops what is for the other end before it
+// checks the step (modify_qp_mask, in uverbs_cmd.c).
+QpAttributes WithoutTheOtherHalf(const TransportTraits& transport, QpAttributes change) {
+  if (!transport.receives) {
+    change.responder_reads.reset();
+    change.min_rnr_timer.reset();
+  }
+  if (!transport.sends) {
+    change.reads.reset();
+    change.retries.reset();
+    change.rnr_retries.reset();
+  }
+  return change;
+}
+
 // What is wrong with the step; empty if nothing is.
 std::string WhyNotModify(const Qp& qp, QpState to, const QpAttributes& change) {
   const HostConfig& config = qp.host->config;
   const std::optional<Step> step = FindStep(qp.state, to);
   if (!step) return "is not a step that a QP can take";
+  if (to == QpState::kSendDrained && !qp.host->nic.drains_send_queues)
+    return "is not a step that this device has";
   if (std::string why = WhyWrongMask(qp, *step, change); !why.empty()) return why;
   if (change.port.value_or(1) != 1)
     return Format("names port %u; the device has only port 1", *change.port);
@@ -136,6 +153,9 @@ std::string WhyNotModify(const Qp& qp, QpState to, const QpAttributes& change) {
     return "sets a timer code above 31";
   if (change.reads.value_or(0) > config.limits.max_reads)
     return "sets a read depth above the device's";
+  if (change.responder_reads.value_or(0) > config.limits.max_reads &&
+      qp.host->nic.limits_responder_depth)
+    return Format("sets a max_dest_rd_atomic above the device's %u", config.limits.max_reads);
   return "";
 }
 
@@ -182,6 +202,7 @@ int ApplyChange(Qp& qp, const QpAttributes& change) {
   }
   if (to == QpState::kReadyToSend) qp.has_been_ready = true;
   if (to == QpState::kReset) {
+    NoteLostReceives(qp, "reset", qp.host->nic.cleans_cq_at_reset);
     ResetQp(qp);
   } else if (to == QpState::kError) {
     FailQp(qp);
@@ -199,7 +220,7 @@ int Core::ModifyQp(QpHandle handle, const QpAttributes& change, bool notify_drai
   qp->site = state_->caller.site;
   if (const int error = Enter(*qp->host, Call::kModifyQp)) return error;
   if (qp->host->nic.iwarp) return ModifyIwarpQp(*qp, change);
-  if (const int error = ApplyChange(*qp, change)) return error;
+  if (const int error = ApplyChange(*qp, WithoutTheOtherHalf(*qp->transport, change))) return error;
   if (notify_drained && qp->state == QpState::kSendDrained) {
     qp->notify_drained = true;
     NoteIfDrained(*qp);

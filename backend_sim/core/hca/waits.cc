@@ -27,7 +27,7 @@ std::string Describe(const Qp& qp) {
   }
   if (const std::string trouble = qp.trouble.Describe(); !trouble.empty() && !qp.sq.empty())
     text += "; " + trouble;
-  if (qp.awaits_first_message && !qp.sq.empty()) text += "; on iWARP the client must send first";
+  if (qp.awaits_client && !qp.sq.empty()) text += "; the client has not taken the connection yet";
   if (qp.transport->receives && !qp.has_srq)
     text += "; " + Count(qp.rq.size(), "receive") + " posted";
   return text;

@@ -4,12 +4,22 @@
 
 #include <bit>
 #include <cstdint>
+#include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "simverbs/work.h"
 
 namespace simverbs::sim {
+
+// The last post that a queue refused for want of room, and how things stood then.
+struct RefusedPost {
+  std::string text;
+  uint64_t site = 0;
+  uint64_t tail = 0;
+  uint64_t completions_polled = 0;
+};
 
 template <typename Wqe>
 struct WorkRing {
@@ -56,6 +66,7 @@ struct WorkRing {
   uint32_t held = 0;  // The slots of requests that have left the queue, and are not yet given back.
   uint32_t depth = 0;
   uint32_t max_sges = 0;
+  std::unique_ptr<RefusedPost> refused;
 };
 
 }  // namespace simverbs::sim

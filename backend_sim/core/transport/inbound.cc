@@ -119,8 +119,8 @@ Outcome Place(Qp& qp, Packet& packet) {
 
 [[gnu::cold, gnu::noinline]] Outcome RefuseRequest(const Qp& qp, const Packet& packet,
                                                    const std::string& why) {
-  Report(qp, MisuseKind::kRemoteKey,
-         Format("a peer's %s on QP %u ", ShortName(packet).c_str(), qp.number) + why);
+  ReportRequest(qp, MisuseKind::kRemoteKey,
+                Format("a peer's %s on QP %u ", ShortName(packet).c_str(), qp.number) + why);
   return {.syndrome = kNakInvalidRequest};
 }
 

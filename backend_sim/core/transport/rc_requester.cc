@@ -54,8 +54,7 @@ void RcRequester::CheckInvariants() const {
 // Sending.
 
 bool RcRequester::MayStart(const SendWqe& wqe) const {
-  if (rnr_waiting_ || qp_.awaits_first_message || next_psn_ - unacked_psn_ >= kWindowPackets)
-    return false;
+  if (rnr_waiting_ || qp_.awaits_client || next_psn_ - unacked_psn_ >= kWindowPackets) return false;
   if (Has(wqe.flags, SendFlags::kFence) && reads_in_flight_ != 0) return false;
   return wqe.started || qp_.state == QpState::kReadyToSend;
 }
@@ -264,6 +263,7 @@ void RcRequester::OnRnrNak(Duration delay) {
 // False, with the queue pair failed, if none is left.
 bool RcRequester::SpendRetry() {
   if (retries_left_ == 0) {
+    qp_.gave_up_at = NowAt(*qp_.host);
     qp_.trouble.OnRetriesExceeded();
     FailOldest(CompletionStatus::kRetryExceeded);
     return false;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "cm/cm.h"
 #include "hca/dma.h"
 #include "hca/hca.h"
 #include "transport/xrc.h"
@@ -32,10 +33,8 @@ void RcResponder::Reset() {
 
 void RcResponder::OnRequest(Packet& packet) {
   NoteFirstPacket(qp_);
-  if (qp_.awaits_first_message) {
-    qp_.awaits_first_message = false;
-    qp_.host->arbiter.RequestTurn(qp_);
-  }
+  qp_.client_sends_first = false;
+  if (qp_.awaits_client) OnClientReady(qp_);
   const int32_t ahead = PsnDistance(packet.psn, qp_.inbound.expected_psn);
   if (ahead < 0) return OnDuplicate(packet);
   if (ahead > 0) {
@@ -72,10 +71,10 @@ Outcome RcResponder::CheckDepth(const Packet& packet) {
   for (const Reply& reply : replies_)
     in_use += reply.kind != Reply::Kind::kAck && !reply.repeated ? 1 : 0;
   if (in_use < depth) return {};
-  Report(qp_, MisuseKind::kWrongPeer,
-         Format("a peer's %s is one more than the %u that QP %u takes at once: the peer's "
-                "max_rd_atomic is above this end's max_dest_rd_atomic",
-                ShortName(packet).c_str(), depth, qp_.number));
+  ReportRequest(qp_, MisuseKind::kWrongPeer,
+                Format("a peer's %s is one more than the %u that QP %u takes at once: the peer's "
+                       "max_rd_atomic is above this end's max_dest_rd_atomic",
+                       ShortName(packet).c_str(), depth, qp_.number));
   return {.syndrome = kNakInvalidRequest};
 }
 

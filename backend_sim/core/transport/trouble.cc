@@ -67,7 +67,7 @@ void Trouble::OnRetriesExceeded() {
   if (why.empty() || rnr_since_) return;
   const std::string text = Format("QP %u ran out of retries: ", qp_.number) + why;
   // Where the two ends once agreed, the peer has merely gone.
-  if (by_design_ || has_worked_ || qp_.cm_id != 0) {
+  if (by_design_ || has_worked_ || source_gid_lost_ || qp_.cm_id != 0) {
     Note(qp_, MisuseKind::kWrongPeer, text);
   } else {
     Report(qp_, MisuseKind::kWrongPeer, text);
@@ -105,6 +105,12 @@ void Trouble::ReportRnr(const std::string& text, bool is_long) const {
 }
 
 std::string Trouble::Describe() const {
+  if (source_gid_lost_) {
+    return Format(
+        "its packets are dropped, because GID %u, its source, has left the table: look "
+        "the index up again after IBV_EVENT_GID_CHANGE",
+        qp_.attributes.path->source_gid_index);
+  }
   if (!discard_.empty()) return "its packets are dropped, because " + discard_;
   if (rnr_since_) return RnrWait("has waited");
   if (qp_.header.route.destination != kNoHost || !qp_.transport->connected) return "";

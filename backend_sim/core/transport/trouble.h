@@ -31,13 +31,14 @@ class Trouble {
   void OnDiscard(std::string why, bool by_design);
   // A sequence NAK asks for a PSN that this end has not reached, or never had.
   void OnStrangeNak(uint32_t wanted_psn);
+  void OnSourceGidLost() { source_gid_lost_ = true; }
   void OnRnrNak();
   // The oldest request is about to fail for want of retries.
   void OnRetriesExceeded();
   void OnRnrRetriesExceeded();
   // The queue pair stops sending.
   void End();
-  void Reset() { has_worked_ = psn_reported_ = false; }
+  void Reset() { has_worked_ = psn_reported_ = source_gid_lost_ = false; }
 
   // What holds it up at present; empty if nothing is known.
   std::string Describe() const;
@@ -51,6 +52,7 @@ class Trouble {
   bool has_worked_ = false;
   bool psn_reported_ = false;
   bool by_design_ = false;
+  bool source_gid_lost_ = false;
   bool stall_reported_ = false;
   std::string discard_;
   std::optional<Time> rnr_since_;

@@ -46,6 +46,7 @@ namespace simverbs::sim {
   if (outcome.accepted()) outcome = Place(qp, packet);
   if (outcome.accepted()) return;
   ++qp.host->counters.discards;
+  if (outcome.syndrome == kRnrNak) ++qp.host->counters.discards_for_no_receive;
   abandon_message();
   // A receive that is itself at fault fails, and a WRITE's bad key is only the sender's loss.
   if (packet.Is(kIsSend) && outcome.receive_status != CompletionStatus::kSuccess) {

@@ -73,13 +73,14 @@ uint8_t PacketTypeOf(const Route& route) {
   if (packet.key != *qp.attributes.qkey) {
     ++host.qkey_violations;
     ++host.counters.discards;
-    Report(qp, MisuseKind::kRemoteKey,
-           Format("a datagram with Q_Key 0x%x is dropped by QP %u, whose Q_Key is 0x%x", packet.key,
-                  qp.number, *qp.attributes.qkey));
+    Note(qp, MisuseKind::kRemoteKey,
+         Format("a datagram with Q_Key 0x%x is dropped by QP %u, whose Q_Key is 0x%x", packet.key,
+                qp.number, *qp.attributes.qkey));
     return;
   }
   if (packet.payload_bytes > qp.mtu_bytes || !TakeReceive(qp)) {
     ++host.counters.discards;
+    if (packet.payload_bytes <= qp.mtu_bytes) ++host.counters.discards_for_no_receive;
     Note(qp, MisuseKind::kNoReceive,
          Format("a datagram is dropped by QP %u, which has %s", qp.number,
                 packet.payload_bytes > qp.mtu_bytes ? "a smaller MTU" : "no receive posted"));

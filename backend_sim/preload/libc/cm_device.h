@@ -3,13 +3,15 @@
 
 #include <string_view>
 
+#include "libc/descriptors.h"
+
 namespace simverbs::preload {
 
 inline constexpr std::string_view kCmDevicePath = "/dev/infiniband/rdma_cm";
 
 // As open(2).
 int OpenCmDevice(int flags);
-// Safe anywhere, and quick.
-bool IsCmDevice(int fd);
+// As write(2), to the descriptor `fd`, which is `device`.
+ssize_t WriteCmDevice(int fd, const SimulatedFile& device, const void* command, size_t bytes);
 
 }  // namespace simverbs::preload

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "session.h"
@@ -27,6 +28,23 @@ inline std::vector<wire::HostDescription> OwnHosts() {
   if (inside_simverbs) return {};
   const Session session;
   return session.fabric().hosts;
+}
+
+// The one of those that has this interface.
+inline std::optional<wire::HostDescription> HostWithInterface(std::string_view name) {
+  if (!name.starts_with("simnet")) return std::nullopt;
+  for (const wire::HostDescription& host : OwnHosts()) {
+    if (host.interface == name) return host;
+  }
+  return std::nullopt;
+}
+
+inline std::optional<wire::HostDescription> HostWithInterface(unsigned index) {
+  if (index < wire::kFirstInterfaceIndex) return std::nullopt;
+  for (const wire::HostDescription& host : OwnHosts()) {
+    if (host.interface_index == index) return host;
+  }
+  return std::nullopt;
 }
 
 // Nothing for a process that is on every host. Such a process asks the server nothing here.

@@ -4,11 +4,14 @@
 #include <net/if.h>
 #include <net/if_arp.h>
 #include <netinet/in.h>
+#include <netpacket/packet.h>
 #include <sys/ioctl.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdarg>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <optional>
@@ -24,19 +27,6 @@ namespace simverbs::preload {
 namespace {
 
 constexpr unsigned kInterfaceFlags = IFF_UP | IFF_BROADCAST | IFF_RUNNING | IFF_MULTICAST;
-
-std::optional<wire::HostDescription> HostWithInterface(std::string_view name) {
-  if (!name.starts_with("simnet")) return std::nullopt;
-  for (const wire::HostDescription& host : OwnHosts()) {
-    if (host.interface == name) return host;
-  }
-  return std::nullopt;
-}
-
-std::optional<wire::HostDescription> HostWithInterface(unsigned index) {
-  if (index < wire::kFirstInterfaceIndex) return std::nullopt;
-  return HostWithInterface("simnet" + std::to_string(index - wire::kFirstInterfaceIndex));
-}
 
 SocketAddress MaskOf(const Gid& ip) {
   return *SocketAddress::Parse(IsMappedIpv4(ip) ? "255.255.255.0" : "ffff:ffff:ffff:ffff::");
@@ -65,15 +55,27 @@ std::map<ifaddrs*, List>& ListsGivenOut() {
 }
 
 void AddEntries(const wire::HostDescription& host, std::vector<Entry>& entries) {
-  for (const Gid& ip : host.addresses) {
+  const auto add = [&]() -> Entry& {
     Entry& entry = entries.emplace_back();
     std::snprintf(entry.name, sizeof entry.name, "%s", host.interface.c_str());
-    entry.address = SocketAddress{ip}.ToSockaddr();
-    entry.mask = MaskOf(ip).ToSockaddr();
-    entry.broadcast = Broadcast().ToSockaddr();
     entry.raw.ifa_name = entry.name;
     entry.raw.ifa_flags = kInterfaceFlags;
     entry.raw.ifa_addr = reinterpret_cast<sockaddr*>(&entry.address);
+    return entry;
+  };
+  sockaddr_ll link{};
+  link.sll_family = AF_PACKET;
+  link.sll_ifindex = static_cast<int>(host.interface_index);
+  link.sll_hatype = ARPHRD_ETHER;
+  link.sll_halen = static_cast<uint8_t>(wire::MacOf(host.index).size());
+  std::ranges::copy(wire::MacOf(host.index), link.sll_addr);
+  std::memcpy(&add().address, &link, sizeof link);
+
+  for (const Gid& ip : host.addresses) {
+    Entry& entry = add();
+    entry.address = SocketAddress{ip}.ToSockaddr();
+    entry.mask = MaskOf(ip).ToSockaddr();
+    entry.broadcast = Broadcast().ToSockaddr();
     entry.raw.ifa_netmask = reinterpret_cast<sockaddr*>(&entry.mask);
     if (IsMappedIpv4(ip)) entry.raw.ifa_broadaddr = reinterpret_cast<sockaddr*>(&entry.broadcast);
   }
@@ -95,7 +97,7 @@ int GetInterfaces(ifaddrs** out) {
   if (hosts.empty()) return 0;
 
   size_t most = 0;
-  for (const wire::HostDescription& host : hosts) most += host.addresses.size();
+  for (const wire::HostDescription& host : hosts) most += 1 + host.addresses.size();
   for (const ifaddrs* real = list.real; real != nullptr; real = real->ifa_next) ++most;
   list.entries.reserve(most);
   for (const ifaddrs* real = list.real; real != nullptr; real = real->ifa_next) {
@@ -116,6 +118,22 @@ void FreeInterfaces(ifaddrs* first) {
     if (const auto list = ListsGivenOut().extract(first)) first = list.mapped().real;
   }
   SIMVERBS_NEXT(freeifaddrs)(first);
+}
+
+// It is built as libc builds its own, so that if_freenameindex can free it.
+struct if_nameindex* ListNames() {
+  ifaddrs* all = nullptr;
+  if (GetInterfaces(&all) != 0) return nullptr;
+  std::vector<struct if_nameindex> links;
+  for (const ifaddrs* each = all; each != nullptr; each = each->ifa_next) {
+    // An interface has one entry for its link, which has no address if it has no MAC.
+    if (each->ifa_addr == nullptr || each->ifa_addr->sa_family == AF_PACKET)
+      links.push_back({if_nametoindex(each->ifa_name), strdup(each->ifa_name)});
+  }
+  FreeInterfaces(all);
+  auto* list = static_cast<struct if_nameindex*>(std::calloc(links.size() + 1, sizeof links[0]));
+  if (list != nullptr) std::ranges::copy(links, list);
+  return list;
 }
 
 void PutIpv4(const SocketAddress& address, sockaddr& out) {
@@ -159,7 +177,8 @@ int Describe(const wire::HostDescription& host, unsigned long command, ifreq& re
     case SIOCGIFNETMASK: PutIpv4(MaskOf(host.addresses[0]), request.ifr_netmask); return 0;
     case SIOCGIFBRDADDR: PutIpv4(Broadcast(), request.ifr_broadaddr); return 0;
     case SIOCGIFHWADDR:
-      request.ifr_hwaddr = {ARPHRD_ETHER, {2, 0, 0, 0, 0, static_cast<char>(host.index + 1)}};
+      request.ifr_hwaddr = {ARPHRD_ETHER, {}};
+      std::ranges::copy(wire::MacOf(host.index), request.ifr_hwaddr.sa_data);
       return 0;
     default: return MinusOne(EOPNOTSUPP);
   }
@@ -188,6 +207,10 @@ extern "C" {
 
 int getifaddrs(ifaddrs** out) noexcept { return simverbs::preload::GetInterfaces(out); }
 void freeifaddrs(ifaddrs* first) noexcept { simverbs::preload::FreeInterfaces(first); }
+
+struct if_nameindex* if_nameindex() noexcept {
+  return simverbs::preload::ListNames();
+}
 
 unsigned if_nametoindex(const char* name) noexcept {
   if (const auto host = simverbs::preload::HostWithInterface(name)) return host->interface_index;

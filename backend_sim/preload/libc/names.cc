@@ -1,8 +1,10 @@
 // The simulated hosts' names. libc is asked about the address in place of the name, so that what it
 // gives back is its own to free, and no name server hears of either.
 #include <netdb.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstdio>
 #include <cstring>
 #include <optional>
@@ -61,8 +63,40 @@ int GetNameInfo(const sockaddr* raw, socklen_t size, char* name, socklen_t name_
   return 0;
 }
 
+// An entry may outlive any buffer of ours but a fixed one.
+char* LastingName(sim::HostIndex host) {
+  static std::array<std::array<char, 16>, UINT8_MAX> names;
+  const Session session;
+  std::array<char, 16>& name = names[host];
+  if (name[0] == '\0') std::snprintf(name.data(), name.size(), "host%u", host);
+  return name.data();
+}
+
+// Calls one of the gethostbyname functions, and returns its entry. That gets the host's own name.
+template <typename LookUp>
+hostent* FindEntry(const char* name, int family, LookUp look_up) {
+  const std::string address = AddressOfName(name, family);
+  hostent* entry = look_up(address.empty() ? name : address.c_str());
+  if (entry != nullptr && !address.empty())
+    entry->h_name = LastingName(HostWith(SocketAddress::Parse(address)->ip));
+  return entry;
+}
+
+// For a simulated address, its host's name, which is empty if no host has it.
+std::optional<std::string> NameOfAddress(const void* address, socklen_t size, int family) {
+  if (inside_simverbs || address == nullptr || size != (family == AF_INET ? 4U : 16U))
+    return std::nullopt;
+  Gid ip = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
+  std::memcpy(ip.data() + ip.size() - size, address, size);
+  if (!IsSimulatedAddress(ip)) return std::nullopt;
+  return HostWith(ip) < HostCount() ? "host" + std::to_string(HostWith(ip)) : "";
+}
+
 }  // namespace
 }  // namespace simverbs::preload
+
+using simverbs::preload::FindEntry;
+using simverbs::preload::NameOfAddress;
 
 extern "C" {
 
@@ -77,8 +111,59 @@ int getnameinfo(const sockaddr* address, socklen_t size, char* name, socklen_t n
 }
 
 hostent* gethostbyname(const char* name) {
-  const std::string address = simverbs::preload::AddressOfName(name, AF_INET);
-  return SIMVERBS_NEXT(gethostbyname)(address.empty() ? name : address.c_str());
+  return FindEntry(name, AF_INET, SIMVERBS_NEXT(gethostbyname));
+}
+
+hostent* gethostbyname2(const char* name, int family) {
+  return FindEntry(name, family,
+                   [&](const char* real) { return SIMVERBS_NEXT(gethostbyname2)(real, family); });
+}
+
+int gethostbyname_r(const char* name, hostent* entry, char* buffer, size_t size, hostent** found,
+                    int* why) {
+  int error = 0;
+  FindEntry(name, AF_INET, [&](const char* real) {
+    error = SIMVERBS_NEXT(gethostbyname_r)(real, entry, buffer, size, found, why);
+    return error == 0 ? *found : nullptr;
+  });
+  return error;
+}
+
+int gethostbyname2_r(const char* name, int family, hostent* entry, char* buffer, size_t size,
+                     hostent** found, int* why) {
+  int error = 0;
+  FindEntry(name, family, [&](const char* real) {
+    error = SIMVERBS_NEXT(gethostbyname2_r)(real, family, entry, buffer, size, found, why);
+    return error == 0 ? *found : nullptr;
+  });
+  return error;
+}
+
+hostent* gethostbyaddr(const void* address, socklen_t length, int family) {
+  const std::optional<std::string> name = NameOfAddress(address, length, family);
+  if (!name) return SIMVERBS_NEXT(gethostbyaddr)(address, length, family);
+  if (!name->empty()) return gethostbyname2(name->c_str(), family);
+  h_errno = HOST_NOT_FOUND;
+  return nullptr;
+}
+
+int gethostbyaddr_r(const void* address, socklen_t length, int family, hostent* entry, char* buffer,
+                    size_t size, hostent** found, int* why) {
+  const std::optional<std::string> name = NameOfAddress(address, length, family);
+  if (!name)
+    return SIMVERBS_NEXT(gethostbyaddr_r)(address, length, family, entry, buffer, size, found, why);
+  if (!name->empty())
+    return gethostbyname2_r(name->c_str(), family, entry, buffer, size, found, why);
+  *found = nullptr;
+  *why = HOST_NOT_FOUND;
+  return 0;
+}
+
+int uname(utsname* out) noexcept {
+  if (SIMVERBS_NEXT(uname)(out) != 0) return -1;
+  if (const auto host = simverbs::preload::OnlyHost())
+    std::snprintf(out->nodename, sizeof out->nodename, "%s", host->name.c_str());
+  return 0;
 }
 
 int gethostname(char* name, size_t size) noexcept {
@@ -87,6 +172,11 @@ int gethostname(char* name, size_t size) noexcept {
   if (size <= host->name.size()) return simverbs::preload::MinusOne(ENAMETOOLONG);
   std::memcpy(name, host->name.c_str(), host->name.size() + 1);
   return 0;
+}
+
+int __gethostname_chk(char* name, size_t size, size_t room) {
+  simverbs::preload::CheckRoom(size, room);
+  return gethostname(name, size);
 }
 
 }  // extern "C"

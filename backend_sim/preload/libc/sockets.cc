@@ -1,13 +1,5 @@
-// TCP and UDP between the simulated hosts. Each simulated address stands for one on loopback, in a
-// net that only this fabric uses, so nothing that is sent to one can leave the machine:
-//
-//   192.0.2.N      127.x.y.N
-//   2001:db8::N    127.x.(y+1).N, mapped into IPv6
-//
-// A process that is on one host gets that host's address where it binds the wildcard, so that two
-// hosts can use one port. The server keeps a list of those sockets, which "localhost" must reach
-// too.
-#include <linux/netlink.h>
+#include "libc/sockets.h"
+
 #include <netinet/in.h>
 #include <sys/socket.h>
 
@@ -25,27 +17,9 @@ namespace {
 // The fabric's net, once the server has been asked.
 std::atomic<uint16_t> loopback_net = 0;
 
-// It holds a socket's address in the form that the socket's family takes.
-struct RawAddress {
-  RawAddress(const SocketAddress& address, int family) {
-    if (family == AF_INET) {
-      storage = address.ToSockaddr();
-      size = sizeof(sockaddr_in);
-      return;
-    }
-    sockaddr_in6 raw{};
-    raw.sin6_family = AF_INET6;
-    raw.sin6_port = htons(address.port);
-    std::ranges::copy(address.ip, raw.sin6_addr.s6_addr);
-    std::memcpy(&storage, &raw, sizeof raw);
-    size = sizeof raw;
-  }
-
-  const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage); }
-
-  sockaddr_storage storage{};
-  socklen_t size = 0;
-};
+// The TCP ports that this process has chosen itself, on an address that other hosts can reach.
+// A listener on any other is not the one that a client waits for.
+std::atomic<bool> well_known_ports[UINT16_MAX + 1];
 
 std::optional<SocketAddress> ReadAddress(const sockaddr* raw, socklen_t size) {
   if (inside_simverbs || raw == nullptr || size < sizeof(sockaddr_in)) return std::nullopt;
@@ -64,20 +38,6 @@ SocketAddress StandIn(sim::HostIndex host, bool ipv6, uint16_t port) {
   return {{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 127, static_cast<uint8_t>(net >> 8),
            static_cast<uint8_t>(net), static_cast<uint8_t>(host + 1)},
           port};
-}
-
-// Turns a stand-in that libc has given back into the simulated address.
-void TurnBack(sockaddr* raw, socklen_t room, socklen_t size) {
-  const std::optional<SocketAddress> given = ReadAddress(raw, std::min(room, size));
-  if (!given || !given->is_ipv4() || !given->is_loopback() || given->ip[13] < 64) return;
-  const SocketAddress first = StandIn(0, false, 0);
-  const int net = (given->ip[13] - first.ip[13]) * 256 + given->ip[14] - first.ip[14];
-  if (net != 0 && net != 1) return;
-  SocketAddress simulated = *SocketAddress::Parse(
-      net == 1 && raw->sa_family == AF_INET6 ? "2001:db8::" : "192.0.2.0", given->port);
-  simulated.ip.back() = given->ip.back();
-  const RawAddress turned(simulated, raw->sa_family);
-  std::memcpy(raw, turned.get(), turned.size);
 }
 
 int Option(int fd, int level, int name) {
@@ -123,7 +83,7 @@ int BindWildcard(int fd, sim::HostIndex host, uint16_t port, int family) {
   return 0;
 }
 
-int Bind(int fd, const sockaddr* raw, socklen_t size) {
+int BindStandIn(int fd, const sockaddr* raw, socklen_t size) {
   const std::optional<SocketAddress> address = ReadAddress(raw, size);
   if (address && IsSimulatedAddress(address->ip)) {
     const sim::HostIndex host = HostWith(address->ip);
@@ -139,8 +99,29 @@ int Bind(int fd, const sockaddr* raw, socklen_t size) {
   return SIMVERBS_NEXT(bind)(fd, raw, size);
 }
 
-// Where to send in place of `raw`; nothing to leave it as it is. It also gives an unbound socket
-// its own host's address, which the peer will see.
+}  // namespace
+
+void TurnBack(sockaddr* raw, socklen_t room, socklen_t size) {
+  const std::optional<SocketAddress> given = ReadAddress(raw, std::min(room, size));
+  if (!given || !given->is_ipv4() || !given->is_loopback() || given->ip[13] < 64) return;
+  const SocketAddress first = StandIn(0, false, 0);
+  const int net = (given->ip[13] - first.ip[13]) * 256 + given->ip[14] - first.ip[14];
+  if (net != 0 && net != 1) return;
+  SocketAddress simulated = *SocketAddress::Parse(
+      net == 1 && raw->sa_family == AF_INET6 ? "2001:db8::" : "192.0.2.0", given->port);
+  simulated.ip.back() = given->ip.back();
+  const RawAddress turned(simulated, raw->sa_family);
+  std::memcpy(raw, turned.get(), turned.size);
+}
+
+int Bind(int fd, const sockaddr* raw, socklen_t size) {
+  const int result = BindStandIn(fd, raw, size);
+  const std::optional<SocketAddress> asked = result == 0 ? ReadAddress(raw, size) : std::nullopt;
+  if (asked && !IsUdp(fd) && asked->port != 0)
+    well_known_ports[asked->port] = !asked->is_loopback();
+  return result;
+}
+
 std::optional<RawAddress> Redirect(int fd, const sockaddr* raw, socklen_t size) {
   const std::optional<SocketAddress> peer = ReadAddress(raw, size);
   if (!peer) return std::nullopt;
@@ -172,100 +153,9 @@ int Listen(int fd, int backlog) {
   if (host && BoundAddress(fd).port == 0 && BindWildcard(fd, host->index, 0, family) != 0)
     return -1;
   const int result = SIMVERBS_NEXT(listen)(fd, backlog);
-  if (result == 0 && host) Session().AskQuietly(wire::NoteListening{});
+  if (result == 0 && host && well_known_ports[BoundAddress(fd).port])
+    Session().AskQuietly(wire::NoteListening{});
   return result;
 }
 
-// Makes a call that gives an address back, and returns as that does.
-template <typename Call>
-auto WithAddressTurnedBack(sockaddr* address, const socklen_t* size, Call call) {
-  const socklen_t room = address != nullptr && size != nullptr ? *size : 0;
-  const auto result = call();
-  if (result >= 0 && room != 0) TurnBack(address, room, *size);
-  return result;
-}
-
-}  // namespace
 }  // namespace simverbs::preload
-
-using simverbs::preload::Redirect;
-using simverbs::preload::WithAddressTurnedBack;
-
-extern "C" {
-
-// librdmacm would otherwise ask the real kernel about its connection manager.
-int socket(int family, int type, int protocol) noexcept {
-  if (family == AF_NETLINK && protocol == NETLINK_RDMA)
-    return simverbs::preload::MinusOne(EPROTONOSUPPORT);
-  return SIMVERBS_NEXT(socket)(family, type, protocol);
-}
-
-int bind(int fd, const sockaddr* address, socklen_t size) noexcept {
-  return simverbs::preload::Bind(fd, address, size);
-}
-
-int listen(int fd, int backlog) noexcept { return simverbs::preload::Listen(fd, backlog); }
-
-int connect(int fd, const sockaddr* address, socklen_t size) {
-  if (const auto to = Redirect(fd, address, size))
-    return SIMVERBS_NEXT(connect)(fd, to->get(), to->size);
-  return SIMVERBS_NEXT(connect)(fd, address, size);
-}
-
-ssize_t sendto(int fd, const void* data, size_t bytes, int flags, const sockaddr* address,
-               socklen_t size) {
-  if (const auto to = Redirect(fd, address, size))
-    return SIMVERBS_NEXT(sendto)(fd, data, bytes, flags, to->get(), to->size);
-  return SIMVERBS_NEXT(sendto)(fd, data, bytes, flags, address, size);
-}
-
-ssize_t sendmsg(int fd, const msghdr* message, int flags) {
-  auto to = Redirect(fd, static_cast<const sockaddr*>(message->msg_name), message->msg_namelen);
-  if (!to) return SIMVERBS_NEXT(sendmsg)(fd, message, flags);
-  msghdr redirected = *message;
-  redirected.msg_name = &to->storage;
-  redirected.msg_namelen = to->size;
-  return SIMVERBS_NEXT(sendmsg)(fd, &redirected, flags);
-}
-
-int sendmmsg(int fd, mmsghdr* messages, unsigned count, int flags) {
-  for (unsigned i = 0; i < count; ++i) {
-    const ssize_t sent = sendmsg(fd, &messages[i].msg_hdr, flags);
-    if (sent < 0) return i != 0 ? static_cast<int>(i) : -1;
-    messages[i].msg_len = static_cast<unsigned>(sent);
-  }
-  return static_cast<int>(count);
-}
-
-int accept(int fd, sockaddr* address, socklen_t* size) {
-  return WithAddressTurnedBack(address, size,
-                               [&] { return SIMVERBS_NEXT(accept)(fd, address, size); });
-}
-
-int accept4(int fd, sockaddr* address, socklen_t* size, int flags) {
-  return WithAddressTurnedBack(address, size,
-                               [&] { return SIMVERBS_NEXT(accept4)(fd, address, size, flags); });
-}
-
-int getsockname(int fd, sockaddr* address, socklen_t* size) noexcept {
-  return WithAddressTurnedBack(address, size,
-                               [&] { return SIMVERBS_NEXT(getsockname)(fd, address, size); });
-}
-
-int getpeername(int fd, sockaddr* address, socklen_t* size) noexcept {
-  return WithAddressTurnedBack(address, size,
-                               [&] { return SIMVERBS_NEXT(getpeername)(fd, address, size); });
-}
-
-ssize_t recvfrom(int fd, void* data, size_t bytes, int flags, sockaddr* address, socklen_t* size) {
-  return WithAddressTurnedBack(address, size, [&] {
-    return SIMVERBS_NEXT(recvfrom)(fd, data, bytes, flags, address, size);
-  });
-}
-
-ssize_t recvmsg(int fd, msghdr* message, int flags) {
-  return WithAddressTurnedBack(static_cast<sockaddr*>(message->msg_name), &message->msg_namelen,
-                               [&] { return SIMVERBS_NEXT(recvmsg)(fd, message, flags); });
-}
-
-}  // extern "C"

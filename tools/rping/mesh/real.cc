@@ -22,6 +22,7 @@
 #include "option_values.h"
 #include "run.h"
 #include "simverbs/errors.h"
+#include "simverbs/output/files.h"
 #include "simverbs/text/words.h"
 
 namespace simverbs::tools::rping {
@@ -102,7 +103,7 @@ class RealMesh final : public Task {
   void OnLine(const mesh::Line& line) {
     progress_.Clear();
     std::fputs(ToJson(line).c_str(), stdout);
-    std::fflush(stdout);
+    FlushStandardOutput();
     passed_ &= IsGood(line);
     if (std::holds_alternative<mesh::PairResult>(line.what)) ++pairs_;
     if (options_.files.prometheus.empty()) return;

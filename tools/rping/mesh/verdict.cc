@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "simverbs/output/files.h"
 #include "simverbs/text/display.h"
 #include "simverbs/text/format.h"
 
@@ -68,7 +69,7 @@ void Print(const MeshVerdict& verdict) {
   if (moved != 0)
     absl::PrintF("\ncounters that mean trouble moved on %s; --json and --html list them\n",
                  Count(moved, "port"));
-  std::fflush(stdout);
+  FlushStandardOutput();
   for (const std::string& warning : verdict.warnings)
     absl::FPrintF(stderr, "rping: warning: %s\n", warning);
   for (size_t i = 0; i < std::min(verdict.problems.size(), kMostShown); ++i)

@@ -107,7 +107,9 @@ class Examiner {
   std::optional<Found> FindCrash() const {
     std::optional<Crash> crash = FindSanitizerReport(outcome_.program_output);
     if (!crash) crash = FindSanitizerReport(outcome_.server_output);
-    if (!crash) crash = result_.crash;
+    for (const Crash& noted : result_.crashes) {
+      if (!crash && !request_.suppressions.Cover(LineFor(noted))) crash = noted;
+    }
     if (crash) return Found{ViolationKind::kCrash, crash->what, crash->what, crash->stack};
     const ProcessEnd* killed = FirstProcess(
         result_, [](const ProcessEnd& end) { return Failed(end) && WIFSIGNALED(end.wait_status); });
@@ -117,7 +119,7 @@ class Examiner {
   }
 
   bool Counts(const wire::Finding& report) const {
-    if (report.note || baseline_->reports.contains(CauseOfReport(report)) ||
+    if (report.is_note() || baseline_->reports.contains(CauseOfReport(report)) ||
         request_.suppressions.Cover(LineFor(report)))
       return false;
     switch (report.kind) {
@@ -148,6 +150,7 @@ class Examiner {
 
   std::optional<Found> FindHang() const {
     if (!result_.timed_out) return std::nullopt;
+    if (!result_.unready.empty()) return Found{ViolationKind::kHang, result_.unready, "unready"};
     return Found{ViolationKind::kHang,
                  "the program was still running after " + FormatDuration(trial_.limit),
                  LastOf(judgement_.program_output)};
@@ -175,9 +178,11 @@ class Examiner {
   std::optional<Found> FindNeedlessFailure() const {
     const ProcessEnd* failed = FirstProcess(result_, Failed);
     if (failed == nullptr || !Recoverable()) return std::nullopt;
-    const std::string what = NameOf(*failed, result_) + " " + HowItEnded(*failed) +
-                             (judgement_.fired.empty() ? ", with no fault at all"
-                                                       : ", though every fault was recoverable");
+    const std::string what =
+        (result_.unready.empty() ? NameOf(*failed, result_) + " " + HowItEnded(*failed)
+                                 : result_.unready) +
+        (judgement_.fired.empty() ? ", with no fault at all"
+                                  : ", though every fault was recoverable");
     return Found{ViolationKind::kNeedlessFailure, what,
                  what + LastOf(failed == &result_.program ? judgement_.program_output
                                                           : judgement_.server_output)};

@@ -43,6 +43,7 @@ std::string ReplayLine(const Example& example, const Request& request) {
   add("--timeout", FormatDuration(trial.limit));
   for (const sim::Rule& rule : trial.rules) add("--fault", ToString(rule));
   if (!request.check.empty()) add("--check", request.check);
+  if (!request.ready.empty()) add("--ready", request.ready);
   for (const std::string& server : request.servers) add("--server", server);
   words.emplace_back("--");
   words.insert(words.end(), request.command.begin(), request.command.end());
@@ -113,7 +114,7 @@ void Print(const Exploration& exploration, const Request& request) {
     std::printf("%s\n", Describe(example, request).c_str());
   for (const std::string& remark : RemarksOn(exploration)) std::printf("# %s\n", remark.c_str());
   PrintSearchSummary(exploration.report, exploration.interrupted ? "interrupted" : "");
-  std::fflush(stdout);
+  FlushStandardOutput();
   if (!exploration.problem.empty())
     std::fprintf(stderr, "simverbs-run: %s\n", exploration.problem.c_str());
 }
@@ -127,6 +128,8 @@ std::string ToJson(const Exploration& exploration, const Request& request) {
        {"left_out", {{"unsampled", exploration.unsampled}, {"unreached", exploration.unreached}}},
        {"notes", exploration.notes},
        {"problems", Json::array()}});
+  if (!exploration.lack_of_traffic.empty())
+    json["notes"].insert(json["notes"].begin(), exploration.lack_of_traffic);
   if (!exploration.problem.empty()) json["problems"].push_back(exploration.problem);
   return Dump(json);
 }

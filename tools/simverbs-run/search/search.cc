@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdio>
 #include <functional>
 #include <map>
 #include <string>
@@ -11,6 +12,7 @@
 
 #include "search/plan.h"
 #include "simverbs/errors.h"
+#include "verdict.h"
 
 namespace simverbs::tools::runner {
 namespace {
@@ -150,10 +152,25 @@ class Search {
     } else if (runs.empty()) {
       result_.problem = "the run without faults fails" + where + ", so no fault was tried" +
                         (where.empty() ? "" : " there");
-    } else if (!baselines_.emplace_back(Baseline::From(request_, nic, runs)).work) {
+    } else if (HasEnoughTraffic(runs.front().result, where) &&
+               !baselines_.emplace_back(Baseline::From(request_, nic, runs)).work) {
       StopJudgingWork();
     }
     return absl::OkStatus();
+  }
+
+  // A search can take long, so a lack of traffic is told at once.
+  bool HasEnoughTraffic(const RunResult& run, const std::string& where) {
+    const std::string lack = LackOfTraffic(request_, run);
+    if (lack.empty()) return true;
+    if (result_.lack_of_traffic.empty()) {
+      result_.lack_of_traffic = lack + (where.empty() ? "" : " (" + where.substr(1) + ")");
+      if (!request_.json) std::printf("# %s\n", result_.lack_of_traffic.c_str());
+      FlushStandardOutput();
+    }
+    if (!request_.requires_traffic) return true;
+    result_.problem = "the run without faults had no traffic" + where + ", so no fault was tried";
+    return false;
   }
 
   absl::Status RunPlan(const Plan& plan) {

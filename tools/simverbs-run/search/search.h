@@ -29,7 +29,8 @@ struct Exploration {
   uint64_t unsampled = 0;  // Single faults in long loops.
   uint64_t unreached = 0;  // Trials that the budget or a signal left no time for.
   bool interrupted = false;
-  std::string problem{};  // Why there was nothing to search.
+  std::string lack_of_traffic{};  // What to say first, if the runs without faults moved no data.
+  std::string problem{};          // Why there was nothing to search.
   std::vector<std::string> notes{};
 };
 

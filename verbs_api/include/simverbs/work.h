@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -127,6 +128,8 @@ constexpr bool HasLength(CompletionOpcode opcode) {
          opcode != CompletionOpcode::kBindWindow && opcode != CompletionOpcode::kLocalInvalidate;
 }
 
+inline constexpr uint32_t kUnknownLength = UINT32_MAX;
+
 // In a failed completion only `id`, `status`, `qp_num` and `vendor_error` mean anything.
 struct Completion {
   uint64_t id = 0;
@@ -141,6 +144,9 @@ struct Completion {
   CompletionFlags flags = CompletionFlags::kNone;
   uint16_t source_lid = 0;    // UD on InfiniBand only.
   uint8_t service_level = 0;  // UD only. On RoCE some devices put the packet's type here.
+  // For tests. It is set where `length` may be junk: by the simulator to the length that was
+  // posted, and by the real backend to kUnknownLength.
+  std::optional<uint32_t> posted_length{};
 
   bool ok() const { return status == CompletionStatus::kSuccess; }
 };

@@ -20,9 +20,10 @@ struct Counters {
   uint64_t rnr_naks_sent = 0;
   uint64_t rnr_naks_received = 0;
 
-  uint64_t drops = 0;        // Packets that it sent and that never arrived.
-  uint64_t discards = 0;     // Packets that arrived and that no queue pair would take.
-  uint64_t cq_overruns = 0;  // Those that the program caused, and no fault.
+  uint64_t drops = 0;                    // Packets that it sent and that never arrived.
+  uint64_t discards = 0;                 // Packets that arrived and that no queue pair would take.
+  uint64_t cq_overruns = 0;              // Those that the program caused, and no fault.
+  uint64_t discards_for_no_receive = 0;  // The UC and UD messages that found no receive posted.
 };
 
 }  // namespace simverbs::sim

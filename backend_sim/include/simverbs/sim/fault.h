@@ -61,7 +61,8 @@ enum class Effect {
   kPause,
   kLinkDown,
   kRemoveDevice,
-  kCqOverrun,  // Anywhere.
+  kCqOverrun,
+  kGidChange,  // Anywhere.
 };
 
 // Which occurrences of an event, counted from 1 on each host.
@@ -149,6 +150,7 @@ class When {
   }
   Rule RemoveDevice(std::string_view host = "") const { return With(Effect::kRemoveDevice, host); }
   Rule CqOverrun(std::string_view host = "") const { return With(Effect::kCqOverrun, host); }
+  Rule GidChange(std::string_view host = "") const { return With(Effect::kGidChange, host); }
 
  private:
   Rule With(Effect effect, std::string_view target = "", Duration duration = {}) const;

@@ -47,12 +47,15 @@ class PortWatch {
   explicit PortWatch(Backend& backend, std::string device = "");
 
   // For each port, since the watch was made.
-  std::vector<PortChange> Changes() const;
+  std::vector<PortChange> Changes() const { return ChangesUpTo(Read()); }
+  // The same, and the watch then starts afresh, with no gap.
+  std::vector<PortChange> TakeChanges();
 
  private:
   using Reading = std::map<std::pair<std::string, uint8_t>, std::map<std::string, uint64_t>>;
 
   Reading Read() const;
+  std::vector<PortChange> ChangesUpTo(const Reading& now) const;
 
   Backend* backend_;
   std::string device_;

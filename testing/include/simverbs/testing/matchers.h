@@ -47,10 +47,11 @@ MATCHER_P2(Targets, address, rkey, "") {
          arg.rkey == static_cast<uint32_t>(rkey);
 }
 
-// For a Completion. The length counts only where the opcode has one.
+// For a Completion. Only on a real adapter can the length of a SEND or a WRITE not be checked.
 MATCHER_P2(Succeeded, opcode, length, "") {
+  const uint32_t actual = arg.posted_length.value_or(arg.length);
   return arg.ok() && arg.opcode == opcode &&
-         (!HasLength(arg.opcode) || arg.length == static_cast<uint32_t>(length));
+         (actual == kUnknownLength || actual == static_cast<uint32_t>(length));
 }
 MATCHER_P(FailedWith, status, "") { return arg.status == status; }
 

@@ -155,6 +155,7 @@ class Core {
   const CmIdView* View(CmIdHandle id) const;
   ContextHandle ContextOf(AsyncSubject subject) const;
   PortInfo QueryPort(HostIndex host) const;
+  std::vector<Resource> ResourcesOf(HostIndex host) const;
   // The state of the process's queues and connections, on one host or on all, in words.
   std::vector<Wait> WaitsOf(ProcessHandle process, HostIndex host = kNoHost) const;
 
@@ -226,6 +227,8 @@ class Core {
   std::optional<SocketAddress> SourceAddress(HostIndex host, const SocketAddress& peer) const;
 
   // What can befall a host. A `qp_num` of 0 means all of its queue pairs.
+  bool HasQps(HostIndex host, uint32_t qp_num) const;
+  bool HasConnections(HostIndex host, uint32_t qp_num) const;
   void FlushQps(HostIndex host, uint32_t qp_num);
   void OverrunCqs(HostIndex host, uint32_t qp_num);
   void DisconnectIds(HostIndex host, uint32_t qp_num);
@@ -234,6 +237,8 @@ class Core {
   // Outages nest: the link is up again after as many RestoreLink as CutLink.
   void CutLink(HostIndex host);
   void RestoreLink(HostIndex host);
+  // The IPv4 address moves to other entries of the GID table, where the table has it.
+  void ChangeGids(HostIndex host);
   void RemoveDevice(HostIndex host);
   void Crash(HostIndex host);
   // Only sets HostView::paused_until: holding the host's programs up is the adapter's part.

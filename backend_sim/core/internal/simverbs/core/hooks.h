@@ -52,9 +52,15 @@ class AddressSpace {
 
 // What faults do to one work request.
 struct Tamper {
+  // `applied` is the injector's, and is set once a byte of the payload has been changed.
   struct Patch {
     uint64_t offset = 0;
     std::vector<std::byte> bytes{};
+    bool* applied = nullptr;
+  };
+  struct Flip {
+    uint64_t bit = 0;
+    bool* applied = nullptr;
   };
 
   // Changes `data`, which is the part of the payload that starts at `offset`.
@@ -62,7 +68,7 @@ struct Tamper {
 
   std::optional<uint32_t> length{};
   std::vector<Patch> patches{};
-  std::optional<uint64_t> flipped_bit{};
+  std::optional<Flip> flip{};
   bool bad_key = false;
   std::optional<CompletionStatus> status{};
   Duration hold{};

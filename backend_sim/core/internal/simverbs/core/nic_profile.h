@@ -21,6 +21,14 @@ enum class Rounding : uint8_t {
 
 uint32_t RoundUp(uint32_t entries, Rounding rounding);
 
+// For an adapter whose send queue is a ring of 64-byte blocks. Each request has room for the
+// segments that its transport may need, and then for its SGEs or its inline data.
+struct SendBlocks {
+  uint32_t most_blocks = 0;  // 0 for any other adapter.
+  uint32_t connected_header_bytes = 0;
+  uint32_t datagram_header_bytes = 0;
+};
+
 // What the sender of a refused request hears.
 enum class AnswerToRefusal : uint8_t { kNak, kAck, kSilence };
 
@@ -31,6 +39,7 @@ struct NicProfile {
   // What it has.
   bool iwarp = false;
   DeviceLimits limits{};
+  uint32_t max_srq_depth = UINT32_MAX;  // Where that is less than for other queues.
   uint32_t max_inline_bytes = 512;
   uint32_t max_message_bytes = 1U << 30;
   bool roce_v1 = false;  // Each address is in the GID table twice, first as RoCE v1.
@@ -42,13 +51,16 @@ struct NicProfile {
   bool timestamps = true;
   bool advertises_extras = true;  // The capability flags for type 2 windows, port events and more.
   bool modifies_srqs = true;
+  bool resizes_srqs = true;
+  bool drains_send_queues = true;  // It has the step from RTS to SQD.
 
   // Queues.
   Rounding send_rounding = Rounding::kExact;
   Rounding receive_rounding = Rounding::kExact;
+  Rounding srq_rounding = Rounding::kExact;
   Rounding cq_rounding = Rounding::kExact;
   bool tells_rounded_depth = true;
-  bool inline_fills_blocks = false;  // The inline size grows to 4 bytes short of a multiple of 64.
+  SendBlocks send_blocks{};  // With these, send_rounding means nothing.
   bool checks_inline_capacity = true;
   bool frees_slots_at_poll = true;  // Otherwise as soon as the request is done.
   bool holds_early_posts = false;   // Sends before RTS, and receives in RESET. Otherwise EINVAL.
@@ -90,6 +102,7 @@ struct NicProfile {
   CompletionStatus bad_key_with_immediate = CompletionStatus::kLocalAccessError;
 
   // Transports.
+  bool limits_responder_depth = false;  // It refuses a max_dest_rd_atomic above its limit.
   bool checks_responder_depth = true;
   bool seven_retries_is_for_ever = false;
   bool clamps_retry_counts = true;
@@ -99,5 +112,14 @@ struct NicProfile {
 };
 
 const NicProfile& ProfileOf(Nic nic);
+
+// What follows from a profile's answers, for the sizes of queues. `connected_bytes` is the device's
+// inline limit on RC.
+uint32_t MaxInlineBytes(const NicProfile& nic, QpType type, uint32_t connected_bytes);
+// For requests of the wanted size, apart from DeviceLimits::max_queue_depth.
+uint32_t MaxSendDepth(const NicProfile& nic, QpType type, const QpCapacity& wanted);
+uint32_t MaxSrqDepth(const NicProfile& nic, const DeviceLimits& limits);
+// What a queue pair gets, if what it wants is within the limits.
+QpCapacity RealCapacity(const NicProfile& nic, QpType type, const QpCapacity& wanted);
 
 }  // namespace simverbs::sim

@@ -23,7 +23,7 @@ inline std::vector<PortCounter> HardwareCounters(const Counters& counters) {
           {"duplicate_request", counters.duplicates},
           {"out_of_sequence", counters.sequence_naks_sent},
           {"packet_seq_err", counters.sequence_naks_received},
-          {"out_of_buffer", counters.rnr_naks_sent},
+          {"out_of_buffer", counters.rnr_naks_sent + counters.discards_for_no_receive},
           {"rnr_nak_retry_err", counters.rnr_naks_received}};
 }
 

@@ -70,12 +70,21 @@ struct FaultFired {
   const Rule& rule;
 };
 
+enum class Severity : uint8_t {
+  kNote,     // A correct program may do this too.
+  kSuspect,  // The same, but if the program then fails, this is a likely cause.
+  kMisuse,
+};
+
 struct Misused {
+  bool is_note() const { return severity != Severity::kMisuse; }
+
   MisuseKind kind = MisuseKind::kBadCall;
   std::string_view text{};
   ProcessHandle process{};
   uint64_t site = 0;  // As Caller::site.
-  bool note = false;  // It explains something, and may well be no mistake.
+  Severity severity = Severity::kMisuse;
+  HostIndex requester = kNoHost;  // For a peer's request, the host where `process` posted it.
 };
 
 // Addresses are those of the process, and not iovas.

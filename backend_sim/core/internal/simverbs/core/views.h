@@ -2,6 +2,7 @@
 // to one stays current, and is good for as long as its object lives.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -25,6 +26,12 @@ inline constexpr auto kXrcReceive = static_cast<QpType>(10);
 
 constexpr uint64_t GuidOf(HostIndex host) { return 0x0200'00ff'fe00'0001 + host; }
 
+// Null for an empty entry. A table is in order of index, and may have holes.
+inline const GidEntry* GidAt(const std::vector<GidEntry>& table, uint32_t index) {
+  const auto found = std::ranges::find(table, index, &GidEntry::index);
+  return found != table.end() ? &*found : nullptr;
+}
+
 struct HostView {
   bool is_roce() const { return config.link_layer == LinkLayer::kEthernet; }
   bool dead() const { return crashed || removed; }
@@ -36,6 +43,7 @@ struct HostView {
   uint16_t lid = 0;
   std::vector<Gid> addresses;  // The first is IPv4, and the second IPv6.
   std::vector<GidEntry> gids;
+  uint32_t gid_changes = 0;
 
   bool crashed = false;
   bool removed = false;
@@ -86,7 +94,12 @@ struct QpView {
 };
 
 // The connection manager's port spaces, with librdmacm's numbers.
-enum class PortSpace : uint16_t { kTcp = 0x0106, kUdp = 0x0111, kInfiniBand = 0x013f };
+enum class PortSpace : uint16_t {
+  kIpoib = 0x0002,
+  kTcp = 0x0106,
+  kUdp = 0x0111,
+  kInfiniBand = 0x013f
+};
 
 struct CmIdView {
   enum class State : uint8_t {
@@ -115,6 +128,22 @@ struct CmIdView {
   SocketAddress local;
   SocketAddress peer;
   Route route;
+};
+
+enum class ObjectKind : uint8_t { kPd, kMr, kMw, kCq, kQp, kSrq, kAh, kCmId, kXrcd, kContext };
+inline constexpr size_t kObjectKinds = 10;
+
+// An object of any process, as `rdma resource` lists it. Only the view of its kind is not null.
+struct Resource {
+  ObjectKind kind{};
+  ProcessHandle process{};
+  uint32_t number = 0;
+  uint32_t users = 0;
+  const QpView* qp = nullptr;
+  const QpAttributes* qp_attributes = nullptr;
+  const CqView* cq = nullptr;
+  const MkeyView* mr = nullptr;
+  const CmIdView* cm_id = nullptr;
 };
 
 }  // namespace simverbs::sim

@@ -92,7 +92,9 @@ class RuleInjector final : public Injector {
   void Match(HostIndex host, size_t event, uint32_t qp_num, HostIndex destination, Act act);
   void NoteFired(Armed& armed, HostIndex host);
   void Aim(Armed& armed, HostIndex trigger_host, uint32_t qp_num);
-  void Strike(const Rule& rule, HostIndex host, uint32_t qp_num);
+  // A rule that finds nothing to act on has not fired.
+  bool HasVictim(Effect effect, HostIndex host, uint32_t qp_num) const;
+  void Strike(Armed& armed, HostIndex host, uint32_t qp_num);
   void Defer(Duration delay, Pending pending);
   bool HasSeenEvent(const Armed& armed) const;
 

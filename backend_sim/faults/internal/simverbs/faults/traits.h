@@ -95,6 +95,7 @@ inline constexpr EffectTraits kEffects[] = {
      .instant = true},
     {.effect = Effect::kRemoveDevice, .word = "remove-device", .subject = Subject::kHost},
     {.effect = Effect::kCqOverrun, .word = "cq-overrun", .subject = Subject::kHost},
+    {.effect = Effect::kGidChange, .word = "gid-change", .subject = Subject::kHost},
 };
 
 struct TriggerTraits {

@@ -23,6 +23,8 @@ struct Settings {
   uint32_t mtu_bytes = 4096;
   LinkLayer link_layer = LinkLayer::kEthernet;
   std::vector<sim::Nic> nics{};  // By host; those beyond its end are generic.
+  // What a process that sees only one device calls it; empty for the device's own name.
+  std::string device_name{};
   // The flags behind the above, for a command that joins to compare its own with.
   std::string description{};
 

@@ -4,9 +4,12 @@
 //   call    Envelope, and the call's fields
 //   reply   an errno; and if that is 0, the fields of the call's Reply
 //
-// Both ends come from one build, which Hello checks. So the format has no version of its own.
+// Both ends come from one build, so the format has no version of its own. Only the start of Hello
+// and Join must never change: their numbers, and the build's name as their first field. The reply
+// to another build is EPROTO, and then the name of the server's.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <string>
@@ -24,9 +27,11 @@ inline constexpr char kFolderVariable[] = "SIMVERBS_RUN_FOLDER";
 inline constexpr char kSocketFile[] = "/socket";
 // Which of the commands that share a fabric a process descends from.
 inline constexpr char kCommandVariable[] = "SIMVERBS_RUN_COMMAND";
-// Set in a search. It names a file to which a process that is dying by a fault adds a line. Between
-// its tabs are the signal, the program, the host, and a file and an address for each frame.
+// It names a file that gets a line for each process that dies of a signal. Between the tabs are a
+// DeathWitness, the signal, the pid (0 if that is not known), the witness's program and host, and
+// a file and an address for each frame of the stack.
 inline constexpr char kCrashesVariable[] = "SIMVERBS_RUN_CRASHES";
+enum class DeathWitness : char { kItself = 'i', kItsHandler = 'h', kItsParent = 'p' };
 inline constexpr char kHostVariable[] = "SIMVERBS_HOST";
 
 // In place of an errno: a pause fault holds the host's programs, so ask again in a moment.
@@ -46,6 +51,8 @@ struct Board {
 
   // A futex word for each process, which changes after one of its CQs has got a completion.
   std::atomic<uint32_t> wake_words[kWakeWords];
+  // The time of day, in nanoseconds, at which virtual time was 0. It never goes back.
+  std::atomic<int64_t> epoch_ns;
   // By the slot of the CQ's handle: whether it may hold a completion.
   std::atomic<uint8_t> cq_has_entries[size_t{1} << sim::kSlotBits];
 };
@@ -59,6 +66,17 @@ constexpr uint32_t InterfaceMtu(uint32_t port_mtu_bytes) {
   return port_mtu_bytes == 1024 ? 1500 : port_mtu_bytes + 104;
 }
 
+// Those of the files in /dev/infiniband, as the kernel encodes them: 10:58, and from 231:192 on.
+inline constexpr uint64_t kCmDeviceNumber = 10 << 8 | 58;
+constexpr uint64_t VerbsDeviceNumber(sim::HostIndex host) {
+  const uint64_t minor = 192 + host;
+  return (minor & 0xff) | 231 << 8 | (minor >> 8) << 20;
+}
+
+constexpr std::array<uint8_t, 6> MacOf(sim::HostIndex host) {
+  return {2, 0, 0, 0, 0, static_cast<uint8_t>(host + 1)};
+}
+
 struct HostDescription {
   sim::HostIndex index = 0;
   std::string name{};
@@ -66,13 +84,12 @@ struct HostDescription {
   std::string interface {};
   uint32_t interface_index = 0;
   std::vector<Gid> addresses{};  // The first is IPv4, and the second IPv6.
-  std::vector<GidEntry> gids{};
   DeviceLimits limits{};
   LinkLayer link_layer{};
   uint32_t mtu_bytes = 0;
   sim::Nic nic{};
-  SIMVERBS_FIELDS(index, name, device, interface, interface_index, addresses, gids, limits,
-                  link_layer, mtu_bytes, nic)
+  SIMVERBS_FIELDS(index, name, device, interface, interface_index, addresses, limits, link_layer,
+                  mtu_bytes, nic)
 };
 
 // The first call. It comes with a descriptor of the process's /proc/self/mem, if that can be had,
@@ -172,22 +189,53 @@ struct FindWildcard {
   SIMVERBS_FIELDS(socket, ipv6)
 };
 
+// The process listens on a TCP port that a client on another host could know of.
 struct NoteListening {
   using Reply = Nothing;
 };
 
+// A thread has entered a call that may block for a reason which the server cannot see. An empty
+// `text` says that the call has returned.
+struct NoteWait {
+  using Reply = Nothing;
+  int32_t thread = 0;
+  std::string text{};
+  SIMVERBS_FIELDS(thread, text)
+};
+
+// One request on a socket of NETLINK_ROUTE or NETLINK_RDMA.
+struct Netlink {
+  static constexpr size_t kLongestRequest = 32768;
+
+  // How much the real kernel's answer to the same request is to add.
+  enum class Machine : uint8_t { kNothing, kLoopback, kAll };
+
+  struct Reply {
+    std::vector<std::string> messages{};  // With no sequence number, port or closing message.
+    int32_t error = 0;                    // If the real kernel adds nothing either.
+    Machine machine{};
+    SIMVERBS_FIELDS(messages, error, machine)
+  };
+  int32_t protocol = 0;
+  std::string request{};
+  SIMVERBS_FIELDS(protocol, request)
+};
+
 // A misuse report, with those that were like it.
 struct Finding {
+  bool is_note() const { return severity != sim::record::Severity::kMisuse; }
+
   sim::MisuseKind kind{};
-  bool note = false;
+  sim::record::Severity severity{};
   std::string host{};
   std::string text{};
   std::string program{};
   int32_t pid = 0;
   std::string function{};
+  std::string requester{};  // For a peer's request, the host where the program posted it.
   uint64_t count = 0;
   uint32_t command = 0;
-  SIMVERBS_FIELDS(kind, note, host, text, program, pid, function, count, command)
+  SIMVERBS_FIELDS(kind, severity, host, text, program, pid, function, requester, count, command)
 };
 
 struct HostStatus {
@@ -208,6 +256,15 @@ struct EventCount {
   SIMVERBS_FIELDS(host, trigger, call, count)
 };
 
+// A process that has opened a device.
+struct DeviceUser {
+  int32_t pid = 0;
+  std::string program{};
+  std::string host{};  // Empty for one that is on every host.
+  uint32_t command = 0;
+  SIMVERBS_FIELDS(pid, program, host, command)
+};
+
 // How a fabric stands.
 struct Snapshot {
   std::vector<HostStatus> hosts{};
@@ -219,6 +276,8 @@ struct Snapshot {
   std::vector<std::string> waits{};     // What each live process is waiting for.
   uint32_t own_processes = 0;           // The live ones that descend from the command which asks.
   bool used = false;
+  std::vector<DeviceUser> device_users{};
+  uint64_t data_packets = 0;  // All but the connection manager's, since that command came.
 
   // What a search needs, and only the command that made the fabric is told.
   std::vector<EventCount> events{};
@@ -226,7 +285,8 @@ struct Snapshot {
   uint64_t bytes_placed = 0;  // By the devices, into the memory of processes.
   bool unreliable = false;    // There has been a UC or UD queue pair.
   SIMVERBS_FIELDS(hosts, findings, findings_omitted, unfired_rules, tampered, problems, waits,
-                  own_processes, used, events, fired_rules, bytes_placed, unreliable)
+                  own_processes, used, device_users, data_packets, events, fired_rules,
+                  bytes_placed, unreliable)
 };
 
 // In place of Hello, from a simverbs-run that shares the fabric. EINVAL for rules that do not
@@ -263,11 +323,11 @@ struct ForgiveLeaks {
 
 using AnyCall = std::variant<
     Hello, Ping, Join, AddRules, Inspect, ForgiveLeaks, NameSite, ReportMisuse, PrepareFiles,
-    NoteWildcard, FindWildcard, NoteListening, OpenCmChannel, CloseCmChannel, WriteCm, ListDevices,
-    OpenDevice, QueryPort, ReadClock, TakeAsyncEvent, AllocatePd, RegisterMr, ReregisterMr,
-    AllocateMw, OpenXrcd, CreateChannel, TakeCqEvent, CreateCq, ResizeCq, ArmCq, PollCq, CreateSrq,
-    ModifySrq, CreateQp, ModifyQp, QueryQp, SetMulticast, CreateAh, PostSend,
-    PostReceive<sim::QpHandle>, PostReceive<sim::SrqHandle>, Destroy<sim::ContextHandle>,
+    NoteWildcard, FindWildcard, NoteListening, NoteWait, Netlink, OpenCmChannel, CloseCmChannel,
+    WriteCm, ListDevices, OpenDevice, QueryPort, QueryGids, ReadClock, TakeAsyncEvent, AllocatePd,
+    RegisterMr, ReregisterMr, AllocateMw, OpenXrcd, CreateChannel, TakeCqEvent, CreateCq, ResizeCq,
+    ArmCq, PollCq, CreateSrq, ModifySrq, CreateQp, ModifyQp, QueryQp, SetMulticast, CreateAh,
+    PostSend, PostReceive<sim::QpHandle>, PostReceive<sim::SrqHandle>, Destroy<sim::ContextHandle>,
     Destroy<sim::PdHandle>, Destroy<sim::MrHandle>, Destroy<sim::MwHandle>,
     Destroy<sim::XrcdHandle>, Destroy<ChannelId>, Destroy<sim::CqHandle>, Destroy<sim::SrqHandle>,
     Destroy<sim::QpHandle>, Destroy<sim::AhHandle>>;
@@ -281,12 +341,15 @@ constexpr uint8_t NumberOf() {
   }
 }
 
+static_assert(NumberOf<Hello>() == 0 && NumberOf<Join>() == 2);
+
 // What a call came to. `value` means something only without an error.
 template <typename Reply>
 struct Answer {
   int error = 0;
   Reply value{};
-  int fd = -1;  // A descriptor that goes with it.
+  int fd = -1;                // A descriptor that goes with it.
+  std::string other_build{};  // With EPROTO: the server's, if it has said.
 };
 
 template <typename Call>
@@ -303,11 +366,13 @@ Answer<Reply> DecodeAnswer(std::string_view bytes) {
   Reader reader(bytes);
   reader.Get(answer.error);
   if (answer.error == 0) reader.Get(answer.value);
+  // A rule can fail any call with EPROTO too.
+  if (answer.error == EPROTO && !reader.finished()) reader.Get(answer.other_build);
   if (!reader.finished()) answer.error = EPROTO;
   return answer;
 }
 
-// What Hello and Join must show.
+// What Hello and Join must show: the release, and a hash of the simulator's source.
 const char* BuildName();
 
 }  // namespace simverbs::wire

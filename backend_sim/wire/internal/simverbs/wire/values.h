@@ -46,6 +46,7 @@ SIMVERBS_FIELDS_OF(sim::QpSetup, v.type, v.pd, v.send_cq, v.receive_cq, v.srq, v
 SIMVERBS_FIELDS_OF(sim::Counters, v.packets_sent, v.packets_received, v.bytes_sent,
                    v.bytes_received, v.retransmissions, v.timeouts, v.duplicates,
                    v.sequence_naks_sent, v.sequence_naks_received, v.rnr_naks_sent,
-                   v.rnr_naks_received, v.drops, v.discards, v.cq_overruns);
+                   v.rnr_naks_received, v.drops, v.discards, v.cq_overruns,
+                   v.discards_for_no_receive);
 
 }  // namespace simverbs::wire

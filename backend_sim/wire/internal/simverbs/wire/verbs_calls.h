@@ -33,6 +33,12 @@ struct QueryPort {
   SIMVERBS_FIELDS(context)
 };
 
+struct QueryGids {
+  using Reply = std::vector<GidEntry>;
+  sim::ContextHandle context{};
+  SIMVERBS_FIELDS(context)
+};
+
 struct ReadClock {
   using Reply = Time;
 };

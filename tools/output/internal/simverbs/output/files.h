@@ -1,7 +1,9 @@
 // The files that a run writes. All are checked before any is emptied, and before the run starts.
 #pragma once
 
-#include <fstream>
+#include <cstdio>
+#include <memory>
+#include <ostream>
 #include <span>
 #include <string>
 #include <vector>
@@ -36,17 +38,31 @@ class Files {
   std::vector<std::string> Close();
 
   // Each is null unless it was asked for.
-  std::ostream* trace();
+  std::ostream* trace() { return trace_.IfOpen(); }
   std::ostream* pcap() { return pcap_.IfOpen(); }
   std::ostream* html() { return html_.IfOpen(); }
   std::ostream* junit() { return junit_.IfOpen(); }
 
  private:
-  struct Output {
-    std::ostream* IfOpen() { return stream.is_open() ? &stream : nullptr; }
+  // A stream keeps only that a write has failed. This keeps why.
+  class Output : private std::streambuf {
+   public:
+    // Each returns an errno, and Close the first that any write met.
+    int Open(const std::string& path);
+    int Close();
 
-    std::string path;
-    std::ofstream stream;
+    std::ostream* IfOpen() { return file_ != nullptr ? &stream_ : nullptr; }
+    const std::string& name() const { return name_; }
+
+   private:
+    std::streamsize xsputn(const char* bytes, std::streamsize count) override;
+    int_type overflow(int_type letter) override;
+    int sync() override;
+
+    std::string name_;
+    std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, nullptr};
+    int error_ = 0;
+    std::ostream stream_{this};
   };
 
   Output trace_;
@@ -57,6 +73,12 @@ class Files {
 
 // A reader sees the old content or the new, never a part.
 absl::Status ReplaceFile(const std::string& path, const std::string& content);
+
+// Call it in place of fflush, straight after printing, while errno still has the cause of a
+// failure.
+void FlushStandardOutput();
+// Call it last. It says why the standard output could not be written in full, or else is empty.
+std::string FinishStandardOutput();
 
 // Call it first. Where stdin, stdout or stderr is closed, the next file to be opened would take its
 // number, and get what was meant for it. Each then stays unusable, and closed to child processes.

@@ -1,0 +1,27 @@
+#include "netlink/netlink.h"
+
+#include <cerrno>
+#include <optional>
+#include <vector>
+
+#include "netlink/message.h"
+
+namespace simverbs::server {
+
+std::vector<const sim::HostView*> NetlinkScope::hosts() const {
+  std::vector<const sim::HostView*> seen;
+  for (sim::HostIndex index = 0; index < core.host_count(); ++index) {
+    if (client.Sees(index)) seen.push_back(&core.host(index));
+  }
+  return seen;
+}
+
+AnswerTo<wire::Netlink> AnswerNetlink(const NetlinkScope& scope, const wire::Netlink& call) {
+  const std::optional<NetlinkRequest> request = NetlinkRequest::Parse(call.request);
+  if (!request) return {EINVAL};
+  if (call.protocol == NETLINK_ROUTE) return {0, AnswerRoute(scope, *request)};
+  if (call.protocol == NETLINK_RDMA) return {0, AnswerRdma(scope, *request)};
+  return {EINVAL};
+}
+
+}  // namespace simverbs::server
