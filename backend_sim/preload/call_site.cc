@@ -58,8 +58,9 @@ _Unwind_Reason_Code Visit(_Unwind_Context* frame, void* data) {
   auto& walk = *static_cast<Walk*>(data);
   const uintptr_t address = _Unwind_GetIP(frame);
   if (Holds(own_code, address)) {
-    // What came before was the unwinder, or a sanitizer's wrapper of it.
-    walk.depth = 0;
+    // What came before was the unwinder or a sanitizer's wrapper of it, unless this frame is one of
+    // our wrappers of librdmacm.
+    if (walk.depth != 0 && !IsLibrdmacm(ModuleAt(walk.stack[0] - 1))) walk.depth = 0;
     return _URC_NO_REASON;
   }
   walk.stack[walk.depth++] = address;

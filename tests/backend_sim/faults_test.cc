@@ -91,6 +91,29 @@ TEST_F(Faults, ALinkThatFlapsTellsItsDevice) {
   EXPECT_EQ(world.Now(), 3ms);
 }
 
+TEST_F(Faults, AGidChangeMovesTheAddressAndSilencesWhatSentFromIt) {
+  const auto index_of_ipv4 = [&] {
+    const std::vector<GidEntry> gids = Must(a.device.QueryGids(1));
+    return std::ranges::find_if(gids, IsMappedIpv4, &GidEntry::gid)->index;
+  };
+  ASSERT_EQ(index_of_ipv4(), a.gid_index);
+  Must(world.Inject("on a write 1: gid-change"));
+  EXPECT_THAT(Do(ToB(Opcode::kWrite), a.At(0, 8)), FailedWith(CompletionStatus::kRetryExceeded));
+  EXPECT_EQ(a.device.PollEvent(), AsyncEvent::kGidChange);
+  EXPECT_NE(index_of_ipv4(), a.gid_index);
+}
+
+TEST_F(Faults, ARuleThatFindsNothingToChangeHasNotFired) {
+  Must(world.Inject("on a write 1: patch 64 ff\non a write 1: patch 63 ff\non a write 2: corrupt"));
+  Must(world.Inject("on a write 2: disconnect"));
+  EXPECT_THAT(Do(ToB(Opcode::kWrite), a.At(0, 64)), Succeeded(CompletionOpcode::kWrite, 64));
+  EXPECT_THAT(Do(ToB(Opcode::kWrite), a.At(0, 0)),
+              ::testing::Not(Succeeded(CompletionOpcode::kWrite, 64)));
+  EXPECT_THAT(world.UnfiredRules(),
+              ElementsAre(On("a").Write(1).Patch(64, {0xff}), On("a").Write(2).Corrupt(),
+                          On("a").Write(2).Disconnect()));
+}
+
 TEST_F(Faults, OnlyTheChosenCallsFail) {
   Must(world.Inject(On("a").Call(Call::kCreateSrq, Which::Every(2)).Fail(ENOSPC)));
   for (const int error : {0, ENOSPC, 0, ENOSPC})

@@ -38,13 +38,11 @@ class Iwarp : public ::testing::Test {
   std::array<std::byte, 8> memory{};
 };
 
-TEST_F(Iwarp, TheServersSendWaitsForTheClients) {
+TEST_F(Iwarp, AServerThatSendsFirstGetsANote) {
   Accept();
   ASSERT_TRUE(Post(server->qp(), SendRequest{.opcode = Opcode::kWrite}).ok());
-  EXPECT_FALSE(Next(*server));
-  EXPECT_THAT(world.notes().at(0).text, HasSubstr("the client must send first"));
-  ASSERT_TRUE(Post(client.qp(), SendRequest{.opcode = Opcode::kWrite}).ok());
   EXPECT_TRUE(Next(*server));
+  EXPECT_THAT(world.notes().at(0).text, HasSubstr("the client must send first"));
 }
 
 TEST_F(Iwarp, ASendWithNoReceiveEndsTheConnection) {

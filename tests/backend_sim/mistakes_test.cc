@@ -74,6 +74,41 @@ TEST_F(Mistakes, AnUnsetSourceGidIsRefusedWithTheRightOne) {
   EXPECT_THAT(Reports(), ElementsAre(HasSubstr("sgid_index 1 would work")));
 }
 
+TEST_F(Mistakes, AGidThatNoHostHasIsRefusedAtOnce) {
+  for (const auto& [ip, error] :
+       {std::pair("192.0.2.99", ETIMEDOUT), {"203.0.113.9", ENETUNREACH}}) {
+    Endpoint end(a.backend);
+    QpEndpoint wrong = b.address();
+    wrong.gid = SocketAddress::Parse(ip)->ip;
+    EXPECT_THAT(ConnectByHand(*end.qp, end.address(), wrong, {.gid_index = end.gid_index}),
+                FailsWithErrno(error));
+    EXPECT_THAT(end.pd->CreateAddressHandle({.gid = wrong.gid, .source_gid_index = end.gid_index}),
+                FailsWithErrno(error));
+  }
+}
+
+TEST_F(Mistakes, PostingToAQpInErrorAfterThePortIsBackIsNamed) {
+  testing::Connect(a, b, {.ack_timeout = 1, .retries = 1});
+  Must(world.Inject(On("a").Write(1).LinkDown(1ms)));
+  ASSERT_EQ(StatusOfWrite(), CompletionStatus::kRetryExceeded);
+  world.RunUntil(world.Now() + 2ms);
+  ASSERT_EQ(StatusOfWrite(), CompletionStatus::kFlushed);
+  EXPECT_THAT(Reports(), ElementsAre());
+  for (int i = 0; i < 20; ++i) ASSERT_EQ(StatusOfWrite(), CompletionStatus::kFlushed);
+  EXPECT_THAT(Reports(), ElementsAre(HasSubstr("still in ERR though the port has come back")));
+}
+
+TEST_F(Mistakes, DestroyingAQpBeforeItsLastWqeLosesSharedReceives) {
+  Endpoint shared(b.backend, {.srq_depth = 4});
+  testing::Connect(a, shared);
+  ASSERT_EQ(shared.Receive(shared.At(0, 8)), 0);
+  ASSERT_EQ(a.Send({}), 0);
+  ASSERT_TRUE(a.Next().ok());
+  shared.qp.reset();
+  ASSERT_EQ(shared.Receive(shared.At(0, 8)), 0);
+  EXPECT_THAT(Reports(), ElementsAre(HasSubstr("wait for its last WQE")));
+}
+
 TEST_F(Mistakes, AReceivePsnThatIsAheadSwallowsTheWrite) {
   QpEndpoint wrong = a.address();
   wrong.psn = 100;
@@ -156,6 +191,43 @@ class MistakesOnMlx5 : public Mistakes {
  protected:
   MistakesOnMlx5() : Mistakes(Nic::kMlx5) {}
 };
+
+TEST_F(MistakesOnMlx5, QueuesHaveTheDriversLimits) {
+  const auto create = [&](QpType type, uint32_t depth, uint32_t inline_bytes) {
+    return a.pd
+        ->CreateQueuePair({.type = type,
+                           .send_cq = a.cq.get(),
+                           .receive_cq = a.cq.get(),
+                           .capacity = {depth, 1, 1, 1, inline_bytes}})
+        .status();
+  };
+  EXPECT_THAT(create(QpType::kReliable, 8192, 0), FailsWithErrno(0));
+  EXPECT_THAT(create(QpType::kReliable, 8193, 0), FailsWithErrno(EINVAL));
+  EXPECT_THAT(create(QpType::kReliable, 2048, 828), FailsWithErrno(0));
+  EXPECT_THAT(create(QpType::kReliable, 4096, 828), FailsWithErrno(EINVAL));
+  EXPECT_THAT(create(QpType::kDatagram, 1, 956), FailsWithErrno(0));
+  EXPECT_THAT(create(QpType::kDatagram, 1, 957), FailsWithErrno(EINVAL));
+  EXPECT_THAT(a.pd->CreateSharedReceiveQueue(32767, 1), FailsWithErrno(0));
+  EXPECT_THAT(a.pd->CreateSharedReceiveQueue(32768, 1), FailsWithErrno(EINVAL));
+}
+
+TEST_F(MistakesOnMlx5, TheResponderDepthIsLimitedAndThereIsNoSqd) {
+  testing::Connect(a, b);
+  EXPECT_FALSE(a.qp->Modify({.state = QpState::kSendDrained}).ok());
+  Endpoint end(a.backend);
+  Must(end.qp->Modify(
+      {.state = QpState::kInit, .access = kRemoteAccess, .pkey_index = 0, .port = 1}));
+  QpAttributes change{.state = QpState::kReadyToReceive,
+                      .path = Path{.gid = b.address().gid, .source_gid_index = end.gid_index},
+                      .mtu_bytes = 1024,
+                      .remote_qp = 17,
+                      .receive_psn = 0,
+                      .responder_reads = 255,
+                      .min_rnr_timer = 1};
+  EXPECT_THAT(end.qp->Modify(change), FailsWithErrno(EINVAL));
+  change.responder_reads = 16;
+  EXPECT_THAT(end.qp->Modify(change), FailsWithErrno(0));
+}
 
 TEST_F(MistakesOnMlx5, TwoRoceVersionsAreNamed) {
   ASSERT_EQ(a.gid_index, 3);

@@ -174,6 +174,9 @@ TEST_F(Connections, ARejectCarriesItsDataAndLeavesThePassiveQpAlone) {
   EXPECT_EQ(a->state(), Shown(QpState::kError));
   EXPECT_EQ(b->state(), Shown(QpState::kInit));
   EXPECT_FALSE(NextEvent(*server, kQuiet));
+  if (!Deviates(lacks::kInfiniBandCm)) {
+    EXPECT_THAT(client->Disconnect(), FailsWithErrno(0));
+  }
 }
 
 TEST_F(Connections, DroppingARequestOrItsListenerRejectsIt) {

@@ -3,9 +3,13 @@
 // Bytes by themselves rarely name a live object, so most messages are well-formed calls on a
 // connected pair of queue pairs, with some of their bytes changed.
 #include <fuzzer/FuzzedDataProvider.h>
+#include <linux/rtnetlink.h>
+#include <rdma/rdma_netlink.h>
 #include <rdma/rdma_user_cm.h>
 
+#include <algorithm>
 #include <array>
+#include <iterator>
 #include <string>
 #include <vector>
 
@@ -25,6 +29,29 @@ std::string CmCommand(uint32_t command, const auto& arguments) {
       wire::WriteCm{wire::ChannelId{1},
                     std::string(reinterpret_cast<const char*>(&header), sizeof header) +
                         std::string(reinterpret_cast<const char*>(&arguments), sizeof arguments)});
+}
+
+std::string NetlinkCall(int protocol, uint16_t type, uint16_t flags, const auto& payload) {
+  const nlmsghdr header{sizeof(nlmsghdr) + sizeof payload, type, flags, 0, 0};
+  return wire::Encode(wire::Netlink{
+      protocol, std::string(reinterpret_cast<const char*>(&header), sizeof header) +
+                    std::string(reinterpret_cast<const char*>(&payload), sizeof payload)});
+}
+
+std::vector<std::string> NetlinkCalls() {
+  const struct {
+    rtmsg route{AF_INET, 32, 0, 0, 0, 0, 0, 0, 0};
+    rtattr attribute{8, RTA_DST};
+    uint32_t address = 0x010200c0;
+  } lookup;
+  const struct {
+    nlattr attribute{8, RDMA_NLDEV_ATTR_DEV_INDEX};
+    uint32_t index = 0;
+  } device;
+  return {NetlinkCall(NETLINK_ROUTE, RTM_GETROUTE, NLM_F_REQUEST, lookup),
+          NetlinkCall(NETLINK_ROUTE, RTM_GETLINK, NLM_F_DUMP, ifinfomsg{}),
+          NetlinkCall(NETLINK_RDMA, RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, RDMA_NLDEV_CMD_RES_QP_GET),
+                      NLM_F_DUMP, device)};
 }
 
 // In an order in which they succeed.
@@ -93,6 +120,8 @@ std::vector<std::string> AllCalls() {
        CmCommand(RDMA_USER_CM_CMD_CONNECT,
                  rdma_ucm_connect{{.qp_num = sim::kFirstQpNumber, .valid = 1}, 2, 0, {}}),
        CmCommand(RDMA_USER_CM_CMD_GET_EVENT, rdma_ucm_get_event{1})});
+  std::ranges::copy(NetlinkCalls(), std::back_inserter(calls));
+  calls.push_back(Encode(wire::NoteWait{1, "waits"}));
   return calls;
 }
 

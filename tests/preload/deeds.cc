@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -15,6 +16,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <thread>
 
 #include "fixture.h"
@@ -181,7 +183,77 @@ TEST(DeedAlone, MigrateWithAnEventUnacknowledged) {
   rdma_ack_cm_event(event);
 }
 
+TEST(DeedAlone, LoadAPluginWhileAnotherThreadStarts) {
+  const std::jthread loader([] { EXPECT_NE(dlopen(SIMVERBS_PLUGIN, RTLD_NOW), nullptr); });
+  usleep(50'000);
+  const Side side(0);
+  rdma_destroy_event_channel(rdma_create_event_channel());
+}
+
+TEST(DeedAlone, PutAFileOverTheCmChannelInAChild) {
+  rdma_event_channel* channel = rdma_create_event_channel();
+  std::FILE* file = std::tmpfile();
+  const pid_t child = fork();
+  if (child == 0) _exit(static_cast<int>(write(dup2(fileno(file), channel->fd), "text", 4)));
+  waitpid(child, nullptr, 0);
+  EXPECT_EQ(lseek(fileno(file), 0, SEEK_END), 4);
+  rdma_destroy_event_channel(channel);
+}
+
+TEST_F(Deed, PutASocketOverEveryOtherDescriptor) {
+  int ends[2];
+  ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+  const int last = std::max(ends[0], ends[1]);
+  const std::array ours = {
+      a.context->async_fd, b.context->async_fd, a.channel->fd, b.channel->fd, ends[0], ends[1]};
+  for (int fd = 3; fd < 1024; ++fd) {
+    const bool is_the_librarys = fcntl(fd, F_GETFD) >= 0 && std::ranges::count(ours, fd) == 0;
+    if (is_the_librarys || fd == last + 1) {
+      ASSERT_EQ(dup2(ends[0], fd), fd);
+    }
+  }
+  ASSERT_EQ(Write(), 0);
+  EXPECT_EQ(a.NextStatus(), IBV_WC_SUCCESS);
+  EXPECT_FALSE(IsReadable(ends[1], 0));
+}
+
+TEST(DeedAlone, OpenADeviceAndRunAgain) {
+  const Side side(0);
+  if (std::getenv("AGAIN") != nullptr) return Say("opened after exec");
+  setenv("AGAIN", "1", 1);
+  execl("/proc/self/exe", "deeds", "--gtest_filter=*.OpenADeviceAndRunAgain", nullptr);
+}
+
+TEST_F(Deed, PostUntilRefusedAndThenPoll) {
+  for (int round = 0; round < 3; ++round) {
+    int posted = 0;
+    while (Write() == 0) ++posted;
+    for (; posted > 0; --posted) ASSERT_EQ(a.NextStatus(), IBV_WC_SUCCESS);
+  }
+}
+
 // Mistakes.
+
+TEST_F(Deed, PostUntilRefusedAndGiveUp) {
+  for (int i = 0; i < 4; ++i) ASSERT_EQ(Write(), 0);
+  EXPECT_EQ(Write(), ENOMEM);
+}
+
+TEST_F(Deed, ReadWithABadKey) {
+  ASSERT_EQ(a.Post(IBV_WR_RDMA_READ, nullptr, 0xff), 0);
+  EXPECT_EQ(a.NextStatus(), IBV_WC_REM_ACCESS_ERR);
+}
+
+TEST(DeedAlone, DestroyAnIdWithAnEventUnacknowledged) {
+  rdma_event_channel* channel = rdma_create_event_channel();
+  rdma_cm_id* id = nullptr;
+  ASSERT_EQ(rdma_create_id(channel, &id, nullptr, RDMA_PS_TCP), 0);
+  sockaddr_in peer{AF_INET, 0, {htobe32(0xc0000202)}, {}};
+  ASSERT_EQ(rdma_resolve_addr(id, nullptr, reinterpret_cast<sockaddr*>(&peer), 1000), 0);
+  rdma_cm_event* event = nullptr;
+  ASSERT_EQ(rdma_get_cm_event(channel, &event), 0);
+  rdma_destroy_id(id);
+}
 
 TEST_F(Deed, WaitForAReceiveForEver) {
   ASSERT_EQ(ibv_req_notify_cq(a.cq, 0) + a.Post(IBV_WR_SEND), 0);
@@ -214,6 +286,15 @@ TEST(DeedAlone, ReadTooDeeply) {
 
 TEST_F(Deed, RepeatAMistake) {
   for (int i = 0; i < 30; ++i) EXPECT_EQ(ibv_dealloc_pd(a.pd), EBUSY);
+}
+
+TEST(DeedAlone, BindInTheIpoibPortSpace) {
+  rdma_cm_id* id = nullptr;
+  ASSERT_EQ(rdma_create_id(nullptr, &id, nullptr, RDMA_PS_IPOIB), 0);
+  sockaddr_in own{AF_INET, 0, {htobe32(0xc0000201)}, {}};
+  Say(rdma_bind_addr(id, reinterpret_cast<sockaddr*>(&own)) == 0 ? "bound"
+                                                                 : strerrorname_np(errno));
+  rdma_destroy_id(id);
 }
 
 TEST_F(Deed, Probe) {

@@ -107,6 +107,37 @@ TEST_F(Objects, NameTheFirstRequestThatWasRefused) {
   EXPECT_EQ(bad, &chain[4]);
 }
 
+TEST_F(Objects, NeedNoPreparationForAFork) {
+  EXPECT_EQ(ibv_is_fork_initialized(), IBV_FORK_UNNEEDED);
+}
+
+TEST_F(Objects, GiveTimestampsThatNeverGoBack) {
+  ibv_cq_init_attr_ex cq_init{};
+  cq_init.cqe = 4;
+  cq_init.wc_flags = IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK;
+  ibv_cq_ex* cq = ibv_create_cq_ex(a.context, &cq_init);
+  ibv_qp_init_attr init{};
+  init.send_cq = init.recv_cq = ibv_cq_ex_to_cq(cq);
+  init.cap = {4, 4, 1, 1, 0};
+  init.qp_type = IBV_QPT_RC;
+  init.sq_sig_all = 1;
+  ibv_destroy_qp(std::exchange(a.qp, ibv_create_qp(a.pd, &init)));
+  a.ConnectTo(a);
+  uint64_t last = 0;
+  for (int i = 0; i < 400; ++i) {
+    for (int burst = 0; i % 4 == 0 && burst < 4; ++burst)
+      ASSERT_EQ(a.Post(IBV_WR_RDMA_WRITE, &a.memory[64], a.mr->rkey), 0);
+    ibv_poll_cq_attr poll{};
+    ASSERT_TRUE(Eventually([&] { return ibv_start_poll(cq, &poll) == 0; }));
+    const uint64_t time = ibv_wc_read_completion_wallclock_ns(cq);
+    ibv_end_poll(cq);
+    ASSERT_GE(time, last);
+    last = time;
+  }
+  ibv_destroy_qp(std::exchange(a.qp, nullptr));
+  ibv_destroy_cq(ibv_cq_ex_to_cq(cq));
+}
+
 TEST_F(Objects, SayWhenTheSendQueueHasDrained) {
   ASSERT_EQ(a.Post(IBV_WR_SEND), 0);
   ASSERT_FALSE(IsReadable(a.context->async_fd, 5));

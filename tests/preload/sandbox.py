@@ -15,12 +15,15 @@ NOBODY = "65534"
 LOOPBACK_UP = ["sh", "-c", 'PATH=$PATH:/usr/sbin ip link set lo up && exec "$@"', "sh"]
 
 
-def _entrance() -> list[str]:
-    if os.geteuid() == 0:
-        drop = ["setpriv", "--reuid", NOBODY, "--regid", NOBODY, "--clear-groups"]
-        return ["unshare", "--net", *LOOPBACK_UP, *drop]
-    enter = ["unshare", "--user", "--net", "--map-current-user", "--keep-caps"]
-    return [*enter, *LOOPBACK_UP, "setpriv", "--ambient-caps=-all", "--inh-caps=-all"]
+def in_a_namespace() -> list[str]:
+    """The start of a command line that stays this user's."""
+    words = ["unshare", "--net", *LOOPBACK_UP]
+    if os.geteuid() != 0:
+        words[1:1] = ["--user", "--map-current-user", "--keep-caps"]
+        words += ["setpriv", "--ambient-caps=-all", "--inh-caps=-all"]
+    if run(*words, "true").returncode != 0:
+        raise unittest.SkipTest("this user cannot make a network namespace")
+    return words
 
 
 def _copy_private_libraries(binaries: list[Path], folder: Path) -> None:
@@ -32,12 +35,13 @@ def _copy_private_libraries(binaries: list[Path], folder: Path) -> None:
 
 def sandboxed_runner(folder: Path) -> list[Word]:
     """The start of a command line. `folder` gets a copy of the tool, which that user can read."""
-    if run(*_entrance(), "true").returncode != 0:
-        raise unittest.SkipTest("this user cannot make a network namespace")
+    entrance = in_a_namespace()
+    if os.geteuid() == 0:
+        entrance += ["setpriv", "--reuid", NOBODY, "--regid", NOBODY, "--clear-groups"]
     folder.chmod(0o777)
     (folder / "bin").mkdir()
     shutil.copytree(BIN / "../lib", folder / "lib")
     runner = Path(shutil.copy(BIN / "simverbs-run", folder / "bin"))
     _copy_private_libraries([runner, *folder.glob("lib/**/*.so")], folder / "lib")
     variables = [f"HOME={folder}", f"TMPDIR={folder}", f"LD_LIBRARY_PATH={folder}/lib"]
-    return [*_entrance(), "env", f"--chdir={folder}", *variables, runner]
+    return [*entrance, "env", f"--chdir={folder}", *variables, runner]

@@ -236,7 +236,10 @@ class Reports(Case):
     def test_a_pasted_report_is_a_suppression(self) -> None:
         line = deed("RepeatAMistake").stderr
         self.assertIn("no traffic", line)
-        for content in (line.encode("utf-16"), b"# ours\r\n  protection  domain * in it # why\r\nno traffic"):
+        for content in (
+            line.encode("utf-16"),
+            b"# ours\r\n  protection  domain * in it # why\r\nno traffic",
+        ):
             done = deed(
                 "RepeatAMistake", "--strict", "--suppressions", self.write("known", content)
             )

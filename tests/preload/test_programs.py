@@ -40,11 +40,18 @@ class Programs(Case):
         return [host["counters"] for host in json.loads(done.stdout)["hosts"]]
 
     def test_each_pair_passes_strictly_and_its_data_crosses_the_simulator(self) -> None:
-        self.assertEqual(len(ROWS), 21)
+        self.assertEqual(len(ROWS), 24)
         for name, server, client in ROWS:
             with self.subTest(name):
                 first, second = self.hosts(
-                    self.pair(server, client, "--strict", "--suppressions", self.known)
+                    self.pair(
+                        server,
+                        client,
+                        "--strict",
+                        "--require-traffic",
+                        "--suppressions",
+                        self.known,
+                    )
                 )
                 # Making and ending one connection takes at most three packets each way.
                 self.assertGreater(second["packets_sent"], 3)
@@ -71,8 +78,26 @@ class Programs(Case):
                 with self.subTest(nic=nic, name=name):
                     self.check(self.pair(*rows[name], "--nic", nic), 0)
         self.check(self.pair(*rows["ibv_uc_pingpong"], "--nic=irdma"), 1, "has no UC queue pairs")
-        done = self.pair(*rows["ucmatose"], "--nic=iwarp", timeout="4s")
-        self.check(done, 124, "on iWARP the client must send first")
+        self.check(self.pair(*rows["ucmatose"], "--nic=iwarp"), 0, "the server sends first")
+
+    def test_one_device_name_does_for_both_ends(self) -> None:
+        program = "ib_write_bw -F -n 20 -d mlx5_0"
+        self.check(self.pair(program, program + " $A", "--device-name=mlx5_0"), 0)
+
+    def build(self, source: str, *libraries: str) -> Path:
+        program = self.scratch / Path(source).stem
+        self.check(run("c++", "-std=c++20", HERE / source, "-o", program, *libraries), 0)
+        return program
+
+    def test_gloo(self) -> None:
+        program = self.build("gloo_allreduce.cc", "-lgloo", "-libverbs")
+        ranks = [f"{program} {rank} 2 $SIMVERBS_SCRATCH" for rank in (0, 1)]
+        self.check(self.pair(ranks[0], ranks[1], "--require-traffic"), 0, "the sum is 3")
+
+    def test_tensorpipe(self) -> None:
+        program = self.build("tensorpipe_echo.cc", "-ltensorpipe")
+        ends = [f"{program} {role} $A:4791" for role in ("server", "client")]
+        self.check(self.pair(ends[0], ends[1], "--require-traffic", "--link=ib"), 0, "it came back")
 
     def test_mpi_over_ucx_on_4_and_64_ranks(self) -> None:
         program = self.scratch / "mpi_ring"

@@ -116,7 +116,7 @@ class Connecting(GuestCase):
         self.check(finish(client), 0)
 
     def test_devices_are_listed(self) -> None:
-        self.check(run(RPING, "--list-devices"), 0, DEVICE, "ACTIVE", "iWARP" if IWARP else "lab0")
+        self.check(run(RPING, "--list-devices"), 0, DEVICE, "ACTIVE", "lab0", IPV4)
 
 
 class SpareInterface(GuestCase):

@@ -39,6 +39,7 @@ constexpr NicProfile kMlx5 = {
     .holds_early_posts = true,       // providers/mlx5/qp.c never looks at the state.
     .allows_empty_regions = true,    // hw/mlx5/mr.c does not check the length.
     .copies_address_handles = true,  // providers/mlx5/qp.c, set_datagram_seg.
+    .limits_responder_depth = true,  // hw/mlx5/qp.c, validate_rd_atomic.
 };
 
 // An E810, read from source and never compared with the hardware.
@@ -66,6 +67,7 @@ constexpr NicProfile kIrdma = {
     .cleans_cq_at_reset = false,  // providers/irdma/uverbs.c cleans only in irdma_udestroy_qp.
     .bind_updates_rkey = true,    // providers/irdma/uverbs.c, calc_type2_mw_stag.
     .bad_invalidate = AnswerToRefusal::kSilence,  // hw/irdma/hw.c only flushes the receiver.
+    .limits_responder_depth = true,               // hw/irdma/verbs.c, irdma_modify_qp_roce.
 };
 
 // Measured: tests/conformance holds this profile and the real stack to the same answers. The

@@ -162,7 +162,8 @@ int Respond(int fd, const SimulatedFile& socket, std::string_view request) {
   };
   for (const std::string& message : reply.messages) add(message, is_dump ? NLM_F_MULTI : 0, false);
   if (is_dump && (reply.error == 0 || !reply.messages.empty())) {
-    add(NewMessage(NLMSG_DONE, BytesOf(-reply.error)), NLM_F_MULTI, false);
+    // Some readers, such as UCX, look for this only at the start of a datagram.
+    add(NewMessage(NLMSG_DONE, BytesOf(-reply.error)), NLM_F_MULTI, true);
   } else if (reply.error != 0 || (asked.nlmsg_flags & NLM_F_ACK) != 0) {
     add(NewMessage(NLMSG_ERROR, BytesOf(nlmsgerr{-reply.error, asked})), NLM_F_CAPPED, true);
   }

@@ -103,7 +103,8 @@ std::string RouteMessage(const RouteEntry& entry) {
   route.rtm_dst_len = entry.prefix_bits;
   route.rtm_table = is_local && !entry.looked_up ? RT_TABLE_LOCAL : RT_TABLE_MAIN;
   route.rtm_type = entry.type;
-  if (!entry.looked_up) route.rtm_protocol = RTPROT_KERNEL;
+  if (!entry.looked_up || route.rtm_family == AF_INET6) route.rtm_protocol = RTPROT_KERNEL;
+  if (entry.looked_up && route.rtm_family == AF_INET) route.rtm_flags = RTM_F_CLONED;
   if (!entry.looked_up && route.rtm_family == AF_INET)
     route.rtm_scope = is_local ? RT_SCOPE_HOST : RT_SCOPE_LINK;
   NetlinkMessage message(RTM_NEWROUTE);

@@ -1,0 +1,55 @@
+"""The commands of docs/recipes.md, as they stand there, on conda-forge's current releases.
+
+SIMVERBS_CURRENT names a folder with two environments, `openmpi` and `mpich`.
+"""
+
+import os
+import re
+from pathlib import Path
+
+from preload.sandbox import in_a_namespace
+from tools.harness import BIN, ROOT, Case, Done, main, run
+
+HERE = Path(__file__).parent
+SECTIONS = re.split(r"^## ", (ROOT / "docs/recipes.md").read_text(), flags=re.MULTILINE)[1:]
+RECIPES = {
+    section.splitlines()[0]: re.findall(r"^    simverbs-run (?:.*\\\n)*.*", section, re.MULTILINE)
+    for section in SECTIONS
+}
+
+
+class Recipes(Case):
+    def cook(self, name: str, environment: str) -> Done:
+        if "SIMVERBS_CURRENT" not in os.environ:
+            self.skipTest("SIMVERBS_CURRENT is not set; use tools/dev test-programs")
+        prefix = Path(os.environ["SIMVERBS_CURRENT"]) / environment
+        variables = {
+            **os.environ,
+            "PATH": f"{BIN}:{prefix}/bin:{os.environ['PATH']}",
+            "LD_LIBRARY_PATH": str(prefix / "lib"),
+            "OMPI_ALLOW_RUN_AS_ROOT": "1",
+            "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+        }
+        (recipe,) = RECIPES[name]
+        self.assertIn("--require-traffic", recipe)
+        if "./app" in recipe:
+            flags = [f"-I{prefix}/include", f"-L{prefix}/lib", "-lmpi", "-o", self.scratch / "app"]
+            self.check(run("cc", HERE / "mpi_ring.c", *flags, env=variables), 0)
+        return run(*in_a_namespace(), "sh", "-c", recipe, cwd=self.scratch, env=variables)
+
+    def test_ucx(self) -> None:
+        self.check(self.cook("UCX", "openmpi"), 0, "Final:")
+
+    def test_libfabric(self) -> None:
+        # conda-forge has no fi_pingpong, so Debian's runs on conda-forge's library.
+        self.check(self.cook("libfabric", "mpich"), 0, "MB/sec")
+
+    def test_open_mpi(self) -> None:
+        self.check(self.cook("Open MPI", "openmpi"), 0, "4 ranks, 0 wrong")
+
+    def test_mpich(self) -> None:
+        self.check(self.cook("MPICH", "mpich"), 0, "4 ranks, 0 wrong")
+
+
+if __name__ == "__main__":
+    main()
