@@ -12,6 +12,7 @@ function(simverbs_test name)
   add_test(NAME ${name} COMMAND ${name})
 endfunction()
 
+# Tests with a COST start first, and `tools/dev test` leaves out those with the label `long`.
 # A Python test that cannot run here exits with 77, and CTest then says "skipped".
 function(simverbs_python_test name module)
   add_test(NAME ${name} COMMAND Python3::Interpreter -B -m ${module}
@@ -76,6 +77,7 @@ if(SIMVERBS_BUILD_TOOLS)
   foreach(name merge simulated planted_causes)
     simverbs_python_test(mesh.${name} mesh.test_${name})
   endforeach()
+  set_tests_properties(mesh.planted_causes PROPERTIES LABELS long COST 100)
 endif()
 
 if(TARGET simverbs-run)
@@ -86,8 +88,10 @@ if(TARGET simverbs-run)
   foreach(nic generic rxe iwarp)
     add_test(NAME preload.conformance.${nic}
              COMMAND simverbs-run --mtu 1024 --nic ${nic} -- $<TARGET_FILE:conformance_test>)
-    set_tests_properties(preload.conformance.${nic} PROPERTIES ENVIRONMENT SIMVERBS_BACKEND=ibverbs)
+    set_tests_properties(preload.conformance.${nic} PROPERTIES ENVIRONMENT SIMVERBS_BACKEND=ibverbs
+                         COST 50)
   endforeach()
+  set_tests_properties(preload.conformance.generic preload.conformance.rxe PROPERTIES LABELS long)
   simverbs_python_test(preload.runner preload.test_runner)
   # A sanitized library loads only into programs with the same sanitizer, which also holds on
   # to freed memory.
@@ -112,7 +116,10 @@ if(TARGET simverbs-run)
     simverbs_python_test(preload.planted planted.test_planted)
     foreach(name search processes verdicts libc foreign)
       simverbs_python_test(preload.${name} preload.test_${name})
+      set_tests_properties(preload.${name} PROPERTIES COST 50)
     endforeach()
     simverbs_python_test(rping.memory tools.test_memory)
+    set_tests_properties(preload.planted preload.search preload.foreign rping.memory
+                         PROPERTIES LABELS long COST 100)
   endif()
 endif()

@@ -135,6 +135,23 @@ TEST_F(Faults, DatagramsAndSharedReceivesAreSubjectToRules) {
   EXPECT_THAT(to.Next(), FailedWith(CompletionStatus::kGeneralError));
 }
 
+TEST(Datagrams, WithNoReceiveCountAsOutOfBufferAndAWrongQkeyIsANote) {
+  World world;
+  Endpoint end(world.AddHost("a"), {.type = QpType::kDatagram});
+  Must(ActivateDatagram(*end.qp, 1, 1));
+  const auto handle = Must(end.pd->CreateAddressHandle(end.PathTo(end)));
+  for (const uint32_t qkey : {1, 2}) {
+    const Destination to{handle->ref(), end.qp->number(), qkey};
+    ASSERT_EQ(end.Send({.destination = &to}), 0);
+    ASSERT_TRUE(end.Next().ok());
+  }
+  world.RunUntil(world.Now() + 1ms);
+  const std::vector<PortCounter> counters = end.device.QueryCounters(1);
+  EXPECT_EQ(std::ranges::find(counters, "out_of_buffer", &PortCounter::name)->value, 1);
+  EXPECT_THAT(world.notes().back().text, HasSubstr("Q_Key"));
+  EXPECT_THAT(world.misuses(), ElementsAre());
+}
+
 TEST_F(Faults, OnlyRulesWithAFixedPlaceCanFailToFire) {
   Must(world.Inject(
       "on a send 1: corrupt\non a send every 9: corrupt\non a send 1%: corrupt\nat 1s: crash b"));

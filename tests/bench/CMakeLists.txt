@@ -8,6 +8,8 @@ simverbs_see_inside(overhead_bench backend_ibverbs)
 simverbs_executable(registration_bench SOURCES registration_bench.cc
                     LIBRARIES PkgConfig::SIMVERBS_RDMA benchmark::benchmark_main)
 
-# Its test compiles it with mpicc. This target is for the linter.
+# Their tests compile these. The targets are for the linter.
 pkg_check_modules(SIMVERBS_MPI REQUIRED IMPORTED_TARGET ompi-c)
 simverbs_executable(mpi_ring SOURCES ../preload/mpi_ring.c LIBRARIES PkgConfig::SIMVERBS_MPI)
+simverbs_executable(gloo_allreduce SOURCES ../preload/gloo_allreduce.cc LIBRARIES gloo ibverbs)
+simverbs_executable(tensorpipe_echo SOURCES ../preload/tensorpipe_echo.cc LIBRARIES tensorpipe)

@@ -32,7 +32,7 @@ static void show_files(void) {
   glob_t files;
   if (glob("/sys/class/infiniband/*", 0, NULL, &files) == 0) printf("glob %s\n", files.gl_pathv[0]);
   char target[128] = "";
-  if (readlink("/sys/class/infiniband/sim1", target, room - 1) > 0)
+  if (readlink("/sys/class/net/simnet1/device", target, room - 1) > 0)
     printf("readlink %s\n", strrchr(target, '/') + 1);
 }
 

@@ -11,12 +11,6 @@ from tools.harness import BIN, RPING, Case, Done, Word, main, run
 
 LIBRARY = BIN / "../lib/simverbs/libsimverbs_preload.so"
 
-# Names that look like variants of a function that we wrap, and need no wrapper.
-HARMLESS = {
-    "__recv_chk": "it tells no address",
-    "__close_nocancel": "it is libc's own",
-}
-
 
 def on_host1(*words: Word, flags: tuple[str, ...] = ()) -> Done:
     return run("env", "SIMVERBS_HOST=host1", RUNNER, *flags, "--", *words)
@@ -43,7 +37,7 @@ class Wrappers(Case):
         self.assertLessEqual({"open", "glob", "recvfrom", "gethostname"}, wrapped)
         stems = set(map(stem, wrapped))
         missed = {name for name in theirs - wrapped if stem(name) in stems}
-        self.assertEqual(missed - set(HARMLESS), set())
+        self.assertEqual(missed, set())
 
     def test_a_hardened_build_sees_what_a_plain_one_does(self) -> None:
         self.assertIn("__recvfrom_chk", run("nm", "-D", BIN / "hardened").stdout)
@@ -53,7 +47,7 @@ class Wrappers(Case):
                 [
                     *("gethostname host1", "uname host1", "gethostbyname_r 192.0.2.1"),
                     *("if_nameindex lo", "if_nameindex simnet1"),
-                    *("glob /sys/class/infiniband/sim1", "readlink sim1"),
+                    *("glob /sys/class/infiniband/sim1", "readlink device"),
                     *("SO_BINDTODEVICE simnet1", "recvfrom 192.0.2.2", "recvmmsg 192.0.2.2"),
                 ],
             )

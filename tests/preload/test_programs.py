@@ -41,6 +41,9 @@ class Programs(Case):
 
     def test_each_pair_passes_strictly_and_its_data_crosses_the_simulator(self) -> None:
         self.assertEqual(len(ROWS), 24)
+        # perftest leaves these behind, where they would stand in the way of another user's run.
+        for end in ("server", "client"):
+            self.addCleanup(Path(f"/tmp/xrc_domain_{end}").unlink, missing_ok=True)
         for name, server, client in ROWS:
             with self.subTest(name):
                 first, second = self.hosts(

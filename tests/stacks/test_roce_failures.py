@@ -1,6 +1,7 @@
 """The failures that need RoCE's wire, its GIDs or its windows."""
 
 import json
+from pathlib import Path
 import os
 
 from stacks.guest import FAR, IPV4, NEAR, SPARE, GuestCase, must, need_second_link
@@ -34,6 +35,15 @@ class BadWire(GuestCase):
         self.drop("meta length > 1000 numgen inc mod 25 == 7")
         self.serve("-a", FAR)
         self.check(self.client("-I", NEAR, "-VC5", "-S4096", address=FAR), 0, "5 pings")
+
+    def test_a_run_that_is_shorter_than_the_counters_cache_sees_its_retransmission(self) -> None:
+        for file in Path("/sys/class/infiniband").glob("*/ports/1/hw_counters/lifespan"):
+            self.addCleanup(file.write_text, file.read_text())
+            file.write_text("2000")
+        self.drop("meta length > 1000 numgen inc mod 1000 == 1")
+        self.serve("-a", FAR)
+        done = self.client("-I", NEAR, "-C1", "-S4096", "--max-retransmits=0", address=FAR)
+        self.check(done, 1, "above --max-retransmits 0")
 
     def test_loss_that_costs_a_timeout_is_a_warning(self) -> None:
         self.drop(f"ip saddr {NEAR} @th,64,8 == 4 numgen inc mod 25 == 15")  # SEND_ONLY

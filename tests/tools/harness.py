@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 ROOT = Path(__file__).resolve().parents[2]
-BIN = Path(os.environ.get("SIMVERBS_BIN", ROOT / "build/release/bin"))
+BIN = Path(os.environ.get("SIMVERBS_BIN", ROOT / "build/dev/bin"))
 RPING = str(BIN / "rping")
 # Only a guard against hangs: no test passes or fails by speed.
 PATIENCE_S = 200
