@@ -1,14 +1,17 @@
-# Others see only internal/. Its folders are on no other target's include path.
+# Others see only internal/. Its folders are on no other target's include path. They are one library,
+# so that the data path inlines across them, and `tools/dev lint` holds their arrows.
 simverbs_library(sim_core HOT
   SOURCES
-    core.cc
+    core.cc faults.cc processes.cc waits.cc
     clock/clock.cc
     cm/addresses.cc cm/connections.cc cm/iwarp.cc cm/messages.cc cm/multicast.cc
-    fabric/arbiter.cc fabric/fabric.cc fabric/packet.cc fabric/routes.cc
-    hca/address_handles.cc hca/completions.cc hca/dma.cc hca/host.cc hca/host_faults.cc
-    hca/memory.cc hca/nic_profiles.cc hca/ownership.cc hca/queue_pairs.cc hca/queue_sizes.cc
-    hca/receive_queues.cc hca/report.cc hca/send_queue.cc hca/transitions.cc hca/waits.cc
-    transport/inbound.cc transport/lost_waits.cc transport/rc_requester.cc transport/rc_responder.cc
-    transport/transports.cc transport/trouble.cc transport/uc.cc transport/ud.cc transport/xrc.cc
+    fabric/egress_port.cc fabric/fabric.cc fabric/packet.cc fabric/routes.cc
+    hca/address_handles.cc hca/arrivals.cc hca/completions.cc hca/device.cc hca/dma.cc hca/memory.cc
+    hca/nic_profiles.cc hca/objects.cc hca/paths.cc hca/queue_pairs.cc hca/queue_sizes.cc
+    hca/receive_queues.cc hca/report.cc hca/send_queue.cc hca/stall_diagnosis.cc hca/tamper.cc
+    hca/transitions.cc hca/xrc.cc
+    memory/keys.cc
+    transport/inbound.cc transport/outbound.cc transport/rc.cc transport/rc_requester.cc
+    transport/rc_responder.cc transport/uc.cc transport/ud.cc
   PUBLIC simverbs::sim_types
   PRIVATE simverbs::text)

@@ -62,8 +62,8 @@ std::optional<Rule> RandomEvent(const Census& census, Fits fits, Random& random)
 
 Census TakeCensus(const Core& core, const RuleInjector& injector) {
   Census census{.end = core.now()};
-  for (HostIndex host = 0; host < core.host_count(); ++host) {
-    const std::string& name = core.host(host).config.name;
+  for (DeviceIndex host = 0; host < core.device_count(); ++host) {
+    const std::string& name = core.device(host).config.name;
     census.hosts.push_back(name);
     const auto add = [&](Trigger trigger, Call call) {
       if (const uint64_t count = injector.CountOf(host, trigger, call))

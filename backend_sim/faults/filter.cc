@@ -71,8 +71,11 @@ bool FaultFilter::Allows(const Rule& rule) const {
   if ((!only_.triggers.empty() || !only_.calls.empty()) && !only_.HasEventOf(rule)) return false;
   const auto allows_host = [&](const std::string& host) {
     if (host.empty()) return true;
-    return !skip_.hosts.contains(Lower(host)) &&
-           (only_.hosts.empty() || only_.hosts.contains(Lower(host)));
+    // A host's name stands for all of its rails too.
+    const auto is_among = [name = Lower(host)](const auto& names) {
+      return names.contains(name) || names.contains(name.substr(0, name.find('/')));
+    };
+    return !is_among(skip_.hosts) && (only_.hosts.empty() || is_among(only_.hosts));
   };
   return allows_host(rule.host) && allows_host(rule.target);
 }

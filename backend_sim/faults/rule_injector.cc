@@ -73,8 +73,8 @@ void AddToTamper(const Rule& rule, Random& random, uint32_t length, Tamper& tamp
 
 }  // namespace
 
-bool Names(std::string_view name, const HostView& host) {
-  const std::string_view full = host.config.name;
+bool Names(std::string_view name, const DeviceView& device) {
+  const std::string_view full = device.config.name;
   if (!(full.size() == name.size() || (full.size() > name.size() && full[name.size()] == '/')))
     return false;
   return Lower(full.substr(0, name.size())) == Lower(name);
@@ -83,8 +83,8 @@ bool Names(std::string_view name, const HostView& host) {
 std::string MissingHostOf(const Core& core, const Rule& rule) {
   for (const std::string& name : {rule.host, rule.target, rule.to}) {
     bool found = name.empty();
-    for (HostIndex host = 0; host < core.host_count() && !found; ++host)
-      found = Names(name, core.host(host));
+    for (DeviceIndex device = 0; device < core.device_count() && !found; ++device)
+      found = Names(name, core.device(device));
     if (!found) return name;
   }
   return "";
@@ -103,7 +103,7 @@ void RuleInjector::Add(Rule rule) {
   Armed& armed = rules_.emplace_back(Armed{std::move(rule), std::move(host), random});
   if (armed.rule.trigger == Trigger::kAt)
     return Defer(std::max(armed.rule.at - core_.now(), Duration::zero()), {.armed = &armed});
-  for (HostState& state : hosts_)
+  for (DeviceState& state : devices_)
     state.tallies[EventIndex(armed.rule.trigger, armed.rule.call)].next_due = 0;
 }
 
@@ -119,9 +119,9 @@ bool RuleInjector::HasSeenEvent(const Armed& armed) const {
   if (!armed.rule.to.empty())
     return std::ranges::any_of(
         armed.counts, [&](const auto& count) { return count.second >= armed.rule.which.first; });
-  for (HostIndex host = 0; host < core_.host_count(); ++host) {
-    if (Names(armed.host, core_.host(host)) &&
-        CountOf(host, armed.rule.trigger, armed.rule.call) >= armed.rule.which.first)
+  for (DeviceIndex device = 0; device < core_.device_count(); ++device) {
+    if (Names(armed.host, core_.device(device)) &&
+        CountOf(device, armed.rule.trigger, armed.rule.call) >= armed.rule.which.first)
       return true;
   }
   return false;
@@ -139,29 +139,29 @@ std::vector<Rule> RuleInjector::Unfired() const {
   return unfired;
 }
 
-uint64_t RuleInjector::CountOf(HostIndex host, Trigger trigger, Call call) const {
-  return host < hosts_.size() ? hosts_[host].tallies[EventIndex(trigger, call)].count : 0;
+uint64_t RuleInjector::CountOf(DeviceIndex device, Trigger trigger, Call call) const {
+  return device < devices_.size() ? devices_[device].tallies[EventIndex(trigger, call)].count : 0;
 }
 
-inline bool RuleInjector::IsDue(HostIndex host, size_t event) {
-  if (host >= host_count_) return true;
-  Tally& tally = hosts_[host].tallies[event];
+inline bool RuleInjector::IsDue(DeviceIndex device, size_t event) {
+  if (device >= device_count_) return true;
+  Tally& tally = devices_[device].tallies[event];
   return ++tally.count >= tally.next_due;
 }
 
 template <typename Act>
-void RuleInjector::Match(HostIndex host, size_t event, uint32_t qp_num, HostIndex destination,
+void RuleInjector::Match(DeviceIndex device, size_t event, uint32_t qp_num, DeviceIndex destination,
                          Act act) {
-  const bool is_new = host >= host_count_;
+  const bool is_new = device >= device_count_;
   // Sized for all hosts, so that no fault which is struck below moves `state`.
-  host_count_ = core_.host_count();
-  hosts_.resize(host_count_);
-  HostState& state = hosts_[host];
+  device_count_ = core_.device_count();
+  devices_.resize(device_count_);
+  DeviceState& state = devices_[device];
   if (is_new) ++state.tallies[event].count;
   if (state.rules_seen != rules_.size()) {
     for (; state.rules_seen != rules_.size(); ++state.rules_seen) {
       Armed& armed = rules_[state.rules_seen];
-      if (armed.rule.trigger != Trigger::kAt && Names(armed.host, core_.host(host)))
+      if (armed.rule.trigger != Trigger::kAt && Names(armed.host, core_.device(device)))
         state.rules.push_back(&armed);
     }
   }
@@ -176,61 +176,61 @@ void RuleInjector::Match(HostIndex host, size_t event, uint32_t qp_num, HostInde
       if (!Selects(rule.which, nth, armed->random)) continue;
     } else {
       next_due = nth + 1;
-      if (destination == kNoHost || !Names(rule.to, core_.host(destination))) continue;
-      if (!Selects(rule.which, ++armed->counts[host], armed->random)) continue;
+      if (destination == kNoDevice || !Names(rule.to, core_.device(destination))) continue;
+      if (!Selects(rule.which, ++armed->counts[device], armed->random)) continue;
     }
     if (TraitsOf(rule.effect).subject == Subject::kHost) {
-      Aim(*armed, host, qp_num);
+      Aim(*armed, device, qp_num);
     } else if (act(*armed)) {
-      NoteFired(*armed, host);
+      NoteFired(*armed, device);
     }
   }
   state.tallies[event].next_due = next_due;
 }
 
-void RuleInjector::NoteFired(Armed& armed, HostIndex host) {
+void RuleInjector::NoteFired(Armed& armed, DeviceIndex device) {
   armed.fired = true;
-  core_.NoteFault(host, armed.rule);
+  core_.NoteFault(device, armed.rule);
 }
 
-int RuleInjector::OnCall(HostIndex host, Call call) {
+int RuleInjector::OnCall(DeviceIndex device, Call call) {
   const size_t event = EventIndex(Trigger::kCall, call);
-  return IsDue(host, event) ? MatchCall(host, event) : 0;
+  return IsDue(device, event) ? MatchCall(device, event) : 0;
 }
 
-[[gnu::noinline]] int RuleInjector::MatchCall(HostIndex host, size_t event) {
+[[gnu::noinline]] int RuleInjector::MatchCall(DeviceIndex device, size_t event) {
   int error = 0;
-  Match(host, event, 0, kNoHost, [&](const Armed& armed) {
+  Match(device, event, 0, kNoDevice, [&](const Armed& armed) {
     error = armed.rule.error;
     return true;
   });
   return error;
 }
 
-std::unique_ptr<Tamper> RuleInjector::OnRequest(HostIndex host, uint32_t qp_num, Trigger kind,
+std::unique_ptr<Tamper> RuleInjector::OnRequest(DeviceIndex device, uint32_t qp_num, Trigger kind,
                                                 uint32_t length) {
   const auto event = static_cast<size_t>(kind);
-  return IsDue(host, event) ? MatchRequest(host, event, qp_num, length) : nullptr;
+  return IsDue(device, event) ? MatchRequest(device, event, qp_num, length) : nullptr;
 }
 
-[[gnu::noinline]] std::unique_ptr<Tamper> RuleInjector::MatchRequest(HostIndex host, size_t event,
-                                                                     uint32_t qp_num,
+[[gnu::noinline]] std::unique_ptr<Tamper> RuleInjector::MatchRequest(DeviceIndex device,
+                                                                     size_t event, uint32_t qp_num,
                                                                      uint32_t length) {
   std::vector<Armed*> selected;
-  Match(host, event, qp_num, kNoHost, [&](Armed& armed) {
+  Match(device, event, qp_num, kNoDevice, [&](Armed& armed) {
     selected.push_back(&armed);
     return false;
   });
   // The other rules act on the request as it is after a resize.
-  std::ranges::stable_partition(
-      selected, [](const Armed* armed) { return armed->rule.effect == Effect::kResize; });
+  std::stable_partition(selected.begin(), selected.end(),
+                        [](const Armed* armed) { return armed->rule.effect == Effect::kResize; });
   std::unique_ptr<Tamper> tamper;
   for (Armed* armed : selected) {
     if (!Reaches(armed->rule, length)) continue;
     if (!tamper) tamper = std::make_unique<Tamper>();
     AddToTamper(armed->rule, armed->random, length, *tamper, armed->fired);
     length = tamper->length.value_or(length);
-    core_.NoteFault(host, armed->rule);
+    core_.NoteFault(device, armed->rule);
   }
   return tamper;
 }
@@ -255,50 +255,50 @@ Verdict RuleInjector::OnPacket(const Packet& packet) {
 }
 
 // Strikes the rule's target; or the trigger's host; or, where there is neither, every host.
-void RuleInjector::Aim(Armed& armed, HostIndex trigger_host, uint32_t qp_num) {
+void RuleInjector::Aim(Armed& armed, DeviceIndex trigger_device, uint32_t qp_num) {
   const Rule& rule = armed.rule;
   const bool must_wait =
       TraitsOf(rule.trigger).subject == Subject::kPacket && !TraitsOf(rule.effect).instant;
-  for (HostIndex host = 0; host < core_.host_count(); ++host) {
-    const bool own = host == trigger_host;
-    const bool aimed_at =
-        rule.target.empty() ? own || trigger_host == kNoHost : Names(rule.target, core_.host(host));
+  for (DeviceIndex device = 0; device < core_.device_count(); ++device) {
+    const bool own = device == trigger_device;
+    const bool aimed_at = rule.target.empty() ? own || trigger_device == kNoDevice
+                                              : Names(rule.target, core_.device(device));
     if (!aimed_at) continue;
     if (must_wait) {
-      Defer({}, {.armed = &armed, .host = host, .qp_num = own ? qp_num : 0});
+      Defer({}, {.armed = &armed, .device = device, .qp_num = own ? qp_num : 0});
     } else {
-      Strike(armed, host, own ? qp_num : 0);
+      Strike(armed, device, own ? qp_num : 0);
     }
   }
 }
 
-bool RuleInjector::HasVictim(Effect effect, HostIndex host, uint32_t qp_num) const {
-  if (effect == Effect::kFlush || effect == Effect::kCqOverrun) return core_.HasQps(host, qp_num);
-  return effect != Effect::kDisconnect || core_.HasConnections(host, qp_num);
+bool RuleInjector::HasVictim(Effect effect, DeviceIndex device, uint32_t qp_num) const {
+  if (effect == Effect::kFlush || effect == Effect::kCqOverrun) return core_.HasQps(device, qp_num);
+  return effect != Effect::kDisconnect || core_.HasConnections(device, qp_num);
 }
 
-void RuleInjector::Strike(Armed& armed, HostIndex host, uint32_t qp_num) {
+void RuleInjector::Strike(Armed& armed, DeviceIndex device, uint32_t qp_num) {
   const Rule& rule = armed.rule;
-  if (!HasVictim(rule.effect, host, qp_num)) return;
-  NoteFired(armed, host);
+  if (!HasVictim(rule.effect, device, qp_num)) return;
+  NoteFired(armed, device);
   switch (rule.effect) {
-    case Effect::kFlush: return core_.FlushQps(host, qp_num);
-    case Effect::kDisconnect: return core_.DisconnectIds(host, qp_num);
-    case Effect::kReject: return core_.RejectRequests(host);
-    case Effect::kRemoveDevice: return core_.RemoveDevice(host);
-    case Effect::kCqOverrun: return core_.OverrunCqs(host, qp_num);
-    case Effect::kGidChange: return core_.ChangeGids(host);
-    case Effect::kCrash: return core_.Crash(host);
+    case Effect::kFlush: return core_.FlushQps(device, qp_num);
+    case Effect::kDisconnect: return core_.DisconnectIds(device, qp_num);
+    case Effect::kReject: return core_.RejectRequests(device);
+    case Effect::kRemoveDevice: return core_.RemoveDevice(device);
+    case Effect::kCqOverrun: return core_.OverrunCqs(device, qp_num);
+    case Effect::kGidChange: return core_.ChangeGids(device);
+    case Effect::kCrash: return core_.Crash(device);
     case Effect::kPause: {
       // A paused host's adapter goes on, and could make a rule that repeats prolong it for ever.
-      const Time paused_until = core_.host(host).paused_until;
+      const Time paused_until = core_.device(device).node->paused_until;
       const bool repeats = rule.which.first != rule.which.last;
       if (repeats && paused_until != Time::zero() && paused_until >= core_.now()) return;
-      return core_.Pause(host, core_.now() + rule.duration);
+      return core_.Pause(device, core_.now() + rule.duration);
     }
     case Effect::kLinkDown:
-      core_.CutLink(host);
-      if (rule.duration != Duration::zero()) Defer(rule.duration, {.host = host});
+      core_.CutLink(device);
+      if (rule.duration != Duration::zero()) Defer(rule.duration, {.device = device});
       return;
     default: assert(false && "an effect on a host needs a case here");
   }
@@ -314,11 +314,11 @@ void RuleInjector::Defer(Duration delay, Pending pending) {
 
 void RuleInjector::Pending::OnDue() {
   if (armed == nullptr) {
-    injector->core_.RestoreLink(host);
-  } else if (host == kNoHost) {
-    injector->Aim(*armed, kNoHost, 0);
+    injector->core_.RestoreLink(device);
+  } else if (device == kNoDevice) {
+    injector->Aim(*armed, kNoDevice, 0);
   } else {
-    injector->Strike(*armed, host, qp_num);
+    injector->Strike(*armed, device, qp_num);
   }
   injector->pending_.erase(self);
 }

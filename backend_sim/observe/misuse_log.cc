@@ -11,7 +11,7 @@ void MisuseLog::Observe(const Record& record) {
   const auto& misused = std::get<record::Misused>(record.what);
   std::vector<Misuse>& list = misused.is_note() ? notes_ : reports_;
   if (misused.kind != MisuseKind::kLeak) {
-    std::tuple key(misused.is_note(), record.host, WithoutNumbers(misused.text));
+    std::tuple key(misused.is_note(), record.device, WithoutNumbers(misused.text));
     if (const auto known = places_.find(key); known != places_.end()) {
       ++list[known->second].count;
       return;
@@ -19,8 +19,8 @@ void MisuseLog::Observe(const Record& record) {
     if (list.size() >= kMaxKept) return;
     places_.emplace(std::move(key), list.size());
   }
-  list.push_back(
-      {misused.kind, record.time, core_.host(record.host).config.name, std::string(misused.text)});
+  list.push_back({misused.kind, record.time, core_.device(record.device).config.name,
+                  std::string(misused.text)});
 }
 
 void PrintTo(const Misuse& misuse, std::ostream* out) {

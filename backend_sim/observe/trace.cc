@@ -39,7 +39,7 @@ Event PacketEvent(Kind kind, const char* verb, const Packet& packet) {
               .label = ShortName(packet) + (packet.is_cm() ? "" : Format(" psn %u", packet.psn)),
               .text = verb + Describe(packet),
               .packet = packet.serial};
-  if (packet.route.destination != kNoHost) event.destination = packet.route.destination;
+  if (packet.route.destination != kNoDevice) event.destination = packet.route.destination;
   return event;
 }
 
@@ -145,21 +145,21 @@ struct IntoHash {
 Event EventOf(const Record& record) {
   Event event = std::visit(InWords(), record.what);
   event.time = record.time;
-  event.host = record.host;
+  event.host = record.device;
   return event;
 }
 
 void TraceWriter::Observe(const Record& record) {
   const int64_t ns = record.time.count();
   out_ << Format("%9" PRId64 ".%03" PRId64 " us  %-7s ", ns / 1000, ns % 1000,
-                 core_.host(record.host).config.name.c_str()) +
+                 core_.device(record.device).config.name.c_str()) +
               EventOf(record).text + '\n';
 }
 
 void TraceHasher::Observe(const Record& record) {
   IntoHash into{hash_};
   into.Add(static_cast<uint64_t>(record.time.count()) ^
-           Pack(record.host << 16 | record.what.index() << 8, 0));
+           Pack(record.device << 16 | record.what.index() << 8, 0));
   std::visit(into, record.what);
 }
 

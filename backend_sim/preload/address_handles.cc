@@ -65,7 +65,7 @@ int ibv_init_ah_from_wc(ibv_context* raw, uint8_t port, ibv_wc* wc, ibv_grh* grh
     path.source_gid_index = found->index;
   }
   path.lid = wc->slid;
-  if (HostOf(raw).link_layer == LinkLayer::kInfiniBand) path.service_level = wc->sl;
+  if (DeviceOf(raw).link_layer == LinkLayer::kInfiniBand) path.service_level = wc->sl;
   path.port = port;
   *attr = ibverbs::ToIbv(path);
   return 0;

@@ -45,7 +45,7 @@ ibv_wc ToWc(const Completion& completion) {
 
 // `news` is the process's wake word as it was before the CQ was found empty. False if the fabric
 // has gone.
-bool BackOff(const wire::Board& board, uint32_t news) {
+bool BackOff(const wire::StatusPage& status_page, uint32_t news) {
   ++empty_polls;
   if (empty_polls < kEmptyPollsBeforeYield) return true;
   if (empty_polls < kEmptyPollsBeforeSleep || empty_polls % kEmptyPollsBetweenSleeps != 0) {
@@ -53,15 +53,15 @@ bool BackOff(const wire::Board& board, uint32_t news) {
     return true;
   }
   const int error = errno;
-  syscall(SYS_futex, &board.wake_words[connection.wake_word], FUTEX_WAIT, news, &kLongestSleep,
-          nullptr, 0);
+  syscall(SYS_futex, &status_page.wake_words[connection.wake_word], FUTEX_WAIT, news,
+          &kLongestSleep, nullptr, 0);
   const bool gone = FabricIsGone();
   errno = error;
   return !gone;
 }
 
 // Some of a process's first arms come late, which gives its peers the time to answer before them.
-void Dawdle(Session& session) {
+void DelayArm(Session& session) {
   constexpr uint64_t kSlowArms = 16;
   constexpr int kMilliseconds = 15;
   static uint64_t arms = 0;  // The session guards it.
@@ -73,7 +73,7 @@ void Dawdle(Session& session) {
 
 int Arm(ibv_cq* raw, int solicited_only) {
   Session session;
-  if (raw->channel != nullptr) Dawdle(session);
+  if (raw->channel != nullptr) DelayArm(session);
   return Errno(session.Ask(wire::ArmCq{HandleIn<sim::CqHandle>(raw), solicited_only != 0}).error);
 }
 
@@ -130,11 +130,11 @@ int TakeCqEvent(Session& session, const ibv_comp_channel* raw, ibv_cq*& cq) {
 
 int PollCq(ibv_cq* cq, int room, ibv_wc* out, Time* times) {
   const auto handle = HandleIn<sim::CqHandle>(cq);
-  const wire::Board& board = *connection.board;
-  const uint32_t news = board.wake_words[connection.wake_word];
-  if (board.cq_has_entries[sim::SlotOf(handle)].load(std::memory_order_acquire) == 0 &&
+  const wire::StatusPage& status_page = *connection.status_page;
+  const uint32_t news = status_page.wake_words[connection.wake_word];
+  if (status_page.cq_has_entries[sim::SlotOf(handle)].load(std::memory_order_acquire) == 0 &&
       !connection.doorbell_held)
-    return BackOff(board, news) ? 0 : -Errno(EIO);
+    return BackOff(status_page, news) ? 0 : -Errno(EIO);
 
   empty_polls = 0;
   Session session;
@@ -227,7 +227,7 @@ void ibv_ack_cq_events(ibv_cq* raw, unsigned count) {
   if (proxy == nullptr) return;
   raw->comp_events_completed += count;
   if (count > proxy->unacknowledged) {
-    session.Report(HostOf(raw->context).index, sim::MisuseKind::kBadCall,
+    session.Report(DeviceOf(raw->context).index, sim::MisuseKind::kBadCall,
                    "more CQ events are acknowledged than were read, so a real destroy would hang");
   }
   proxy->unacknowledged -= std::min<int64_t>(proxy->unacknowledged, count);

@@ -21,40 +21,40 @@ constexpr uint32_t kVendorId = 0x020000;
 constexpr uint64_t kClockKilohertz = 1'000'000;
 
 // By host. They are never destroyed, because exit handlers make verbs calls.
-std::map<sim::HostIndex, Device>& TheDevices() {
-  static auto& devices = *new std::map<sim::HostIndex, Device>;
+std::map<sim::DeviceIndex, Device>& TheDevices() {
+  static auto& devices = *new std::map<sim::DeviceIndex, Device>;
   return devices;
 }
 
-Device& DeviceFor(const wire::HostDescription& host) {
-  const auto [entry, is_new] = TheDevices().try_emplace(host.index);
+Device& DeviceFor(const wire::DeviceDescription& description) {
+  const auto [entry, is_new] = TheDevices().try_emplace(description.index);
   Device& device = entry->second;
   if (!is_new) return device;
-  device.host = host;
+  device.description = description;
   ibv_device& raw = device.raw;
-  const bool iwarp = sim::ProfileOf(host.nic).iwarp;
+  const bool iwarp = sim::ProfileOf(description.nic).iwarp;
   raw.node_type = iwarp ? IBV_NODE_RNIC : IBV_NODE_CA;
   raw.transport_type = iwarp ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB;
-  std::snprintf(raw.name, sizeof raw.name, "%s", host.device.c_str());
-  std::snprintf(raw.dev_name, sizeof raw.dev_name, "uverbs%u", host.index);
+  std::snprintf(raw.name, sizeof raw.name, "%s", description.device.c_str());
+  std::snprintf(raw.dev_name, sizeof raw.dev_name, "uverbs%u", description.index);
   std::snprintf(raw.dev_path, sizeof raw.dev_path, "/sys/class/infiniband_verbs/%s", raw.dev_name);
   std::snprintf(raw.ibdev_path, sizeof raw.ibdev_path, "/sys/class/infiniband/%s", raw.name);
   return device;
 }
 
 const Device* FindDevice(const ibv_device* raw) {
-  for (const auto& [host, device] : TheDevices()) {
+  for (const auto& [description, device] : TheDevices()) {
     if (&device.raw == raw) return &device;
   }
   return nullptr;
 }
 
-unsigned CapabilitiesOf(const wire::HostDescription& host) {
-  const sim::NicProfile& nic = sim::ProfileOf(host.nic);
+unsigned CapabilitiesOf(const wire::DeviceDescription& description) {
+  const sim::NicProfile& nic = sim::ProfileOf(description.nic);
   unsigned flags = IBV_DEVICE_MEM_MGT_EXTENSIONS;
   if (nic.iwarp) return flags;
   flags |= IBV_DEVICE_RC_RNR_NAK_GEN;
-  if (host.limits.windows_type1) flags |= IBV_DEVICE_MEM_WINDOW;
+  if (description.limits.windows_type1) flags |= IBV_DEVICE_MEM_WINDOW;
   if (!nic.advertises_extras) return flags;
   flags |= IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_PORT_ACTIVE_EVENT |
            IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
@@ -62,18 +62,18 @@ unsigned CapabilitiesOf(const wire::HostDescription& host) {
   return nic.xrc ? flags | IBV_DEVICE_XRC : flags;
 }
 
-ibv_device_attr AttributesOf(const wire::HostDescription& host) {
-  const DeviceLimits& limits = host.limits;
+ibv_device_attr AttributesOf(const wire::DeviceDescription& description) {
+  const DeviceLimits& limits = description.limits;
   ibv_device_attr attr{};
   std::snprintf(attr.fw_ver, sizeof attr.fw_ver, "%s", SIMVERBS_VERSION);
-  attr.node_guid = attr.sys_image_guid = htobe64(sim::GuidOf(host.index));
+  attr.node_guid = attr.sys_image_guid = htobe64(sim::GuidOf(description.index));
   attr.max_mr_size = limits.max_region_bytes;
   attr.page_size_cap = ~uint64_t{0xfff};
   attr.vendor_id = kVendorId;
   attr.max_qp = static_cast<int>(limits.max_qp);
   attr.max_qp_wr = static_cast<int>(limits.max_queue_depth);
-  attr.max_srq_wr = static_cast<int>(sim::MaxSrqDepth(sim::ProfileOf(host.nic), limits));
-  attr.device_cap_flags = CapabilitiesOf(host);
+  attr.max_srq_wr = static_cast<int>(sim::MaxSrqDepth(sim::ProfileOf(description.nic), limits));
+  attr.device_cap_flags = CapabilitiesOf(description);
   attr.max_sge = attr.max_sge_rd = attr.max_srq_sge = static_cast<int>(limits.max_sge);
   attr.max_cq = static_cast<int>(limits.max_cq);
   attr.max_cqe = static_cast<int>(limits.max_cq_entries);
@@ -85,7 +85,7 @@ ibv_device_attr AttributesOf(const wire::HostDescription& host) {
   attr.max_res_rd_atom = attr.max_qp * attr.max_qp_rd_atom;
   attr.atomic_cap = limits.atomics ? IBV_ATOMIC_HCA : IBV_ATOMIC_NONE;
   attr.max_srq = static_cast<int>(limits.max_srq);
-  if (sim::ProfileOf(host.nic).ud) {
+  if (sim::ProfileOf(description.nic).ud) {
     attr.max_ah = sim::kMaxObjectsOfAKind;
     attr.max_mcast_grp = 8192;
     attr.max_mcast_qp_attach = 256;
@@ -126,11 +126,12 @@ extern "C" {
 
 ibv_device** ibv_get_device_list(int* count) {
   Session session;
-  const std::vector<sim::HostIndex> present = session.AskQuietly(wire::ListDevices{}).value;
+  const std::vector<sim::DeviceIndex> present = session.AskQuietly(wire::ListDevices{}).value;
   auto** list = new ibv_device*[present.size() + 1]();
   int listed = 0;
-  for (const wire::HostDescription& host : session.fabric().hosts) {
-    if (std::ranges::count(present, host.index) != 0) list[listed++] = &DeviceFor(host).raw;
+  for (const wire::DeviceDescription& description : session.fabric().devices) {
+    if (std::ranges::count(present, description.index) != 0)
+      list[listed++] = &DeviceFor(description).raw;
   }
   if (count != nullptr) *count = listed;
   return list;
@@ -145,20 +146,20 @@ const char* ibv_get_device_name(ibv_device* device) {
 int ibv_get_device_index(ibv_device* raw) {
   const Session session;
   const Device* device = FindDevice(raw);
-  return device != nullptr ? static_cast<int>(device->host.index) : -1;
+  return device != nullptr ? static_cast<int>(device->description.index) : -1;
 }
 
 __be64 ibv_get_device_guid(ibv_device* raw) {
   const Session session;
   const Device* device = FindDevice(raw);
-  return device != nullptr ? htobe64(sim::GuidOf(device->host.index)) : 0;
+  return device != nullptr ? htobe64(sim::GuidOf(device->description.index)) : 0;
 }
 
 ibv_context* ibv_open_device(ibv_device* raw) {
   Session session;
   const Device* device = FindDevice(raw);
   if (device == nullptr) return Null(ENODEV);
-  const auto opened = session.Ask(wire::OpenDevice{device->host.index});
+  const auto opened = session.Ask(wire::OpenDevice{device->description.index});
   if (opened.error != 0) return Null(opened.error);
 
   Context& context = Keep(std::make_unique<Context>(), nullptr);
@@ -194,7 +195,7 @@ int ibv_close_device(ibv_context* raw) {
 int ibv_query_device(ibv_context* raw, ibv_device_attr* attr) {
   Session session;
   if (FindContext(session, raw) == nullptr) return Errno(EINVAL);
-  *attr = AttributesOf(HostOf(raw));
+  *attr = AttributesOf(DeviceOf(raw));
   return 0;
 }
 

@@ -9,7 +9,7 @@ ibv_wc& Current(ibv_cq_ex* cq) { return reinterpret_cast<ExtendedCq*>(cq)->curre
 Time& CurrentTime(ibv_cq_ex* cq) { return reinterpret_cast<ExtendedCq*>(cq)->current_time; }
 
 uint64_t WallClockTimestamp(ibv_cq_ex* cq) {
-  return static_cast<uint64_t>(connection.board.load()->epoch_ns + CurrentTime(cq).count());
+  return static_cast<uint64_t>(connection.status_page.load()->epoch_ns + CurrentTime(cq).count());
 }
 
 int NextPoll(ibv_cq_ex* cq) {

@@ -32,10 +32,10 @@ struct MrProxy : ProxyOf<ibv_mr> {
 // What the kernel checks before a driver sees the region. A stale domain is left to the server.
 int CheckRegion(Session& session, const ibv_pd* pd, const sim::MrSetup& setup, unsigned access) {
   if (pd == nullptr) return 0;
-  const wire::HostDescription& host = HostOf(pd->context);
+  const wire::DeviceDescription& device = DeviceOf(pd->context);
   const auto* address = reinterpret_cast<const void*>(setup.address);
   const auto report = [&](const std::string& why, int error) {
-    return session.Report(host.index, sim::MisuseKind::kBadCall,
+    return session.Report(device.index, sim::MisuseKind::kBadCall,
                           Format("a region at %p+%" PRIu64 " ", address, setup.length) + why,
                           error);
   };
@@ -44,7 +44,7 @@ int CheckRegion(Session& session, const ibv_pd* pd, const sim::MrSetup& setup, u
     return report("has unknown access flags", EINVAL);
   if (((*setup.iova ^ setup.address) & kPageMask) != 0)
     return report("has an iova at another offset in its page", EINVAL);
-  if (setup.length > host.limits.max_region_bytes)
+  if (setup.length > device.limits.max_region_bytes)
     return report("is larger than the device allows", EINVAL);
   if (!IsMapped(address, setup.length, (access & kWriting) != 0))
     return report(IsMapped(address, setup.length, false) ? "asks to write to read-only memory"

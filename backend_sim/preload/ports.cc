@@ -51,7 +51,7 @@ int QueryGid(ibv_context* raw, uint32_t port, uint32_t index, ibv_gid_entry& ent
   Session session;
   const Context* context = FindPort(session, raw, port);
   if (context == nullptr || index >= wire::kGidTableEntries) return EINVAL;
-  const wire::HostDescription& host = HostOf(raw);
+  const wire::DeviceDescription& device = DeviceOf(raw);
   const std::vector<GidEntry> table = session.AskQuietly(wire::QueryGids{context->handle}).value;
   const GidEntry* found = sim::GidAt(table, index);
   entry = {};
@@ -60,7 +60,7 @@ int QueryGid(ibv_context* raw, uint32_t port, uint32_t index, ibv_gid_entry& ent
   entry.gid_index = index;
   entry.port_num = port;
   entry.gid_type = static_cast<uint32_t>(found->type);
-  if (host.link_layer == LinkLayer::kEthernet) entry.ndev_ifindex = host.interface_index;
+  if (device.link_layer == LinkLayer::kEthernet) entry.ndev_ifindex = device.interface_index;
   return 0;
 }
 

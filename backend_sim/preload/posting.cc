@@ -32,7 +32,7 @@ void ReportPoison(Session& session, const ibv_context* context, const std::vecto
       const std::string why =
           IsMapped(address, sge.length, false) ? WhyPoisoned(address, sge.length) : "";
       if (!why.empty())
-        session.Report(HostOf(context).index, sim::MisuseKind::kLocalKey,
+        session.Report(DeviceOf(context).index, sim::MisuseKind::kLocalKey,
                        Format("a request's buffer at %p+%u ", address, sge.length) + why);
     }
   }

@@ -69,8 +69,8 @@ void RetireOnceAcknowledged(Session& session, const void* raw) {
 
 Context* FindContext(Session& session, const ibv_context* raw) {
   auto* context = Find<Context>(raw);
-  if (context == nullptr && !session.fabric().hosts.empty())
-    session.Report(session.fabric().hosts[0].index, sim::MisuseKind::kBadCall,
+  if (context == nullptr && !session.fabric().devices.empty())
+    session.Report(session.fabric().devices[0].index, sim::MisuseKind::kBadCall,
                    "a call's device context is closed, or was never opened");
   return context;
 }

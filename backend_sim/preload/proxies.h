@@ -37,15 +37,15 @@ struct Device {
   ibv_device raw{};
   // Vendors' libraries look behind an ibv_device to learn that it is not theirs.
   std::array<void*, 32> private_part{};
-  wire::HostDescription host;
+  wire::DeviceDescription description;
 };
 
-inline const wire::HostDescription& HostOf(const ibv_context* context) {
-  return reinterpret_cast<const Device*>(context->device)->host;
+inline const wire::DeviceDescription& DeviceOf(const ibv_context* context) {
+  return reinterpret_cast<const Device*>(context->device)->description;
 }
 
 inline const sim::NicProfile& NicOf(const ibv_context* context) {
-  return sim::ProfileOf(HostOf(context).nic);
+  return sim::ProfileOf(DeviceOf(context).nic);
 }
 
 struct Context : Proxy {

@@ -84,7 +84,7 @@ ibv_qp* CreateQpEx(ibv_context* context, ibv_qp_init_attr_ex* attr) {
 // The mask's bits that the core knows nothing of.
 int CheckMask(Session& session, const ibv_qp& qp, const ibv_qp_attr& attr, int mask) {
   const auto refuse = [&](const char* why) {
-    return session.Report(HostOf(qp.context).index, sim::MisuseKind::kBadCall,
+    return session.Report(DeviceOf(qp.context).index, sim::MisuseKind::kBadCall,
                           std::string("a modify of a QP ") + why, EINVAL);
   };
   const bool moves = (mask & IBV_QP_STATE) != 0;

@@ -56,21 +56,23 @@ std::string_view Variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
-// kNoHost for all. Nothing, after a complaint, for a value that names no host.
-std::optional<sim::HostIndex> ChosenHost() {
+constexpr sim::NodeIndex kEveryHost = UINT32_MAX;
+
+// Nothing, after a complaint, for a value that names no host.
+std::optional<sim::NodeIndex> ChosenHost() {
   const std::string name = Lower(Variable(wire::kHostVariable));
-  if (name.empty()) return sim::kNoHost;
+  if (name.empty()) return kEveryHost;
   std::optional<uint64_t> number;
   if (name == "rank") {
     for (const char* variable : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
       if (!number) number = ParseInteger(Variable(variable));
     }
     // This is the launcher itself.
-    if (!number) return sim::kNoHost;
+    if (!number) return kEveryHost;
   } else if (name.starts_with("host")) {
     number = ParseInteger(name.substr(4));
   }
-  if (number && *number < sim::kNoHost) return static_cast<sim::HostIndex>(*number);
+  if (number && *number < kEveryHost) return static_cast<sim::NodeIndex>(*number);
   Complain(std::string(wire::kHostVariable) + " is " + Quote(name) +
            "; expected host0, host1, ... or rank");
   return std::nullopt;
@@ -87,7 +89,7 @@ int MoveHigh(int fd) {
   return high;
 }
 
-std::string WhyRefused(const wire::Answer<wire::Hello::Reply>& answer, sim::HostIndex host) {
+std::string WhyRefused(const wire::Answer<wire::Hello::Reply>& answer, sim::NodeIndex host) {
   const int error = answer.error;
   if (error == EPROTO) {
     return "there is no device, because " + OwnFolder() + "/libsimverbs_preload.so is of build " +
@@ -104,24 +106,26 @@ std::string WhyRefused(const wire::Answer<wire::Hello::Reply>& answer, sim::Host
 }
 
 // Returns why it could not; empty if it has joined.
-std::string Join(Shared& shared, const std::string& folder, sim::HostIndex host) {
+std::string Join(Shared& shared, const std::string& folder, sim::NodeIndex host) {
   const int socket = wire::Connect(folder + wire::kSocketFile);
   if (socket < 0) return "cannot reach the fabric, so there is no device: " + DescribeErrno(errno);
 
   const wire::Hello hello{
       .build = wire::BuildName(),
       .program = program_invocation_short_name,
-      .host = host,
+      .host = host != kEveryHost ? std::optional(host) : std::nullopt,
       .command = static_cast<uint32_t>(ParseInteger(Variable(wire::kCommandVariable)).value_or(0)),
       .parent_token = shared.fabric.token,
       .probe_address = reinterpret_cast<uintptr_t>(&shared.tried)};
   const int memory = open("/proc/thread-self/mem", O_RDWR | O_CLOEXEC);
   auto answer = wire::Ask<wire::Hello>(socket, shared.buffer, wire::Encode(hello), memory);
   if (memory >= 0) close(memory);
-  if (answer.error == 0 && connection.board == nullptr) {
-    void* board = mmap(nullptr, sizeof(wire::Board), PROT_READ, MAP_SHARED, answer.fd, 0);
-    if (board == MAP_FAILED) answer.error = errno;
-    if (board != MAP_FAILED) connection.board = static_cast<wire::Board*>(board);
+  if (answer.error == 0 && connection.status_page == nullptr) {
+    void* status_page =
+        mmap(nullptr, sizeof(wire::StatusPage), PROT_READ, MAP_SHARED, answer.fd, 0);
+    if (status_page == MAP_FAILED) answer.error = errno;
+    if (status_page != MAP_FAILED)
+      connection.status_page = static_cast<wire::StatusPage*>(status_page);
   }
   if (answer.fd >= 0) close(answer.fd);
   if (answer.error != 0 || !answer.value.memory_reachable) {
@@ -129,6 +133,7 @@ std::string Join(Shared& shared, const std::string& folder, sim::HostIndex host)
     return WhyRefused(answer, host);
   }
   shared.fabric = std::move(answer.value);
+  connection.rails = shared.fabric.rails;
   connection.wake_word = shared.fabric.wake_word;
   connection.socket = MoveHigh(socket);
   return "";
@@ -136,7 +141,7 @@ std::string Join(Shared& shared, const std::string& folder, sim::HostIndex host)
 
 // Where this fails the process sees no device.
 void Connect(Shared& shared) {
-  const std::optional<sim::HostIndex> host = ChosenHost();
+  const std::optional<sim::NodeIndex> host = ChosenHost();
   if (!host) return;
   const std::string folder(Variable(wire::kFolderVariable));
   std::string why = folder.empty() ? "there is no fabric" : Join(shared, folder, *host);
@@ -172,7 +177,7 @@ bool SharesParentsMemory() { return own_pid != 0 && own_pid != getpid(); }
 
 bool FabricIsGone() {
   const Session session;
-  if (session.fabric().hosts.empty()) return true;
+  if (session.fabric().devices.empty()) return true;
   pollfd socket{connection.socket, 0, 0};
   return socket.fd < 0 || poll(&socket, 1, 0) != 0;
 }
@@ -237,8 +242,9 @@ std::pair<uint32_t, bool> Session::FindCallSite() {
   return sites[stack] = {AskQuietly(site.name).value, site.from_librdmacm};
 }
 
-int Session::Report(sim::HostIndex host, sim::MisuseKind kind, const std::string& text, int error) {
-  Ask(wire::ReportMisuse{host, kind, text});
+int Session::Report(sim::DeviceIndex device, sim::MisuseKind kind, const std::string& text,
+                    int error) {
+  Ask(wire::ReportMisuse{device, kind, text});
   return error;
 }
 

@@ -23,10 +23,11 @@ namespace simverbs::preload {
 // Set while a thread is in our own code, which then gets libc as it really is.
 inline thread_local bool inside_simverbs [[gnu::tls_model("initial-exec")]] = false;
 
-// What can be read with no Session. The Board is null until the first one.
+// What can be read with no Session. The StatusPage is null until the first one.
 struct Connection {
-  std::atomic<const wire::Board*> board = nullptr;
+  std::atomic<const wire::StatusPage*> status_page = nullptr;
   std::atomic<uint32_t> wake_word = 0;
+  std::atomic<uint32_t> rails = 1;
   std::atomic<int> socket = -1;
   std::atomic<bool> doorbell_held = false;  // The server waits for the next call.
 };
@@ -49,14 +50,14 @@ class Session {
     if (held_) Leave();
   }
 
-  // The hosts that the process is on; none where there is no fabric to be reached.
+  // It has no devices where there is no fabric to be reached.
   const wire::Hello::Reply& fabric() const;
 
   // ENODEV where the server has gone. The server learns where the call came from.
   template <typename Call>
-  wire::Answer<typename Call::Reply> Ask(const Call& call, bool housekeeping = false) {
+  wire::Answer<typename Call::Reply> Ask(const Call& call, bool is_internal = false) {
     const auto [site, from_librdmacm] = FindCallSite();
-    const bool ours = housekeeping || (from_librdmacm && kIsLibrdmacmsOwnAffair<Call>);
+    const bool ours = is_internal || (from_librdmacm && kIsLibrdmacmsOwnAffair<Call>);
     return AskEncoded<Call>(wire::Encode(call, site, ours));
   }
 
@@ -67,7 +68,7 @@ class Session {
   }
 
   // Reports a misuse, and returns `error`.
-  int Report(sim::HostIndex host, sim::MisuseKind kind, const std::string& text, int error = 0);
+  int Report(sim::DeviceIndex device, sim::MisuseKind kind, const std::string& text, int error = 0);
 
   // Tells the server what this thread is about to wait for; or with no text, that it is done.
   void NoteWait(const std::string& text = "");

@@ -28,7 +28,7 @@ int PostBatch(ibv_qp_ex* raw) {
   for (const wire::SendWr& request : proxy->batch.requests()) {
     if ((*proxy->builder_operations >> static_cast<int>(request.opcode) & 1) != 0) continue;
     return session.Report(
-        HostOf(raw->qp_base.context).index, sim::MisuseKind::kBadCall,
+        DeviceOf(raw->qp_base.context).index, sim::MisuseKind::kBadCall,
         "an ibv_wr_* call builds a request that the QP's send_ops_flags leave out", EOPNOTSUPP);
   }
   return PostSends(session, &raw->qp_base, proxy->batch, true).error;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "remote_memory.h"
+#include "simverbs/text/words.h"
 #include "simverbs/wire/calls.h"
 
 namespace simverbs::server {
@@ -19,29 +20,31 @@ using AnswerTo = wire::Answer<typename Call::Reply>;
 struct Client {
   enum class Kind { kNew, kProcess, kCommand };
 
-  bool Sees(sim::HostIndex index) const { return host == sim::kNoHost || host == index; }
+  bool Sees(sim::DeviceIndex device) const {
+    return node == nullptr || std::ranges::count(node->devices, device) != 0;
+  }
   // Whether it may use what `owner` made: it is that process, or was forked from it.
   bool Inherits(sim::ProcessHandle owner) const {
     return owner == process || std::ranges::count(ancestors, owner) != 0;
   }
 
-  // The names under which it sees a host's device and interface.
-  std::string DeviceOf(const sim::HostView& seen) const {
-    return device_name.empty() ? seen.config.device : device_name;
-  }
-  std::string InterfaceOf(const sim::HostView& seen) const {
-    return "simnet" + std::to_string(device_name.empty() ? seen.index : 0);
+  // The names under which it sees a device and its interface.
+  std::string DeviceNameOf(const sim::DeviceView& seen) const;
+  std::string InterfaceOf(const sim::DeviceView& seen) const {
+    return "simnet" + std::to_string(device_name.empty() ? seen.index : seen.rail);
   }
   // Where to report a mistake that involves no device.
-  sim::HostIndex home() const { return host != sim::kNoHost ? host : 0; }
+  sim::DeviceIndex home() const { return node != nullptr ? node->devices[0] : 0; }
+  // Empty for a process that is on every host.
+  std::string host_name() const { return node != nullptr ? wire::HostName(node->index) : ""; }
 
   Kind kind = Kind::kNew;
   int pid = 0;
   uint32_t command = 0;
 
   std::string program;
-  sim::HostIndex host = sim::kNoHost;
-  std::string device_name;  // As Settings::device_name, if it sees only one device.
+  const sim::NodeView* node = nullptr;  // Null for a process that is on every host.
+  std::string device_name;              // As Settings::device_name, if it sees only one host.
   bool has_opened_device = false;
   uint64_t data_packets_before = 0;  // For a command: those that were sent before it joined.
   sim::ProcessHandle process{};
@@ -59,12 +62,21 @@ struct Client {
   std::map<int, Wait> waits;  // By thread, as wire::NoteWait has told them.
 };
 
-inline size_t WakeWordOf(sim::ProcessHandle process) {
-  return sim::SlotOf(process) % wire::Board::kWakeWords;
+// The number at the end of the name counts up with the rail: mlx5_0, mlx5_1.
+inline std::string Client::DeviceNameOf(const sim::DeviceView& seen) const {
+  if (device_name.empty()) return seen.config.device;
+  if (seen.rail == 0) return device_name;
+  const size_t digits = device_name.find_last_not_of("0123456789") + 1;
+  return device_name.substr(0, digits) +
+         std::to_string(ParseInteger(device_name.substr(digits)).value_or(0) + seen.rail);
 }
 
-inline uint32_t InterfaceIndexOf(const sim::HostView& host) {
-  return wire::kFirstInterfaceIndex + host.index;
+inline size_t WakeWordOf(sim::ProcessHandle process) {
+  return sim::SlotOf(process) % wire::StatusPage::kWakeWords;
+}
+
+inline uint32_t InterfaceIndexOf(const sim::DeviceView& device) {
+  return wire::kFirstInterfaceIndex + device.index;
 }
 
 }  // namespace simverbs::server

@@ -13,7 +13,7 @@ void Findings::Observe(const sim::Record& record) {
   const auto& misused = std::get<sim::record::Misused>(record.what);
   const bool leak = misused.kind == sim::MisuseKind::kLeak;
   // The number in a leak's report is what it has to say.
-  Key key{record.host, misused.process, misused.site,
+  Key key{record.device, misused.process, misused.site,
           leak ? std::string(misused.text) : WithoutNumbers(misused.text)};
   if (const auto known = places_.find(key); known != places_.end()) {
     wire::Finding& earlier = findings_[known->second];
@@ -31,11 +31,11 @@ void Findings::Observe(const sim::Record& record) {
   wire::Finding& finding =
       findings_.emplace_back(wire::Finding{.kind = misused.kind,
                                            .severity = misused.severity,
-                                           .host = core_.host(record.host).config.name,
+                                           .host = core_.device(record.device).config.name,
                                            .text = std::string(misused.text),
                                            .count = 1});
-  if (misused.requester != sim::kNoHost)
-    finding.requester = core_.host(misused.requester).config.name;
+  if (misused.requester != sim::kNoDevice)
+    finding.requester = core_.device(misused.requester).config.name;
   const auto process = processes_.find(misused.process);
   if (process == processes_.end()) return;
   const Client& client = *process->second;

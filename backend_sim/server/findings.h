@@ -26,7 +26,7 @@ class Findings final : public sim::RecordObserver {
   void Observe(const sim::Record& record) override;
 
  private:
-  using Key = std::tuple<sim::HostIndex, sim::ProcessHandle, uint64_t, std::string>;
+  using Key = std::tuple<sim::DeviceIndex, sim::ProcessHandle, uint64_t, std::string>;
 
   const sim::Core& core_;
   const std::map<sim::ProcessHandle, Client*>& processes_;

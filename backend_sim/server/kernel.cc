@@ -52,17 +52,17 @@ Kernel::Reply Encode(const wire::Answer<Value>& answer) {
 
 std::string SafeText(std::string_view text) { return EscapeBytes(text.substr(0, kMaxTextBytes)); }
 
-wire::HostDescription Describe(const Client& client, const sim::HostView& host) {
-  return {.index = host.index,
-          .name = host.config.name,
-          .device = client.DeviceOf(host),
-          .interface = client.InterfaceOf(host),
-          .interface_index = InterfaceIndexOf(host),
-          .addresses = host.addresses,
-          .limits = host.config.limits,
-          .link_layer = host.config.link_layer,
-          .mtu_bytes = host.config.mtu_bytes,
-          .nic = host.config.nic};
+wire::DeviceDescription Describe(const Client& client, const sim::DeviceView& device) {
+  return {.index = device.index,
+          .host = device.node->index,
+          .device = client.DeviceNameOf(device),
+          .interface = client.InterfaceOf(device),
+          .interface_index = InterfaceIndexOf(device),
+          .addresses = device.port.addresses,
+          .limits = device.config.limits,
+          .link_layer = device.config.link_layer,
+          .mtu_bytes = device.config.mtu_bytes,
+          .nic = device.config.nic};
 }
 
 // The build that a first call comes from, unless it is ours. The rest of such a call may not
@@ -93,14 +93,19 @@ Kernel::Kernel(const Settings& settings, std::string folder, uint16_t loopback_n
       sysfs_(core_, folder_),
       calls_by_host_(settings.hosts),
       rule_count_(settings.rules.size()) {
-  MapBoard();
-  if (board_ != nullptr) uverbs_.emplace(core_, *board_);
+  MapStatusPage();
+  if (status_page_ != nullptr) uverbs_.emplace(core_, *status_page_);
   for (uint32_t i = 0; i < settings.hosts; ++i) {
-    core_.AddHost({.device = "sim" + std::to_string(i),
-                   .link_layer = settings.link_layer,
-                   .mtu_bytes = settings.mtu_bytes,
-                   .limits = kLimits,
-                   .nic = i < settings.nics.size() ? settings.nics[i] : sim::Nic::kGeneric});
+    const sim::NodeIndex node = core_.AddNode();
+    for (uint32_t rail = 0; rail < settings.rails; ++rail) {
+      core_.AddDevice(node,
+                      {.name = wire::RailName(node, rail, settings.rails),
+                       .device = "sim" + std::to_string(core_.device_count()),
+                       .link_layer = settings.link_layer,
+                       .mtu_bytes = settings.mtu_bytes,
+                       .limits = kLimits,
+                       .nic = i < settings.nics.size() ? settings.nics[i] : sim::Nic::kGeneric});
+    }
   }
   core_.LimitQueueMemory(kMaxQueueBytes);
   if (settings.skips_retry_waits) core_.SkipRetryWaits();
@@ -116,19 +121,19 @@ Kernel::Kernel(const Settings& settings, std::string folder, uint16_t loopback_n
 }
 
 Kernel::~Kernel() {
-  if (board_ != nullptr) munmap(board_, sizeof *board_);
+  if (status_page_ != nullptr) munmap(status_page_, sizeof *status_page_);
 }
 
 // The seals keep processes from writing to it, and from cutting it short under us.
-void Kernel::MapBoard() {
-  board_file_ = Descriptor(memfd_create("simverbs-board", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-  if (!board_file_.valid() || ftruncate(board_file_.get(), sizeof *board_) != 0) return;
-  void* memory =
-      mmap(nullptr, sizeof *board_, PROT_READ | PROT_WRITE, MAP_SHARED, board_file_.get(), 0);
+void Kernel::MapStatusPage() {
+  status_file_ = Descriptor(memfd_create("simverbs-board", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!status_file_.valid() || ftruncate(status_file_.get(), sizeof *status_page_) != 0) return;
+  void* memory = mmap(nullptr, sizeof *status_page_, PROT_READ | PROT_WRITE, MAP_SHARED,
+                      status_file_.get(), 0);
   if (memory == MAP_FAILED) return;
-  board_ = static_cast<wire::Board*>(memory);
-  fcntl(board_file_.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW);
-  fcntl(board_file_.get(), F_ADD_SEALS, F_SEAL_FUTURE_WRITE);
+  status_page_ = static_cast<wire::StatusPage*>(memory);
+  fcntl(status_file_.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW);
+  fcntl(status_file_.get(), F_ADD_SEALS, F_SEAL_FUTURE_WRITE);
 }
 
 Client& Kernel::Connect(int pid) {
@@ -137,8 +142,8 @@ Client& Kernel::Connect(int pid) {
   return client;
 }
 
-void Kernel::SetCaller(const Client& client, uint64_t site, bool housekeeping) {
-  core_.SetCaller({client.process, client.home(), site, housekeeping});
+void Kernel::SetCaller(const Client& client, uint64_t site, bool is_internal) {
+  core_.SetCaller({client.process, client.home(), site, is_internal});
 }
 
 void Kernel::Disconnect(Client& client) {
@@ -238,14 +243,14 @@ Kernel::Reply Kernel::Dispatch(Client& client, const wire::Envelope& envelope, c
     return client.kind == Client::Kind::kCommand ? Encode(Command(client, call)) : Reply{};
   } else {
     if (client.kind != Client::Kind::kProcess) return {};
-    SetCaller(client, envelope.site, envelope.housekeeping);
+    SetCaller(client, envelope.site, envelope.is_internal);
     site_ = envelope.site;
     if constexpr (requires { Answer(client, call); }) {
       return Encode(Answer(client, call));
     } else {
       used_ = true;
       if constexpr (std::is_same_v<Call, wire::OpenDevice>) NoteDeviceUser(client);
-      if (client.host != sim::kNoHost) ++calls_by_host_[client.host];
+      if (client.node != nullptr) ++calls_by_host_[client.node->index];
       if constexpr (requires { ucma_.Serve(client, call); }) {
         return Encode(ucma_.Serve(client, call));
       } else {
@@ -256,7 +261,7 @@ Kernel::Reply Kernel::Dispatch(Client& client, const wire::Envelope& envelope, c
 }
 
 AnswerTo<wire::Hello> Kernel::Greet(Client& client, const wire::Hello& call) {
-  if (call.host != sim::kNoHost && call.host >= core_.host_count()) return {ENXIO};
+  if (call.host.value_or(0) >= core_.node_count()) return {ENXIO};
   const auto parent = std::ranges::find(clients_, call.parent_token, &Client::token);
   if (call.parent_token != 0 && parent != clients_.end() &&
       parent->ancestors.size() < kMaxForkDepth) {
@@ -273,8 +278,8 @@ AnswerTo<wire::Hello> Kernel::Greet(Client& client, const wire::Hello& call) {
   client.kind = Client::Kind::kProcess;
   client.process = process.handle;
   client.program = SafeText(call.program);
-  client.host = call.host;
-  if (call.host != sim::kNoHost || core_.host_count() == 1) client.device_name = device_name_;
+  if (call.host) client.node = &core_.node(*call.host);
+  if (call.host || core_.node_count() == 1) client.device_name = device_name_;
   client.command = call.command;
   processes_[client.process] = &client;
 
@@ -283,13 +288,14 @@ AnswerTo<wire::Hello> Kernel::Greet(Client& client, const wire::Hello& call) {
       .value = {.token = client.token,
                 .seed = core_.seed(),
                 .wake_word = static_cast<uint32_t>(WakeWordOf(client.process)),
-                .host_count = core_.host_count(),
+                .host_count = core_.node_count(),
+                .rails = static_cast<uint32_t>(core_.node(0).devices.size()),
                 .loopback_net = loopback_net_,
-                .on_one_host = client.host != sim::kNoHost,
+                .on_one_host = client.node != nullptr,
                 .memory_reachable = client.memory->Read(call.probe_address, {&probe, 1}, 0)},
-      .fd = board_file_.get()};
-  for (sim::HostIndex host = 0; host < core_.host_count(); ++host) {
-    if (client.Sees(host)) answer.value.hosts.push_back(Describe(client, core_.host(host)));
+      .fd = status_file_.get()};
+  for (sim::DeviceIndex device = 0; device < core_.device_count(); ++device) {
+    if (client.Sees(device)) answer.value.devices.push_back(Describe(client, core_.device(device)));
   }
   return answer;
 }
@@ -298,7 +304,7 @@ AnswerTo<wire::Join> Kernel::Greet(Client& client, const wire::Join& /*call*/) {
   client.data_packets_before = CountDataPackets();
   client.kind = Client::Kind::kCommand;
   client.command = ++last_command_;
-  return {0, {folder_, client.command, description_, core_.host_count()}};
+  return {0, {folder_, client.command, description_, core_.node_count()}};
 }
 
 AnswerTo<wire::AddRules> Kernel::Command(Client& client, const wire::AddRules& call) {
@@ -341,8 +347,8 @@ AnswerTo<wire::NameSite> Kernel::Answer(Client& client, const wire::NameSite& ca
 }
 
 AnswerTo<wire::ReportMisuse> Kernel::Answer(Client& /*client*/, const wire::ReportMisuse& call) {
-  if (call.host >= core_.host_count()) return {EINVAL};
-  return {core_.Report(call.host, call.kind, SafeText(call.text))};
+  if (call.device >= core_.device_count()) return {EINVAL};
+  return {core_.Report(call.device, call.kind, SafeText(call.text))};
 }
 
 AnswerTo<wire::PrepareFiles> Kernel::Answer(Client& client, const wire::PrepareFiles& /*call*/) {
@@ -369,7 +375,7 @@ AnswerTo<wire::FindWildcard> Kernel::Answer(Client& /*client*/, const wire::Find
 }
 
 AnswerTo<wire::NoteListening> Kernel::Answer(Client& client, const wire::NoteListening& /*call*/) {
-  tcp_listeners_.insert(client.host);
+  if (client.node != nullptr) tcp_listeners_.insert(client.node->index);
   return {};
 }
 
@@ -389,23 +395,22 @@ AnswerTo<wire::Netlink> Kernel::Answer(Client& client, const wire::Netlink& call
 void Kernel::NoteDeviceUser(Client& client) {
   if (std::exchange(client.has_opened_device, true) || device_users_.size() == kMaxDeviceUsers)
     return;
-  const std::string host = client.host != sim::kNoHost ? core_.host(client.host).config.name : "";
-  device_users_.push_back({client.pid, client.program, host, client.command});
+  device_users_.push_back({client.pid, client.program, client.host_name(), client.command});
 }
 
 uint64_t Kernel::CountDataPackets() const {
   uint64_t count = 0;
-  for (sim::HostIndex host = 0; host < core_.host_count(); ++host)
-    count += injector_.CountOf(host, sim::Trigger::kPacket, {});
+  for (sim::DeviceIndex device = 0; device < core_.device_count(); ++device)
+    count += injector_.CountOf(device, sim::Trigger::kPacket, {});
   return count;
 }
 
 void Kernel::DescribeWaits(const Client& client, std::vector<std::string>& lines) {
   const std::string name = Format("%s (pid %d)", client.program.c_str(), client.pid);
   for (const auto& [thread, wait] : client.waits)
-    lines.push_back(core_.host(client.home()).config.name + ": " + name + ": " + wait.text);
+    lines.push_back(core_.device(client.home()).config.name + ": " + name + ": " + wait.text);
   for (const sim::Wait& wait : core_.WaitsOf(client.process))
-    lines.push_back(core_.host(wait.host).config.name + ": " + name + ": " + wait.text);
+    lines.push_back(core_.device(wait.device).config.name + ": " + name + ": " + wait.text);
 }
 
 void Kernel::DescribeWork(wire::Snapshot& snapshot) const {
@@ -425,11 +430,12 @@ wire::Snapshot Kernel::Inspect(uint32_t command, bool with_waits) {
   std::ranges::copy_if(device_users_, std::back_inserter(snapshot.device_users),
                        [&](const wire::DeviceUser& user) { return concerns(user.command); });
   if (!foreign_library_.empty()) snapshot.problems.push_back(foreign_library_);
-  for (sim::HostIndex index = 0; index < core_.host_count(); ++index) {
-    const sim::HostView& host = core_.host(index);
-    snapshot.hosts.push_back({host.config.name,
-                              ucma_.listens(index) || tcp_listeners_.contains(index),
-                              calls_by_host_[index], host.counters});
+  for (sim::DeviceIndex index = 0; index < core_.device_count(); ++index) {
+    const sim::DeviceView& device = core_.device(index);
+    const sim::NodeIndex host = device.node->index;
+    snapshot.hosts.push_back({host, device.config.name,
+                              ucma_.listens(host) || tcp_listeners_.contains(host),
+                              calls_by_host_[host], device.port.counters});
   }
   std::ranges::copy_if(findings_.all(), std::back_inserter(snapshot.findings),
                        [&](const wire::Finding& finding) { return concerns(finding.command); });
@@ -442,8 +448,8 @@ wire::Snapshot Kernel::Inspect(uint32_t command, bool with_waits) {
   if (uverbs_->talks_to_itself()) {
     snapshot.problems.emplace_back(
         "a QP was connected to itself, with the PSN of some other QP, so no data reached a peer. "
-        "Two "
-        "simverbs-run commands have a fabric each: start the server with --server, or give both "
+        "Two simverbs-run commands have a fabric each: start the server with --server, or give "
+        "both "
         "the same --fabric");
   }
   for (const Client& client : clients_) {
@@ -457,21 +463,21 @@ wire::Snapshot Kernel::Inspect(uint32_t command, bool with_waits) {
 
 // The core's events.
 
-void Kernel::OnCompletion(sim::HostIndex /*host*/, sim::CqHandle cq, sim::QpHandle /*qp*/,
+void Kernel::OnCompletion(sim::DeviceIndex /*device*/, sim::CqHandle cq, sim::QpHandle /*qp*/,
                           bool notify) {
   uverbs_->OnCompletion(cq, notify);
 }
 
-void Kernel::OnAsyncEvent(sim::HostIndex host, sim::AsyncSubject subject, AsyncEvent event) {
-  uverbs_->OnAsyncEvent(host, subject, event);
+void Kernel::OnAsyncEvent(sim::DeviceIndex device, sim::AsyncSubject subject, AsyncEvent event) {
+  uverbs_->OnAsyncEvent(device, subject, event);
 }
 
-void Kernel::OnCmEvent(sim::HostIndex /*host*/, sim::CmIdHandle id, const CmEvent& event) {
+void Kernel::OnCmEvent(sim::DeviceIndex /*device*/, sim::CmIdHandle id, const CmEvent& event) {
   ucma_.OnEvent(id, event);
 }
 
-void Kernel::OnConnectRequest(sim::HostIndex /*host*/, sim::CmIdHandle listener, sim::CmIdHandle id,
-                              const CmEvent& event) {
+void Kernel::OnConnectRequest(sim::DeviceIndex /*device*/, sim::CmIdHandle listener,
+                              sim::CmIdHandle id, const CmEvent& event) {
   ucma_.OnConnectRequest(listener, id, event);
 }
 

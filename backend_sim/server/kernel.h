@@ -29,10 +29,10 @@ class Kernel final : public sim::EventSink {
     int fd = -1;          // Still the kernel's.
   };
 
-  // `folder` is the server's own. False from ok() if there is no memory for the Board.
+  // `folder` is the server's own. False from ok() if there is no memory for the StatusPage.
   Kernel(const Settings& settings, std::string folder, uint16_t loopback_net);
   ~Kernel() override;
-  bool ok() const { return board_ != nullptr; }
+  bool ok() const { return status_page_ != nullptr; }
 
   sim::Core& core() { return core_; }
   // Whether a process has used a device yet, which starts the clock.
@@ -47,7 +47,7 @@ class Kernel final : public sim::EventSink {
   // next call, unless they are to wait longer. False if it told of none.
   bool RingHeldDoorbells(const Client& client, std::string_view message);
   // The time of day at which virtual time was 0.
-  void SetEpoch(Time epoch) { board_->epoch_ns = epoch.count(); }
+  void SetEpoch(Time epoch) { status_page_->epoch_ns = epoch.count(); }
   // Makes all that the core has done visible to the processes.
   void Publish();
 
@@ -57,13 +57,14 @@ class Kernel final : public sim::EventSink {
   size_t guests() const;
   const sim::RuleInjector& injector() const { return injector_; }
 
-  void OnCompletion(sim::HostIndex host, sim::CqHandle cq, sim::QpHandle qp, bool notify) override;
-  void OnRemoteWrite(sim::HostIndex /*host*/, sim::QpHandle /*qp*/) override {}
-  void OnAsyncEvent(sim::HostIndex host, sim::AsyncSubject subject, AsyncEvent event) override;
-  void OnCmEvent(sim::HostIndex host, sim::CmIdHandle id, const CmEvent& event) override;
-  void OnConnectRequest(sim::HostIndex host, sim::CmIdHandle listener, sim::CmIdHandle id,
+  void OnCompletion(sim::DeviceIndex device, sim::CqHandle cq, sim::QpHandle qp,
+                    bool notify) override;
+  void OnRemoteWrite(sim::DeviceIndex /*device*/, sim::QpHandle /*qp*/) override {}
+  void OnAsyncEvent(sim::DeviceIndex device, sim::AsyncSubject subject, AsyncEvent event) override;
+  void OnCmEvent(sim::DeviceIndex device, sim::CmIdHandle id, const CmEvent& event) override;
+  void OnConnectRequest(sim::DeviceIndex device, sim::CmIdHandle listener, sim::CmIdHandle id,
                         const CmEvent& event) override;
-  void OnCrash(sim::HostIndex /*host*/) override {}
+  void OnCrash(sim::DeviceIndex /*device*/) override {}
 
  private:
   template <size_t kIndex = 0>
@@ -88,11 +89,11 @@ class Kernel final : public sim::EventSink {
   AnswerTo<wire::NoteWait> Answer(Client& client, const wire::NoteWait& call);
   AnswerTo<wire::Netlink> Answer(Client& client, const wire::Netlink& call);
 
-  void MapBoard();
+  void MapStatusPage();
   Reply RefuseBuild(const Client& client, const wire::Envelope& envelope, const std::string& build);
   void NoteDeviceUser(Client& client);
   uint64_t CountDataPackets() const;
-  void SetCaller(const Client& client, uint64_t site = 0, bool housekeeping = false);
+  void SetCaller(const Client& client, uint64_t site = 0, bool is_internal = false);
   void DescribeWaits(const Client& client, std::vector<std::string>& lines);
   void DescribeWork(wire::Snapshot& snapshot) const;
 
@@ -100,8 +101,8 @@ class Kernel final : public sim::EventSink {
   const std::string description_;
   const std::string device_name_;
   const uint16_t loopback_net_;
-  Descriptor board_file_;
-  wire::Board* board_ = nullptr;
+  Descriptor status_file_;
+  wire::StatusPage* status_page_ = nullptr;
 
   std::list<Client> clients_;
   std::map<sim::ProcessHandle, Client*> processes_;
@@ -119,7 +120,7 @@ class Kernel final : public sim::EventSink {
   Sysfs sysfs_;
 
   std::vector<uint64_t> calls_by_host_;
-  std::set<sim::HostIndex> tcp_listeners_;
+  std::set<sim::NodeIndex> tcp_listeners_;
   std::set<uint32_t> forgiven_commands_;
   std::map<uint32_t, std::vector<sim::Rule>> rules_by_command_;
   std::vector<wire::DeviceUser> device_users_;

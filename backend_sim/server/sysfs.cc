@@ -45,10 +45,12 @@ std::string InGroups(std::span<const uint8_t> bytes) {
   return text;
 }
 
-fs::path DeviceFolder(const fs::path& root, const Client& client, const sim::HostView& host) {
-  return root / "sys/class/infiniband" / client.DeviceOf(host);
+fs::path DeviceFolder(const fs::path& root, const Client& client, const sim::DeviceView& device) {
+  return root / "sys/class/infiniband" / client.DeviceNameOf(device);
 }
-std::string VerbsName(const sim::HostView& host) { return "uverbs" + std::to_string(host.index); }
+std::string VerbsName(const sim::DeviceView& device) {
+  return "uverbs" + std::to_string(device.index);
+}
 
 void WriteCommon(const fs::path& root, bool with_real_interfaces) {
   WriteFile(root / "sys/class/infiniband_verbs/abi_version", "6");
@@ -63,22 +65,22 @@ void WriteCommon(const fs::path& root, bool with_real_interfaces) {
   }
 }
 
-void WritePort(const fs::path& port, const sim::HostView& host) {
-  WriteFiles(port, {{"link_layer", host.is_roce() ? "Ethernet" : "InfiniBand"},
+void WritePort(const fs::path& port, const sim::DeviceView& device) {
+  WriteFiles(port, {{"link_layer", device.is_roce() ? "Ethernet" : "InfiniBand"},
                     {"rate", "100 Gb/sec (4X EDR)"},
-                    {"lid", Format("0x%x", host.lid)},
-                    {"sm_lid", host.is_roce() ? "0x0" : "0x1"},
+                    {"lid", Format("0x%x", device.port.lid)},
+                    {"sm_lid", device.is_roce() ? "0x0" : "0x1"},
                     {"sm_sl", "0"},
                     {"lid_mask_count", "0"},
                     {"cap_mask", "0x00010000"},
                     {"pkeys/0", "0xffff"}});
 }
 
-void WriteGids(const fs::path& root, const Client& client, const sim::HostView& host) {
-  const fs::path port = DeviceFolder(root, client, host) / "ports/1";
+void WriteGids(const fs::path& root, const Client& client, const sim::DeviceView& device) {
+  const fs::path port = DeviceFolder(root, client, device) / "ports/1";
   for (uint32_t index = 0; index < wire::kGidTableEntries; ++index) {
     const std::string name = std::to_string(index);
-    const GidEntry* entry = sim::GidAt(host.gids, index);
+    const GidEntry* entry = sim::GidAt(device.port.gids, index);
     WriteFile(port / "gids" / name, InGroups(entry != nullptr ? entry->gid : Gid{}));
     if (entry == nullptr) {
       std::error_code ignored;
@@ -88,86 +90,87 @@ void WriteGids(const fs::path& root, const Client& client, const sim::HostView& 
     }
     WriteFile(port / "gid_attrs/types" / name,
               entry->type == GidType::kRoceV2 ? "RoCE v2" : "IB/RoCE v1");
-    if (host.is_roce()) WriteFile(port / "gid_attrs/ndevs" / name, client.InterfaceOf(host));
+    if (device.is_roce()) WriteFile(port / "gid_attrs/ndevs" / name, client.InterfaceOf(device));
   }
 }
 
-void WriteDevice(const fs::path& root, const Client& client, const sim::HostView& host) {
-  const fs::path device = DeviceFolder(root, client, host);
+void WriteDevice(const fs::path& root, const Client& client, const sim::DeviceView& device) {
+  const fs::path folder = DeviceFolder(root, client, device);
   const std::string guid =
-      InGroups(std::bit_cast<std::array<uint8_t, 8>>(htobe64(sim::GuidOf(host.index))));
-  WriteFiles(device, {{"node_type", host.nic.iwarp ? "4: RNIC" : "1: CA"},
-                      {"node_guid", guid},
-                      {"sys_image_guid", guid},
-                      {"node_desc", host.config.name + " " + client.DeviceOf(host)},
-                      {"fw_ver", SIMVERBS_VERSION},
-                      {"hca_type", "simverbs"},
-                      {"board_id", "simverbs-" + std::string(host.nic.name)},
-                      {"device/numa_node", "-1"}});
-  WritePort(device / "ports/1", host);
+      InGroups(std::bit_cast<std::array<uint8_t, 8>>(htobe64(sim::GuidOf(device.index))));
+  WriteFiles(folder,
+             {{"node_type", device.nic.iwarp ? "4: RNIC" : "1: CA"},
+              {"node_guid", guid},
+              {"sys_image_guid", guid},
+              {"node_desc", wire::HostName(device.node->index) + " " + client.DeviceNameOf(device)},
+              {"fw_ver", SIMVERBS_VERSION},
+              {"hca_type", "simverbs"},
+              {"board_id", "simverbs-" + std::string(device.nic.name)},
+              {"device/numa_node", "-1"}});
+  WritePort(folder / "ports/1", device);
 
-  const fs::path interface = root / "sys/class/net" / client.InterfaceOf(host);
-  WriteFiles(interface, {{"ifindex", std::to_string(InterfaceIndexOf(host))},
-                         {"address", Format("02:00:00:00:00:%02x", host.index + 1)},
-                         {"mtu", std::to_string(wire::InterfaceMtu(host.config.mtu_bytes))},
-                         {"type", host.is_roce() ? "1" : "32"},
+  const fs::path interface = root / "sys/class/net" / client.InterfaceOf(device);
+  WriteFiles(interface, {{"ifindex", std::to_string(InterfaceIndexOf(device))},
+                         {"address", Format("02:00:00:00:00:%02x", device.index + 1)},
+                         {"mtu", std::to_string(wire::InterfaceMtu(device.config.mtu_bytes))},
+                         {"type", device.is_roce() ? "1" : "32"},
                          {"speed", "100000"},
                          {"dev_id", "0x0"},
                          {"dev_port", "0"}});
   std::error_code ignored;
-  fs::create_directories(device / "device/net" / client.InterfaceOf(host), ignored);
-  fs::create_directories(device / "device/infiniband" / client.DeviceOf(host), ignored);
-  Link(device / "device", interface / "device");
+  fs::create_directories(folder / "device/net" / client.InterfaceOf(device), ignored);
+  fs::create_directories(folder / "device/infiniband" / client.DeviceNameOf(device), ignored);
+  Link(folder / "device", interface / "device");
 
-  WriteFiles(root / "sys/class/infiniband_verbs" / VerbsName(host),
-             {{"ibdev", client.DeviceOf(host)},
+  WriteFiles(root / "sys/class/infiniband_verbs" / VerbsName(device),
+             {{"ibdev", client.DeviceNameOf(device)},
               {"abi_version", "1"},
-              {"dev", Format("231:%u", 192 + host.index)}});
-  Link("/dev/null", root / "dev/infiniband" / VerbsName(host));
+              {"dev", Format("231:%u", 192 + device.index)}});
+  Link("/dev/null", root / "dev/infiniband" / VerbsName(device));
 }
 
-void WriteState(const fs::path& root, const Client& client, const sim::HostView& host) {
-  const bool up = host.links_down == 0;
-  const fs::path port = DeviceFolder(root, client, host) / "ports/1";
+void WriteState(const fs::path& root, const Client& client, const sim::DeviceView& device) {
+  const bool up = device.port.outages == 0;
+  const fs::path port = DeviceFolder(root, client, device) / "ports/1";
   WriteFiles(port, {{"state", up ? "4: ACTIVE" : "1: DOWN"},
                     {"phys_state", up ? "5: LinkUp" : "3: Disabled"}});
-  for (const auto& [name, value] : StandardCounters(host.counters))
+  for (const auto& [name, value] : StandardCounters(device.port.counters))
     WriteFile(port / "counters" / name, std::to_string(value));
-  for (const auto& [name, value] : HardwareCounters(host.counters))
+  for (const auto& [name, value] : HardwareCounters(device.port.counters))
     WriteFile(port / "hw_counters" / name, std::to_string(value));
-  WriteFiles(root / "sys/class/net" / client.InterfaceOf(host),
+  WriteFiles(root / "sys/class/net" / client.InterfaceOf(device),
              {{"operstate", up ? "up" : "down"}, {"carrier", up ? "1" : "0"}});
 }
 
-void RemoveDevice(const fs::path& root, const Client& client, const sim::HostView& host) {
+void RemoveDevice(const fs::path& root, const Client& client, const sim::DeviceView& device) {
   std::error_code ignored;
-  fs::remove_all(DeviceFolder(root, client, host), ignored);
-  fs::remove_all(root / "sys/class/infiniband_verbs" / VerbsName(host), ignored);
-  fs::remove(root / "dev/infiniband" / VerbsName(host), ignored);
+  fs::remove_all(DeviceFolder(root, client, device), ignored);
+  fs::remove_all(root / "sys/class/infiniband_verbs" / VerbsName(device), ignored);
+  fs::remove(root / "dev/infiniband" / VerbsName(device), ignored);
 }
 
 }  // namespace
 
 std::string Sysfs::Prepare(const Client& client) {
-  const sim::HostIndex view = client.host;
-  const bool all = view == sim::kNoHost;
-  const fs::path root = fs::path(folder_) / (all ? "all" : core_.host(view).config.name);
-  if (!shown_.contains({view, all ? 0 : view})) WriteCommon(root, all);
-  for (sim::HostIndex index = 0; index < core_.host_count(); ++index) {
-    if (!all && index != view) continue;
-    const sim::HostView& host = core_.host(index);
-    const Shown now{host.counters.packets_sent + host.counters.packets_received +
-                        host.counters.drops + host.counters.timeouts,
-                    host.gid_changes, host.links_down != 0, host.removed};
+  const bool all = client.node == nullptr;
+  const std::string view = all ? "all" : client.host_name();
+  const fs::path root = fs::path(folder_) / view;
+  if (!shown_.contains({view, client.home()})) WriteCommon(root, all);
+  for (sim::DeviceIndex index = 0; index < core_.device_count(); ++index) {
+    if (!client.Sees(index)) continue;
+    const sim::DeviceView& device = core_.device(index);
+    const Shown now{device.port.counters.packets_sent + device.port.counters.packets_received +
+                        device.port.counters.drops + device.port.counters.timeouts,
+                    device.port.gid_changes, device.port.outages != 0, device.removed};
     const auto [shown, is_new] = shown_.try_emplace({view, index}, now);
-    if (is_new) WriteDevice(root, client, host);
+    if (is_new) WriteDevice(root, client, device);
     if (!is_new && shown->second == now) continue;
-    if (is_new || shown->second.gid_changes != now.gid_changes) WriteGids(root, client, host);
+    if (is_new || shown->second.gid_changes != now.gid_changes) WriteGids(root, client, device);
     shown->second = now;
-    if (host.removed) {
-      RemoveDevice(root, client, host);
+    if (device.removed) {
+      RemoveDevice(root, client, device);
     } else {
-      WriteState(root, client, host);
+      WriteState(root, client, device);
     }
   }
   return root;

@@ -32,7 +32,7 @@ class Sysfs {
 
   const sim::Core& core_;
   const std::string folder_;
-  std::map<std::pair<sim::HostIndex, sim::HostIndex>, Shown> shown_;  // By view and host.
+  std::map<std::pair<std::string, sim::DeviceIndex>, Shown> shown_;  // By tree and device.
 };
 
 }  // namespace simverbs::server

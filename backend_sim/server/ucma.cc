@@ -61,15 +61,15 @@ Ucma::Id* Ucma::FindId(const Client& client, uint32_t number) {
   return &found->second;
 }
 
-// The process's host; or the one that owns the address; and for any other, the first.
-sim::HostIndex Ucma::HostFor(const Client& client, const SocketAddress& address) const {
-  if (client.host != sim::kNoHost) return client.host;
-  const sim::HostIndex owner = core_.HostAt(address.ip);
-  return owner != sim::kNoHost ? owner : 0;
+// The device that has the address, or the process's own on the same rail; or else its first.
+sim::DeviceIndex Ucma::DeviceFor(const Client& client, const SocketAddress& address) const {
+  const sim::DeviceIndex owner = core_.DeviceAt(address.ip);
+  if (owner == sim::kNoDevice) return client.home();
+  return client.node != nullptr ? client.node->devices[core_.device(owner).rail] : owner;
 }
 
-int Ucma::AddEnd(Id& id, sim::HostIndex host) {
-  const sim::Made<sim::CmIdHandle> end = core_.CreateCmId(host, id.space, id.type);
+int Ucma::AddEnd(Id& id, sim::DeviceIndex device) {
+  const sim::Made<sim::CmIdHandle> end = core_.CreateCmId(device, id.space, id.type);
   if (end.error != 0) return end.error;
   core_.CmSetOptions(end.handle, id.options);
   id.ends.push_back(end.handle);
@@ -77,11 +77,11 @@ int Ucma::AddEnd(Id& id, sim::HostIndex host) {
   return 0;
 }
 
-void Ucma::DropEnds(Id& id, sim::HostIndex but) {
+void Ucma::DropEnds(Id& id, sim::DeviceIndex but) {
   std::erase_if(id.ends, [&](sim::CmIdHandle end) {
-    const sim::HostView* host = core_.HostOf(end);
-    if (host != nullptr && host->index == but) return false;
-    if (host != nullptr) core_.Destroy(end);
+    const sim::DeviceView* device = core_.DeviceOf(end);
+    if (device != nullptr && device->index == but) return false;
+    if (device != nullptr) core_.Destroy(end);
     ids_by_end_.erase(end);
     return true;
   });
@@ -90,11 +90,11 @@ void Ucma::DropEnds(Id& id, sim::HostIndex but) {
 int Ucma::Bind(const Client& client, Id& id, SocketAddress address) {
   if (!id.ends.empty()) return EINVAL;
   id.chose_its_port = address.port != 0;
-  for (sim::HostIndex host = 0; host < core_.host_count(); ++host) {
-    const bool wanted = address.is_wildcard() ? client.Sees(host) && !core_.host(host).removed
-                                              : host == HostFor(client, address);
+  for (sim::DeviceIndex device = 0; device < core_.device_count(); ++device) {
+    const bool wanted = address.is_wildcard() ? client.Sees(device) && !core_.device(device).removed
+                                              : device == DeviceFor(client, address);
     if (!wanted) continue;
-    int error = AddEnd(id, host);
+    int error = AddEnd(id, device);
     if (error == 0) error = core_.CmBind(id.ends.back(), address);
     if (error != 0) {
       DropEnds(id);
@@ -109,12 +109,12 @@ int Ucma::Resolve(const Client& client, Id& id, const std::optional<SocketAddres
                   const SocketAddress& peer, Duration timeout) {
   const bool fresh = id.ends.empty();
   if (fresh) {
-    if (const int error = source ? Bind(client, id, *source) : AddEnd(id, HostFor(client, peer)))
+    if (const int error = source ? Bind(client, id, *source) : AddEnd(id, DeviceFor(client, peer)))
       return error;
   }
   const sim::CmIdView* first = core_.View(id.ends[0]);
   if (first == nullptr || first->state != sim::CmIdView::State::kIdle) return EINVAL;
-  if (id.ends.size() > 1) DropEnds(id, HostFor(client, peer));
+  if (id.ends.size() > 1) DropEnds(id, DeviceFor(client, peer));
   const int error = id.ends.empty() ? ENODEV : core_.CmResolveAddress(id.ends[0], peer, timeout);
   if (error != 0 && fresh) DropEnds(id);
   return error;
@@ -127,7 +127,7 @@ void Ucma::Erase(uint32_t number) {
   Id& id = found->second;
   DropEnds(id);
   const auto concerns_it = [&](const Event& event) {
-    return event.subject == number || event.payer == number;
+    return event.subject == number || event.counted_for == number;
   };
   const std::deque<Event> events = channels_.at(id.channel).events.Extract(concerns_it);
   std::erase_if(memberships_, [&](const auto& entry) { return entry.second.id == number; });

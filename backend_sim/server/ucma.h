@@ -1,8 +1,8 @@
 // /dev/infiniband/rdma_cm, as the kernel's ucma offers it, so that programs use the real librdmacm.
 // The Kernel owns it, and has set the core's caller.
 //
-// A process that is on every host has ids with no host until they have an address. An id then gets
-// an end in the core; for the wildcard, one on each host.
+// An id has no device until it has an address. It then gets an end in the core; for the wildcard,
+// one on each device that the process sees.
 #pragma once
 
 #include <rdma/rdma_user_cm.h>
@@ -30,7 +30,7 @@ class Ucma {
   void OnEvent(sim::CmIdHandle end, const CmEvent& event);
   void OnConnectRequest(sim::CmIdHandle listener, sim::CmIdHandle end, const CmEvent& event);
 
-  bool listens(sim::HostIndex host) const { return listening_hosts_.contains(host); }
+  bool listens(sim::NodeIndex host) const { return listening_hosts_.contains(host); }
   void ReportLeaks(const Client& client);
   void OnExit(const Client& client);
 
@@ -39,7 +39,7 @@ class Ucma {
   // reported.
   struct Event {
     uint32_t subject = 0;
-    uint32_t payer =
+    uint32_t counted_for =
         0;  // The id or the membership whose count it adds to: for a request, the listener.
     CmEvent event{};
   };
@@ -99,9 +99,9 @@ class Ucma {
 
   // ucma.cc.
   Id* FindId(const Client& client, uint32_t number);
-  sim::HostIndex HostFor(const Client& client, const SocketAddress& address) const;
-  int AddEnd(Id& id, sim::HostIndex host);
-  void DropEnds(Id& id, sim::HostIndex but = sim::kNoHost);
+  sim::DeviceIndex DeviceFor(const Client& client, const SocketAddress& address) const;
+  int AddEnd(Id& id, sim::DeviceIndex device);
+  void DropEnds(Id& id, sim::DeviceIndex but = sim::kNoDevice);
   int Bind(const Client& client, Id& id, SocketAddress address);
   int Resolve(const Client& client, Id& id, const std::optional<SocketAddress>& source,
               const SocketAddress& peer, Duration timeout);
@@ -113,7 +113,7 @@ class Ucma {
   std::map<uint32_t, Id> ids_;
   std::map<uint32_t, Membership> memberships_;
   std::map<sim::CmIdHandle, uint32_t> ids_by_end_;
-  std::set<sim::HostIndex> listening_hosts_;
+  std::set<sim::NodeIndex> listening_hosts_;
   uint32_t last_number_ = 0;
   uint32_t joining_ = 0;  // The membership whose join is in the core.
 };

@@ -109,23 +109,23 @@ void Describe(const CmEvent& event, rdma_ucm_ud_param& raw) {
   raw.ah_attr = ToKernel(ibverbs::ToIbv(event.datagram->path));
 }
 
-void DescribePath(const sim::Core& core, const sim::HostView& host, const sim::CmIdView& end,
+void DescribePath(const sim::Core& core, const sim::DeviceView& device, const sim::CmIdView& end,
                   ib_user_path_rec& path) {
   path.pkey = sim::kDefaultPkey;
-  if (end.route.destination == sim::kNoHost) {
-    std::ranges::copy(host.is_roce() ? end.local.ip : host.gids[0].gid, path.sgid);
+  if (end.route.destination == sim::kNoDevice) {
+    std::ranges::copy(device.is_roce() ? end.local.ip : device.port.gids[0].gid, path.sgid);
     return;
   }
-  const sim::HostView& peer = core.host(end.route.destination);
+  const sim::DeviceView& peer = core.device(end.route.destination);
   std::ranges::copy(end.route.source_gid, path.sgid);
   std::ranges::copy(end.route.destination_gid, path.dgid);
-  path.slid = htobe16(host.lid);
-  path.dlid = htobe16(peer.lid);
+  path.slid = htobe16(device.port.lid);
+  path.dlid = htobe16(peer.port.lid);
   path.hop_limit = end.route.hop_limit;
   path.traffic_class = end.route.traffic_class;
   path.reversible = 1;
   path.numb_path = 1;
-  path.mtu = ibverbs::MtuCode(std::min(host.config.mtu_bytes, peer.config.mtu_bytes));
+  path.mtu = ibverbs::MtuCode(std::min(device.config.mtu_bytes, peer.config.mtu_bytes));
   path.rate = IBV_RATE_100_GBPS;
 }
 
@@ -224,12 +224,12 @@ int Ucma::QueryRoute(Request& request, Id& id, const rdma_ucm_query& command) {
   Put(end->local, response.src_addr);
   if (end->peer != SocketAddress{}) Put(end->peer, response.dst_addr);
   if (end->on_device) {
-    const sim::HostView& host = *core_.HostOf(id.ends[0]);
-    response.node_guid = htobe64(sim::GuidOf(host.index));
-    response.ibdev_index = host.index;
+    const sim::DeviceView& device = *core_.DeviceOf(id.ends[0]);
+    response.node_guid = htobe64(sim::GuidOf(device.index));
+    response.ibdev_index = device.index;
     response.port_num = 1;
     response.num_paths = end->has_path ? 1 : 0;
-    DescribePath(core_, host, *end, response.ib_route[0]);
+    DescribePath(core_, device, *end, response.ib_route[0]);
   }
   return Respond(request.reply, command.response, response);
 }
@@ -246,7 +246,7 @@ int Ucma::Listen(Request& request, Id& id, const rdma_ucm_listen& command) {
   for (const sim::CmIdHandle end : id.ends) {
     if (const int error = core_.CmListen(end, static_cast<int>(command.backlog))) return error;
     if (id.chose_its_port && !core_.View(end)->local.is_loopback())
-      listening_hosts_.insert(core_.HostOf(end)->index);
+      listening_hosts_.insert(core_.DeviceOf(end)->node->index);
   }
   return 0;
 }
@@ -320,7 +320,7 @@ int Ucma::LeaveMulticast(Request& request, const rdma_ucm_destroy_id& command) {
   const Membership membership = memberships_.extract(found).mapped();
   core_.CmLeaveMulticast(EndOf(*id), membership.group);
   channels_.at(id->channel).events.Extract([&](const Event& event) {
-    return event.payer == command.id;
+    return event.counted_for == command.id;
   });
   return Respond(request.reply, command.response,
                  rdma_ucm_destroy_id_resp{membership.events_reported});
@@ -332,7 +332,7 @@ int Ucma::Migrate(Request& request, const rdma_ucm_migrate_id& command) {
   Id* id = FindId(request.client, command.id);
   if (id == nullptr) return ENOENT;
   const auto concerns_it = [&](const Event& event) {
-    return event.subject == command.id || event.payer == command.id;
+    return event.subject == command.id || event.counted_for == command.id;
   };
   for (Event& event : channels_.at(id->channel).events.Extract(concerns_it)) {
     ids_.at(event.subject).channel = request.channel;
@@ -350,13 +350,14 @@ int Ucma::GetEvent(Request& request, const rdma_ucm_get_event& command) {
   response.id = subject.number;
   response.event = static_cast<uint32_t>(next->event.type);
   response.status = static_cast<uint32_t>(next->event.status);
-  if (const auto membership = memberships_.find(next->payer); membership != memberships_.end()) {
+  if (const auto membership = memberships_.find(next->counted_for);
+      membership != memberships_.end()) {
     response.uid = membership->second.uid;
-    response.id = next->payer;
+    response.id = next->counted_for;
     ++membership->second.events_reported;
-  } else if (const auto payer = ids_.find(next->payer); payer != ids_.end()) {
-    response.uid = payer->second.uid;
-    ++payer->second.events_reported;
+  } else if (const auto counted_for = ids_.find(next->counted_for); counted_for != ids_.end()) {
+    response.uid = counted_for->second.uid;
+    ++counted_for->second.events_reported;
   }
   if (next->event.type == CmEventType::kConnectRequest) core_.CmTakeRequest(EndOf(subject));
   if (subject.type == QpType::kDatagram) {

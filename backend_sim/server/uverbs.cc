@@ -39,17 +39,17 @@ Uverbs::~Uverbs() {
 
 AnswerTo<wire::ListDevices> Uverbs::Serve(Client& client, const wire::ListDevices& /*call*/) {
   AnswerTo<wire::ListDevices> answer;
-  for (sim::HostIndex host = 0; host < core_.host_count(); ++host) {
-    if (client.Sees(host) && !core_.host(host).removed) answer.value.push_back(host);
+  for (sim::DeviceIndex device = 0; device < core_.device_count(); ++device) {
+    if (client.Sees(device) && !core_.device(device).removed) answer.value.push_back(device);
   }
   return answer;
 }
 
 AnswerTo<wire::OpenDevice> Uverbs::Serve(Client& client, const wire::OpenDevice& call) {
-  if (call.host >= core_.host_count() || !client.Sees(call.host)) return {ENODEV};
-  ContextState state{call.host, client.process};
+  if (call.device >= core_.device_count() || !client.Sees(call.device)) return {ENODEV};
+  ContextState state{call.device, client.process};
   if (!state.events.Open()) return {errno};
-  const sim::Made<sim::ContextHandle> made = core_.OpenContext(call.host);
+  const sim::Made<sim::ContextHandle> made = core_.OpenContext(call.device);
   if (made.error != 0) return {made.error};
   return {0, made.handle,
           contexts_.emplace(made.handle, std::move(state)).first->second.events.fd()};
@@ -68,19 +68,19 @@ wire::Answer<wire::Nothing> Uverbs::Serve(Client& client,
 }
 
 AnswerTo<wire::QueryPort> Uverbs::Serve(Client& /*client*/, const wire::QueryPort& call) {
-  const sim::HostView* host = core_.HostOf(call.context);
-  if (host == nullptr) return {EINVAL};
-  return {0, core_.QueryPort(host->index)};
+  const sim::DeviceView* device = core_.DeviceOf(call.context);
+  if (device == nullptr) return {EINVAL};
+  return {0, core_.QueryPort(device->index)};
 }
 
 AnswerTo<wire::QueryGids> Uverbs::Serve(Client& /*client*/, const wire::QueryGids& call) {
-  const sim::HostView* host = core_.HostOf(call.context);
-  if (host == nullptr) return {EINVAL};
-  return {0, host->gids};
+  const sim::DeviceView* device = core_.DeviceOf(call.context);
+  if (device == nullptr) return {EINVAL};
+  return {0, device->port.gids};
 }
 
 AnswerTo<wire::TakeAsyncEvent> Uverbs::Serve(Client& /*client*/, const wire::TakeAsyncEvent& call) {
-  if (core_.HostOf(call.context) == nullptr) return {EBADF};
+  if (core_.DeviceOf(call.context) == nullptr) return {EBADF};
   const std::optional<wire::TakeAsyncEvent::Reply> event = contexts_.at(call.context).events.Pop();
   if (!event) return {EAGAIN};
   return {0, *event};
@@ -118,9 +118,9 @@ Uverbs::Channel* Uverbs::FindChannel(const Client& client, wire::ChannelId id) {
 
 // A channel is a descriptor of its own, which outlives a closed context.
 AnswerTo<wire::CreateChannel> Uverbs::Serve(Client& client, const wire::CreateChannel& call) {
-  const sim::HostView* host = core_.HostOf(call.context);
-  if (host == nullptr) return {EINVAL};
-  Channel channel{host->index, call.context, client.process};
+  const sim::DeviceView* device = core_.DeviceOf(call.context);
+  if (device == nullptr) return {EINVAL};
+  Channel channel{device->index, call.context, client.process};
   if (!channel.events.Open()) return {errno};
   const wire::ChannelId id{++last_channel_};
   return {0, id, channels_.emplace(id, std::move(channel)).first->second.events.fd()};
@@ -139,7 +139,7 @@ wire::Answer<wire::Nothing> Uverbs::Serve(Client& client,
   const Channel* channel = FindChannel(client, call.handle);
   if (channel == nullptr) return {EINVAL};
   if (channel->cqs != 0)
-    return {core_.Report(channel->host, sim::MisuseKind::kInUse,
+    return {core_.Report(channel->device, sim::MisuseKind::kInUse,
                          "completion channel destroyed while a CQ uses it", EBUSY)};
   if (channel->owner == client.process) channels_.erase(call.handle);
   return {};
@@ -147,7 +147,7 @@ wire::Answer<wire::Nothing> Uverbs::Serve(Client& client,
 
 void Uverbs::OnCompletion(sim::CqHandle cq, bool notify) {
   const Subject& subject = subjects_.at(cq);
-  board_.cq_has_entries[sim::SlotOf(cq)].store(1, std::memory_order_release);
+  status_page_.cq_has_entries[sim::SlotOf(cq)].store(1, std::memory_order_release);
   const size_t word = WakeWordOf(subject.owner);
   if (std::ranges::count(words_to_wake_, word) == 0) words_to_wake_.push_back(word);
   const auto channel = notify ? channels_.find(subject.channel) : channels_.end();
@@ -157,20 +157,20 @@ void Uverbs::OnCompletion(sim::CqHandle cq, bool notify) {
 
 void Uverbs::WakePollers() {
   for (const size_t word : words_to_wake_) {
-    ++board_.wake_words[word];
-    syscall(SYS_futex, &board_.wake_words[word], FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
+    ++status_page_.wake_words[word];
+    syscall(SYS_futex, &status_page_.wake_words[word], FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
   }
   words_to_wake_.clear();
 }
 
-void Uverbs::OnAsyncEvent(sim::HostIndex host, sim::AsyncSubject subject, AsyncEvent event) {
+void Uverbs::OnAsyncEvent(sim::DeviceIndex device, sim::AsyncSubject subject, AsyncEvent event) {
   const auto post = [&](ContextState& context, uint64_t cookie) {
     if (context.events.size() < kMaxUnreadEvents) context.events.Push({event, cookie});
   };
   if (const auto found = subjects_.find(subject); found != subjects_.end())
     return post(contexts_.at(found->second.context), found->second.cookie);
   for (auto& [handle, context] : contexts_) {
-    if (context.host == host) post(context, 0);
+    if (context.device == device) post(context, 0);
   }
 }
 
@@ -198,16 +198,17 @@ void Uverbs::ForgetTheDead() {
     if (core_.ContextOf(handle) == sim::ContextHandle{}) dead.push_back(handle);
   }
   for (const sim::AsyncSubject handle : dead) Forget(handle);
-  std::erase_if(contexts_, [&](const auto& entry) { return core_.HostOf(entry.first) == nullptr; });
+  std::erase_if(contexts_,
+                [&](const auto& entry) { return core_.DeviceOf(entry.first) == nullptr; });
 }
 
 void Uverbs::ReportLeaks(const Client& client) {
-  std::map<sim::HostIndex, uint64_t> counts;
+  std::map<sim::DeviceIndex, uint64_t> counts;
   for (const auto& [id, channel] : channels_) {
-    if (channel.owner == client.process) ++counts[channel.host];
+    if (channel.owner == client.process) ++counts[channel.device];
   }
-  for (const auto& [host, count] : counts)
-    core_.Report(host, sim::MisuseKind::kLeak, Count(count, "completion channel") + " leaked");
+  for (const auto& [device, count] : counts)
+    core_.Report(device, sim::MisuseKind::kLeak, Count(count, "completion channel") + " leaked");
 }
 
 void Uverbs::OnExit(const Client& client) {

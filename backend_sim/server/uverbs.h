@@ -1,5 +1,5 @@
 // The verbs for other processes, as the kernel's uverbs offers them: the core's calls, with event
-// channels and the Board around them. The Kernel owns it, and has set the core's caller.
+// channels and the StatusPage around them. The Kernel owns it, and has set the core's caller.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +14,7 @@ namespace simverbs::server {
 
 class Uverbs {
  public:
-  Uverbs(sim::Core& core, wire::Board& board) : core_(core), board_(board) {}
+  Uverbs(sim::Core& core, wire::StatusPage& status_page) : core_(core), status_page_(status_page) {}
   Uverbs(const Uverbs&) = delete;
   Uverbs& operator=(const Uverbs&) = delete;
   ~Uverbs();
@@ -64,7 +64,7 @@ class Uverbs {
   wire::Answer<PostResult> Serve(Client& client, const wire::PostReceive<sim::SrqHandle>& call);
 
   void OnCompletion(sim::CqHandle cq, bool notify);
-  void OnAsyncEvent(sim::HostIndex host, sim::AsyncSubject subject, AsyncEvent event);
+  void OnAsyncEvent(sim::DeviceIndex device, sim::AsyncSubject subject, AsyncEvent event);
 
   // Rings the doorbells that were held for the process. False if there was none.
   bool RingHeldDoorbells(sim::ProcessHandle process);
@@ -81,13 +81,13 @@ class Uverbs {
 
  private:
   struct ContextState {
-    sim::HostIndex host = 0;
+    sim::DeviceIndex device = 0;
     sim::ProcessHandle owner{};
     Mailbox<wire::TakeAsyncEvent::Reply> events{};
   };
 
   struct Channel {
-    sim::HostIndex host = 0;
+    sim::DeviceIndex device = 0;
     sim::ContextHandle context{};
     sim::ProcessHandle owner{};
     uint32_t cqs = 0;
@@ -119,16 +119,16 @@ class Uverbs {
   void Forget(sim::AsyncSubject subject);
   // Forgets all that the core has freed with a context or a process.
   void ForgetTheDead();
-  bool ShouldDawdle(sim::CqHandle cq);
+  bool ShouldDelayArm(sim::CqHandle cq);
   bool ShouldWatch(const wire::PostSend& call);
   void HoldDoorbell(const Client& client, sim::QpHandle qp);
   void CheckSelfConnection(sim::QpHandle qp);
-  bool IsPaused(const sim::HostView* host) const {
-    return host != nullptr && host->paused_until > core_.now();
+  bool IsPaused(const sim::DeviceView* device) const {
+    return device != nullptr && device->node->paused_until > core_.now();
   }
 
   sim::Core& core_;
-  wire::Board& board_;
+  wire::StatusPage& status_page_;
   std::map<sim::ContextHandle, ContextState> contexts_;
   std::map<wire::ChannelId, Channel> channels_;
   std::map<sim::AsyncSubject, Subject> subjects_;

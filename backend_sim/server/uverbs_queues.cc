@@ -62,12 +62,12 @@ AnswerTo<wire::ResizeCq> Uverbs::Serve(Client& /*client*/, const wire::ResizeCq&
 }
 
 AnswerTo<wire::ArmCq> Uverbs::Serve(Client& /*client*/, const wire::ArmCq& call) {
-  if (ShouldDawdle(call.cq)) return {wire::kPaused};
+  if (ShouldDelayArm(call.cq)) return {wire::kPaused};
   return {core_.ArmCq(call.cq, call.solicited_only)};
 }
 
 // With slow arms, a CQ's first ones each wait a few milliseconds for a completion to come first.
-bool Uverbs::ShouldDawdle(sim::CqHandle handle) {
+bool Uverbs::ShouldDelayArm(sim::CqHandle handle) {
   constexpr uint32_t kSlowArms = 32;
   constexpr uint32_t kMostNaps = 10;
   const sim::CqView* cq = core_.View(handle);
@@ -81,7 +81,7 @@ bool Uverbs::ShouldDawdle(sim::CqHandle handle) {
 }
 
 AnswerTo<wire::PollCq> Uverbs::Serve(Client& client, const wire::PollCq& call) {
-  if (IsPaused(core_.HostOf(call.cq))) return {wire::kPaused};
+  if (IsPaused(core_.DeviceOf(call.cq))) return {wire::kPaused};
   const sim::CqView* cq = core_.View(call.cq);
   AnswerTo<wire::PollCq> answer;
   answer.value.resize(
@@ -90,7 +90,7 @@ AnswerTo<wire::PollCq> Uverbs::Serve(Client& client, const wire::PollCq& call) {
   RingHeldDoorbells(client.process);
   if (cq == nullptr) return {EINVAL};
   if (cq->count == 0)
-    board_.cq_has_entries[sim::SlotOf(call.cq)].store(0, std::memory_order_relaxed);
+    status_page_.cq_has_entries[sim::SlotOf(call.cq)].store(0, std::memory_order_relaxed);
   return answer;
 }
 
@@ -118,11 +118,11 @@ AnswerTo<wire::CreateQp> Uverbs::Serve(Client& client, const wire::CreateQp& cal
 AnswerTo<wire::ModifyQp> Uverbs::Serve(Client& /*client*/, const wire::ModifyQp& call) {
   const sim::QpView* qp = core_.View(call.qp);
   if (qp != nullptr && call.supposed_state.value_or(qp->state) != qp->state) {
-    return {core_.Report(core_.HostOf(call.qp)->index, sim::MisuseKind::kBadCall,
+    return {core_.Report(core_.DeviceOf(call.qp)->index, sim::MisuseKind::kBadCall,
                          "a modify of a QP is wrong about its current state", EINVAL)};
   }
   if (const int error = core_.ModifyQp(call.qp, call.change, call.notify_drained)) return {error};
-  if (call.change.send_psn && core_.HostOf(call.qp)->nic.query_tells_state)
+  if (call.change.send_psn && core_.DeviceOf(call.qp)->nic.query_tells_state)
     CheckSelfConnection(call.qp);
   return {};
 }
@@ -131,9 +131,10 @@ AnswerTo<wire::ModifyQp> Uverbs::Serve(Client& /*client*/, const wire::ModifyQp&
 // a fabric of its own, connect their queue pairs to themselves, and only their PSNs show it.
 void Uverbs::CheckSelfConnection(sim::QpHandle handle) {
   const QpAttributes qp = *core_.QueryQp(handle);
-  const sim::HostView& host = *core_.HostOf(handle);
-  const bool own_port = host.is_roce() ? core_.HostAt(qp.path->gid.value_or(Gid{})) == host.index
-                                       : qp.path->lid == host.lid;
+  const sim::DeviceView& device = *core_.DeviceOf(handle);
+  const bool own_port = device.is_roce()
+                            ? core_.DeviceAt(qp.path->gid.value_or(Gid{})) == device.index
+                            : qp.path->lid == device.port.lid;
   if (own_port && qp.remote_qp == core_.View(handle)->number && qp.send_psn != qp.receive_psn)
     talks_to_itself_ = true;
 }
@@ -179,7 +180,7 @@ bool Uverbs::RingHeldDoorbells(sim::ProcessHandle process) {
 }
 
 AnswerTo<wire::PostSend> Uverbs::Serve(Client& client, const wire::PostSend& call) {
-  if (IsPaused(core_.HostOf(call.qp))) return {wire::kPaused};
+  if (IsPaused(core_.DeviceOf(call.qp))) return {wire::kPaused};
   std::vector<SendRequest> requests;
   requests.reserve(call.requests.size());
   for (const wire::SendWr& wr : call.requests) requests.push_back(RequestFrom(wr));
@@ -195,13 +196,13 @@ AnswerTo<wire::PostSend> Uverbs::Serve(Client& client, const wire::PostSend& cal
 
 wire::Answer<PostResult> Uverbs::Serve(Client& /*client*/,
                                        const wire::PostReceive<sim::QpHandle>& call) {
-  if (IsPaused(core_.HostOf(call.queue))) return {wire::kPaused};
+  if (IsPaused(core_.DeviceOf(call.queue))) return {wire::kPaused};
   return {0, core_.PostReceive(call.queue, RequestsFrom(call.requests))};
 }
 
 wire::Answer<PostResult> Uverbs::Serve(Client& /*client*/,
                                        const wire::PostReceive<sim::SrqHandle>& call) {
-  if (IsPaused(core_.HostOf(call.queue))) return {wire::kPaused};
+  if (IsPaused(core_.DeviceOf(call.queue))) return {wire::kPaused};
   return {0, core_.PostReceive(call.queue, RequestsFrom(call.requests))};
 }
 

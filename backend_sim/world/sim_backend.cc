@@ -11,7 +11,7 @@
 
 namespace simverbs::sim {
 
-SimBackend::SimBackend(Simulation& simulation, const HostView& host)
+SimBackend::SimBackend(Simulation& simulation, const DeviceView& host)
     : simulation(simulation), core(simulation.core), host(host), device(*this) {}
 
 void SimBackend::Wait(Time until) { simulation.Wait(*this, until); }
@@ -74,7 +74,8 @@ RouteInfo SimBackend::LookUpRoute(const SocketAddress& peer,
                                   const std::optional<SocketAddress>& source) {
   RouteInfo route{.source = core.SourceAddress(host.index, peer)};
   if (!route.source) return route;
-  if (source && std::ranges::count(host.addresses, source->ip) != 0) route.source->ip = source->ip;
+  if (source && std::ranges::count(host.port.addresses, source->ip) != 0)
+    route.source->ip = source->ip;
   if (peer.is_loopback()) {
     route.interface = "lo";
     return route;

@@ -23,7 +23,7 @@ struct SpawnedTask {
 
 class SimBackend final : public Backend {
  public:
-  SimBackend(Simulation& simulation, const HostView& host);
+  SimBackend(Simulation& simulation, const DeviceView& host);
 
   Time Now() override { return core.now(); }
   void Wait(Time until) override;
@@ -44,7 +44,7 @@ class SimBackend final : public Backend {
 
   Simulation& simulation;
   Core& core;
-  const HostView& host;
+  const DeviceView& host;
   SimDevice device;
 
   std::vector<SpawnedTask> tasks;  // Those that are not done.

@@ -141,15 +141,15 @@ absl::StatusOr<PortInfo> SimDevice::QueryPort(uint8_t port) {
 
 absl::StatusOr<std::vector<GidEntry>> SimDevice::QueryGids(uint8_t port) {
   if (port != 1) return ErrnoStatus(EINVAL, "query_gid");
-  std::vector<GidEntry> entries = backend_.host.gids;
+  std::vector<GidEntry> entries = backend_.host.port.gids;
   for (GidEntry& entry : entries) entry.interface = backend_.host.is_roce() ? "eth0" : "";
   return entries;
 }
 
 std::vector<PortCounter> SimDevice::QueryCounters(uint8_t port) {
   if (port != 1) return {};
-  std::vector<PortCounter> counters = HardwareCounters(backend_.host.counters);
-  std::ranges::move(StandardCounters(backend_.host.counters), std::back_inserter(counters));
+  std::vector<PortCounter> counters = HardwareCounters(backend_.host.port.counters);
+  std::ranges::move(StandardCounters(backend_.host.port.counters), std::back_inserter(counters));
   return counters;
 }
 

@@ -41,8 +41,8 @@ SimBackend& Simulation::AddHost(HostConfig config) {
   if (config.nic == Nic::kGeneric &&
       (config.link_layer == LinkLayer::kEthernet || HasInfiniBand(default_nic)))
     config.nic = default_nic;
-  SimBackend& host =
-      *hosts_.emplace_back(std::make_unique<SimBackend>(*this, core.AddHost(std::move(config))));
+  SimBackend& host = *hosts_.emplace_back(
+      std::make_unique<SimBackend>(*this, core.AddDevice(core.AddNode(), std::move(config))));
   host.alarm.Bind<OnAlarm>(&host);
   return host;
 }
@@ -99,8 +99,9 @@ void Simulation::OnAlarm(SimBackend& host) {
 }
 
 void Simulation::PollTasks(SimBackend& host) {
-  if (host.host.crashed) return;
-  if (host.host.paused_until > core.now()) return SetAlarm(host, host.host.paused_until);
+  if (host.host.node->crashed) return;
+  if (host.host.node->paused_until > core.now())
+    return SetAlarm(host, host.host.node->paused_until);
   Progress all;
   host.being_polled = true;
   host.had_activity = false;
@@ -133,7 +134,7 @@ inline void Simulation::PollReadyHost() {
   PollTasks(host);
 }
 
-void Simulation::Dawdle(SimBackend& host, const CqView& cq) {
+void Simulation::DelayArm(SimBackend& host, const CqView& cq) {
   const uint32_t left = slow_arms_left_ - 1;
   slow_arms_left_ = 0;  // The other hosts do not dawdle meanwhile.
   const Time until = core.now() + kLongestDawdle;
@@ -154,7 +155,7 @@ void Simulation::Dawdle(SimBackend& host, const CqView& cq) {
 std::vector<std::string> Simulation::Waits() const {
   std::vector<std::string> lines;
   for (const sim::Wait& wait : core.WaitsOf({}))
-    lines.push_back(core.host(wait.host).config.name + ": " + wait.text);
+    lines.push_back(core.device(wait.device).config.name + ": " + wait.text);
   return lines;
 }
 
@@ -164,7 +165,7 @@ void Simulation::NoteStall(RunResult result, const SimBackend* waiter) {
   if (waiter != nullptr) names.push_back("Backend::Wait on " + waiter->host.config.name);
   for (const auto& host : hosts_) {
     for (const SpawnedTask& spawned : host->tasks) {
-      if (spawned.task != nullptr && !spawned.background && !host->host.crashed &&
+      if (spawned.task != nullptr && !spawned.background && !host->host.node->crashed &&
           names.size() < kMostNamed)
         names.push_back("the task " + spawned.name + " on " + host->host.config.name);
     }
@@ -180,7 +181,7 @@ void Simulation::NoteStall(RunResult result, const SimBackend* waiter) {
 inline bool Simulation::AllDone() {
   for (; first_busy_ < hosts_.size(); ++first_busy_) {
     const SimBackend& host = *hosts_[first_busy_];
-    if (host.foreground_tasks != 0 && !host.host.crashed) return false;
+    if (host.foreground_tasks != 0 && !host.host.node->crashed) return false;
   }
   return true;
 }
@@ -258,9 +259,9 @@ void Simulation::AfterWait(const SimBackend& host, Time deadline, bool had_news)
 void Simulation::Wait(SimBackend& host, Time deadline) {
   // A wait that does not block still takes time, or a loop that spins on one would never end.
   if (deadline <= core.now()) deadline = core.now() + std::chrono::microseconds(1);
-  while (!host.has_news || core.now() < host.host.paused_until) {
-    const Time until =
-        host.has_news ? host.host.paused_until : std::max(deadline, host.host.paused_until);
+  while (!host.has_news || core.now() < host.host.node->paused_until) {
+    const Time until = host.has_news ? host.host.node->paused_until
+                                     : std::max(deadline, host.host.node->paused_until);
     if (!core.RunNextEvent(ready_.empty() ? until : core.now())) {
       if (ready_.empty()) {
         if (until != kNever) core.RunUntil(until);
@@ -280,7 +281,7 @@ inline void Simulation::NoteActivity(SimBackend& host, QpHandle qp) {
   if (woken || host.spinning) MakeReady(host);
 }
 
-void Simulation::OnCompletion(HostIndex host, CqHandle cq, QpHandle qp, bool notify) {
+void Simulation::OnCompletion(DeviceIndex host, CqHandle cq, QpHandle qp, bool notify) {
   if (notify) {
     if (SimCq* owner = cqs.Of(cq)) owner->DeliverNotification();
     MakeReady(*hosts_[host]);
@@ -288,9 +289,9 @@ void Simulation::OnCompletion(HostIndex host, CqHandle cq, QpHandle qp, bool not
   NoteActivity(*hosts_[host], qp);
 }
 
-void Simulation::OnRemoteWrite(HostIndex host, QpHandle qp) { NoteActivity(*hosts_[host], qp); }
+void Simulation::OnRemoteWrite(DeviceIndex host, QpHandle qp) { NoteActivity(*hosts_[host], qp); }
 
-void Simulation::OnAsyncEvent(HostIndex host, AsyncSubject subject, AsyncEvent event) {
+void Simulation::OnAsyncEvent(DeviceIndex host, AsyncSubject subject, AsyncEvent event) {
   EventSource<AsyncEvent>* source = &hosts_[host]->device;
   if (const auto* qp = std::get_if<QpHandle>(&subject)) source = qps.Of(*qp);
   if (const auto* cq = std::get_if<CqHandle>(&subject)) source = cqs.Of(*cq);
@@ -299,17 +300,17 @@ void Simulation::OnAsyncEvent(HostIndex host, AsyncSubject subject, AsyncEvent e
   MakeReady(*hosts_[host]);
 }
 
-void Simulation::OnCmEvent(HostIndex host, CmIdHandle id, const CmEvent& event) {
+void Simulation::OnCmEvent(DeviceIndex host, CmIdHandle id, const CmEvent& event) {
   cm_ids.Of(id)->Deliver(event);
   MakeReady(*hosts_[host]);
 }
 
-void Simulation::OnConnectRequest(HostIndex host, CmIdHandle listener, CmIdHandle id,
+void Simulation::OnConnectRequest(DeviceIndex host, CmIdHandle listener, CmIdHandle id,
                                   const CmEvent& event) {
   static_cast<SimListener*>(cm_ids.Of(listener))->AddRequest(id, event.peer);
   MakeReady(*hosts_[host]);
 }
 
-void Simulation::OnCrash(HostIndex host) { MakeReady(*hosts_[host]); }
+void Simulation::OnCrash(DeviceIndex host) { MakeReady(*hosts_[host]); }
 
 }  // namespace simverbs::sim

@@ -53,19 +53,19 @@ class Simulation final : public EventSink {
   // Called before `cq` is armed. It may let the rest of the world go on, until there is a
   // completion.
   void BeforeArm(SimBackend& host, const CqView& cq) {
-    if (slow_arms_left_ != 0) Dawdle(host, cq);
+    if (slow_arms_left_ != 0) DelayArm(host, cq);
   }
   std::vector<std::string> Waits() const;
   RuleInjector& injector();
   void Attach(std::unique_ptr<RecordObserver> observer);
 
-  void OnCompletion(HostIndex host, CqHandle cq, QpHandle qp, bool notify) override;
-  void OnRemoteWrite(HostIndex host, QpHandle qp) override;
-  void OnAsyncEvent(HostIndex host, AsyncSubject subject, AsyncEvent event) override;
-  void OnCmEvent(HostIndex host, CmIdHandle id, const CmEvent& event) override;
-  void OnConnectRequest(HostIndex host, CmIdHandle listener, CmIdHandle id,
+  void OnCompletion(DeviceIndex host, CqHandle cq, QpHandle qp, bool notify) override;
+  void OnRemoteWrite(DeviceIndex host, QpHandle qp) override;
+  void OnAsyncEvent(DeviceIndex host, AsyncSubject subject, AsyncEvent event) override;
+  void OnCmEvent(DeviceIndex host, CmIdHandle id, const CmEvent& event) override;
+  void OnConnectRequest(DeviceIndex host, CmIdHandle listener, CmIdHandle id,
                         const CmEvent& event) override;
-  void OnCrash(HostIndex host) override;
+  void OnCrash(DeviceIndex host) override;
 
   Core core;
   Owners<CqHandle, SimCq> cqs;
@@ -88,7 +88,7 @@ class Simulation final : public EventSink {
   static void OnAlarm(SimBackend& host);
   // Each step runs an event that is due by `until`, or polls a host. kDeadlock if neither is left.
   RunResult TakeSteps(Time until, uint64_t& steps);
-  void Dawdle(SimBackend& host, const CqView& cq);
+  void DelayArm(SimBackend& host, const CqView& cq);
   // `waiter` is the host in Backend::Wait, if there is one.
   void NoteStall(RunResult result, const SimBackend* waiter = nullptr);
   void SpendStepOfWait(const SimBackend& host);

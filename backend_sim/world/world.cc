@@ -18,8 +18,8 @@ namespace {
 
 std::vector<std::string_view> HostNames(const Core& core) {
   std::vector<std::string_view> names;
-  for (HostIndex host = 0; host < core.host_count(); ++host)
-    names.emplace_back(core.host(host).config.name);
+  for (DeviceIndex host = 0; host < core.device_count(); ++host)
+    names.emplace_back(core.device(host).config.name);
   return names;
 }
 
@@ -49,7 +49,7 @@ World::~World() {
   const Core& core = simulation_->core;
   for (const Rule& rule : UnfiredRules()) {
     const std::string name = MissingHostOf(core, rule);
-    if (name.empty() || core.host_count() == 0) continue;
+    if (name.empty() || core.device_count() == 0) continue;
     std::fprintf(stderr, "simverbs: the rule '%s' never fired: %s\n", ToString(rule).c_str(),
                  UnknownWord("host", name, HostNames(core)).c_str());
     return;
@@ -64,7 +64,7 @@ absl::StatusOr<Backend*> World::TryAddHost(HostConfig config) {
   if (config.latency < Duration::zero() || config.latency > kMaxDuration)
     return refuse("latency must be from 0 to a year");
   if (config.max_message_bytes > 1U << 30) return refuse("max_message_bytes must be at most 1 GiB");
-  if (simulation_->core.host_count() == Core::kMaxHosts) return refuse("the world is full");
+  if (simulation_->core.device_count() == Core::kMaxDevices) return refuse("the world is full");
   return &simulation_->AddHost(std::move(config));
 }
 
@@ -79,7 +79,7 @@ Backend& World::AddHost(HostConfig config) {
 }
 
 SocketAddress World::AddressOf(const Backend& host, uint16_t port, bool ipv6) const {
-  return {static_cast<const SimBackend&>(host).host.addresses[ipv6 ? 1 : 0], port};
+  return {static_cast<const SimBackend&>(host).host.port.addresses[ipv6 ? 1 : 0], port};
 }
 
 absl::Status World::Inject(const Rule& rule) {
@@ -98,7 +98,7 @@ absl::Status World::Inject(std::string_view script) {
   const uint64_t new_seed = parsed.seed.value_or(seed());
   const Nic new_nic = parsed.nic.value_or(simulation_->default_nic);
   if (new_seed != seed() || new_nic != simulation_->default_nic) {
-    if (simulation_->core.host_count() != 0 || simulation_->rules)
+    if (simulation_->core.device_count() != 0 || simulation_->rules)
       return absl::InvalidArgumentError(
           "script: its seed or NIC is not the world's, so inject it before any host or other rule");
     simulation_->Reseed(new_seed);
@@ -134,11 +134,11 @@ Time World::Now() const { return simulation_->core.now(); }
 Time World::NextEventTime() const { return simulation_->core.NextEventTime(); }
 uint64_t World::seed() const { return simulation_->core.seed(); }
 bool World::Crashed(const Backend& host) const {
-  return static_cast<const SimBackend&>(host).host.crashed;
+  return static_cast<const SimBackend&>(host).host.node->crashed;
 }
 
 const Counters& World::CountersOf(const Backend& host) const {
-  return static_cast<const SimBackend&>(host).host.counters;
+  return static_cast<const SimBackend&>(host).host.port.counters;
 }
 
 std::vector<Rule> World::UnfiredRules() const {
@@ -169,11 +169,11 @@ void World::StartTimeline() {
 }
 
 std::string World::HtmlPage() const {
-  constexpr HostIndex kMostLanes = 4;
+  constexpr DeviceIndex kMostLanes = 4;
   const Core& core = simulation_->core;
   std::vector<Timeline::Lane> lanes;
-  for (HostIndex host = 0; host < std::min(core.host_count(), kMostLanes); ++host)
-    lanes.push_back({host, core.host(host).config.name});
+  for (DeviceIndex host = 0; host < std::min(core.device_count(), kMostLanes); ++host)
+    lanes.push_back({host, core.device(host).config.name});
   return simulation_->timeline.value_or(Timeline()).HtmlPage(lanes);
 }
 

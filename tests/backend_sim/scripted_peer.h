@@ -87,7 +87,7 @@ class ScriptedPeer : public ::testing::Test, private RecordObserver {
  private:
   uint32_t interests() const override { return kMaskOf<record::PacketArrived>; }
   void Observe(const Record& record) override {
-    if (record.host == 1) heard.push_back(std::get<record::PacketArrived>(record.what).packet);
+    if (record.device == 1) heard.push_back(std::get<record::PacketArrived>(record.what).packet);
   }
 };
 

@@ -14,10 +14,11 @@ namespace simverbs::conformance {
 namespace {
 
 std::optional<sim::Nic> ProfileUnderSimverbsRun(const Device& device) {
-  std::string board;
-  std::ifstream("/sys/class/infiniband/" + device.info().name + "/board_id") >> board;
-  return board.starts_with("simverbs-") ? sim::NicNamed(board.substr(board.find('-') + 1))
-                                        : std::nullopt;
+  std::string status_page;
+  std::ifstream("/sys/class/infiniband/" + device.info().name + "/board_id") >> status_page;
+  return status_page.starts_with("simverbs-")
+             ? sim::NicNamed(status_page.substr(status_page.find('-') + 1))
+             : std::nullopt;
 }
 
 }  // namespace

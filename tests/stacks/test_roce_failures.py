@@ -37,12 +37,12 @@ class BadWire(GuestCase):
         self.check(self.client("-I", NEAR, "-VC5", "-S4096", address=FAR), 0, "5 pings")
 
     def test_a_run_that_is_shorter_than_the_counters_cache_sees_its_retransmission(self) -> None:
-        for file in Path("/sys/class/infiniband").glob("*/ports/1/hw_counters/lifespan"):
-            self.addCleanup(file.write_text, file.read_text())
-            file.write_text("2000")
-        self.drop("meta length > 1000 numgen inc mod 1000 == 1")
+        self.drop(f"ip saddr {NEAR} @th,64,8 == 4 numgen inc mod 1000 == 0")  # SEND_ONLY
+        lifespan = Path("/sys/class/infiniband/rxea/ports/1/hw_counters/lifespan")
+        self.addCleanup(lifespan.write_text, lifespan.read_text())
+        lifespan.write_text("3000")
         self.serve("-a", FAR)
-        done = self.client("-I", NEAR, "-C1", "-S4096", "--max-retransmits=0", address=FAR)
+        done = self.client("-I", NEAR, "-C1", "--max-retransmits=0", address=FAR)
         self.check(done, 1, "above --max-retransmits 0")
 
     def test_loss_that_costs_a_timeout_is_a_warning(self) -> None:

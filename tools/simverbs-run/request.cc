@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
 #include "simverbs/errors.h"
 #include "simverbs/faults/filter.h"
 #include "simverbs/output/nic_choice.h"
@@ -70,8 +71,10 @@ std::string WhyNotADeviceName(const std::string& name) {
 
 void DeclareFabricFlags(CLI::App& app, server::Settings& settings, Words& words) {
   app.add_option("--devices", words.devices,
-                 "sim0, sim1, ..., on host0, host1, ... (one for each server, and one more)")
-      ->transform(WholeNumber(1, server::kMaxHosts));
+                 "the number of hosts (one for each server, and one more)")
+      ->transform(WholeNumber(1, server::kMaxDevices));
+  app.add_option("--rails", settings.rails, "the number of devices on each host (1)")
+      ->transform(WholeNumber(1, server::kMaxRails));
   app.add_option("--device-name", settings.device_name,
                  "what each host calls its device, such as mlx5_0; its interface is then simnet0")
       ->type_name("NAME")
@@ -152,15 +155,15 @@ uint32_t HostsNeeded(const Request& request) {
   const char* own = std::getenv(wire::kHostVariable);
   if (own != nullptr && Lower(own).starts_with("host"))
     hosts = std::max(hosts, ParseInteger(own + 4).value_or(0) + 1);
-  return static_cast<uint32_t>(std::min<uint64_t>(hosts, server::kMaxHosts));
+  return static_cast<uint32_t>(std::min<uint64_t>(hosts, server::kMaxDevices));
 }
 
 // A script's seed and NIC count as flags that come before all others.
 absl::Status ReadRules(Words& words, Request& request) {
   // A fabric that another command has made may have more hosts than we would give it.
   const bool count_is_known = request.shared_fabric.empty() || words.devices != 0;
-  const std::vector<std::string> hosts =
-      HostNames(count_is_known ? request.settings.hosts : server::kMaxHosts);
+  const std::vector<std::string> hosts = HostAndRailNames(
+      count_is_known ? request.settings.hosts : server::kMaxDevices, request.settings.rails);
   const sim::Dialect dialect{.hosts = {hosts.begin(), hosts.end()}};
   std::vector<sim::Rule>& rules = request.settings.rules;
   const auto add = [&](const sim::Script& script, const std::string& name) {
@@ -241,13 +244,15 @@ absl::Status ReadSearch(const Words& words, Request& request) {
       return Misused("--explore: expected all, or a number of runs from 1 to 10^9, not " +
                      Quote(words.explore));
   }
-  const sim::FaultFilter filter(search.only, search.skip, HostNames(request.settings.hosts));
+  const sim::FaultFilter filter(search.only, search.skip,
+                                HostAndRailNames(request.settings.hosts, request.settings.rails));
   if (!filter.error().empty()) return Misused("--only or --skip: " + filter.error());
   if (search.jobs == 0) search.jobs = DefaultJobs(request);
   const auto replay_with = [&](const char* flag, const std::string& value) {
     search.replay_words.insert(search.replay_words.end(), {flag, value});
   };
   if (words.devices != 0) replay_with("--devices", std::to_string(words.devices));
+  if (request.settings.rails != 1) replay_with("--rails", std::to_string(request.settings.rails));
   if (!request.settings.device_name.empty())
     replay_with("--device-name", request.settings.device_name);
   if (!words.link.empty()) replay_with("--link", words.link);
@@ -265,12 +270,17 @@ absl::Status Complete(Words& words, Request& request) {
                    std::string(words.devices != 0 ? "--devices " : "the limit of ") +
                    std::to_string(settings.hosts));
   }
+  if (settings.hosts * settings.rails > server::kMaxDevices) {
+    return Misused(absl::StrFormat("%u hosts of %u rails are over the limit of %u devices",
+                                   settings.hosts, settings.rails, server::kMaxDevices));
+  }
   if (std::ranges::count(request.servers, "") != 0) return Misused("--server: expected a command");
   settings.link_layer = words.link == "ib" ? LinkLayer::kInfiniBand : LinkLayer::kEthernet;
   SIMVERBS_RETURN_IF_ERROR(ReadRules(words, request));
   settings.description = "--link " + std::string(words.link == "ib" ? "ib" : "roce") + " --mtu " +
                          std::to_string(settings.mtu_bytes) + " --seed " +
                          std::to_string(settings.seed);
+  if (settings.rails != 1) settings.description += " --rails " + std::to_string(settings.rails);
   if (!settings.device_name.empty())
     settings.description += " --device-name " + settings.device_name;
   SIMVERBS_RETURN_IF_ERROR(ReadTime("--timeout", words.timeout, request.timeout));
@@ -297,6 +307,13 @@ std::vector<std::string> HostNames(size_t count) {
   std::vector<std::string> hosts(count);
   for (size_t i = 0; i < count; ++i) hosts[i] = "host" + std::to_string(i);
   return hosts;
+}
+
+std::vector<std::string> HostAndRailNames(uint32_t hosts, uint32_t rails) {
+  std::vector<std::string> names = HostNames(hosts);
+  for (uint32_t device = 0; rails > 1 && device < hosts * rails; ++device)
+    names.push_back(wire::RailName(device / rails, device % rails, rails));
+  return names;
 }
 
 absl::StatusOr<Request> ParseRequest(std::span<char* const> argv) {
@@ -326,7 +343,8 @@ absl::StatusOr<Request> ParseRequest(std::span<char* const> argv) {
                            argv.end());
   if (request.command.empty()) return Misused("expected a program to run; see --help");
   request.describes_fabric = app.count("--link") + app.count("--mtu") + app.count("--seed") +
-                                 app.count("--nic") + app.count("--device-name") !=
+                                 app.count("--nic") + app.count("--device-name") +
+                                 app.count("--rails") !=
                              0;
   words.has_seed = app.count("--seed") != 0;
   words.search.replay_words = {argv[0]};

@@ -62,6 +62,8 @@ struct Request {
 
 // "host0", "host1", ...
 std::vector<std::string> HostNames(size_t count);
+// Those, and with several rails also "host0/0", "host0/1", ...
+std::vector<std::string> HostAndRailNames(uint32_t hosts, uint32_t rails);
 
 absl::StatusOr<Request> ParseRequest(std::span<char* const> argv);
 

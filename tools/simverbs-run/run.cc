@@ -192,11 +192,10 @@ class Supervisor {
       Time last_call = start;
       const auto is_ready = [&] {
         const wire::Snapshot snapshot = fabric_.Inspect(false);
-        if (stop_signal_ != 0 || host >= snapshot.hosts.size() || snapshot.hosts[host].listens)
-          return true;
+        const auto status = std::ranges::find(snapshot.hosts, host, &wire::HostStatus::host);
+        if (stop_signal_ != 0 || status == snapshot.hosts.end() || status->listens) return true;
         if (!servers_[host].running && kill(-servers_[host].pid, 0) != 0) return true;
-        if (std::exchange(calls, snapshot.hosts[host].calls) != snapshot.hosts[host].calls)
-          last_call = WallTime();
+        if (std::exchange(calls, status->calls) != status->calls) last_call = WallTime();
         if (WallTime() - start >= kLongestStart) return true;
         return WallTime() - last_call >= kQuietTime && (calls != 0 || !IsBusy(servers_[host]));
       };

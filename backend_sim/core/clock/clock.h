@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cassert>
 #include <cstdint>
 
 #include "clock/timer_heap.h"
@@ -19,6 +20,7 @@ class Clock {
 
   // Sets a timer that is not pending, and will be neither moved nor cancelled.
   void ScheduleTraffic(Timer& timer, Time when) {
+    assert(!timer.pending() && when >= now_);
     timer.when = when;
     timer.sequence = next_sequence_++;
     if (!traffic_.TryInsert(timer)) Schedule(timer, when);

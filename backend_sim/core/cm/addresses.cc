@@ -31,12 +31,12 @@ bool Covers(const SocketAddress& bound, bool ipv6_only, const SocketAddress& add
 
 // The IPoIB port space is only for IPoIB interfaces.
 bool ServesPortSpace(const CmId& id) {
-  return id.space != PortSpace::kIpoib || !id.host->is_roce();
+  return id.space != PortSpace::kIpoib || !id.device->is_roce();
 }
 
 // 0 if `id` can have `address` beside the other ids on that port.
 int CheckPort(const CmId& id, const SocketAddress& address) {
-  for (auto [at, end] = id.host->ports.equal_range(PortKey(id.space, address.port)); at != end;
+  for (auto [at, end] = id.agent->ports.equal_range(PortKey(id.space, address.port)); at != end;
        ++at) {
     const CmId& other = *at->second;
     if (&other == &id || (id.reuse_address && other.reuse_address)) continue;
@@ -48,28 +48,29 @@ int CheckPort(const CmId& id, const SocketAddress& address) {
 }
 
 int TakePort(CmId& id, SocketAddress address) {
-  Host& host = *id.host;
+  CmAgent& agent = *id.agent;
   for (uint32_t tries = 0; address.port == 0; ++tries) {
     if (tries == kEphemeralPorts) return EADDRNOTAVAIL;
     const auto port =
-        static_cast<uint16_t>(kFirstEphemeralPort + host.next_port++ % kEphemeralPorts);
-    if (!host.ports.contains(PortKey(id.space, port))) address.port = port;
+        static_cast<uint16_t>(kFirstEphemeralPort + agent.next_port++ % kEphemeralPorts);
+    if (!agent.ports.contains(PortKey(id.space, port))) address.port = port;
   }
   if (const int error = CheckPort(id, address)) return error;
-  host.ports.emplace(PortKey(id.space, address.port), &id);
+  agent.ports.emplace(PortKey(id.space, address.port), &id);
   id.local = address;
   id.bound = true;
-  id.on_device = HasAddress(host, address.ip);
+  id.on_device = HasAddress(agent.device, address.ip);
   return 0;
 }
 
 }  // namespace
 
-std::optional<SocketAddress> Core::SourceAddress(HostIndex index, const SocketAddress& peer) const {
-  const HostIndex owner = HostAt(peer.ip);
+std::optional<SocketAddress> Core::SourceAddress(DeviceIndex index,
+                                                 const SocketAddress& peer) const {
+  const DeviceIndex owner = DeviceAt(peer.ip);
   if (peer.is_loopback() || owner == index) return SocketAddress{.ip = peer.ip};
-  const bool routed = owner != kNoHost || IsMulticast(peer.ip);
-  for (const Gid& own : host(index).addresses) {
+  const bool routed = owner != kNoDevice || IsMulticast(peer.ip);
+  for (const Gid& own : device(index).port.addresses) {
     if (SameSubnet(own, peer.ip) || (routed && IsMappedIpv4(own) == peer.is_ipv4()))
       return SocketAddress{.ip = own};
   }
@@ -77,35 +78,43 @@ std::optional<SocketAddress> Core::SourceAddress(HostIndex index, const SocketAd
 }
 
 Path PathOf(const CmId& id) {
-  const Host& host = *id.host;
-  if (!host.is_roce()) {
-    const HostIndex peer = id.route.destination != kNoHost ? id.route.destination
-                                                           : host.core.fabric.HostAt(id.peer.ip);
-    return {.lid = peer != kNoHost ? host.core.hosts[peer]->lid : uint16_t{0}};
+  const Device& device = *id.device;
+  if (!device.is_roce()) {
+    const DeviceIndex peer = id.route.destination != kNoDevice
+                                 ? id.route.destination
+                                 : device.hardware.fabric.DeviceAt(id.peer.ip);
+    return {.lid = peer != kNoDevice ? device.hardware.devices[peer]->port.lid : uint16_t{0}};
   }
   Path path{.gid = id.peer.ip, .traffic_class = id.tos};
   // Where the table has an address twice, the later entry is its RoCE v2 one.
-  for (const GidEntry& entry : host.source_gids) {
+  for (const GidEntry& entry : device.port.source_gids) {
     if (entry.gid == id.local.ip) path.source_gid_index = entry.index;
   }
   return path;
 }
 
-Made<CmIdHandle> Core::CreateCmId(HostIndex index, PortSpace space, QpType type) {
-  Host& host = *state_->hosts[index];
+CmId* CreateId(CmAgent& agent) {
+  CmId* id = Create(agent.manager.ids, agent.device, nullptr, ObjectKind::kCmId);
+  if (id == nullptr) return nullptr;
+  id->agent = &agent;
+  id->timer.Bind<OnCmTimer>(id);
+  return id;
+}
+
+Made<CmIdHandle> Core::CreateCmId(DeviceIndex index, PortSpace space, QpType type) {
+  Device& device = *hardware_.devices[index];
   if (TraitsOf(type) == nullptr) return {.error = EINVAL};
-  if (const int error = Enter(host, Call::kCreateId)) return {.error = error};
-  CmId* id = Create(state_->cm_ids, host, nullptr, ObjectKind::kCmId);
+  if (const int error = Enter(device, Call::kCreateId)) return {.error = error};
+  CmId* id = CreateId(*cm_.agents[index]);
   if (id == nullptr) return {.error = ENOMEM};
   id->space = space;
   id->qp_type = type;
   id->datagram = type == QpType::kDatagram;
-  id->timer.Bind<OnCmTimer>(id);
   return {CmIdHandle{id->handle}};
 }
 
 int Core::CmSetOptions(CmIdHandle handle, const CmOptions& options) {
-  CmId* id = Find(*state_, handle);
+  CmId* id = Find(cm_, handle);
   if (id == nullptr || options.ack_timeout.value_or(0) > 31) return EINVAL;
   id->tos = options.tos.value_or(id->tos);
   id->ipv6_only = options.ipv6_only.value_or(id->ipv6_only);
@@ -116,11 +125,11 @@ int Core::CmSetOptions(CmIdHandle handle, const CmOptions& options) {
 }
 
 int Core::CmBind(CmIdHandle handle, const SocketAddress& address) {
-  CmId* id = Find(*state_, handle);
+  CmId* id = Find(cm_, handle);
   if (id == nullptr) return EINVAL;
-  if (const int error = Enter(*id->host, Call::kBindAddr)) return error;
+  if (const int error = Enter(*id->device, Call::kBindAddr)) return error;
   if (id->bound || id->state != CmState::kIdle) return EINVAL;
-  if (!address.is_wildcard() && !address.is_loopback() && !HasAddress(*id->host, address.ip))
+  if (!address.is_wildcard() && !address.is_loopback() && !HasAddress(*id->device, address.ip))
     return EADDRNOTAVAIL;
   if (!address.is_wildcard() && !ServesPortSpace(*id)) return ENODEV;
   return TakePort(*id, address);
@@ -128,15 +137,16 @@ int Core::CmBind(CmIdHandle handle, const SocketAddress& address) {
 
 void ReleasePort(CmId& id) {
   if (!id.bound) return;
-  auto at = id.host->ports.lower_bound(PortKey(id.space, id.local.port));
-  while (at->second != &id) ++at;
-  id.host->ports.erase(at);
+  auto [at, end] = id.agent->ports.equal_range(PortKey(id.space, id.local.port));
+  while (at != end && at->second != &id) ++at;
+  SIMVERBS_CHECK(at != end);
+  id.agent->ports.erase(at);
 }
 
 int Core::CmListen(CmIdHandle handle, int backlog) {
-  CmId* id = Find(*state_, handle);
+  CmId* id = Find(cm_, handle);
   if (id == nullptr) return EINVAL;
-  if (const int error = Enter(*id->host, Call::kListen)) return error;
+  if (const int error = Enter(*id->device, Call::kListen)) return error;
   if (id->state != CmState::kIdle) return EINVAL;
   // A listener shares its port with nobody.
   id->reuse_address = false;
@@ -148,25 +158,25 @@ int Core::CmListen(CmIdHandle handle, int backlog) {
   return 0;
 }
 
-CmId* FindListener(const Host& host, PortSpace space, const SocketAddress& address) {
-  for (auto [at, end] = host.ports.equal_range(PortKey(space, address.port)); at != end; ++at) {
+CmId* FindListener(const CmAgent& agent, PortSpace space, const SocketAddress& address) {
+  for (auto [at, end] = agent.ports.equal_range(PortKey(space, address.port)); at != end; ++at) {
     CmId& id = *at->second;
-    const bool one_family = id.ipv6_only || (host.nic.iwarp && !id.both_families);
+    const bool one_family = id.ipv6_only || (agent.device.nic.iwarp && !id.both_families);
     if (id.state == CmState::kListening && Covers(id.local, one_family, address)) return &id;
   }
   return nullptr;
 }
 
 int Core::CmResolveAddress(CmIdHandle handle, const SocketAddress& peer, Duration timeout) {
-  CmId* id = Find(*state_, handle);
+  CmId* id = Find(cm_, handle);
   if (id == nullptr) return EINVAL;
-  if (const int error = Enter(*id->host, Call::kResolveAddr)) return error;
+  if (const int error = Enter(*id->device, Call::kResolveAddr)) return error;
   if (id->state != CmState::kIdle) return EINVAL;
-  if (id->host->nic.iwarp && peer.is_loopback()) return EINVAL;
-  // A wildcard as the destination is the host itself.
+  if (id->device->nic.iwarp && peer.is_loopback()) return EINVAL;
+  // A wildcard as the destination is the device itself.
   SocketAddress target = peer;
-  if (peer.is_wildcard()) target.ip = id->host->addresses[peer.is_ipv4() ? 0 : 1];
-  const std::optional<SocketAddress> source = SourceAddress(id->host->index, target);
+  if (peer.is_wildcard()) target.ip = id->device->port.addresses[peer.is_ipv4() ? 0 : 1];
+  const std::optional<SocketAddress> source = SourceAddress(id->device->index, target);
   if (!source) return ENETUNREACH;
   if (!ServesPortSpace(*id)) return ENODEV;
   if (!id->bound) {
@@ -182,11 +192,11 @@ int Core::CmResolveAddress(CmIdHandle handle, const SocketAddress& peer, Duratio
 }
 
 int Core::CmResolveRoute(CmIdHandle handle) {
-  CmId* id = Find(*state_, handle);
+  CmId* id = Find(cm_, handle);
   if (id == nullptr) return EINVAL;
-  if (const int error = Enter(*id->host, Call::kResolveRoute)) return error;
+  if (const int error = Enter(*id->device, Call::kResolveRoute)) return error;
   if (id->state != CmState::kAddressResolved) return EINVAL;
-  if (id->route.destination == kNoHost) return ENODEV;  // The loopback interface has no GID.
+  if (id->route.destination == kNoDevice) return ENODEV;  // The loopback interface has no GID.
   id->route.traffic_class = id->tos;
   id->state = CmState::kResolvingRoute;
   Schedule(id->timer, now_ + kResolveDelay);
@@ -194,7 +204,7 @@ int Core::CmResolveRoute(CmIdHandle handle) {
 }
 
 void OnResolveTimer(CmId& id) {
-  State& core = id.host->core;
+  Hardware& hardware = id.device->hardware;
   if (id.state == CmState::kResolvingRoute) {
     id.state = CmState::kRouteResolved;
     id.has_path = true;
@@ -202,17 +212,17 @@ void OnResolveTimer(CmId& id) {
   }
   const bool needs_neighbour =
       !id.peer.is_loopback() && !id.local.is_loopback() && !IsMulticast(id.peer.ip);
-  if (needs_neighbour) id.route = FindRoute(*id.host, PathOf(id));
-  const bool answered = id.host->reachable() && id.route.destination != kNoHost &&
-                        core.hosts[id.route.destination]->reachable();
+  if (needs_neighbour) id.route = FindRoute(*id.device, PathOf(id));
+  const bool answered = id.device->reachable() && id.route.destination != kNoDevice &&
+                        hardware.devices[id.route.destination]->reachable();
   if (answered || !needs_neighbour) {
     id.state = CmState::kAddressResolved;
     id.on_device = true;
     return RaiseCm(id, {.type = CmEventType::kAddressResolved});
   }
-  if (core.clock.now() < id.give_up_at)
-    return core.clock.Schedule(id.timer,
-                               std::min(id.give_up_at, core.clock.now() + kNeighbourRetry));
+  if (hardware.clock.now() < id.give_up_at)
+    return hardware.clock.Schedule(id.timer,
+                                   std::min(id.give_up_at, hardware.clock.now() + kNeighbourRetry));
   id.state = CmState::kIdle;
   RaiseCm(id, {.type = CmEventType::kAddressError, .status = -ETIMEDOUT});
 }

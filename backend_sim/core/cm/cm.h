@@ -1,18 +1,53 @@
-// What the parts of the connection manager ask of each other.
+// The connection manager's state, and what its parts ask of each other.
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <string_view>
+#include <vector>
 
-#include "state.h"
+#include "cm/cm_id.h"
+#include "hca/hca.h"
 
 namespace simverbs::sim {
 
+// The connection manager's part on one device.
+struct CmAgent final : ManagementAgent {
+  // It registers with the device.
+  CmAgent(ConnectionManager& manager, Device& device);
+
+  void OnMad(const Packet& packet) override;
+  void HurryRetry(const Packet& packet) override;
+  void OnQpStopped(const Qp& qp) override;
+
+  ConnectionManager& manager;
+  Device& device;
+  std::multimap<uint32_t, CmId*> ports;  // By port space and port.
+  uint16_t next_port = 0;
+  bool reject_next = false;
+  Random psn_random;
+  Random delay_random;
+};
+
+struct ConnectionManager {
+  Hardware& hardware;
+  std::vector<std::unique_ptr<CmAgent>> agents{};  // By device.
+  HandleTable<CmId> ids{};
+  KnownRequests requests{};
+};
+
+inline CmId* Find(const ConnectionManager& cm, CmIdHandle handle) {
+  return Find(cm.hardware, cm.ids, handle, ObjectKind::kCmId);
+}
+
 // addresses.cc
+// Null if there are too many.
+CmId* CreateId(CmAgent& agent);
 // The path from `id` to its peer.
 Path PathOf(const CmId& id);
 void OnResolveTimer(CmId& id);
-CmId* FindListener(const Host& host, PortSpace space, const SocketAddress& address);
+CmId* FindListener(const CmAgent& agent, PortSpace space, const SocketAddress& address);
 void ReleasePort(CmId& id);
 
 // connections.cc
@@ -30,7 +65,6 @@ void Close(CmId& id);
 void DestroyCmId(CmId& id);
 
 // messages.cc
-void OnCmMessage(Host& host, const Packet& packet);
 void OnCmTimer(CmId& id);
 // Sends the id's REQ, REP or DREQ until it is answered.
 void StartExchange(CmId& id, CmState state);
@@ -38,7 +72,7 @@ void SendCm(CmId& id, CmMessage message);
 void EnterTimewait(CmId& id);
 void RaiseCm(CmId& id, const CmEvent& event);
 // The private data that a message of this type carries for the application.
-size_t PrivateDataRoom(const Host& host, CmType type);
+size_t PrivateDataRoom(const Device& device, CmType type);
 
 // iwarp.cc
 // The errno, negated, that stands for a reject reason.
@@ -46,11 +80,6 @@ int IwarpStatusOf(uint16_t reject_reason);
 // What a program is told to set, and what the kernel then really sets.
 QpAttributes IwarpStepTo(QpState state);
 void AdaptToTcp(QpAttributes& step);
-int ModifyIwarpQp(Qp& qp, const QpAttributes& change);
-// The client has taken the server's reply, so the server's sends may go.
-void OnClientReady(Qp& qp);
-// Ends the connection of a queue pair that has stopped.
-void CloseStreamOf(const Qp& qp);
 void ResetRequestsOf(const CmId& listener);
 
 // multicast.cc

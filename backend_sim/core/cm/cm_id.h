@@ -22,7 +22,10 @@ namespace simverbs::sim {
 
 using CmState = CmIdView::State;
 
+struct CmAgent;
+
 struct CmId : Object, CmIdView {
+  CmAgent* agent = nullptr;
   QpType qp_type = QpType::kReliable;
   bool bound = false;
   bool ipv6_only = false;      // Its IPv6 wildcard leaves IPv4 to others.

@@ -16,9 +16,9 @@ constexpr uint16_t kRejectTimeout = 4;
 constexpr size_t kRememberedRequests = 256;
 
 bool Fits(const CmId& id, CmType type, const ConnectParams& params) {
-  if (params.private_data.size() > PrivateDataRoom(*id.host, type)) return false;
+  if (params.private_data.size() > PrivateDataRoom(*id.device, type)) return false;
   return id.datagram ||
-         std::max(params.reads, params.responder_reads) <= id.host->config.limits.max_reads;
+         std::max(params.reads, params.responder_reads) <= id.device->config.limits.max_reads;
 }
 
 void SetPrivateData(CmMessage& message, std::string_view data) {
@@ -29,11 +29,11 @@ void SetPrivateData(CmMessage& message, std::string_view data) {
 // Ties the id to the queue pair that the parameters name. On iWARP it must be there, and is the
 // id's to move from then on.
 bool Adopt(CmId& id, const ConnectParams& params) {
-  Qp* qp = QpOf(id) != nullptr ? QpOf(id) : QpByNumber(*id.host, params.qp_num);
+  Qp* qp = QpOf(id) != nullptr ? QpOf(id) : QpByNumber(*id.device, params.qp_num);
   if (qp == nullptr || qp->process != id.process || qp->type != id.qp_type)
-    return !id.host->nic.iwarp;
+    return !id.device->nic.iwarp;
   qp->cm_id = id.handle;
-  if (id.host->nic.iwarp) {
+  if (id.device->nic.iwarp) {
     id.qp = qp->handle;
     qp->awaits_client = qp->client_sends_first = id.passive;
   }
@@ -67,17 +67,17 @@ std::optional<QpAttributes> DatagramStep(const CmId& id, QpState state) {
 // Leaves out what the id's kind of queue pair has no use for. XRC has its sending half at the
 // active end.
 void TrimForTransport(const CmId& id, QpAttributes& step) {
-  const TransportTraits& transport = *TraitsOf(id.qp_type);
-  if (!transport.reliable || !transport.receives) {
+  const QpTraits& traits = *TraitsOf(id.qp_type);
+  if (!traits.reliable || !traits.receives) {
     step.responder_reads.reset();
     step.min_rnr_timer.reset();
   }
-  if (!transport.reliable || !transport.sends) {
+  if (!traits.reliable || !traits.sends) {
     step.retries.reset();
     step.rnr_retries.reset();
     step.reads.reset();
   }
-  if (!transport.reliable) step.ack_timeout.reset();
+  if (!traits.reliable) step.ack_timeout.reset();
 }
 
 std::optional<QpAttributes> StepTo(const CmId& id, QpState state) {
@@ -130,7 +130,7 @@ void FlushQpOf(const CmId& id) {
 bool HasSentOrHeardRequest(const CmId& id) { return id.state >= CmState::kReqSent; }
 
 void TakeRequest(CmId& id) {
-  CmId* listener = id.host->core.cm_ids.Find(id.listener);
+  CmId* listener = id.agent->manager.ids.Find(id.listener);
   if (!std::exchange(id.taken, true) && listener != nullptr) ++listener->backlog_left;
 }
 
@@ -149,18 +149,18 @@ uint32_t QkeyOf(const CmId& id) {
   return id.space == PortSpace::kIpoib ? kBroadcastGroupQkey : kUdpQkey;
 }
 
-Qp* QpOf(const CmId& id) { return id.host->core.qps.Find(id.qp); }
+Qp* QpOf(const CmId& id) { return id.device->hardware.qps.Find(id.qp); }
 
 std::optional<QpAttributes> Core::CmStepTo(CmIdHandle handle, QpState state) const {
-  const CmId* id = Find(*state_, handle);
+  const CmId* id = Find(cm_, handle);
   if (id == nullptr) return std::nullopt;
-  return id->host->nic.iwarp && id->on_device ? IwarpStepTo(state) : StepTo(*id, state);
+  return id->device->nic.iwarp && id->on_device ? IwarpStepTo(state) : StepTo(*id, state);
 }
 
 int Core::CmAttachQp(CmIdHandle handle, QpHandle qp_handle) {
-  CmId* id = Find(*state_, handle);
-  Qp* qp = Find(*state_, qp_handle);
-  if (id == nullptr || qp == nullptr || qp->host != id->host || qp->type != id->qp_type ||
+  CmId* id = Find(cm_, handle);
+  Qp* qp = Find(hardware_, qp_handle);
+  if (id == nullptr || qp == nullptr || qp->device != id->device || qp->type != id->qp_type ||
       QpOf(*id) != nullptr)
     return EINVAL;
   const std::optional<QpAttributes> init = StepTo(*id, QpState::kInit);
@@ -176,24 +176,24 @@ int ActivateQp(CmId& id) {
   if (qp->state == QpState::kError) return EINVAL;
   for (const QpState state : {QpState::kInit, QpState::kReadyToReceive, QpState::kReadyToSend}) {
     std::optional<QpAttributes> step = StepTo(id, state);
-    if (id.host->nic.iwarp) AdaptToTcp(*step);
+    if (id.device->nic.iwarp) AdaptToTcp(*step);
     if (const int error = ApplyChange(*qp, *step)) return error;
   }
   return 0;
 }
 
 int Core::CmConnect(CmIdHandle handle, const ConnectParams& params) {
-  CmId* id = Find(*state_, handle);
+  CmId* id = Find(cm_, handle);
   if (id == nullptr) return EINVAL;
-  Host& host = *id->host;
-  if (const int error = Enter(host, Call::kConnect)) return error;
+  Device& device = *id->device;
+  if (const int error = Enter(device, Call::kConnect)) return error;
   const CmType type = id->datagram ? CmType::kSidrReq : CmType::kReq;
   if (id->state != CmState::kRouteResolved || !Fits(*id, type, params) || !Adopt(*id, params))
     return EINVAL;
   Compose(*id, type, params);
-  id->ours.psn = host.psn_random.Next() & kPsnMask;
+  id->ours.psn = id->agent->psn_random.Next() & kPsnMask;
   id->ours.mtu_bytes =
-      std::min(host.config.mtu_bytes, state_->hosts[id->route.destination]->config.mtu_bytes);
+      std::min(device.config.mtu_bytes, hardware_.devices[id->route.destination]->config.mtu_bytes);
   id->ours.ack_timeout = id->ack_timeout.value_or(kDefaultAckTimeout);
   id->ours.tos = id->tos;
   StartExchange(*id, CmState::kReqSent);
@@ -201,17 +201,17 @@ int Core::CmConnect(CmIdHandle handle, const ConnectParams& params) {
 }
 
 void Core::CmTakeRequest(CmIdHandle handle) {
-  if (CmId* id = Find(*state_, handle)) TakeRequest(*id);
+  if (CmId* id = Find(cm_, handle)) TakeRequest(*id);
 }
 
 int Core::CmAccept(CmIdHandle handle, const ConnectParams& params) {
-  CmId* id = Find(*state_, handle);
+  CmId* id = Find(cm_, handle);
   if (id == nullptr) return EINVAL;
-  if (const int error = Enter(*id->host, Call::kAccept)) return error;
+  if (const int error = Enter(*id->device, Call::kAccept)) return error;
   const bool peer_has_left =
       id->passive && id->state == CmState::kClosed && id->ours.type == CmType::kReq;
   if (id->state != CmState::kReqReceived)
-    return id->host->nic.iwarp && peer_has_left ? ECONNRESET : EINVAL;
+    return id->device->nic.iwarp && peer_has_left ? ECONNRESET : EINVAL;
   const CmType type = id->datagram ? CmType::kSidrRep : CmType::kRep;
   int error = Fits(*id, type, params) && Adopt(*id, params) ? 0 : EINVAL;
   if (error == 0 && id->datagram) {
@@ -232,7 +232,7 @@ int Core::CmAccept(CmIdHandle handle, const ConnectParams& params) {
 }
 
 void SendReject(CmId& id, uint16_t reason, std::string_view private_data) {
-  id.host->core.clock.Cancel(id.timer);
+  id.device->hardware.clock.Cancel(id.timer);
   if (id.datagram)
     return AnswerLookup(id, kSidrRejected, {.private_data = std::string(private_data)});
   id.ours = {.type = CmType::kRej, .reject_reason = reason};
@@ -242,12 +242,12 @@ void SendReject(CmId& id, uint16_t reason, std::string_view private_data) {
 }
 
 int Core::CmReject(CmIdHandle handle, std::string_view private_data) {
-  CmId* id = Find(*state_, handle);
+  CmId* id = Find(cm_, handle);
   if (id == nullptr) return EINVAL;
-  if (const int error = Enter(*id->host, Call::kReject)) return error;
+  if (const int error = Enter(*id->device, Call::kReject)) return error;
   if (id->state != CmState::kReqReceived && id->state != CmState::kRepReceived) return EINVAL;
   if (private_data.size() >
-      PrivateDataRoom(*id->host, id->datagram ? CmType::kSidrRep : CmType::kRej))
+      PrivateDataRoom(*id->device, id->datagram ? CmType::kSidrRep : CmType::kRej))
     return EINVAL;
   SendReject(*id, kRejectByPeer, private_data);
   return 0;
@@ -259,7 +259,7 @@ void Establish(CmId& id) {
 }
 
 int Core::CmEstablish(CmIdHandle handle) {
-  CmId* id = Find(*state_, handle);
+  CmId* id = Find(cm_, handle);
   if (id == nullptr || id->state != CmState::kRepReceived) return EINVAL;
   Establish(*id);
   return 0;
@@ -276,34 +276,34 @@ void Disconnect(CmId& id) {
 }
 
 int Core::CmDisconnect(CmIdHandle handle) {
-  CmId* id = Find(*state_, handle);
+  CmId* id = Find(cm_, handle);
   if (id == nullptr) return EINVAL;
-  if (const int error = Enter(*id->host, Call::kDisconnect))
-    return id->host->removed ? ENXIO : error;
+  if (const int error = Enter(*id->device, Call::kDisconnect))
+    return id->device->removed ? ENXIO : error;
   if (!HasSentOrHeardRequest(*id)) return EINVAL;
   Disconnect(*id);
   return 0;
 }
 
 void Close(CmId& id) {
-  id.host->core.clock.Cancel(id.timer);
+  id.device->hardware.clock.Cancel(id.timer);
   id.state = CmState::kClosed;
   FlushQpOf(id);
 }
 
 int Core::Destroy(CmIdHandle handle) {
-  CmId* id = Find(*state_, handle);
+  CmId* id = Find(cm_, handle);
   if (id == nullptr) return ENOENT;
   DestroyCmId(*id);
   return 0;
 }
 
 void DestroyCmId(CmId& id) {
-  State& core = id.host->core;
+  Hardware& hardware = id.device->hardware;
   // The peer is told once; nobody is left to tell it again.
   switch (id.state) {
     case CmState::kListening:
-      if (id.host->nic.iwarp) ResetRequestsOf(id);
+      if (id.device->nic.iwarp) ResetRequestsOf(id);
       break;
     case CmState::kReqSent:
       if (!id.datagram) SendReject(id, kRejectTimeout);
@@ -315,8 +315,8 @@ void DestroyCmId(CmId& id) {
     case CmState::kDreqReceived: SendCm(id, {.type = CmType::kDrep}); break;
     default: break;
   }
-  if (id.host->nic.iwarp && id.state == CmState::kEstablished) Close(id);
-  KnownRequests& known = core.cm_requests;
+  if (id.device->nic.iwarp && id.state == CmState::kEstablished) Close(id);
+  KnownRequests& known = id.agent->manager.requests;
   if (id.passive) known.closed.push_back(id.theirs.sender_id);
   if (known.closed.size() > kRememberedRequests) {
     known.passive_ids.erase(known.closed.front());
@@ -325,8 +325,8 @@ void DestroyCmId(CmId& id) {
   LeaveAllGroups(id);
   TakeRequest(id);
   ReleasePort(id);
-  core.clock.Cancel(id.timer);
-  Free(core.cm_ids, id);
+  hardware.clock.Cancel(id.timer);
+  Free(id.agent->manager.ids, id);
 }
 
 }  // namespace simverbs::sim

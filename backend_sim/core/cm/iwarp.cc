@@ -6,8 +6,6 @@
 #include <cerrno>
 
 #include "cm/cm.h"
-#include "hca/hca.h"
-#include "hca/report.h"
 
 namespace simverbs::sim {
 
@@ -28,26 +26,9 @@ void AdaptToTcp(QpAttributes& step) {
   if (step.retries) step.retries = 7;
 }
 
-int ModifyIwarpQp(Qp& qp, const QpAttributes& change) {
-  const QpState to = change.state.value_or(qp.state);
-  if (change.path || (to == QpState::kReadyToSend && qp.state != to)) {
-    return Report(qp, MisuseKind::kBadCall,
-                  "a QP is connected by hand, but on iWARP only the connection manager can do that",
-                  EINVAL);
-  }
-  if (to == QpState::kReset) ResetQp(qp);
-  if (to == QpState::kInit && qp.state == QpState::kReset) SetState(qp, to);
-  if (to == QpState::kError || to == QpState::kSendDrained) FailQp(qp);
-  return 0;
-}
-
-[[gnu::cold, gnu::noinline]] void OnClientReady(Qp& qp) {
-  qp.awaits_client = false;
-  qp.host->arbiter.RequestTurn(qp);
-}
-
-void CloseStreamOf(const Qp& qp) {
-  CmId* id = qp.host->core.cm_ids.Find(qp.cm_id);
+void CmAgent::OnQpStopped(const Qp& qp) {
+  if (!device.nic.iwarp) return;
+  CmId* id = manager.ids.Find(qp.cm_id);
   if (id == nullptr || (id->state != CmState::kEstablished && id->state != CmState::kRepSent))
     return;
   StartExchange(*id, CmState::kDreqSent);
@@ -55,7 +36,7 @@ void CloseStreamOf(const Qp& qp) {
 
 // As irdma does, in hw/irdma/cm.c.
 void ResetRequestsOf(const CmId& listener) {
-  listener.host->core.cm_ids.ForEach([&](CmId& id) {
+  listener.agent->manager.ids.ForEach([&](CmId& id) {
     if (id.listener != listener.handle || id.state != CmState::kReqReceived) return;
     if (id.taken)
       Report(listener, MisuseKind::kInUse,

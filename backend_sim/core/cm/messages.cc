@@ -18,37 +18,41 @@ constexpr Duration kTimewait(int64_t{4096} << 19);
 constexpr uint16_t kRejectUnknownId = 6;
 constexpr uint32_t kCmQkey = 0x8001'0000;
 
-void SendMad(Host& host, const Route& route, const CmMessage& message) {
-  Packet& packet = host.core.fabric.NewPacket({.route = route, .source = host.index}, kMadBytes);
+void SendMad(CmAgent& agent, const Route& route, const CmMessage& message) {
+  Device& device = agent.device;
+  PacketBuffer& packet =
+      device.hardware.fabric.NewPacket({.route = route, .source = device.index}, kMadBytes);
   packet.SetOpcode(Service::kUd, WireOp::kSendOnly);
   packet.source_qp = packet.destination_qp = kCmQp;
   packet.key = kCmQkey;
   std::memcpy(packet.buffer.data(), &message, sizeof message);
   // Kernel software handles these, so a data packet that left later can be seen first.
-  host.arbiter.Send(packet, Duration(host.cm_random.Below(3000)));
+  packet.software_delay_ns = static_cast<uint16_t>(agent.delay_random.Below(3000));
+  device.Send(packet);
 }
 
 // For a message that no id takes.
-void Answer(Host& host, const Packet& packet, CmType type, uint16_t reason = 0) {
+void Answer(CmAgent& agent, const Packet& packet, CmType type, uint16_t reason = 0) {
   const CmMessage question = packet.cm();
-  SendMad(host, ReverseRoute(packet),
+  SendMad(agent, ReverseRoute(packet),
           {.type = type,
            .reject_reason = reason,
            .sender_id = question.receiver_id,
            .receiver_id = question.sender_id});
 }
 
-void Refuse(Host& host, const Packet& packet, uint16_t reason) {
-  if (packet.cm().type == CmType::kReq) return Answer(host, packet, CmType::kRej, reason);
-  Answer(host, packet, CmType::kSidrRep,
+void Refuse(CmAgent& agent, const Packet& packet, uint16_t reason) {
+  if (packet.cm().type == CmType::kReq) return Answer(agent, packet, CmType::kRej, reason);
+  Answer(agent, packet, CmType::kSidrRep,
          reason == kRejectNoListener ? kSidrUnsupported : kSidrRejected);
 }
 
-CmEvent EventFrom(const Host& host, CmEventType type, const CmMessage& message) {
+CmEvent EventFrom(const Device& device, CmEventType type, const CmMessage& message) {
   // A MAD has a fixed size, and MPA's private data has a length.
-  const size_t bytes = host.nic.iwarp ? message.private_bytes : PrivateDataRoom(host, message.type);
+  const size_t bytes =
+      device.nic.iwarp ? message.private_bytes : PrivateDataRoom(device, message.type);
   return {.type = type,
-          .status = host.nic.iwarp ? IwarpStatusOf(message.reject_reason) : message.reject_reason,
+          .status = device.nic.iwarp ? IwarpStatusOf(message.reject_reason) : message.reject_reason,
           .peer = {.private_data = std::string(message.private_data.data(), bytes),
                    .responder_reads = message.reads,
                    .reads = message.responder_reads,
@@ -57,35 +61,35 @@ CmEvent EventFrom(const Host& host, CmEventType type, const CmMessage& message) 
                    .qp_num = message.qp_num}};
 }
 
-void OnRepeatedReq(Host& host, const Packet& packet, CmId* id) {
-  if (id == nullptr) return Refuse(host, packet, kRejectByPeer);
+void OnRepeatedReq(CmAgent& agent, const Packet& packet, CmId* id) {
+  if (id == nullptr) return Refuse(agent, packet, kRejectByPeer);
   if (id->state == CmState::kReqReceived && !id->datagram) SendCm(*id, {.type = CmType::kMra});
   if (id->state == CmState::kRepSent || id->ours.type == CmType::kRej ||
       id->ours.type == CmType::kSidrRep)
     SendCm(*id, id->ours);
 }
 
-void OnReq(Host& host, const Packet& packet, const CmMessage& message) {
-  State& core = host.core;
-  std::map<uint32_t, uint32_t>& passive_ids = core.cm_requests.passive_ids;
+void OnReq(CmAgent& agent, const Packet& packet, const CmMessage& message) {
+  const Device& device = agent.device;
+  const Hardware& hardware = device.hardware;
+  std::map<uint32_t, uint32_t>& passive_ids = agent.manager.requests.passive_ids;
   if (const auto known = passive_ids.find(message.sender_id); known != passive_ids.end())
-    return OnRepeatedReq(host, packet, core.cm_ids.Find(known->second));
+    return OnRepeatedReq(agent, packet, agent.manager.ids.Find(known->second));
   const bool datagram = message.type == CmType::kSidrReq;
-  CmId* listener = FindListener(host, PortSpace{message.port_space}, message.destination);
+  CmId* listener = FindListener(agent, PortSpace{message.port_space}, message.destination);
   if (listener == nullptr || listener->datagram != datagram)
-    return Refuse(host, packet, kRejectNoListener);
-  if (host.reject_next) {
-    host.reject_next = false;
-    return Refuse(host, packet, kRejectByPeer);
+    return Refuse(agent, packet, kRejectNoListener);
+  if (agent.reject_next) {
+    agent.reject_next = false;
+    return Refuse(agent, packet, kRejectByPeer);
   }
   if (listener->backlog_left == 0) return;  // The peer will ask again.
 
-  CmId* id = Create(core.cm_ids, host, nullptr, ObjectKind::kCmId);
+  CmId* id = CreateId(agent);
   if (id == nullptr) return;
   --listener->backlog_left;
   id->process = listener->process;
   id->site = listener->site;
-  id->timer.Bind<OnCmTimer>(id);
   id->state = CmState::kReqReceived;
   id->space = listener->space;
   id->qp_type = message.qp_type == kXrcSend ? kXrcReceive : message.qp_type;
@@ -97,45 +101,45 @@ void OnReq(Host& host, const Packet& packet, const CmMessage& message) {
   id->route = ReverseRoute(packet);
   id->tos = message.tos;
   id->theirs = message;
-  id->ours.psn = host.psn_random.Next() & kPsnMask;
+  id->ours.psn = agent.psn_random.Next() & kPsnMask;
   passive_ids.emplace(message.sender_id, id->handle);
 
-  const CmEvent event = EventFrom(host, CmEventType::kConnectRequest, message);
-  core.recorder.Emit<record::CmEventRaised>(host.index, event.type, event.status);
-  core.sink.OnConnectRequest(host.index, CmIdHandle{listener->handle}, CmIdHandle{id->handle},
-                             event);
+  const CmEvent event = EventFrom(device, CmEventType::kConnectRequest, message);
+  hardware.recorder.Emit<record::CmEventRaised>(device.index, event.type, event.status);
+  hardware.sink.OnConnectRequest(device.index, CmIdHandle{listener->handle}, CmIdHandle{id->handle},
+                                 event);
 }
 
 void OnRep(CmId& id, const CmMessage& message) {
   if (id.state == CmState::kEstablished) return SendCm(id, {.type = CmType::kRtu});
   if (id.state != CmState::kReqSent) return;
-  id.host->core.clock.Cancel(id.timer);
+  id.device->hardware.clock.Cancel(id.timer);
   id.theirs = message;
   id.state = CmState::kRepReceived;
   if (QpOf(id) == nullptr)
-    return RaiseCm(id, EventFrom(*id.host, CmEventType::kConnectResponse, message));
+    return RaiseCm(id, EventFrom(*id.device, CmEventType::kConnectResponse, message));
   if (const int error = ActivateQp(id)) {
     SendReject(id, kRejectByPeer);
     Close(id);
     return RaiseCm(id, {.type = CmEventType::kConnectError, .status = -error});
   }
   Establish(id);
-  RaiseCm(id, EventFrom(*id.host, CmEventType::kEstablished, message));
+  RaiseCm(id, EventFrom(*id.device, CmEventType::kEstablished, message));
 }
 
 void OnSidrRep(CmId& id, const CmMessage& message) {
   if (id.state != CmState::kReqSent) return;
   Close(id);
   if (message.reject_reason != 0)
-    return RaiseCm(id, EventFrom(*id.host, CmEventType::kUnreachable, message));
-  CmEvent event = EventFrom(*id.host, CmEventType::kEstablished, message);
+    return RaiseCm(id, EventFrom(*id.device, CmEventType::kUnreachable, message));
+  CmEvent event = EventFrom(*id.device, CmEventType::kEstablished, message);
   event.datagram = DatagramTarget{PathOf(id), message.qp_num, QkeyOf(id)};
   RaiseCm(id, event);
 }
 
 void OnRtu(CmId& id) {
   if (id.state != CmState::kRepSent) return;
-  id.host->core.clock.Cancel(id.timer);
+  id.device->hardware.clock.Cancel(id.timer);
   id.state = CmState::kEstablished;
   // On iWARP this stands for the "ready to receive" message of MPA's peer-to-peer mode (RFC 6581).
   if (Qp* qp = QpOf(id); qp != nullptr && qp->awaits_client) OnClientReady(*qp);
@@ -151,7 +155,7 @@ void OnRej(CmId& id, const CmMessage& message) {
                             message.sender_id == id.theirs.sender_id;
   if (!connecting && !refused_late) return;
   Close(id);
-  RaiseCm(id, EventFrom(*id.host, CmEventType::kRejected, message));
+  RaiseCm(id, EventFrom(*id.device, CmEventType::kRejected, message));
 }
 
 void OnDreq(CmId& id) {
@@ -161,10 +165,10 @@ void OnDreq(CmId& id) {
     SendCm(id, {.type = CmType::kDrep});
     EnterTimewait(id);
   } else if (id.state == CmState::kEstablished || id.state == CmState::kRepSent) {
-    id.host->core.clock.Cancel(id.timer);
+    id.device->hardware.clock.Cancel(id.timer);
     id.state = CmState::kDreqReceived;
     // TCP closes both directions, whatever the program does.
-    if (id.host->nic.iwarp) Disconnect(id);
+    if (id.device->nic.iwarp) Disconnect(id);
   } else {
     return;
   }
@@ -177,26 +181,26 @@ void OnDrep(CmId& id) {
   RaiseCm(id, {.type = CmEventType::kDisconnected});
 }
 
-CmId* ReceiverOf(const Host& host, const CmMessage& message) {
-  const State& core = host.core;
+CmId* ReceiverOf(const CmAgent& agent, const CmMessage& message) {
   uint32_t receiver = message.receiver_id;
   // An active end that gives up has not yet learnt the passive end's id.
-  const auto known = core.cm_requests.passive_ids.find(message.sender_id);
-  if (receiver == 0 && known != core.cm_requests.passive_ids.end()) receiver = known->second;
-  CmId* id = core.cm_ids.Find(receiver);
-  return id != nullptr && id->host == &host ? id : nullptr;
+  const auto known = agent.manager.requests.passive_ids.find(message.sender_id);
+  if (receiver == 0 && known != agent.manager.requests.passive_ids.end()) receiver = known->second;
+  CmId* id = agent.manager.ids.Find(receiver);
+  return id != nullptr && id->agent == &agent ? id : nullptr;
 }
 
 void Resend(CmId& id) {
+  SIMVERBS_CHECK(id.tries_left != 0);
   --id.tries_left;
-  id.host->core.clock.Schedule(id.timer, NowAt(*id.host) + id.retry_interval);
+  id.device->hardware.clock.Schedule(id.timer, NowAt(*id.device) + id.retry_interval);
   SendCm(id, id.state == CmState::kDreqSent ? CmMessage{.type = CmType::kDreq} : id.ours);
 }
 
 }  // namespace
 
-size_t PrivateDataRoom(const Host& host, CmType type) {
-  if (host.nic.iwarp) return UINT8_MAX;
+size_t PrivateDataRoom(const Device& device, CmType type) {
+  if (device.nic.iwarp) return UINT8_MAX;
   switch (type) {
     case CmType::kReq: return kMaxConnectData;
     case CmType::kRep: return kMaxAcceptData;
@@ -208,16 +212,16 @@ size_t PrivateDataRoom(const Host& host, CmType type) {
 }
 
 void RaiseCm(CmId& id, const CmEvent& event) {
-  const Host& host = *id.host;
-  host.core.recorder.Emit<record::CmEventRaised>(host.index, event.type, event.status);
-  host.core.sink.OnCmEvent(host.index, CmIdHandle{id.handle}, event);
+  const Device& device = *id.device;
+  device.hardware.recorder.Emit<record::CmEventRaised>(device.index, event.type, event.status);
+  device.hardware.sink.OnCmEvent(device.index, CmIdHandle{id.handle}, event);
 }
 
 void SendCm(CmId& id, CmMessage message) {
   message.sender_id = id.handle;
   message.receiver_id = id.theirs.sender_id;
   if (message.type == CmType::kDreq) message.qp_num = id.theirs.qp_num;
-  SendMad(*id.host, id.route, message);
+  SendMad(*id.agent, id.route, message);
 }
 
 void StartExchange(CmId& id, CmState state) {
@@ -229,17 +233,37 @@ void StartExchange(CmId& id, CmState state) {
 
 void EnterTimewait(CmId& id) {
   id.state = CmState::kTimewait;
-  id.host->core.clock.Schedule(id.timer, NowAt(*id.host) + kTimewait);
+  id.device->hardware.clock.Schedule(id.timer, NowAt(*id.device) + kTimewait);
 }
 
-[[gnu::noinline]] void OnCmMessage(Host& host, const Packet& packet) {
+CmAgent::CmAgent(ConnectionManager& manager, Device& device)
+    : manager(manager),
+      device(device),
+      psn_random(device.hardware.seed, Stream::kPsn, device.index),
+      delay_random(device.hardware.seed, Stream::kCmDelay, device.index) {
+  device.agent = this;
+}
+
+// A question is sent again by its sender, and an answer only when it is asked for again.
+void CmAgent::HurryRetry(const Packet& packet) {
+  const Time soon = NowAt(device) + kHurriedRetryWait;
+  for (const uint32_t handle : {packet.cm().sender_id, packet.cm().receiver_id}) {
+    CmId* id = manager.ids.Find(handle);
+    if (id == nullptr || !id->timer.pending()) continue;
+    const bool resends = id->state == CmState::kReqSent || id->state == CmState::kRepSent ||
+                         id->state == CmState::kDreqSent;
+    if (resends && soon < id->timer.when) device.hardware.clock.Schedule(id->timer, soon);
+  }
+}
+
+void CmAgent::OnMad(const Packet& packet) {
   const CmMessage message = packet.cm();
   if (message.type == CmType::kReq || message.type == CmType::kSidrReq)
-    return OnReq(host, packet, message);
-  CmId* id = ReceiverOf(host, message);
+    return OnReq(*this, packet, message);
+  CmId* id = ReceiverOf(*this, message);
   if (id == nullptr) {
-    if (message.type == CmType::kRep) Answer(host, packet, CmType::kRej, kRejectUnknownId);
-    if (message.type == CmType::kDreq) Answer(host, packet, CmType::kDrep);
+    if (message.type == CmType::kRep) Answer(*this, packet, CmType::kRej, kRejectUnknownId);
+    if (message.type == CmType::kDreq) Answer(*this, packet, CmType::kDrep);
     return;
   }
   switch (message.type) {
@@ -255,12 +279,12 @@ void EnterTimewait(CmId& id) {
 }
 
 void OnCmTimer(CmId& id) {
-  if (id.host->dead()) return;
+  if (id.device->dead()) return;
   if (id.state == CmState::kResolvingAddress || id.state == CmState::kResolvingRoute)
     return OnResolveTimer(id);
   if (id.state == CmState::kTimewait) {
     id.state = CmState::kClosed;
-    if (!id.host->nic.iwarp) RaiseCm(id, {.type = CmEventType::kTimewaitExit});
+    if (!id.device->nic.iwarp) RaiseCm(id, {.type = CmEventType::kTimewaitExit});
     return;
   }
   if (id.tries_left != 0) return Resend(id);

@@ -14,11 +14,11 @@ constexpr size_t kMaxGroupsOfAnId = 1024;
 
 // On RoCE the group's GID is its IP address. On InfiniBand it is made as IPoIB makes it.
 Path PathToGroup(const CmId& id, const Gid& address) {
-  const Host& host = *id.host;
+  const Device& device = *id.device;
   Path path{.gid = address, .traffic_class = id.tos};
-  if (host.is_roce()) {
-    for (const GidEntry& entry : host.source_gids) {
-      if (entry.gid == host.addresses[IsMappedIpv4(address) ? 0 : 1])
+  if (device.is_roce()) {
+    for (const GidEntry& entry : device.port.source_gids) {
+      if (entry.gid == device.port.addresses[IsMappedIpv4(address) ? 0 : 1])
         path.source_gid_index = entry.index;
     }
     return path;
@@ -53,9 +53,9 @@ void SetAttached(const CmId& id, const Gid& address, bool attached) {
 }  // namespace
 
 int Core::CmJoinMulticast(CmIdHandle handle, const SocketAddress& group) {
-  CmId* id = Find(*state_, handle);
+  CmId* id = Find(cm_, handle);
   if (id == nullptr || !id->datagram || !id->on_device || !IsMulticast(group.ip)) return EINVAL;
-  if (id->host->removed) return ENODEV;
+  if (id->device->removed) return ENODEV;
   if (id->groups.size() == kMaxGroupsOfAnId) return ENOMEM;
   id->groups.push_back(group.ip);
   SetAttached(*id, group.ip, true);
@@ -67,7 +67,7 @@ int Core::CmJoinMulticast(CmIdHandle handle, const SocketAddress& group) {
 }
 
 int Core::CmLeaveMulticast(CmIdHandle handle, const SocketAddress& group) {
-  CmId* id = Find(*state_, handle);
+  CmId* id = Find(cm_, handle);
   if (id == nullptr) return EINVAL;
   const auto joined = std::ranges::find(id->groups, group.ip);
   if (joined == id->groups.end()) return EADDRNOTAVAIL;

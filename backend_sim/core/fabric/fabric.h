@@ -1,6 +1,5 @@
-// The switch between the hosts' ports. It knows who has each address and who is in each multicast
-// group, owns all packets, and carries them to their destinations. It never queues or drops by
-// itself.
+// The ideal network between the ports: a switch that never queues or drops by itself. It knows who
+// has each address and who is in each multicast group, and owns all packets.
 #pragma once
 
 #include <cstdint>
@@ -10,53 +9,68 @@
 #include <utility>
 #include <vector>
 
-#include "simverbs/core/packet.h"
-#include "simverbs/core/records.h"
-#include "simverbs/core/timer.h"
+#include "clock/recorder.h"
+#include "fabric/egress_port.h"
+#include "simverbs/core/views.h"
 
 namespace simverbs::sim {
 
-struct Host;
-struct State;
-
-class Fabric {
+// What is behind a port.
+class PacketReceiver {
  public:
-  explicit Fabric(State& core) : core_(core) {}
+  virtual ~PacketReceiver() = default;
 
-  void Connect(const Host& host);
-  HostIndex HostAt(const Gid& address) const;
+  virtual void Receive(Packet& packet) = 0;
+  // A packet that this port sent will never arrive, which no real adapter would be told.
+  virtual void OnLoss(const Packet& packet) = 0;
+};
 
-  void Join(const Gid& group, HostIndex host, uint32_t qp_num);
-  void Leave(const Gid& group, HostIndex host, uint32_t qp_num);
+class Fabric final : private Link {
+ public:
+  Fabric(Clock& clock, const Recorder& recorder) : clock_(clock), recorder_(recorder) {}
 
-  // A packet from the pool. It goes back through its port's Arbiter::Send, or through Release.
-  Packet& NewPacket(const PacketHeader& header, uint32_t payload_bytes);
-  void Release(Packet& packet);
+  // Plugs in the port of the device with the next index, and gives it its transmit side. The fabric
+  // keeps the port's counters of packets.
+  EgressPort& Connect(PortView& port, const HostConfig& config, PacketReceiver& receiver);
+  void SetInjector(Injector* injector) { injector_ = injector; }
+  DeviceIndex DeviceAt(const Gid& address) const;
 
-  // Takes a packet that has left `source`, where it took the time `on_wire`. The injector may have
-  // its way with it.
-  void Carry(Host& source, Packet& packet, Time arrival, Duration on_wire);
+  void Join(const Gid& group, DeviceIndex device, uint32_t qp_num);
+  void Leave(const Gid& group, DeviceIndex device, uint32_t qp_num);
+
+  // A packet from the pool. It goes back through EgressPort::Send, or through Release.
+  PacketBuffer& NewPacket(const PacketHeader& header, uint32_t payload_bytes);
+  void Release(PacketBuffer& packet);
 
  private:
-  struct Pooled : Packet {
+  struct Pooled : PacketBuffer {
     Fabric* fabric = nullptr;
-    Pooled* next = nullptr;  // Behind it on the wire, or in the pool.
-    Timer arrival;
   };
 
-  static void Arrive(Pooled& packet);
-  void Launch(Pooled& packet, Time arrival);
+  struct Attachment {
+    PortView& port;
+    const HostConfig& config;
+    PacketReceiver& receiver;
+    std::unique_ptr<EgressPort> egress;
+    PacketBuffer* last_on_wire = nullptr;
+  };
+
+  void Carry(PacketBuffer& packet, Time departure, Duration on_wire) override;
+  void Launch(PacketBuffer& packet, Time arrival);
   void Duplicate(const Packet& packet, Time arrival);
-  void Deliver(Host& host, Packet& packet);
+  static void Arrive(Pooled& packet);
+  void Deliver(Packet& packet);
   void DeliverToGroup(const Packet& packet);
   void Lose(const Packet& packet, record::Loss why);
 
-  State& core_;
-  std::map<Gid, HostIndex> hosts_by_address_;
-  std::map<Gid, std::set<std::pair<HostIndex, uint32_t>>> groups_;
-  std::vector<Pooled*> last_on_wire_;  // For each host.
+  Clock& clock_;
+  const Recorder& recorder_;
+  Injector* injector_ = nullptr;
+  std::vector<Attachment> attachments_;  // By device.
+  std::map<Gid, DeviceIndex> devices_by_address_;
+  std::map<Gid, std::set<std::pair<DeviceIndex, uint32_t>>> groups_;
   std::vector<std::unique_ptr<Pooled>> packets_;
-  Pooled* free_ = nullptr;
+  PacketBuffer* free_ = nullptr;
   uint64_t next_serial_ = 0;
 };
 

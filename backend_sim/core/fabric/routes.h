@@ -1,9 +1,9 @@
-// From a path to the host at its far end.
+// What follows from addresses and routes alone.
 #pragma once
 
 #include <cstdint>
 
-#include "hca/host.h"
+#include "simverbs/core/packet.h"
 
 namespace simverbs::sim {
 
@@ -15,10 +15,8 @@ bool IsMulticast(const Gid& gid);
 // Subnets are /24 and /64.
 bool SameSubnet(const Gid& a, const Gid& b);
 
-// 0 if `host` can use `path`; otherwise reports why not, as a failure of `what`.
-int CheckPath(const Host& host, const Path& path, const char* what);
-// `path` must have passed CheckPath.
-Route FindRoute(const Host& source, const Path& path);
+// The headers and CRCs around the transport's.
+uint8_t FramingBytes(const Route& route);
 // The way back to the sender of `packet`.
 Route ReverseRoute(const Packet& packet);
 

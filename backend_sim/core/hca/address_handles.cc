@@ -15,9 +15,9 @@ int CheckGroup(const Qp& qp, const Gid& group, uint16_t lid) {
     return Report(qp, MisuseKind::kBadCall,
                   Format("QP %u is attached to or detached from ", qp.number) + why, EINVAL);
   };
-  if (qp.transport->connected) return refuse("a multicast group, which only UD has");
+  if (qp.traits->connected) return refuse("a multicast group, which only UD has");
   if (!IsMulticast(group)) return refuse("a GID that is not a multicast group's");
-  if (!qp.host->is_roce() && (lid < kFirstMulticastLid || lid == 0xffff))
+  if (!qp.device->is_roce() && (lid < kFirstMulticastLid || lid == 0xffff))
     return refuse("a LID that is not a multicast group's");
   return 0;
 }
@@ -25,21 +25,21 @@ int CheckGroup(const Qp& qp, const Gid& group, uint16_t lid) {
 }  // namespace
 
 Made<AhHandle> Core::CreateAh(PdHandle handle, const Path& path) {
-  Pd* pd = Find(*state_, handle);
+  Pd* pd = Find(hardware_, handle);
   if (pd == nullptr) return {.error = EINVAL};
-  Host& host = *pd->host;
-  if (const int error = Enter(host, Call::kCreateAh)) return {.error = error};
-  if (const int error = CheckPath(host, path, "an address handle")) return {.error = error};
-  Ah* ah = Create(state_->ahs, host, pd->context, ObjectKind::kAh);
+  Device& device = *pd->device;
+  if (const int error = Enter(device, Call::kCreateAh)) return {.error = error};
+  if (const int error = CheckPath(device, path, "an address handle")) return {.error = error};
+  Ah* ah = Create(hardware_.ahs, device, pd->context, ObjectKind::kAh);
   if (ah == nullptr) return {.error = ENOMEM};
   ah->pd = pd;
-  ah->route = FindRoute(host, path);
+  ah->route = FindRoute(device, path);
   ++pd->users;
   return {AhHandle{ah->handle}};
 }
 
 int Core::Destroy(AhHandle handle) {
-  Ah* ah = Find(*state_, handle);
+  Ah* ah = Find(hardware_, handle);
   if (ah == nullptr) return ENOENT;
   DestroyAh(*ah);
   return 0;
@@ -47,11 +47,11 @@ int Core::Destroy(AhHandle handle) {
 
 void DestroyAh(Ah& ah) {
   --ah.pd->users;
-  Free(ah.host->core.ahs, ah);
+  Free(ah.device->hardware.ahs, ah);
 }
 
 int Core::AttachMulticast(QpHandle handle, const Gid& group, uint16_t lid) {
-  Qp* qp = Find(*state_, handle);
+  Qp* qp = Find(hardware_, handle);
   if (qp == nullptr) return EINVAL;
   if (const int error = CheckGroup(*qp, group, lid)) return error;
   if (qp->multicast_groups.size() >= kMaxGroupsOfAQp) return ENOMEM;
@@ -62,17 +62,17 @@ int Core::AttachMulticast(QpHandle handle, const Gid& group, uint16_t lid) {
 void AttachToGroup(Qp& qp, const Gid& group) {
   if (std::ranges::count(qp.multicast_groups, group) != 0) return;
   qp.multicast_groups.push_back(group);
-  qp.host->core.fabric.Join(group, qp.host->index, qp.number);
+  qp.device->hardware.fabric.Join(group, qp.device->index, qp.number);
 }
 
 bool DetachFromGroup(Qp& qp, const Gid& group) {
   if (std::erase(qp.multicast_groups, group) == 0) return false;
-  qp.host->core.fabric.Leave(group, qp.host->index, qp.number);
+  qp.device->hardware.fabric.Leave(group, qp.device->index, qp.number);
   return true;
 }
 
 int Core::DetachMulticast(QpHandle handle, const Gid& group, uint16_t lid) {
-  Qp* qp = Find(*state_, handle);
+  Qp* qp = Find(hardware_, handle);
   if (qp == nullptr) return EINVAL;
   if (const int error = CheckGroup(*qp, group, lid)) return error;
   if (!DetachFromGroup(*qp, group)) {

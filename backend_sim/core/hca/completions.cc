@@ -1,5 +1,6 @@
 // Completion queues, and how finished requests reach them.
 #include <algorithm>
+#include <cassert>
 #include <cerrno>
 #include <memory>
 #include <span>
@@ -29,9 +30,9 @@ bool Uses(const Qp& qp, const Cq& cq) {
 
 // Runs as an event of its own, because an overrun is found in the middle of a QP's work.
 void FailUsers(Cq& cq) {
-  cq.host->core.qps.ForEach([&](Qp& qp) {
+  cq.device->hardware.qps.ForEach([&](Qp& qp) {
     if (!Uses(qp, cq) || qp.state == QpState::kError || qp.state == QpState::kReset) return;
-    Raise(*qp.host, QpHandle{qp.handle}, AsyncEvent::kQpFatal);
+    Raise(*qp.device, QpHandle{qp.handle}, AsyncEvent::kQpFatal);
     FailQp(qp);
   });
 }
@@ -54,16 +55,17 @@ void Unwrap(Cq& cq) {
 
 [[gnu::cold, gnu::noinline]] void OnFullCq(const CqFeed& feed) {
   Cq& cq = *feed.cq;
-  const NicProfile& nic = cq.host->nic;
+  const NicProfile& nic = cq.device->nic;
   Report(cq, MisuseKind::kOverrun, Format("a CQ of %u entries overran", cq.entries));
-  ++cq.host->counters.cq_overruns;
+  ++cq.device->port.counters.cq_overruns;
   if (!nic.reports_overrun) return;
   if (nic.send_overrun_is_fatal || &feed != &feed.qp->send_feed) return Overrun(cq);
-  Raise(*cq.host, CqHandle{cq.handle}, AsyncEvent::kCqError);
+  Raise(*cq.device, CqHandle{cq.handle}, AsyncEvent::kCqError);
 }
 
 void WriteCqe(const CqFeed& feed, const Completion& completion, SlotClaim slots, bool solicited) {
   Cq& cq = *feed.cq;
+  assert(cq.count <= cq.ring.size() && cq.ring.size() <= cq.entries);
   if (cq.overrun || (cq.count == cq.ring.size() && !GrowRing(cq))) {
     slots.Release();
     if (!cq.overrun) OnFullCq(feed);
@@ -71,16 +73,16 @@ void WriteCqe(const CqFeed& feed, const Completion& completion, SlotClaim slots,
   }
   size_t at = cq.head + cq.count++;
   if (at >= cq.ring.size()) at -= cq.ring.size();
-  cq.ring[at] = {{completion, NowAt(*cq.host)}, slots};
+  cq.ring[at] = {{completion, NowAt(*cq.device)}, slots};
   const bool notify =
       cq.armed == Cq::Armed::kAny || (cq.armed == Cq::Armed::kSolicited && solicited);
   if (notify) cq.armed = Cq::Armed::kNo;
-  cq.host->core.sink.OnCompletion(cq.host->index, CqHandle{cq.handle}, QpHandle{feed.qp->handle},
-                                  notify);
+  cq.device->hardware.sink.OnCompletion(cq.device->index, CqHandle{cq.handle},
+                                        QpHandle{feed.qp->handle}, notify);
 }
 
 void Complete(CqFeed& feed, const Completion& completion, SlotClaim slots, bool solicited) {
-  if (!feed.qp->host->nic.frees_slots_at_poll) slots.Release();
+  if (!feed.qp->device->nic.frees_slots_at_poll) slots.Release();
   if (feed.release.pending()) {
     feed.held.push_back({completion, slots, solicited});
   } else {
@@ -105,7 +107,7 @@ Completion Failed(uint64_t id, CompletionStatus status, uint32_t qp_num) {
 
 // The last thing that a fault does to a request is to hold its completion.
 [[gnu::cold, gnu::noinline]] void EndTamper(CqFeed& feed, std::unique_ptr<Tamper>& tamper) {
-  Clock& clock = feed.qp->host->core.clock;
+  Clock& clock = feed.qp->device->hardware.clock;
   const Time until = clock.now() + tamper->hold;
   if (until > clock.now() && (!feed.release.pending() || until > feed.release.when))
     clock.Schedule(feed.release, until);
@@ -113,7 +115,7 @@ Completion Failed(uint64_t id, CompletionStatus status, uint32_t qp_num) {
 }
 
 int CheckEntries(const Object& asker, uint32_t entries) {
-  const uint32_t most = asker.host->config.limits.max_cq_entries;
+  const uint32_t most = asker.device->config.limits.max_cq_entries;
   if (entries >= 1 && entries <= most) return 0;
   const std::string text =
       Format("a CQ of %u entries is outside the device's 1 to %u", entries, most);
@@ -154,21 +156,21 @@ size_t Drain(Cq* cq, size_t room, Take take) {
 }  // namespace
 
 Made<CqHandle> Core::CreateCq(ContextHandle handle, uint32_t entries, bool has_channel) {
-  Context* context = Find(*state_, handle);
+  Context* context = Find(hardware_, handle);
   if (context == nullptr) return {.error = EINVAL};
-  Host& host = *context->host;
-  if (const int error = Enter(host, Call::kCreateCq)) return {.error = error};
+  Device& device = *context->device;
+  if (const int error = Enter(device, Call::kCreateCq)) return {.error = error};
   if (const int error = CheckEntries(*context, entries)) return {.error = error};
-  Cq* cq = Create(state_->cqs, host, context, ObjectKind::kCq, host.config.limits.max_cq);
+  Cq* cq = Create(hardware_.cqs, device, context, ObjectKind::kCq, device.config.limits.max_cq);
   if (cq == nullptr) return {.error = ENOMEM};
-  cq->entries = RoundUp(entries, host.nic.cq_rounding);
+  cq->entries = RoundUp(entries, device.nic.cq_rounding);
   cq->has_channel = has_channel;
   cq->fail_users.Bind<FailUsers>(cq);
   return {CqHandle{cq->handle}};
 }
 
 int Core::ResizeCq(CqHandle handle, uint32_t entries) {
-  Cq* cq = Find(*state_, handle);
+  Cq* cq = Find(hardware_, handle);
   if (cq == nullptr) return EINVAL;
   if (const int error = CheckEntries(*cq, entries)) return error;
   if (entries < cq->count) {
@@ -177,41 +179,42 @@ int Core::ResizeCq(CqHandle handle, uint32_t entries) {
         Format("a CQ that holds %u completions is resized to %u", cq->count, entries), EINVAL);
   }
   Unwrap(*cq);
-  cq->entries = RoundUp(entries, cq->host->nic.cq_rounding);
+  cq->entries = RoundUp(entries, cq->device->nic.cq_rounding);
   cq->ring.resize(std::min<size_t>(cq->ring.size(), cq->entries));
   return 0;
 }
 
 int Core::ArmCq(CqHandle handle, bool solicited_only) {
-  Cq* cq = Find(*state_, handle);
+  Cq* cq = Find(hardware_, handle);
   if (cq == nullptr) return EINVAL;
-  if (const int error = Enter(*cq->host, Call::kReqNotifyCq)) return error;
+  if (const int error = Enter(*cq->device, Call::kReqNotifyCq)) return error;
   if (!cq->has_channel)
     return Note(*cq, MisuseKind::kBadCall,
                 "a CQ that has no completion channel is armed, which does nothing");
-  if (cq->armed != Cq::Armed::kAny || cq->host->nic.last_arming_wins)
+  if (cq->armed != Cq::Armed::kAny || cq->device->nic.last_arming_wins)
     cq->armed = solicited_only ? Cq::Armed::kSolicited : Cq::Armed::kAny;
   return 0;
 }
 
 size_t Core::PollCq(CqHandle handle, std::span<Completion> out) {
-  return Drain(Find(*state_, handle), out.size(),
+  return Drain(Find(hardware_, handle), out.size(),
                [&](size_t i, const Cqe& cqe) { out[i] = cqe.completion; });
 }
 
 size_t Core::PollCq(CqHandle handle, std::span<Cqe> out) {
-  return Drain(Find(*state_, handle), out.size(), [&](size_t i, const Cqe& cqe) { out[i] = cqe; });
+  return Drain(Find(hardware_, handle), out.size(),
+               [&](size_t i, const Cqe& cqe) { out[i] = cqe; });
 }
 
 int Core::Destroy(CqHandle handle) {
-  Cq* cq = Find(*state_, handle);
+  Cq* cq = Find(hardware_, handle);
   if (cq == nullptr) return ENOENT;
   if (cq->users == 0) {
     DestroyCq(*cq);
     return 0;
   }
   std::string user;
-  state_->qps.ForEach([&](const Qp& qp) {
+  hardware_.qps.ForEach([&](const Qp& qp) {
     if (user.empty() && Uses(qp, *cq)) user = Format("QP %u", qp.number);
   });
   if (user.empty()) user = "a shared receive queue";
@@ -219,20 +222,20 @@ int Core::Destroy(CqHandle handle) {
 }
 
 void DestroyCq(Cq& cq) {
-  State& core = cq.host->core;
-  core.clock.Cancel(cq.fail_users);
-  Free(core.cqs, cq);
+  Hardware& hardware = cq.device->hardware;
+  hardware.clock.Cancel(cq.fail_users);
+  Free(hardware.cqs, cq);
 }
 
 void Overrun(Cq& cq) {
   if (cq.overrun) return;
   cq.overrun = true;
-  Raise(*cq.host, CqHandle{cq.handle}, AsyncEvent::kCqError);
-  cq.host->core.clock.Schedule(cq.fail_users, NowAt(*cq.host));
+  Raise(*cq.device, CqHandle{cq.handle}, AsyncEvent::kCqError);
+  cq.device->hardware.clock.Schedule(cq.fail_users, NowAt(*cq.device));
 }
 
 void ReleaseHeld(CqFeed& feed) {
-  feed.qp->host->core.clock.Cancel(feed.release);
+  feed.qp->device->hardware.clock.Cancel(feed.release);
   for (const CqFeed::Held& held : feed.held)
     WriteCqe(feed, held.completion, held.slots, held.solicited);
   feed.held.clear();
@@ -240,7 +243,7 @@ void ReleaseHeld(CqFeed& feed) {
 
 void DetachFromCqs(Qp& qp, bool remove) {
   for (CqFeed* feed : {&qp.send_feed, &qp.receive_feed}) {
-    qp.host->core.clock.Cancel(feed->release);
+    qp.device->hardware.clock.Cancel(feed->release);
     for (CqFeed::Held& held : feed->held) held.slots.Release();
     feed->held.clear();
     if (feed->cq == nullptr) continue;
@@ -266,8 +269,9 @@ void DetachFromCq(Srq& srq) {
 }
 
 void RetireSend(Qp& qp, CompletionStatus status) {
-  const Recorder& recorder = qp.host->core.recorder;
-  const NicProfile& nic = qp.host->nic;
+  const Recorder& recorder = qp.device->hardware.recorder;
+  const NicProfile& nic = qp.device->nic;
+  SIMVERBS_CHECK(!qp.sq.empty());
   const uint64_t sequence = qp.sq.head++;
   SendWqe& wqe = qp.sq[sequence];
   if (AwaitsData(wqe.opcode)) --qp.reads_queued;
@@ -284,7 +288,7 @@ void RetireSend(Qp& qp, CompletionStatus status) {
                                             .length = wqe.length,
                                             .qp_num = qp.number}
                                : Failed(wqe.id, status, qp.number);
-    recorder.Emit<record::Retired>(qp.host->index, qp.number, false, silent, wqe.opcode, sequence,
+    recorder.Emit<record::Retired>(qp.device->index, qp.number, false, silent, wqe.opcode, sequence,
                                    completion);
     if (!silent) {
       if (ok && !AwaitsData(wqe.opcode) && !nic.tells_send_length)
@@ -300,16 +304,17 @@ void RetireSend(Qp& qp, CompletionStatus status) {
 }
 
 void RetireReceive(Qp& qp, Completion completion, bool solicited) {
+  SIMVERBS_CHECK(qp.receive.taken);
   ReceiveWqe& wqe = qp.receive.wqe;
   qp.receive.taken = false;
   completion.id = wqe.id;
   completion.qp_num = qp.number;
   if (!completion.ok()) completion = Failed(wqe.id, completion.status, qp.number);
   if (wqe.tamper) EndTamper(qp.receive_feed, wqe.tamper);
-  qp.host->core.recorder.Emit<record::Retired>(qp.host->index, qp.srq != nullptr ? 0 : qp.number,
-                                               true, false, Opcode::kSend, qp.receive.sequence,
-                                               completion);
-  const NicProfile& nic = qp.host->nic;
+  qp.device->hardware.recorder.Emit<record::Retired>(
+      qp.device->index, qp.srq != nullptr ? 0 : qp.number, true, false, Opcode::kSend,
+      qp.receive.sequence, completion);
+  const NicProfile& nic = qp.device->nic;
   if (nic.sets_grh_flag_on_rc) completion.flags = completion.flags | CompletionFlags::kGrh;
   Complete(
       qp.receive_feed, completion, std::exchange(qp.receive.slot, {}),

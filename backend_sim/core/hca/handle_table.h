@@ -2,11 +2,11 @@
 // Objects never move.
 #pragma once
 
-#include <cassert>
 #include <cstdint>
 #include <memory>
 #include <vector>
 
+#include "simverbs/core/check.h"
 #include "simverbs/core/handles.h"
 
 namespace simverbs::sim {
@@ -17,7 +17,7 @@ class HandleTable {
   bool full() const { return free_.empty() && slots_.size() == kMaxObjectsOfAKind; }
 
   T& Create() {
-    assert(!full());
+    SIMVERBS_CHECK(!full());
     uint32_t handle = 0;
     if (free_.empty()) {
       handle = static_cast<uint32_t>(slots_.size()) | 1U << kSlotBits;
@@ -34,6 +34,7 @@ class HandleTable {
 
   void Destroy(T& object) {
     const uint32_t handle = object.handle;
+    SIMVERBS_CHECK(Find(handle) == &object);
     free_.push_back(handle);
     slots_[SlotOf(handle)].reset();
   }

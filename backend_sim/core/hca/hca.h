@@ -1,93 +1,91 @@
-// What the parts of a device ask of each other, and what its transports ask of it. The verbs
+// What the parts of a device ask of each other, and what the layers above ask of it. The verbs
 // themselves are the methods of Core, each defined in the file of its object.
 #pragma once
 
 #include <cstdint>
 #include <span>
 
+#include "hca/hardware.h"
 #include "hca/report.h"
-#include "state.h"
 
 namespace simverbs::sim {
 
-// ownership.cc
+// objects.cc
 
 // "protection domain".
 const char* NounOf(ObjectKind kind);
-bool WasForkedFrom(const State& core, ProcessHandle process, ProcessHandle ancestor);
-void ReportStale(const State& core, ObjectKind kind);
+bool WasForkedFrom(const Hardware& hardware, ProcessHandle process, ProcessHandle ancestor);
+void ReportStale(const Hardware& hardware, ObjectKind kind);
 
 // Null unless the handle names a live object of that kind which the caller may use. Outside any
 // process's call, as in the core's own events, every object may be used.
 template <typename T, typename Handle>
-T* Peek(const State& core, const HandleTable<T>& table, Handle handle, ObjectKind kind) {
+T* Peek(const Hardware& hardware, const HandleTable<T>& table, Handle handle, ObjectKind kind) {
   T* object = table.Find(static_cast<uint32_t>(handle));
   if (object == nullptr || object->kind != kind) return nullptr;
-  const ProcessHandle caller = core.caller.process;
+  const ProcessHandle caller = hardware.caller.process;
   if (object->process == caller || caller == ProcessHandle{}) return object;
-  return WasForkedFrom(core, caller, object->process) ? object : nullptr;
+  return WasForkedFrom(hardware, caller, object->process) ? object : nullptr;
 }
 
 // The same, with a misuse report where there is none.
 template <typename T, typename Handle>
-T* Find(const State& core, const HandleTable<T>& table, Handle handle, ObjectKind kind) {
-  T* object = Peek(core, table, handle, kind);
-  if (object == nullptr) ReportStale(core, kind);
+T* Find(const Hardware& hardware, const HandleTable<T>& table, Handle handle, ObjectKind kind) {
+  T* object = Peek(hardware, table, handle, kind);
+  if (object == nullptr) ReportStale(hardware, kind);
   return object;
 }
 
-inline Context* Find(const State& core, ContextHandle handle) {
-  return Find(core, core.contexts, handle, ObjectKind::kContext);
+inline Context* Find(const Hardware& hardware, ContextHandle handle) {
+  return Find(hardware, hardware.contexts, handle, ObjectKind::kContext);
 }
-inline Pd* Find(const State& core, PdHandle handle) {
-  return Find(core, core.pds, handle, ObjectKind::kPd);
+inline Pd* Find(const Hardware& hardware, PdHandle handle) {
+  return Find(hardware, hardware.pds, handle, ObjectKind::kPd);
 }
-inline Mkey* Find(const State& core, MrHandle handle) {
-  return Find(core, core.mkeys, handle, ObjectKind::kMr);
+inline Mkey* Find(const Hardware& hardware, MrHandle handle) {
+  return Find(hardware, hardware.mkeys, handle, ObjectKind::kMr);
 }
-inline Mkey* Find(const State& core, MwHandle handle) {
-  return Find(core, core.mkeys, handle, ObjectKind::kMw);
+inline Mkey* Find(const Hardware& hardware, MwHandle handle) {
+  return Find(hardware, hardware.mkeys, handle, ObjectKind::kMw);
 }
-inline Cq* Find(const State& core, CqHandle handle) {
-  return Find(core, core.cqs, handle, ObjectKind::kCq);
+inline Cq* Find(const Hardware& hardware, CqHandle handle) {
+  return Find(hardware, hardware.cqs, handle, ObjectKind::kCq);
 }
-inline Srq* Find(const State& core, SrqHandle handle) {
-  return Find(core, core.srqs, handle, ObjectKind::kSrq);
+inline Srq* Find(const Hardware& hardware, SrqHandle handle) {
+  return Find(hardware, hardware.srqs, handle, ObjectKind::kSrq);
 }
-inline Qp* Find(const State& core, QpHandle handle) {
-  return Find(core, core.qps, handle, ObjectKind::kQp);
+inline Qp* Find(const Hardware& hardware, QpHandle handle) {
+  return Find(hardware, hardware.qps, handle, ObjectKind::kQp);
 }
-inline Ah* Find(const State& core, AhHandle handle) {
-  return Find(core, core.ahs, handle, ObjectKind::kAh);
+inline Ah* Find(const Hardware& hardware, AhHandle handle) {
+  return Find(hardware, hardware.ahs, handle, ObjectKind::kAh);
 }
-inline Xrcd* Find(const State& core, XrcdHandle handle) {
-  return Find(core, core.xrcds, handle, ObjectKind::kXrcd);
-}
-inline CmId* Find(const State& core, CmIdHandle handle) {
-  return Find(core, core.cm_ids, handle, ObjectKind::kCmId);
+inline Xrcd* Find(const Hardware& hardware, XrcdHandle handle) {
+  return Find(hardware, hardware.xrcds, handle, ObjectKind::kXrcd);
 }
 
 // A new object of the caller's; null if the device already has `limit` of its kind.
 template <typename T>
-T* Create(HandleTable<T>& table, Host& host, Context* context, ObjectKind kind,
+T* Create(HandleTable<T>& table, Device& device, Context* context, ObjectKind kind,
           uint32_t limit = kMaxObjectsOfAKind) {
-  uint32_t& live = host.live[static_cast<size_t>(kind)];
+  uint32_t& live = device.live[static_cast<size_t>(kind)];
   if (table.full() || live >= limit) return nullptr;
   ++live;
   T& object = table.Create();
   object.kind = kind;
-  object.host = &host;
+  object.device = &device;
   object.context = context;
-  object.process = host.core.caller.process;
-  object.site = host.core.caller.site;
-  object.housekeeping = host.core.caller.housekeeping;
+  object.process = device.hardware.caller.process;
+  object.site = device.hardware.caller.site;
+  object.is_internal = device.hardware.caller.is_internal;
   return &object;
 }
 
 template <typename T>
 void Free(HandleTable<T>& table, T& object) {
-  --object.host->live[static_cast<size_t>(object.kind)];
-  object.host->core.queue_bytes_left += object.queue_bytes;
+  SIMVERBS_CHECK(object.users == 0);
+  --object.device->live[static_cast<size_t>(object.kind)];
+  object.device->hardware.queue_bytes_left += object.queue_bytes;
   table.Destroy(object);
 }
 
@@ -119,6 +117,10 @@ uint32_t SrqReceivesOf(const Qp& qp, bool with_unpolled);
 void Overrun(Cq& cq);
 
 // send_queue.cc
+// Rings the doorbell: the queue pair gets turns at its port until it has nothing to send.
+void RequestTurn(Qp& qp);
+// On iWARP, the client has taken the server's reply, so the server's sends may go.
+void OnClientReady(Qp& qp);
 // Gives the request its packets, after those of the one before.
 void AssignPsns(Qp& qp, SendWqe& wqe);
 // Checks a request that is reached for the first time, and does it if it is a local one. What is
@@ -137,7 +139,7 @@ bool TakeReceive(Qp& qp);
 CompletionStatus FillReceive(Qp& qp, uint32_t offset, std::span<std::byte> data, bool last);
 
 // queue_pairs.cc
-Qp* QpByNumber(const Host& host, uint32_t number);
+Qp* QpByNumber(const Device& device, uint32_t number);
 void DestroyQp(Qp& qp);
 void SetState(Qp& qp, QpState state);
 // Moves to ERR and flushes: receives first, then sends, each in posting order.
@@ -153,6 +155,12 @@ void NoteIfDrained(Qp& qp);
 
 // transitions.cc: Core::ModifyQp for the core's own use, which call faults do not see.
 int ApplyChange(Qp& qp, const QpAttributes& change);
+
+// paths.cc
+// 0 if `device` can use `path`; otherwise reports why not, as a failure of `what`.
+int CheckPath(const Device& device, const Path& path, const char* what);
+// `path` must have passed CheckPath.
+Route FindRoute(const Device& source, const Path& path);
 
 // address_handles.cc
 void DestroyAh(Ah& ah);

@@ -19,59 +19,63 @@ bool WritesRemotely(Access access) {
 }
 
 Mkey* CreateMkey(Pd& pd, ObjectKind kind) {
-  Host& host = *pd.host;
-  Mkey* mkey = Create(host.core.mkeys, host, pd.context, kind, host.config.limits.max_regions);
+  Device& device = *pd.device;
+  Mkey* mkey =
+      Create(device.hardware.mkeys, device, pd.context, kind, device.config.limits.max_regions);
   if (mkey == nullptr) return nullptr;
   mkey->pd = &pd;
-  mkey->key = mkey->number() << 8 | (GenerationOf(mkey->handle) & 0xff);
+  mkey->is_window = kind == ObjectKind::kMw;
+  mkey->key = (SlotOf(mkey->handle) + 1) << 8 | (GenerationOf(mkey->handle) & 0xff);
   mkey->rkey = mkey->key;
+  device.hardware.keys.Insert(*mkey);
   ++pd.users;
   return mkey;
 }
 
 // 0 if the device can register this. `released` bytes are unlocked in exchange.
-int CheckMr(const Host& host, const MrSetup& setup, Access access, uint64_t released) {
+int CheckMr(const Device& device, const MrSetup& setup, Access access, uint64_t released) {
   const auto refuse = [&](const char* why, int error = EINVAL) {
-    return Report(host, MisuseKind::kBadCall, std::string("a region ") + why, error);
+    return Report(device, MisuseKind::kBadCall, std::string("a region ") + why, error);
   };
-  if (setup.length == 0 && !host.nic.allows_empty_regions) return refuse("has length 0");
+  if (setup.length == 0 && !device.nic.allows_empty_regions) return refuse("has length 0");
   if (setup.address == 0) return refuse("has a null address", EFAULT);
-  if (setup.length > host.config.limits.max_region_bytes)
+  if (setup.length > device.config.limits.max_region_bytes)
     return refuse("is larger than the device allows");
   if (WritesRemotely(access) && !Has(access, Access::kLocalWrite))
     return refuse("with remote write or atomic access lacks local write");
-  const uint64_t locked = host.locked_bytes - released + WholePages(setup.length);
-  return locked > host.config.locked_memory_bytes.value_or(UINT64_MAX) ? ENOMEM : 0;
+  const uint64_t locked = device.locked_bytes - released + WholePages(setup.length);
+  return locked > device.config.locked_memory_bytes.value_or(UINT64_MAX) ? ENOMEM : 0;
 }
 
 // Gives the region the caller's memory.
 void Pin(Mkey& mr, const MrSetup& setup) {
-  Host& host = *mr.host;
-  mr.process = host.core.caller.process;
-  const Process* process = host.core.processes.Find(static_cast<uint32_t>(mr.process));
+  Device& device = *mr.device;
+  mr.process = device.hardware.caller.process;
+  const Process* process = device.hardware.processes.Find(static_cast<uint32_t>(mr.process));
   mr.space = process != nullptr ? process->space : nullptr;
   mr.address = setup.address;
   mr.length = setup.length;
-  mr.iova = setup.iova.value_or(host.next_iova);
-  host.next_iova += WholePages(mr.length) + kPageBytes;
-  host.locked_bytes += WholePages(mr.length);
-  host.core.recorder.Emit<record::Registered>(host.index, MrHandle{mr.handle}, mr.address,
-                                              mr.length);
+  mr.iova = setup.iova.value_or(device.next_iova);
+  device.next_iova += WholePages(mr.length) + kPageBytes;
+  device.locked_bytes += WholePages(mr.length);
+  device.hardware.recorder.Emit<record::Registered>(device.index, MrHandle{mr.handle}, mr.address,
+                                                    mr.length);
 }
 
 void Unpin(const Mkey& mr) {
-  mr.host->locked_bytes -= WholePages(mr.length);
-  mr.host->core.recorder.Emit<record::Deregistered>(mr.host->index, MrHandle{mr.handle});
+  SIMVERBS_CHECK(mr.device->locked_bytes >= WholePages(mr.length));
+  mr.device->locked_bytes -= WholePages(mr.length);
+  mr.device->hardware.recorder.Emit<record::Deregistered>(mr.device->index, MrHandle{mr.handle});
 }
 
 void Grant(Mkey& mr, Access access) {
   mr.access = access;
   const bool remote = WritesRemotely(access) || Has(access, Access::kRemoteRead);
-  mr.rkey = remote || mr.host->nic.local_regions_have_rkey ? mr.key : 0;
+  mr.rkey = remote || mr.device->nic.local_regions_have_rkey ? mr.key : 0;
 }
 
-void Unbind(Mkey& mw) {
-  if (mw.region != nullptr) --mw.region->users;
+void Unbind(Key& mw) {
+  if (mw.region != nullptr) --MkeyOf(*mw.region).users;
   mw.region = nullptr;
 }
 
@@ -87,7 +91,7 @@ std::string WhyNotBind(const Qp& qp, const Mkey& mw, const Mkey* mr, const Bindi
   if (type2 && mw.region != nullptr) return "comes before the last one was invalidated";
   if (!type2 && Has(binding.access, Access::kZeroBased)) return "is zero-based, which needs type 2";
   if (binding.length == 0) return type2 ? "has length 0, which only type 1 allows" : "";
-  if (mr == nullptr || mr->is_window() || mr->pd != qp.pd)
+  if (mr == nullptr || mr->is_window || mr->pd != qp.pd)
     return "names no live region of its protection domain";
   if (!Has(mr->access, Access::kBindWindow))
     return Format("needs bind access, which region %u lacks", mr->number());
@@ -102,24 +106,26 @@ std::string WhyNotBind(const Qp& qp, const Mkey& mw, const Mkey* mr, const Bindi
 }  // namespace
 
 Made<PdHandle> Core::AllocatePd(ContextHandle handle) {
-  Context* context = Find(*state_, handle);
+  Context* context = Find(hardware_, handle);
   if (context == nullptr) return {.error = EINVAL};
-  Host& host = *context->host;
-  if (const int error = Enter(host, Call::kAllocPd)) return {.error = error};
-  const Pd* pd = Create(state_->pds, host, context, ObjectKind::kPd, host.config.limits.max_pd);
+  Device& device = *context->device;
+  if (const int error = Enter(device, Call::kAllocPd)) return {.error = error};
+  Pd* pd = Create(hardware_.pds, device, context, ObjectKind::kPd, device.config.limits.max_pd);
   if (pd == nullptr) return {.error = ENOMEM};
+  pd->keys = &hardware_.keys;
+  pd->device_index = device.index;
   return {PdHandle{pd->handle}};
 }
 
 int Core::Destroy(PdHandle handle) {
-  Pd* pd = Find(*state_, handle);
+  Pd* pd = Find(hardware_, handle);
   if (pd == nullptr) return ENOENT;
-  if (pd->housekeeping && !state_->caller.housekeeping) {
+  if (pd->is_internal && !hardware_.caller.is_internal) {
     return sim::Report(*pd, MisuseKind::kInUse,
                        "the connection manager's own protection domain is destroyed", EBUSY);
   }
   if (pd->users != 0) {
-    if (pd->housekeeping) return EBUSY;
+    if (pd->is_internal) return EBUSY;
     return sim::Report(
         *pd, MisuseKind::kInUse,
         "protection domain destroyed with " + Count(pd->users, "object") + " still in it", EBUSY);
@@ -128,13 +134,13 @@ int Core::Destroy(PdHandle handle) {
   return 0;
 }
 
-void DestroyPd(Pd& pd) { Free(pd.host->core.pds, pd); }
+void DestroyPd(Pd& pd) { Free(pd.device->hardware.pds, pd); }
 
 Made<MrHandle> Core::RegisterMr(PdHandle handle, const MrSetup& setup, Access access) {
-  Pd* pd = Find(*state_, handle);
+  Pd* pd = Find(hardware_, handle);
   if (pd == nullptr) return {.error = EINVAL};
-  if (const int error = Enter(*pd->host, Call::kRegMr)) return {.error = error};
-  if (const int error = CheckMr(*pd->host, setup, access, 0)) return {.error = error};
+  if (const int error = Enter(*pd->device, Call::kRegMr)) return {.error = error};
+  if (const int error = CheckMr(*pd->device, setup, access, 0)) return {.error = error};
   Mkey* mr = CreateMkey(*pd, ObjectKind::kMr);
   if (mr == nullptr) return {.error = ENOMEM};
   Pin(*mr, setup);
@@ -143,30 +149,30 @@ Made<MrHandle> Core::RegisterMr(PdHandle handle, const MrSetup& setup, Access ac
 }
 
 int Core::ReregisterMr(MrHandle handle, const MrChange& change) {
-  Mkey* mr = Find(*state_, handle);
+  Mkey* mr = Find(hardware_, handle);
   if (mr == nullptr) return EINVAL;
-  Pd* pd = change.pd ? Find(*state_, *change.pd) : mr->pd;
+  Pd* pd = change.pd ? Find(hardware_, *change.pd) : &PdOf(*mr);
   if (pd == nullptr || pd->context != mr->context) return EINVAL;
-  if (const int error = Enter(*mr->host, Call::kRegMr)) return error;
-  if (!mr->host->nic.reregistration) return EOPNOTSUPP;
+  if (const int error = Enter(*mr->device, Call::kRegMr)) return error;
+  if (!mr->device->nic.reregistration) return EOPNOTSUPP;
   if (mr->users != 0) return RefuseWhileBound(*mr, "registered again");
   const MrSetup memory = change.memory.value_or(MrSetup{mr->address, mr->length});
   const Access access = change.access.value_or(mr->access);
-  if (const int error = CheckMr(*mr->host, memory, access, WholePages(mr->length))) return error;
+  if (const int error = CheckMr(*mr->device, memory, access, WholePages(mr->length))) return error;
 
   if (change.memory) {
     Unpin(*mr);
     Pin(*mr, memory);
   }
   Grant(*mr, access);
-  --mr->pd->users;
+  --PdOf(*mr).users;
   mr->pd = pd;
   ++pd->users;
   return 0;
 }
 
 int Core::Destroy(MrHandle handle) {
-  Mkey* mr = Find(*state_, handle);
+  Mkey* mr = Find(hardware_, handle);
   if (mr == nullptr) return ENOENT;
   if (mr->users != 0) return RefuseWhileBound(*mr, "deregistered");
   DestroyMkey(*mr);
@@ -174,11 +180,11 @@ int Core::Destroy(MrHandle handle) {
 }
 
 Made<MwHandle> Core::AllocateMw(PdHandle handle, WindowType type) {
-  Pd* pd = Find(*state_, handle);
+  Pd* pd = Find(hardware_, handle);
   if (pd == nullptr) return {.error = EINVAL};
-  if (const int error = Enter(*pd->host, Call::kAllocMw)) return {.error = error};
+  if (const int error = Enter(*pd->device, Call::kAllocMw)) return {.error = error};
   if (type != WindowType::kType1 && type != WindowType::kType2) return {.error = EINVAL};
-  const DeviceLimits& limits = pd->host->config.limits;
+  const DeviceLimits& limits = pd->device->config.limits;
   const bool supported = type == WindowType::kType1 ? limits.windows_type1 : limits.windows_type2;
   if (!supported) return {.error = EOPNOTSUPP};
   Mkey* mw = CreateMkey(*pd, ObjectKind::kMw);
@@ -188,37 +194,38 @@ Made<MwHandle> Core::AllocateMw(PdHandle handle, WindowType type) {
 }
 
 int Core::Destroy(MwHandle handle) {
-  Mkey* mw = Find(*state_, handle);
+  Mkey* mw = Find(hardware_, handle);
   if (mw == nullptr) return ENOENT;
   DestroyMkey(*mw);
   return 0;
 }
 
 void DestroyMkey(Mkey& mkey) {
-  if (mkey.is_window()) {
+  if (mkey.is_window) {
     Unbind(mkey);
   } else {
     Unpin(mkey);
   }
-  --mkey.pd->users;
-  Free(mkey.host->core.mkeys, mkey);
+  --PdOf(mkey).users;
+  mkey.device->hardware.keys.Erase(mkey);
+  Free(mkey.device->hardware.mkeys, mkey);
 }
 
 void Core::RevokeWindows(MrHandle handle) {
-  if (Mkey* mr = Find(*state_, handle)) sim::RevokeWindows(*mr);
+  if (Mkey* mr = Find(hardware_, handle)) sim::RevokeWindows(*mr);
 }
 
 void RevokeWindows(Mkey& mr) {
-  mr.host->core.mkeys.ForEach([&](Mkey& mw) {
+  mr.device->hardware.mkeys.ForEach([&](Mkey& mw) {
     if (mw.region == &mr) Unbind(mw);
   });
 }
 
 [[gnu::noinline]] CompletionStatus BindWindow(Qp& qp, const Binding& binding, uint32_t key) {
-  const HandleTable<Mkey>& mkeys = qp.host->core.mkeys;
+  const HandleTable<Mkey>& mkeys = qp.device->hardware.mkeys;
   Mkey* mw = mkeys.Find(static_cast<uint32_t>(binding.window));
   Mkey* mr = mkeys.Find(static_cast<uint32_t>(binding.region));
-  if (mw == nullptr || !mw->is_window()) {
+  if (mw == nullptr || !mw->is_window) {
     Report(qp, MisuseKind::kBadCall, "a bind names no live window");
     return CompletionStatus::kWindowBindError;
   }
@@ -237,7 +244,7 @@ void RevokeWindows(Mkey& mr) {
   mw->length = binding.length;
   mw->access = binding.access;
   mw->bound_qp = qp.handle;
-  if (!qp.host->nic.checks_window_bounds && !Has(binding.access, Access::kZeroBased)) {
+  if (!qp.device->nic.checks_window_bounds && !Has(binding.access, Access::kZeroBased)) {
     mw->address = mr->address;
     mw->iova = mr->iova;
     mw->length = mr->length;
@@ -250,8 +257,8 @@ void RevokeWindows(Mkey& mr) {
     if (blame == MisuseKind::kRemoteKey) return ReportRequest(qp, blame, text);
     Report(qp, blame, text);
   };
-  Mkey* mw = MkeyAt(qp.host->core, key);
-  if (mw == nullptr || mw->key != key || mw->pd != qp.pd || !mw->is_window() ||
+  Key* mw = qp.device->hardware.keys.At(key);
+  if (mw == nullptr || mw->key != key || mw->pd != qp.pd || !mw->is_window ||
       mw->window_type != WindowType::kType2) {
     report(
         Format("an invalidate names key 0x%x, which is not that of a type 2 window in its "

@@ -6,8 +6,10 @@
 #include <utility>
 #include <vector>
 
-#include "hca/host.h"
+#include "hca/device.h"
 #include "hca/work_ring.h"
+#include "memory/keys.h"
+#include "simverbs/core/check.h"
 #include "simverbs/core/hooks.h"
 #include "simverbs/core/timer.h"
 
@@ -24,8 +26,8 @@ struct Context;
 struct Object {
   uint32_t handle = 0;
   ObjectKind kind = ObjectKind::kPd;
-  bool housekeeping = false;  // As Caller::housekeeping.
-  Host* host = nullptr;
+  bool is_internal = false;  // As Caller::is_internal.
+  Device* device = nullptr;
   Context* context = nullptr;  // Null for a context and for a CM id.
   ProcessHandle process{};
   uint32_t users = 0;        // The objects that keep this one from being destroyed.
@@ -37,30 +39,26 @@ struct Context : Object {
   uint64_t completions_polled = 0;
 };
 
-struct Pd : Object {};
+struct Pd : Object, KeyDomain {};
 
 struct Xrcd : Object {
   uint64_t file = 0;  // As in Core::OpenXrcd.
 };
 
 // A memory region or a memory window: the two share one space of keys.
-struct Mkey : Object, MkeyView {
-  bool is_window() const { return kind == ObjectKind::kMw; }
-  uint32_t number() const { return SlotOf(handle) + 1; }
+struct Mkey : Object, Key {};
 
-  Pd* pd = nullptr;
-  AddressSpace* space = nullptr;
-  uint64_t address = 0;  // Of the first byte, in that space.
-
-  WindowType window_type = WindowType::kType1;
-  Mkey* region = nullptr;  // What a window is bound to.
-  uint32_t bound_qp = 0;   // The handle of the QP that a type 2 window serves.
-};
+// Every key is a region's or a window's, and every domain a protection domain.
+inline Mkey& MkeyOf(Key& key) { return static_cast<Mkey&>(key); }
+inline const Mkey& MkeyOf(const Key& key) { return static_cast<const Mkey&>(key); }
+inline Pd& PdOf(const Key& key) { return static_cast<Pd&>(*key.pd); }
 
 // The slots of a work queue that polling one completion gives back.
 struct SlotClaim {
   void Release() {
-    if (held != nullptr) *std::exchange(held, nullptr) -= count;
+    if (held == nullptr) return;
+    SIMVERBS_CHECK(*held >= count);
+    *std::exchange(held, nullptr) -= count;
   }
 
   uint32_t* held = nullptr;  // That queue's WorkRing::held.

@@ -1,4 +1,4 @@
-// A queue pair: its attributes, what was posted to it, and its transport's two halves.
+// A queue pair: its attributes, what was posted to it, and its transport.
 #pragma once
 
 #include <cstdint>
@@ -7,11 +7,9 @@
 #include <vector>
 
 #include "hca/objects.h"
-#include "transport/inbound.h"
-#include "transport/rc_requester.h"
-#include "transport/rc_responder.h"
-#include "transport/transports.h"
-#include "transport/trouble.h"
+#include "hca/qp_types.h"
+#include "hca/stall_diagnosis.h"
+#include "hca/upcalls.h"
 
 namespace simverbs::sim {
 
@@ -67,7 +65,7 @@ struct CqFeed {
 };
 
 struct Qp : Object, QpView {
-  const TransportTraits* transport = nullptr;
+  const QpTraits* traits = nullptr;
   // An XRC receive QP takes these two, and the receive feed's CQ, from the SRQ that the request in
   // progress names.
   Pd* pd = nullptr;
@@ -101,16 +99,8 @@ struct Qp : Object, QpView {
   ActiveReceive receive;
   CqFeed receive_feed;
 
-  InboundMessage inbound;
-  RcRequester requester{*this};
-  RcResponder responder{*this};
-  Trouble trouble{*this};
-  uint64_t unreliable_psn = 0;  // The next that UC or UD sends.
-
-  // The arbiter's.
-  bool in_line = false;
-
-  Qp* next_in_line = nullptr;
+  std::unique_ptr<Transport> transport;
+  StallDiagnosis diagnosis{*this};
 };
 
 // Even an empty message takes one.

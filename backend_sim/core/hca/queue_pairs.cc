@@ -4,7 +4,6 @@
 #include <optional>
 #include <string>
 
-#include "cm/cm.h"
 #include "hca/full_queues.h"
 #include "hca/hca.h"
 
@@ -40,36 +39,35 @@ struct QpParts {
 };
 
 // Nothing if a handle is stale.
-std::optional<QpParts> FindParts(const State& core, const QpSetup& setup,
-                                 const TransportTraits& transport) {
+std::optional<QpParts> FindParts(const Hardware& hardware, const QpSetup& setup,
+                                 const QpTraits& traits) {
   QpParts parts;
   const auto find = [&](auto handle, auto*& object) {
     if (handle == decltype(handle){}) return true;
-    object = Find(core, handle);
+    object = Find(hardware, handle);
     return object != nullptr;
   };
-  if (!transport.sends) {
-    parts.xrcd = Find(core, setup.xrcd);
+  if (!traits.sends) {
+    parts.xrcd = Find(hardware, setup.xrcd);
     return parts.xrcd != nullptr ? std::optional(parts) : std::nullopt;
   }
-  parts.pd = Find(core, setup.pd);
+  parts.pd = Find(hardware, setup.pd);
   if (parts.pd == nullptr || !find(setup.send_cq, parts.send_cq)) return std::nullopt;
-  if (transport.receives &&
-      !(find(setup.receive_cq, parts.receive_cq) && find(setup.srq, parts.srq)))
+  if (traits.receives && !(find(setup.receive_cq, parts.receive_cq) && find(setup.srq, parts.srq)))
     return std::nullopt;
   return parts;
 }
 
 // Why the device cannot make this queue pair; empty if it can.
-std::string WhyNotCreate(const QpParts& parts, const TransportTraits& transport) {
+std::string WhyNotCreate(const QpParts& parts, const QpTraits& traits) {
   if (parts.xrcd != nullptr) return "";
-  if (parts.send_cq == nullptr || (transport.receives && parts.receive_cq == nullptr))
+  if (parts.send_cq == nullptr || (traits.receives && parts.receive_cq == nullptr))
     return "lacks a CQ";
   for (const Object* queue :
        std::initializer_list<Object*>{parts.send_cq, parts.receive_cq, parts.srq}) {
     if (queue == nullptr || queue->context == parts.pd->context) continue;
-    return queue->host == parts.pd->host ? "uses a queue of another device context"
-                                         : "uses a queue of another device";
+    return queue->device == parts.pd->device ? "uses a queue of another device context"
+                                             : "uses a queue of another device";
   }
   if (parts.srq != nullptr && parts.srq->xrcd != nullptr)
     return "uses a shared receive queue that is for XRC";
@@ -77,16 +75,16 @@ std::string WhyNotCreate(const QpParts& parts, const TransportTraits& transport)
 }
 
 // Empty if it is within the limits. Some of them can be learnt only by trying.
-std::string WhyTooLarge(const Host& host, QpType type, const QpCapacity& wanted) {
-  const HostConfig& config = host.config;
+std::string WhyTooLarge(const Device& device, QpType type, const QpCapacity& wanted) {
+  const HostConfig& config = device.config;
   if (std::max(wanted.send_depth, wanted.receive_depth) > config.limits.max_queue_depth)
     return Format("is deeper than the device's %u requests", config.limits.max_queue_depth);
   if (std::max(wanted.send_sges, wanted.receive_sges) > config.limits.max_sge)
     return Format("asks for more than the device's %u SGEs", config.limits.max_sge);
-  const uint32_t most_inline = MaxInlineBytes(host.nic, type, config.max_inline_bytes);
+  const uint32_t most_inline = MaxInlineBytes(device.nic, type, config.max_inline_bytes);
   if (wanted.inline_bytes > most_inline)
     return Format("asks for more than the device's %u inline bytes", most_inline);
-  if (const uint32_t most = MaxSendDepth(host.nic, type, wanted); wanted.send_depth > most)
+  if (const uint32_t most = MaxSendDepth(device.nic, type, wanted); wanted.send_depth > most)
     return Format("is deeper than the %u sends of that size which the device's queue holds", most);
   return "";
 }
@@ -99,18 +97,18 @@ bool HasType(const NicProfile& nic, QpType type) {
 
 // Sizes the queues as the adapter would. False if there is no memory for them.
 bool AllocateQueues(Qp& qp, const QpCapacity& wanted) {
-  const NicProfile& nic = qp.host->nic;
+  const NicProfile& nic = qp.device->nic;
   const QpCapacity real = RealCapacity(nic, qp.type, wanted);
   qp.capacity = nic.tells_rounded_depth ? real : wanted;
   qp.inline_room =
-      nic.checks_inline_capacity ? real.inline_bytes : qp.host->config.max_inline_bytes;
+      nic.checks_inline_capacity ? real.inline_bytes : qp.device->config.max_inline_bytes;
   if (!ChargeQueueMemory(qp, qp.sq.BytesFor(real.send_depth, real.send_sges, qp.inline_room) +
                                  qp.rq.BytesFor(real.receive_depth, real.receive_sges)))
     return false;
   qp.sq.Allocate(real.send_depth, real.send_sges);
   qp.rq.Allocate(real.receive_depth, real.receive_sges);
   qp.inline_bytes.resize(qp.sq.wqes.size() * qp.inline_room);
-  if (nic.copies_address_handles && !qp.transport->connected)
+  if (nic.copies_address_handles && !qp.traits->connected)
     qp.datagram_routes.resize(qp.sq.wqes.size());
   return true;
 }
@@ -130,14 +128,14 @@ void SetUp(Qp& qp, const QpParts& parts) {
   constexpr uint32_t kGenerations = 15;
   qp.number = (SlotOf(qp.handle) + kFirstQpNumber) | (GenerationOf(qp.handle) - 1) % kGenerations
                                                          << kSlotBits;
-  qp.header.source = qp.host->index;
+  qp.header.source = qp.device->index;
   qp.header.source_qp = qp.number;
   qp.pd = parts.pd;
   qp.srq = parts.srq;
   qp.xrcd = parts.xrcd;
   qp.has_srq = qp.srq != nullptr || qp.xrcd != nullptr;
   qp.attributes = kResetAttributes;
-  qp.mtu_bytes = qp.host->config.mtu_bytes;
+  qp.mtu_bytes = qp.device->config.mtu_bytes;
   qp.receive.sges.resize(qp.srq != nullptr ? qp.srq->max_sges : qp.rq.max_sges);
   qp.send_feed.cq = parts.send_cq;
   qp.receive_feed.cq = parts.receive_cq;
@@ -149,11 +147,10 @@ void SetUp(Qp& qp, const QpParts& parts) {
 }
 
 void StopTransport(Qp& qp) {
-  qp.requester.Stop();
-  qp.responder.Stop();
-  qp.trouble.End();
-  qp.host->arbiter.Withdraw(qp);
-  if (qp.host->nic.iwarp) CloseStreamOf(qp);
+  qp.transport->Stop();
+  qp.diagnosis.End();
+  qp.device->egress.Withdraw(*qp.transport);
+  qp.device->agent->OnQpStopped(qp);
 }
 
 bool IsDraining(const Qp& qp) {
@@ -163,78 +160,80 @@ bool IsDraining(const Qp& qp) {
 }  // namespace
 
 Made<QpHandle> Core::CreateQp(const QpSetup& setup) {
-  const TransportTraits* transport = TraitsOf(setup.type);
-  if (transport == nullptr) return {.error = EOPNOTSUPP};
-  const std::optional<QpParts> parts = FindParts(*state_, setup, *transport);
+  const QpTraits* traits = TraitsOf(setup.type);
+  if (traits == nullptr) return {.error = EOPNOTSUPP};
+  const std::optional<QpParts> parts = FindParts(hardware_, setup, *traits);
   if (!parts) return {.error = EINVAL};
-  Host& host = *parts->home().host;
-  if (const int error = Enter(host, Call::kCreateQp)) return {.error = error};
+  Device& device = *parts->home().device;
+  if (const int error = Enter(device, Call::kCreateQp)) return {.error = error};
 
-  QpCapacity capacity = transport->sends ? setup.capacity : QpCapacity{0, 0, 0, 0, 0};
-  if (parts->srq != nullptr || !transport->receives) {
+  QpCapacity capacity = traits->sends ? setup.capacity : QpCapacity{0, 0, 0, 0, 0};
+  if (parts->srq != nullptr || !traits->receives) {
     capacity.receive_depth = 0;
     capacity.receive_sges = 0;
   }
-  if (!HasType(host.nic, setup.type))
+  if (!HasType(device.nic, setup.type))
     return {.error = Note(parts->home(), MisuseKind::kBadCall,
-                          Format("the device has no %s queue pairs", transport->name), EOPNOTSUPP)};
-  if (const std::string why = WhyTooLarge(host, setup.type, capacity); !why.empty())
+                          Format("the device has no %s queue pairs", traits->name), EOPNOTSUPP)};
+  if (const std::string why = WhyTooLarge(device, setup.type, capacity); !why.empty())
     return {.error = Note(parts->home(), MisuseKind::kBadCall, "a new QP " + why, EINVAL)};
-  if (const std::string why = WhyNotCreate(*parts, *transport); !why.empty())
-    return {.error = sim::Report(host, MisuseKind::kBadCall, "a new QP " + why, EINVAL)};
+  if (const std::string why = WhyNotCreate(*parts, *traits); !why.empty())
+    return {.error = sim::Report(device, MisuseKind::kBadCall, "a new QP " + why, EINVAL)};
 
-  Qp* qp =
-      Create(state_->qps, host, parts->home().context, ObjectKind::kQp, host.config.limits.max_qp);
+  Qp* qp = Create(hardware_.qps, device, parts->home().context, ObjectKind::kQp,
+                  device.config.limits.max_qp);
   if (qp == nullptr) return {.error = ENOMEM};
   qp->type = setup.type;
-  qp->transport = transport;
+  qp->traits = traits;
   if (!AllocateQueues(*qp, capacity)) {
-    Free(state_->qps, *qp);
+    Free(hardware_.qps, *qp);
     return {.error = ENOMEM};
   }
   SetUp(*qp, *parts);
+  qp->transport = hardware_.make_transport(*qp);
   return {QpHandle{qp->handle}};
 }
 
 int Core::Destroy(QpHandle handle) {
-  Qp* qp = Find(*state_, handle);
+  Qp* qp = Find(hardware_, handle);
   if (qp == nullptr) return ENOENT;
   if (!qp->multicast_groups.empty()) {
     return sim::Report(
         *qp, MisuseKind::kInUse,
         Format("QP %u destroyed while it is attached to a multicast group", qp->number), EBUSY);
   }
-  NoteLostReceives(*qp, "destroyed", qp->host->nic.cleans_cq_at_destroy);
+  NoteLostReceives(*qp, "destroyed", qp->device->nic.cleans_cq_at_destroy);
   DestroyQp(*qp);
   return 0;
 }
 
 bool Core::IsDraining(QpHandle handle) const {
-  const Qp* qp = Find(*state_, handle);
+  const Qp* qp = Find(hardware_, handle);
   return qp != nullptr && sim::IsDraining(*qp);
 }
 
-Qp* QpByNumber(const Host& host, uint32_t number) {
-  Qp* qp = host.core.qps.AtSlot(SlotOf(number) - kFirstQpNumber);
-  return qp != nullptr && qp->number == number && qp->host == &host ? qp : nullptr;
+Qp* QpByNumber(const Device& device, uint32_t number) {
+  Qp* qp = device.hardware.qps.AtSlot(SlotOf(number) - kFirstQpNumber);
+  return qp != nullptr && qp->number == number && qp->device == &device ? qp : nullptr;
 }
 
 void DestroyQp(Qp& qp) {
-  State& core = qp.host->core;
+  Hardware& hardware = qp.device->hardware;
   ReportIfStalled(qp, qp.sq);
   ReportIfStalled(qp, qp.rq);
-  DetachFromCqs(qp, qp.host->nic.cleans_cq_at_destroy);
+  DetachFromCqs(qp, qp.device->nic.cleans_cq_at_destroy);
   ResetQp(qp);
-  for (const Gid& group : qp.multicast_groups) core.fabric.Leave(group, qp.host->index, qp.number);
+  for (const Gid& group : qp.multicast_groups)
+    hardware.fabric.Leave(group, qp.device->index, qp.number);
   ForEachPart(qp, [](Object& part) { --part.users; });
-  Free(core.qps, qp);
+  Free(hardware.qps, qp);
 }
 
 void SetState(Qp& qp, QpState state) {
   if (qp.state == state) return;
   qp.state = state;
   qp.notify_drained = false;
-  qp.host->core.recorder.Emit<record::QpMoved>(qp.host->index, qp.number, state);
+  qp.device->hardware.recorder.Emit<record::QpMoved>(qp.device->index, qp.number, state);
 }
 
 [[gnu::cold, gnu::noinline]] void FailQp(Qp& qp) {
@@ -248,7 +247,7 @@ void SetState(Qp& qp, QpState state) {
 }
 
 [[gnu::cold, gnu::noinline]] void FailSendQueue(Qp& qp) {
-  if (qp.state == QpState::kError || !qp.host->nic.has_sqe_state) return FailQp(qp);
+  if (qp.state == QpState::kError || !qp.device->nic.has_sqe_state) return FailQp(qp);
   SetState(qp, QpState::kSendError);
   while (!qp.sq.empty()) RetireSend(qp, CompletionStatus::kFlushed);
 }
@@ -256,7 +255,7 @@ void SetState(Qp& qp, QpState state) {
 void ResetQp(Qp& qp) {
   SetState(qp, QpState::kReset);
   StopTransport(qp);
-  DetachFromCqs(qp, qp.host->nic.cleans_cq_at_reset);
+  DetachFromCqs(qp, qp.device->nic.cleans_cq_at_reset);
   for (; !qp.sq.empty(); ++qp.sq.head) qp.sq[qp.sq.head].tamper.reset();
   for (; !qp.rq.empty(); ++qp.rq.head) qp.rq[qp.rq.head].tamper.reset();
   qp.receive.taken = false;
@@ -265,11 +264,9 @@ void ResetQp(Qp& qp) {
   qp.awaits_client = qp.client_sends_first = qp.has_been_ready = false;
   qp.gave_up_at.reset();
   qp.posts_in_error = 0;
-  qp.trouble.Reset();
-  qp.inbound = {};
-  qp.posted_psn = qp.unreliable_psn = 0;
-  qp.requester.Restart(0);
-  qp.responder.Reset();
+  qp.diagnosis.Reset();
+  qp.posted_psn = 0;
+  qp.transport->Reset();
   qp.attributes = kResetAttributes;
   qp.header.route = Route();
 }
@@ -277,11 +274,12 @@ void ResetQp(Qp& qp) {
 // A program may post a request or two in ERR to learn when its queues have drained.
 [[gnu::cold, gnu::noinline]] void NotePostInError(Qp& qp) {
   constexpr uint32_t kMoreThanADrain = 16;
-  const HostIndex peer = qp.header.route.destination;
-  const auto has_come_back = [&](const Host& host) {
-    return host.reachable() && host.link_restored_at > qp.gave_up_at.value_or(kNever);
+  const DeviceIndex peer = qp.header.route.destination;
+  const auto has_come_back = [&](const Device& device) {
+    return device.reachable() && device.port.restored_at > qp.gave_up_at.value_or(kNever);
   };
-  if (!has_come_back(*qp.host) && (peer == kNoHost || !has_come_back(*qp.host->core.hosts[peer])))
+  if (!has_come_back(*qp.device) &&
+      (peer == kNoDevice || !has_come_back(*qp.device->hardware.devices[peer])))
     return;
   const std::string text = Format(
       "a request is posted to QP %u, which is still in ERR though the port has come back: a QP "
@@ -294,7 +292,7 @@ void ResetQp(Qp& qp) {
 [[gnu::cold, gnu::noinline]] void NoteIfDrained(Qp& qp) {
   if (!qp.notify_drained || IsDraining(qp)) return;
   qp.notify_drained = false;
-  Raise(*qp.host, QpHandle{qp.handle}, AsyncEvent::kSendQueueDrained);
+  Raise(*qp.device, QpHandle{qp.handle}, AsyncEvent::kSendQueueDrained);
 }
 
 }  // namespace simverbs::sim

@@ -10,7 +10,7 @@
 #include "hca/dma.h"
 #include "hca/full_queues.h"
 #include "hca/hca.h"
-#include "transport/xrc.h"
+#include "hca/xrc.h"
 
 namespace simverbs::sim {
 namespace {
@@ -19,7 +19,7 @@ namespace {
                                                         WorkRing<ReceiveWqe>& queue) {
   std::string text = Format("a receive is posted to a full queue of depth %u", queue.depth);
   if (queue.held != 0) text += "; a slot is free only once its completion has been polled";
-  return RefuseForNow(owner, queue, std::move(text), owner.host->core.caller.site);
+  return RefuseForNow(owner, queue, std::move(text), owner.device->hardware.caller.site);
 }
 
 // Receives that are lost at a final teardown harm nobody, but this queue is still in use.
@@ -33,7 +33,7 @@ namespace {
 // `qp_num` is 0 for a shared queue.
 int EnqueueReceive(const Object& owner, uint32_t qp_num, WorkRing<ReceiveWqe>& queue,
                    const ReceiveRequest& request) {
-  if (request.sges.empty() && owner.host->nic.refuses_empty_receives)
+  if (request.sges.empty() && owner.device->nic.refuses_empty_receives)
     return Report(owner, MisuseKind::kBadCall, "a receive has no SGE, which this device needs",
                   EINVAL);
   if (request.sges.size() > queue.max_sges) {
@@ -43,24 +43,25 @@ int EnqueueReceive(const Object& owner, uint32_t qp_num, WorkRing<ReceiveWqe>& q
         EINVAL);
   }
   if (queue.slots_in_use() >= queue.depth) return RefuseFullReceiveQueue(owner, queue);
-  const Host& host = *owner.host;
+  const Device& device = *owner.device;
   ReceiveWqe& wqe = queue[queue.tail];
   wqe.id = request.id;
   wqe.length = static_cast<uint32_t>(std::min<uint64_t>(queue.StoreSges(request.sges), UINT32_MAX));
-  if (host.core.injector != nullptr) {
-    wqe.tamper = host.core.injector->OnRequest(host.index, qp_num, Trigger::kRecv, wqe.length);
+  if (device.hardware.injector != nullptr) {
+    wqe.tamper =
+        device.hardware.injector->OnRequest(device.index, qp_num, Trigger::kRecv, wqe.length);
     if (wqe.tamper) wqe.length = std::min(wqe.length, wqe.tamper->length.value_or(UINT32_MAX));
   }
-  host.core.recorder.Emit<record::Posted>(host.index, qp_num, true, Opcode::kSend, wqe.length,
-                                          queue.tail, wqe.id);
+  device.hardware.recorder.Emit<record::Posted>(device.index, qp_num, true, Opcode::kSend,
+                                                wqe.length, queue.tail, wqe.id);
   ++queue.tail;
   return 0;
 }
 
 [[gnu::cold, gnu::noinline]] CompletionStatus ReportShortReceive(const Qp& qp, uint64_t needed) {
   const ReceiveWqe& wqe = qp.receive.wqe;
-  if (wqe.tamper) return qp.host->nic.short_receive;
-  if (qp.transport->connected) {
+  if (wqe.tamper) return qp.device->nic.short_receive;
+  if (qp.traits->connected) {
     Report(qp, MisuseKind::kOverrun,
            Format("a SEND of at least %" PRIu64 " bytes meets a receive of %u on QP %u", needed,
                   wqe.length, qp.number));
@@ -70,7 +71,7 @@ int EnqueueReceive(const Object& owner, uint32_t qp_num, WorkRing<ReceiveWqe>& q
         Format("a UD receive of %u bytes has no room for the 40-byte GRH and a payload of %" PRIu64,
                wqe.length, needed - kGrhBytes));
   }
-  return qp.host->nic.short_receive;
+  return qp.device->nic.short_receive;
 }
 
 void Resize(Srq& srq, uint32_t depth) {
@@ -90,13 +91,13 @@ void Resize(Srq& srq, uint32_t depth) {
 }  // namespace
 
 Made<SrqHandle> Core::CreateSrq(const SrqSetup& setup) {
-  Pd* pd = Find(*state_, setup.pd);
+  Pd* pd = Find(hardware_, setup.pd);
   if (pd == nullptr) return {.error = EINVAL};
-  Host& host = *pd->host;
-  if (const int error = Enter(host, Call::kCreateSrq)) return {.error = error};
-  const DeviceLimits& limits = host.config.limits;
+  Device& device = *pd->device;
+  if (const int error = Enter(device, Call::kCreateSrq)) return {.error = error};
+  const DeviceLimits& limits = device.config.limits;
   if (limits.max_srq == 0) return {.error = EOPNOTSUPP};
-  if (setup.depth == 0 || setup.depth > MaxSrqDepth(host.nic, limits) ||
+  if (setup.depth == 0 || setup.depth > MaxSrqDepth(device.nic, limits) ||
       setup.sges > limits.max_sge) {
     return {
         .error = Note(
@@ -108,14 +109,14 @@ Made<SrqHandle> Core::CreateSrq(const SrqSetup& setup) {
   Xrcd* xrcd = nullptr;
   Cq* cq = nullptr;
   if (setup.xrcd != XrcdHandle{}) {
-    xrcd = Find(*state_, setup.xrcd);
-    cq = Find(*state_, setup.cq);
+    xrcd = Find(hardware_, setup.xrcd);
+    cq = Find(hardware_, setup.cq);
     if (xrcd == nullptr || cq == nullptr || xrcd->context != pd->context ||
         cq->context != pd->context)
       return {.error = EINVAL};
   }
 
-  Srq* srq = Create(state_->srqs, host, pd->context, ObjectKind::kSrq, limits.max_srq);
+  Srq* srq = Create(hardware_.srqs, device, pd->context, ObjectKind::kSrq, limits.max_srq);
   if (srq == nullptr) return {.error = ENOMEM};
   srq->pd = pd;
   srq->xrcd = xrcd;
@@ -123,7 +124,7 @@ Made<SrqHandle> Core::CreateSrq(const SrqSetup& setup) {
   for (Object* used : std::initializer_list<Object*>{pd, xrcd, cq}) {
     if (used != nullptr) ++used->users;
   }
-  srq->depth = RoundUp(setup.depth, host.nic.srq_rounding);
+  srq->depth = RoundUp(setup.depth, device.nic.srq_rounding);
   srq->max_sges = std::max(setup.sges, 1U);
   srq->number = SlotOf(srq->handle) + 1;
   if (!ChargeQueueMemory(*srq, srq->queue.BytesFor(srq->depth, srq->max_sges))) {
@@ -136,16 +137,16 @@ Made<SrqHandle> Core::CreateSrq(const SrqSetup& setup) {
 
 int Core::ModifySrq(SrqHandle handle, std::optional<uint32_t> depth,
                     std::optional<uint32_t> limit) {
-  Srq* srq = Find(*state_, handle);
+  Srq* srq = Find(hardware_, handle);
   if (srq == nullptr) return EINVAL;
-  if (!srq->host->nic.modifies_srqs) return EOPNOTSUPP;
-  if (depth && !srq->host->nic.resizes_srqs)
+  if (!srq->device->nic.modifies_srqs) return EOPNOTSUPP;
+  if (depth && !srq->device->nic.resizes_srqs)
     return Note(*srq, MisuseKind::kBadCall, "the device cannot resize a shared receive queue",
                 EINVAL);
   const uint32_t new_depth = depth.value_or(srq->depth);
   const uint32_t new_limit = limit.value_or(srq->limit);
   if (new_depth == 0 || new_depth < srq->queue.size() ||
-      new_depth > srq->host->config.limits.max_queue_depth) {
+      new_depth > srq->device->config.limits.max_queue_depth) {
     return sim::Report(*srq, MisuseKind::kBadCall,
                        Format("a shared receive queue that holds %" PRIu64 " is resized to %u",
                               srq->queue.size(), new_depth),
@@ -164,7 +165,7 @@ int Core::ModifySrq(SrqHandle handle, std::optional<uint32_t> depth,
 }
 
 int Core::Destroy(SrqHandle handle) {
-  Srq* srq = Find(*state_, handle);
+  Srq* srq = Find(hardware_, handle);
   if (srq == nullptr) return ENOENT;
   if (srq->users != 0) {
     return sim::Report(
@@ -195,14 +196,14 @@ void DestroySrq(Srq& srq) {
   for (Object* used : std::initializer_list<Object*>{srq.pd, srq.xrcd, srq.cq}) {
     if (used != nullptr) --used->users;
   }
-  Free(srq.host->core.srqs, srq);
+  Free(srq.device->hardware.srqs, srq);
 }
 
 [[gnu::flatten]] PostResult Core::PostReceive(SrqHandle handle,
                                               std::span<const ReceiveRequest> requests) {
-  Srq* srq = Find(*state_, handle);
+  Srq* srq = Find(hardware_, handle);
   if (srq == nullptr) return {0, EINVAL};
-  if (const int error = Enter(*srq->host, Call::kPostSrqRecv)) return {0, error};
+  if (const int error = Enter(*srq->device, Call::kPostSrqRecv)) return {0, error};
   if (srq->receives_lost != 0) ReportLostReceives(*srq);
   for (size_t i = 0; i < requests.size(); ++i) {
     if (const int error = EnqueueReceive(*srq, 0, srq->queue, requests[i])) return {i, error};
@@ -212,17 +213,17 @@ void DestroySrq(Srq& srq) {
 
 [[gnu::flatten]] PostResult Core::PostReceive(QpHandle handle,
                                               std::span<const ReceiveRequest> requests) {
-  Qp* qp = Find(*state_, handle);
+  Qp* qp = Find(hardware_, handle);
   if (qp == nullptr) return {0, EINVAL};
-  if (const int error = Enter(*qp->host, Call::kPostRecv)) return {0, error};
+  if (const int error = Enter(*qp->device, Call::kPostRecv)) return {0, error};
   const auto refuse = [&](const char* why) {
     return PostResult{
         0, sim::Report(*qp, MisuseKind::kBadCall,
                        Format("a receive is posted to QP %u, which %s", qp->number, why), EINVAL)};
   };
   if (qp->has_srq) return refuse("uses a shared receive queue");
-  if (!qp->transport->receives) return refuse("only sends");
-  const NicProfile& nic = qp->host->nic;
+  if (!qp->traits->receives) return refuse("only sends");
+  const NicProfile& nic = qp->device->nic;
   if (qp->state == QpState::kReset && !nic.holds_early_posts) return refuse("is in RESET");
   if (qp->state == QpState::kError) NotePostInError(*qp);
   for (size_t i = 0; i < requests.size(); ++i) {
@@ -236,6 +237,7 @@ bool TakeReceive(Qp& qp) {
   WorkRing<ReceiveWqe>& queue = qp.srq != nullptr ? qp.srq->queue : qp.rq;
   if (queue.empty()) return false;
   ActiveReceive& active = qp.receive;
+  SIMVERBS_CHECK(!active.taken && queue[queue.head].sge_count <= active.sges.size());
   active.taken = true;
   active.sequence = queue.head++;
   active.slot = {&queue.held, 1};
@@ -247,7 +249,7 @@ bool TakeReceive(Qp& qp) {
   if (qp.srq->receives_lost != 0) ReportLostReceives(*qp.srq);
   if (queue.size() < qp.srq->limit) {
     qp.srq->limit = 0;
-    Raise(*qp.host, SrqHandle{qp.srq->handle}, AsyncEvent::kSrqLimitReached);
+    Raise(*qp.device, SrqHandle{qp.srq->handle}, AsyncEvent::kSrqLimitReached);
   }
   return true;
 }
@@ -265,7 +267,7 @@ CompletionStatus FillReceive(Qp& qp, uint32_t offset, std::span<std::byte> data,
   if (Scatter(pd, sges, offset, data, last)) return CompletionStatus::kSuccess;
   if (const std::optional<Dma> bad = FindBadSge(pd, sges, Access::kLocalWrite))
     ReportRefusal(qp, *bad, "RECV into");
-  return qp.host->nic.bad_receive_key;
+  return qp.device->nic.bad_receive_key;
 }
 
 }  // namespace simverbs::sim

@@ -10,11 +10,11 @@ namespace {
 
 void Blame(const Object& object, MisuseKind kind, const std::string& text,
            record::Severity severity) {
-  const State& core = object.host->core;
-  const bool in_call = core.caller.site != 0;
-  core.recorder.Emit<record::Misused>(object.host->index, kind, text,
-                                      in_call ? core.caller.process : object.process,
-                                      in_call ? core.caller.site : object.site, severity);
+  const Hardware& hardware = object.device->hardware;
+  const bool in_call = hardware.caller.site != 0;
+  hardware.recorder.Emit<record::Misused>(object.device->index, kind, text,
+                                          in_call ? hardware.caller.process : object.process,
+                                          in_call ? hardware.caller.site : object.site, severity);
 }
 
 // Where the request with the packet `psn` was posted; or else the oldest.
@@ -29,10 +29,11 @@ uint64_t SiteOfRequest(const Qp& requester, uint32_t psn) {
 
 }  // namespace
 
-[[gnu::cold, gnu::noinline]] int Report(const Host& host, MisuseKind kind, const std::string& text,
-                                        int error) {
-  const Caller& caller = host.core.caller;
-  host.core.recorder.Emit<record::Misused>(host.index, kind, text, caller.process, caller.site);
+[[gnu::cold, gnu::noinline]] int Report(const Device& device, MisuseKind kind,
+                                        const std::string& text, int error) {
+  const Caller& caller = device.hardware.caller;
+  device.hardware.recorder.Emit<record::Misused>(device.index, kind, text, caller.process,
+                                                 caller.site);
   return error;
 }
 
@@ -49,8 +50,8 @@ uint64_t SiteOfRequest(const Qp& requester, uint32_t psn) {
 }
 
 void ReportAt(const Object& object, uint64_t site, MisuseKind kind, const std::string& text) {
-  object.host->core.recorder.Emit<record::Misused>(object.host->index, kind, text, object.process,
-                                                   site);
+  object.device->hardware.recorder.Emit<record::Misused>(object.device->index, kind, text,
+                                                         object.process, site);
 }
 
 [[gnu::cold, gnu::noinline]] void Suspect(const Object& object, MisuseKind kind,
@@ -60,23 +61,26 @@ void ReportAt(const Object& object, uint64_t site, MisuseKind kind, const std::s
 
 [[gnu::cold, gnu::noinline]] void ReportRequest(const Qp& responder, MisuseKind kind,
                                                 const std::string& text) {
-  const State& core = responder.host->core;
-  const HostIndex peer = responder.header.route.destination;
-  const Qp* requester =
-      peer != kNoHost ? QpByNumber(*core.hosts[peer], responder.header.destination_qp) : nullptr;
+  const Hardware& hardware = responder.device->hardware;
+  const DeviceIndex peer = responder.header.route.destination;
+  const Qp* requester = peer != kNoDevice
+                            ? QpByNumber(*hardware.devices[peer], responder.header.destination_qp)
+                            : nullptr;
   if (requester == nullptr) return Blame(responder, kind, text, record::Severity::kMisuse);
-  core.recorder.Emit<record::Misused>(responder.host->index, kind, text, requester->process,
-                                      SiteOfRequest(*requester, responder.inbound.expected_psn),
-                                      record::Severity::kMisuse, peer);
+  hardware.recorder.Emit<record::Misused>(
+      responder.device->index, kind, text, requester->process,
+      SiteOfRequest(*requester, responder.transport->receive_psn()), record::Severity::kMisuse,
+      peer);
 }
 
-[[gnu::cold, gnu::noinline]] void Raise(const Host& host, AsyncSubject subject, AsyncEvent event) {
-  host.core.recorder.Emit<record::AsyncEventRaised>(host.index, event);
-  host.core.sink.OnAsyncEvent(host.index, subject, event);
+[[gnu::cold, gnu::noinline]] void Raise(const Device& device, AsyncSubject subject,
+                                        AsyncEvent event) {
+  device.hardware.recorder.Emit<record::AsyncEventRaised>(device.index, event);
+  device.hardware.sink.OnAsyncEvent(device.index, subject, event);
 }
 
 void RaiseQpEvent(const Qp& qp, AsyncEvent event) {
-  if (qp.host->nic.raises_qp_events) Raise(*qp.host, QpHandle{qp.handle}, event);
+  if (qp.device->nic.raises_qp_events) Raise(*qp.device, QpHandle{qp.handle}, event);
 }
 
 }  // namespace simverbs::sim

@@ -11,7 +11,7 @@ namespace simverbs::sim {
 
 // Each reports a misuse, and returns `error` for the caller to fail with. Outside a call, the blame
 // goes to the last call that made or used the object.
-int Report(const Host& host, MisuseKind kind, const std::string& text, int error = 0);
+int Report(const Device& device, MisuseKind kind, const std::string& text, int error = 0);
 int Report(const Object& object, MisuseKind kind, const std::string& text, int error = 0);
 // The same for what a correct program may also do, such as probing a limit.
 int Note(const Object& object, MisuseKind kind, const std::string& text, int error = 0);
@@ -22,7 +22,7 @@ void Suspect(const Object& object, MisuseKind kind, const std::string& text);
 // For a request that `responder` refuses. The blame goes to the call that posted it, at the peer.
 void ReportRequest(const Qp& responder, MisuseKind kind, const std::string& text);
 
-void Raise(const Host& host, AsyncSubject subject, AsyncEvent event);
+void Raise(const Device& device, AsyncSubject subject, AsyncEvent event);
 // For the events of a queue pair that not every adapter has.
 void RaiseQpEvent(const Qp& qp, AsyncEvent event);
 

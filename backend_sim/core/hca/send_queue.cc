@@ -1,5 +1,6 @@
 // The send queue: what a post accepts, and what the device finds when it fetches the WQE.
 #include <algorithm>
+#include <cassert>
 #include <cerrno>
 #include <cinttypes>
 #include <optional>
@@ -26,16 +27,16 @@ std::byte* InlineSlot(Qp& qp, uint64_t sequence) {
   return Report(qp, MisuseKind::kBadCall, Format("a send on QP %u ", qp.number) + why, error);
 }
 
-bool DeviceHas(const Host& host, Opcode opcode) {
-  if (IsAtomic(opcode)) return host.config.limits.atomics;
+bool DeviceHas(const Device& device, Opcode opcode) {
+  if (IsAtomic(opcode)) return device.config.limits.atomics;
   if (opcode == Opcode::kLocalInvalidate || opcode == Opcode::kSendWithInvalidate)
-    return host.config.limits.invalidation;
-  return !HasImmediate(opcode) || host.nic.immediates;
+    return device.config.limits.invalidation;
+  return !HasImmediate(opcode) || device.nic.immediates;
 }
 
 // Whether no completion is to come that would give a slot back.
 bool CanNeverDrain(const Qp& qp) {
-  if (!qp.host->nic.frees_slots_at_poll || qp.slots_unclaimed != qp.sq.held) return false;
+  if (!qp.device->nic.frees_slots_at_poll || qp.slots_unclaimed != qp.sq.held) return false;
   for (uint64_t sequence = qp.sq.head; sequence != qp.sq.tail; ++sequence) {
     if (Has(qp.sq[sequence].flags, SendFlags::kSignaled)) return false;
   }
@@ -59,7 +60,7 @@ bool CanNeverDrain(const Qp& qp) {
 
 // The checks that some adapters make at the post, and others later or never.
 int AdmitReadOrAtomic(const Qp& qp, const SendRequest& request) {
-  const NicProfile& nic = qp.host->nic;
+  const NicProfile& nic = qp.device->nic;
   if (Has(request.flags, SendFlags::kInline) && nic.refuses_inline_reads)
     return RefuseSend(qp, "is an inline " + std::string(Name(request.opcode)));
   if (nic.refuses_reads_without_depth && *qp.attributes.reads == 0)
@@ -72,15 +73,15 @@ int AdmitReadOrAtomic(const Qp& qp, const SendRequest& request) {
 
 bool NamesLiveAh(const Qp& qp, const SendRequest& request) {
   if (request.destination == nullptr) return false;
-  const Ah* ah = qp.host->core.ahs.Find(static_cast<uint32_t>(request.destination->address));
-  return ah != nullptr && ah->host == qp.host;
+  const Ah* ah = qp.device->hardware.ahs.Find(static_cast<uint32_t>(request.destination->address));
+  return ah != nullptr && ah->device == qp.device;
 }
 
 // 0 if the request can be queued, behind `ahead` others that are not queued yet.
 int Admit(Qp& qp, const SendRequest& request, size_t ahead) {
   const Opcode opcode = request.opcode;
-  if (!qp.transport->sends) return RefuseSend(qp, "is posted to a QP that only receives");
-  if (qp.state < QpState::kReadyToSend && !qp.host->nic.holds_early_posts)
+  if (!qp.traits->sends) return RefuseSend(qp, "is posted to a QP that only receives");
+  if (qp.state < QpState::kReadyToSend && !qp.device->nic.holds_early_posts)
     return RefuseSend(qp, "is posted in " + std::string(Name(qp.state)) + ", before RTS");
   if (AwaitsData(opcode)) {
     if (const int error = AdmitReadOrAtomic(qp, request)) return error;
@@ -95,12 +96,12 @@ int Admit(Qp& qp, const SendRequest& request, size_t ahead) {
   }
   if (qp.sq.slots_in_use() + ahead >= qp.sq.depth) return RefuseFullQueue(qp);
   if (!IsKnown(opcode)) return RefuseSend(qp, "has an unknown opcode");
-  if (!DeviceHas(*qp.host, opcode))
+  if (!DeviceHas(*qp.device, opcode))
     return RefuseSend(qp, "is " + std::string(Name(opcode)) + ", which the device lacks",
                       EOPNOTSUPP);
   if (opcode == Opcode::kBindWindow && request.binding == nullptr)
     return RefuseSend(qp, "is a bind with no binding");
-  if (!qp.transport->connected && qp.state != QpState::kError && !NamesLiveAh(qp, request))
+  if (!qp.traits->connected && qp.state != QpState::kError && !NamesLiveAh(qp, request))
     return RefuseSend(qp, "names no live address handle");
   return 0;
 }
@@ -112,7 +113,8 @@ Trigger TriggerOf(Opcode opcode) {
 
 void Inject(const Qp& qp, SendWqe& wqe) {
   const Trigger kind = TriggerOf(wqe.opcode);
-  wqe.tamper = qp.host->core.injector->OnRequest(qp.host->index, qp.number, kind, wqe.length);
+  wqe.tamper =
+      qp.device->hardware.injector->OnRequest(qp.device->index, qp.number, kind, wqe.length);
   if (!wqe.tamper) return;
   wqe.length = wqe.tamper->length.value_or(wqe.length);
   if (wqe.tamper->bad_key && kind == Trigger::kSend) {
@@ -140,13 +142,14 @@ uint64_t StorePayload(Qp& qp, SendWqe& wqe, const SendRequest& request, bool wat
 
 void StoreDestination(Qp& qp, SendWqe& wqe, const Destination& destination) {
   wqe.destination = destination;
-  const Ah* ah = qp.host->core.ahs.Find(static_cast<uint32_t>(destination.address));
+  const Ah* ah = qp.device->hardware.ahs.Find(static_cast<uint32_t>(destination.address));
   if (ah != nullptr && !qp.datagram_routes.empty())
     qp.datagram_routes[qp.sq.tail & qp.sq.mask] = ah->route;
 }
 
 void Enqueue(Qp& qp, const SendRequest& request, bool watch) {
-  const State& core = qp.host->core;
+  const Hardware& hardware = qp.device->hardware;
+  assert(qp.sq.slots_in_use() < qp.sq.depth);
   SendWqe& wqe = qp.sq[qp.sq.tail];
   wqe.id = request.id;
   wqe.site = qp.site;
@@ -165,12 +168,12 @@ void Enqueue(Qp& qp, const SendRequest& request, bool watch) {
   wqe.length =
       static_cast<uint32_t>(std::min<uint64_t>(StorePayload(qp, wqe, request, watch), UINT32_MAX));
   wqe.source_length = wqe.length;
-  if (core.injector != nullptr && !IsLocal(wqe.opcode)) Inject(qp, wqe);
+  if (hardware.injector != nullptr && !IsLocal(wqe.opcode)) Inject(qp, wqe);
 
   AssignPsns(qp, wqe);
   if (AwaitsData(wqe.opcode)) ++qp.reads_queued;
-  core.recorder.Emit<record::Posted>(qp.host->index, qp.number, false, wqe.opcode, wqe.length,
-                                     qp.sq.tail, wqe.id);
+  hardware.recorder.Emit<record::Posted>(qp.device->index, qp.number, false, wqe.opcode, wqe.length,
+                                         qp.sq.tail, wqe.id);
   ++qp.sq.tail;
 }
 
@@ -179,9 +182,9 @@ void Enqueue(Qp& qp, const SendRequest& request, bool watch) {
   ReportRefusal(qp, dma,
                 std::string(Name(wqe.opcode)) + (AwaitsData(wqe.opcode) ? " into" : " from"));
   if (AwaitsData(wqe.opcode)) return CompletionStatus::kLocalProtectionError;
-  const Mkey* mkey = MkeyAt(qp.host->core, dma.key);
+  const Key* mkey = dma.pd->keys->At(dma.key);
   const bool key_is_good = mkey != nullptr && mkey->key == dma.key && mkey->pd == dma.pd;
-  return key_is_good ? qp.host->nic.send_past_region : qp.host->nic.bad_send_key;
+  return key_is_good ? qp.device->nic.send_past_region : qp.device->nic.bad_send_key;
 }
 
 // What a READ or an atomic needs of its own memory, before it is sent.
@@ -192,13 +195,13 @@ CompletionStatus CheckSink(const Qp& qp, SendWqe& wqe, std::span<const Sge> sges
   }
 
   // On iWARP the response to a READ is a WRITE by the peer.
-  const Access access = qp.host->nic.iwarp ? Access::kRemoteWrite : Access::kLocalWrite;
+  const Access access = qp.device->nic.iwarp ? Access::kRemoteWrite : Access::kLocalWrite;
   const std::optional<Dma> bad = FindBadSge(*qp.pd, sges, access);
   wqe.sink_reported = bad.has_value();
   if (!bad) return CompletionStatus::kSuccess;
   // It is a mistake even where the adapter would notice only later, or never.
   const CompletionStatus status = ReportBadSge(qp, wqe, *bad);
-  return qp.host->nic.checks_read_sink_first ? status : CompletionStatus::kSuccess;
+  return qp.device->nic.checks_read_sink_first ? status : CompletionStatus::kSuccess;
 }
 
 [[gnu::cold, gnu::noinline]] CompletionStatus ReportBadLength(const Qp& qp, const SendWqe& wqe,
@@ -213,9 +216,9 @@ CompletionStatus CheckSink(const Qp& qp, SendWqe& wqe, std::span<const Sge> sges
 // Does a local request, and checks any other.
 CompletionStatus Start(Qp& qp, uint64_t sequence) {
   SendWqe& wqe = qp.sq[sequence];
-  if (!qp.transport->Allows(wqe.opcode)) {
+  if (!qp.traits->Allows(wqe.opcode)) {
     Report(qp, MisuseKind::kBadCall,
-           Format("a request on %s QP %u is a %s, which that transport lacks", qp.transport->name,
+           Format("a request on %s QP %u is a %s, which that transport lacks", qp.traits->name,
                   qp.number, std::string(Name(wqe.opcode)).c_str()));
     return CompletionStatus::kLocalQpOperationError;
   }
@@ -234,9 +237,9 @@ CompletionStatus Start(Qp& qp, uint64_t sequence) {
     return ReportBadSge(qp, wqe, *bad);
   }
   if (IsAtomic(wqe.opcode) && wqe.length != sizeof(uint64_t) &&
-      !qp.host->nic.checks_atomics_at_post)
+      !qp.device->nic.checks_atomics_at_post)
     return ReportBadLength(qp, wqe, "an atomic takes exactly 8");
-  const uint32_t most = qp.transport->connected ? qp.host->config.max_message_bytes : qp.mtu_bytes;
+  const uint32_t most = qp.traits->connected ? qp.device->config.max_message_bytes : qp.mtu_bytes;
   if (wqe.length > most) return ReportBadLength(qp, wqe, Format("this QP sends at most %u", most));
   return CompletionStatus::kSuccess;
 }
@@ -262,18 +265,18 @@ CompletionStatus Start(Qp& qp, uint64_t sequence) {
 
 [[gnu::flatten]] PostResult Core::PostSend(QpHandle handle, std::span<const SendRequest> requests,
                                            PostMode mode) {
-  Qp* found = Find(*state_, handle);
+  Qp* found = Find(hardware_, handle);
   if (found == nullptr) return {0, EINVAL};
   Qp& qp = *found;
-  qp.site = state_->caller.site;
+  qp.site = hardware_.caller.site;
   for (size_t i = 0; mode.all_with_room_for && i < requests.size(); ++i) {
     if (const int error = Admit(qp, requests[i], i + *mode.all_with_room_for)) return {0, error};
   }
-  if (const int error = Enter(*qp.host, Call::kPostSend)) return {0, error};
+  if (const int error = Enter(*qp.device, Call::kPostSend)) return {0, error};
   if (qp.state == QpState::kError) NotePostInError(qp);
   for (size_t i = 0; i < requests.size(); ++i) {
     if (const int error = Admit(qp, requests[i], 0)) return {i, error};
-    if (qp.state == QpState::kError && !qp.host->nic.flushes_sends_posted_in_error) continue;
+    if (qp.state == QpState::kError && !qp.device->nic.flushes_sends_posted_in_error) continue;
     if (qp.client_sends_first) NoteEarlySend(qp);
     Enqueue(qp, requests[i], mode.watch_buffers);
     if (qp.state == QpState::kError) {
@@ -281,15 +284,29 @@ CompletionStatus Start(Qp& qp, uint64_t sequence) {
     } else if (qp.state == QpState::kSendError) {
       FailSendQueue(qp);
     } else if (mode.ring_doorbell) {
-      qp.host->arbiter.RequestTurn(qp);
+      RequestTurn(qp);
     }
   }
   return {requests.size(), 0};
 }
 
 void Core::RingDoorbell(QpHandle handle) {
-  Qp* qp = state_->qps.Find(static_cast<uint32_t>(handle));
-  if (qp != nullptr && !qp->sq.empty()) qp->host->arbiter.RequestTurn(*qp);
+  Qp* qp = hardware_.qps.Find(static_cast<uint32_t>(handle));
+  if (qp != nullptr && !qp->sq.empty()) RequestTurn(*qp);
+}
+
+void RequestTurn(Qp& qp) {
+  // The least time from a doorbell to the fetch of the WQE, in which a buffer can still be spoilt.
+  constexpr Duration kDoorbellDelay(100);
+  if (qp.transport->awaits_turn()) return;
+  Device& device = *qp.device;
+  const Duration jitter(device.egress.is_idle() ? device.doorbell_random.Jitter() : 0);
+  device.egress.RequestTurn(*qp.transport, PriorityOf(qp.header.route), kDoorbellDelay + jitter);
+}
+
+[[gnu::cold, gnu::noinline]] void OnClientReady(Qp& qp) {
+  qp.awaits_client = false;
+  RequestTurn(qp);
 }
 
 void AssignPsns(Qp& qp, SendWqe& wqe) {
@@ -301,6 +318,7 @@ void AssignPsns(Qp& qp, SendWqe& wqe) {
 
 void StartWqe(Qp& qp, uint64_t sequence) {
   SendWqe& wqe = qp.sq[sequence];
+  assert(!wqe.started);
   wqe.started = true;
   qp.site = wqe.site;
   wqe.status = Start(qp, sequence);

@@ -7,8 +7,6 @@
 #include <optional>
 #include <string>
 
-#include "cm/cm.h"
-#include "fabric/routes.h"
 #include "hca/hca.h"
 
 namespace simverbs::sim {
@@ -52,14 +50,14 @@ void ForEachAttribute(Visit visit) {
 }
 
 // The attributes that mean something to a transport. A step neither needs nor takes the others.
-uint32_t AttributesOf(const TransportTraits& transport) {
+uint32_t AttributesOf(const QpTraits& traits) {
   uint32_t bits = kPkeyBit | kPortBit | kSendPsnBit;
-  if (!transport.connected) return bits | kQkeyBit;
+  if (!traits.connected) return bits | kQkeyBit;
   bits |= kAccessBit | kPathBit | kMtuBit | kRemoteQpBit | kReceivePsnBit;
-  if (!transport.reliable) return bits;
+  if (!traits.reliable) return bits;
   bits |= kTimeoutBit;
-  if (transport.sends) bits |= kRetriesBit | kRnrRetriesBit | kReadsBit;
-  if (transport.receives) bits |= kResponderReadsBit | kRnrTimerBit;
+  if (traits.sends) bits |= kRetriesBit | kRnrRetriesBit | kReadsBit;
+  if (traits.receives) bits |= kResponderReadsBit | kRnrTimerBit;
   return bits;
 }
 
@@ -106,7 +104,7 @@ std::optional<Step> FindStep(QpState from, QpState to) {
 }
 
 std::string WhyWrongMask(const Qp& qp, const Step& step, const QpAttributes& change) {
-  const uint32_t meaningful = AttributesOf(*qp.transport);
+  const uint32_t meaningful = AttributesOf(*qp.traits);
   const char* missing = nullptr;
   const char* extra = nullptr;
   ForEachAttribute([&](uint32_t bit, auto member, const char* name) {
@@ -122,12 +120,12 @@ std::string WhyWrongMask(const Qp& qp, const Step& step, const QpAttributes& cha
 
 // Programs set up both ends of XRC with one mask. Linux drops what is for the other end before it
 // checks the step (modify_qp_mask, in uverbs_cmd.c).
-QpAttributes WithoutTheOtherHalf(const TransportTraits& transport, QpAttributes change) {
-  if (!transport.receives) {
+QpAttributes WithoutTheOtherHalf(const QpTraits& traits, QpAttributes change) {
+  if (!traits.receives) {
     change.responder_reads.reset();
     change.min_rnr_timer.reset();
   }
-  if (!transport.sends) {
+  if (!traits.sends) {
     change.reads.reset();
     change.retries.reset();
     change.rnr_retries.reset();
@@ -137,10 +135,10 @@ QpAttributes WithoutTheOtherHalf(const TransportTraits& transport, QpAttributes 
 
 // What is wrong with the step; empty if nothing is.
 std::string WhyNotModify(const Qp& qp, QpState to, const QpAttributes& change) {
-  const HostConfig& config = qp.host->config;
+  const HostConfig& config = qp.device->config;
   const std::optional<Step> step = FindStep(qp.state, to);
   if (!step) return "is not a step that a QP can take";
-  if (to == QpState::kSendDrained && !qp.host->nic.drains_send_queues)
+  if (to == QpState::kSendDrained && !qp.device->nic.drains_send_queues)
     return "is not a step that this device has";
   if (std::string why = WhyWrongMask(qp, *step, change); !why.empty()) return why;
   if (change.port.value_or(1) != 1)
@@ -154,7 +152,7 @@ std::string WhyNotModify(const Qp& qp, QpState to, const QpAttributes& change) {
   if (change.reads.value_or(0) > config.limits.max_reads)
     return "sets a read depth above the device's";
   if (change.responder_reads.value_or(0) > config.limits.max_reads &&
-      qp.host->nic.limits_responder_depth)
+      qp.device->nic.limits_responder_depth)
     return Format("sets a max_dest_rd_atomic above the device's %u", config.limits.max_reads);
   return "";
 }
@@ -165,23 +163,36 @@ void TakeEffect(Qp& qp, const QpAttributes& change) {
   ForEachAttribute([&](uint32_t /*bit*/, auto member, const char* /*name*/) {
     if (change.*member) now.*member = change.*member;
   });
-  if (qp.host->nic.clamps_retry_counts && std::max(*now.retries, *now.rnr_retries) > kMostRetries) {
+  if (qp.device->nic.clamps_retry_counts &&
+      std::max(*now.retries, *now.rnr_retries) > kMostRetries) {
     Report(qp, MisuseKind::kBadCall,
            "a retry count above 7 does not fit its 3 bits, and is taken as 7");
     now.retries = std::min(*now.retries, kMostRetries);
     now.rnr_retries = std::min(*now.rnr_retries, kMostRetries);
   }
   now.remote_qp = qp.header.destination_qp = *now.remote_qp & kQpNumberMask;
-  if (change.path) qp.header.route = FindRoute(*qp.host, *change.path);
+  if (change.path) qp.header.route = FindRoute(*qp.device, *change.path);
   if (change.mtu_bytes) qp.mtu_bytes = *change.mtu_bytes;
-  if (change.receive_psn) qp.inbound.expected_psn = *change.receive_psn & kPsnMask;
   if (change.send_psn) {
-    qp.posted_psn = qp.unreliable_psn = *change.send_psn & kPsnMask;
-    qp.requester.Restart(qp.posted_psn);
+    qp.posted_psn = *change.send_psn & kPsnMask;
     // Some adapters hold what was posted before RTS.
     for (uint64_t early = qp.sq.head; early != qp.sq.tail; ++early) AssignPsns(qp, qp.sq[early]);
   }
-  if (change.retries || change.rnr_retries) qp.requester.RefillRetries();
+  qp.transport->OnModified(change);
+}
+
+// On iWARP the connection manager moves the queue pair, and a program can only stop it.
+int ModifyIwarpQp(Qp& qp, const QpAttributes& change) {
+  const QpState to = change.state.value_or(qp.state);
+  if (change.path || (to == QpState::kReadyToSend && qp.state != to)) {
+    return Report(qp, MisuseKind::kBadCall,
+                  "a QP is connected by hand, but on iWARP only the connection manager can do that",
+                  EINVAL);
+  }
+  if (to == QpState::kReset) ResetQp(qp);
+  if (to == QpState::kInit && qp.state == QpState::kReset) SetState(qp, to);
+  if (to == QpState::kError || to == QpState::kSendDrained) FailQp(qp);
+  return 0;
 }
 
 }  // namespace
@@ -198,29 +209,30 @@ int ApplyChange(Qp& qp, const QpAttributes& change) {
     return Report(qp, MisuseKind::kBadCall, text, EINVAL);
   }
   if (change.path) {
-    if (const int error = CheckPath(*qp.host, *change.path, "a QP's address vector")) return error;
+    if (const int error = CheckPath(*qp.device, *change.path, "a QP's address vector"))
+      return error;
   }
   if (to == QpState::kReadyToSend) qp.has_been_ready = true;
   if (to == QpState::kReset) {
-    NoteLostReceives(qp, "reset", qp.host->nic.cleans_cq_at_reset);
+    NoteLostReceives(qp, "reset", qp.device->nic.cleans_cq_at_reset);
     ResetQp(qp);
   } else if (to == QpState::kError) {
     FailQp(qp);
   } else {
     TakeEffect(qp, change);
     SetState(qp, to);
-    if (!qp.sq.empty()) qp.host->arbiter.RequestTurn(qp);
+    if (!qp.sq.empty()) RequestTurn(qp);
   }
   return 0;
 }
 
 int Core::ModifyQp(QpHandle handle, const QpAttributes& change, bool notify_drained) {
-  Qp* qp = Find(*state_, handle);
+  Qp* qp = Find(hardware_, handle);
   if (qp == nullptr) return EINVAL;
-  qp->site = state_->caller.site;
-  if (const int error = Enter(*qp->host, Call::kModifyQp)) return error;
-  if (qp->host->nic.iwarp) return ModifyIwarpQp(*qp, change);
-  if (const int error = ApplyChange(*qp, WithoutTheOtherHalf(*qp->transport, change))) return error;
+  qp->site = hardware_.caller.site;
+  if (const int error = Enter(*qp->device, Call::kModifyQp)) return error;
+  if (qp->device->nic.iwarp) return ModifyIwarpQp(*qp, change);
+  if (const int error = ApplyChange(*qp, WithoutTheOtherHalf(*qp->traits, change))) return error;
   if (notify_drained && qp->state == QpState::kSendDrained) {
     qp->notify_drained = true;
     NoteIfDrained(*qp);
@@ -229,14 +241,13 @@ int Core::ModifyQp(QpHandle handle, const QpAttributes& change, bool notify_drai
 }
 
 std::optional<QpAttributes> Core::QueryQp(QpHandle handle) const {
-  const Qp* qp = Find(*state_, handle);
+  const Qp* qp = Find(hardware_, handle);
   if (qp == nullptr) return std::nullopt;
-  if (!qp->host->nic.query_tells_state) return QpAttributes{.state = QpState::kReset};
+  if (!qp->device->nic.query_tells_state) return QpAttributes{.state = QpState::kReset};
   QpAttributes attributes = qp->attributes;
   attributes.state = qp->state;
-  const uint64_t send_psn = qp->transport->reliable ? qp->requester.sent_psn() : qp->unreliable_psn;
-  attributes.send_psn = static_cast<uint32_t>(send_psn) & kPsnMask;
-  attributes.receive_psn = qp->inbound.expected_psn;
+  attributes.send_psn = qp->transport->send_psn();
+  attributes.receive_psn = qp->transport->receive_psn();
   return attributes;
 }
 

@@ -13,9 +13,9 @@ constexpr Outcome kNoReceive{.syndrome = kRnrNak};
 // UC keeps the receive of a message that it abandoned, for the next.
 bool NeedReceive(Qp& qp) { return qp.receive.taken || TakeReceive(qp); }
 
-Outcome PlaceSend(Qp& qp, Packet& packet) {
+Outcome PlaceSend(Qp& qp, const InboundMessage& message, Packet& packet) {
   if (packet.Is(kFirst) && !NeedReceive(qp)) return kNoReceive;
-  const uint32_t offset = qp.inbound.offset;
+  const uint32_t offset = message.offset;
   const CompletionStatus status = FillReceive(qp, offset, packet.payload(), packet.Is(kLast));
   if (status == CompletionStatus::kLocalLengthError) return {kNakInvalidRequest, status};
   if (status != CompletionStatus::kSuccess) return {kNakRemoteOperation, status};
@@ -29,7 +29,7 @@ Outcome PlaceSend(Qp& qp, Packet& packet) {
   } else if (packet.Is(kHasIeth)) {
     if (!InvalidateKey(qp, packet.key, MisuseKind::kRemoteKey))
       return {kNakRemoteAccess, CompletionStatus::kRemoteInvalidRequest,
-              qp.host->nic.bad_invalidate};
+              qp.device->nic.bad_invalidate};
     completion.flags = CompletionFlags::kInvalidated;
     completion.invalidated_rkey = packet.key;
   }
@@ -37,8 +37,7 @@ Outcome PlaceSend(Qp& qp, Packet& packet) {
   return {};
 }
 
-Outcome PlaceWrite(Qp& qp, Packet& packet) {
-  InboundMessage& message = qp.inbound;
+Outcome PlaceWrite(Qp& qp, InboundMessage& message, Packet& packet) {
   if (const Outcome outcome = CheckQpAccess(qp, packet, Access::kRemoteWrite); !outcome.accepted())
     return outcome;
   if (packet.Is(kFirst)) {
@@ -59,13 +58,13 @@ Outcome PlaceWrite(Qp& qp, Packet& packet) {
                   Access::kRemoteWrite,
                   message.write_address + message.offset,
                   left};
-    const Mkey* mkey = CheckAccess(dma);
+    const Key* mkey = CheckAccess(dma);
     if (mkey == nullptr || !Store(*mkey, dma.iova, packet.payload(), left - packet.payload_bytes)) {
       Outcome outcome = RefuseAccess(qp, dma, "a peer's WRITE to");
-      if (packet.Is(kHasImmediate)) outcome.receive_status = qp.host->nic.bad_key_with_immediate;
+      if (packet.Is(kHasImmediate)) outcome.receive_status = qp.device->nic.bad_key_with_immediate;
       return outcome;
     }
-    qp.host->core.sink.OnRemoteWrite(qp.host->index, QpHandle{qp.handle});
+    qp.device->hardware.sink.OnRemoteWrite(qp.device->index, QpHandle{qp.handle});
   }
   if (!packet.Is(kHasImmediate)) return {};
 
@@ -82,15 +81,15 @@ Outcome PlaceWrite(Qp& qp, Packet& packet) {
 
 }  // namespace
 
-void NoteFirstPacket(Qp& qp) {
-  if (qp.state != QpState::kReadyToReceive || qp.inbound.heard) return;
-  qp.inbound.heard = true;
+void NoteFirstPacket(const Qp& qp, InboundMessage& message) {
+  if (qp.state != QpState::kReadyToReceive || message.heard) return;
+  message.heard = true;
   RaiseQpEvent(qp, AsyncEvent::kCommunicationEstablished);
 }
 
-Outcome CheckForm(const Qp& qp, const Packet& packet) {
+Outcome CheckForm(const Qp& qp, const InboundMessage& message, const Packet& packet) {
   const int continues = packet.Is(kFirst) ? 0 : packet.traits & (kIsSend | kIsWrite);
-  if (qp.inbound.kind != continues)
+  if (message.kind != continues)
     return RefuseRequest(qp, packet, "does not follow from the packet before");
   if (packet.payload_bytes > qp.mtu_bytes ||
       (!packet.Is(kLast) && packet.payload_bytes != qp.mtu_bytes)) {
@@ -101,10 +100,10 @@ Outcome CheckForm(const Qp& qp, const Packet& packet) {
   return {};
 }
 
-Outcome Place(Qp& qp, Packet& packet) {
-  const Outcome outcome = packet.Is(kIsSend) ? PlaceSend(qp, packet) : PlaceWrite(qp, packet);
+Outcome Place(Qp& qp, InboundMessage& message, Packet& packet) {
+  const Outcome outcome =
+      packet.Is(kIsSend) ? PlaceSend(qp, message, packet) : PlaceWrite(qp, message, packet);
   if (!outcome.accepted()) return outcome;
-  InboundMessage& message = qp.inbound;
   message.expected_psn = (packet.psn + 1) & kPsnMask;
   if (packet.Is(kLast)) {
     ++message.msn;
@@ -125,7 +124,7 @@ Outcome Place(Qp& qp, Packet& packet) {
 }
 
 [[gnu::cold, gnu::noinline]] Outcome RefuseAccess(const Qp& qp, const Dma& dma, const char* what) {
-  const Mkey* mkey = CheckAccess(dma);
+  const Key* mkey = CheckAccess(dma);
   // Where the key is good the memory was unmapped, which has a report of its own.
   if (mkey == nullptr) ReportRefusal(qp, dma, what);
   // A NIC would still read a dead process's pinned pages. We cannot, so its queue pair falls silent

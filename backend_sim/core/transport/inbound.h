@@ -38,13 +38,13 @@ struct Outcome {
 };
 
 // Raises kCommunicationEstablished for the first packet in RTR.
-void NoteFirstPacket(Qp& qp);
+void NoteFirstPacket(const Qp& qp, InboundMessage& message);
 
 // Whether the packet can follow the one before, and has a size that the path MTU allows.
-Outcome CheckForm(const Qp& qp, const Packet& packet);
+Outcome CheckForm(const Qp& qp, const InboundMessage& message, const Packet& packet);
 
-// Does a packet of a SEND or a WRITE that has passed CheckForm, and moves `qp.inbound` past it.
-Outcome Place(Qp& qp, Packet& packet);
+// Does a packet of a SEND or a WRITE that has passed CheckForm, and moves `message` past it.
+Outcome Place(Qp& qp, InboundMessage& message, Packet& packet);
 
 // For a request that is wrong in itself, and for one that its key does not allow.
 Outcome RefuseRequest(const Qp& qp, const Packet& packet, const std::string& why);

@@ -6,10 +6,11 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "hca/dma.h"
 #include "hca/hca.h"
-#include "transport/lost_waits.h"
+#include "transport/outbound.h"
 
 namespace simverbs::sim {
 namespace {
@@ -43,7 +44,10 @@ void RcRequester::RefillRetries() {
   rnr_retries_left_ = *qp_.attributes.rnr_retries;
 }
 
-void RcRequester::Stop() { qp_.host->core.clock.Cancel(timer_); }
+void RcRequester::Stop() {
+  qp_.device->hardware.clock.Cancel(timer_);
+  if (std::exchange(waits_at_port_, false)) qp_.device->egress.Forget(*this);
+}
 
 void RcRequester::CheckInvariants() const {
   assert(unacked_psn_ <= next_psn_ && next_psn_ <= sent_psn_ && sent_psn_ <= qp_.posted_psn);
@@ -86,11 +90,11 @@ bool RcRequester::SendNext() {
 }
 
 // A READ that is sent again asks only for the responses from `index` on.
-Packet& RcRequester::NewReadOrAtomic(const SendWqe& wqe, uint32_t index) {
+PacketBuffer& RcRequester::NewReadOrAtomic(const SendWqe& wqe, uint32_t index) {
   WireOp op = WireOp::kReadRequest;
   if (wqe.opcode == Opcode::kCompareSwap) op = WireOp::kCompareSwap;
   if (wqe.opcode == Opcode::kFetchAdd) op = WireOp::kFetchAdd;
-  Packet& packet = NewPacketToPeer(qp_, op, next_psn_, 0);
+  PacketBuffer& packet = NewPacketToPeer(qp_, op, next_psn_, 0);
   const uint32_t offset = index * qp_.mtu_bytes;
   packet.address = wqe.remote_address + offset;
   packet.dma_bytes = wqe.length - offset;
@@ -108,20 +112,20 @@ Packet& RcRequester::NewReadOrAtomic(const SendWqe& wqe, uint32_t index) {
 // Sends the packet at next_psn_. False if its payload cannot be read.
 bool RcRequester::SendPacket(const SendWqe& wqe) {
   const auto index = static_cast<uint32_t>(next_psn_ - wqe.first_psn);
-  Packet* packet =
+  PacketBuffer* packet =
       AwaitsData(wqe.opcode) ? &NewReadOrAtomic(wqe, index) : CutPacket(qp_, next_wqe_, index);
   if (packet == nullptr) return false;
   const bool last = packet->Is(kLast);
   packet->ack_request = last || index % kPacketsPerAck == kPacketsPerAck - 1;
 
-  if (next_psn_ < sent_psn_) ++qp_.host->counters.retransmissions;
+  if (next_psn_ < sent_psn_) ++qp_.device->port.counters.retransmissions;
   if (AwaitsData(wqe.opcode)) ++reads_in_flight_;
   if (last) ++next_wqe_;
   next_psn_ = last ? wqe.end_psn() : next_psn_ + 1;
   sent_psn_ = std::max(sent_psn_, next_psn_);
   if (packet->ack_request) asked_psn_ = next_psn_;
-  qp_.host->arbiter.Send(*packet);
-  if (deadline_ == kNever) RestartAckTimer();
+  waits_at_port_ = true;
+  qp_.device->Send(*packet, this);
   return true;
 }
 
@@ -134,7 +138,7 @@ void RcRequester::OnResponse(Packet& packet) {
   const uint64_t psn = unacked_psn_ + static_cast<uint64_t>(ahead);
   if (ahead < 0 || psn >= sent_psn_) {
     if (packet.op == WireOp::kAck && packet.syndrome == kNakSequence)
-      qp_.trouble.OnStrangeNak(packet.psn);
+      qp_.diagnosis.OnStrangeNak(packet.psn);
     return;
   }
 
@@ -155,6 +159,7 @@ void RcRequester::OnResponse(Packet& packet) {
 // has not come, which shows that the response was lost, or if the queue pair has failed.
 bool RcRequester::AcknowledgeBefore(uint64_t psn) {
   while (unacked_psn_ < psn) {
+    SIMVERBS_CHECK(!qp_.sq.empty());
     const SendWqe& oldest = qp_.sq[qp_.sq.head];
     if (AwaitsData(oldest.opcode)) {
       OnGap();
@@ -170,12 +175,12 @@ void RcRequester::AdvanceTo(uint64_t psn) {
   unacked_psn_ = psn;
   next_psn_ = std::max(next_psn_, psn);
   went_back_ = rnr_waiting_ = false;
-  qp_.trouble.OnProgress();
+  qp_.diagnosis.OnProgress();
   rnr_timeout_due_ = Time::zero();
   RefillRetries();
   RestartAckTimer();
   RetireFinished();
-  if (qp_.state != QpState::kError && next_wqe_ != qp_.sq.tail) qp_.host->arbiter.RequestTurn(qp_);
+  if (qp_.state != QpState::kError && next_wqe_ != qp_.sq.tail) RequestTurn(qp_);
 }
 
 // Retires, in order, every WQE that has nothing left to wait for.
@@ -189,6 +194,7 @@ void RcRequester::RetireFinished() {
       // It was about to be sent again, and a late response has made that needless.
       ++next_wqe_;
     } else if (AwaitsData(wqe.opcode)) {
+      SIMVERBS_CHECK(reads_in_flight_ != 0);
       --reads_in_flight_;
     }
     RetireSend(qp_, CompletionStatus::kSuccess);
@@ -220,38 +226,40 @@ void RcRequester::OnData(Packet& packet, uint64_t psn) {
 
 [[gnu::cold, gnu::noinline]] void RcRequester::OnNak(uint8_t syndrome) {
   // On iWARP a SEND or a WRITE is complete once TCP has it, and a refusal only ends the connection.
-  if (qp_.host->nic.iwarp && syndrome != kNakSequence) {
+  if (qp_.device->nic.iwarp && syndrome != kNakSequence) {
     const bool is_read = AwaitsData(qp_.sq[qp_.sq.head].opcode);
     return FailOldest(is_read ? CompletionStatus::kFlushed : CompletionStatus::kSuccess);
   }
   switch (syndrome) {
-    case kNakSequence: ++qp_.host->counters.sequence_naks_received; return OnGap();
+    case kNakSequence: ++qp_.device->port.counters.sequence_naks_received; return OnGap();
     case kNakInvalidRequest: return FailOldest(CompletionStatus::kRemoteInvalidRequest);
     case kNakRemoteAccess: return FailOldest(CompletionStatus::kRemoteAccessError);
     case kNakRemoteOperation: return FailOldest(CompletionStatus::kRemoteOperationError);
-    default: ++qp_.host->counters.rnr_naks_received; return OnRnrNak(RnrDelay(syndrome & 0x1fU));
+    default:
+      ++qp_.device->port.counters.rnr_naks_received;
+      return OnRnrNak(RnrDelay(syndrome & 0x1fU));
   }
 }
 
 void RcRequester::OnRnrNak(Duration delay) {
   if (rnr_waiting_) return;
-  qp_.trouble.OnRnrNak();
+  qp_.diagnosis.OnRnrNak();
   if (rnr_retries_left_ == 0) {
-    qp_.trouble.OnRnrRetriesExceeded();
+    qp_.diagnosis.OnRnrRetriesExceeded();
     return FailOldest(CompletionStatus::kRnrRetryExceeded);
   }
   if (rnr_retries_left_ != kRetryForEver) --rnr_retries_left_;
   // Soft-RoCE in Linux 6.1 leaves its ACK timer running while it waits.
-  if (!qp_.host->nic.rnr_spends_retries) {
+  if (!qp_.device->nic.rnr_spends_retries) {
     retries_left_ = *qp_.attributes.retries;
-  } else if (NowAt(*qp_.host) + delay >= rnr_timeout_due_) {
+  } else if (NowAt(*qp_.device) + delay >= rnr_timeout_due_) {
     const bool is_first =
-        std::exchange(rnr_timeout_due_, After(NowAt(*qp_.host), AckTimeout())) == Time::zero();
+        std::exchange(rnr_timeout_due_, After(NowAt(*qp_.device), AckTimeout())) == Time::zero();
     if (!is_first && !SpendRetry()) return;
   }
   GoBack();
   rnr_waiting_ = true;
-  SetDeadline(NowAt(*qp_.host) + delay);
+  SetDeadline(NowAt(*qp_.device) + delay);
 }
 
 // Recovery.
@@ -263,12 +271,12 @@ void RcRequester::OnRnrNak(Duration delay) {
 // False, with the queue pair failed, if none is left.
 bool RcRequester::SpendRetry() {
   if (retries_left_ == 0) {
-    qp_.gave_up_at = NowAt(*qp_.host);
-    qp_.trouble.OnRetriesExceeded();
+    qp_.gave_up_at = NowAt(*qp_.device);
+    qp_.diagnosis.OnRetriesExceeded();
     FailOldest(CompletionStatus::kRetryExceeded);
     return false;
   }
-  if (retries_left_ != kRetryForEver || !qp_.host->nic.seven_retries_is_for_ever) --retries_left_;
+  if (retries_left_ != kRetryForEver || !qp_.device->nic.seven_retries_is_for_ever) --retries_left_;
   return true;
 }
 
@@ -282,7 +290,7 @@ void RcRequester::GoBack() {
   reads_in_flight_ = 0;
   went_back_ = true;
   deadline_ = kNever;
-  qp_.host->arbiter.RequestTurn(qp_);
+  RequestTurn(qp_);
 }
 
 [[gnu::cold, gnu::noinline]] void RcRequester::FailOldest(CompletionStatus status) {
@@ -291,6 +299,12 @@ void RcRequester::GoBack() {
 }
 
 // The timer, which serves both for ACKs and for the wait after an RNR NAK.
+
+void RcRequester::OnDeparture(Time time) {
+  waits_at_port_ = false;
+  last_departure_ = time;
+  if (deadline_ == kNever) RestartAckTimer();
+}
 
 Duration RcRequester::AckTimeout() const {
   const uint8_t exponent = *qp_.attributes.ack_timeout;
@@ -306,26 +320,26 @@ void RcRequester::Hurry() {
 }
 
 void RcRequester::RestartAckTimer() {
-  if (asked_psn_ <= unacked_psn_) return SetDeadline(kNever);
-  SetDeadline(After(std::max(NowAt(*qp_.host), qp_.host->arbiter.wire_free_at()), AckTimeout()));
+  if (asked_psn_ <= unacked_psn_ || waits_at_port_) return SetDeadline(kNever);
+  SetDeadline(After(std::max(NowAt(*qp_.device), last_departure_), AckTimeout()));
 }
 
 // The timer is left alone while the deadline only moves away, and catches up when it fires.
 void RcRequester::SetDeadline(Time deadline) {
   deadline_ = deadline;
   if (deadline != kNever && (!timer_.pending() || deadline < timer_.when))
-    qp_.host->core.clock.Schedule(timer_, deadline);
+    qp_.device->hardware.clock.Schedule(timer_, deadline);
 }
 
 void RcRequester::OnTimer() {
-  if (qp_.host->dead()) return;
-  if (deadline_ > NowAt(*qp_.host)) return SetDeadline(deadline_);
+  if (qp_.device->dead()) return;
+  if (deadline_ > NowAt(*qp_.device)) return SetDeadline(deadline_);
   if (rnr_waiting_) {
     rnr_waiting_ = false;
     return GoBack();
   }
   hurried_ = false;
-  ++qp_.host->counters.timeouts;
+  ++qp_.device->port.counters.timeouts;
   Retry();
 }
 

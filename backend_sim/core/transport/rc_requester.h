@@ -1,6 +1,6 @@
 // The sending half of an RC or XRC queue pair, as in the specification's section 9.7. It cuts WQEs
 // into packets, retires them as they are acknowledged, and goes back to the oldest unacknowledged
-// packet when something is lost. Its queue pair owns it.
+// packet when something is lost. The transport owns it.
 //
 //   event                                    action
 //   a turn at the port                       send the packet at `next_psn_`
@@ -23,8 +23,7 @@
 
 #include <cstdint>
 
-#include "simverbs/core/packet.h"
-#include "simverbs/core/timer.h"
+#include "fabric/egress_port.h"
 #include "simverbs/work.h"
 
 namespace simverbs::sim {
@@ -32,7 +31,7 @@ namespace simverbs::sim {
 struct Qp;
 struct SendWqe;
 
-class RcRequester {
+class RcRequester final : private DepartureListener {
  public:
   explicit RcRequester(Qp& qp);
   RcRequester(const RcRequester&) = delete;
@@ -53,7 +52,7 @@ class RcRequester {
 
  private:
   bool MayStart(const SendWqe& wqe) const;
-  Packet& NewReadOrAtomic(const SendWqe& wqe, uint32_t index);
+  PacketBuffer& NewReadOrAtomic(const SendWqe& wqe, uint32_t index);
   bool SendPacket(const SendWqe& wqe);
 
   bool AcknowledgeBefore(uint64_t psn);
@@ -69,6 +68,7 @@ class RcRequester {
   void GoBack();
   void FailOldest(CompletionStatus status);
 
+  void OnDeparture(Time time) override;
   Duration AckTimeout() const;
   void RestartAckTimer();
   void SetDeadline(Time deadline);
@@ -85,6 +85,8 @@ class RcRequester {
   uint8_t retries_left_ = 0;
   uint8_t rnr_retries_left_ = 0;
 
+  bool waits_at_port_ = false;  // Its latest packet is still in the queue there.
+  Time last_departure_{};
   bool hurried_ = false;
   bool rnr_waiting_ = false;
   bool went_back_ = false;  // And no progress since, so further gaps are old news.

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <span>
 
-#include "cm/cm.h"
 #include "hca/dma.h"
 #include "hca/hca.h"
-#include "transport/xrc.h"
+#include "hca/xrc.h"
+#include "transport/outbound.h"
 
 namespace simverbs::sim {
 namespace {
@@ -22,7 +22,13 @@ WireOp ReadResponseOp(bool first, bool last) {
 
 }  // namespace
 
+void RcResponder::Stop() {
+  replies_.clear();
+  qp_.device->egress.Forget(*this);
+}
+
 void RcResponder::Reset() {
+  message_ = {};
   nak_sent_ = psn_reported_ = false;
   answers_in_flight_.clear();
   replies_.clear();
@@ -32,23 +38,23 @@ void RcResponder::Reset() {
 // Requests.
 
 void RcResponder::OnRequest(Packet& packet) {
-  NoteFirstPacket(qp_);
+  NoteFirstPacket(qp_, message_);
   qp_.client_sends_first = false;
   if (qp_.awaits_client) OnClientReady(qp_);
-  const int32_t ahead = PsnDistance(packet.psn, qp_.inbound.expected_psn);
+  const int32_t ahead = PsnDistance(packet.psn, message_.expected_psn);
   if (ahead < 0) return OnDuplicate(packet);
   if (ahead > 0) {
     if (nak_sent_) return;
     nak_sent_ = true;
-    ++qp_.host->counters.sequence_naks_sent;
-    return Respond({.syndrome = kNakSequence, .psn = qp_.inbound.expected_psn});
+    ++qp_.device->port.counters.sequence_naks_sent;
+    return Respond({.syndrome = kNakSequence, .psn = message_.expected_psn});
   }
   nak_sent_ = false;
   if (const Outcome outcome = Execute(packet); !outcome.accepted()) OnRefusal(packet, outcome);
 }
 
 Outcome RcResponder::Execute(Packet& packet) {
-  if (const Outcome form = CheckForm(qp_, packet); !form.accepted()) return form;
+  if (const Outcome form = CheckForm(qp_, message_, packet); !form.accepted()) return form;
   if (qp_.xrcd != nullptr && packet.Is(kFirst) && !SelectXrcSrq(qp_, packet.xrc_srq))
     return RefuseRequest(
         qp_, packet, Format("names SRQ %u, which is not in the QP's XRC domain", packet.xrc_srq));
@@ -56,17 +62,18 @@ Outcome RcResponder::Execute(Packet& packet) {
     if (const Outcome depth = CheckDepth(packet); !depth.accepted()) return depth;
     return packet.op == WireOp::kReadRequest ? ExecuteRead(packet) : ExecuteAtomic(packet);
   }
-  const Outcome outcome = Place(qp_, packet);
+  const Outcome outcome = Place(qp_, message_, packet);
   if (outcome.accepted() && packet.ack_request) Respond({.psn = packet.psn});
   return outcome;
 }
 
 // A requester that keeps to its depth asks again only once an answer has reached it. So a request
-// is counted until then, and one too many is found however short the answers are.
+// is counted until its answer has crossed our own link, which on any fabric is sooner than that.
+// One too many is then found however short the answers are.
 Outcome RcResponder::CheckDepth(const Packet& packet) {
   const uint32_t depth = *qp_.attributes.responder_reads;
-  if (depth != 0 && !qp_.host->nic.checks_responder_depth) return {};
-  std::erase_if(answers_in_flight_, [&](Time arrival) { return arrival <= NowAt(*qp_.host); });
+  if (depth != 0 && !qp_.device->nic.checks_responder_depth) return {};
+  std::erase_if(answers_in_flight_, [&](Time until) { return until <= NowAt(*qp_.device); });
   size_t in_use = answers_in_flight_.size();
   for (const Reply& reply : replies_)
     in_use += reply.kind != Reply::Kind::kAck && !reply.repeated ? 1 : 0;
@@ -78,9 +85,14 @@ Outcome RcResponder::CheckDepth(const Packet& packet) {
   return {.syndrome = kNakInvalidRequest};
 }
 
-void RcResponder::NoteAnswered(const Reply& reply) {
-  if (reply.repeated || !qp_.host->nic.checks_responder_depth) return;
-  answers_in_flight_.push_back(qp_.host->arbiter.wire_free_at() + qp_.host->config.latency);
+// Sends the last packet of the answer to a READ or an atomic.
+void RcResponder::SendEndOfAnswer(const Reply& reply, PacketBuffer& packet) {
+  const bool counts = !reply.repeated && qp_.device->nic.checks_responder_depth;
+  qp_.device->Send(packet, counts ? this : nullptr);
+}
+
+void RcResponder::OnDeparture(Time time) {
+  answers_in_flight_.push_back(time + qp_.device->config.latency);
 }
 
 RcResponder::Reply RcResponder::ReplyToRead(const Packet& packet) const {
@@ -98,14 +110,14 @@ Outcome RcResponder::ExecuteRead(const Packet& packet) {
   const Dma dma = ReadAccess(qp_, packet);
   if (dma.length != 0 && CheckAccess(dma) == nullptr)
     return RefuseAccess(qp_, dma, "a peer's READ of");
-  qp_.inbound.expected_psn = (packet.psn + PacketsFor(qp_, packet.dma_bytes)) & kPsnMask;
-  ++qp_.inbound.msn;
+  message_.expected_psn = (packet.psn + PacketsFor(qp_, packet.dma_bytes)) & kPsnMask;
+  ++message_.msn;
   Respond(ReplyToRead(packet));
   return {};
 }
 
 [[gnu::noinline]] Outcome RcResponder::ExecuteAtomic(const Packet& packet) {
-  const DeviceLimits& limits = qp_.host->config.limits;
+  const DeviceLimits& limits = qp_.device->config.limits;
   if (const Outcome access = CheckQpAccess(qp_, packet, Access::kRemoteAtomic); !access.accepted())
     return access;
   if (!limits.atomics) return RefuseRequest(qp_, packet, "reaches a device without atomics");
@@ -114,7 +126,7 @@ Outcome RcResponder::ExecuteRead(const Packet& packet) {
 
   const Dma dma{qp_.pd,         qp_.handle,      packet.key, Access::kRemoteAtomic,
                 packet.address, sizeof(uint64_t)};
-  const Mkey* mkey = CheckAccess(dma);
+  const Key* mkey = CheckAccess(dma);
   uint64_t old_value = 0;
   if (mkey == nullptr ||
       !Load(*mkey, dma.iova, std::as_writable_bytes(std::span(&old_value, 1)), 0))
@@ -124,11 +136,11 @@ Outcome RcResponder::ExecuteRead(const Packet& packet) {
     const uint64_t new_value = adds ? old_value + packet.swap_or_add : packet.swap_or_add;
     if (!Store(*mkey, dma.iova, std::as_bytes(std::span(&new_value, 1)), 0))
       return RefuseAccess(qp_, dma, "a peer's atomic on");
-    qp_.host->core.sink.OnRemoteWrite(qp_.host->index, QpHandle{qp_.handle});
+    qp_.device->hardware.sink.OnRemoteWrite(qp_.device->index, QpHandle{qp_.handle});
   }
 
-  qp_.inbound.expected_psn = (packet.psn + 1) & kPsnMask;
-  ++qp_.inbound.msn;
+  message_.expected_psn = (packet.psn + 1) & kPsnMask;
+  ++message_.msn;
   if (atomics_.size() > limits.max_reads) atomics_.erase(atomics_.begin());
   atomics_.push_back({.kind = Reply::Kind::kAtomicAck, .psn = packet.psn, .old_value = old_value});
   Respond(atomics_.back());
@@ -136,9 +148,9 @@ Outcome RcResponder::ExecuteRead(const Packet& packet) {
 }
 
 [[gnu::cold, gnu::noinline]] void RcResponder::OnDuplicate(const Packet& packet) {
-  ++qp_.host->counters.duplicates;
+  ++qp_.device->port.counters.duplicates;
   const uint32_t first_psn = *qp_.attributes.receive_psn & kPsnMask;
-  if (qp_.inbound.msn == 0 && PsnDistance(packet.psn, first_psn) < 0 &&
+  if (message_.msn == 0 && PsnDistance(packet.psn, first_psn) < 0 &&
       !std::exchange(psn_reported_, true)) {
     Report(qp_, MisuseKind::kWrongPeer,
            Format("QP %u expects PSN %u, but its peer sends PSN %u, which it takes for a duplicate "
@@ -163,7 +175,7 @@ Outcome RcResponder::ExecuteRead(const Packet& packet) {
 
 [[gnu::cold, gnu::noinline]] void RcResponder::OnRefusal(const Packet& packet,
                                                          const Outcome& outcome) {
-  if (outcome.syndrome == kRnrNak && qp_.host->nic.iwarp) {
+  if (outcome.syndrome == kRnrNak && qp_.device->nic.iwarp) {
     Report(qp_, MisuseKind::kNoReceive,
            Format("a SEND finds no receive posted on QP %u, which on iWARP ends the connection",
                   qp_.number));
@@ -171,7 +183,7 @@ Outcome RcResponder::ExecuteRead(const Packet& packet) {
   }
   if (outcome.syndrome == kRnrNak) {
     nak_sent_ = true;
-    ++qp_.host->counters.rnr_naks_sent;
+    ++qp_.device->port.counters.rnr_naks_sent;
     return Respond({.syndrome = static_cast<uint8_t>(kRnrNak | *qp_.attributes.min_rnr_timer),
                     .psn = packet.psn});
   }
@@ -182,12 +194,13 @@ Outcome RcResponder::ExecuteRead(const Packet& packet) {
 
 // Replies.
 
-// An acknowledgement is small, and need not wait for the other queue pairs' turns. Data must.
+// An acknowledgement goes straight into the port's queue. Data is fetched only once there is room.
 void RcResponder::Respond(Reply reply) {
-  const bool must_wait = reply.kind == Reply::Kind::kReadData && qp_.host->arbiter.IsWireBusy();
+  const bool must_wait = reply.kind == Reply::Kind::kReadData &&
+                         !qp_.device->egress.HasRoomFor(PriorityOf(qp_.header.route));
   if (replies_.empty() && !must_wait && SendPacket(reply)) return;
   replies_.push_back(reply);
-  qp_.host->arbiter.RequestTurn(qp_);
+  RequestTurn(qp_);
 }
 
 // The requester has gone back, and will throw away what is left of the first answer. So the new one
@@ -208,6 +221,7 @@ uint32_t RcResponder::LastPsnOf(const Reply& reply) const {
 }
 
 bool RcResponder::SendNext() {
+  SIMVERBS_CHECK(has_replies());
   const bool finished = SendPacket(replies_.front());
   if (qp_.state == QpState::kError) return false;
   if (finished) replies_.pop_front();
@@ -218,26 +232,29 @@ bool RcResponder::SendNext() {
 bool RcResponder::SendPacket(Reply& reply) {
   if (reply.kind == Reply::Kind::kReadData) return SendReadData(reply);
   const WireOp op = reply.kind == Reply::Kind::kAtomicAck ? WireOp::kAtomicAck : WireOp::kAck;
-  Packet& packet = NewResponse(op, reply.syndrome, reply.psn, 0);
+  PacketBuffer& packet = NewResponse(op, reply.syndrome, reply.psn, 0);
   packet.swap_or_add = reply.old_value;
-  qp_.host->arbiter.Send(packet);
-  if (reply.kind == Reply::Kind::kAtomicAck) NoteAnswered(reply);
+  if (reply.kind == Reply::Kind::kAtomicAck) {
+    SendEndOfAnswer(reply, packet);
+  } else {
+    qp_.device->Send(packet);
+  }
   return true;
 }
 
 bool RcResponder::SendReadData(Reply& reply) {
-  State& core = qp_.host->core;
+  Hardware& hardware = qp_.device->hardware;
   const uint32_t left = reply.length - reply.offset;
   const uint32_t bytes = std::min(qp_.mtu_bytes, left);
-  Packet& packet =
+  PacketBuffer& packet =
       NewResponse(ReadResponseOp(reply.offset == 0, bytes == left), kSyndromeAck, reply.psn, bytes);
   if (bytes != 0) {
     // All that is left is checked each time: the key may have died since the last packet.
-    const Dma dma{core.pds.Find(reply.pd),      qp_.handle, reply.key, Access::kRemoteRead,
+    const Dma dma{hardware.pds.Find(reply.pd),  qp_.handle, reply.key, Access::kRemoteRead,
                   reply.address + reply.offset, left};
-    const Mkey* mkey = dma.pd != nullptr ? CheckAccess(dma) : nullptr;
+    const Key* mkey = dma.pd != nullptr ? CheckAccess(dma) : nullptr;
     if (mkey == nullptr || !Load(*mkey, dma.iova, packet.payload(), left - bytes)) {
-      core.fabric.Release(packet);
+      hardware.fabric.Release(packet);
       Abort(reply.psn, dma.pd != nullptr ? RefuseAccess(qp_, dma, "a peer's READ of")
                                          : Outcome{.syndrome = kNakRemoteAccess});
       return true;
@@ -245,16 +262,19 @@ bool RcResponder::SendReadData(Reply& reply) {
   }
   reply.psn = (reply.psn + 1) & kPsnMask;
   reply.offset += bytes;
-  qp_.host->arbiter.Send(packet);
-  if (bytes == left) NoteAnswered(reply);
+  if (bytes == left) {
+    SendEndOfAnswer(reply, packet);
+  } else {
+    qp_.device->Send(packet);
+  }
   return bytes == left;
 }
 
-Packet& RcResponder::NewResponse(WireOp op, uint8_t syndrome, uint32_t psn,
-                                 uint32_t payload_bytes) const {
-  Packet& packet = NewPacketToPeer(qp_, op, psn, payload_bytes);
+PacketBuffer& RcResponder::NewResponse(WireOp op, uint8_t syndrome, uint32_t psn,
+                                       uint32_t payload_bytes) const {
+  PacketBuffer& packet = NewPacketToPeer(qp_, op, psn, payload_bytes);
   packet.syndrome = syndrome;
-  packet.msn = qp_.inbound.msn & kPsnMask;
+  packet.msn = message_.msn & kPsnMask;
   return packet;
 }
 
@@ -265,7 +285,7 @@ Packet& RcResponder::NewResponse(WireOp op, uint8_t syndrome, uint32_t psn,
   if (outcome.answer != AnswerToRefusal::kSilence) {
     const uint8_t syndrome =
         outcome.answer == AnswerToRefusal::kAck ? kSyndromeAck : outcome.syndrome;
-    qp_.host->arbiter.Send(NewResponse(WireOp::kAck, syndrome, psn, 0));
+    qp_.device->Send(NewResponse(WireOp::kAck, syndrome, psn, 0));
   }
   if (!receive_fails)
     RaiseQpEvent(qp_, outcome.syndrome == kNakRemoteAccess ? AsyncEvent::kQpAccessError

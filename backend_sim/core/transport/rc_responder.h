@@ -1,5 +1,5 @@
 // The receiving half of an RC or XRC queue pair, as in the specification's section 9.7. It takes
-// requests in PSN order, does each once, and replies in the same order. Its queue pair owns it.
+// requests in PSN order, does each once, and replies in the same order. The transport owns it.
 //
 //   request                       action
 //   at the expected PSN           do it; ACK if it asks, or send the data
@@ -15,15 +15,14 @@
 #include <list>
 #include <vector>
 
-#include "simverbs/core/packet.h"
-#include "simverbs/time.h"
+#include "fabric/egress_port.h"
 #include "transport/inbound.h"
 
 namespace simverbs::sim {
 
 struct Qp;
 
-class RcResponder {
+class RcResponder final : private DepartureListener {
  public:
   explicit RcResponder(Qp& qp) : qp_(qp) {}
   RcResponder(const RcResponder&) = delete;
@@ -36,8 +35,10 @@ class RcResponder {
   bool SendNext();
 
   // Drops the replies that wait.
-  void Stop() { replies_.clear(); }
+  void Stop();
   void Reset();
+  void Expect(uint32_t psn) { message_.expected_psn = psn; }
+  const InboundMessage& message() const { return message_; }
 
  private:
   struct Reply {
@@ -66,17 +67,20 @@ class RcResponder {
 
   void Respond(Reply reply);
   void RespondAgain(Reply reply);
-  void NoteAnswered(const Reply& reply);
+  void SendEndOfAnswer(const Reply& reply, PacketBuffer& packet);
+  void OnDeparture(Time time) override;
   uint32_t LastPsnOf(const Reply& reply) const;
   bool SendPacket(Reply& reply);
   bool SendReadData(Reply& reply);
-  Packet& NewResponse(WireOp op, uint8_t syndrome, uint32_t psn, uint32_t payload_bytes) const;
+  PacketBuffer& NewResponse(WireOp op, uint8_t syndrome, uint32_t psn,
+                            uint32_t payload_bytes) const;
   void Abort(uint32_t psn, const Outcome& outcome);
 
   Qp& qp_;
+  InboundMessage message_;
   bool nak_sent_ = false;
   bool psn_reported_ = false;
-  std::vector<Time> answers_in_flight_;  // When each answer to a READ or an atomic will arrive.
+  std::vector<Time> answers_in_flight_;  // Until when each answered READ or atomic counts.
   std::list<Reply> replies_;             // Those that wait for the port, in PSN order.
   std::vector<Reply> atomics_;           // The latest results, oldest first.
 };

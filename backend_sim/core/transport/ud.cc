@@ -1,9 +1,11 @@
 // UD, as in the specification's section 9.8.3: one packet a message, and no word of a loss.
 #include <array>
+#include <memory>
 #include <span>
 
 #include "hca/hca.h"
 #include "simverbs/core/ip_header.h"
+#include "transport/transports.h"
 
 namespace simverbs::sim {
 namespace {
@@ -12,9 +14,9 @@ constexpr uint32_t kUseOwnQkey = 0x8000'0000;
 
 // Null, with a report, if the request's address handle is of no use.
 const Route* RouteOfOldest(const Qp& qp) {
-  if (qp.host->nic.copies_address_handles) return &qp.datagram_routes[qp.sq.head & qp.sq.mask];
+  if (qp.device->nic.copies_address_handles) return &qp.datagram_routes[qp.sq.head & qp.sq.mask];
   const Ah* ah =
-      qp.host->core.ahs.Find(static_cast<uint32_t>(qp.sq[qp.sq.head].destination.address));
+      qp.device->hardware.ahs.Find(static_cast<uint32_t>(qp.sq[qp.sq.head].destination.address));
   if (ah != nullptr && ah->pd == qp.pd) return &ah->route;
   Report(qp, MisuseKind::kBadCall,
          Format("a request on UD QP %u %s", qp.number,
@@ -23,31 +25,32 @@ const Route* RouteOfOldest(const Qp& qp) {
   return nullptr;
 }
 
-CompletionStatus SendDatagram(Qp& qp) {
-  State& core = qp.host->core;
+CompletionStatus SendDatagram(Qp& qp, uint32_t& next_psn) {
+  Hardware& hardware = qp.device->hardware;
   const SendWqe& wqe = qp.sq[qp.sq.head];
   const Destination& to = wqe.destination;
   const Route* route = RouteOfOldest(qp);
   if (route == nullptr) return CompletionStatus::kLocalQpOperationError;
   StartWqe(qp, qp.sq.head);
-  if (wqe.status == CompletionStatus::kLocalLengthError && !qp.host->nic.fails_long_datagrams)
+  if (wqe.status == CompletionStatus::kLocalLengthError && !qp.device->nic.fails_long_datagrams)
     return CompletionStatus::kSuccess;
   if (wqe.status != CompletionStatus::kSuccess) return wqe.status;
-  Packet& packet = core.fabric.NewPacket({.route = *route, .source = qp.host->index}, wqe.length);
+  PacketBuffer& packet =
+      hardware.fabric.NewPacket({.route = *route, .source = qp.device->index}, wqe.length);
   if (!FetchPayload(qp, qp.sq.head, 0, packet.payload())) {
-    core.fabric.Release(packet);
+    hardware.fabric.Release(packet);
     return CompletionStatus::kLocalProtectionError;
   }
   packet.SetOpcode(Service::kUd,
                    HasImmediate(wqe.opcode) ? WireOp::kSendOnlyImmediate : WireOp::kSendOnly);
   packet.source_qp = qp.number;
   packet.destination_qp = to.qp_num & kQpNumberMask;
-  packet.psn = qp.unreliable_psn++ & kPsnMask;
-  const bool own_qkey = (to.qkey & kUseOwnQkey) != 0 && qp.host->nic.heeds_own_qkey_bit;
+  packet.psn = next_psn++ & kPsnMask;
+  const bool own_qkey = (to.qkey & kUseOwnQkey) != 0 && qp.device->nic.heeds_own_qkey_bit;
   packet.key = own_qkey ? *qp.attributes.qkey : to.qkey;
   packet.immediate = wqe.immediate;
   packet.solicited = Has(wqe.flags, SendFlags::kSolicited);
-  qp.host->arbiter.Send(packet);
+  qp.device->Send(packet);
   return CompletionStatus::kSuccess;
 }
 
@@ -58,29 +61,19 @@ uint8_t PacketTypeOf(const Route& route) {
   return IsMappedIpv4(route.destination_gid) ? 2 : 1;
 }
 
-}  // namespace
-
-[[gnu::noinline]] bool SendNextUd(Qp& qp) {
-  if (qp.state != QpState::kReadyToSend || qp.sq.empty()) return false;
-  const CompletionStatus status = SendDatagram(qp);
-  RetireSend(qp, status);
-  if (status != CompletionStatus::kSuccess) FailSendQueue(qp);
-  return !qp.sq.empty();
-}
-
-[[gnu::noinline]] void ReceiveUd(Qp& qp, Packet& packet) {
-  Host& host = *qp.host;
+void ReceiveDatagram(Qp& qp, Packet& packet) {
+  Device& device = *qp.device;
   if (packet.key != *qp.attributes.qkey) {
-    ++host.qkey_violations;
-    ++host.counters.discards;
+    ++device.port.qkey_violations;
+    ++device.port.counters.discards;
     Note(qp, MisuseKind::kRemoteKey,
          Format("a datagram with Q_Key 0x%x is dropped by QP %u, whose Q_Key is 0x%x", packet.key,
                 qp.number, *qp.attributes.qkey));
     return;
   }
   if (packet.payload_bytes > qp.mtu_bytes || !TakeReceive(qp)) {
-    ++host.counters.discards;
-    if (packet.payload_bytes <= qp.mtu_bytes) ++host.counters.discards_for_no_receive;
+    ++device.port.counters.discards;
+    if (packet.payload_bytes <= qp.mtu_bytes) ++device.port.counters.discards_for_no_receive;
     Note(qp, MisuseKind::kNoReceive,
          Format("a datagram is dropped by QP %u, which has %s", qp.number,
                 packet.payload_bytes > qp.mtu_bytes ? "a smaller MTU" : "no receive posted"));
@@ -90,7 +83,7 @@ uint8_t PacketTypeOf(const Route& route) {
   Completion completion{.opcode = CompletionOpcode::kReceive,
                         .length = kGrhBytes + packet.payload_bytes,
                         .source_qp = packet.source_qp,
-                        .source_lid = host.core.hosts[packet.source]->lid,
+                        .source_lid = device.hardware.devices[packet.source]->port.lid,
                         .service_level = PacketTypeOf(packet.route)};
   completion.status = FillReceive(qp, kGrhBytes, packet.payload(), true);
   if (completion.ok() && packet.route.global) {
@@ -105,5 +98,33 @@ uint8_t PacketTypeOf(const Route& route) {
   RetireReceive(qp, completion, packet.solicited);
   if (!completion.ok()) FailQp(qp);
 }
+
+class UdTransport final : public Transport {
+ public:
+  explicit UdTransport(Qp& qp) : qp_(qp) {}
+
+  bool SendNext() override {
+    if (qp_.state != QpState::kReadyToSend || qp_.sq.empty()) return false;
+    const CompletionStatus status = SendDatagram(qp_, next_psn_);
+    RetireSend(qp_, status);
+    if (status != CompletionStatus::kSuccess) FailSendQueue(qp_);
+    return !qp_.sq.empty();
+  }
+
+  void Receive(Packet& packet) override { ReceiveDatagram(qp_, packet); }
+  void OnModified(const QpAttributes& change) override {
+    next_psn_ = change.send_psn.value_or(next_psn_);
+  }
+  void Reset() override { next_psn_ = 0; }
+  uint32_t send_psn() const override { return next_psn_ & kPsnMask; }
+
+ private:
+  Qp& qp_;
+  uint32_t next_psn_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Transport> MakeUdTransport(Qp& qp) { return std::make_unique<UdTransport>(qp); }
 
 }  // namespace simverbs::sim

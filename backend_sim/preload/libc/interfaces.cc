@@ -54,10 +54,10 @@ std::map<ifaddrs*, List>& ListsGivenOut() {
   return lists;
 }
 
-void AddEntries(const wire::HostDescription& host, std::vector<Entry>& entries) {
+void AddEntries(const wire::DeviceDescription& device, std::vector<Entry>& entries) {
   const auto add = [&]() -> Entry& {
     Entry& entry = entries.emplace_back();
-    std::snprintf(entry.name, sizeof entry.name, "%s", host.interface.c_str());
+    std::snprintf(entry.name, sizeof entry.name, "%s", device.interface.c_str());
     entry.raw.ifa_name = entry.name;
     entry.raw.ifa_flags = kInterfaceFlags;
     entry.raw.ifa_addr = reinterpret_cast<sockaddr*>(&entry.address);
@@ -65,13 +65,13 @@ void AddEntries(const wire::HostDescription& host, std::vector<Entry>& entries) 
   };
   sockaddr_ll link{};
   link.sll_family = AF_PACKET;
-  link.sll_ifindex = static_cast<int>(host.interface_index);
+  link.sll_ifindex = static_cast<int>(device.interface_index);
   link.sll_hatype = ARPHRD_ETHER;
-  link.sll_halen = static_cast<uint8_t>(wire::MacOf(host.index).size());
-  std::ranges::copy(wire::MacOf(host.index), link.sll_addr);
+  link.sll_halen = static_cast<uint8_t>(wire::MacOf(device.index).size());
+  std::ranges::copy(wire::MacOf(device.index), link.sll_addr);
   std::memcpy(&add().address, &link, sizeof link);
 
-  for (const Gid& ip : host.addresses) {
+  for (const Gid& ip : device.addresses) {
     Entry& entry = add();
     entry.address = SocketAddress{ip}.ToSockaddr();
     entry.mask = MaskOf(ip).ToSockaddr();
@@ -89,21 +89,21 @@ bool IsShown(const ifaddrs& real, bool on_one_host) {
 }
 
 int GetInterfaces(ifaddrs** out) {
-  const std::vector<wire::HostDescription> hosts = OwnHosts();
+  const std::vector<wire::DeviceDescription> devices = OwnDevices();
   const bool on_one_host = OnlyHost().has_value();
   List list;
   if (SIMVERBS_NEXT(getifaddrs)(&list.real) != 0) return -1;
   *out = list.real;
-  if (hosts.empty()) return 0;
+  if (devices.empty()) return 0;
 
   size_t most = 0;
-  for (const wire::HostDescription& host : hosts) most += 1 + host.addresses.size();
+  for (const wire::DeviceDescription& device : devices) most += 1 + device.addresses.size();
   for (const ifaddrs* real = list.real; real != nullptr; real = real->ifa_next) ++most;
   list.entries.reserve(most);
   for (const ifaddrs* real = list.real; real != nullptr; real = real->ifa_next) {
     if (IsShown(*real, on_one_host)) list.entries.push_back({*real});
   }
-  for (const wire::HostDescription& host : hosts) AddEntries(host, list.entries);
+  for (const wire::DeviceDescription& device : devices) AddEntries(device, list.entries);
   for (size_t i = 0; i < list.entries.size(); ++i)
     list.entries[i].raw.ifa_next = i + 1 < list.entries.size() ? &list.entries[i + 1].raw : nullptr;
   *out = &list.entries.front().raw;
@@ -161,24 +161,24 @@ int ListInterfaces(ifconf& conf) {
   return 0;
 }
 
-int Describe(const wire::HostDescription& host, unsigned long command, ifreq& request) {
+int Describe(const wire::DeviceDescription& device, unsigned long command, ifreq& request) {
   switch (command) {
     case SIOCGIFNAME:
-      std::snprintf(request.ifr_name, sizeof request.ifr_name, "%s", host.interface.c_str());
+      std::snprintf(request.ifr_name, sizeof request.ifr_name, "%s", device.interface.c_str());
       return 0;
-    case SIOCGIFINDEX: request.ifr_ifindex = static_cast<int>(host.interface_index); return 0;
+    case SIOCGIFINDEX: request.ifr_ifindex = static_cast<int>(device.interface_index); return 0;
     case SIOCGIFFLAGS: request.ifr_flags = kInterfaceFlags; return 0;
     case SIOCGIFMTU:
-      request.ifr_mtu = static_cast<int>(wire::InterfaceMtu(host.mtu_bytes));
+      request.ifr_mtu = static_cast<int>(wire::InterfaceMtu(device.mtu_bytes));
       return 0;
     case SIOCGIFMETRIC: request.ifr_metric = 0; return 0;
     case SIOCGIFTXQLEN: request.ifr_qlen = 1000; return 0;
-    case SIOCGIFADDR: PutIpv4({host.addresses[0]}, request.ifr_addr); return 0;
-    case SIOCGIFNETMASK: PutIpv4(MaskOf(host.addresses[0]), request.ifr_netmask); return 0;
+    case SIOCGIFADDR: PutIpv4({device.addresses[0]}, request.ifr_addr); return 0;
+    case SIOCGIFNETMASK: PutIpv4(MaskOf(device.addresses[0]), request.ifr_netmask); return 0;
     case SIOCGIFBRDADDR: PutIpv4(Broadcast(), request.ifr_broadaddr); return 0;
     case SIOCGIFHWADDR:
       request.ifr_hwaddr = {ARPHRD_ETHER, {}};
-      std::ranges::copy(wire::MacOf(host.index), request.ifr_hwaddr.sa_data);
+      std::ranges::copy(wire::MacOf(device.index), request.ifr_hwaddr.sa_data);
       return 0;
     default: return MinusOne(EOPNOTSUPP);
   }
@@ -192,12 +192,12 @@ std::optional<int> Ioctl(unsigned long command, void* argument) {
     return std::nullopt;
   if (command == SIOCGIFCONF) return ListInterfaces(*static_cast<ifconf*>(argument));
   auto& request = *static_cast<ifreq*>(argument);
-  const std::optional<wire::HostDescription> host =
-      command == SIOCGIFNAME ? HostWithInterface(static_cast<unsigned>(request.ifr_ifindex))
-                             : HostWithInterface(std::string_view(
+  const std::optional<wire::DeviceDescription> device =
+      command == SIOCGIFNAME ? DeviceWithInterface(static_cast<unsigned>(request.ifr_ifindex))
+                             : DeviceWithInterface(std::string_view(
                                    request.ifr_name, strnlen(request.ifr_name, IFNAMSIZ)));
-  if (!host) return std::nullopt;
-  return Describe(*host, command, request);
+  if (!device) return std::nullopt;
+  return Describe(*device, command, request);
 }
 
 }  // namespace
@@ -213,14 +213,15 @@ struct if_nameindex* if_nameindex() noexcept {
 }
 
 unsigned if_nametoindex(const char* name) noexcept {
-  if (const auto host = simverbs::preload::HostWithInterface(name)) return host->interface_index;
+  if (const auto device = simverbs::preload::DeviceWithInterface(name))
+    return device->interface_index;
   return SIMVERBS_NEXT(if_nametoindex)(name);
 }
 
 char* if_indextoname(unsigned index, char name[IF_NAMESIZE]) noexcept {
-  const auto host = simverbs::preload::HostWithInterface(index);
-  if (!host) return SIMVERBS_NEXT(if_indextoname)(index, name);
-  std::snprintf(name, IF_NAMESIZE, "%s", host->interface.c_str());
+  const auto device = simverbs::preload::DeviceWithInterface(index);
+  if (!device) return SIMVERBS_NEXT(if_indextoname)(index, name);
+  std::snprintf(name, IF_NAMESIZE, "%s", device->interface.c_str());
   return name;
 }
 

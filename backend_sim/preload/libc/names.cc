@@ -64,7 +64,7 @@ int GetNameInfo(const sockaddr* raw, socklen_t size, char* name, socklen_t name_
 }
 
 // An entry may outlive any buffer of ours but a fixed one.
-char* LastingName(sim::HostIndex host) {
+char* LastingName(sim::NodeIndex host) {
   static std::array<std::array<char, 16>, UINT8_MAX> names;
   const Session session;
   std::array<char, 16>& name = names[host];
@@ -162,15 +162,16 @@ int gethostbyaddr_r(const void* address, socklen_t length, int family, hostent* 
 int uname(utsname* out) noexcept {
   if (SIMVERBS_NEXT(uname)(out) != 0) return -1;
   if (const auto host = simverbs::preload::OnlyHost())
-    std::snprintf(out->nodename, sizeof out->nodename, "%s", host->name.c_str());
+    std::snprintf(out->nodename, sizeof out->nodename, "host%u", *host);
   return 0;
 }
 
 int gethostname(char* name, size_t size) noexcept {
   const auto host = simverbs::preload::OnlyHost();
   if (!host) return SIMVERBS_NEXT(gethostname)(name, size);
-  if (size <= host->name.size()) return simverbs::preload::MinusOne(ENAMETOOLONG);
-  std::memcpy(name, host->name.c_str(), host->name.size() + 1);
+  const std::string own = simverbs::wire::HostName(*host);
+  if (size <= own.size()) return simverbs::preload::MinusOne(ENAMETOOLONG);
+  std::memcpy(name, own.c_str(), own.size() + 1);
   return 0;
 }
 

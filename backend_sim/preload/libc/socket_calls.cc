@@ -45,13 +45,14 @@ int GiveOption(const void* value, size_t bytes, void* out, socklen_t* size) {
 }
 
 // The host whose interface SO_BINDTODEVICE or SO_BINDTOIFINDEX names, if it is a simulated one.
-std::optional<wire::HostDescription> HostNamedBy(int option, const void* value, socklen_t size) {
+std::optional<wire::DeviceDescription> DeviceNamedBy(int option, const void* value,
+                                                     socklen_t size) {
   if (value == nullptr) return std::nullopt;
   const auto* text = static_cast<const char*>(value);
-  if (option == SO_BINDTODEVICE) return HostWithInterface({text, strnlen(text, size)});
+  if (option == SO_BINDTODEVICE) return DeviceWithInterface({text, strnlen(text, size)});
   unsigned index = 0;
   if (size >= sizeof index) std::memcpy(&index, value, sizeof index);
-  return HostWithInterface(index);
+  return DeviceWithInterface(index);
 }
 
 bool BindsToInterface(int level, int option) {
@@ -66,12 +67,12 @@ int SetOption(int fd, int level, int option, const void* value, socklen_t size) 
     // The size of the send buffer limits the answers that can wait.
     if (level == SOL_SOCKET && (option == SO_SNDBUF || option == SO_SNDBUFFORCE)) return 0;
   }
-  const auto host =
-      BindsToInterface(level, option) ? HostNamedBy(option, value, size) : std::nullopt;
-  if (!host) return next(fd, level, option, value, size);
+  const auto device =
+      BindsToInterface(level, option) ? DeviceNamedBy(option, value, size) : std::nullopt;
+  if (!device) return next(fd, level, option, value, size);
   // All that is sent through a simulated interface goes over loopback.
   if (next(fd, SOL_SOCKET, SO_BINDTODEVICE, "lo", sizeof "lo") != 0) return -1;
-  TrackFile(fd, {SimulatedFile::Kind::kBoundToInterface, host->interface_index});
+  TrackFile(fd, {SimulatedFile::Kind::kBoundToInterface, device->interface_index});
   return 0;
 }
 
@@ -84,10 +85,10 @@ int GetOption(int fd, int level, int option, void* out, socklen_t* size) {
   const auto bound = BindsToInterface(level, option)
                          ? FindFile(fd, SimulatedFile::Kind::kBoundToInterface)
                          : std::nullopt;
-  const auto host = bound ? HostWithInterface(bound->number) : std::nullopt;
-  if (!host) return SIMVERBS_NEXT(getsockopt)(fd, level, option, out, size);
+  const auto device = bound ? DeviceWithInterface(bound->number) : std::nullopt;
+  if (!device) return SIMVERBS_NEXT(getsockopt)(fd, level, option, out, size);
   if (option == SO_BINDTOIFINDEX) return GiveOption(&bound->number, sizeof(int), out, size);
-  return GiveOption(host->interface.c_str(), host->interface.size() + 1, out, size);
+  return GiveOption(device->interface.c_str(), device->interface.size() + 1, out, size);
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ std::optional<SocketAddress> ReadAddress(const sockaddr* raw, socklen_t size) {
   return SocketAddress::FromSockaddr(raw);
 }
 
-SocketAddress StandIn(sim::HostIndex host, bool ipv6, uint16_t port) {
+SocketAddress StandIn(sim::NodeIndex host, bool ipv6, uint16_t port) {
   if (loopback_net == 0) {
     // With no fabric it is a net that none has.
     constexpr uint16_t kNobodysNet = 0xfe00;
@@ -70,7 +70,7 @@ int BindTo(int fd, const RawAddress& address) {
   return SIMVERBS_NEXT(bind)(fd, address.get(), address.size);
 }
 
-int BindWildcard(int fd, sim::HostIndex host, uint16_t port, int family) {
+int BindWildcard(int fd, sim::NodeIndex host, uint16_t port, int family) {
   wire::Wildcard wildcard = wire::Wildcard::kIpv4;
   if (family == AF_INET6)
     wildcard = Option(fd, IPPROTO_IPV6, IPV6_V6ONLY) != 0 ? wire::Wildcard::kIpv6Only
@@ -86,15 +86,15 @@ int BindWildcard(int fd, sim::HostIndex host, uint16_t port, int family) {
 int BindStandIn(int fd, const sockaddr* raw, socklen_t size) {
   const std::optional<SocketAddress> address = ReadAddress(raw, size);
   if (address && IsSimulatedAddress(address->ip)) {
-    const sim::HostIndex host = HostWith(address->ip);
-    if (std::ranges::count(OwnHosts(), host, &wire::HostDescription::index) == 0)
+    const sim::NodeIndex host = HostWith(address->ip);
+    if (std::ranges::count(OwnDevices(), host, &wire::DeviceDescription::host) == 0)
       return MinusOne(EADDRNOTAVAIL);
     return BindTo(fd,
                   ForSocket(fd, StandIn(host, !address->is_ipv4(), address->port), raw->sa_family));
   }
   if (address && address->is_wildcard()) {
-    if (const std::optional<wire::HostDescription> host = OnlyHost())
-      return BindWildcard(fd, host->index, address->port, raw->sa_family);
+    if (const std::optional<sim::NodeIndex> host = OnlyHost())
+      return BindWildcard(fd, *host, address->port, raw->sa_family);
   }
   return SIMVERBS_NEXT(bind)(fd, raw, size);
 }
@@ -127,10 +127,10 @@ std::optional<RawAddress> Redirect(int fd, const sockaddr* raw, socklen_t size) 
   if (!peer) return std::nullopt;
   const bool simulated = IsSimulatedAddress(peer->ip);
   if (!simulated && !peer->is_loopback() && !peer->is_wildcard()) return std::nullopt;
-  const std::optional<wire::HostDescription> own = OnlyHost();
+  const std::optional<sim::NodeIndex> own = OnlyHost();
   if (!simulated && !own) return std::nullopt;
 
-  const sim::HostIndex host = simulated ? HostWith(peer->ip) : own->index;
+  const sim::NodeIndex host = simulated ? HostWith(peer->ip) : *own;
   const bool ipv6 = !peer->is_ipv4();
   wire::Wildcard wildcard = wire::Wildcard::kNone;
   if (ipv6 || !simulated) {
@@ -141,17 +141,16 @@ std::optional<RawAddress> Redirect(int fd, const sockaddr* raw, socklen_t size) 
 
   const SocketAddress bound = BoundAddress(fd);
   if (bound.port == 0 && bound.is_wildcard())
-    BindTo(fd, ForSocket(fd, StandIn(own ? own->index : host, ipv6, 0), raw->sa_family));
+    BindTo(fd, ForSocket(fd, StandIn(own.value_or(host), ipv6, 0), raw->sa_family));
   return RawAddress(StandIn(host, ipv6 && wildcard != wire::Wildcard::kBothFamilies, peer->port),
                     raw->sa_family);
 }
 
 int Listen(int fd, int backlog) {
   const int family = Option(fd, SOL_SOCKET, SO_DOMAIN);
-  const std::optional<wire::HostDescription> host =
+  const std::optional<sim::NodeIndex> host =
       family == AF_INET || family == AF_INET6 ? OnlyHost() : std::nullopt;
-  if (host && BoundAddress(fd).port == 0 && BindWildcard(fd, host->index, 0, family) != 0)
-    return -1;
+  if (host && BoundAddress(fd).port == 0 && BindWildcard(fd, *host, 0, family) != 0) return -1;
   const int result = SIMVERBS_NEXT(listen)(fd, backlog);
   if (result == 0 && host && well_known_ports[BoundAddress(fd).port])
     Session().AskQuietly(wire::NoteListening{});

@@ -8,10 +8,10 @@
 
 namespace simverbs::server {
 
-std::vector<const sim::HostView*> NetlinkScope::hosts() const {
-  std::vector<const sim::HostView*> seen;
-  for (sim::HostIndex index = 0; index < core.host_count(); ++index) {
-    if (client.Sees(index)) seen.push_back(&core.host(index));
+std::vector<const sim::DeviceView*> NetlinkScope::devices() const {
+  std::vector<const sim::DeviceView*> seen;
+  for (sim::DeviceIndex index = 0; index < core.device_count(); ++index) {
+    if (client.Sees(index)) seen.push_back(&core.device(index));
   }
   return seen;
 }

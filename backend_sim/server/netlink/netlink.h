@@ -13,7 +13,7 @@ namespace simverbs::server {
 // Who asks, and about what.
 struct NetlinkScope {
   // Those of the hosts that the process is on.
-  std::vector<const sim::HostView*> hosts() const;
+  std::vector<const sim::DeviceView*> devices() const;
 
   const sim::Core& core;
   const Client& client;

@@ -26,51 +26,51 @@ NetlinkMessage NewMessage(uint16_t command) {
 }
 
 // Starts a message about one device.
-NetlinkMessage About(const NetlinkScope& scope, const sim::HostView& host, uint16_t command) {
+NetlinkMessage About(const NetlinkScope& scope, const sim::DeviceView& device, uint16_t command) {
   NetlinkMessage message = NewMessage(command);
-  message.Put<uint32_t>(RDMA_NLDEV_ATTR_DEV_INDEX, host.index);
-  message.PutText(RDMA_NLDEV_ATTR_DEV_NAME, scope.client.DeviceOf(host));
+  message.Put<uint32_t>(RDMA_NLDEV_ATTR_DEV_INDEX, device.index);
+  message.PutText(RDMA_NLDEV_ATTR_DEV_NAME, scope.client.DeviceNameOf(device));
   return message;
 }
 
-std::string DeviceMessage(const NetlinkScope& scope, const sim::HostView& host) {
+std::string DeviceMessage(const NetlinkScope& scope, const sim::DeviceView& device) {
   constexpr uint8_t kChannelAdapter = 1;
   constexpr uint8_t kRnic = 4;
-  NetlinkMessage message = About(scope, host, RDMA_NLDEV_CMD_GET);
+  NetlinkMessage message = About(scope, device, RDMA_NLDEV_CMD_GET);
   message.Put(RDMA_NLDEV_ATTR_PORT_INDEX, kOnlyPort);
   message.PutText(RDMA_NLDEV_ATTR_FW_VERSION, SIMVERBS_VERSION);
-  message.Put(RDMA_NLDEV_ATTR_NODE_GUID, sim::GuidOf(host.index));
-  message.Put(RDMA_NLDEV_ATTR_SYS_IMAGE_GUID, sim::GuidOf(host.index));
-  message.Put(RDMA_NLDEV_ATTR_DEV_NODE_TYPE, host.nic.iwarp ? kRnic : kChannelAdapter);
-  const char* protocol = host.is_roce() ? "roce" : "ib";
-  message.PutText(RDMA_NLDEV_ATTR_DEV_PROTOCOL, host.nic.iwarp ? "iw" : protocol);
+  message.Put(RDMA_NLDEV_ATTR_NODE_GUID, sim::GuidOf(device.index));
+  message.Put(RDMA_NLDEV_ATTR_SYS_IMAGE_GUID, sim::GuidOf(device.index));
+  message.Put(RDMA_NLDEV_ATTR_DEV_NODE_TYPE, device.nic.iwarp ? kRnic : kChannelAdapter);
+  const char* protocol = device.is_roce() ? "roce" : "ib";
+  message.PutText(RDMA_NLDEV_ATTR_DEV_PROTOCOL, device.nic.iwarp ? "iw" : protocol);
   return message.bytes();
 }
 
-std::string PortMessage(const NetlinkScope& scope, const sim::HostView& host) {
+std::string PortMessage(const NetlinkScope& scope, const sim::DeviceView& device) {
   constexpr uint8_t kDisabled = 3;
   constexpr uint8_t kLinkUp = 5;
-  const PortState state = scope.core.QueryPort(host.index).state;
-  NetlinkMessage message = About(scope, host, RDMA_NLDEV_CMD_PORT_GET);
+  const PortState state = scope.core.QueryPort(device.index).state;
+  NetlinkMessage message = About(scope, device, RDMA_NLDEV_CMD_PORT_GET);
   message.Put(RDMA_NLDEV_ATTR_PORT_INDEX, kOnlyPort);
-  if (!host.is_roce()) {
+  if (!device.is_roce()) {
     message.Put<uint64_t>(RDMA_NLDEV_ATTR_SUBNET_PREFIX, 0xfe80'0000'0000'0000);
-    message.Put<uint32_t>(RDMA_NLDEV_ATTR_LID, host.lid);
+    message.Put<uint32_t>(RDMA_NLDEV_ATTR_LID, device.port.lid);
     message.Put<uint32_t>(RDMA_NLDEV_ATTR_SM_LID, 1);
     message.Put<uint8_t>(RDMA_NLDEV_ATTR_LMC, 0);
   }
   message.Put(RDMA_NLDEV_ATTR_PORT_STATE, static_cast<uint8_t>(state));
   message.Put(RDMA_NLDEV_ATTR_PORT_PHYS_STATE, state == PortState::kActive ? kLinkUp : kDisabled);
-  message.Put(RDMA_NLDEV_ATTR_NDEV_INDEX, InterfaceIndexOf(host));
-  message.PutText(RDMA_NLDEV_ATTR_NDEV_NAME, scope.client.InterfaceOf(host));
+  message.Put(RDMA_NLDEV_ATTR_NDEV_INDEX, InterfaceIndexOf(device));
+  message.PutText(RDMA_NLDEV_ATTR_NDEV_NAME, scope.client.InterfaceOf(device));
   return message.bytes();
 }
 
-std::string CountersMessage(const NetlinkScope& scope, const sim::HostView& host) {
-  NetlinkMessage message = About(scope, host, RDMA_NLDEV_CMD_STAT_GET);
+std::string CountersMessage(const NetlinkScope& scope, const sim::DeviceView& device) {
+  NetlinkMessage message = About(scope, device, RDMA_NLDEV_CMD_STAT_GET);
   message.Put(RDMA_NLDEV_ATTR_PORT_INDEX, kOnlyPort);
   message.PutNested(RDMA_NLDEV_ATTR_STAT_HWCOUNTERS, [&] {
-    for (const PortCounter& counter : HardwareCounters(host.counters)) {
+    for (const PortCounter& counter : HardwareCounters(device.port.counters)) {
       message.PutNested(RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY, [&] {
         message.PutText(RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY_NAME, counter.name);
         message.Put<uint64_t>(RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY_VALUE, counter.value);
@@ -109,9 +109,9 @@ constexpr ResourceKind kResourceKinds[] = {
 };
 // clang-format on
 
-std::string SummaryMessage(const NetlinkScope& scope, const sim::HostView& host) {
-  const std::vector<sim::Resource> resources = scope.core.ResourcesOf(host.index);
-  NetlinkMessage message = About(scope, host, RDMA_NLDEV_CMD_RES_GET);
+std::string SummaryMessage(const NetlinkScope& scope, const sim::DeviceView& device) {
+  const std::vector<sim::Resource> resources = scope.core.ResourcesOf(device.index);
+  NetlinkMessage message = About(scope, device, RDMA_NLDEV_CMD_RES_GET);
   message.PutNested(RDMA_NLDEV_ATTR_RES_SUMMARY, [&] {
     for (const ResourceKind& kind : kResourceKinds) {
       const auto count = std::ranges::count(resources, kind.kind, &sim::Resource::kind);
@@ -166,18 +166,18 @@ void PutDetails(const sim::Resource& resource, NetlinkMessage& message) {
   }
 }
 
-Reply ListResources(const NetlinkScope& scope, const sim::HostView& host, const ResourceKind& kind,
-                    std::optional<uint32_t> only) {
+Reply ListResources(const NetlinkScope& scope, const sim::DeviceView& device,
+                    const ResourceKind& kind, std::optional<uint32_t> only) {
   // A listing must fit in one reply.
   constexpr size_t kMostBytes = wire::kMaxMessageBytes * 3 / 4;
   Reply reply;
   size_t bytes = 0;
-  for (const sim::Resource& resource : scope.core.ResourcesOf(host.index)) {
+  for (const sim::Resource& resource : scope.core.ResourcesOf(device.index)) {
     const auto owner = scope.processes.find(resource.process);
     if (resource.kind != kind.kind || only.value_or(resource.number) != resource.number ||
         owner == scope.processes.end())
       continue;
-    NetlinkMessage message = About(scope, host, kind.command);
+    NetlinkMessage message = About(scope, device, kind.command);
     const auto put_row = [&] {
       message.Put(kind.number, resource.number);
       PutDetails(resource, message);
@@ -204,16 +204,16 @@ std::string SystemMessage() {
 }
 
 // `host` is null for a device file that belongs to no one device.
-Reply FindDeviceFile(const NetlinkRequest& request, const sim::HostView* host) {
+Reply FindDeviceFile(const NetlinkRequest& request, const sim::DeviceView* device) {
   const std::optional<std::string> type = request.Text(0, RDMA_NLDEV_ATTR_CHARDEV_TYPE);
   const bool is_cm = type == "rdma_cm";
-  if (!is_cm && (type != "uverbs" || host == nullptr)) return {.error = ENOENT};
+  if (!is_cm && (type != "uverbs" || device == nullptr)) return {.error = ENOENT};
   NetlinkMessage message = NewMessage(RDMA_NLDEV_CMD_GET_CHARDEV);
   message.Put(RDMA_NLDEV_ATTR_CHARDEV,
-              is_cm ? wire::kCmDeviceNumber : wire::VerbsDeviceNumber(host->index));
+              is_cm ? wire::kCmDeviceNumber : wire::VerbsDeviceNumber(device->index));
   message.Put<uint64_t>(RDMA_NLDEV_ATTR_CHARDEV_ABI, is_cm ? 4 : 1);
   message.PutText(RDMA_NLDEV_ATTR_CHARDEV_NAME,
-                  is_cm ? "rdma_cm" : "uverbs" + std::to_string(host->index));
+                  is_cm ? "rdma_cm" : "uverbs" + std::to_string(device->index));
   return {{message.bytes()}};
 }
 
@@ -225,33 +225,34 @@ Reply AnswerRdma(const NetlinkScope& scope, const NetlinkRequest& request) {
   if (command == RDMA_NLDEV_CMD_SYS_GET) return {{SystemMessage()}};
 
   const std::optional<uint32_t> index = request.Number(0, RDMA_NLDEV_ATTR_DEV_INDEX);
-  std::vector<const sim::HostView*> hosts = scope.hosts();
-  std::erase_if(hosts, [&](const sim::HostView* host) {
-    return host->removed || index.value_or(host->index) != host->index;
+  std::vector<const sim::DeviceView*> devices = scope.devices();
+  std::erase_if(devices, [&](const sim::DeviceView* device) {
+    return device->removed || index.value_or(device->index) != device->index;
   });
-  if ((index && hosts.empty()) || request.Number(0, RDMA_NLDEV_ATTR_PORT_INDEX).value_or(0) > 1)
+  if ((index && devices.empty()) || request.Number(0, RDMA_NLDEV_ATTR_PORT_INDEX).value_or(0) > 1)
     return {.error = EINVAL};
   if (command == RDMA_NLDEV_CMD_GET_CHARDEV)
-    return FindDeviceFile(request, index ? hosts[0] : nullptr);
+    return FindDeviceFile(request, index ? devices[0] : nullptr);
   if (!index && !request.is_dump()) return {.error = EINVAL};
 
-  const auto for_each_host = [&](auto describe) {
+  const auto for_each_device = [&](auto describe) {
     Reply reply;
-    for (const sim::HostView* host : hosts) reply.messages.push_back(describe(scope, *host));
+    for (const sim::DeviceView* device : devices)
+      reply.messages.push_back(describe(scope, *device));
     return reply;
   };
-  if (command == RDMA_NLDEV_CMD_GET) return for_each_host(DeviceMessage);
-  if (command == RDMA_NLDEV_CMD_PORT_GET) return for_each_host(PortMessage);
-  if (command == RDMA_NLDEV_CMD_RES_GET) return for_each_host(SummaryMessage);
+  if (command == RDMA_NLDEV_CMD_GET) return for_each_device(DeviceMessage);
+  if (command == RDMA_NLDEV_CMD_PORT_GET) return for_each_device(PortMessage);
+  if (command == RDMA_NLDEV_CMD_RES_GET) return for_each_device(SummaryMessage);
   if (command == RDMA_NLDEV_CMD_STAT_GET) {
     // No counter is ever bound to a single queue pair or region.
     const bool for_objects = request.Attribute(0, RDMA_NLDEV_ATTR_STAT_RES).has_value();
-    return for_objects ? Reply{.error = EOPNOTSUPP} : for_each_host(CountersMessage);
+    return for_objects ? Reply{.error = EOPNOTSUPP} : for_each_device(CountersMessage);
   }
   const auto* kind = std::ranges::find(kResourceKinds, command, &ResourceKind::command);
   if (kind == std::end(kResourceKinds)) return {.error = EPERM};
   if (!index) return {.error = EINVAL};
-  return ListResources(scope, *hosts[0], *kind,
+  return ListResources(scope, *devices[0], *kind,
                        request.is_dump() ? std::nullopt : request.Number(0, kind->number));
 }
 

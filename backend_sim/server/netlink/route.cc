@@ -1,4 +1,4 @@
-// NETLINK_ROUTE. Each host has one interface, with a route to its two subnets and no gateway.
+// NETLINK_ROUTE. Each device has one interface, with a route to its two subnets and no gateway.
 #include <linux/if.h>
 #include <linux/if_arp.h>
 #include <linux/rtnetlink.h>
@@ -25,8 +25,8 @@ constexpr Gid kLinkLocalNet = {0xfe, 0x80};
 uint8_t FamilyOf(const Gid& ip) { return IsMappedIpv4(ip) ? AF_INET : AF_INET6; }
 uint8_t PrefixBitsOf(const Gid& ip) { return IsMappedIpv4(ip) ? 24 : 64; }
 uint8_t AllBitsOf(const Gid& ip) { return IsMappedIpv4(ip) ? 32 : 128; }
-const Gid& AddressLike(const Gid& ip, const sim::HostView& host) {
-  return host.addresses[IsMappedIpv4(ip) ? 0 : 1];
+const Gid& AddressLike(const Gid& ip, const sim::DeviceView& device) {
+  return device.port.addresses[IsMappedIpv4(ip) ? 0 : 1];
 }
 
 Gid SubnetOf(Gid ip) {
@@ -51,37 +51,37 @@ std::optional<Gid> AddressIn(std::optional<std::string_view> bytes) {
   return ip;
 }
 
-std::string LinkMessage(const Client& client, const sim::HostView& host) {
-  const bool up = host.links_down == 0;
+std::string LinkMessage(const Client& client, const sim::DeviceView& device) {
+  const bool up = device.port.outages == 0;
   ifinfomsg link{};
-  link.ifi_type = host.is_roce() ? ARPHRD_ETHER : ARPHRD_INFINIBAND;
-  link.ifi_index = static_cast<int>(InterfaceIndexOf(host));
+  link.ifi_type = device.is_roce() ? ARPHRD_ETHER : ARPHRD_INFINIBAND;
+  link.ifi_index = static_cast<int>(InterfaceIndexOf(device));
   link.ifi_flags = IFF_UP | IFF_BROADCAST | IFF_MULTICAST | (up ? IFF_RUNNING | IFF_LOWER_UP : 0);
   NetlinkMessage message(RTM_NEWLINK);
   message.PutFixed(link);
-  message.PutText(IFLA_IFNAME, client.InterfaceOf(host));
+  message.PutText(IFLA_IFNAME, client.InterfaceOf(device));
   message.Put<uint32_t>(IFLA_TXQLEN, 1000);
   message.Put<uint8_t>(IFLA_OPERSTATE, up ? IF_OPER_UP : IF_OPER_DOWN);
   message.Put<uint8_t>(IFLA_LINKMODE, IF_LINK_MODE_DEFAULT);
-  message.Put<uint32_t>(IFLA_MTU, wire::InterfaceMtu(host.config.mtu_bytes));
+  message.Put<uint32_t>(IFLA_MTU, wire::InterfaceMtu(device.config.mtu_bytes));
   message.Put<uint32_t>(IFLA_GROUP, 0);
   message.Put<uint8_t>(IFLA_CARRIER, up ? 1 : 0);
   message.PutText(IFLA_QDISC, "mq");
-  message.Put(IFLA_ADDRESS, wire::MacOf(host.index));
+  message.Put(IFLA_ADDRESS, wire::MacOf(device.index));
   message.Put(IFLA_BROADCAST, std::array<uint8_t, 6>{0xff, 0xff, 0xff, 0xff, 0xff, 0xff});
   return message.bytes();
 }
 
-std::string AddressMessage(const Client& client, const sim::HostView& host, const Gid& ip) {
+std::string AddressMessage(const Client& client, const sim::DeviceView& device, const Gid& ip) {
   constexpr uint32_t kForEver = UINT32_MAX;
   NetlinkMessage message(RTM_NEWADDR);
   message.PutFixed(ifaddrmsg{FamilyOf(ip), PrefixBitsOf(ip), IFA_F_PERMANENT, RT_SCOPE_UNIVERSE,
-                             InterfaceIndexOf(host)});
+                             InterfaceIndexOf(device)});
   PutAddress(message, IFA_ADDRESS, ip);
   if (IsMappedIpv4(ip)) {
     PutAddress(message, IFA_LOCAL, ip);
     PutAddress(message, IFA_BROADCAST, BroadcastOf(ip));
-    message.PutText(IFA_LABEL, client.InterfaceOf(host));
+    message.PutText(IFA_LABEL, client.InterfaceOf(device));
   }
   message.Put(IFA_CACHEINFO, ifa_cacheinfo{kForEver, kForEver, 0, 0});
   return message.bytes();
@@ -116,10 +116,10 @@ std::string RouteMessage(const RouteEntry& entry) {
   return message.bytes();
 }
 
-std::vector<RouteEntry> RoutesOf(const sim::HostView& host) {
-  const uint32_t interface = InterfaceIndexOf(host);
+std::vector<RouteEntry> RoutesOf(const sim::DeviceView& device) {
+  const uint32_t interface = InterfaceIndexOf(device);
   std::vector<RouteEntry> routes;
-  for (const Gid& ip : host.addresses) {
+  for (const Gid& ip : device.port.addresses) {
     routes.push_back({SubnetOf(ip), PrefixBitsOf(ip), RTN_UNICAST, interface, ip});
     routes.push_back({ip, AllBitsOf(ip), RTN_LOCAL, interface, ip});
   }
@@ -127,7 +127,9 @@ std::vector<RouteEntry> RoutesOf(const sim::HostView& host) {
   return routes;
 }
 
-std::string NeighbourMessage(const sim::HostView& own, const sim::HostView& peer, const Gid& ip) {
+std::string NeighbourMessage(const NetlinkScope& scope, const sim::DeviceView& peer,
+                             const Gid& ip) {
+  const sim::DeviceView& own = scope.core.device(scope.client.node->devices[peer.rail]);
   const bool answers = own.reachable() && peer.reachable();
   ndmsg neighbour{};
   neighbour.ndm_family = FamilyOf(ip);
@@ -146,25 +148,24 @@ std::vector<std::string> Dump(const NetlinkScope& scope, const NetlinkRequest& r
   const auto wanted = [&](const Gid& ip) { return family == AF_UNSPEC || family == FamilyOf(ip); };
   const uint16_t type = request.type();
   std::vector<std::string> messages;
-  for (const sim::HostView* host : scope.hosts()) {
+  for (const sim::DeviceView* device : scope.devices()) {
     if (type == RTM_GETLINK && family != AF_BRIDGE)
-      messages.push_back(LinkMessage(scope.client, *host));
-    for (const Gid& ip : host->addresses) {
+      messages.push_back(LinkMessage(scope.client, *device));
+    for (const Gid& ip : device->port.addresses) {
       if (type == RTM_GETADDR && wanted(ip))
-        messages.push_back(AddressMessage(scope.client, *host, ip));
+        messages.push_back(AddressMessage(scope.client, *device, ip));
     }
-    for (const RouteEntry& route : RoutesOf(*host)) {
+    for (const RouteEntry& route : RoutesOf(*device)) {
       if (type == RTM_GETROUTE && wanted(route.destination))
         messages.push_back(RouteMessage(route));
     }
   }
   // A process's neighbours are the hosts that it is not on.
-  for (sim::HostIndex peer = 0; type == RTM_GETNEIGH && peer < scope.core.host_count(); ++peer) {
+  for (sim::DeviceIndex peer = 0; type == RTM_GETNEIGH && peer < scope.core.device_count();
+       ++peer) {
     if (scope.client.Sees(peer)) continue;
-    for (const Gid& ip : scope.core.host(peer).addresses) {
-      if (wanted(ip))
-        messages.push_back(
-            NeighbourMessage(scope.core.host(scope.client.host), scope.core.host(peer), ip));
+    for (const Gid& ip : scope.core.device(peer).port.addresses) {
+      if (wanted(ip)) messages.push_back(NeighbourMessage(scope, scope.core.device(peer), ip));
     }
   }
   return messages;
@@ -174,9 +175,9 @@ std::vector<std::string> Dump(const NetlinkScope& scope, const NetlinkRequest& r
 std::optional<std::string> FindLink(const NetlinkScope& scope, const NetlinkRequest& request) {
   const auto index = static_cast<uint32_t>(request.fixed<ifinfomsg>().ifi_index);
   const std::optional<std::string> name = request.Text(sizeof(ifinfomsg), IFLA_IFNAME);
-  for (const sim::HostView* host : scope.hosts()) {
-    if (index == InterfaceIndexOf(*host) || name == scope.client.InterfaceOf(*host))
-      return LinkMessage(scope.client, *host);
+  for (const sim::DeviceView* device : scope.devices()) {
+    if (index == InterfaceIndexOf(*device) || name == scope.client.InterfaceOf(*device))
+      return LinkMessage(scope.client, *device);
   }
   return std::nullopt;
 }
@@ -184,12 +185,12 @@ std::optional<std::string> FindLink(const NetlinkScope& scope, const NetlinkRequ
 std::optional<std::string> FindRoute(const NetlinkScope& scope, const NetlinkRequest& request) {
   const std::optional<Gid> ip = AddressIn(request.Attribute(sizeof(rtmsg), RTA_DST));
   if (!ip) return std::nullopt;
-  const sim::HostIndex owner = scope.core.HostAt(*ip);
-  const bool is_own = owner != sim::kNoHost && scope.client.Sees(owner);
+  const sim::DeviceIndex owner = scope.core.DeviceAt(*ip);
+  const bool is_own = owner != sim::kNoDevice && scope.client.Sees(owner);
   const std::optional<uint32_t> through = request.Number(sizeof(rtmsg), RTA_OIF);
-  for (const sim::HostView* host : scope.hosts()) {
-    const uint32_t interface = InterfaceIndexOf(*host);
-    const Gid& own = AddressLike(*ip, *host);
+  for (const sim::DeviceView* device : scope.devices()) {
+    const uint32_t interface = InterfaceIndexOf(*device);
+    const Gid& own = AddressLike(*ip, *device);
     const bool on_link = SubnetOf(*ip) == SubnetOf(own) || SubnetOf(*ip) == kLinkLocalNet;
     if (!on_link || through.value_or(interface) != interface) continue;
     if (is_own && !through)
@@ -201,16 +202,16 @@ std::optional<std::string> FindRoute(const NetlinkScope& scope, const NetlinkReq
 
 std::optional<std::string> FindNeighbour(const NetlinkScope& scope, const NetlinkRequest& request) {
   const std::optional<Gid> ip = AddressIn(request.Attribute(sizeof(ndmsg), NDA_DST));
-  const sim::HostIndex peer = ip ? scope.core.HostAt(*ip) : sim::kNoHost;
-  if (peer == sim::kNoHost || scope.client.Sees(peer)) return std::nullopt;
-  return NeighbourMessage(scope.core.host(scope.client.host), scope.core.host(peer), *ip);
+  const sim::DeviceIndex peer = ip ? scope.core.DeviceAt(*ip) : sim::kNoDevice;
+  if (peer == sim::kNoDevice || scope.client.Sees(peer)) return std::nullopt;
+  return NeighbourMessage(scope, scope.core.device(peer), *ip);
 }
 
 }  // namespace
 
 // A process that is on every host has the machine's own interfaces too, as in getifaddrs.
 wire::Netlink::Reply AnswerRoute(const NetlinkScope& scope, const NetlinkRequest& request) {
-  const bool placed = scope.client.host != sim::kNoHost;
+  const bool placed = scope.client.node != nullptr;
   const Machine machine = placed ? Machine::kLoopback : Machine::kAll;
   // The types come in fours: new, delete, get and set.
   const bool only_reads = request.type() % 4 == RTM_GETLINK % 4;

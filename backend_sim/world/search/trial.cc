@@ -35,9 +35,9 @@ std::optional<Finding> FindMisuse(const World& world, const std::vector<Rule>& f
 }
 
 std::optional<Finding> FindOverrun(const Core& core) {
-  for (HostIndex index = 0; index < core.host_count(); ++index) {
-    const HostView& host = core.host(index);
-    if (host.counters.cq_overruns != 0)
+  for (DeviceIndex index = 0; index < core.device_count(); ++index) {
+    const DeviceView& host = core.device(index);
+    if (host.port.counters.cq_overruns != 0)
       return Finding{ViolationKind::kOverrun,
                      host.config.name + ": a CQ overran, with more completions than entries"};
   }
@@ -59,8 +59,8 @@ std::optional<Finding> FindExcess(const Core& core, const Budget& budget,
                           {"discards", budget.discards, &Counters::discards}};
   for (const Limit& limit : limits) {
     uint64_t sum = 0;
-    for (HostIndex host = 0; host < core.host_count(); ++host)
-      sum += core.host(host).counters.*limit.counter;
+    for (DeviceIndex host = 0; host < core.device_count(); ++host)
+      sum += core.device(host).port.counters.*limit.counter;
     if (sum <= limit.most.value_or(UINT64_MAX)) continue;
     return Finding{ViolationKind::kOverBudget, "too many " + std::string(limit.name),
                    ": " + std::to_string(sum) + ", for a budget of " + std::to_string(*limit.most)};

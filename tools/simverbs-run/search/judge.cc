@@ -127,7 +127,8 @@ class Examiner {
       case sim::MisuseKind::kNoReceive:
       case sim::MisuseKind::kWrongPeer: return Recoverable();
       case sim::MisuseKind::kLeak: {
-        const auto server = std::ranges::find(result_.servers, report.host, &ProcessEnd::host);
+        const auto server = std::ranges::find(
+            result_.servers, report.host.substr(0, report.host.find('/')), &ProcessEnd::host);
         return (server != result_.servers.end() ? *server : result_.program).wait_status == 0;
       }
       default: return true;

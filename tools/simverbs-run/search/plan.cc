@@ -32,7 +32,8 @@ bool IsUnfair(const Rule& rule, const Request& request, const sim::FaultFilter& 
   if (rule.effect != Effect::kCrash) return false;
   // The program cannot be blamed for what it does on a host that has crashed.
   const std::vector<std::string> servers = HostNames(request.servers.size());
-  return std::ranges::count(servers, rule.target.empty() ? rule.host : rule.target) == 0;
+  const std::string& victim = rule.target.empty() ? rule.host : rule.target;
+  return std::ranges::count(servers, victim.substr(0, victim.find('/'))) == 0;
 }
 
 // A fault of a whole host can strike at any event, and mostly does the same as at the next one. So
@@ -59,7 +60,8 @@ std::set<uint64_t> SampleOf(uint64_t count, sim::Random& random) {
 Plan::Plan(const Request& request, std::span<const Baseline> baselines)
     : seed_(request.settings.seed),
       baselines_(baselines),
-      filter_(request.search->only, request.search->skip, HostNames(request.settings.hosts)) {
+      filter_(request.search->only, request.search->skip,
+              HostAndRailNames(request.settings.hosts, request.settings.rails)) {
   filter_.Forbid(
       [&request, asked = filter_](const Rule& rule) { return IsUnfair(rule, request, asked); });
   for (const Baseline& baseline : baselines) AddSingleFaults(baseline);

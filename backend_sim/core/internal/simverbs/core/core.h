@@ -27,11 +27,12 @@ namespace simverbs::sim {
 struct Caller {
   // It may use its own objects and those of the processes that it was forked from.
   ProcessHandle process{};
-  HostIndex host = 0;  // Where to report a mistake that involves no live object.
-  // Any number that lets the adapter tell where the call came from. Misuse reports carry it.
+  DeviceIndex device = 0;  // Where to report a mistake that involves no live object.
+  // Any number that lets the front end tell where the call came from. Misuse reports carry it.
   uint64_t site = 0;
-  // Set for librdmacm's housekeeping, which call faults and leak reports pass over.
-  bool housekeeping = false;
+  // Set for the calls that librdmacm makes for itself, which call faults and leak reports pass
+  // over.
+  bool is_internal = false;
 };
 
 struct MrSetup {
@@ -86,32 +87,36 @@ struct CmOptions {
 
 // One line of what WaitsOf says.
 struct Wait {
-  HostIndex host = 0;
+  DeviceIndex device = 0;
   std::string text{};
 };
 
-struct State;
+struct ConnectionManager;
+struct Hardware;
 
 class Core {
  public:
-  static constexpr size_t kMaxHosts = 49151;  // The unicast LIDs.
+  static constexpr size_t kMaxDevices = 49151;  // The unicast LIDs.
 
   Core(uint64_t seed, EventSink& sink);
   Core(const Core&) = delete;
   Core& operator=(const Core&) = delete;
   ~Core();
 
-  // Hosts and hooks. The config must be within the limits that HostConfig states.
+  // Nodes, devices and hooks. The config must be within the limits that HostConfig states.
   uint64_t seed() const;
-  // Only before the first host.
+  // Only before the first device.
   void Reseed(uint64_t seed);
-  const HostView& AddHost(HostConfig config);
-  uint32_t host_count() const;
-  const HostView& host(HostIndex index) const;
-  HostIndex HostAt(const Gid& address) const;
+  NodeIndex AddNode();
+  const DeviceView& AddDevice(NodeIndex node, HostConfig config);
+  uint32_t node_count() const;
+  const NodeView& node(NodeIndex index) const;
+  uint32_t device_count() const;
+  const DeviceView& device(DeviceIndex index) const;
+  DeviceIndex DeviceAt(const Gid& address) const;
   void SetInjector(Injector* injector);
   void AddObserver(RecordObserver& observer);
-  // Queues are refused with ENOMEM once those of all hosts take this much of our memory.
+  // Queues are refused with ENOMEM once those of all devices take this much of our memory.
   void LimitQueueMemory(uint64_t bytes);
   // From then on, the retry timer for a packet that was lost runs out within 25 ms.
   void SkipRetryWaits();
@@ -132,21 +137,21 @@ class Core {
   Made<ProcessHandle> OpenProcess(AddressSpace* space, ProcessHandle forked_from = {});
   void CloseProcess(ProcessHandle process);
   void SetCaller(const Caller& caller);
-  Made<ContextHandle> OpenContext(HostIndex host);
+  Made<ContextHandle> OpenContext(DeviceIndex device);
   int Destroy(ContextHandle context);
   // Reports what the process still holds: "2 regions leaked".
   void ReportLeaks(ProcessHandle process, bool contexts_too);
-  // For a mistake that only an adapter can see. Returns `error`.
-  int Report(HostIndex host, MisuseKind kind, const std::string& text, int error = 0);
+  // For a mistake that only a front end can see. Returns `error`.
+  int Report(DeviceIndex device, MisuseKind kind, const std::string& text, int error = 0);
 
   // Views. Each is null for a handle that the caller may not use.
-  const HostView* HostOf(ContextHandle context) const;
-  const HostView* HostOf(PdHandle pd) const;
-  const HostView* HostOf(CqHandle cq) const;
-  const HostView* HostOf(QpHandle qp) const;
-  const HostView* HostOf(SrqHandle srq) const;
-  const HostView* HostOf(MrHandle mr) const;
-  const HostView* HostOf(CmIdHandle id) const;
+  const DeviceView* DeviceOf(ContextHandle context) const;
+  const DeviceView* DeviceOf(PdHandle pd) const;
+  const DeviceView* DeviceOf(CqHandle cq) const;
+  const DeviceView* DeviceOf(QpHandle qp) const;
+  const DeviceView* DeviceOf(SrqHandle srq) const;
+  const DeviceView* DeviceOf(MrHandle mr) const;
+  const DeviceView* DeviceOf(CmIdHandle id) const;
   const MkeyView* View(MrHandle mr) const;
   const MkeyView* View(MwHandle mw) const;
   const CqView* View(CqHandle cq) const;
@@ -154,17 +159,17 @@ class Core {
   const QpView* View(QpHandle qp) const;
   const CmIdView* View(CmIdHandle id) const;
   ContextHandle ContextOf(AsyncSubject subject) const;
-  PortInfo QueryPort(HostIndex host) const;
-  std::vector<Resource> ResourcesOf(HostIndex host) const;
-  // The state of the process's queues and connections, on one host or on all, in words.
-  std::vector<Wait> WaitsOf(ProcessHandle process, HostIndex host = kNoHost) const;
+  PortInfo QueryPort(DeviceIndex device) const;
+  std::vector<Resource> ResourcesOf(DeviceIndex device) const;
+  // The state of the process's queues and connections, on one device or on all, in words.
+  std::vector<Wait> WaitsOf(ProcessHandle process, DeviceIndex device = kNoDevice) const;
 
   // Memory.
   Made<PdHandle> AllocatePd(ContextHandle context);
   Made<MrHandle> RegisterMr(PdHandle pd, const MrSetup& setup, Access access);
   int ReregisterMr(MrHandle mr, const MrChange& change);
   Made<MwHandle> AllocateMw(PdHandle pd, WindowType type);
-  // Unbinds the region's windows, for an adapter that cannot keep its memory alive any longer.
+  // Unbinds the region's windows, for a front end that cannot keep its memory alive any longer.
   void RevokeWindows(MrHandle mr);
   int Destroy(PdHandle pd);
   int Destroy(MrHandle mr);
@@ -178,7 +183,7 @@ class Core {
   size_t PollCq(CqHandle cq, std::span<Cqe> out);
   int Destroy(CqHandle cq);
 
-  // Shared receive queues, and XRC domains. Those opened with the same nonzero `file` on one host
+  // Shared receive queues, and XRC domains. Those opened with the same nonzero `file` on one device
   // are the same domain; `create` and `exclusive` are as for open(2).
   Made<SrqHandle> CreateSrq(const SrqSetup& setup);
   int ModifySrq(SrqHandle srq, std::optional<uint32_t> depth, std::optional<uint32_t> limit);
@@ -203,7 +208,7 @@ class Core {
   int Destroy(AhHandle ah);
 
   // The connection manager. Its events go to the sink.
-  Made<CmIdHandle> CreateCmId(HostIndex host, PortSpace space, QpType type);
+  Made<CmIdHandle> CreateCmId(DeviceIndex device, PortSpace space, QpType type);
   int CmSetOptions(CmIdHandle id, const CmOptions& options);
   int CmBind(CmIdHandle id, const SocketAddress& address);
   int CmListen(CmIdHandle id, int backlog);
@@ -223,33 +228,39 @@ class Core {
   int CmJoinMulticast(CmIdHandle id, const SocketAddress& group);
   int CmLeaveMulticast(CmIdHandle id, const SocketAddress& group);
   int Destroy(CmIdHandle id);
-  // The address that `host` would send to `peer` from; nothing if there is no route.
-  std::optional<SocketAddress> SourceAddress(HostIndex host, const SocketAddress& peer) const;
+  // The address that `device` would send to `peer` from; nothing if there is no route.
+  std::optional<SocketAddress> SourceAddress(DeviceIndex device, const SocketAddress& peer) const;
 
-  // What can befall a host. A `qp_num` of 0 means all of its queue pairs.
-  bool HasQps(HostIndex host, uint32_t qp_num) const;
-  bool HasConnections(HostIndex host, uint32_t qp_num) const;
-  void FlushQps(HostIndex host, uint32_t qp_num);
-  void OverrunCqs(HostIndex host, uint32_t qp_num);
-  void DisconnectIds(HostIndex host, uint32_t qp_num);
+  // What can befall a device. A `qp_num` of 0 means all of its queue pairs.
+  bool HasQps(DeviceIndex device, uint32_t qp_num) const;
+  bool HasConnections(DeviceIndex device, uint32_t qp_num) const;
+  void FlushQps(DeviceIndex device, uint32_t qp_num);
+  void OverrunCqs(DeviceIndex device, uint32_t qp_num);
+  void DisconnectIds(DeviceIndex device, uint32_t qp_num);
   // Rejects the requests that await an answer, or else the next to come.
-  void RejectRequests(HostIndex host);
+  void RejectRequests(DeviceIndex device);
   // Outages nest: the link is up again after as many RestoreLink as CutLink.
-  void CutLink(HostIndex host);
-  void RestoreLink(HostIndex host);
+  void CutLink(DeviceIndex device);
+  void RestoreLink(DeviceIndex device);
   // The IPv4 address moves to other entries of the GID table, where the table has it.
-  void ChangeGids(HostIndex host);
-  void RemoveDevice(HostIndex host);
-  void Crash(HostIndex host);
-  // Only sets HostView::paused_until: holding the host's programs up is the adapter's part.
-  void Pause(HostIndex host, Time until);
+  void ChangeGids(DeviceIndex device);
+  void RemoveDevice(DeviceIndex device);
+  // These two strike the device's whole node. Pause only sets NodeView::paused_until, and leaves
+  // holding the programs up to the front end.
+  void Crash(DeviceIndex device);
+  void Pause(DeviceIndex device, Time until);
   // Puts a packet on the wire of its `source` as it is, for whoever plays a peer.
   void Transmit(const Packet& packet);
   // Tells the observers.
-  void NoteFault(HostIndex host, const Rule& rule);
+  void NoteFault(DeviceIndex device, const Rule& rule);
 
  private:
-  std::unique_ptr<State> state_;
+  struct Layers;
+
+  std::unique_ptr<Layers> layers_;
+  // Each call is defined in the folder of its layer, which sees only that layer and those below.
+  Hardware& hardware_;
+  ConnectionManager& cm_;
   const Time& now_;
 };
 

@@ -6,9 +6,10 @@
 
 namespace simverbs::sim {
 
-// Hosts are never destroyed, and count from 0.
-using HostIndex = uint32_t;
-inline constexpr HostIndex kNoHost = ~0U;
+// Nodes and devices are never destroyed, and each count from 0.
+using NodeIndex = uint32_t;
+using DeviceIndex = uint32_t;
+inline constexpr DeviceIndex kNoDevice = ~0U;
 
 enum class ProcessHandle : uint32_t {};
 enum class ContextHandle : uint32_t {};

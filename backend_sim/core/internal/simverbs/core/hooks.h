@@ -23,15 +23,15 @@ class EventSink {
   virtual ~EventSink() = default;
 
   // A completion of `qp` has been written. With `notify`, the CQ was armed for it.
-  virtual void OnCompletion(HostIndex host, CqHandle cq, QpHandle qp, bool notify) = 0;
+  virtual void OnCompletion(DeviceIndex device, CqHandle cq, QpHandle qp, bool notify) = 0;
   // A peer's WRITE or atomic through `qp` has changed memory.
-  virtual void OnRemoteWrite(HostIndex host, QpHandle qp) = 0;
-  virtual void OnAsyncEvent(HostIndex host, AsyncSubject subject, AsyncEvent event) = 0;
-  virtual void OnCmEvent(HostIndex host, CmIdHandle id, const CmEvent& event) = 0;
+  virtual void OnRemoteWrite(DeviceIndex device, QpHandle qp) = 0;
+  virtual void OnAsyncEvent(DeviceIndex device, AsyncSubject subject, AsyncEvent event) = 0;
+  virtual void OnCmEvent(DeviceIndex device, CmIdHandle id, const CmEvent& event) = 0;
   // `id` is new, and belongs to the listener's process.
-  virtual void OnConnectRequest(HostIndex host, CmIdHandle listener, CmIdHandle id,
+  virtual void OnConnectRequest(DeviceIndex device, CmIdHandle listener, CmIdHandle id,
                                 const CmEvent& event) = 0;
-  virtual void OnCrash(HostIndex host) = 0;
+  virtual void OnCrash(DeviceIndex device) = 0;
 };
 
 // The memory of another process. Both calls return false where it is no longer mapped.
@@ -86,10 +86,10 @@ class Injector {
   virtual ~Injector() = default;
 
   // The errno that the call is to fail with, or 0.
-  virtual int OnCall(HostIndex host, Call call) = 0;
+  virtual int OnCall(DeviceIndex device, Call call) = 0;
   // Called before a request of `length` bytes is queued; `qp_num` is 0 for a shared receive queue.
   // Null leaves it alone.
-  virtual std::unique_ptr<Tamper> OnRequest(HostIndex host, uint32_t qp_num, Trigger kind,
+  virtual std::unique_ptr<Tamper> OnRequest(DeviceIndex device, uint32_t qp_num, Trigger kind,
                                             uint32_t length) = 0;
   virtual Verdict OnPacket(const Packet& packet) = 0;
 };

@@ -1,5 +1,5 @@
 // A NIC profile: one answer to each question on which adapters differ. The defaults are those of
-// `generic`. Code asks a host's profile such a question, and never which NIC it is.
+// `generic`. Code asks a device's profile such a question, and never which NIC it is.
 #pragma once
 
 #include <cstdint>

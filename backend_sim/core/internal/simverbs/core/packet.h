@@ -122,8 +122,9 @@ struct CmMessage {
 struct Route {
   Gid source_gid{};
   Gid destination_gid{};
-  HostIndex destination = kNoHost;  // Also for a multicast group, and where nobody has the address.
-  uint8_t framing_bytes = 0;        // IP, UDP and ICRC; or LRH, GRH and both CRCs.
+  DeviceIndex destination =
+      kNoDevice;              // Also for a multicast group, and where nobody has the address.
+  uint8_t framing_bytes = 0;  // IP, UDP and ICRC; or LRH, GRH and both CRCs.
   uint8_t traffic_class = 0;
   uint8_t hop_limit = 64;
   bool global = true;
@@ -133,7 +134,7 @@ struct Route {
 
 struct PacketHeader {
   Route route{};
-  HostIndex source = 0;
+  DeviceIndex source = 0;
   Service service = Service::kRc;
   WireOp op = WireOp::kAck;
   uint16_t traits = 0;
@@ -141,7 +142,8 @@ struct PacketHeader {
   uint8_t syndrome = 0;
   bool ack_request = false;
   bool solicited = false;
-  uint32_t source_qp = 0;  // On the wire for UD only.
+  uint16_t software_delay_ns = 0;  // Not on the wire: the time that a kernel takes over a MAD.
+  uint32_t source_qp = 0;          // On the wire for UD only.
   uint32_t destination_qp = 0;
   uint32_t psn = 0;
   uint32_t payload_bytes = 0;

@@ -1,4 +1,4 @@
-// A host's counters under the names that an mlx5 port has in /sys, for those that we model.
+// A device's counters under the names that an mlx5 port has in /sys, for those that we model.
 #pragma once
 
 #include <vector>

@@ -84,7 +84,7 @@ struct Misused {
   ProcessHandle process{};
   uint64_t site = 0;  // As Caller::site.
   Severity severity = Severity::kMisuse;
-  HostIndex requester = kNoHost;  // For a peer's request, the host where `process` posted it.
+  DeviceIndex requester = kNoDevice;  // For a peer's request, the device where `process` posted it.
 };
 
 // Addresses are those of the process, and not iovas.
@@ -112,7 +112,7 @@ struct Record {
                             record::Registered, record::Deregistered, record::MemoryTouched>;
 
   Time time{};
-  HostIndex host = 0;
+  DeviceIndex device = 0;
   What what;
 };
 

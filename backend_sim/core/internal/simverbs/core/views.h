@@ -1,5 +1,5 @@
-// What the core shows of its hosts and objects. A view holds no way to change anything. A reference
-// to one stays current, and is good for as long as its object lives.
+// What the core shows of its devices and objects. A view holds no way to change anything. A
+// reference to one stays current, and is good for as long as its object lives.
 #pragma once
 
 #include <algorithm>
@@ -24,7 +24,7 @@ inline constexpr uint16_t kDefaultPkey = 0xffff;
 inline constexpr auto kXrcSend = static_cast<QpType>(9);
 inline constexpr auto kXrcReceive = static_cast<QpType>(10);
 
-constexpr uint64_t GuidOf(HostIndex host) { return 0x0200'00ff'fe00'0001 + host; }
+constexpr uint64_t GuidOf(DeviceIndex device) { return 0x0200'00ff'fe00'0001 + device; }
 
 // Null for an empty entry. A table is in order of index, and may have holes.
 inline const GidEntry* GidAt(const std::vector<GidEntry>& table, uint32_t index) {
@@ -32,25 +32,42 @@ inline const GidEntry* GidAt(const std::vector<GidEntry>& table, uint32_t index)
   return found != table.end() ? &*found : nullptr;
 }
 
-struct HostView {
-  bool is_roce() const { return config.link_layer == LinkLayer::kEthernet; }
-  bool dead() const { return crashed || removed; }
-  bool reachable() const { return !down; }
+// A machine, which users call a host. Its programs crash or pause together, whichever of its
+// devices they use.
+struct NodeView {
+  NodeIndex index = 0;
+  std::vector<DeviceIndex> devices;  // In order of rail.
+  bool crashed = false;
+  Time paused_until{};
+};
 
-  HostConfig config;
-  NicProfile nic;
-  HostIndex index = 0;
+struct PortView {
   uint16_t lid = 0;
   std::vector<Gid> addresses;  // The first is IPv4, and the second IPv6.
   std::vector<GidEntry> gids;
+  std::vector<GidEntry> source_gids;  // What routes start from. Only on iWARP is `gids` different.
   uint32_t gid_changes = 0;
 
-  bool crashed = false;
-  bool removed = false;
-  bool down = false;        // Dead, or its link is cut.
-  uint32_t links_down = 0;  // The outages in force, which can overlap.
-  Time paused_until{};
+  bool down = false;     // Its device is dead, or its link is cut.
+  uint32_t outages = 0;  // The cuts in force, which can overlap.
+  Time restored_at{};
+  uint32_t qkey_violations = 0;
   Counters counters;
+};
+
+// An RDMA adapter. Each has one port.
+struct DeviceView {
+  bool is_roce() const { return config.link_layer == LinkLayer::kEthernet; }
+  bool dead() const { return node->crashed || removed; }
+  bool reachable() const { return !port.down; }
+
+  HostConfig config;
+  NicProfile nic;
+  DeviceIndex index = 0;
+  const NodeView* node = nullptr;
+  uint32_t rail = 0;  // Its place among the node's devices.
+  bool removed = false;
+  PortView port;
 };
 
 // A memory region or a memory window.
@@ -123,7 +140,7 @@ struct CmIdView {
   State state = State::kIdle;
   PortSpace space = PortSpace::kTcp;
   bool datagram = false;   // It looks up UD queue pairs, and makes no connection.
-  bool on_device = false;  // Its address has tied it to the host's device.
+  bool on_device = false;  // Its address has tied it to the device's device.
   bool has_path = false;
   SocketAddress local;
   SocketAddress peer;

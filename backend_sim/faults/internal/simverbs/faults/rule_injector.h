@@ -17,8 +17,8 @@
 
 namespace simverbs::sim {
 
-// A host that is called "node/part" answers to that name and to "node", in either case.
-bool Names(std::string_view name, const HostView& host);
+// A device that is called "host/rail" answers to that name and to "host", in either case.
+bool Names(std::string_view name, const DeviceView& device);
 // A name in the rule that no host has; empty if there is none.
 std::string MissingHostOf(const Core& core, const Rule& rule);
 
@@ -37,10 +37,10 @@ class RuleInjector final : public Injector {
   // The rules that have not fired, and that name a fixed occurrence or time, or a missing host.
   std::vector<Rule> Unfired() const;
   // How many of these events there have been; `call` matters for Trigger::kCall only.
-  uint64_t CountOf(HostIndex host, Trigger trigger, Call call) const;
+  uint64_t CountOf(DeviceIndex device, Trigger trigger, Call call) const;
 
-  int OnCall(HostIndex host, Call call) override;
-  std::unique_ptr<Tamper> OnRequest(HostIndex host, uint32_t qp_num, Trigger kind,
+  int OnCall(DeviceIndex device, Call call) override;
+  std::unique_ptr<Tamper> OnRequest(DeviceIndex device, uint32_t qp_num, Trigger kind,
                                     uint32_t length) override;
   Verdict OnPacket(const Packet& packet) override;
 
@@ -50,7 +50,7 @@ class RuleInjector final : public Injector {
     std::string host;  // In lower case.
     Random random;
     bool fired = false;
-    std::map<HostIndex, uint64_t>
+    std::map<DeviceIndex, uint64_t>
         counts{};  // With `to`: by sender, the events that were for that host.
   };
 
@@ -62,7 +62,7 @@ class RuleInjector final : public Injector {
 
   static constexpr size_t kEventKinds = std::size(kTriggers) + std::size(kCalls);
 
-  struct HostState {
+  struct DeviceState {
     std::array<Tally, kEventKinds> tallies{};
     std::vector<Armed*> rules;
     size_t rules_seen = 0;
@@ -73,35 +73,35 @@ class RuleInjector final : public Injector {
     void OnDue();
 
     RuleInjector* injector = nullptr;
-    Armed* armed = nullptr;    // Null to end an outage of `host`'s link.
-    HostIndex host = kNoHost;  // None for a rule whose time has come.
+    Armed* armed = nullptr;          // Null to end an outage of `host`'s link.
+    DeviceIndex device = kNoDevice;  // None for a rule whose time has come.
     uint32_t qp_num = 0;
     Timer timer{};
     std::list<Pending>::iterator self{};
   };
 
   // Counts the event, and says whether any rule might select it. A new host's is left to Match.
-  bool IsDue(HostIndex host, size_t event);
-  int MatchCall(HostIndex host, size_t event);
-  std::unique_ptr<Tamper> MatchRequest(HostIndex host, size_t event, uint32_t qp_num,
+  bool IsDue(DeviceIndex device, size_t event);
+  int MatchCall(DeviceIndex device, size_t event);
+  std::unique_ptr<Tamper> MatchRequest(DeviceIndex device, size_t event, uint32_t qp_num,
                                        uint32_t length);
   Verdict MatchPacket(const Packet& packet, size_t event);
   // Fires the rules that select the event just counted. `act` gets those that act on the event
   // itself, and says whether they did anything.
   template <typename Act>
-  void Match(HostIndex host, size_t event, uint32_t qp_num, HostIndex destination, Act act);
-  void NoteFired(Armed& armed, HostIndex host);
-  void Aim(Armed& armed, HostIndex trigger_host, uint32_t qp_num);
+  void Match(DeviceIndex device, size_t event, uint32_t qp_num, DeviceIndex destination, Act act);
+  void NoteFired(Armed& armed, DeviceIndex device);
+  void Aim(Armed& armed, DeviceIndex trigger_device, uint32_t qp_num);
   // A rule that finds nothing to act on has not fired.
-  bool HasVictim(Effect effect, HostIndex host, uint32_t qp_num) const;
-  void Strike(Armed& armed, HostIndex host, uint32_t qp_num);
+  bool HasVictim(Effect effect, DeviceIndex device, uint32_t qp_num) const;
+  void Strike(Armed& armed, DeviceIndex device, uint32_t qp_num);
   void Defer(Duration delay, Pending pending);
   bool HasSeenEvent(const Armed& armed) const;
 
   Core& core_;
   std::deque<Armed> rules_;
-  std::vector<HostState> hosts_;
-  uint32_t host_count_ = 0;  // Its size.
+  std::vector<DeviceState> devices_;
+  uint32_t device_count_ = 0;  // Its size.
   std::list<Pending> pending_;
 };
 

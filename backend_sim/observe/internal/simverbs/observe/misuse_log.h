@@ -28,7 +28,7 @@ class MisuseLog final : public RecordObserver {
   const Core& core_;
   std::vector<Misuse> reports_;
   std::vector<Misuse> notes_;
-  std::map<std::tuple<bool, HostIndex, std::string>, size_t> places_;
+  std::map<std::tuple<bool, DeviceIndex, std::string>, size_t> places_;
 };
 
 }  // namespace simverbs::sim

@@ -14,16 +14,18 @@
 
 namespace simverbs::server {
 
-// As many as have an address in 192.0.2.0/24.
-inline constexpr uint32_t kMaxHosts = 254;
+// On all hosts together. As many hosts have an address in 192.0.2.0/24.
+inline constexpr uint32_t kMaxDevices = 254;
+inline constexpr uint32_t kMaxRails = 16;
 
 struct Settings {
   uint32_t hosts = 1;
+  uint32_t rails = 1;  // The devices of each host.
   uint64_t seed = 1;
   uint32_t mtu_bytes = 4096;
   LinkLayer link_layer = LinkLayer::kEthernet;
   std::vector<sim::Nic> nics{};  // By host; those beyond its end are generic.
-  // What a process that sees only one device calls it; empty for the device's own name.
+  // What a process that sees only one host calls its first device; empty for sim0, sim1, ...
   std::string device_name{};
   // The flags behind the above, for a command that joins to compare its own with.
   std::string description{};

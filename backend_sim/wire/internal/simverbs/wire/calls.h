@@ -12,6 +12,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -40,13 +41,13 @@ inline constexpr int kPaused = -1;
 struct Envelope {
   uint8_t call = 0;   // Its place in AnyCall.
   uint32_t site = 0;  // As NameSite gave it; 0 for none.
-  bool housekeeping = false;
-  SIMVERBS_FIELDS(call, site, housekeeping)
+  bool is_internal = false;
+  SIMVERBS_FIELDS(call, site, is_internal)
 };
 
 // The memory that the server shares with all processes, which can only read it. With it an empty
 // poll needs no call.
-struct Board {
+struct StatusPage {
   static constexpr size_t kWakeWords = 1024;
 
   // A futex word for each process, which changes after one of its CQs has got a completion.
@@ -68,18 +69,25 @@ constexpr uint32_t InterfaceMtu(uint32_t port_mtu_bytes) {
 
 // Those of the files in /dev/infiniband, as the kernel encodes them: 10:58, and from 231:192 on.
 inline constexpr uint64_t kCmDeviceNumber = 10 << 8 | 58;
-constexpr uint64_t VerbsDeviceNumber(sim::HostIndex host) {
-  const uint64_t minor = 192 + host;
+constexpr uint64_t VerbsDeviceNumber(sim::DeviceIndex device) {
+  const uint64_t minor = 192 + device;
   return (minor & 0xff) | 231 << 8 | (minor >> 8) << 20;
 }
 
-constexpr std::array<uint8_t, 6> MacOf(sim::HostIndex host) {
-  return {2, 0, 0, 0, 0, static_cast<uint8_t>(host + 1)};
+constexpr std::array<uint8_t, 6> MacOf(sim::DeviceIndex device) {
+  return {2, 0, 0, 0, 0, static_cast<uint8_t>(device + 1)};
 }
 
-struct HostDescription {
-  sim::HostIndex index = 0;
-  std::string name{};
+inline std::string HostName(sim::NodeIndex host) { return "host" + std::to_string(host); }
+
+// What rules and reports call a device: its host's name, or among several rails "host0/1".
+inline std::string RailName(sim::NodeIndex host, uint32_t rail, uint32_t rails) {
+  return rails == 1 ? HostName(host) : HostName(host) + "/" + std::to_string(rail);
+}
+
+struct DeviceDescription {
+  sim::DeviceIndex index = 0;
+  sim::NodeIndex host = 0;
   std::string device{};
   std::string interface {};
   uint32_t interface_index = 0;
@@ -88,30 +96,31 @@ struct HostDescription {
   LinkLayer link_layer{};
   uint32_t mtu_bytes = 0;
   sim::Nic nic{};
-  SIMVERBS_FIELDS(index, name, device, interface, interface_index, addresses, limits, link_layer,
+  SIMVERBS_FIELDS(index, host, device, interface, interface_index, addresses, limits, link_layer,
                   mtu_bytes, nic)
 };
 
 // The first call. It comes with a descriptor of the process's /proc/self/mem, if that can be had,
-// and its reply with one of the Board. ENXIO for a host that the fabric lacks, EPROTO for another
-// build.
+// and its reply with one of the StatusPage. ENXIO for a host that the fabric lacks, EPROTO for
+// another build.
 struct Hello {
   struct Reply {
     uint64_t token = 0;  // A child that is forked from the process shows this.
     uint64_t seed = 0;
     uint32_t wake_word = 0;
     uint32_t host_count = 0;
+    uint32_t rails = 0;
     // TCP and UDP go by 127.x.y.0/23, where this is x and y; no two fabrics of a machine share it.
     uint16_t loopback_net = 0;
-    std::vector<HostDescription> hosts{};  // Those that the process is on.
+    std::vector<DeviceDescription> devices{};  // Those that the process sees.
     bool on_one_host = false;
     bool memory_reachable = false;
-    SIMVERBS_FIELDS(token, seed, wake_word, host_count, loopback_net, hosts, on_one_host,
+    SIMVERBS_FIELDS(token, seed, wake_word, host_count, rails, loopback_net, devices, on_one_host,
                     memory_reachable)
   };
   std::string build{};
   std::string program{};
-  sim::HostIndex host = sim::kNoHost;  // None is all.
+  std::optional<sim::NodeIndex> host{};  // None is all.
   uint32_t command = 0;
   uint64_t parent_token = 0;
   uint64_t probe_address = 0;  // Of a byte that the server can try to read.
@@ -166,7 +175,7 @@ struct PrepareFiles {
 
 // A TCP or UDP socket on one host that was bound to a wildcard, or that listens.
 struct Socket {
-  sim::HostIndex host = 0;
+  sim::NodeIndex host = 0;
   bool udp = false;
   uint16_t port = 0;
   SIMVERBS_FIELDS(host, udp, port)
@@ -238,13 +247,15 @@ struct Finding {
   SIMVERBS_FIELDS(kind, severity, host, text, program, pid, function, requester, count, command)
 };
 
+// That of one device. `listens` and `calls` are for its whole host.
 struct HostStatus {
+  sim::NodeIndex host = 0;
   std::string name{};
   bool listens = false;
   uint64_t calls =
       0;  // Those of the verbs and the connection manager, by processes on this host alone.
   sim::Counters counters{};
-  SIMVERBS_FIELDS(name, listens, calls, counters)
+  SIMVERBS_FIELDS(host, name, listens, calls, counters)
 };
 
 // How often a host has had one kind of event that a rule can name.
@@ -353,9 +364,9 @@ struct Answer {
 };
 
 template <typename Call>
-std::string Encode(const Call& call, uint32_t site = 0, bool housekeeping = false) {
+std::string Encode(const Call& call, uint32_t site = 0, bool is_internal = false) {
   Writer writer;
-  writer.Put(Envelope{NumberOf<Call>(), site, housekeeping});
+  writer.Put(Envelope{NumberOf<Call>(), site, is_internal});
   writer.Put(call);
   return writer.bytes();
 }

@@ -18,13 +18,13 @@ struct Nothing {};
 enum class ChannelId : uint32_t {};
 
 struct ListDevices {
-  using Reply = std::vector<sim::HostIndex>;  // Those of the process's hosts that still have one.
+  using Reply = std::vector<sim::DeviceIndex>;  // Those of the process's hosts that still have one.
 };
 
 struct OpenDevice {
   using Reply = sim::ContextHandle;
-  sim::HostIndex host = 0;
-  SIMVERBS_FIELDS(host)
+  sim::DeviceIndex device = 0;
+  SIMVERBS_FIELDS(device)
 };
 
 struct QueryPort {
@@ -246,7 +246,7 @@ struct ReceiveWr {
   SIMVERBS_FIELDS(id, sges)
 };
 
-// A longer chain goes in several calls, of which all but the first are housekeeping.
+// A longer chain goes in several calls, of which all but the first are is_internal.
 inline constexpr size_t kMostRequestsInAPost = 64;
 
 struct PostSend {
@@ -274,10 +274,10 @@ struct PostReceive {
 // For a mistake that only the process itself can see.
 struct ReportMisuse {
   using Reply = Nothing;
-  sim::HostIndex host = 0;
+  sim::DeviceIndex device = 0;
   sim::MisuseKind kind{};
   std::string text{};
-  SIMVERBS_FIELDS(host, kind, text)
+  SIMVERBS_FIELDS(device, kind, text)
 };
 
 }  // namespace simverbs::wire

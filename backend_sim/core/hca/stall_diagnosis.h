@@ -12,14 +12,14 @@
 
 namespace simverbs::sim {
 
-struct Host;
+struct Device;
 struct Qp;
 
-class Trouble {
+class StallDiagnosis {
  public:
-  explicit Trouble(const Qp& qp) : qp_(qp) {}
-  Trouble(const Trouble&) = delete;
-  Trouble& operator=(const Trouble&) = delete;
+  explicit StallDiagnosis(const Qp& qp) : qp_(qp) {}
+  StallDiagnosis(const StallDiagnosis&) = delete;
+  StallDiagnosis& operator=(const StallDiagnosis&) = delete;
 
   // The peer has acknowledged something.
   void OnProgress() {
@@ -58,8 +58,8 @@ class Trouble {
   std::optional<Time> rnr_since_;
 };
 
-// Why `host` takes no such packet on `qp`, which is null if it has none of that number. Empty if it
-// does take it.
-std::string WhyDiscarded(const Host& host, const Qp* qp, const Packet& packet);
+// Why `device` takes no such packet on `qp`, which is null if it has none of that number. Empty if
+// it does take it.
+std::string WhyDiscarded(const Device& device, const Qp* qp, const Packet& packet);
 
 }  // namespace simverbs::sim

@@ -1,4 +1,4 @@
-#include "transport/xrc.h"
+#include "hca/xrc.h"
 
 #include <cerrno>
 
@@ -8,13 +8,13 @@ namespace simverbs::sim {
 namespace {
 
 bool SameDomain(const Xrcd& a, const Xrcd& b) {
-  return &a == &b || (a.host == b.host && a.file != 0 && a.file == b.file);
+  return &a == &b || (a.device == b.device && a.file != 0 && a.file == b.file);
 }
 
 }  // namespace
 
 [[gnu::noinline]] bool SelectXrcSrq(Qp& qp, uint32_t number) {
-  Srq* srq = qp.host->core.srqs.AtSlot(number - 1);
+  Srq* srq = qp.device->hardware.srqs.AtSlot(number - 1);
   if (srq == nullptr || srq->xrcd == nullptr || !SameDomain(*srq->xrcd, *qp.xrcd)) return false;
   if (srq == qp.srq) return true;
   // Completions that a fault holds back belong to the last SRQ's CQ.
@@ -27,14 +27,14 @@ bool SameDomain(const Xrcd& a, const Xrcd& b) {
 }
 
 bool SelectXrcSrqForRepeat(Qp& qp, uint32_t number) {
-  if (qp.inbound.kind != 0) return qp.srq->number == number;
+  if (qp.transport->is_inside_message()) return qp.srq->number == number;
   return SelectXrcSrq(qp, number);
 }
 
 void ForgetXrcSrq(const Srq& srq) {
-  srq.host->core.qps.ForEach([&](Qp& qp) {
+  srq.device->hardware.qps.ForEach([&](Qp& qp) {
     if (qp.srq != &srq) return;
-    if (qp.inbound.kind != 0) FailQp(qp);
+    if (qp.transport->is_inside_message()) FailQp(qp);
     ReleaseHeld(qp.receive_feed);
     qp.srq = nullptr;
     qp.pd = nullptr;
@@ -43,29 +43,29 @@ void ForgetXrcSrq(const Srq& srq) {
 }
 
 Made<XrcdHandle> Core::OpenXrcd(ContextHandle handle, uint64_t file, bool create, bool exclusive) {
-  Context* context = Find(*state_, handle);
+  Context* context = Find(hardware_, handle);
   if (context == nullptr) return {.error = EINVAL};
   bool exists = false;
-  state_->xrcds.ForEach([&](const Xrcd& other) {
-    if (other.host == context->host && file != 0 && other.file == file) exists = true;
+  hardware_.xrcds.ForEach([&](const Xrcd& other) {
+    if (other.device == context->device && file != 0 && other.file == file) exists = true;
   });
   if (!exists && !create) return {.error = EAGAIN};
   if (exists && exclusive) return {.error = EINVAL};
-  Xrcd* xrcd = Create(state_->xrcds, *context->host, context, ObjectKind::kXrcd);
+  Xrcd* xrcd = Create(hardware_.xrcds, *context->device, context, ObjectKind::kXrcd);
   if (xrcd == nullptr) return {.error = ENOMEM};
   xrcd->file = file;
   return {XrcdHandle{xrcd->handle}};
 }
 
 int Core::Destroy(XrcdHandle handle) {
-  Xrcd* xrcd = Find(*state_, handle);
+  Xrcd* xrcd = Find(hardware_, handle);
   if (xrcd == nullptr) return ENOENT;
   if (xrcd->users != 0) {
     return sim::Report(*xrcd, MisuseKind::kInUse,
                        "XRC domain closed with " + Count(xrcd->users, "object") + " still in it",
                        EBUSY);
   }
-  Free(state_->xrcds, *xrcd);
+  Free(hardware_.xrcds, *xrcd);
   return 0;
 }
 

@@ -1,4 +1,4 @@
-// What a process, or a host, is waiting for: the words for a run that has stopped.
+// What a process, or a device, is waiting for: the words for a run that has stopped.
 #include <string>
 #include <utility>
 #include <vector>
@@ -13,23 +13,22 @@ namespace {
 constexpr size_t kMostWaits = 24;
 
 std::string Describe(const Qp& qp) {
-  std::string text = Format("%s QP %u is in %s", qp.transport->name, qp.number,
-                            std::string(Name(qp.state)).c_str());
-  if (qp.transport->connected && IsReceiving(qp)) {
-    const HostIndex peer = qp.header.route.destination;
+  std::string text =
+      Format("%s QP %u is in %s", qp.traits->name, qp.number, std::string(Name(qp.state)).c_str());
+  if (qp.traits->connected && IsReceiving(qp)) {
+    const DeviceIndex peer = qp.header.route.destination;
     text += Format(", connected to QP %u on ", *qp.attributes.remote_qp) +
-            (peer != kNoHost ? qp.host->core.hosts[peer]->config.name : "no host");
+            (peer != kNoDevice ? qp.device->hardware.devices[peer]->config.name : "no host");
   }
   if (!qp.sq.empty()) {
     const SendWqe& oldest = qp.sq[qp.sq.head];
     text += "; " + Count(qp.sq.size(), "send") + " outstanding, the oldest a " +
             std::string(Name(oldest.opcode)) + " of " + Count(oldest.length, "byte");
   }
-  if (const std::string trouble = qp.trouble.Describe(); !trouble.empty() && !qp.sq.empty())
+  if (const std::string trouble = qp.diagnosis.Describe(); !trouble.empty() && !qp.sq.empty())
     text += "; " + trouble;
   if (qp.awaits_client && !qp.sq.empty()) text += "; the client has not taken the connection yet";
-  if (qp.transport->receives && !qp.has_srq)
-    text += "; " + Count(qp.rq.size(), "receive") + " posted";
+  if (qp.traits->receives && !qp.has_srq) text += "; " + Count(qp.rq.size(), "receive") + " posted";
   return text;
 }
 
@@ -67,34 +66,36 @@ std::string Describe(const CmId& id) {
 
 }  // namespace
 
-std::vector<Wait> Core::WaitsOf(ProcessHandle process, HostIndex host) const {
+std::vector<Wait> Core::WaitsOf(ProcessHandle process, DeviceIndex device) const {
   std::vector<Wait> waits;
   size_t left_out = 0;
   const auto add = [&](const auto& object) {
-    if (object.process != process || (host != kNoHost && object.host->index != host)) return;
+    if (object.process != process || (device != kNoDevice && object.device->index != device))
+      return;
     std::string text = Describe(object);
     if (text.empty()) return;
     if (waits.size() == kMostWaits) {
       ++left_out;
       return;
     }
-    waits.push_back({object.host->index, std::move(text)});
+    waits.push_back({object.device->index, std::move(text)});
   };
   // Those with something undone come first, so that they are not among the ones left out.
-  state_->cqs.ForEach([&](const Cq& cq) {
+  hardware_.cqs.ForEach([&](const Cq& cq) {
     if (cq.count != 0) add(cq);
   });
-  state_->qps.ForEach([&](const Qp& qp) {
+  hardware_.qps.ForEach([&](const Qp& qp) {
     if (!qp.sq.empty()) add(qp);
   });
-  state_->cm_ids.ForEach(add);
-  state_->qps.ForEach([&](const Qp& qp) {
+  cm_.ids.ForEach(add);
+  hardware_.qps.ForEach([&](const Qp& qp) {
     if (qp.sq.empty()) add(qp);
   });
-  state_->cqs.ForEach([&](const Cq& cq) {
+  hardware_.cqs.ForEach([&](const Cq& cq) {
     if (cq.count == 0) add(cq);
   });
-  if (left_out != 0) waits.push_back({waits.back().host, "and " + Count(left_out, "more object")});
+  if (left_out != 0)
+    waits.push_back({waits.back().device, "and " + Count(left_out, "more object")});
   return waits;
 }
 

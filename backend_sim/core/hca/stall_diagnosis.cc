@@ -1,4 +1,4 @@
-#include "transport/trouble.h"
+#include "hca/stall_diagnosis.h"
 
 #include <chrono>
 #include <string>
@@ -19,34 +19,34 @@ constexpr Duration kRnrStall = std::chrono::seconds(1);
 
 }  // namespace
 
-std::string WhyDiscarded(const Host& host, const Qp* qp, const Packet& packet) {
+std::string WhyDiscarded(const Device& device, const Qp* qp, const Packet& packet) {
   const std::string number = std::to_string(packet.destination_qp);
-  if (qp == nullptr) return host.config.name + " has no QP " + number;
-  const std::string name = "QP " + number + " on " + host.config.name;
-  if (packet.service != qp->transport->service)
-    return name + " is of another type, " + qp->transport->name;
+  if (qp == nullptr) return device.config.name + " has no QP " + number;
+  const std::string name = "QP " + number + " on " + device.config.name;
+  if (packet.service != qp->traits->service)
+    return name + " is of another type, " + qp->traits->name;
   if (!IsReceiving(*qp)) return name + " is in " + std::string(Name(qp->state));
-  if (!qp->transport->connected)
-    return host.config.name + " has no " + std::string(Name(packet.route.gid_type)) + " GID";
+  if (!qp->traits->connected)
+    return device.config.name + " has no " + std::string(Name(packet.route.gid_type)) + " GID";
   if (qp->header.route.gid_type != packet.route.gid_type) {
     return "they are " + std::string(Name(packet.route.gid_type)) + ", and " + name +
            " has a source GID of " + std::string(Name(qp->header.route.gid_type)) +
            ": both ends must use the same RoCE version";
   }
   if (qp->header.route.destination == packet.source) return name + " only sends";
-  const HostIndex peer = qp->header.route.destination;
+  const DeviceIndex peer = qp->header.route.destination;
   return name + " is connected to another peer, " +
-         (peer != kNoHost ? "on " + host.core.hosts[peer]->config.name
-                          : "at an address that no host has");
+         (peer != kNoDevice ? "on " + device.hardware.devices[peer]->config.name
+                            : "at an address that no host has");
 }
 
-void Trouble::OnDiscard(std::string why, bool by_design) {
+void StallDiagnosis::OnDiscard(std::string why, bool by_design) {
   any_ = true;
   discard_ = std::move(why);
   by_design_ = by_design;
 }
 
-[[gnu::cold, gnu::noinline]] void Trouble::OnStrangeNak(uint32_t wanted_psn) {
+[[gnu::cold, gnu::noinline]] void StallDiagnosis::OnStrangeNak(uint32_t wanted_psn) {
   if (has_worked_ || std::exchange(psn_reported_, true)) return;
   Report(qp_, MisuseKind::kWrongPeer,
          Format("QP %u sends from PSN %u, but its peer expects PSN %u: the peer's rq_psn must be "
@@ -54,15 +54,15 @@ void Trouble::OnDiscard(std::string why, bool by_design) {
                 qp_.number, *qp_.attributes.send_psn & kPsnMask, wanted_psn));
 }
 
-void Trouble::OnRnrNak() {
+void StallDiagnosis::OnRnrNak() {
   any_ = true;
   discard_.clear();
-  if (!rnr_since_) rnr_since_ = NowAt(*qp_.host);
-  if (NowAt(*qp_.host) - *rnr_since_ >= kRnrStall && !std::exchange(stall_reported_, true))
+  if (!rnr_since_) rnr_since_ = NowAt(*qp_.device);
+  if (NowAt(*qp_.device) - *rnr_since_ >= kRnrStall && !std::exchange(stall_reported_, true))
     ReportRnr(RnrWait("has waited") + ", and waits on", true);
 }
 
-void Trouble::OnRetriesExceeded() {
+void StallDiagnosis::OnRetriesExceeded() {
   const std::string why = Describe();
   if (why.empty() || rnr_since_) return;
   const std::string text = Format("QP %u ran out of retries: ", qp_.number) + why;
@@ -74,29 +74,29 @@ void Trouble::OnRetriesExceeded() {
   }
 }
 
-void Trouble::OnRnrRetriesExceeded() {
+void StallDiagnosis::OnRnrRetriesExceeded() {
   ReportRnr(RnrWait("waited") +
                 Format(", and gave up, as its rnr_retry is %u", *qp_.attributes.rnr_retries),
             true);
   rnr_since_.reset();
 }
 
-[[gnu::cold, gnu::noinline]] void Trouble::End() {
-  if (rnr_since_) ReportRnr(RnrWait("waited"), NowAt(*qp_.host) - *rnr_since_ >= kLongRnrWait);
+[[gnu::cold, gnu::noinline]] void StallDiagnosis::End() {
+  if (rnr_since_) ReportRnr(RnrWait("waited"), NowAt(*qp_.device) - *rnr_since_ >= kLongRnrWait);
   rnr_since_.reset();
   discard_.clear();
   any_ = stall_reported_ = false;
 }
 
-std::string Trouble::RnrWait(const char* verb) const {
+std::string StallDiagnosis::RnrWait(const char* verb) const {
   return Format("QP %u %s %s for its peer to post a receive (RNR)", qp_.number, verb,
-                TimeText(NowAt(*qp_.host) - *rnr_since_).c_str());
+                TimeText(NowAt(*qp_.device) - *rnr_since_).c_str());
 }
 
-void Trouble::ReportRnr(const std::string& text, bool is_long) const {
-  const HostIndex peer = qp_.header.route.destination;
+void StallDiagnosis::ReportRnr(const std::string& text, bool is_long) const {
+  const DeviceIndex peer = qp_.header.route.destination;
   const bool peer_was_paused =
-      peer != kNoHost && qp_.host->core.hosts[peer]->paused_until > *rnr_since_;
+      peer != kNoDevice && qp_.device->hardware.devices[peer]->node->paused_until > *rnr_since_;
   if (is_long && !peer_was_paused) {
     Report(qp_, MisuseKind::kNoReceive, text);
   } else {
@@ -104,7 +104,7 @@ void Trouble::ReportRnr(const std::string& text, bool is_long) const {
   }
 }
 
-std::string Trouble::Describe() const {
+std::string StallDiagnosis::Describe() const {
   if (source_gid_lost_) {
     return Format(
         "its packets are dropped, because GID %u, its source, has left the table: look "
@@ -113,11 +113,11 @@ std::string Trouble::Describe() const {
   }
   if (!discard_.empty()) return "its packets are dropped, because " + discard_;
   if (rnr_since_) return RnrWait("has waited");
-  if (qp_.header.route.destination != kNoHost || !qp_.transport->connected) return "";
+  if (qp_.header.route.destination != kNoDevice || !qp_.traits->connected) return "";
   const Path& path = *qp_.attributes.path;
   return "its packets are dropped, because no host has " +
-         (qp_.host->is_roce() ? "the GID " + simverbs::ToString(path.gid.value_or(Gid{}))
-                              : Format("LID %u and that GID", path.lid));
+         (qp_.device->is_roce() ? "the GID " + simverbs::ToString(path.gid.value_or(Gid{}))
+                                : Format("LID %u and that GID", path.lid));
 }
 
 }  // namespace simverbs::sim

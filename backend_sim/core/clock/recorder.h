@@ -25,8 +25,8 @@ class Recorder {
 
   // Takes the members of the record, which is built only if somebody wants it.
   template <typename Kind, typename... Members>
-  void Emit(HostIndex host, const Members&... members) const {
-    if (Wants<Kind>()) Deliver({clock_.now(), host, Kind{members...}}, kMaskOf<Kind>);
+  void Emit(DeviceIndex device, const Members&... members) const {
+    if (Wants<Kind>()) Deliver({clock_.now(), device, Kind{members...}}, kMaskOf<Kind>);
   }
 
  private:

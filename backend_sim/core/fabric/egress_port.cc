@@ -1,0 +1,130 @@
+#include "fabric/egress_port.h"
+
+#include <algorithm>
+#include <bit>
+#include <chrono>
+
+#include "simverbs/core/check.h"
+
+namespace simverbs::sim {
+namespace {
+
+constexpr int kFractionBits = 20;
+// Ethernet's header, checksum, preamble and gap.
+constexpr uint32_t kLinkOverheadBytes = 38;
+// How far ahead of the wire a port starts on packets, which spares most of them an event.
+constexpr Duration kLookAhead = std::chrono::microseconds(1);
+
+// Rounded up, so that nothing is ever faster than the line.
+uint64_t TimePerByte(uint64_t bits_per_second) {
+  SIMVERBS_CHECK(bits_per_second >= 1000);
+  return ((uint64_t{8'000'000'000} << kFractionBits) - 1) / bits_per_second + 1;
+}
+
+constexpr uint8_t BitOf(uint8_t priority) { return static_cast<uint8_t>(1U << priority); }
+
+}  // namespace
+
+EgressPort::EgressPort(Clock& clock, uint64_t bits_per_second, Link& link)
+    : clock_(clock), link_(link), time_per_byte_(TimePerByte(bits_per_second)) {
+  next_turn_.Bind<&EgressPort::Serve>(this);
+}
+
+bool EgressPort::IsWireBusy() const { return wire_free_at_ > clock_.now() + kLookAhead; }
+
+bool EgressPort::HasRoomFor(uint8_t priority) const {
+  return !IsWireBusy() && lanes_[priority].packets.empty() && (paused_ & BitOf(priority)) == 0;
+}
+
+void EgressPort::Send(PacketBuffer& packet, DepartureListener* listener) {
+  const uint8_t priority = PriorityOf(packet.route);
+  if (HasRoomFor(priority)) return Transmit(packet, listener);
+  packet.listener = listener;
+  lanes_[priority].packets.Push(packet);
+  in_use_ |= BitOf(priority);
+  WakeAt(std::max(clock_.now(), wire_free_at_));
+}
+
+void EgressPort::Forget(const DepartureListener& listener) {
+  for (const Lane& lane : lanes_) {
+    for (PacketBuffer* packet = lane.packets.first(); packet != nullptr; packet = packet->next) {
+      if (packet->listener == &listener) packet->listener = nullptr;
+    }
+  }
+}
+
+void EgressPort::RequestTurn(PacketSource& source, uint8_t priority, Duration delay) {
+  if (source.awaits_turn_) return;
+  source.priority_ = priority;
+  JoinLine(source);
+  WakeAt(clock_.now() + delay);
+}
+
+void EgressPort::Withdraw(PacketSource& source) {
+  if (!source.awaits_turn_) return;
+  source.awaits_turn_ = false;
+  lanes_[source.priority_].sources.Remove(source);
+}
+
+void EgressPort::SetPaused(uint8_t priority, bool paused) {
+  SIMVERBS_CHECK(priority < kPriorities);
+  if (paused) {
+    paused_ |= BitOf(priority);
+  } else {
+    paused_ &= static_cast<uint8_t>(~BitOf(priority));
+    WakeAt(clock_.now());
+  }
+}
+
+void EgressPort::JoinLine(PacketSource& source) {
+  source.awaits_turn_ = true;
+  lanes_[source.priority_].sources.Push(source);
+  in_use_ |= BitOf(source.priority_);
+}
+
+void EgressPort::WakeAt(Time time) {
+  if (is_idle()) clock_.ScheduleTraffic(next_turn_, time);
+}
+
+// The priorities take turns. Null if none has anything that may be sent.
+EgressPort::Lane* EgressPort::NextLane() {
+  while (const auto eligible = static_cast<uint8_t>(in_use_ & ~paused_)) {
+    const int start = last_served_ + 1;
+    const auto priority =
+        static_cast<uint8_t>((start + std::countr_zero(std::rotr(eligible, start))) % kPriorities);
+    Lane& lane = lanes_[priority];
+    if (!lane.packets.empty() || !lane.sources.empty()) return &lane;
+    in_use_ &= static_cast<uint8_t>(~BitOf(priority));
+  }
+  return nullptr;
+}
+
+[[gnu::flatten]] void EgressPort::Serve() {
+  while (Lane* lane = NextLane()) {
+    if (IsWireBusy()) return WakeAt(wire_free_at_);
+    last_served_ = static_cast<uint8_t>(lane - lanes_.data());
+    if (!lane->packets.empty()) {
+      PacketBuffer& packet = lane->packets.Pop();
+      Transmit(packet, packet.listener);
+      continue;
+    }
+    PacketSource& source = lane->sources.Pop();
+    source.awaits_turn_ = false;
+    if (source.SendNext() && !source.awaits_turn_) JoinLine(source);
+  }
+}
+
+void EgressPort::Transmit(PacketBuffer& packet, DepartureListener* listener) {
+  if (wire_free_at_ < clock_.now()) {
+    wire_free_at_ = clock_.now();
+    fraction_ = 0;
+  }
+  const uint64_t exact = (packet.wire_bytes() + kLinkOverheadBytes) * time_per_byte_ + fraction_;
+  const Duration on_wire(exact >> kFractionBits);
+  fraction_ = exact & ((1U << kFractionBits) - 1);
+  wire_free_at_ += on_wire;
+  if (listener != nullptr) listener->OnDeparture(wire_free_at_);
+  link_.Carry(packet, wire_free_at_, on_wire);
+}
+
+}  // namespace simverbs::sim

@@ -1,0 +1,112 @@
+// The transmit side of a port, through which every packet leaves. It has a rate, and for each
+// priority a queue of packets and a flag that pauses it. When a queue is empty the port asks its
+// sources for more, a packet at a time, round robin. It knows nothing of what it is part of.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "clock/clock.h"
+#include "fabric/intrusive_queue.h"
+#include "simverbs/core/packet.h"
+
+namespace simverbs::sim {
+
+inline constexpr size_t kPriorities = 8;
+
+// The top three bits of the traffic class, as in the usual map from DSCP.
+constexpr uint8_t PriorityOf(const Route& route) { return route.traffic_class >> 5; }
+
+// Something that makes its packets only once the port has room for them, as a queue pair does.
+class PacketSource {
+ public:
+  virtual ~PacketSource() = default;
+
+  // Takes one turn, in which it may Send. True if it wants another.
+  virtual bool SendNext() = 0;
+
+  bool awaits_turn() const { return awaits_turn_; }
+
+ private:
+  friend class EgressPort;
+  friend class IntrusiveQueue<PacketSource>;
+
+  PacketSource* next = nullptr;
+  uint8_t priority_ = 0;
+  bool awaits_turn_ = false;
+};
+
+class DepartureListener {
+ public:
+  virtual ~DepartureListener() = default;
+
+  // The port has started on the listener's packet, whose last bit leaves at `time`.
+  virtual void OnDeparture(Time time) = 0;
+};
+
+// A packet with what it needs to wait in a queue or to cross a wire.
+struct PacketBuffer : Packet {
+  PacketBuffer* next = nullptr;
+  DepartureListener* listener = nullptr;
+  Timer arrival;
+};
+
+// What a port sends into.
+class Link {
+ public:
+  virtual ~Link() = default;
+
+  // Takes a packet that was on the wire for `on_wire`, and whose last bit leaves at `departure`.
+  virtual void Carry(PacketBuffer& packet, Time departure, Duration on_wire) = 0;
+};
+
+class EgressPort {
+ public:
+  EgressPort(Clock& clock, uint64_t bits_per_second, Link& link);
+  EgressPort(const EgressPort&) = delete;
+  EgressPort& operator=(const EgressPort&) = delete;
+
+  // Queues a packet behind the others of its priority. It goes before any source's next turn.
+  void Send(PacketBuffer& packet, DepartureListener* listener = nullptr);
+  // The listener's packets still leave, but it is not told.
+  void Forget(const DepartureListener& listener);
+
+  // Gives `source` turns until it wants no more. If the port is idle, the first is after `delay`.
+  void RequestTurn(PacketSource& source, uint8_t priority, Duration delay);
+  void Withdraw(PacketSource& source);
+
+  // What has been started on still leaves.
+  void SetPaused(uint8_t priority, bool paused);
+
+  bool is_idle() const { return !next_turn_.pending(); }
+  // Whether a packet of that priority would be started on at once.
+  bool HasRoomFor(uint8_t priority) const;
+
+ private:
+  struct Lane {
+    IntrusiveQueue<PacketBuffer> packets;
+    IntrusiveQueue<PacketSource> sources;
+  };
+
+  bool IsWireBusy() const;
+  void JoinLine(PacketSource& source);
+  void WakeAt(Time time);
+  Lane* NextLane();
+  void Serve();
+  void Transmit(PacketBuffer& packet, DepartureListener* listener);
+
+  Clock& clock_;
+  Link& link_;
+  const uint64_t time_per_byte_;  // In nanoseconds, with kFractionBits below the point.
+  Time wire_free_at_{};
+  uint64_t fraction_ = 0;  // Of a nanosecond, by which the wire is busy beyond that.
+  Timer next_turn_;
+
+  std::array<Lane, kPriorities> lanes_;
+  // A bit for each priority. A lane that has nothing waiting may still have its bit in `in_use_`.
+  uint8_t in_use_ = 0;
+  uint8_t paused_ = 0;
+  uint8_t last_served_ = 0;
+};
+
+}  // namespace simverbs::sim

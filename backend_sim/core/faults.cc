@@ -1,0 +1,172 @@
+// What faults do to a node, a device or a port.
+#include <algorithm>
+#include <vector>
+
+#include "cm/cm.h"
+#include "hca/hca.h"
+
+namespace simverbs::sim {
+namespace {
+
+// A `qp_num` of 0 means all of the device's queue pairs.
+template <typename Visit>
+void ForEachQp(const Device& device, uint32_t qp_num, Visit visit) {
+  device.hardware.qps.ForEach([&](Qp& qp) {
+    if (qp.device == &device && (qp_num == 0 || qp.number == qp_num)) visit(qp);
+  });
+}
+
+template <typename Visit>
+void ForEachCmId(const CmAgent& agent, Visit visit) {
+  agent.manager.ids.ForEach([&](CmId& id) {
+    if (id.agent == &agent) visit(id);
+  });
+}
+
+bool IsConnectedThrough(const CmId& id, uint32_t qp_num) {
+  if (qp_num != 0 && id.ours.qp_num != qp_num) return false;
+  return id.state == CmState::kEstablished || id.state == CmState::kRepSent;
+}
+
+// As when the IPv4 address is removed and added again. Linux takes the old entries out of the
+// adapter at once, so whatever sends from them falls silent. It does not reuse their places while
+// they are referred to (del_gid, in cache.c), so the address comes back at other indexes.
+void MoveIpv4Gids(Device& device) {
+  const Gid address = device.port.addresses[0];
+  const std::vector<GidEntry> before = device.port.source_gids;
+  uint8_t free_index = 0;
+  for (GidEntry& entry : device.port.source_gids) {
+    if (entry.gid != address) continue;
+    while (GidAt(before, free_index) != nullptr) ++free_index;
+    entry.index = free_index++;
+  }
+  std::ranges::sort(device.port.source_gids, {}, &GidEntry::index);
+  device.port.gids = device.port.source_gids;
+  ++device.port.gid_changes;
+
+  const auto silence = [&](Route& route) {
+    if (route.source_gid != address) return false;
+    route.destination = kNoDevice;
+    route.multicast = false;
+    return true;
+  };
+  ForEachQp(device, 0, [&](Qp& qp) {
+    if (silence(qp.header.route)) qp.diagnosis.OnSourceGidLost();
+  });
+  device.hardware.ahs.ForEach([&](Ah& ah) {
+    if (ah.device == &device) silence(ah.route);
+  });
+}
+
+// A dead device sends nothing more, and fetches no more work.
+void Silence(Device& device) {
+  device.port.down = true;
+  for (uint8_t priority = 0; priority < kPriorities; ++priority)
+    device.egress.SetPaused(priority, true);
+}
+
+}  // namespace
+
+bool Core::HasQps(DeviceIndex device, uint32_t qp_num) const {
+  bool found = false;
+  ForEachQp(*hardware_.devices[device], qp_num, [&](const Qp& /*qp*/) { found = true; });
+  return found;
+}
+
+bool Core::HasConnections(DeviceIndex device, uint32_t qp_num) const {
+  bool found = false;
+  ForEachCmId(*cm_.agents[device],
+              [&](const CmId& id) { found = found || IsConnectedThrough(id, qp_num); });
+  return found;
+}
+
+void Core::FlushQps(DeviceIndex device, uint32_t qp_num) {
+  ForEachQp(*hardware_.devices[device], qp_num, [](Qp& qp) {
+    if (qp.state != QpState::kReset) FailQp(qp);
+  });
+}
+
+void Core::OverrunCqs(DeviceIndex device, uint32_t qp_num) {
+  ForEachQp(*hardware_.devices[device], qp_num, [](const Qp& qp) {
+    for (Cq* cq : {qp.send_feed.cq, qp.receive_feed.cq}) {
+      if (cq != nullptr) Overrun(*cq);
+    }
+  });
+}
+
+void Core::DisconnectIds(DeviceIndex device, uint32_t qp_num) {
+  ForEachCmId(*cm_.agents[device], [&](CmId& id) {
+    if (!IsConnectedThrough(id, qp_num)) return;
+    // A program that moves its queue pair itself would have failed it before it disconnected.
+    if (id.qp == 0 && id.ours.qp_num != 0) FlushQps(device, id.ours.qp_num);
+    Disconnect(id);
+  });
+}
+
+void Core::RejectRequests(DeviceIndex index) {
+  CmAgent& agent = *cm_.agents[index];
+  agent.reject_next = true;
+  ForEachCmId(agent, [&](CmId& id) {
+    if (id.state != CmState::kReqReceived) return;
+    SendReject(id, kRejectByPeer);
+    agent.reject_next = false;
+  });
+}
+
+void Core::CutLink(DeviceIndex index) {
+  Device& device = *hardware_.devices[index];
+  device.port.down = true;
+  if (++device.port.outages == 1) Raise(device, {}, AsyncEvent::kPortError);
+}
+
+void Core::RestoreLink(DeviceIndex index) {
+  Device& device = *hardware_.devices[index];
+  SIMVERBS_CHECK(device.port.outages != 0);
+  if (--device.port.outages != 0) return;
+  device.port.down = device.dead();
+  device.port.restored_at = NowAt(device);
+  Raise(device, {}, AsyncEvent::kPortActive);
+}
+
+void Core::ChangeGids(DeviceIndex index) {
+  Device& device = *hardware_.devices[index];
+  if (device.is_roce() && !device.nic.iwarp) MoveIpv4Gids(device);
+  Raise(device, {}, AsyncEvent::kGidChange);
+}
+
+void Core::RemoveDevice(DeviceIndex index) {
+  Device& device = *hardware_.devices[index];
+  if (device.removed) return;
+  device.removed = true;
+  Silence(device);
+  Raise(device, {}, AsyncEvent::kDeviceFatal);
+  ForEachCmId(*cm_.agents[index], [](CmId& id) {
+    if (!id.local.is_wildcard()) RaiseCm(id, {.type = CmEventType::kDeviceRemoval});
+  });
+}
+
+void Core::Crash(DeviceIndex index) {
+  NodeView& node = hardware_.nodes[device(index).node->index];
+  node.crashed = true;
+  for (const DeviceIndex own : node.devices) {
+    Silence(*hardware_.devices[own]);
+    hardware_.sink.OnCrash(own);
+  }
+}
+
+void Core::Pause(DeviceIndex index, Time until) {
+  NodeView& node = hardware_.nodes[device(index).node->index];
+  node.paused_until = std::max(node.paused_until, until);
+}
+
+void Core::Transmit(const Packet& packet) {
+  PacketBuffer& pooled = hardware_.fabric.NewPacket(packet, packet.payload_bytes);
+  pooled.buffer = packet.buffer;
+  hardware_.devices[packet.source]->Send(pooled);
+}
+
+void Core::NoteFault(DeviceIndex device, const Rule& rule) {
+  hardware_.recorder.Emit<record::FaultFired>(device, rule);
+}
+
+}  // namespace simverbs::sim

@@ -1,0 +1,58 @@
+// Where a packet goes once it has reached a device's port, and what follows from one that is lost.
+#include <string>
+#include <utility>
+
+#include "hca/hca.h"
+
+namespace simverbs::sim {
+namespace {
+
+// Nothing is sent back. But the simulator can look into the sender, and leave word there.
+[[gnu::cold, gnu::noinline]] void Discard(Device& device, const Qp* qp, const Packet& packet) {
+  ++device.port.counters.discards;
+  Qp* sender = QpByNumber(*device.hardware.devices[packet.source], packet.source_qp);
+  if (sender == nullptr || packet.Is(kIsResponse)) return;
+  // A queue pair that is still being set up needs all of the wait.
+  if (qp == nullptr || qp->state == QpState::kError)
+    device.hardware.devices[packet.source]->OnLoss(packet);
+  std::string why = WhyDiscarded(device, qp, packet);
+  if (sender->traits->reliable)
+    return sender->diagnosis.OnDiscard(std::move(why),
+                                       qp != nullptr && qp->state == QpState::kError);
+  Note(*sender, MisuseKind::kWrongPeer,
+       Format("the packets of %s QP %u are dropped, because ", sender->traits->name,
+              sender->number) +
+           why);
+}
+
+bool Accepts(const Qp& qp, const Packet& packet) {
+  const QpTraits& traits = *qp.traits;
+  if (packet.service != traits.service || !IsReceiving(qp)) return false;
+  if (!traits.connected) return packet.route.gid_type != GidType::kRoceV1 || qp.device->nic.roce_v1;
+  if (qp.header.route.destination != packet.source ||
+      qp.header.route.gid_type != packet.route.gid_type)
+    return false;
+  return packet.Is(kIsResponse) ? traits.sends : traits.receives;
+}
+
+}  // namespace
+
+[[gnu::flatten]] void Device::Receive(Packet& packet) {
+  if (packet.is_cm()) return agent->OnMad(packet);
+  Qp* qp = QpByNumber(*this, packet.destination_qp);
+  if (qp == nullptr || !Accepts(*qp, packet)) return Discard(*this, qp, packet);
+  qp->transport->Receive(packet);
+}
+
+// Trying again soon saves real time, where virtual time follows the wall clock.
+void Device::OnLoss(const Packet& packet) {
+  if (!hardware.skips_retry_waits) return;
+  if (packet.is_cm()) return agent->HurryRetry(packet);
+  const bool is_response = packet.Is(kIsResponse);
+  const DeviceIndex requester = is_response ? packet.route.destination : packet.source;
+  if (requester == kNoDevice) return;
+  const uint32_t number = is_response ? packet.destination_qp : packet.source_qp;
+  if (Qp* qp = QpByNumber(*hardware.devices[requester], number)) qp->transport->HurryRetry();
+}
+
+}  // namespace simverbs::sim

@@ -1,0 +1,39 @@
+// An RDMA adapter, with its one port on the fabric. The Hardware owns it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "fabric/fabric.h"
+#include "hca/upcalls.h"
+#include "simverbs/core/random.h"
+#include "simverbs/core/views.h"
+
+namespace simverbs::sim {
+
+struct Hardware;
+
+struct Device final : DeviceView, PacketReceiver {
+  // It becomes the node's next rail.
+  Device(Hardware& hardware, NodeView& node, HostConfig config);
+
+  // Takes a packet from the fabric's pool. A dead device drops it.
+  void Send(PacketBuffer& packet, DepartureListener* listener = nullptr);
+
+  // arrivals.cc
+  void Receive(Packet& packet) override;
+  void OnLoss(const Packet& packet) override;
+
+  Hardware& hardware;
+  EgressPort& egress;
+  ManagementAgent* agent = nullptr;
+  Random doorbell_random;
+
+  std::array<uint32_t, kObjectKinds> live{};
+  uint64_t locked_bytes = 0;
+  uint64_t next_iova = 0x1000;
+};
+
+bool HasAddress(const DeviceView& device, const Gid& address);
+
+}  // namespace simverbs::sim

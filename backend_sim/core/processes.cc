@@ -1,0 +1,158 @@
+// Processes and device contexts: who owns each object, and what their end frees.
+#include <cerrno>
+#include <map>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "cm/cm.h"
+#include "hca/hca.h"
+
+namespace simverbs::sim {
+namespace {
+
+// Calls `visit` for each object, in an order in which they can be destroyed.
+template <typename Visit>
+void ForEachObject(ConnectionManager& cm, Visit visit) {
+  Hardware& hardware = cm.hardware;
+  cm.ids.ForEach(visit);
+  hardware.qps.ForEach(visit);
+  hardware.ahs.ForEach(visit);
+  hardware.srqs.ForEach(visit);
+  hardware.cqs.ForEach(visit);
+  hardware.mkeys.ForEach(visit);
+  hardware.xrcds.ForEach(visit);
+  hardware.pds.ForEach(visit);
+}
+
+void Dispose(CmId& id) { DestroyCmId(id); }
+void Dispose(Qp& qp) { DestroyQp(qp); }
+void Dispose(Ah& ah) { DestroyAh(ah); }
+void Dispose(Srq& srq) { DestroySrq(srq); }
+void Dispose(Cq& cq) { DestroyCq(cq); }
+void Dispose(Mkey& mkey) { DestroyMkey(mkey); }
+void Dispose(Xrcd& xrcd) { Free(xrcd.device->hardware.xrcds, xrcd); }
+void Dispose(Pd& pd) { DestroyPd(pd); }
+
+// Destroys the objects that are `doomed`. One that a survivor still uses passes to the process that
+// opened its context.
+template <typename Doomed>
+void DisposeAll(ConnectionManager& cm, Doomed doomed) {
+  cm.hardware.mkeys.ForEach([&](Mkey& mkey) {
+    if (doomed(mkey) && mkey.users != 0) RevokeWindows(mkey);
+  });
+  ForEachObject(cm, [&](auto& object) {
+    if (!doomed(object)) return;
+    if (object.users == 0) return Dispose(object);
+    object.process = object.context->process;
+  });
+}
+
+void CloseContext(ConnectionManager& cm, Context& context) {
+  DisposeAll(cm, [&](const Object& object) { return object.context == &context; });
+  Free(cm.hardware.contexts, context);
+}
+
+// Counts objects by device and kind, and reports each count.
+class LeakTally {
+ public:
+  void Add(const Object& object) {
+    if (object.is_internal) return;
+    Entry& entry = entries_[{object.device->index, object.kind}];
+    if (entry.count++ == 0) entry.first = &object;
+  }
+
+  void Report() const {
+    for (const auto& [where, entry] : entries_) {
+      sim::Report(*entry.first, MisuseKind::kLeak,
+                  Count(entry.count, NounOf(entry.first->kind)) + " leaked");
+    }
+  }
+
+ private:
+  struct Entry {
+    const Object* first = nullptr;
+    uint32_t count = 0;
+  };
+
+  std::map<std::pair<DeviceIndex, ObjectKind>, Entry> entries_;
+};
+
+}  // namespace
+
+Made<ProcessHandle> Core::OpenProcess(AddressSpace* space, ProcessHandle forked_from) {
+  if (hardware_.processes.full()) return {.error = ENOMEM};
+  Process& process = hardware_.processes.Create();
+  process.space = space;
+  process.forked_from = forked_from;
+  return {ProcessHandle{process.handle}};
+}
+
+void Core::CloseProcess(ProcessHandle handle) {
+  Hardware& hardware = hardware_;
+  Process* process = hardware.processes.Find(static_cast<uint32_t>(handle));
+  if (process == nullptr) return;
+  DisposeAll(cm_, [&](const Object& object) { return object.process == handle; });
+  hardware.contexts.ForEach([&](Context& context) {
+    if (context.process == handle) CloseContext(cm_, context);
+  });
+  hardware.processes.Destroy(*process);
+}
+
+void Core::SetCaller(const Caller& caller) { hardware_.caller = caller; }
+
+Made<ContextHandle> Core::OpenContext(DeviceIndex index) {
+  Device& device = *hardware_.devices[index];
+  if (device.removed) return {.error = ENODEV};
+  const Context* context = Create(hardware_.contexts, device, nullptr, ObjectKind::kContext);
+  if (context == nullptr) return {.error = ENOMEM};
+  return {ContextHandle{context->handle}};
+}
+
+int Core::Destroy(ContextHandle handle) {
+  Context* context = Find(hardware_, handle);
+  if (context == nullptr) return ENOENT;
+  if (context->is_internal && !hardware_.caller.is_internal)
+    return sim::Report(*context, MisuseKind::kInUse,
+                       "the connection manager's own device context is closed", EBUSY);
+  LeakTally leaks;
+  ForEachObject(cm_, [&](const Object& object) {
+    if (object.context == context) leaks.Add(object);
+  });
+  leaks.Report();
+  CloseContext(cm_, *context);
+  return 0;
+}
+
+std::vector<Resource> Core::ResourcesOf(DeviceIndex device) const {
+  std::vector<Resource> resources;
+  const auto add = [&]<typename T>(const T& object) {
+    if (object.device->index != device) return;
+    Resource& resource = resources.emplace_back(
+        Resource{object.kind, object.process, SlotOf(object.handle) + 1, object.users});
+    if constexpr (std::is_same_v<T, Qp>) {
+      resource.number = object.number;
+      resource.qp = &object;
+      resource.qp_attributes = &object.attributes;
+    }
+    if constexpr (std::is_same_v<T, Cq>) resource.cq = &object;
+    if constexpr (std::is_same_v<T, Mkey>) resource.mr = &object;
+    if constexpr (std::is_same_v<T, CmId>) resource.cm_id = &object;
+  };
+  ForEachObject(cm_, add);
+  hardware_.contexts.ForEach(add);
+  return resources;
+}
+
+void Core::ReportLeaks(ProcessHandle process, bool contexts_too) {
+  LeakTally leaks;
+  const auto add = [&](const Object& object) {
+    if (object.process == process) leaks.Add(object);
+  };
+  ForEachObject(cm_, add);
+  if (contexts_too) hardware_.contexts.ForEach(add);
+  leaks.Report();
+}
+
+}  // namespace simverbs::sim
