@@ -1,8 +1,5 @@
 // Completion queues and their channels.
-#include <endian.h>
-#include <linux/futex.h>
-#include <sched.h>
-#include <sys/syscall.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -16,49 +13,11 @@
 namespace simverbs::preload {
 namespace {
 
-// A thread that keeps finding nothing gives up its processor, which the server or its peer may
-// need: at first for a moment, and then now and again until one of the process's CQs has news.
-constexpr uint32_t kEmptyPollsBeforeYield = 4;
-constexpr uint32_t kEmptyPollsBetweenSleeps = 64;
-constexpr uint32_t kEmptyPollsBeforeSleep = 4 * kEmptyPollsBetweenSleeps;
-constexpr timespec kLongestSleep{0, 500'000};
-
-thread_local uint32_t empty_polls [[gnu::tls_model("initial-exec")]] = 0;
-
-ibv_wc ToWc(const Completion& completion) {
-  ibv_wc wc{};
-  wc.wr_id = completion.id;
-  wc.status = static_cast<ibv_wc_status>(completion.status);
-  wc.opcode = static_cast<ibv_wc_opcode>(completion.opcode);
-  wc.vendor_err = completion.vendor_error;
-  wc.byte_len = completion.length;
-  wc.imm_data = Has(completion.flags, CompletionFlags::kInvalidated)
-                    ? completion.invalidated_rkey
-                    : htobe32(completion.immediate);
-  wc.qp_num = completion.qp_num;
-  wc.src_qp = completion.source_qp;
-  wc.wc_flags = static_cast<unsigned>(completion.flags);
-  wc.slid = completion.source_lid;
-  wc.sl = completion.service_level;
-  return wc;
-}
-
-// `news` is the process's wake word as it was before the CQ was found empty. False if the fabric
-// has gone.
-bool BackOff(const wire::StatusPage& status_page, uint32_t news) {
-  ++empty_polls;
-  if (empty_polls < kEmptyPollsBeforeYield) return true;
-  if (empty_polls < kEmptyPollsBeforeSleep || empty_polls % kEmptyPollsBetweenSleeps != 0) {
-    sched_yield();
-    return true;
+struct CqProxy : ProxyOf<ExtendedCq> {
+  ~CqProxy() override {
+    if (raw.ring != nullptr) munmap(raw.ring, wire::CompletionRing::kMappedBytes);
   }
-  const int error = errno;
-  syscall(SYS_futex, &status_page.wake_words[connection.wake_word], FUTEX_WAIT, news,
-          &kLongestSleep, nullptr, 0);
-  const bool gone = FabricIsGone();
-  errno = error;
-  return !gone;
-}
+};
 
 // Some of a process's first arms come late, which gives its peers the time to answer before them.
 void DelayArm(Session& session) {
@@ -96,11 +55,19 @@ ibv_cq_ex* CreateCqEx(ibv_context* raw, ibv_cq_init_attr_ex* attr) {
   if (context == nullptr || attr->comp_vector != 0 ||
       (attr->channel != nullptr && channel == nullptr))
     return Null(EINVAL);
-  auto proxy = std::make_unique<ProxyOf<ExtendedCq>>();
+  auto proxy = std::make_unique<CqProxy>();
   const auto made = session.Ask(wire::CreateCq{context->handle, attr->cqe,
                                                channel != nullptr ? channel->id : wire::ChannelId{},
                                                CookieOf(*proxy)});
   if (made.error != 0) return Null(made.error);
+  void* ring = mmap(nullptr, wire::CompletionRing::kMappedBytes, PROT_READ | PROT_WRITE, MAP_SHARED,
+                    made.fd, static_cast<off_t>(made.value.ring_offset));
+  close(made.fd);
+  if (ring == MAP_FAILED) {
+    session.AskQuietly(wire::Destroy<sim::CqHandle>{made.value.handle});
+    return Null(ENOMEM);
+  }
+  proxy->raw.ring = static_cast<wire::CompletionRing*>(ring);
 
   if (channel != nullptr) ++channel->raw.refcnt;
   ibv_cq_ex& cq = Keep(std::move(proxy), raw).raw.ex;
@@ -127,32 +94,6 @@ int TakeCqEvent(Session& session, const ibv_comp_channel* raw, ibv_cq*& cq) {
 }
 
 }  // namespace
-
-int PollCq(ibv_cq* cq, int room, ibv_wc* out, Time* times) {
-  const auto handle = HandleIn<sim::CqHandle>(cq);
-  const wire::StatusPage& status_page = *connection.status_page;
-  const uint32_t news = status_page.wake_words[connection.wake_word];
-  if (status_page.cq_has_entries[sim::SlotOf(handle)].load(std::memory_order_acquire) == 0 &&
-      !connection.doorbell_held)
-    return BackOff(status_page, news) ? 0 : -Errno(EIO);
-
-  empty_polls = 0;
-  Session session;
-  int count = 0;
-  while (count < room) {
-    const uint32_t wanted =
-        std::min(static_cast<uint32_t>(room - count), wire::PollCq::kMostAtOnce);
-    const auto polled = session.AskQuietly(wire::PollCq{handle, wanted});
-    if (polled.error != 0)
-      return count != 0 ? count : -Errno(polled.error == ENODEV ? EIO : polled.error);
-    for (const sim::Cqe& cqe : polled.value) {
-      if (times != nullptr) times[count] = cqe.time;
-      out[count++] = ToWc(cqe.completion);
-    }
-    if (polled.value.size() < wanted) break;
-  }
-  return count;
-}
 
 void AddCqOperations(verbs_context& verbs) {
   verbs.context.ops.poll_cq = [](ibv_cq* cq, int room, ibv_wc* out) {

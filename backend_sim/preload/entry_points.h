@@ -13,7 +13,7 @@ void AddSrqOperations(verbs_context& verbs);
 void AddQpOperations(verbs_context& verbs);
 void AddPostOperations(verbs_context& verbs);
 
-// completion_queues.cc: ibv_poll_cq, which also gives the time of each completion if `times` is not
+// polling.cc: ibv_poll_cq, which also gives the time of each completion if `times` is not
 // null.
 int PollCq(ibv_cq* cq, int room, ibv_wc* out, Time* times);
 

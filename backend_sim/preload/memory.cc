@@ -75,10 +75,9 @@ ibv_xrcd* OpenXrcd(ibv_context* raw, ibv_xrcd_init_attr* attr) {
   struct stat file {};
   if (attr->fd != -1 && fstat(attr->fd, &file) != 0) return Null(EBADF);
   const auto made =
-      session.Ask(wire::OpenXrcd{.context = context->handle,
-                                 .file = file.st_ino ^ (uint64_t{file.st_dev} << 44),
-                                 .create = attr->fd == -1 || (attr->oflags & O_CREAT) != 0,
-                                 .exclusive = (attr->oflags & O_EXCL) != 0});
+      session.Ask(wire::OpenXrcd{context->handle, file.st_ino ^ (uint64_t{file.st_dev} << 44),
+                                 /*create=*/attr->fd == -1 || (attr->oflags & O_CREAT) != 0,
+                                 /*exclusive=*/(attr->oflags & O_EXCL) != 0});
   if (made.error != 0) return Null(made.error);
   ExtendedXrcd& xrcd = Keep(std::make_unique<ProxyOf<ExtendedXrcd>>(), raw).raw;
   xrcd = {{raw}, static_cast<uint32_t>(made.value)};

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "entry_points.h"
+#include "post_ring.h"
 #include "simverbs/text/format.h"
 #include "user_memory.h"
 
@@ -40,8 +41,9 @@ void ReportPoison(Session& session, const ibv_context* context, const std::vecto
 
 // Hands the requests to `post(part, left, is_first)` in parts that fit a call, until one is
 // refused.
-template <typename Wr, typename Post>
-PostResult PostInParts(std::vector<Wr>& requests, Post post) {
+template <typename Wr, typename PostPart>
+PostResult PostInParts(std::vector<Wr>& requests, PostPart post) {
+  if (requests.size() <= wire::kMostRequestsInAPost) return post(std::move(requests), 0, true);
   PostResult result;
   do {
     const auto first =
@@ -53,6 +55,17 @@ PostResult PostInParts(std::vector<Wr>& requests, Post post) {
     result = {result.posted + part.posted, part.error};
   } while (result.ok() && result.posted < requests.size());
   return result;
+}
+
+// Watching a send's buffer is slow, and reusing one too early is a mistake that is in every round
+// of a loop. So only each queue pair's first posts are watched, and then one now and again.
+bool ShouldWatch(QpProxy& qp, const std::vector<wire::SendWr>& requests) {
+  constexpr uint64_t kFirstPostsWatched = 64;
+  constexpr uint64_t kPostsBetweenWatches = 256;
+  if (std::ranges::all_of(requests, [](const wire::SendWr& wr) { return wr.sges.empty(); }))
+    return false;
+  const uint64_t nth = ++qp.posts_with_buffers;
+  return nth <= kFirstPostsWatched || nth % kPostsBetweenWatches == 0;
 }
 
 int PostSendChain(ibv_qp* qp, ibv_send_wr* first, ibv_send_wr** bad) {
@@ -82,9 +95,8 @@ int PostReceiveChain(Raw* queue, ibv_recv_wr* first, ibv_recv_wr** bad) {
     requests.push_back({wr->wr_id, CopySges(wr->sg_list, static_cast<uint32_t>(wr->num_sge))});
   ReportPoison(session, queue->context, requests);
   const auto post = [&](std::vector<wire::ReceiveWr> part, uint32_t /*left*/, bool is_first) {
-    const auto answer =
-        session.Ask(wire::PostReceive<Handle>{HandleIn<Handle>(queue), std::move(part)}, !is_first);
-    return answer.error != 0 ? PostResult{0, answer.error} : answer.value;
+    return Post(session, wire::PostReceive<Handle>{HandleIn<Handle>(queue), std::move(part)},
+                !is_first);
   };
   return Conclude(first, PostInParts(requests, post), bad);
 }
@@ -104,7 +116,8 @@ int BindType1(ibv_qp* qp, ibv_mw* window, ibv_mw_bind* bind) {
 }  // namespace
 
 PostResult PostSends(Session& session, ibv_qp* qp, SendList& list, bool all_or_none) {
-  if (const auto* proxy = Find<QpProxy>(qp); proxy != nullptr && proxy->signal_all) {
+  auto* proxy = Find<QpProxy>(qp);
+  if (proxy != nullptr && proxy->signal_all) {
     for (wire::SendWr& request : list.requests())
       request.flags = request.flags | SendFlags::kSignaled;
   }
@@ -113,10 +126,8 @@ PostResult PostSends(Session& session, ibv_qp* qp, SendList& list, bool all_or_n
                      [&](std::vector<wire::SendWr> part, uint32_t left, bool is_first) {
                        wire::PostSend call{HandleIn<sim::QpHandle>(qp), std::move(part)};
                        if (all_or_none) call.all_with_room_for = left;
-                       const auto answer = session.Ask(call, !is_first);
-                       if (answer.error != 0) return PostResult{0, answer.error};
-                       connection.doorbell_held = answer.value.doorbell_held;
-                       return answer.value.result;
+                       call.watch_buffers = proxy != nullptr && ShouldWatch(*proxy, call.requests);
+                       return Post(session, call, !is_first);
                      });
 }
 

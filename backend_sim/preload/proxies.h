@@ -63,6 +63,7 @@ struct Channel : ProxyOf<ibv_comp_channel> {
 // The extended calls get only the struct, so what they need lies right behind it.
 struct ExtendedCq {
   ibv_cq_ex ex;
+  wire::CompletionRing* ring;
   ibv_wc current;
   Time current_time;
 };
@@ -87,6 +88,7 @@ struct QpProxy : ProxyOf<ExtendedQp> {
 
   ibv_qp_cap cap{};
   bool signal_all = false;
+  uint64_t posts_with_buffers = 0;
   std::optional<uint64_t> builder_operations;  // Set if it was made for the ibv_wr_* calls.
   SendList batch;
 };

@@ -98,13 +98,11 @@ int CheckMask(Session& session, const ibv_qp& qp, const ibv_qp_attr& attr, int m
   return 0;
 }
 
-int SetMulticast(const ibv_qp* qp, const ibv_gid* gid, uint16_t lid, bool attached) {
+template <typename Call>
+int SetMulticast(const ibv_qp* qp, const ibv_gid* gid, uint16_t lid) {
   if (gid == nullptr) return Errno(EINVAL);
-  Session session;
-  return Errno(session
-                   .Ask(wire::SetMulticast{HandleIn<sim::QpHandle>(qp), std::to_array(gid->raw),
-                                           lid, attached})
-                   .error);
+  return Errno(
+      Session().Ask(Call{HandleIn<sim::QpHandle>(qp), std::to_array(gid->raw), lid}).error);
 }
 
 }  // namespace
@@ -163,10 +161,10 @@ int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask, ibv_qp_init_attr* init
 }
 
 int ibv_attach_mcast(ibv_qp* qp, const ibv_gid* gid, uint16_t lid) {
-  return SetMulticast(qp, gid, lid, true);
+  return SetMulticast<wire::AttachMulticast>(qp, gid, lid);
 }
 int ibv_detach_mcast(ibv_qp* qp, const ibv_gid* gid, uint16_t lid) {
-  return SetMulticast(qp, gid, lid, false);
+  return SetMulticast<wire::DetachMulticast>(qp, gid, lid);
 }
 
 // The order of the bytes within one copy is not promised.

@@ -160,6 +160,9 @@ void AfterForkInChild() {
   shared.tried = false;
   shared.sites.clear();
   connection.socket = -1;
+  if (connection.post_ring != nullptr) munmap(connection.post_ring, sizeof(wire::PostRing));
+  connection.post_ring = nullptr;
+  ++connection.queue_changes;
   own_pid = getpid();
   shared.mutex.unlock();
 }

@@ -16,6 +16,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "simverbs/wire/rings.h"
 #include "simverbs/wire/socket.h"
 
 namespace simverbs::preload {
@@ -30,6 +31,10 @@ struct Connection {
   std::atomic<uint32_t> rails = 1;
   std::atomic<int> socket = -1;
   std::atomic<bool> doorbell_held = false;  // The server waits for the next call.
+
+  // These two need a Session.
+  wire::PostRing* post_ring = nullptr;
+  uint64_t queue_changes = 0;  // How often what was known of the work queues has ceased to hold.
 };
 
 inline Connection connection;
@@ -56,9 +61,15 @@ class Session {
   // ENODEV where the server has gone. The server learns where the call came from.
   template <typename Call>
   wire::Answer<typename Call::Reply> Ask(const Call& call, bool is_internal = false) {
+    return AskEncoded<Call>(Encode(call, is_internal));
+  }
+
+  // The message that Ask would send.
+  template <typename Call>
+  std::string Encode(const Call& call, bool is_internal) {
     const auto [site, from_librdmacm] = FindCallSite();
-    const bool ours = is_internal || (from_librdmacm && kIsLibrdmacmsOwnAffair<Call>);
-    return AskEncoded<Call>(wire::Encode(call, site, ours));
+    return wire::Encode(call, site,
+                        is_internal || (from_librdmacm && kIsInternalToLibrdmacm<Call>));
   }
 
   // The same, and quicker, for a call that cannot be a mistake.
@@ -82,12 +93,10 @@ class Session {
  private:
   // librdmacm makes these calls for purposes of its own, and the program never sees them.
   template <typename Call>
-  static constexpr bool kIsLibrdmacmsOwnAffair =
-      std::is_same_v<Call, wire::OpenDevice> ||
-      std::is_same_v<Call, wire::Destroy<sim::ContextHandle>> ||
-      std::is_same_v<Call, wire::AllocatePd> ||
-      std::is_same_v<Call, wire::Destroy<sim::PdHandle>> || std::is_same_v<Call, wire::ModifyQp> ||
-      std::is_same_v<Call, wire::SetMulticast>;
+  static constexpr bool kIsInternalToLibrdmacm =
+      wire::kIsOneOf<Call, wire::OpenDevice, wire::Destroy<sim::ContextHandle>, wire::AllocatePd,
+                     wire::Destroy<sim::PdHandle>, wire::ModifyQp, wire::AttachMulticast,
+                     wire::DetachMulticast>;
 
   template <typename Call>
   wire::Answer<typename Call::Reply> AskEncoded(const std::string& encoded) {
@@ -95,6 +104,7 @@ class Session {
       ConnectOnce();
       connection.doorbell_held = false;
       auto answer = wire::Ask<Call>(connection.socket, buffer(), encoded);
+      if (wire::kChangesQueues<Call>) ++connection.queue_changes;
       if (answer.error != wire::kPaused) return answer;
       Nap();
     }

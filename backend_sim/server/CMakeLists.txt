@@ -1,12 +1,14 @@
 pkg_check_modules(SIMVERBS_NL REQUIRED IMPORTED_TARGET GLOBAL libnl-3.0)
+pkg_check_modules(SIMVERBS_DW REQUIRED IMPORTED_TARGET GLOBAL libdw)
 
 simverbs_library(sim_server INTERNAL
   SOURCES
-    findings.cc kernel.cc remote_memory.cc server.cc symbols.cc sysfs.cc ucma.cc ucma_commands.cc
-    uverbs.cc uverbs_queues.cc netlink/message.cc netlink/netlink.cc netlink/rdma.cc netlink/route.cc
+    completion_rings.cc findings.cc kernel.cc kernel_reports.cc kernel_rings.cc remote_memory.cc
+    server.cc symbols.cc sysfs.cc ucma.cc ucma_commands.cc uverbs.cc uverbs_queues.cc
+    netlink/message.cc netlink/netlink.cc netlink/rdma.cc netlink/route.cc
   PUBLIC simverbs::sim_wire
   PRIVATE simverbs::ibv_structs simverbs::sim_faults simverbs::sim_observe simverbs::text
-          PkgConfig::SIMVERBS_NL)
+          PkgConfig::SIMVERBS_DW PkgConfig::SIMVERBS_NL)
 
 # The preload library looks for it in its own folder.
 simverbs_executable(simverbs-fabric SOURCES standalone.cc LIBRARIES simverbs::sim_server)

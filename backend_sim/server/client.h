@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "post_reader.h"
 #include "remote_memory.h"
 #include "simverbs/text/words.h"
 #include "simverbs/wire/calls.h"
@@ -51,6 +52,7 @@ struct Client {
   std::vector<sim::ProcessHandle> ancestors;
   uint64_t token = 0;
   std::unique_ptr<RemoteMemory> memory;
+  std::unique_ptr<PostReader> posts;
   std::vector<wire::NameSite> sites;
   std::vector<wire::NoteWildcard> wildcards;
 
@@ -69,10 +71,6 @@ inline std::string Client::DeviceNameOf(const sim::DeviceView& seen) const {
   const size_t digits = device_name.find_last_not_of("0123456789") + 1;
   return device_name.substr(0, digits) +
          std::to_string(ParseInteger(device_name.substr(digits)).value_or(0) + seen.rail);
-}
-
-inline size_t WakeWordOf(sim::ProcessHandle process) {
-  return sim::SlotOf(process) % wire::StatusPage::kWakeWords;
 }
 
 inline uint32_t InterfaceIndexOf(const sim::DeviceView& device) {

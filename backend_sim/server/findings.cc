@@ -42,8 +42,10 @@ void Findings::Observe(const sim::Record& record) {
   finding.program = client.program;
   finding.pid = client.pid;
   finding.command = client.command;
-  if (misused.site != 0 && misused.site <= client.sites.size())
-    finding.function = FunctionAt(client.sites[misused.site - 1]);
+  if (misused.site == 0 || misused.site > client.sites.size()) return;
+  const SourcePlace place = Locate(client.sites[misused.site - 1]);
+  finding.function = place.name();
+  finding.line = place.line;
 }
 
 }  // namespace simverbs::server

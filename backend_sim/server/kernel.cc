@@ -1,7 +1,5 @@
 #include "kernel.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/random.h>
 
 #include <algorithm>
@@ -17,7 +15,6 @@
 
 #include "netlink/netlink.h"
 #include "simverbs/core/random.h"
-#include "simverbs/faults/catalogue.h"
 #include "simverbs/observe/pcap.h"
 #include "simverbs/observe/trace.h"
 #include "simverbs/sim/script.h"
@@ -37,7 +34,6 @@ constexpr size_t kMaxWildcards = 1 << 12;
 constexpr size_t kMaxTextBytes = 300;
 constexpr size_t kMaxPathBytes = 4096;
 constexpr size_t kMaxForkDepth = 64;
-constexpr size_t kMaxDeviceUsers = 4096;
 constexpr Duration kLongestInnocentWait = std::chrono::milliseconds(500);
 // What a joined command is told must fit in one message.
 constexpr size_t kMaxLinesTold = 100;
@@ -77,6 +73,14 @@ std::optional<std::string> OtherBuildIn(const wire::Envelope& envelope, wire::Re
   return build;
 }
 
+// Whether it can take completions out of a CQ, as the end of a queue pair does on most adapters.
+template <typename Call>
+bool CanRemoveCompletions(const Call& call) {
+  if constexpr (std::is_same_v<Call, wire::ModifyQp>) return call.change.state == QpState::kReset;
+  return wire::kIsOneOf<Call, wire::Destroy<sim::QpHandle>, wire::Destroy<sim::SrqHandle>,
+                        wire::Destroy<sim::ContextHandle>>;
+}
+
 template <typename T>
 void Truncate(std::vector<T>& items) {
   if (items.size() > kMaxLinesTold) items.resize(kMaxLinesTold);
@@ -92,9 +96,11 @@ Kernel::Kernel(const Settings& settings, std::string folder, uint16_t loopback_n
       core_(settings.seed, *this),
       sysfs_(core_, folder_),
       calls_by_host_(settings.hosts),
-      rule_count_(settings.rules.size()) {
-  MapStatusPage();
-  if (status_page_ != nullptr) uverbs_.emplace(core_, *status_page_);
+      rule_count_(settings.rules.size()),
+      answers_every_post_(settings.answers_every_post) {
+  if (!ok()) return;
+  status_memory_.MakeReadOnly();
+  uverbs_.emplace(core_, completions_.emplace(core_, status_page()));
   for (uint32_t i = 0; i < settings.hosts; ++i) {
     const sim::NodeIndex node = core_.AddNode();
     for (uint32_t rail = 0; rail < settings.rails; ++rail) {
@@ -117,23 +123,7 @@ Kernel::Kernel(const Settings& settings, std::string folder, uint16_t loopback_n
     observers_.push_back(std::make_unique<sim::EventRelay>(*settings.observer));
   core_.AddObserver(findings_);
   for (const auto& observer : observers_) core_.AddObserver(*observer);
-  for (const sim::Rule& rule : settings.rules) injector_.Add(rule);
-}
-
-Kernel::~Kernel() {
-  if (status_page_ != nullptr) munmap(status_page_, sizeof *status_page_);
-}
-
-// The seals keep processes from writing to it, and from cutting it short under us.
-void Kernel::MapStatusPage() {
-  status_file_ = Descriptor(memfd_create("simverbs-board", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-  if (!status_file_.valid() || ftruncate(status_file_.get(), sizeof *status_page_) != 0) return;
-  void* memory = mmap(nullptr, sizeof *status_page_, PROT_READ | PROT_WRITE, MAP_SHARED,
-                      status_file_.get(), 0);
-  if (memory == MAP_FAILED) return;
-  status_page_ = static_cast<wire::StatusPage*>(memory);
-  fcntl(status_file_.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW);
-  fcntl(status_file_.get(), F_ADD_SEALS, F_SEAL_FUTURE_WRITE);
+  for (const sim::Rule& rule : settings.rules) AddRule(rule);
 }
 
 Client& Kernel::Connect(int pid) {
@@ -147,8 +137,10 @@ void Kernel::SetCaller(const Client& client, uint64_t site, bool is_internal) {
 }
 
 void Kernel::Disconnect(Client& client) {
+  TakePosts();
   Publish();
   if (client.kind == Client::Kind::kProcess) {
+    completions_->Withdraw();
     // A process can pass through such a call at the moment that it is ended.
     for (const auto& [thread, wait] : client.waits) {
       if (core_.now() - wait.since < kLongestInnocentWait) continue;
@@ -169,25 +161,6 @@ void Kernel::Disconnect(Client& client) {
     bytes_of_the_departed_ += client.memory->bytes_written();
   }
   clients_.remove_if([&](const Client& other) { return &other == &client; });
-}
-
-bool Kernel::RingHeldDoorbells(const Client& client, std::string_view message) {
-  wire::Envelope envelope;
-  wire::Reader(message).Get(envelope);
-  // Posts that follow each other start together, as they would on a device that is slower than the
-  // program. With slow arms a poll comes too early as well.
-  if (envelope.call == wire::NumberOf<wire::PostSend>() ||
-      envelope.call == wire::NumberOf<wire::NameSite>())
-    return false;
-  if (envelope.call == wire::NumberOf<wire::PollCq>() && sim::HasSlowArms(core_.seed()))
-    return false;
-  return uverbs_->RingHeldDoorbells(client.process);
-}
-
-void Kernel::Publish() {
-  for (RemoteMemory* memory : unsettled_) memory->Settle();
-  unsettled_.clear();
-  uverbs_->WakePollers();
 }
 
 size_t Kernel::guests() const {
@@ -241,8 +214,11 @@ Kernel::Reply Kernel::Dispatch(Client& client, const wire::Envelope& envelope, c
     return client.kind == Client::Kind::kNew ? Encode(Greet(client, call)) : Reply{};
   } else if constexpr (requires { Command(client, call); }) {
     return client.kind == Client::Kind::kCommand ? Encode(Command(client, call)) : Reply{};
+  } else if constexpr (std::is_same_v<Call, wire::Wake>) {
+    return {.is_needless = true};
   } else {
     if (client.kind != Client::Kind::kProcess) return {};
+    if (CanRemoveCompletions(call)) completions_->Withdraw();
     SetCaller(client, envelope.site, envelope.is_internal);
     site_ = envelope.site;
     if constexpr (requires { Answer(client, call); }) {
@@ -253,11 +229,24 @@ Kernel::Reply Kernel::Dispatch(Client& client, const wire::Envelope& envelope, c
       if (client.node != nullptr) ++calls_by_host_[client.node->index];
       if constexpr (requires { ucma_.Serve(client, call); }) {
         return Encode(ucma_.Serve(client, call));
+      } else if constexpr (requires { uverbs_->Post(client, call); }) {
+        return Encode(AnswerPost(client, call));
       } else {
         return Encode(uverbs_->Serve(client, call));
       }
     }
   }
+}
+
+template <typename Post>
+wire::Answer<wire::Posted> Kernel::AnswerPost(const Client& client, const Post& post) {
+  const sim::WorkQueueId queue = wire::QueueOf(post);
+  const sim::DeviceView* device = queue.kind == sim::WorkQueueId::Kind::kSharedReceive
+                                      ? core_.DeviceOf(sim::SrqHandle{queue.handle})
+                                      : core_.DeviceOf(sim::QpHandle{queue.handle});
+  if (uverbs_->IsPaused(device)) return {wire::kPaused};
+  const PostResult result = uverbs_->Post(client, post);
+  return {0, {result, answers_every_post_ ? std::nullopt : core_.RoomIn(queue)}};
 }
 
 AnswerTo<wire::Hello> Kernel::Greet(Client& client, const wire::Hello& call) {
@@ -293,7 +282,7 @@ AnswerTo<wire::Hello> Kernel::Greet(Client& client, const wire::Hello& call) {
                 .loopback_net = loopback_net_,
                 .on_one_host = client.node != nullptr,
                 .memory_reachable = client.memory->Read(call.probe_address, {&probe, 1}, 0)},
-      .fd = status_file_.get()};
+      .fd = status_memory_.fd()};
   for (sim::DeviceIndex device = 0; device < core_.device_count(); ++device) {
     if (client.Sees(device)) answer.value.devices.push_back(Describe(client, core_.device(device)));
   }
@@ -312,7 +301,7 @@ AnswerTo<wire::AddRules> Kernel::Command(Client& client, const wire::AddRules& c
   if (script.error || rule_count_ + script.rules.size() > sim::kMaxRules) return {EINVAL};
   rule_count_ += script.rules.size();
   for (const sim::Rule& rule : script.rules) {
-    injector_.Add(rule);
+    AddRule(rule);
     rules_by_command_[client.command].push_back(rule);
   }
   return {};
@@ -388,77 +377,6 @@ AnswerTo<wire::NoteWait> Kernel::Answer(Client& client, const wire::NoteWait& ca
 
 AnswerTo<wire::Netlink> Kernel::Answer(Client& client, const wire::Netlink& call) {
   return AnswerNetlink({core_, client, processes_}, call);
-}
-
-// Reports.
-
-void Kernel::NoteDeviceUser(Client& client) {
-  if (std::exchange(client.has_opened_device, true) || device_users_.size() == kMaxDeviceUsers)
-    return;
-  device_users_.push_back({client.pid, client.program, client.host_name(), client.command});
-}
-
-uint64_t Kernel::CountDataPackets() const {
-  uint64_t count = 0;
-  for (sim::DeviceIndex device = 0; device < core_.device_count(); ++device)
-    count += injector_.CountOf(device, sim::Trigger::kPacket, {});
-  return count;
-}
-
-void Kernel::DescribeWaits(const Client& client, std::vector<std::string>& lines) {
-  const std::string name = Format("%s (pid %d)", client.program.c_str(), client.pid);
-  for (const auto& [thread, wait] : client.waits)
-    lines.push_back(core_.device(client.home()).config.name + ": " + name + ": " + wait.text);
-  for (const sim::Wait& wait : core_.WaitsOf(client.process))
-    lines.push_back(core_.device(wait.device).config.name + ": " + name + ": " + wait.text);
-}
-
-void Kernel::DescribeWork(wire::Snapshot& snapshot) const {
-  for (const auto& [when, count] : TakeCensus(core_, injector_).sites)
-    snapshot.events.push_back({when.host, when.trigger, when.call, count});
-  for (const sim::Rule& rule : injector_.Fired()) snapshot.fired_rules.push_back(ToString(rule));
-  snapshot.bytes_placed = bytes_of_the_departed_;
-  for (const auto& [process, client] : processes_)
-    snapshot.bytes_placed += client->memory->bytes_written();
-  snapshot.unreliable = uverbs_->has_had_unreliable_qp();
-}
-
-wire::Snapshot Kernel::Inspect(uint32_t command, bool with_waits) {
-  const auto concerns = [&](uint32_t other) { return command == 0 || other == command; };
-  wire::Snapshot snapshot{
-      .findings_omitted = findings_.omitted(), .used = used_, .data_packets = CountDataPackets()};
-  std::ranges::copy_if(device_users_, std::back_inserter(snapshot.device_users),
-                       [&](const wire::DeviceUser& user) { return concerns(user.command); });
-  if (!foreign_library_.empty()) snapshot.problems.push_back(foreign_library_);
-  for (sim::DeviceIndex index = 0; index < core_.device_count(); ++index) {
-    const sim::DeviceView& device = core_.device(index);
-    const sim::NodeIndex host = device.node->index;
-    snapshot.hosts.push_back({host, device.config.name,
-                              ucma_.listens(host) || tcp_listeners_.contains(host),
-                              calls_by_host_[host], device.port.counters});
-  }
-  std::ranges::copy_if(findings_.all(), std::back_inserter(snapshot.findings),
-                       [&](const wire::Finding& finding) { return concerns(finding.command); });
-  for (const sim::Rule& rule : injector_.Unfired()) {
-    if (command == 0 || std::ranges::count(rules_by_command_[command], rule) != 0)
-      snapshot.unfired_rules.push_back(ToString(rule));
-  }
-  snapshot.tampered = std::ranges::any_of(
-      injector_.Fired(), [](const sim::Rule& rule) { return sim::TraitsOf(rule.effect).tampers; });
-  if (uverbs_->talks_to_itself()) {
-    snapshot.problems.emplace_back(
-        "a QP was connected to itself, with the PSN of some other QP, so no data reached a peer. "
-        "Two simverbs-run commands have a fabric each: start the server with --server, or give "
-        "both "
-        "the same --fabric");
-  }
-  for (const Client& client : clients_) {
-    if (client.kind != Client::Kind::kProcess || !concerns(client.command)) continue;
-    if (client.command == command) ++snapshot.own_processes;
-    if (with_waits) DescribeWaits(client, snapshot.waits);
-  }
-  if (command == 0) DescribeWork(snapshot);
-  return snapshot;
 }
 
 // The core's events.

@@ -25,14 +25,14 @@ namespace simverbs::server {
 class Kernel final : public sim::EventSink {
  public:
   struct Reply {
-    std::string bytes{};  // Empty if the call made no sense, and the client is to be dropped.
-    int fd = -1;          // Still the kernel's.
+    std::string bytes{};       // Empty if the call made no sense, and the client is to be dropped.
+    int fd = -1;               // Still the kernel's.
+    bool is_needless = false;  // The call was good, and wants no reply.
   };
 
   // `folder` is the server's own. False from ok() if there is no memory for the StatusPage.
   Kernel(const Settings& settings, std::string folder, uint16_t loopback_net);
-  ~Kernel() override;
-  bool ok() const { return status_page_ != nullptr; }
+  bool ok() const { return status_memory_.ok(); }
 
   sim::Core& core() { return core_; }
   // Whether a process has used a device yet, which starts the clock.
@@ -43,11 +43,17 @@ class Kernel final : public sim::EventSink {
   // The process has ended: its objects are freed, and its peers told.
   void Disconnect(Client& client);
 
+  // Hands the core what the processes have written to their rings. Call it before events run, and
+  // before any call is served. False if there was no post.
+  bool TakePosts();
+  bool HasPosts() const;
+  // Has the next post send a Wake. False if one has come meanwhile.
+  bool PrepareToSleep();
   // Called before `message` is served. Tells the device of the sends that waited for the process's
   // next call, unless they are to wait longer. False if it told of none.
   bool RingHeldDoorbells(const Client& client, std::string_view message);
   // The time of day at which virtual time was 0.
-  void SetEpoch(Time epoch) { status_page_->epoch_ns = epoch.count(); }
+  void SetEpoch(Time epoch) { status_page().epoch_ns = epoch.count(); }
   // Makes all that the core has done visible to the processes.
   void Publish();
 
@@ -88,8 +94,16 @@ class Kernel final : public sim::EventSink {
   AnswerTo<wire::NoteListening> Answer(Client& client, const wire::NoteListening& call);
   AnswerTo<wire::NoteWait> Answer(Client& client, const wire::NoteWait& call);
   AnswerTo<wire::Netlink> Answer(Client& client, const wire::Netlink& call);
+  static AnswerTo<wire::OpenPostRing> Answer(Client& client, const wire::OpenPostRing& call);
+  template <typename Post>
+  wire::Answer<wire::Posted> AnswerPost(const Client& client, const Post& post);
 
-  void MapStatusPage();
+  template <typename Post>
+  bool TakePost(Client& client, const wire::Envelope& envelope, wire::Reader reader);
+  void TakePostsOf(Client& client, uint32_t pass);
+
+  wire::StatusPage& status_page() const { return status_memory_.At<wire::StatusPage>(); }
+  void AddRule(const sim::Rule& rule);
   Reply RefuseBuild(const Client& client, const wire::Envelope& envelope, const std::string& build);
   void NoteDeviceUser(Client& client);
   uint64_t CountDataPackets() const;
@@ -101,8 +115,7 @@ class Kernel final : public sim::EventSink {
   const std::string description_;
   const std::string device_name_;
   const uint16_t loopback_net_;
-  Descriptor status_file_;
-  wire::StatusPage* status_page_ = nullptr;
+  const SharedMemory status_memory_{"simverbs-status", sizeof(wire::StatusPage)};
 
   std::list<Client> clients_;
   std::map<sim::ProcessHandle, Client*> processes_;
@@ -115,6 +128,7 @@ class Kernel final : public sim::EventSink {
   sim::RuleInjector injector_{core_};
   Findings findings_{core_, processes_};
   std::vector<std::unique_ptr<sim::RecordObserver>> observers_;
+  std::optional<CompletionRings> completions_;
   std::optional<Uverbs> uverbs_;
   Ucma ucma_{core_};
   Sysfs sysfs_;
@@ -126,6 +140,7 @@ class Kernel final : public sim::EventSink {
   std::vector<wire::DeviceUser> device_users_;
   std::string foreign_library_;  // What to say of the first process that came from another build.
   size_t rule_count_ = 0;
+  bool answers_every_post_ = false;
   uint64_t bytes_of_the_departed_ = 0;  // Those written to processes that have ended.
   uint32_t last_command_ = 0;
   bool used_ = false;

@@ -31,6 +31,7 @@ RemoteMemory::RemoteMemory(int pid, Descriptor mem, std::vector<RemoteMemory*>& 
 }
 
 bool RemoteMemory::Copy(bool write, uint64_t address, std::byte* bytes, size_t size) {
+  FlushBatch();
   const auto all = static_cast<ssize_t>(size);
   if (pid_ > 0) {
     const iovec local{bytes, size};
@@ -48,6 +49,40 @@ bool RemoteMemory::Copy(bool write, uint64_t address, std::byte* bytes, size_t s
   return copied == all;
 }
 
+void RemoteMemory::MarkUnsettled() {
+  if (!std::exchange(listed_, true)) unsettled_.push_back(this);
+}
+
+void RemoteMemory::FlushBatch() {
+  if (batch_places_.empty()) return;
+  const iovec local{batch_bytes_.data(), batch_bytes_.size()};
+  process_vm_writev(pid_, &local, 1, batch_places_.data(), batch_places_.size(), 0);
+  batch_places_.clear();
+  batch_bytes_.clear();
+}
+
+bool RemoteMemory::WriteShort(uint64_t address, std::span<const std::byte> data) {
+  constexpr size_t kMostPages = 16;
+  constexpr size_t kMostPlaces = 64;
+  const uint64_t page = address / kPageBytes;
+  const bool fits = pid_ > 0 && address % kPageBytes + data.size() <= kPageBytes;
+  if (!fits || std::ranges::count(writable_pages_, page) == 0) {
+    if (!Copy(true, address, const_cast<std::byte*>(data.data()), data.size())) return false;
+    if (!data.empty() && writable_pages_.size() < kMostPages) writable_pages_.push_back(page);
+    MarkUnsettled();
+    return true;
+  }
+  if (batch_places_.size() == kMostPlaces || batch_bytes_.size() >= kRunBytes) FlushBatch();
+  iovec* last = batch_places_.empty() ? nullptr : &batch_places_.back();
+  if (last != nullptr && reinterpret_cast<uint64_t>(last->iov_base) + last->iov_len == address) {
+    last->iov_len += data.size();
+  } else {
+    batch_places_.push_back({reinterpret_cast<void*>(address), data.size()});
+  }
+  batch_bytes_.insert(batch_bytes_.end(), data.begin(), data.end());
+  return true;
+}
+
 // Null if all are in use, as when many queue pairs take turns. Those others go a packet at a time.
 RemoteMemory::Run* RemoteMemory::OpenRun(Run::Use use, uint64_t address) {
   Run* run = std::ranges::find(runs_, Run::Use::kFree, &Run::use);
@@ -56,8 +91,7 @@ RemoteMemory::Run* RemoteMemory::OpenRun(Run::Use use, uint64_t address) {
   run->use = use;
   run->address = address;
   run->filled = run->taken = 0;
-  if (!listed_) unsettled_.push_back(this);
-  listed_ = true;
+  MarkUnsettled();
   return run;
 }
 
@@ -92,8 +126,24 @@ bool RemoteMemory::Read(uint64_t address, std::span<std::byte> out, uint64_t ahe
   return true;
 }
 
+bool RemoteMemory::ReadPayload(uint64_t address, std::span<std::byte> out, uint64_t ahead) {
+  const uint64_t offset = address % kPageBytes;
+  const uint64_t page = address - offset;
+  if (ahead != 0 || out.size() > kPageBytes / 4 || offset + out.size() > kPageBytes)
+    return Read(address, out, ahead);
+  if (payload_page_ != page) {
+    payload_page_.reset();
+    if (!Read(page, payload_bytes_, 0)) return false;
+    payload_page_ = page;
+    MarkUnsettled();
+  }
+  std::memcpy(out.data(), &payload_bytes_[offset], out.size());
+  return true;
+}
+
 bool RemoteMemory::Write(uint64_t address, std::span<const std::byte> data, uint64_t ahead) {
   bytes_written_ += data.size();
+  payload_page_.reset();
   if (broken_at_ == address) {
     broken_at_.reset();
     return false;
@@ -110,8 +160,7 @@ bool RemoteMemory::Write(uint64_t address, std::span<const std::byte> data, uint
     }
   }
   if (target == nullptr && ahead != 0) target = OpenRun(Run::Use::kWriting, address);
-  if (target == nullptr)
-    return Copy(true, address, const_cast<std::byte*>(data.data()), data.size());
+  if (target == nullptr) return WriteShort(address, data);
 
   std::memcpy(&target->pages->bytes[target->filled], data.data(), data.size());
   target->filled += data.size();
@@ -124,6 +173,9 @@ void RemoteMemory::Settle() {
     if (run.use == Run::Use::kWriting && !Flush(run)) broken_at_ = run.address + run.filled;
     run.use = Run::Use::kFree;
   }
+  FlushBatch();
+  writable_pages_.clear();
+  payload_page_.reset();
   listed_ = false;
 }
 

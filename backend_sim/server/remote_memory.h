@@ -2,9 +2,12 @@
 // or the process's main thread has ended, it goes through the /proc/PID/mem that the process opened
 // itself.
 //
-// A system call for each packet would be slow, so the packets of a message are copied as one run.
-// Runs last only for one turn of the server, which calls Settle before any process can look.
+// A system call for each packet would be slow. So the packets of a long message are copied as one
+// run, short payloads are read a page at a time, and short writes are made in batches. All that
+// lasts only for one turn of the server, which calls Settle before any process can look.
 #pragma once
+
+#include <sys/uio.h>
 
 #include <array>
 #include <cstdint>
@@ -20,11 +23,12 @@ namespace simverbs::server {
 
 class RemoteMemory final : public sim::AddressSpace {
  public:
-  // It puts itself on `unsettled` when it opens a run. `mem` is used only if it is what it should
-  // be.
+  // It puts itself on `unsettled` when it keeps something for later. `mem` is used only if it is
+  // what it should be.
   RemoteMemory(int pid, Descriptor mem, std::vector<RemoteMemory*>& unsettled);
 
   bool Read(uint64_t address, std::span<std::byte> out, uint64_t ahead) override;
+  bool ReadPayload(uint64_t address, std::span<std::byte> out, uint64_t ahead) override;
   bool Write(uint64_t address, std::span<const std::byte> data, uint64_t ahead) override;
 
   bool has_ended() const override { return has_ended_; }
@@ -60,6 +64,11 @@ class RemoteMemory final : public sim::AddressSpace {
     std::unique_ptr<Pages> pages;
   };
 
+  static constexpr size_t kPageBytes = 4096;
+
+  void MarkUnsettled();
+  bool WriteShort(uint64_t address, std::span<const std::byte> data);
+  void FlushBatch();
   Run* OpenRun(Run::Use use, uint64_t address);
   bool Flush(Run& run);
   bool Copy(bool write, uint64_t address, std::byte* bytes, size_t size);
@@ -71,6 +80,13 @@ class RemoteMemory final : public sim::AddressSpace {
   bool has_ended_ = false;
   uint64_t bytes_written_ = 0;
   std::array<Run, 8> runs_;
+  // A copy of the page that a short payload was last read from.
+  std::optional<uint64_t> payload_page_;
+  std::array<std::byte, kPageBytes> payload_bytes_{};
+  // A write waits in the batch only if its page has taken one in this turn, so it cannot fail.
+  std::vector<uint64_t> writable_pages_;
+  std::vector<iovec> batch_places_;
+  std::vector<std::byte> batch_bytes_;
   // Where a write ended that failed after its call had returned. The write that goes on from there
   // fails.
   std::optional<uint64_t> broken_at_;

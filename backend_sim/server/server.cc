@@ -1,6 +1,7 @@
 #include "simverbs/server/server.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/epoll.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
@@ -37,6 +38,7 @@ constexpr Duration kLead = std::chrono::microseconds(100);
 // caller is asleep meanwhile, so we have a processor even where every other process spins.
 constexpr int kEventsBeforeReply = 16;
 constexpr int kEventsPerTurn = 4096;
+constexpr Duration kTimeAwake = std::chrono::microseconds(50);
 
 // Takes the first 127.x.y.0/23 from 127.64.0.0 on that no other fabric has. The lock is a socket's
 // name.
@@ -88,7 +90,8 @@ class SocketServer final : public Server {
         if (stream != nullptr) stream->flush();
       }
       std::array<epoll_event, 32> events;
-      const int count = epoll_wait(poller_.get(), events.data(), events.size(), -1);
+      const int count =
+          epoll_wait(poller_.get(), events.data(), events.size(), MaySleep() ? -1 : 0);
       for (int i = 0; i < count; ++i)
         OnReady(static_cast<Source>(events[i].data.u64 >> 32),
                 static_cast<int>(events[i].data.u64));
@@ -168,6 +171,7 @@ class SocketServer final : public Server {
     const Kernel::Reply reply =
         kernel_.Serve(*connection.client, call.message, Descriptor(call.fd));
     CatchUp(kEventsBeforeReply);
+    if (reply.is_needless) return;
     // A client that does not read its replies is not waited for.
     if (reply.bytes.empty() || !wire::Send(connection.socket.get(), reply.bytes, reply.fd, false))
       Drop(connection);
@@ -181,12 +185,24 @@ class SocketServer final : public Server {
     should_return_ = true;
   }
 
+  // Waking us costs a process more than its post does, so in a stream of posts we stay awake.
+  bool MaySleep() {
+    if (kernel_.HasPosts()) return false;
+    if (WallClock::now().time_since_epoch() - last_post_ > kTimeAwake)
+      return kernel_.PrepareToSleep();
+    sched_yield();
+    return false;
+  }
+
   void CatchUp(int most_events) {
     if (!kernel_.used()) return;
     sim::Core& core = kernel_.core();
     const Time now = WallClock::now().time_since_epoch();
     if (!origin_) origin_ = now;
     const Time wall = now - *origin_;
+    // A post is from just now, and yet comes before any event that is due.
+    core.RunUntil(std::min(wall, core.NextEventTime() - Duration(1)));
+    if (kernel_.TakePosts()) last_post_ = now;
     int events = 0;
     while (events < most_events && core.RunNextEvent(wall + kLead)) ++events;
     if (events < most_events) {
@@ -227,6 +243,7 @@ class SocketServer final : public Server {
       std::chrono::system_clock::now().time_since_epoch() - WallClock::now().time_since_epoch();
   std::optional<Time> origin_;  // When virtual time was 0, on the wall clock.
   Time timer_due_{};            // 0 while it is not set.
+  Time last_post_{};
   bool should_return_ = false;
 };
 

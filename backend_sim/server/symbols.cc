@@ -1,87 +1,122 @@
 #include "simverbs/server/symbols.h"
 
 #include <cxxabi.h>
-#include <elf.h>
-#include <fcntl.h>
-#include <sys/stat.h>
+#include <dwarf.h>
+#include <elfutils/libdwfl.h>
 
 #include <algorithm>
-#include <array>
 #include <cinttypes>
 #include <cstdlib>
-#include <cstring>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <span>
 #include <string>
 #include <string_view>
-#include <vector>
 
-#include "descriptor.h"
 #include "simverbs/text/format.h"
 
 namespace simverbs::server {
 namespace {
 
-constexpr uint64_t kLargestTableBytes = uint64_t{256} << 20;
+std::string BaseName(const std::string& path) { return path.substr(path.rfind('/') + 1); }
 
-// Empty if the file does not hold them all.
-template <typename T>
-std::vector<T> ReadArray(const Descriptor& file, uint64_t offset, uint64_t bytes) {
-  if (bytes > kLargestTableBytes) return {};
-  std::vector<T> items(bytes / sizeof(T));
-  const size_t wanted = items.size() * sizeof(T);
-  if (pread(file.get(), items.data(), wanted, static_cast<off_t>(offset)) !=
-      static_cast<ssize_t>(wanted))
-    return {};
-  return items;
+std::string Demangle(const char* name) {
+  const std::unique_ptr<char, void (*)(void*)> plain(
+      abi::__cxa_demangle(name, nullptr, nullptr, nullptr), std::free);
+  return plain != nullptr && std::string_view(name).starts_with("_Z") ? plain.get() : name;
 }
 
-std::string Demangle(const std::string& name) {
-  char* plain = abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr);
-  if (plain == nullptr) return name;
-  std::string text = plain;
-  std::free(plain);
-  return text;
+// Null for what is not an ELF file. Each is read once, and kept.
+Dwfl_Module* ModuleOf(const std::string& file) {
+  constexpr size_t kMostFiles = 256;
+  static constexpr Dwfl_Callbacks kCallbacks = {nullptr, dwfl_standard_find_debuginfo,
+                                                dwfl_offline_section_address, nullptr};
+  struct Opened {
+    std::unique_ptr<Dwfl, void (*)(Dwfl*)> session{dwfl_begin(&kCallbacks), dwfl_end};
+    Dwfl_Module* module = nullptr;
+  };
+  static std::map<std::string, Opened> opened;
+  if (const auto known = opened.find(file); known != opened.end()) return known->second.module;
+  // A process names the file, and anything else might block a read for ever.
+  if (std::error_code ignored; !std::filesystem::is_regular_file(file, ignored)) return nullptr;
+  if (opened.size() == kMostFiles) opened.clear();
+  Opened& entry = opened[file];
+  entry.module = dwfl_report_elf(entry.session.get(), "", file.c_str(), -1, 0, true);
+  dwfl_report_end(entry.session.get(), nullptr, nullptr);
+  return entry.module;
+}
+
+bool IsRdmaHeader(std::string_view file) {
+  return file.ends_with("infiniband/verbs.h") || file.ends_with("rdma/rdma_verbs.h");
+}
+
+// Moves `file` and `line` out of rdma-core's inline functions, to the program's call of them.
+void LeaveHeaders(Dwarf_Die& unit, Dwarf_Addr address, const char*& file, int& line) {
+  Dwarf_Files* files = nullptr;
+  Dwarf_Die* innermost = nullptr;
+  if (dwarf_getsrcfiles(&unit, &files, nullptr) != 0 ||
+      dwarf_getscopes(&unit, address, &innermost) <= 0)
+    return;
+  Dwarf_Die* scopes = nullptr;
+  const int count = std::max(dwarf_getscopes_die(innermost, &scopes), 0);
+  for (Dwarf_Die& scope : std::span(scopes, static_cast<size_t>(count))) {
+    Dwarf_Attribute attribute;
+    Dwarf_Word file_index = 0;
+    Dwarf_Word call_line = 0;
+    if (file == nullptr || !IsRdmaHeader(file)) break;
+    if (dwarf_formudata(dwarf_attr(&scope, DW_AT_call_file, &attribute), &file_index) != 0 ||
+        dwarf_formudata(dwarf_attr(&scope, DW_AT_call_line, &attribute), &call_line) != 0)
+      continue;
+    file = dwarf_filesrc(files, file_index, nullptr, nullptr);
+    line = static_cast<int>(call_line);
+  }
+  std::free(scopes);
+  std::free(innermost);
+}
+
+// It asks each compilation unit, because clang writes no table from addresses to units.
+std::string LineAt(Dwfl_Module* module, Dwarf_Addr address) {
+  Dwarf_Addr bias = 0;
+  for (Dwarf_Die* unit = nullptr; (unit = dwfl_module_nextcu(module, unit, &bias)) != nullptr;) {
+    if (dwarf_haspc(unit, address - bias) <= 0) continue;
+    Dwarf_Line* row = dwarf_getsrc_die(unit, address - bias);
+    const char* file = dwarf_linesrc(row, nullptr, nullptr);
+    int line = 0;
+    if (file == nullptr || dwarf_lineno(row, &line) != 0) return "";
+    if (IsRdmaHeader(file)) LeaveHeaders(*unit, address - bias, file, line);
+    return file != nullptr ? BaseName(file) + ":" + std::to_string(line) : "";
+  }
+  return "";
 }
 
 }  // namespace
 
-std::string SymbolAt(const wire::NameSite::Frame& frame) {
-  const Descriptor file(open(frame.file.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
-  struct stat status {};
-  if (fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) return "";
-  const std::vector<Elf64_Ehdr> header = ReadArray<Elf64_Ehdr>(file, 0, sizeof(Elf64_Ehdr));
-  if (header.empty() || std::memcmp(header[0].e_ident, ELFMAG, SELFMAG) != 0) return "";
-  const auto sections =
-      ReadArray<Elf64_Shdr>(file, header[0].e_shoff, header[0].e_shnum * sizeof(Elf64_Shdr));
-  for (const Elf64_Shdr& table : sections) {
-    if ((table.sh_type != SHT_SYMTAB && table.sh_type != SHT_DYNSYM) ||
-        table.sh_link >= sections.size())
-      continue;
-    for (const Elf64_Sym& symbol : ReadArray<Elf64_Sym>(file, table.sh_offset, table.sh_size)) {
-      if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC ||
-          frame.address - symbol.st_value >= symbol.st_size)
-        continue;
-      std::array<char, 512> name{};
-      const auto offset = static_cast<off_t>(sections[table.sh_link].sh_offset + symbol.st_name);
-      if (pread(file.get(), name.data(), name.size() - 1, offset) > 0) return Demangle(name.data());
-    }
-  }
-  return "";
+bool SourcePlace::is_from_a_header() const {
+  const std::string_view bare =
+      std::string_view(function).substr(std::min(function.find_first_not_of('_'), function.size()));
+  return bare.starts_with("ibv_") || bare.starts_with("rdma_post_") ||
+         bare.starts_with("rdma_reg_");
 }
 
-bool IsFromAHeader(std::string_view function) {
-  function.remove_prefix(std::min(function.find_first_not_of('_'), function.size()));
-  return function.starts_with("ibv_") || function.starts_with("rdma_post_") ||
-         function.starts_with("rdma_reg_");
+SourcePlace Locate(const wire::NameSite::Frame& frame) {
+  SourcePlace place{BaseName(frame.file) + Format("+0x%" PRIx64, frame.address)};
+  Dwfl_Module* module = ModuleOf(frame.file);
+  if (module == nullptr) return place;
+  GElf_Sym symbol{};
+  GElf_Off offset = 0;
+  const char* name =
+      dwfl_module_addrinfo(module, frame.address, &offset, &symbol, nullptr, nullptr, nullptr);
+  if (name != nullptr && offset < symbol.st_size) place.function = Demangle(name);
+  place.line = LineAt(module, frame.address);
+  return place;
 }
 
-std::string FunctionAt(const wire::NameSite& site) {
+SourcePlace Locate(const wire::NameSite& site) {
   for (const wire::NameSite::Frame& frame : site.frames) {
-    std::string function = SymbolAt(frame);
-    if (function.empty())
-      return frame.file.substr(frame.file.rfind('/') + 1) + Format("+0x%" PRIx64, frame.address);
-    if (!IsFromAHeader(function)) return function;
+    if (SourcePlace place = Locate(frame); !place.is_from_a_header()) return place;
   }
-  return "";
+  return {};
 }
 
 }  // namespace simverbs::server

@@ -1,11 +1,7 @@
 #include "uverbs.h"
 
-#include <linux/futex.h>
-#include <sys/syscall.h>
-
 #include <algorithm>
 #include <cerrno>
-#include <climits>
 #include <map>
 #include <optional>
 #include <utility>
@@ -18,18 +14,6 @@ namespace {
 
 // Most programs never read their asynchronous events.
 constexpr size_t kMaxUnreadEvents = 65536;
-
-template <typename Handle>
-wire::Answer<Handle> AnswerFrom(sim::Made<Handle> made) {
-  return {made.error, made.handle};
-}
-
-template <typename Handle>
-wire::Answer<wire::Keys<Handle>> KeysOf(const sim::Core& core, sim::Made<Handle> made) {
-  if (made.error != 0) return {made.error};
-  const sim::MkeyView& view = *core.View(made.handle);
-  return {0, {made.handle, view.key, view.rkey}};
-}
 
 }  // namespace
 
@@ -86,28 +70,8 @@ AnswerTo<wire::TakeAsyncEvent> Uverbs::Serve(Client& /*client*/, const wire::Tak
   return {0, *event};
 }
 
-AnswerTo<wire::AllocatePd> Uverbs::Serve(Client& /*client*/, const wire::AllocatePd& call) {
-  return AnswerFrom(core_.AllocatePd(call.context));
-}
-
-AnswerTo<wire::RegisterMr> Uverbs::Serve(Client& /*client*/, const wire::RegisterMr& call) {
-  return KeysOf(core_, core_.RegisterMr(call.pd, call.setup, call.access));
-}
-
 AnswerTo<wire::ReregisterMr> Uverbs::Serve(Client& /*client*/, const wire::ReregisterMr& call) {
-  return KeysOf<sim::MrHandle>(core_, {call.mr, core_.ReregisterMr(call.mr, call.change)});
-}
-
-AnswerTo<wire::AllocateMw> Uverbs::Serve(Client& /*client*/, const wire::AllocateMw& call) {
-  return KeysOf(core_, core_.AllocateMw(call.pd, call.type));
-}
-
-AnswerTo<wire::OpenXrcd> Uverbs::Serve(Client& /*client*/, const wire::OpenXrcd& call) {
-  return AnswerFrom(core_.OpenXrcd(call.context, call.file, call.create, call.exclusive));
-}
-
-AnswerTo<wire::CreateAh> Uverbs::Serve(Client& /*client*/, const wire::CreateAh& call) {
-  return AnswerFrom(core_.CreateAh(call.pd, call.path));
+  return AnswerFrom(sim::Made<sim::MrHandle>{call.mr, core_.ReregisterMr(call.mr, call.change)});
 }
 
 Uverbs::Channel* Uverbs::FindChannel(const Client& client, wire::ChannelId id) {
@@ -146,21 +110,12 @@ wire::Answer<wire::Nothing> Uverbs::Serve(Client& client,
 }
 
 void Uverbs::OnCompletion(sim::CqHandle cq, bool notify) {
+  completions_.OnCompletion(cq);
+  if (!notify) return;
   const Subject& subject = subjects_.at(cq);
-  status_page_.cq_has_entries[sim::SlotOf(cq)].store(1, std::memory_order_release);
-  const size_t word = WakeWordOf(subject.owner);
-  if (std::ranges::count(words_to_wake_, word) == 0) words_to_wake_.push_back(word);
-  const auto channel = notify ? channels_.find(subject.channel) : channels_.end();
+  const auto channel = channels_.find(subject.channel);
   if (channel != channels_.end() && channel->second.events.size() < kMaxUnreadEvents)
     channel->second.events.Push(subject.cookie);
-}
-
-void Uverbs::WakePollers() {
-  for (const size_t word : words_to_wake_) {
-    ++status_page_.wake_words[word];
-    syscall(SYS_futex, &status_page_.wake_words[word], FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
-  }
-  words_to_wake_.clear();
 }
 
 void Uverbs::OnAsyncEvent(sim::DeviceIndex device, sim::AsyncSubject subject, AsyncEvent event) {
@@ -182,6 +137,7 @@ void Uverbs::Remember(const Client& client, sim::AsyncSubject subject, uint64_t 
 // The events that nobody has read go with their object.
 void Uverbs::Forget(sim::AsyncSubject handle) {
   const Subject subject = subjects_.extract(handle).mapped();
+  if (const auto* cq = std::get_if<sim::CqHandle>(&handle)) completions_.Close(*cq);
   if (const auto context = contexts_.find(subject.context); context != contexts_.end())
     context->second.events.Extract(
         [&](const auto& event) { return event.cookie == subject.cookie; });
@@ -212,6 +168,7 @@ void Uverbs::ReportLeaks(const Client& client) {
 }
 
 void Uverbs::OnExit(const Client& client) {
+  completions_.OnExit(client.process);
   ForgetTheDead();
   std::erase_if(channels_, [&](const auto& entry) { return entry.second.owner == client.process; });
   if (const auto held = held_doorbells_.find(client.process); held != held_doorbells_.end()) {

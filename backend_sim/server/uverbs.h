@@ -1,5 +1,5 @@
 // The verbs for other processes, as the kernel's uverbs offers them: the core's calls, with event
-// channels and the StatusPage around them. The Kernel owns it, and has set the core's caller.
+// channels around them. The Kernel owns it, and has set the core's caller.
 #pragma once
 
 #include <cstdint>
@@ -8,13 +8,14 @@
 #include <vector>
 
 #include "client.h"
+#include "completion_rings.h"
 #include "mailbox.h"
 
 namespace simverbs::server {
 
 class Uverbs {
  public:
-  Uverbs(sim::Core& core, wire::StatusPage& status_page) : core_(core), status_page_(status_page) {}
+  Uverbs(sim::Core& core, CompletionRings& completions) : core_(core), completions_(completions) {}
   Uverbs(const Uverbs&) = delete;
   Uverbs& operator=(const Uverbs&) = delete;
   ~Uverbs();
@@ -28,16 +29,16 @@ class Uverbs {
     return {0, core_.now()};
   }
   AnswerTo<wire::TakeAsyncEvent> Serve(Client& client, const wire::TakeAsyncEvent& call);
-  AnswerTo<wire::AllocatePd> Serve(Client& client, const wire::AllocatePd& call);
-  AnswerTo<wire::RegisterMr> Serve(Client& client, const wire::RegisterMr& call);
   AnswerTo<wire::ReregisterMr> Serve(Client& client, const wire::ReregisterMr& call);
-  AnswerTo<wire::AllocateMw> Serve(Client& client, const wire::AllocateMw& call);
-  AnswerTo<wire::OpenXrcd> Serve(Client& client, const wire::OpenXrcd& call);
-  AnswerTo<wire::CreateAh> Serve(Client& client, const wire::CreateAh& call);
   AnswerTo<wire::CreateChannel> Serve(Client& client, const wire::CreateChannel& call);
   AnswerTo<wire::TakeCqEvent> Serve(Client& client, const wire::TakeCqEvent& call);
   wire::Answer<wire::Nothing> Serve(Client& client, const wire::Destroy<wire::ChannelId>& call);
   wire::Answer<wire::Nothing> Serve(Client& client, const wire::Destroy<sim::ContextHandle>& call);
+
+  template <auto kMethod>
+  AnswerTo<wire::Verb<kMethod>> Serve(Client& /*client*/, const wire::Verb<kMethod>& call) {
+    return AnswerFrom(call.CallOn(core_));
+  }
 
   template <typename Handle>
   wire::Answer<wire::Nothing> Serve(Client& /*client*/, const wire::Destroy<Handle>& call) {
@@ -52,24 +53,25 @@ class Uverbs {
   AnswerTo<wire::CreateCq> Serve(Client& client, const wire::CreateCq& call);
   AnswerTo<wire::ResizeCq> Serve(Client& client, const wire::ResizeCq& call);
   AnswerTo<wire::ArmCq> Serve(Client& client, const wire::ArmCq& call);
-  AnswerTo<wire::PollCq> Serve(Client& client, const wire::PollCq& call);
+  AnswerTo<wire::RefillCq> Serve(Client& client, const wire::RefillCq& call);
   AnswerTo<wire::CreateSrq> Serve(Client& client, const wire::CreateSrq& call);
   AnswerTo<wire::ModifySrq> Serve(Client& client, const wire::ModifySrq& call);
   AnswerTo<wire::CreateQp> Serve(Client& client, const wire::CreateQp& call);
   AnswerTo<wire::ModifyQp> Serve(Client& client, const wire::ModifyQp& call);
   AnswerTo<wire::QueryQp> Serve(Client& client, const wire::QueryQp& call);
-  AnswerTo<wire::SetMulticast> Serve(Client& client, const wire::SetMulticast& call);
-  AnswerTo<wire::PostSend> Serve(Client& client, const wire::PostSend& call);
-  wire::Answer<PostResult> Serve(Client& client, const wire::PostReceive<sim::QpHandle>& call);
-  wire::Answer<PostResult> Serve(Client& client, const wire::PostReceive<sim::SrqHandle>& call);
+  PostResult Post(const Client& client, const wire::PostSend& post);
+  PostResult Post(const Client& client, const wire::PostReceive<sim::QpHandle>& post);
+  PostResult Post(const Client& client, const wire::PostReceive<sim::SrqHandle>& post);
+
+  bool IsPaused(const sim::DeviceView* device) const {
+    return device != nullptr && device->node->paused_until > core_.now();
+  }
 
   void OnCompletion(sim::CqHandle cq, bool notify);
   void OnAsyncEvent(sim::DeviceIndex device, sim::AsyncSubject subject, AsyncEvent event);
 
   // Rings the doorbells that were held for the process. False if there was none.
   bool RingHeldDoorbells(sim::ProcessHandle process);
-  // Wakes the pollers of the processes that have had completions since the last call.
-  void WakePollers();
 
   void ReportLeaks(const Client& client);
   // Called once the core has closed the process.
@@ -102,7 +104,6 @@ class Uverbs {
     wire::ChannelId channel{};  // A CQ's.
     uint32_t arms = 0;          // A CQ's that were slow, and the naps of the one in progress.
     uint32_t naps = 0;
-    uint64_t posts = 0;  // A QP's sends.
   };
 
   struct HeldDoorbell {
@@ -113,6 +114,18 @@ class Uverbs {
     sim::Timer timer;
   };
 
+  static wire::Answer<wire::Nothing> AnswerFrom(int error) { return {error}; }
+
+  template <typename Handle, typename Reply = decltype(wire::ReplyTo(sim::Made<Handle>{}))>
+  wire::Answer<Reply> AnswerFrom(sim::Made<Handle> made) const {
+    if (made.error != 0) return {made.error};
+    if constexpr (std::is_same_v<Reply, Handle>) {
+      return {0, made.handle};
+    } else {
+      return {0, {made.handle, core_.View(made.handle)->key, core_.View(made.handle)->rkey}};
+    }
+  }
+
   Channel* FindChannel(const Client& client, wire::ChannelId id);
   void Remember(const Client& client, sim::AsyncSubject subject, uint64_t cookie,
                 wire::ChannelId channel = {});
@@ -120,20 +133,15 @@ class Uverbs {
   // Forgets all that the core has freed with a context or a process.
   void ForgetTheDead();
   bool ShouldDelayArm(sim::CqHandle cq);
-  bool ShouldWatch(const wire::PostSend& call);
   void HoldDoorbell(const Client& client, sim::QpHandle qp);
   void CheckSelfConnection(sim::QpHandle qp);
-  bool IsPaused(const sim::DeviceView* device) const {
-    return device != nullptr && device->node->paused_until > core_.now();
-  }
 
   sim::Core& core_;
-  wire::StatusPage& status_page_;
+  CompletionRings& completions_;
   std::map<sim::ContextHandle, ContextState> contexts_;
   std::map<wire::ChannelId, Channel> channels_;
   std::map<sim::AsyncSubject, Subject> subjects_;
   std::map<sim::ProcessHandle, HeldDoorbell> held_doorbells_;
-  std::vector<size_t> words_to_wake_;
   uint32_t last_channel_ = 0;
   bool has_had_unreliable_qp_ = false;
   bool talks_to_itself_ = false;

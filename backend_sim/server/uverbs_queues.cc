@@ -12,11 +12,6 @@
 namespace simverbs::server {
 namespace {
 
-// A send whose buffer is watched has its doorbell held, so that a program which reuses the buffer
-// at once is caught. That is slow, and such a mistake is in every round of a loop, so only each
-// queue pair's first sends are watched, and then one now and again.
-constexpr uint64_t kFirstSendsWatched = 64;
-constexpr uint64_t kSendsBetweenWatches = 256;
 constexpr Duration kLongestHold = std::chrono::milliseconds(1);
 
 SendRequest RequestFrom(const wire::SendWr& wr) {
@@ -51,9 +46,14 @@ AnswerTo<wire::CreateCq> Uverbs::Serve(Client& client, const wire::CreateCq& cal
   const sim::Made<sim::CqHandle> made =
       core_.CreateCq(call.context, call.entries, channel != nullptr);
   if (made.error != 0) return {made.error};
+  const CompletionRings::Place* ring = completions_.Open(made.handle, client.process);
+  if (ring == nullptr) {
+    core_.Destroy(made.handle);
+    return {ENOMEM};
+  }
   if (channel != nullptr) ++channel->cqs;
   Remember(client, made.handle, call.cookie, call.channel);
-  return {0, {made.handle, core_.View(made.handle)->entries}};
+  return {0, {made.handle, core_.View(made.handle)->entries, ring->offset}, ring->file->fd()};
 }
 
 AnswerTo<wire::ResizeCq> Uverbs::Serve(Client& /*client*/, const wire::ResizeCq& call) {
@@ -80,18 +80,14 @@ bool Uverbs::ShouldDelayArm(sim::CqHandle handle) {
   return false;
 }
 
-AnswerTo<wire::PollCq> Uverbs::Serve(Client& client, const wire::PollCq& call) {
-  if (IsPaused(core_.DeviceOf(call.cq))) return {wire::kPaused};
-  const sim::CqView* cq = core_.View(call.cq);
-  AnswerTo<wire::PollCq> answer;
-  answer.value.resize(
-      std::min({call.room, wire::PollCq::kMostAtOnce, cq != nullptr ? cq->count : 0}));
-  answer.value.resize(core_.PollCq(call.cq, std::span(answer.value)));
-  RingHeldDoorbells(client.process);
-  if (cq == nullptr) return {EINVAL};
-  if (cq->count == 0)
-    status_page_.cq_has_entries[sim::SlotOf(call.cq)].store(0, std::memory_order_relaxed);
-  return answer;
+// The rings are brought up to date before every reply.
+AnswerTo<wire::RefillCq> Uverbs::Serve(Client& client, const wire::RefillCq& call) {
+  const sim::DeviceView* device = core_.DeviceOf(call.cq);
+  if (device == nullptr) {
+    return {core_.Report(client.home(), sim::MisuseKind::kBadCall,
+                         "a call's CQ is destroyed, or was never made", EINVAL)};
+  }
+  return {IsPaused(device) ? wire::kPaused : 0};
 }
 
 AnswerTo<wire::CreateSrq> Uverbs::Serve(Client& client, const wire::CreateSrq& call) {
@@ -145,23 +141,10 @@ AnswerTo<wire::QueryQp> Uverbs::Serve(Client& /*client*/, const wire::QueryQp& c
   return {0, {*attributes, core_.IsDraining(call.qp)}};
 }
 
-AnswerTo<wire::SetMulticast> Uverbs::Serve(Client& /*client*/, const wire::SetMulticast& call) {
-  if (call.attached) return {core_.AttachMulticast(call.qp, call.group, call.lid)};
-  return {core_.DetachMulticast(call.qp, call.group, call.lid)};
-}
-
-bool Uverbs::ShouldWatch(const wire::PostSend& call) {
-  const auto subject = subjects_.find(call.qp);
-  const auto has_payload = [](const wire::SendWr& wr) { return !wr.sges.empty(); };
-  if (subject == subjects_.end() || std::ranges::none_of(call.requests, has_payload)) return false;
-  const uint64_t nth = ++subject->second.posts;
-  return nth <= kFirstSendsWatched || nth % kSendsBetweenWatches == 0;
-}
-
 void Uverbs::HoldDoorbell(const Client& client, sim::QpHandle qp) {
   HeldDoorbell& held = held_doorbells_[client.process];
   held.core = &core_;
-  held.qps.push_back(qp);
+  if (held.qps.empty() || held.qps.back() != qp) held.qps.push_back(qp);
   held.timer.Bind<&HeldDoorbell::Ring>(&held);
   if (!held.timer.pending()) core_.Schedule(held.timer, core_.now() + kLongestHold);
 }
@@ -179,31 +162,27 @@ bool Uverbs::RingHeldDoorbells(sim::ProcessHandle process) {
   return true;
 }
 
-AnswerTo<wire::PostSend> Uverbs::Serve(Client& client, const wire::PostSend& call) {
-  if (IsPaused(core_.DeviceOf(call.qp))) return {wire::kPaused};
+PostResult Uverbs::Post(const Client& client, const wire::PostSend& post) {
   std::vector<SendRequest> requests;
-  requests.reserve(call.requests.size());
-  for (const wire::SendWr& wr : call.requests) requests.push_back(RequestFrom(wr));
-  const bool watch = core_.View(call.qp) != nullptr && ShouldWatch(call);
-  if (!watch) RingHeldDoorbells(client.process);
-  const PostResult result = core_.PostSend(call.qp, requests,
-                                           {.all_with_room_for = call.all_with_room_for,
-                                            .ring_doorbell = !watch,
-                                            .watch_buffers = watch});
-  if (watch) HoldDoorbell(client, call.qp);
-  return {0, {result, watch}};
+  requests.reserve(post.requests.size());
+  for (const wire::SendWr& wr : post.requests) requests.push_back(RequestFrom(wr));
+  if (!post.watch_buffers) RingHeldDoorbells(client.process);
+  const PostResult result = core_.PostSend(post.qp, requests,
+                                           {.all_with_room_for = post.all_with_room_for,
+                                            .ring_doorbell = !post.watch_buffers,
+                                            .watch_buffers = post.watch_buffers});
+  if (post.watch_buffers && result.posted != 0) HoldDoorbell(client, post.qp);
+  return result;
 }
 
-wire::Answer<PostResult> Uverbs::Serve(Client& /*client*/,
-                                       const wire::PostReceive<sim::QpHandle>& call) {
-  if (IsPaused(core_.DeviceOf(call.queue))) return {wire::kPaused};
-  return {0, core_.PostReceive(call.queue, RequestsFrom(call.requests))};
+PostResult Uverbs::Post(const Client& client, const wire::PostReceive<sim::QpHandle>& post) {
+  RingHeldDoorbells(client.process);
+  return core_.PostReceive(post.queue, RequestsFrom(post.requests));
 }
 
-wire::Answer<PostResult> Uverbs::Serve(Client& /*client*/,
-                                       const wire::PostReceive<sim::SrqHandle>& call) {
-  if (IsPaused(core_.DeviceOf(call.queue))) return {wire::kPaused};
-  return {0, core_.PostReceive(call.queue, RequestsFrom(call.requests))};
+PostResult Uverbs::Post(const Client& client, const wire::PostReceive<sim::SrqHandle>& post) {
+  RingHeldDoorbells(client.process);
+  return core_.PostReceive(post.queue, RequestsFrom(post.requests));
 }
 
 }  // namespace simverbs::server

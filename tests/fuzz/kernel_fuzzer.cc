@@ -1,4 +1,5 @@
-// Any messages from two processes to the server. It must answer or drop each, and never crash.
+// Any messages from two processes to the server, and anything in their shared rings. It must answer
+// or drop each, and never crash.
 //
 // Bytes by themselves rarely name a live object, so most messages are well-formed calls on a
 // connected pair of queue pairs, with some of their bytes changed.
@@ -6,6 +7,7 @@
 #include <linux/rtnetlink.h>
 #include <rdma/rdma_netlink.h>
 #include <rdma/rdma_user_cm.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
@@ -68,7 +70,7 @@ std::vector<std::string> SetUpCalls() {
           Encode(wire::RegisterMr{
               pd, {0x1000, 0x10000, 0}, Access::kLocalWrite | kRemoteAccess | Access::kBindWindow}),
           Encode(wire::AllocateMw{pd, WindowType::kType2}),
-          Encode(wire::OpenXrcd{Nth<sim::ContextHandle>(), 0, true}),
+          Encode(wire::OpenXrcd{Nth<sim::ContextHandle>(), 0, true, false}),
           Encode(wire::CreateSrq{{pd, 4, 1}, 2}),
           Encode(wire::CreateQp{
               {.pd = pd, .send_cq = cq, .receive_cq = cq, .capacity = {4, 4, 2, 2, 16}}, 3}),
@@ -90,6 +92,7 @@ std::vector<std::string> SetUpCalls() {
                                  .rnr_retries = 1,
                                  .reads = 2}}),
           Encode(wire::CreateAh{pd, path}),
+          Encode(wire::OpenPostRing{}),
           Encode(wire::OpenCmChannel{}),
           CmCommand(RDMA_USER_CM_CMD_CREATE_ID, rdma_ucm_create_id{1, 1, RDMA_PS_TCP, 0, {}})};
 }
@@ -110,7 +113,7 @@ std::vector<std::string> AllCalls() {
       {Encode(wire::PostSend{qp, {send}}),
        Encode(wire::PostReceive<sim::QpHandle>{qp, {{1, {{0, 8, 0x101}}}}}),
        Encode(wire::PostReceive<sim::SrqHandle>{Nth<sim::SrqHandle>(), {{}}}),
-       Encode(wire::PollCq{Nth<sim::CqHandle>(), 2}),
+       Encode(wire::RefillCq{Nth<sim::CqHandle>()}),
        Encode(wire::ResizeCq{Nth<sim::CqHandle>(), 2}), Encode(wire::ArmCq{Nth<sim::CqHandle>()}),
        Encode(wire::ModifyQp{qp, {.state = QpState::kError}}),
        Encode(wire::Destroy<sim::QpHandle>{qp}),
@@ -144,6 +147,54 @@ Client& Greet(Kernel& kernel, uint64_t parent_token) {
   return client;
 }
 
+// The first process's view of the memory that it shares with the fabric.
+class SharedRings {
+ public:
+  void MapFrom(std::string_view call, const Kernel::Reply& reply) {
+    if (call[0] == wire::NumberOf<wire::OpenPostRing>()) Map(posts_, reply.fd, 0);
+    if (call[0] == wire::NumberOf<wire::CreateCq>())
+      Map(completions_, reply.fd,
+          wire::DecodeAnswer<wire::CreateCq::Reply>(reply.bytes).value.ring_offset);
+  }
+
+  ~SharedRings() {
+    munmap(posts_, sizeof *posts_);
+    munmap(completions_, sizeof *completions_);
+  }
+
+  void Misbehave(FuzzedDataProvider& input) {
+    const auto number = input.ConsumeIntegral<uint32_t>();
+    sim::Cqe polled;
+    switch (input.ConsumeIntegralInRange(0, 7)) {
+      case 0: posts_->tail += number >> number % 32; break;
+      case 1: posts_->CopyIn(posts_->tail - number % 64, &number, sizeof number); break;
+      case 2: completions_->head += number >> number % 32; break;
+      case 3: completions_->tail = number; break;
+      case 4: completions_->Pop(polled); break;
+      default: posts_->Push(NextMessage(input), number % 4);
+    }
+  }
+
+ private:
+  template <typename Ring>
+  static void Map(Ring*& ring, int fd, uint64_t offset) {
+    void* memory = mmap(nullptr, sizeof(Ring), PROT_READ | PROT_WRITE, MAP_SHARED, fd,
+                        static_cast<off_t>(offset));
+    if (memory == MAP_FAILED) std::abort();
+    ring = static_cast<Ring*>(memory);
+  }
+
+  wire::PostRing* posts_ = nullptr;
+  wire::CompletionRing* completions_ = nullptr;
+};
+
+// As the server does between calls.
+void TakeATurn(Kernel& kernel) {
+  kernel.TakePosts();
+  for (int events = 0; events < 20 && kernel.core().RunNextEvent(kNever - Duration(1));) ++events;
+  kernel.Publish();
+}
+
 void Fuzz(FuzzedDataProvider input) {
   static const std::vector<std::string> set_up = SetUpCalls();
   // No file can be made in that folder.
@@ -154,17 +205,21 @@ void Fuzz(FuzzedDataProvider input) {
   kernel.core().LimitQueueMemory(1 << 24);
   std::array<Client*, 2> clients = {&Greet(kernel, 0)};
   clients[1] = &Greet(kernel, clients[0]->token);
-  for (const std::string& call : set_up) kernel.Serve(*clients[0], call, Descriptor());
+  SharedRings rings;
+  for (const std::string& call : set_up)
+    rings.MapFrom(call, kernel.Serve(*clients[0], call, Descriptor()));
   while (input.remaining_bytes() != 0) {
+    for (int steps = input.ConsumeIntegralInRange(0, 2); steps > 0; --steps) rings.Misbehave(input);
+    kernel.TakePosts();
     Client*& client = clients[input.ConsumeBool() ? 1 : 0];
     const std::string message = NextMessage(input);
     kernel.RingHeldDoorbells(*client, message);
-    if (kernel.Serve(*client, message, Descriptor()).bytes.empty()) {
+    const Kernel::Reply reply = kernel.Serve(*client, message, Descriptor());
+    if (reply.bytes.empty() && !reply.is_needless) {
       kernel.Disconnect(*client);
       client = &Greet(kernel, 0);
     }
-    for (int events = 0; events < 20 && kernel.core().RunNextEvent(kNever - Duration(1));) ++events;
-    kernel.Publish();
+    TakeATurn(kernel);
   }
   kernel.Inspect(0, true);
   for (Client* client : clients) kernel.Disconnect(*client);

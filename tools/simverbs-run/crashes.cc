@@ -1,7 +1,6 @@
 #include "crashes.h"
 
 #include <algorithm>
-#include <cinttypes>
 #include <csignal>
 #include <fstream>
 #include <optional>
@@ -14,7 +13,6 @@
 
 #include "signals.h"
 #include "simverbs/server/symbols.h"
-#include "simverbs/text/format.h"
 #include "simverbs/text/words.h"
 
 namespace simverbs::tools::runner {
@@ -78,12 +76,12 @@ Crash Describe(const Death& death, const wire::DeviceUser* user) {
               SignalName(death.signal)};
   std::string blamed;
   for (const wire::NameSite::Frame& frame : death.frames) {
-    const std::string place = BaseName(frame.file) + Format("+0x%" PRIx64, frame.address);
-    const std::string function = server::SymbolAt(frame);
-    crash.stack.push_back(function.empty() ? place
-                                           : Format("%s (%s)", function.c_str(), place.c_str()));
-    if (blamed.empty() && IsProgramsOwn(frame.file) && !server::IsFromAHeader(function))
-      blamed = function.empty() ? place : function;
+    const server::SourcePlace place = server::Locate(frame);
+    std::string text = place.name();
+    if (!place.function.empty()) text += " (" + place.offset + ")";
+    crash.stack.push_back(place.line.empty() ? text : text + " at " + place.line);
+    if (blamed.empty() && IsProgramsOwn(frame.file) && !place.is_from_a_header())
+      blamed = place.name();
   }
   if (!blamed.empty()) crash.what += ", in " + blamed;
   return crash;

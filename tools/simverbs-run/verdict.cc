@@ -154,7 +154,8 @@ std::string LineFor(const wire::Finding& finding) {
   if (!finding.requester.empty() && !place.empty()) place += ", on " + finding.requester;
   if (finding.count > 1)
     place += (place.empty() ? "" : "; ") + std::to_string(finding.count) + " times";
-  return finding.host + ": " + finding.text + (place.empty() ? "" : " (" + place + ")");
+  return finding.host + ": " + finding.text + (place.empty() ? "" : " (" + place + ")") +
+         (finding.line.empty() ? "" : " at " + finding.line);
 }
 
 std::string LineFor(const Crash& crash) { return "crash: " + EscapeBytes(crash.what); }

@@ -21,7 +21,7 @@ struct Verdict {
 
 // "exited with status 1".
 std::string HowItEnded(const ProcessEnd& end);
-// "host0: CQ destroyed while QP 17 uses it (server, pid 12, in teardown; 3 times)".
+// "host0: CQ destroyed while QP 17 uses it (server, pid 12, in teardown; 3 times) at server.c:120".
 std::string LineFor(const wire::Finding& finding);
 // "crash: server on host0 was killed by SIGSEGV, in on_reply".
 std::string LineFor(const Crash& crash);

@@ -73,7 +73,7 @@ void WriteCqe(const CqFeed& feed, const Completion& completion, SlotClaim slots,
   }
   size_t at = cq.head + cq.count++;
   if (at >= cq.ring.size()) at -= cq.ring.size();
-  cq.ring[at] = {{completion, NowAt(*cq.device)}, slots};
+  cq.ring[at] = {completion, NowAt(*cq.device), slots};
   const bool notify =
       cq.armed == Cq::Armed::kAny || (cq.armed == Cq::Armed::kSolicited && solicited);
   if (notify) cq.armed = Cq::Armed::kNo;
@@ -143,7 +143,7 @@ size_t Drain(Cq* cq, size_t room, Take take) {
   size_t taken = 0;
   for (; cq != nullptr && cq->count != 0 && taken < room; ++taken) {
     Cq::Entry& entry = cq->ring[cq->head];
-    take(taken, entry.cqe);
+    take(taken, entry.completion);
     entry.slots.Release();
     --cq->count;
     ++cq->context->completions_polled;
@@ -198,12 +198,31 @@ int Core::ArmCq(CqHandle handle, bool solicited_only) {
 
 size_t Core::PollCq(CqHandle handle, std::span<Completion> out) {
   return Drain(Find(hardware_, handle), out.size(),
-               [&](size_t i, const Cqe& cqe) { out[i] = cqe.completion; });
+               [&](size_t i, const Completion& completion) { out[i] = completion; });
 }
 
-size_t Core::PollCq(CqHandle handle, std::span<Cqe> out) {
-  return Drain(Find(hardware_, handle), out.size(),
-               [&](size_t i, const Cqe& cqe) { out[i] = cqe; });
+Cqe Core::PeekCq(CqHandle handle, uint32_t index) const {
+  const Cq* cq = Find(hardware_, handle);
+  SIMVERBS_CHECK(cq != nullptr && index < cq->count);
+  const Cq::Entry& entry = cq->ring[(cq->head + index) % cq->ring.size()];
+  Cqe cqe{entry.completion, entry.time};
+  const Qp* qp = QpByNumber(*cq->device, entry.completion.qp_num);
+  if (qp == nullptr || entry.slots.held == nullptr) return cqe;
+  if (entry.slots.held == &qp->sq.held) {
+    cqe.queue = {WorkQueueId::Kind::kSend, qp->handle};
+  } else if (entry.slots.held == &qp->rq.held) {
+    cqe.queue = {WorkQueueId::Kind::kReceive, qp->handle};
+  } else if (qp->srq != nullptr && entry.slots.held == &qp->srq->queue.held) {
+    cqe.queue = {WorkQueueId::Kind::kSharedReceive, qp->srq->handle};
+  } else {
+    return cqe;  // An XRC queue pair has gone on to another SRQ.
+  }
+  cqe.slots = entry.slots.count;
+  return cqe;
+}
+
+void Core::DropCompletions(CqHandle handle, uint32_t count) {
+  Drain(Find(hardware_, handle), count, [](size_t /*i*/, const Completion& /*completion*/) {});
 }
 
 int Core::Destroy(CqHandle handle) {
@@ -248,7 +267,7 @@ void DetachFromCqs(Qp& qp, bool remove) {
     feed->held.clear();
     if (feed->cq == nullptr) continue;
     Clean(*feed->cq, remove,
-          [&](const Cq::Entry& entry) { return entry.cqe.completion.qp_num == qp.number; });
+          [&](const Cq::Entry& entry) { return entry.completion.qp_num == qp.number; });
   }
 }
 
@@ -258,8 +277,7 @@ uint32_t SrqReceivesOf(const Qp& qp, bool with_unpolled) {
   const Cq& cq = *qp.receive_feed.cq;
   for (uint32_t i = 0; with_unpolled && i < cq.count; ++i) {
     const Cq::Entry& entry = cq.ring[(cq.head + i) % cq.ring.size()];
-    if (entry.cqe.completion.qp_num == qp.number && entry.slots.held == &qp.srq->queue.held)
-      ++count;
+    if (entry.completion.qp_num == qp.number && entry.slots.held == &qp.srq->queue.held) ++count;
   }
   return count;
 }

@@ -74,7 +74,9 @@ bool Gather(const Pd& pd, std::span<const Sge> sges, uint32_t offset, std::span<
   return ForEachPiece(
       pd, sges, Access::kNone, offset, out.size(),
       [&](const Key& mkey, uint64_t iova, size_t done, size_t bytes, uint64_t ahead) {
-        return Load(mkey, iova, out.subspan(done, bytes), ahead);
+        NoteTouch(mkey, iova, bytes);
+        return mkey.ReadPayload(iova, out.subspan(done, bytes), ahead) ||
+               ReportUnmapped(MkeyOf(mkey));
       });
 }
 

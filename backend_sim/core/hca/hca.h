@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "hca/hardware.h"
@@ -117,6 +118,7 @@ uint32_t SrqReceivesOf(const Qp& qp, bool with_unpolled);
 void Overrun(Cq& cq);
 
 // send_queue.cc
+std::optional<PostRoom> RoomToSend(const Qp& qp);
 // Rings the doorbell: the queue pair gets turns at its port until it has nothing to send.
 void RequestTurn(Qp& qp);
 // On iWARP, the client has taken the server's reply, so the server's sends may go.

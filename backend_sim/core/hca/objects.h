@@ -67,7 +67,8 @@ struct SlotClaim {
 
 struct Cq : Object, CqView {
   struct Entry {
-    Cqe cqe;
+    Completion completion;
+    Time time;
     SlotClaim slots;
   };
 

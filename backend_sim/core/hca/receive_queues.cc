@@ -74,6 +74,14 @@ int EnqueueReceive(const Object& owner, uint32_t qp_num, WorkRing<ReceiveWqe>& q
   return qp.device->nic.short_receive;
 }
 
+// Null if receives may be posted to it.
+const char* WhyNoReceives(const Qp& qp) {
+  if (qp.has_srq) return "uses a shared receive queue";
+  if (!qp.traits->receives) return "only sends";
+  if (qp.state == QpState::kReset && !qp.device->nic.holds_early_posts) return "is in RESET";
+  return nullptr;
+}
+
 void Resize(Srq& srq, uint32_t depth) {
   WorkRing<ReceiveWqe>& old = srq.queue;
   WorkRing<ReceiveWqe> fresh;
@@ -216,21 +224,31 @@ void DestroySrq(Srq& srq) {
   Qp* qp = Find(hardware_, handle);
   if (qp == nullptr) return {0, EINVAL};
   if (const int error = Enter(*qp->device, Call::kPostRecv)) return {0, error};
-  const auto refuse = [&](const char* why) {
-    return PostResult{
-        0, sim::Report(*qp, MisuseKind::kBadCall,
-                       Format("a receive is posted to QP %u, which %s", qp->number, why), EINVAL)};
-  };
-  if (qp->has_srq) return refuse("uses a shared receive queue");
-  if (!qp->traits->receives) return refuse("only sends");
+  if (const char* why = WhyNoReceives(*qp)) {
+    return {0,
+            sim::Report(*qp, MisuseKind::kBadCall,
+                        Format("a receive is posted to QP %u, which %s", qp->number, why), EINVAL)};
+  }
   const NicProfile& nic = qp->device->nic;
-  if (qp->state == QpState::kReset && !nic.holds_early_posts) return refuse("is in RESET");
   if (qp->state == QpState::kError) NotePostInError(*qp);
   for (size_t i = 0; i < requests.size(); ++i) {
     if (const int error = EnqueueReceive(*qp, qp->number, qp->rq, requests[i])) return {i, error};
     if (qp->state == QpState::kError && nic.flushes_receives_posted_in_error) FailQp(*qp);
   }
   return {requests.size(), 0};
+}
+
+std::optional<PostRoom> Core::RoomIn(WorkQueueId queue) const {
+  if (queue.kind == WorkQueueId::Kind::kSharedReceive) {
+    const Srq* srq = Peek(hardware_, hardware_.srqs, queue.handle, ObjectKind::kSrq);
+    if (srq == nullptr) return std::nullopt;
+    return PostRoom{srq->queue.room(), srq->queue.max_sges};
+  }
+  const Qp* qp = Peek(hardware_, hardware_.qps, queue.handle, ObjectKind::kQp);
+  if (qp == nullptr) return std::nullopt;
+  if (queue.kind == WorkQueueId::Kind::kSend) return RoomToSend(*qp);
+  if (WhyNoReceives(*qp) != nullptr) return std::nullopt;
+  return PostRoom{qp->rq.room(), qp->rq.max_sges};
 }
 
 bool TakeReceive(Qp& qp) {

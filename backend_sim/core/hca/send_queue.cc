@@ -295,6 +295,23 @@ void Core::RingDoorbell(QpHandle handle) {
   if (qp != nullptr && !qp->sq.empty()) RequestTurn(*qp);
 }
 
+// It must promise nothing that Admit could refuse.
+std::optional<PostRoom> RoomToSend(const Qp& qp) {
+  const NicProfile& nic = qp.device->nic;
+  if (!qp.traits->sends || (qp.state < QpState::kReadyToSend && !nic.holds_early_posts))
+    return std::nullopt;
+  uint32_t opcodes = kRcOpcodes & ~SetOf(Opcode::kBindWindow);
+  for (uint32_t bit = 0; opcodes >> bit != 0; ++bit) {
+    const auto opcode = static_cast<Opcode>(bit);
+    const bool lacks_depth =
+        AwaitsData(opcode) && nic.refuses_reads_without_depth && *qp.attributes.reads == 0;
+    if (!DeviceHas(*qp.device, opcode) || lacks_depth ||
+        (IsAtomic(opcode) && nic.checks_atomics_at_post))
+      opcodes &= ~SetOf(opcode);
+  }
+  return PostRoom{qp.sq.room(), qp.sq.max_sges, qp.inline_room, opcodes, opcodes & kUcOpcodes};
+}
+
 void RequestTurn(Qp& qp) {
   // The least time from a doorbell to the fetch of the WQE, in which a buffer can still be spoilt.
   constexpr Duration kDoorbellDelay(100);

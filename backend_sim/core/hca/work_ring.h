@@ -2,6 +2,7 @@
 // WQE is named by its sequence number between them.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <memory>
@@ -37,6 +38,9 @@ struct WorkRing {
   }
 
   uint64_t slots_in_use() const { return size() + held; }
+  uint32_t room() const {
+    return depth - static_cast<uint32_t>(std::min<uint64_t>(slots_in_use(), depth));
+  }
   bool empty() const { return head == tail; }
   uint64_t size() const { return tail - head; }
   Wqe& operator[](uint64_t sequence) { return wqes[sequence & mask]; }

@@ -38,6 +38,10 @@ bool Key::Read(uint64_t at, std::span<std::byte> out, uint64_t ahead) const {
   return true;
 }
 
+bool Key::ReadPayload(uint64_t at, std::span<std::byte> out, uint64_t ahead) const {
+  return space != nullptr ? space->ReadPayload(AddressOf(at), out, ahead) : Read(at, out, ahead);
+}
+
 bool Key::Write(uint64_t at, std::span<const std::byte> data, uint64_t ahead) const {
   // A dead process's pages stay pinned for as long as its regions last, so a write there succeeds.
   if (space != nullptr) return space->Write(AddressOf(at), data, ahead) || space->has_ended();

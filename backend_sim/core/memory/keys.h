@@ -26,9 +26,10 @@ struct Key : MkeyView {
   uint32_t number() const { return key >> 8; }
   uint64_t AddressOf(uint64_t at) const { return address + (at - iova); }
 
-  // Both copy at an iova, within an access that CheckAccess has allowed, and are false if the
+  // These copy at an iova, within an access that CheckAccess has allowed, and are false if the
   // memory has been unmapped since. `ahead` is as for AddressSpace.
   bool Read(uint64_t at, std::span<std::byte> out, uint64_t ahead) const;
+  bool ReadPayload(uint64_t at, std::span<std::byte> out, uint64_t ahead) const;
   bool Write(uint64_t at, std::span<const std::byte> data, uint64_t ahead) const;
 
   KeyDomain* pd = nullptr;

@@ -41,6 +41,8 @@ Request RequestFor(Request request, const Trial& trial, int server_output) {
   request.settings.seed = trial.seed;
   request.settings.rules = trial.rules;
   request.settings.skips_retry_waits = true;
+  // Runs with faults are timed against those without, so all must post alike.
+  request.settings.answers_every_post = true;
   std::ranges::replace(request.settings.nics, sim::Nic::kGeneric, trial.nic);
   request.timeout = trial.limit;
   request.is_trial = true;

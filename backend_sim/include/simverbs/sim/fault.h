@@ -18,28 +18,34 @@ namespace simverbs::sim {
 
 enum class Trigger { kAt, kSend, kRecv, kRead, kWrite, kPacket, kCm, kCall };
 
+// The calls that a rule can fail, each with its word in a script.
+#define SIMVERBS_SIM_CALLS(ROW)       \
+  ROW(kAllocPd, "alloc_pd")           \
+  ROW(kRegMr, "reg_mr")               \
+  ROW(kAllocMw, "alloc_mw")           \
+  ROW(kCreateCq, "create_cq")         \
+  ROW(kReqNotifyCq, "req_notify_cq")  \
+  ROW(kCreateQp, "create_qp")         \
+  ROW(kModifyQp, "modify_qp")         \
+  ROW(kCreateSrq, "create_srq")       \
+  ROW(kCreateAh, "create_ah")         \
+  ROW(kPostSend, "post_send")         \
+  ROW(kPostRecv, "post_recv")         \
+  ROW(kPostSrqRecv, "post_srq_recv")  \
+  ROW(kCreateId, "create_id")         \
+  ROW(kBindAddr, "bind_addr")         \
+  ROW(kListen, "listen")              \
+  ROW(kResolveAddr, "resolve_addr")   \
+  ROW(kResolveRoute, "resolve_route") \
+  ROW(kConnect, "connect")            \
+  ROW(kAccept, "accept")              \
+  ROW(kReject, "reject")              \
+  ROW(kDisconnect, "disconnect")
+
 enum class Call {
-  kAllocPd,
-  kRegMr,
-  kAllocMw,
-  kCreateCq,
-  kReqNotifyCq,
-  kCreateQp,
-  kModifyQp,
-  kCreateSrq,
-  kCreateAh,
-  kPostSend,
-  kPostRecv,
-  kPostSrqRecv,
-  kCreateId,
-  kBindAddr,
-  kListen,
-  kResolveAddr,
-  kResolveRoute,
-  kConnect,
-  kAccept,
-  kReject,
-  kDisconnect,
+#define SIMVERBS_ROW(name, word) name,
+  SIMVERBS_SIM_CALLS(SIMVERBS_ROW)
+#undef SIMVERBS_ROW
 };
 
 enum class Effect {

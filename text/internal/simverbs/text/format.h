@@ -4,18 +4,22 @@
 #include <cinttypes>
 #include <cstdarg>
 #include <cstdio>
+#include <cstdlib>
+#include <memory>
+#include <new>
 #include <string>
 
 namespace simverbs {
 
-// Cut at 511 bytes.
 [[gnu::format(printf, 1, 2)]] inline std::string Format(const char* format, ...) {
-  char text[512];
+  char* bytes = nullptr;
   va_list arguments;
   va_start(arguments, format);
-  std::vsnprintf(text, sizeof text, format, arguments);
+  const int size = vasprintf(&bytes, format, arguments);
   va_end(arguments);
-  return text;
+  if (size < 0) throw std::bad_alloc();
+  const std::unique_ptr<char, void (*)(void*)> owner(bytes, std::free);
+  return {bytes, static_cast<size_t>(size)};
 }
 
 // "1 region", "2 regions".

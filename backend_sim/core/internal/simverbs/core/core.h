@@ -180,7 +180,10 @@ class Core {
   int ResizeCq(CqHandle cq, uint32_t entries);
   int ArmCq(CqHandle cq, bool solicited_only);
   size_t PollCq(CqHandle cq, std::span<Completion> out);
-  size_t PollCq(CqHandle cq, std::span<Cqe> out);
+  // For a front end that hands copies out itself: the completion that has `index` older ones before
+  // it, which must exist; and a poll of the oldest `count` whose result is not wanted.
+  Cqe PeekCq(CqHandle cq, uint32_t index) const;
+  void DropCompletions(CqHandle cq, uint32_t count);
   int Destroy(CqHandle cq);
 
   // Shared receive queues, and XRC domains. Those opened with the same nonzero `file` on one device
@@ -200,6 +203,8 @@ class Core {
   bool IsDraining(QpHandle qp) const;
   PostResult PostSend(QpHandle qp, std::span<const SendRequest> requests, PostMode mode);
   void RingDoorbell(QpHandle qp);
+  // Nothing where the queue is sure to accept nothing, or is not the caller's.
+  std::optional<PostRoom> RoomIn(WorkQueueId queue) const;
   PostResult PostReceive(QpHandle qp, std::span<const ReceiveRequest> requests);
   int AttachMulticast(QpHandle qp, const Gid& group, uint16_t lid);
   int DetachMulticast(QpHandle qp, const Gid& group, uint16_t lid);

@@ -34,16 +34,18 @@ class EventSink {
   virtual void OnCrash(DeviceIndex device) = 0;
 };
 
-// The memory of another process. Both calls return false where it is no longer mapped.
+// The memory of another process. Its calls return false where it is no longer mapped.
 //
 // `ahead` says how many of the bytes that follow belong to the same message, so that a run of
-// packets can be copied at once. A write with nothing ahead is in place when it returns, and so are
-// all before it.
+// packets can be copied at once. Writes land in order, and before any later read.
 class AddressSpace {
  public:
   virtual ~AddressSpace() = default;
 
   virtual bool Read(uint64_t address, std::span<std::byte> out, uint64_t ahead) = 0;
+  // Reads part of a posted request's payload. The program must leave that alone from the post on,
+  // so it may have been read earlier, together with another request's.
+  virtual bool ReadPayload(uint64_t address, std::span<std::byte> out, uint64_t ahead) = 0;
   virtual bool Write(uint64_t address, std::span<const std::byte> data, uint64_t ahead) = 0;
   // Whether a failure has shown that the process is gone, which the core may not yet have been
   // told.

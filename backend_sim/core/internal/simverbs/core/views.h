@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <compare>
 #include <cstdint>
 #include <vector>
 
@@ -79,10 +80,33 @@ struct MkeyView {
   uint32_t rkey = 0;  // The key, where peers may be told of it; otherwise 0.
 };
 
-// A completion, and when it was written.
+// A send queue, a receive queue or a shared receive queue.
+struct WorkQueueId {
+  enum class Kind : uint32_t { kSend, kReceive, kSharedReceive };
+
+  auto operator<=>(const WorkQueueId&) const = default;
+
+  Kind kind = Kind::kSend;
+  uint32_t handle = 0;  // Its QP's, or the SRQ's.
+};
+
+// A completion, when it was written, and the slots that polling it gives back.
 struct Cqe {
   Completion completion;
   Time time{};
+  WorkQueueId queue{};
+  uint32_t slots = 0;
+};
+
+// The requests that a work queue is sure to accept, until it is next modified. One on UD must also
+// name a live address handle.
+struct PostRoom {
+  uint32_t requests = 0;
+  uint32_t sges = 0;
+  uint32_t inline_bytes = 0;
+  // For a send queue, a bit for each Opcode.
+  uint32_t opcodes = 0;
+  uint32_t inline_opcodes = 0;
 };
 
 struct CqView {

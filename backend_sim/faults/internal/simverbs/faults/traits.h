@@ -117,27 +117,9 @@ struct CallTraits {
 };
 
 inline constexpr CallTraits kCalls[] = {
-    {Call::kAllocPd, "alloc_pd"},
-    {Call::kRegMr, "reg_mr"},
-    {Call::kAllocMw, "alloc_mw"},
-    {Call::kCreateCq, "create_cq"},
-    {Call::kReqNotifyCq, "req_notify_cq"},
-    {Call::kCreateQp, "create_qp"},
-    {Call::kModifyQp, "modify_qp"},
-    {Call::kCreateSrq, "create_srq"},
-    {Call::kCreateAh, "create_ah"},
-    {Call::kPostSend, "post_send"},
-    {Call::kPostRecv, "post_recv"},
-    {Call::kPostSrqRecv, "post_srq_recv"},
-    {Call::kCreateId, "create_id"},
-    {Call::kBindAddr, "bind_addr"},
-    {Call::kListen, "listen"},
-    {Call::kResolveAddr, "resolve_addr"},
-    {Call::kResolveRoute, "resolve_route"},
-    {Call::kConnect, "connect"},
-    {Call::kAccept, "accept"},
-    {Call::kReject, "reject"},
-    {Call::kDisconnect, "disconnect"},
+#define SIMVERBS_ROW(name, word) {Call::name, word},
+    SIMVERBS_SIM_CALLS(SIMVERBS_ROW)
+#undef SIMVERBS_ROW
 };
 
 // Whether each part of the rule has a row. The three functions below abort on a value that has

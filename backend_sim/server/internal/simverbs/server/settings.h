@@ -32,6 +32,8 @@ struct Settings {
 
   std::vector<sim::Rule> rules{};
   bool skips_retry_waits = false;  // As Core::SkipRetryWaits.
+  // Every post is then a call on the socket, which is slower. Some rules bring this about too.
+  bool answers_every_post = false;
   std::ostream* trace = nullptr;
   std::ostream* pcap = nullptr;
   sim::Observer* observer = nullptr;

@@ -1,4 +1,4 @@
-// From a place in a program to the name of its function. Safe on any thread.
+// From an address in a program to its place in the source, by elfutils' libdw.
 #pragma once
 
 #include <string>
@@ -7,13 +7,19 @@
 
 namespace simverbs::server {
 
-// Empty if no symbol of the file covers the address.
-std::string SymbolAt(const wire::NameSite::Frame& frame);
-// Whether it is one of the functions that rdma-core's headers put into a program.
-bool IsFromAHeader(std::string_view function);
+struct SourcePlace {
+  // Whether the function is one of those that rdma-core's headers put into a program.
+  bool is_from_a_header() const;
+  // The function; or where the file has no symbols, `offset`.
+  const std::string& name() const { return function.empty() ? offset : function; }
 
-// The innermost function that is the program's own, and not one of those that rdma-core's headers
-// put into it. Where the file has no symbols, "file+0x1234", which addr2line takes.
-std::string FunctionAt(const wire::NameSite& site);
+  std::string offset{};    // "server+0x1234", which addr2line takes.
+  std::string function{};  // Empty if no symbol covers the address.
+  std::string line{};      // "server.c:120"; empty without debugging information.
+};
+
+SourcePlace Locate(const wire::NameSite::Frame& frame);
+// That of the innermost frame which is the program's own.
+SourcePlace Locate(const wire::NameSite& site);
 
 }  // namespace simverbs::server

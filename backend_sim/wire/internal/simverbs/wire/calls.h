@@ -45,8 +45,7 @@ struct Envelope {
   SIMVERBS_FIELDS(call, site, is_internal)
 };
 
-// The memory that the server shares with all processes, which can only read it. With it an empty
-// poll needs no call.
+// The memory that the server shares with all processes, which can only read it.
 struct StatusPage {
   static constexpr size_t kWakeWords = 1024;
 
@@ -54,8 +53,10 @@ struct StatusPage {
   std::atomic<uint32_t> wake_words[kWakeWords];
   // The time of day, in nanoseconds, at which virtual time was 0. It never goes back.
   std::atomic<int64_t> epoch_ns;
-  // By the slot of the CQ's handle: whether it may hold a completion.
-  std::atomic<uint8_t> cq_has_entries[size_t{1} << sim::kSlotBits];
+  // The fabric adds 1 before it looks into the PostRings, and leaves the entries that show the new
+  // value for next time. So whatever any process had posted before an entry is taken with it or
+  // earlier, and a SEND never overtakes the receive that its peer said was there.
+  std::atomic<uint32_t> pass;
 };
 
 inline constexpr uint32_t kGidTableEntries = 8;
@@ -241,10 +242,12 @@ struct Finding {
   std::string program{};
   int32_t pid = 0;
   std::string function{};
+  std::string line{};       // "server.c:120", where the program has debugging information.
   std::string requester{};  // For a peer's request, the host where the program posted it.
   uint64_t count = 0;
   uint32_t command = 0;
-  SIMVERBS_FIELDS(kind, severity, host, text, program, pid, function, requester, count, command)
+  SIMVERBS_FIELDS(kind, severity, host, text, program, pid, function, line, requester, count,
+                  command)
 };
 
 // That of one device. `listens` and `calls` are for its whole host.
@@ -337,11 +340,12 @@ using AnyCall = std::variant<
     NoteWildcard, FindWildcard, NoteListening, NoteWait, Netlink, OpenCmChannel, CloseCmChannel,
     WriteCm, ListDevices, OpenDevice, QueryPort, QueryGids, ReadClock, TakeAsyncEvent, AllocatePd,
     RegisterMr, ReregisterMr, AllocateMw, OpenXrcd, CreateChannel, TakeCqEvent, CreateCq, ResizeCq,
-    ArmCq, PollCq, CreateSrq, ModifySrq, CreateQp, ModifyQp, QueryQp, SetMulticast, CreateAh,
-    PostSend, PostReceive<sim::QpHandle>, PostReceive<sim::SrqHandle>, Destroy<sim::ContextHandle>,
-    Destroy<sim::PdHandle>, Destroy<sim::MrHandle>, Destroy<sim::MwHandle>,
-    Destroy<sim::XrcdHandle>, Destroy<ChannelId>, Destroy<sim::CqHandle>, Destroy<sim::SrqHandle>,
-    Destroy<sim::QpHandle>, Destroy<sim::AhHandle>>;
+    ArmCq, RefillCq, CreateSrq, ModifySrq, CreateQp, ModifyQp, QueryQp, AttachMulticast,
+    DetachMulticast, CreateAh, OpenPostRing, Wake, PostSend, PostReceive<sim::QpHandle>,
+    PostReceive<sim::SrqHandle>, Destroy<sim::ContextHandle>, Destroy<sim::PdHandle>,
+    Destroy<sim::MrHandle>, Destroy<sim::MwHandle>, Destroy<sim::XrcdHandle>, Destroy<ChannelId>,
+    Destroy<sim::CqHandle>, Destroy<sim::SrqHandle>, Destroy<sim::QpHandle>,
+    Destroy<sim::AhHandle>>;
 
 template <typename Call, size_t kIndex = 0>
 constexpr uint8_t NumberOf() {
@@ -368,7 +372,7 @@ std::string Encode(const Call& call, uint32_t site = 0, bool is_internal = false
   Writer writer;
   writer.Put(Envelope{NumberOf<Call>(), site, is_internal});
   writer.Put(call);
-  return writer.bytes();
+  return std::move(writer).bytes();
 }
 
 template <typename Reply>

@@ -14,6 +14,7 @@
 #include <string_view>
 #include <tuple>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 namespace simverbs::wire {
@@ -31,7 +32,10 @@ concept Scalar = std::is_integral_v<T> || std::is_enum_v<T>;
 
 class Writer {
  public:
-  const std::string& bytes() const { return bytes_; }
+  Writer() { bytes_.reserve(256); }
+
+  const std::string& bytes() const& { return bytes_; }
+  std::string bytes() && { return std::move(bytes_); }
 
   template <Scalar T>
   void Put(const T& value) {

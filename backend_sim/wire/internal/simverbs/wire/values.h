@@ -20,9 +20,6 @@ SIMVERBS_FIELDS_OF(Sge, v.address, v.length, v.lkey);
 SIMVERBS_FIELDS_OF(Binding, v.window, v.region, v.address, v.length, v.access);
 SIMVERBS_FIELDS_OF(Destination, v.address, v.qp_num, v.qkey);
 SIMVERBS_FIELDS_OF(PostResult, v.posted, v.error);
-SIMVERBS_FIELDS_OF(Completion, v.id, v.status, v.opcode, v.vendor_error, v.length, v.immediate,
-                   v.invalidated_rkey, v.qp_num, v.source_qp, v.flags, v.source_lid,
-                   v.service_level);
 SIMVERBS_FIELDS_OF(Path, v.gid, v.lid, v.port, v.source_gid_index, v.service_level, v.traffic_class,
                    v.hop_limit, v.flow_label);
 SIMVERBS_FIELDS_OF(QpCapacity, v.send_depth, v.receive_depth, v.send_sges, v.receive_sges,
@@ -37,7 +34,7 @@ SIMVERBS_FIELDS_OF(PortInfo, v.state, v.link_layer, v.mtu_bytes, v.max_message_b
                    v.qkey_violations);
 SIMVERBS_FIELDS_OF(GidEntry, v.index, v.gid, v.type);
 
-SIMVERBS_FIELDS_OF(sim::Cqe, v.completion, v.time);
+SIMVERBS_FIELDS_OF(sim::PostRoom, v.requests, v.sges, v.inline_bytes, v.opcodes, v.inline_opcodes);
 SIMVERBS_FIELDS_OF(sim::MrSetup, v.address, v.length, v.iova);
 SIMVERBS_FIELDS_OF(sim::MrChange, v.memory, v.pd, v.access);
 SIMVERBS_FIELDS_OF(sim::SrqSetup, v.pd, v.depth, v.sges, v.xrcd, v.cq);

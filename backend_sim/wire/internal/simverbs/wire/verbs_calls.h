@@ -5,13 +5,21 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <vector>
 
-#include "simverbs/wire/values.h"
+#include "simverbs/wire/verb.h"
 
 namespace simverbs::wire {
 
-struct Nothing {};
+// Those that are no more than a call of the core.
+using AllocatePd = Verb<&sim::Core::AllocatePd>;
+using RegisterMr = Verb<&sim::Core::RegisterMr>;
+using AllocateMw = Verb<&sim::Core::AllocateMw>;
+using OpenXrcd = Verb<&sim::Core::OpenXrcd>;
+using CreateAh = Verb<&sim::Core::CreateAh>;
+using AttachMulticast = Verb<&sim::Core::AttachMulticast>;
+using DetachMulticast = Verb<&sim::Core::DetachMulticast>;
 
 // An event channel, of completions or of the connection manager. A reply that gives one, or a
 // context, comes with a descriptor that is readable while an event waits.
@@ -61,49 +69,11 @@ struct Destroy {
   SIMVERBS_FIELDS(handle)
 };
 
-struct AllocatePd {
-  using Reply = sim::PdHandle;
-  sim::ContextHandle context{};
-  SIMVERBS_FIELDS(context)
-};
-
-template <typename Handle>
-struct Keys {
-  Handle handle{};
-  uint32_t lkey = 0;
-  uint32_t rkey = 0;
-  SIMVERBS_FIELDS(handle, lkey, rkey)
-};
-
-struct RegisterMr {
-  using Reply = Keys<sim::MrHandle>;
-  sim::PdHandle pd{};
-  sim::MrSetup setup{};
-  Access access{};
-  SIMVERBS_FIELDS(pd, setup, access)
-};
-
 struct ReregisterMr {
   using Reply = Keys<sim::MrHandle>;
   sim::MrHandle mr{};
   sim::MrChange change{};
   SIMVERBS_FIELDS(mr, change)
-};
-
-struct AllocateMw {
-  using Reply = Keys<sim::MwHandle>;
-  sim::PdHandle pd{};
-  WindowType type{};
-  SIMVERBS_FIELDS(pd, type)
-};
-
-struct OpenXrcd {
-  using Reply = sim::XrcdHandle;
-  sim::ContextHandle context{};
-  uint64_t file = 0;
-  bool create = false;
-  bool exclusive = false;
-  SIMVERBS_FIELDS(context, file, create, exclusive)
 };
 
 struct CreateChannel {
@@ -119,11 +89,13 @@ struct TakeCqEvent {
   SIMVERBS_FIELDS(channel)
 };
 
+// The reply comes with a descriptor, in which the CQ's CompletionRing is at `ring_offset`.
 struct CreateCq {
   struct Reply {
     sim::CqHandle handle{};
     uint32_t entries = 0;
-    SIMVERBS_FIELDS(handle, entries)
+    uint64_t ring_offset = 0;
+    SIMVERBS_FIELDS(handle, entries, ring_offset)
   };
   sim::ContextHandle context{};
   uint32_t entries = 0;
@@ -146,12 +118,11 @@ struct ArmCq {
   SIMVERBS_FIELDS(cq, solicited_only)
 };
 
-struct PollCq {
-  static constexpr uint32_t kMostAtOnce = 256;
-  using Reply = std::vector<sim::Cqe>;
+// Has the fabric bring the CQ's ring up to date, and ring the doorbells that it holds.
+struct RefillCq {
+  using Reply = Nothing;
   sim::CqHandle cq{};
-  uint32_t room = 0;
-  SIMVERBS_FIELDS(cq, room)
+  SIMVERBS_FIELDS(cq)
 };
 
 struct CreateSrq {
@@ -205,22 +176,6 @@ struct QueryQp {
   SIMVERBS_FIELDS(qp)
 };
 
-struct SetMulticast {
-  using Reply = Nothing;
-  sim::QpHandle qp{};
-  Gid group{};
-  uint16_t lid = 0;
-  bool attached = false;
-  SIMVERBS_FIELDS(qp, group, lid, attached)
-};
-
-struct CreateAh {
-  using Reply = sim::AhHandle;
-  sim::PdHandle pd{};
-  Path path{};
-  SIMVERBS_FIELDS(pd, path)
-};
-
 // A SendRequest that owns what it points to.
 struct SendWr {
   uint64_t id = 0;
@@ -249,27 +204,59 @@ struct ReceiveWr {
 // A longer chain goes in several calls, of which all but the first are is_internal.
 inline constexpr size_t kMostRequestsInAPost = 64;
 
+// The reply comes with the descriptor of the process's PostRing.
+struct OpenPostRing {
+  using Reply = Nothing;
+};
+
+// Says that the PostRing is no longer empty. It alone gets no reply.
+struct Wake {};
+
+struct Posted {
+  PostResult result{};
+  // What may go through the PostRing from now on. Each completion that is polled adds its slots.
+  std::optional<sim::PostRoom> room{};
+  SIMVERBS_FIELDS(result, room)
+};
+
 struct PostSend {
-  struct Reply {
-    PostResult result{};
-    // The device has not been told yet, and will be at the process's next call or in a moment.
-    bool doorbell_held = false;
-    SIMVERBS_FIELDS(result, doorbell_held)
-  };
+  using Reply = Posted;
   sim::QpHandle qp{};
   std::vector<SendWr> requests{};
   // If set, all of these are taken or none, and only if there is room for so many more.
   std::optional<uint32_t> all_with_room_for{};
-  SIMVERBS_FIELDS(qp, requests, all_with_room_for)
+  // The fabric is to report a buffer that changes in flight. It then holds the doorbell until the
+  // process's next call, or for a millisecond, so that a buffer which is reused at once is caught.
+  bool watch_buffers = false;
+  SIMVERBS_FIELDS(qp, requests, all_with_room_for, watch_buffers)
 };
 
 template <typename Handle>
 struct PostReceive {
-  using Reply = PostResult;
+  using Reply = Posted;
   Handle queue{};
   std::vector<ReceiveWr> requests{};
   SIMVERBS_FIELDS(queue, requests)
 };
+
+inline sim::WorkQueueId QueueOf(const PostSend& post) {
+  return {sim::WorkQueueId::Kind::kSend, static_cast<uint32_t>(post.qp)};
+}
+inline sim::WorkQueueId QueueOf(const PostReceive<sim::QpHandle>& post) {
+  return {sim::WorkQueueId::Kind::kReceive, static_cast<uint32_t>(post.queue)};
+}
+inline sim::WorkQueueId QueueOf(const PostReceive<sim::SrqHandle>& post) {
+  return {sim::WorkQueueId::Kind::kSharedReceive, static_cast<uint32_t>(post.queue)};
+}
+
+template <typename Call, typename... Calls>
+inline constexpr bool kIsOneOf = (std::is_same_v<Call, Calls> || ...);
+
+// After one of these, no PostRoom holds any longer.
+template <typename Call>
+inline constexpr bool kChangesQueues =
+    kIsOneOf<Call, ModifyQp, ModifySrq, Destroy<sim::QpHandle>, Destroy<sim::SrqHandle>,
+             Destroy<sim::AhHandle>, Destroy<sim::ContextHandle>>;
 
 // For a mistake that only the process itself can see.
 struct ReportMisuse {

@@ -1,0 +1,85 @@
+// What the Kernel tells simverbs-run about its fabric.
+#include <algorithm>
+#include <iterator>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "kernel.h"
+#include "simverbs/faults/catalogue.h"
+#include "simverbs/sim/script.h"
+#include "simverbs/text/format.h"
+
+namespace simverbs::server {
+
+void Kernel::NoteDeviceUser(Client& client) {
+  constexpr size_t kMaxDeviceUsers = 4096;
+  if (std::exchange(client.has_opened_device, true) || device_users_.size() == kMaxDeviceUsers)
+    return;
+  device_users_.push_back({client.pid, client.program, client.host_name(), client.command});
+}
+
+uint64_t Kernel::CountDataPackets() const {
+  uint64_t count = 0;
+  for (sim::DeviceIndex device = 0; device < core_.device_count(); ++device)
+    count += injector_.CountOf(device, sim::Trigger::kPacket, {});
+  return count;
+}
+
+void Kernel::DescribeWaits(const Client& client, std::vector<std::string>& lines) {
+  const std::string name = Format("%s (pid %d)", client.program.c_str(), client.pid);
+  for (const auto& [thread, wait] : client.waits)
+    lines.push_back(core_.device(client.home()).config.name + ": " + name + ": " + wait.text);
+  for (const sim::Wait& wait : core_.WaitsOf(client.process))
+    lines.push_back(core_.device(wait.device).config.name + ": " + name + ": " + wait.text);
+}
+
+void Kernel::DescribeWork(wire::Snapshot& snapshot) const {
+  for (const auto& [when, count] : TakeCensus(core_, injector_).sites)
+    snapshot.events.push_back({when.host, when.trigger, when.call, count});
+  for (const sim::Rule& rule : injector_.Fired()) snapshot.fired_rules.push_back(ToString(rule));
+  snapshot.bytes_placed = bytes_of_the_departed_;
+  for (const auto& [process, client] : processes_)
+    snapshot.bytes_placed += client->memory->bytes_written();
+  snapshot.unreliable = uverbs_->has_had_unreliable_qp();
+}
+
+wire::Snapshot Kernel::Inspect(uint32_t command, bool with_waits) {
+  const auto concerns = [&](uint32_t other) { return command == 0 || other == command; };
+  wire::Snapshot snapshot{
+      .findings_omitted = findings_.omitted(), .used = used_, .data_packets = CountDataPackets()};
+  std::ranges::copy_if(device_users_, std::back_inserter(snapshot.device_users),
+                       [&](const wire::DeviceUser& user) { return concerns(user.command); });
+  if (!foreign_library_.empty()) snapshot.problems.push_back(foreign_library_);
+  for (sim::DeviceIndex index = 0; index < core_.device_count(); ++index) {
+    const sim::DeviceView& device = core_.device(index);
+    const sim::NodeIndex host = device.node->index;
+    snapshot.hosts.push_back({host, device.config.name,
+                              ucma_.listens(host) || tcp_listeners_.contains(host),
+                              calls_by_host_[host], device.port.counters});
+  }
+  std::ranges::copy_if(findings_.all(), std::back_inserter(snapshot.findings),
+                       [&](const wire::Finding& finding) { return concerns(finding.command); });
+  for (const sim::Rule& rule : injector_.Unfired()) {
+    if (command == 0 || std::ranges::count(rules_by_command_[command], rule) != 0)
+      snapshot.unfired_rules.push_back(ToString(rule));
+  }
+  snapshot.tampered = std::ranges::any_of(
+      injector_.Fired(), [](const sim::Rule& rule) { return sim::TraitsOf(rule.effect).tampers; });
+  if (uverbs_->talks_to_itself()) {
+    snapshot.problems.emplace_back(
+        "a QP was connected to itself, with the PSN of some other QP, so no data reached a peer. "
+        "Two simverbs-run commands have a fabric each: start the server with --server, or give "
+        "both "
+        "the same --fabric");
+  }
+  for (const Client& client : clients_) {
+    if (client.kind != Client::Kind::kProcess || !concerns(client.command)) continue;
+    if (client.command == command) ++snapshot.own_processes;
+    if (with_waits) DescribeWaits(client, snapshot.waits);
+  }
+  if (command == 0) DescribeWork(snapshot);
+  return snapshot;
+}
+
+}  // namespace simverbs::server

@@ -1,0 +1,111 @@
+// The Kernel's data path: posts from the shared rings or the socket, and completions back.
+#include <algorithm>
+#include <cerrno>
+#include <memory>
+#include <string_view>
+
+#include "kernel.h"
+
+namespace simverbs::server {
+
+AnswerTo<wire::OpenPostRing> Kernel::Answer(Client& client, const wire::OpenPostRing& /*call*/) {
+  if (client.posts != nullptr) return {EEXIST};
+  auto reader = std::make_unique<PostReader>();
+  if (!reader->memory().ok()) return {errno};
+  client.posts = std::move(reader);
+  return {.fd = client.posts->memory().fd()};
+}
+
+// A program must hear of some rules from the post itself.
+void Kernel::AddRule(const sim::Rule& rule) {
+  const bool fails_posts =
+      rule.trigger == sim::Trigger::kCall &&
+      (rule.call == sim::Call::kPostSend || rule.call == sim::Call::kPostRecv ||
+       rule.call == sim::Call::kPostSrqRecv);
+  if (fails_posts || rule.effect == sim::Effect::kPause ||
+      rule.effect == sim::Effect::kRemoveDevice)
+    answers_every_post_ = true;
+  injector_.Add(rule);
+}
+
+// Returns whether the message is a post of that type.
+template <typename Post>
+bool Kernel::TakePost(Client& client, const wire::Envelope& envelope, wire::Reader reader) {
+  if (envelope.call != wire::NumberOf<Post>()) return false;
+  Post post;
+  reader.Get(post);
+  if (!reader.finished()) return false;
+  const int error = uverbs_->Post(client, post).error;
+  if (error != 0 && error != ENODEV) {
+    core_.Report(client.home(), sim::MisuseKind::kBadCall,
+                 "a request that was posted is lost, because its queue had changed under it; two "
+                 "processes must not use one queue at once");
+  }
+  return true;
+}
+
+void Kernel::TakePostsOf(Client& client, uint32_t pass) {
+  bool makes_sense = true;
+  client.posts->TakeAll(pass, [&](std::string_view message) {
+    wire::Reader reader(message);
+    wire::Envelope envelope;
+    reader.Get(envelope);
+    SetCaller(client, envelope.site, envelope.is_internal);
+    if (client.node != nullptr) ++calls_by_host_[client.node->index];
+    makes_sense &= TakePost<wire::PostSend>(client, envelope, reader) ||
+                   TakePost<wire::PostReceive<sim::QpHandle>>(client, envelope, reader) ||
+                   TakePost<wire::PostReceive<sim::SrqHandle>>(client, envelope, reader);
+  });
+  if (!makes_sense || client.posts->is_broken()) {
+    SetCaller(client);
+    core_.Report(client.home(), sim::MisuseKind::kBadCall,
+                 "the process has overwritten the memory of its work queues");
+  }
+  core_.SetCaller({});
+}
+
+bool Kernel::HasPosts() const {
+  return std::ranges::any_of(clients_, [](const Client& client) {
+    return client.posts != nullptr && client.posts->has_entries();
+  });
+}
+
+bool Kernel::TakePosts() {
+  const bool has_posts = HasPosts();
+  const uint32_t pass = has_posts ? ++status_page().pass : 0;
+  // After the pass has begun, so that the polls which made room for its posts are seen.
+  completions_->Reclaim();
+  for (Client& client : clients_) {
+    if (has_posts && client.posts != nullptr && client.posts->has_entries())
+      TakePostsOf(client, pass);
+  }
+  return has_posts;
+}
+
+bool Kernel::PrepareToSleep() {
+  for (const Client& client : clients_) {
+    if (client.posts != nullptr) client.posts->AskForWake();
+  }
+  return !HasPosts();
+}
+
+bool Kernel::RingHeldDoorbells(const Client& client, std::string_view message) {
+  wire::Envelope envelope;
+  wire::Reader(message).Get(envelope);
+  // Posts that follow each other start together, as they would on a device that is slower than the
+  // program.
+  if (envelope.call == wire::NumberOf<wire::PostSend>() ||
+      envelope.call == wire::NumberOf<wire::NameSite>() ||
+      envelope.call == wire::NumberOf<wire::OpenPostRing>() ||
+      envelope.call == wire::NumberOf<wire::Wake>())
+    return false;
+  return uverbs_->RingHeldDoorbells(client.process);
+}
+
+void Kernel::Publish() {
+  for (RemoteMemory* memory : unsettled_) memory->Settle();
+  unsettled_.clear();
+  completions_->Publish();
+}
+
+}  // namespace simverbs::server

@@ -1,0 +1,53 @@
+// The fabric's end of one process's PostRing, which the process can write anything into.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "shared_memory.h"
+#include "simverbs/wire/rings.h"
+
+namespace simverbs::server {
+
+class PostReader {
+ public:
+  const SharedMemory& memory() const { return memory_; }
+  bool has_entries() const { return !is_broken_ && ring().tail != head_; }
+  // Once its indices or a size have made no sense, nothing more is read from it.
+  bool is_broken() const { return is_broken_; }
+  void AskForWake() const { ring().fabric_sleeps = 1; }
+
+  // Gives `take` a copy of each message, up to the first that was posted during `pass`.
+  template <typename Take>
+  void TakeAll(uint32_t pass, Take take) {
+    const uint32_t tail = ring().tail;
+    while (const std::optional<std::string_view> message = Next(tail, pass)) take(*message);
+    ring().head = head_;
+  }
+
+ private:
+  wire::PostRing& ring() const { return memory_.At<wire::PostRing>(); }
+
+  std::optional<std::string_view> Next(uint32_t tail, uint32_t pass) {
+    const uint32_t filled = tail - head_;
+    if (is_broken_ || filled == 0) return std::nullopt;
+    wire::PostRing::Header header;
+    ring().CopyOut(head_, &header, sizeof header);
+    const size_t entry_bytes = sizeof header + header.message_bytes;
+    is_broken_ = filled > wire::PostRing::kBytes || entry_bytes > filled;
+    if (is_broken_ || header.pass == pass) return std::nullopt;
+    message_.resize(header.message_bytes);
+    ring().CopyOut(head_ + sizeof header, message_.data(), message_.size());
+    head_ += static_cast<uint32_t>(entry_bytes);
+    return message_;
+  }
+
+  const SharedMemory memory_{"simverbs-posts", sizeof(wire::PostRing)};
+  uint32_t head_ = 0;
+  bool is_broken_ = false;
+  std::string message_;
+};
+
+}  // namespace simverbs::server
