@@ -1,5 +1,5 @@
 // An ordinary libibverbs program that knows nothing of simverbs: a queue pair sends five messages
-// to itself. It has a bug on its error path, which docs/preload.md finds.
+// to itself. It has a bug on its error path, which docs/simverbs-run.md finds.
 #include <infiniband/verbs.h>
 #include <stdio.h>
 #include <stdlib.h>

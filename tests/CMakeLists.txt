@@ -26,7 +26,8 @@ simverbs_test(unit_test
     verbs_api/values_test.cc
     protocol/engine_test.cc protocol/ping_client_test.cc protocol/ping_server_test.cc
     protocol/port_watch_test.cc protocol/test_modes_test.cc protocol/wire_test.cc
-    backend_sim/faults_test.cc backend_sim/misuse_test.cc backend_sim/observe_test.cc
+    backend_sim/egress_port_test.cc backend_sim/faults_test.cc
+    backend_sim/misuse_test.cc backend_sim/observe_test.cc
     backend_sim/iwarp_test.cc backend_sim/mistakes_test.cc backend_sim/profiles_test.cc
     backend_sim/requester_test.cc backend_sim/responder_test.cc
     backend_sim/script_test.cc backend_sim/search_test.cc backend_sim/steering_test.cc
@@ -96,25 +97,25 @@ if(TARGET simverbs-run)
   # A sanitized library loads only into programs with the same sanitizer, which also holds on
   # to freed memory.
   if(NOT SIMVERBS_SANITIZE)
-    simverbs_test_program(deeds SOURCES preload/deeds.cc LIBRARIES PkgConfig::SIMVERBS_RDMA ${CMAKE_DL_LIBS})
+    simverbs_test_program(samples SOURCES preload/samples.cc LIBRARIES PkgConfig::SIMVERBS_RDMA ${CMAKE_DL_LIBS})
     add_library(plugin MODULE preload/plugin.c)
     simverbs_configure(plugin)
     target_link_libraries(plugin PRIVATE PkgConfig::SIMVERBS_RDMA)
-    target_compile_definitions(deeds PRIVATE SIMVERBS_PLUGIN="$<TARGET_FILE:plugin>")
+    target_compile_definitions(samples PRIVATE SIMVERBS_PLUGIN="$<TARGET_FILE:plugin>")
     simverbs_executable(crasher SOURCES preload/crasher.c LIBRARIES PkgConfig::SIMVERBS_RDMA)
-    target_compile_options(crasher PRIVATE -O0)
+    target_compile_options(crasher PRIVATE -O0 -g)
     simverbs_executable(unhardened SOURCES preload/hardened.c)
     simverbs_executable(hardened SOURCES preload/hardened.c)
     target_compile_options(hardened PRIVATE -O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -D_FILE_OFFSET_BITS=64)
     simverbs_executable(overflow SOURCES preload/overflow.c LIBRARIES PkgConfig::SIMVERBS_RDMA)
-    target_compile_options(overflow PRIVATE -fsanitize=address)
+    target_compile_options(overflow PRIVATE -fsanitize=address -g)
     target_link_options(overflow PRIVATE -fsanitize=address)
     foreach(end client server)
       simverbs_executable(planted_${end} SOURCES planted/${end}.c planted/link.c LIBRARIES PkgConfig::SIMVERBS_RDMA)
       target_compile_options(planted_${end} PRIVATE -O0)
     endforeach()
     simverbs_python_test(preload.planted planted.test_planted)
-    foreach(name search processes verdicts libc foreign)
+    foreach(name search processes verdicts libc queues foreign)
       simverbs_python_test(preload.${name} preload.test_${name})
       set_tests_properties(preload.${name} PROPERTIES COST 50)
     endforeach()

@@ -2,7 +2,7 @@
 add_library(simverbs_preload MODULE
   address_handles.cc async_events.cc call_site.cc cm_waits.cc completion_queues.cc devices.cc
   extended_polling.cc memory.cc newer_calls.cc own_server.cc polling.cc ports.cc post_ring.cc
-  posting.cc proxies.cc queue_pairs.cc send_list.cc session.cc shared_queues.cc unsupported.cc
+  posting.cc proxies.cc queue_pairs.cc send_list.cc session.cc shared_receive_queues.cc unsupported.cc
   user_memory.cc work_request_builder.cc
   crashes/children.cc crashes/fatal_signals.cc crashes/notes.cc
   libc/cm_device.cc libc/descriptors.cc libc/dlopen.cc libc/files.cc libc/interfaces.cc libc/names.cc

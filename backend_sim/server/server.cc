@@ -39,6 +39,8 @@ constexpr Duration kLead = std::chrono::microseconds(100);
 constexpr int kEventsBeforeReply = 16;
 constexpr int kEventsPerTurn = 4096;
 constexpr Duration kTimeAwake = std::chrono::microseconds(50);
+constexpr Duration kSlowYield = std::chrono::microseconds(500);
+constexpr Duration kTimeWithoutYields = std::chrono::milliseconds(100);
 
 // Takes the first 127.x.y.0/23 from 127.64.0.0 on that no other fabric has. The lock is a socket's
 // name.
@@ -185,12 +187,16 @@ class SocketServer final : public Server {
     should_return_ = true;
   }
 
-  // Waking us costs a process more than its post does, so in a stream of posts we stay awake.
+  // Waking us costs more than a post does, so after a post we stay awake for a moment, and only
+  // yield. But a program that spins on its memory then keeps the processor for a whole time slice,
+  // where it would have been preempted for a sleeper. So after a slow yield we go back to sleeping.
   bool MaySleep() {
     if (kernel_.HasPosts()) return false;
-    if (WallClock::now().time_since_epoch() - last_post_ > kTimeAwake)
-      return kernel_.PrepareToSleep();
+    const Time now = WallClock::now().time_since_epoch();
+    if (now - last_post_ > kTimeAwake || now < no_yields_until_) return kernel_.PrepareToSleep();
     sched_yield();
+    if (WallClock::now().time_since_epoch() - now > kSlowYield)
+      no_yields_until_ = now + kTimeWithoutYields;
     return false;
   }
 
@@ -244,6 +250,7 @@ class SocketServer final : public Server {
   std::optional<Time> origin_;  // When virtual time was 0, on the wall clock.
   Time timer_due_{};            // 0 while it is not set.
   Time last_post_{};
+  Time no_yields_until_{};
   bool should_return_ = false;
 };
 

@@ -30,6 +30,7 @@ int main(int argc, char** argv) {
   struct ibv_context* context = ibv_open_device(devices[0]);
   struct ibv_pd* pd = ibv_alloc_pd(context);
   if (pd == NULL && strcmp(way, "overflow") == 0) return recurse(0);
+  if (pd == NULL && strcmp(way, "leak") == 0) return 0;
   if (pd == NULL && strcmp(way, "pipe") == 0) raise(SIGPIPE);
   if (sigsetjmp(way_out, 1) == 0 && handle_of(pd) != 0) ibv_dealloc_pd(pd);
   ibv_close_device(context);

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from preload.test_processes import DEEDS, deed
+from preload.test_processes import SAMPLES, sample
 from preload.test_runner import RUNNER
 from tools.harness import BIN, RPING, Case, Done, Word, main, run
 
@@ -59,10 +59,12 @@ class Wrappers(Case):
             "PutASocketOverEveryOtherDescriptor",
         ]:
             with self.subTest(name):
-                self.check(deed(name, "--timeout=60s"), 0, "[  PASSED  ] 1 test")
+                self.check(sample(name, "--timeout=60s"), 0, "[  PASSED  ] 1 test")
 
     def test_with_no_runner_a_device_is_there_after_an_exec(self) -> None:
-        done = run("env", f"LD_PRELOAD={LIBRARY}", DEEDS, "--gtest_filter=*.OpenADeviceAndRunAgain")
+        done = run(
+            "env", f"LD_PRELOAD={LIBRARY}", SAMPLES, "--gtest_filter=*.OpenADeviceAndRunAgain"
+        )
         self.check(done, 0, "opened after exec")
 
 
@@ -103,8 +105,8 @@ class Netlink(Case):
         self.check(run(RUNNER, "--device-name=../x", "true"), 2, "such as mlx5_0")
 
     def test_the_ipoib_port_space_needs_infiniband(self) -> None:
-        self.check(deed("BindInTheIpoibPortSpace", "--link=ib"), 0, "bound")
-        self.check(deed("BindInTheIpoibPortSpace"), 0, "ENODEV")
+        self.check(sample("BindInTheIpoibPortSpace", "--link=ib"), 0, "bound")
+        self.check(sample("BindInTheIpoibPortSpace"), 0, "ENODEV")
 
     def test_an_iwarp_device_is_listed_with_its_addresses(self) -> None:
         done = on_host1(RPING, "--list-devices", flags=("--nic=iwarp",))

@@ -11,25 +11,25 @@ from preload.sandbox import sandboxed_runner
 from preload.test_runner import PLAIN, RUNNER
 from tools.harness import BIN, RPING, Case, Done, Word, finish, main, run, wait_until
 
-DEEDS = BIN / "deeds"
+SAMPLES = BIN / "samples"
 SERVER = f"--server={RPING} -s"
 CLIENT = [RPING, "-c", "-a", "host0", "-V", "-C5"]
 
 
-def deed_words(name: str, *flags: Word) -> list[Word]:
+def sample_words(name: str, *flags: Word) -> list[Word]:
     return [
         RUNNER,
         "--devices=2",
         *flags,
         "--",
-        DEEDS,
+        SAMPLES,
         "--gtest_brief=1",
         f"--gtest_filter=*.{name}",
     ]
 
 
-def deed(name: str, *flags: Word) -> Done:
-    return run(*deed_words(name, *flags))
+def sample(name: str, *flags: Word) -> Done:
+    return run(*sample_words(name, *flags))
 
 
 class Servers(Case):
@@ -76,9 +76,9 @@ class Servers(Case):
 
     def test_a_timeout_says_who_waits_for_what(self) -> None:
         self.check(
-            deed("WaitForAReceiveForEver", "--timeout=2s"),
+            sample("WaitForAReceiveForEver", "--timeout=2s"),
             124,
-            "host0: deeds (pid",
+            "host0: samples (pid",
             "QP 17 is in RTS",
             "1 send outstanding",
             "to post a receive (RNR)",
@@ -141,7 +141,7 @@ class Hosts(Case):
         self.assertEqual(done.stderr.count("the card can do 16 GT/s x16"), 1)
 
     def test_an_idle_fabric_does_not_wake(self) -> None:
-        process = self.start(*deed_words("OutliveTheFabric"))
+        process = self.start(*sample_words("OutliveTheFabric"))
         assert process.stdout is not None
         while process.stdout.readline() not in ("ready\n", ""):
             pass
@@ -156,14 +156,14 @@ class Hosts(Case):
 
     def test_a_fabric_that_dies_slowly_leaves_nobody_waiting(self) -> None:
         self.check(
-            deed("OutliveAFabricThatDiesSlowly"), -signal.SIGKILL, "local catastrophic error"
+            sample("OutliveAFabricThatDiesSlowly"), -signal.SIGKILL, "local catastrophic error"
         )
 
 
 class Habits(Case):
     def test_a_forked_child_is_seen(self) -> None:
         self.check(
-            deed("ForkAndLeak", "--strict", "--fault=on host0 write 1: flush"),
+            sample("ForkAndLeak", "--strict", "--fault=on host0 write 1: flush"),
             1,
             "1 QP leaked",
             "PASSED",
@@ -171,10 +171,10 @@ class Habits(Case):
 
     def test_exit_from_a_signal_handler_can_free_a_region(self) -> None:
         for _ in range(20):
-            self.check(deed("ExitFromAHandler", "--timeout=60s"), 0)
+            self.check(sample("ExitFromAHandler", "--timeout=60s"), 0)
 
     def test_the_other_habits_do_no_harm(self) -> None:
-        self.check(deed("EndTheMainThreadFirst", "--timeout=60s"), 0, "worked alone")
+        self.check(sample("EndTheMainThreadFirst", "--timeout=60s"), 0, "worked alone")
         for name in [
             "CloseAllDescriptors",
             "LoadTheLibraryByHand",
@@ -183,11 +183,13 @@ class Habits(Case):
             "MigrateWithAnEventUnacknowledged",
         ]:
             with self.subTest(name):
-                self.check(deed(name, "--trace", self.scratch / "trace"), 0, "[  PASSED  ] 1 test")
+                self.check(
+                    sample(name, "--trace", self.scratch / "trace"), 0, "[  PASSED  ] 1 test"
+                )
 
     def test_an_interrupt_comes_once_whoever_it_is_sent_to(self) -> None:
         for send in (os.kill, os.killpg):
-            words = [str(word) for word in deed_words("CountInterrupts")]
+            words = [str(word) for word in sample_words("CountInterrupts")]
             with subprocess.Popen(
                 words, stdout=subprocess.PIPE, text=True, start_new_session=True
             ) as process:
@@ -215,13 +217,13 @@ class Habits(Case):
 
 class Reports(Case):
     def test_repeats_are_folded_and_the_caller_is_named(self) -> None:
-        done = deed("RepeatAMistake", "--strict")
-        self.check(done, 1, "(deeds, pid", "Deed_RepeatAMistake_Test::TestBody(); 30 times)")
+        done = sample("RepeatAMistake", "--strict")
+        self.check(done, 1, "(samples, pid", "Sample_RepeatAMistake_Test::TestBody(); 30 times)")
         self.assertEqual(done.stderr.count("misuse: "), 1)
 
     def test_a_probe_is_a_note(self) -> None:
         self.check(
-            deed("Probe", "--strict"),
+            sample("Probe", "--strict"),
             0,
             "note: host0: a CQ of 2147483647",
             "note: host0: a CQ that has no",
@@ -234,31 +236,31 @@ class Reports(Case):
         )
 
     def test_a_pasted_report_is_a_suppression(self) -> None:
-        line = deed("RepeatAMistake").stderr
+        line = sample("RepeatAMistake").stderr
         self.assertIn("no traffic", line)
         for content in (
             line.encode("utf-16"),
             b"# ours\r\n  protection  domain * in it # why\r\nno traffic",
         ):
-            done = deed(
+            done = sample(
                 "RepeatAMistake", "--strict", "--suppressions", self.write("known", content)
             )
             self.assertEqual((done.returncode, done.stderr), (0, ""))
         self.check(
-            deed("RepeatAMistake", "--strict", "--suppressions", self.write("other", "leaked")), 1
+            sample("RepeatAMistake", "--strict", "--suppressions", self.write("other", "leaked")), 1
         )
-        self.check(deed("Probe", "--suppressions", self.write("all", "leaked\n*\n")), 2, "all:2:")
+        self.check(sample("Probe", "--suppressions", self.write("all", "leaked\n*\n")), 2, "all:2:")
 
     def test_an_even_seed_loses_the_event_of_a_careless_sleeper(self) -> None:
         self.check(
-            deed("SleepWithNoSecondPoll", "--seed=2", "--timeout=2s"),
+            sample("SleepWithNoSecondPoll", "--seed=2", "--timeout=2s"),
             124,
             "holds 1 unread completion",
         )
 
     def test_reads_posted_one_by_one_overrun_the_responder_but_not_on_soft_roce(self) -> None:
-        self.check(deed("ReadTooDeeply"), 0, "1 refused", "max_dest_rd_atomic")
-        self.check(deed("ReadTooDeeply", "--nic=rxe"), 0, "0 refused")
+        self.check(sample("ReadTooDeeply"), 0, "1 refused", "max_dest_rd_atomic")
+        self.check(sample("ReadTooDeeply", "--nic=rxe"), 0, "0 refused")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import shutil
 import signal
 from pathlib import Path
 
-from preload.test_processes import CLIENT, SERVER, deed
+from preload.test_processes import CLIENT, SERVER, sample
 from preload.test_runner import PLAIN, RUNNER
 from tools.harness import BIN, RPING, Case, finish, main, run, wait_until
 
@@ -66,21 +66,37 @@ class Traffic(Case):
 
     def test_a_patch_beyond_the_message_never_fired(self) -> None:
         self.check(
-            deed("ForkAndLeak", "--fault=on host0 write 1: patch 9999999 ff"), 1, "never fired"
+            sample("ForkAndLeak", "--fault=on host0 write 1: patch 9999999 ff"), 1, "never fired"
         )
 
     def test_a_full_queue_is_a_misuse_only_with_no_progress(self) -> None:
-        self.check(deed("PostUntilRefusedAndThenPoll", "--strict"), 0)
-        self.check(deed("PostUntilRefusedAndGiveUp", "--strict"), 1, "misuse: host0: a send on")
-        failing = deed("PostUntilRefusedAndThenPoll", "--check=false")
+        self.check(sample("PostUntilRefusedAndThenPoll", "--strict"), 0)
+        self.check(sample("PostUntilRefusedAndGiveUp", "--strict"), 1, "misuse: host0: a send on")
+        failing = sample("PostUntilRefusedAndThenPoll", "--check=false")
         self.check(failing, 1, "misuse: host0: a send on")
 
     def test_a_peers_bad_key_is_blamed_on_the_post(self) -> None:
-        self.check(deed("ReadWithABadKey"), 0, "host1: a peer's READ", "Side::Post(", "on host0)")
+        self.check(sample("ReadWithABadKey"), 0, "host1: a peer's READ", "Side::Post(", "on host0)")
 
     def test_a_wait_for_an_acknowledgement_is_named(self) -> None:
-        done = deed("DestroyAnIdWithAnEventUnacknowledged", "--timeout=3s")
+        done = sample("DestroyAnIdWithAnEventUnacknowledged", "--timeout=3s")
         self.check(done, 124, "rdma_destroy_id waits for an event")
+
+
+class Places(Case):
+    def test_a_stack_and_a_report_have_file_and_line(self) -> None:
+        source = (Path(__file__).parent / "crasher.c").read_text().splitlines()
+        crash, leak = (
+            next(f"at crasher.c:{i + 1}" for i, line in enumerate(source) if text in line)
+            for text in ("return pd->handle", "= ibv_open_device")
+        )
+        self.check(run(RUNNER, NO_PD, CRASHER, "leak"), 0, f"in main) {leak}")
+        self.check(run(RUNNER, "--explore=all", "--only=alloc_pd", CRASHER), 1, crash)
+
+    def test_the_line_is_the_programs_where_an_inline_verb_was_inlined(self) -> None:
+        done = run(RUNNER, BIN / "overflow")
+        self.assertNotIn("verbs.h", done.stderr)
+        self.assertRegex(done.stderr, r"in main\) at overflow\.c:\d+")
 
 
 class Outputs(Case):

@@ -88,7 +88,7 @@ void DeclareFabricFlags(CLI::App& app, server::Settings& settings, Words& words)
   app.add_option("--mtu", settings.mtu_bytes, "the ports' MTU (4096)")
       ->check(CLI::IsMember({256, 512, 1024, 2048, 4096}));
   app.add_option("--seed", settings.seed,
-                 "for chance, and for the orders that hardware leaves open (1)")
+                 "seeds the random rules, and the order of events that hardware leaves open (1)")
       ->transform(WholeNumber(0, UINT64_MAX));
 }
 
@@ -123,7 +123,8 @@ void DeclareFlags(CLI::App& app, Request& request, Words& words) {
       ->type_name("all|N");
   app.add_option("--budget", words.budget, "end the search then, and say what it left out")
       ->type_name("TIME");
-  app.add_option("--jobs", words.search.jobs, "runs at once (four for each core; one with --check)")
+  app.add_option("--jobs", words.search.jobs,
+                 "how many runs at once (four for each core; one with --check)")
       ->transform(WholeNumber(1, 256));
   repeatable("--only", words.search.only, "WORDS",
              "explore only these faults, hosts, events or calls");
@@ -132,7 +133,7 @@ void DeclareFlags(CLI::App& app, Request& request, Words& words) {
   app.add_flag("--require-traffic", request.requires_traffic,
                "fail if no data went through a simulated device");
   repeatable("--suppressions", words.suppressions, "FILE",
-             "reports to leave out, a line each; repeatable");
+             "a file of reports to ignore, one on each line; repeatable");
   app.add_flag("--json", request.json,
                "print one JSON object; the programs' stdout goes to stderr");
   file("--junit", request.outputs.junit, "write the verdict as JUnit XML");

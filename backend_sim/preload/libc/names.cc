@@ -29,9 +29,7 @@ std::string AddressOfName(const char* name, int family) {
   const std::optional<uint64_t> number =
       lower.starts_with("host") ? ParseInteger(lower.substr(4)) : std::nullopt;
   if (!number || lower != "host" + std::to_string(*number) || *number >= HostCount()) return "";
-  SocketAddress address = *SocketAddress::Parse(family == AF_INET6 ? "2001:db8::" : "192.0.2.0");
-  address.ip.back() = static_cast<uint8_t>(*number + 1);
-  return ToString(address.ip);
+  return ToString(SimulatedAddress(static_cast<sim::NodeIndex>(*number), 0, family == AF_INET6));
 }
 
 int GetAddressInfo(const char* name, const char* service, const addrinfo* given, addrinfo** out) {

@@ -27,7 +27,8 @@ std::optional<SocketAddress> ReadAddress(const sockaddr* raw, socklen_t size) {
   return SocketAddress::FromSockaddr(raw);
 }
 
-SocketAddress StandIn(sim::NodeIndex host, bool ipv6, uint16_t port) {
+// Each device has its own. A socket that is bound to a wildcard takes that of rail 0.
+SocketAddress StandIn(sim::NodeIndex host, uint8_t rail, bool ipv6, uint16_t port) {
   if (loopback_net == 0) {
     // With no fabric it is a net that none has.
     constexpr uint16_t kNobodysNet = 0xfe00;
@@ -35,8 +36,10 @@ SocketAddress StandIn(sim::NodeIndex host, bool ipv6, uint16_t port) {
     loopback_net = session.fabric().loopback_net != 0 ? session.fabric().loopback_net : kNobodysNet;
   }
   const int net = loopback_net + (ipv6 ? 1 : 0);
+  constexpr uint32_t kNoDevicesByte = 255;
+  const uint32_t last = std::min(host * connection.rails + rail + 1, kNoDevicesByte);
   return {{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 127, static_cast<uint8_t>(net >> 8),
-           static_cast<uint8_t>(net), static_cast<uint8_t>(host + 1)},
+           static_cast<uint8_t>(net), static_cast<uint8_t>(last)},
           port};
 }
 
@@ -75,7 +78,7 @@ int BindWildcard(int fd, sim::NodeIndex host, uint16_t port, int family) {
   if (family == AF_INET6)
     wildcard = Option(fd, IPPROTO_IPV6, IPV6_V6ONLY) != 0 ? wire::Wildcard::kIpv6Only
                                                           : wire::Wildcard::kBothFamilies;
-  if (BindTo(fd, ForSocket(fd, StandIn(host, wildcard == wire::Wildcard::kIpv6Only, port),
+  if (BindTo(fd, ForSocket(fd, StandIn(host, 0, wildcard == wire::Wildcard::kIpv6Only, port),
                            family)) != 0)
     return -1;
   const wire::NoteWildcard note{{host, IsUdp(fd), BoundAddress(fd).port}, wildcard};
@@ -89,8 +92,9 @@ int BindStandIn(int fd, const sockaddr* raw, socklen_t size) {
     const sim::NodeIndex host = HostWith(address->ip);
     if (std::ranges::count(OwnDevices(), host, &wire::DeviceDescription::host) == 0)
       return MinusOne(EADDRNOTAVAIL);
-    return BindTo(fd,
-                  ForSocket(fd, StandIn(host, !address->is_ipv4(), address->port), raw->sa_family));
+    return BindTo(
+        fd, ForSocket(fd, StandIn(host, RailOf(address->ip), !address->is_ipv4(), address->port),
+                      raw->sa_family));
   }
   if (address && address->is_wildcard()) {
     if (const std::optional<sim::NodeIndex> host = OnlyHost())
@@ -104,12 +108,14 @@ int BindStandIn(int fd, const sockaddr* raw, socklen_t size) {
 void TurnBack(sockaddr* raw, socklen_t room, socklen_t size) {
   const std::optional<SocketAddress> given = ReadAddress(raw, std::min(room, size));
   if (!given || !given->is_ipv4() || !given->is_loopback() || given->ip[13] < 64) return;
-  const SocketAddress first = StandIn(0, false, 0);
+  const SocketAddress first = StandIn(0, 0, false, 0);
   const int net = (given->ip[13] - first.ip[13]) * 256 + given->ip[14] - first.ip[14];
   if (net != 0 && net != 1) return;
-  SocketAddress simulated = *SocketAddress::Parse(
-      net == 1 && raw->sa_family == AF_INET6 ? "2001:db8::" : "192.0.2.0", given->port);
-  simulated.ip.back() = given->ip.back();
+  const uint32_t device = given->ip.back() - 1U;
+  const auto rail = static_cast<uint8_t>(device % connection.rails);
+  const bool ipv6 = net == 1 && raw->sa_family == AF_INET6;
+  const SocketAddress simulated{SimulatedAddress(device / connection.rails, rail, ipv6),
+                                given->port};
   const RawAddress turned(simulated, raw->sa_family);
   std::memcpy(raw, turned.get(), turned.size);
 }
@@ -131,9 +137,10 @@ std::optional<RawAddress> Redirect(int fd, const sockaddr* raw, socklen_t size) 
   if (!simulated && !own) return std::nullopt;
 
   const sim::NodeIndex host = simulated ? HostWith(peer->ip) : *own;
+  const uint8_t rail = simulated ? RailOf(peer->ip) : 0;
   const bool ipv6 = !peer->is_ipv4();
   wire::Wildcard wildcard = wire::Wildcard::kNone;
-  if (ipv6 || !simulated) {
+  if (ipv6 || !simulated || rail != 0) {
     const wire::FindWildcard find{{host, IsUdp(fd), peer->port}, ipv6};
     wildcard = Session().AskQuietly(find).value;
   }
@@ -141,8 +148,9 @@ std::optional<RawAddress> Redirect(int fd, const sockaddr* raw, socklen_t size) 
 
   const SocketAddress bound = BoundAddress(fd);
   if (bound.port == 0 && bound.is_wildcard())
-    BindTo(fd, ForSocket(fd, StandIn(own.value_or(host), ipv6, 0), raw->sa_family));
-  return RawAddress(StandIn(host, ipv6 && wildcard != wire::Wildcard::kBothFamilies, peer->port),
+    BindTo(fd, ForSocket(fd, StandIn(own.value_or(host), rail, ipv6, 0), raw->sa_family));
+  return RawAddress(StandIn(host, wildcard == wire::Wildcard::kNone ? rail : 0,
+                            ipv6 && wildcard != wire::Wildcard::kBothFamilies, peer->port),
                     raw->sa_family);
 }
 

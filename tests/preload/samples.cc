@@ -1,8 +1,9 @@
-// What programs do, rightly and wrongly, for the Python tests to run one at a time under
-// simverbs-run and judge from outside.
+// Sample programs, correct and mistaken. The Python tests run them one at a time under
+// simverbs-run, and judge them from outside.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <rdma/rdma_cma.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -18,13 +19,15 @@
 #include <cstdlib>
 #include <cstring>
 #include <thread>
+#include <utility>
+#include <vector>
 
 #include "fixture.h"
 
 namespace simverbs::preload {
 namespace {
 
-using Deed = Pair;
+using Sample = Pair;
 
 void Say(const char* text) {
   std::puts(text);
@@ -33,7 +36,7 @@ void Say(const char* text) {
 
 // Habits.
 
-TEST_F(Deed, ForkAndLeak) {
+TEST_F(Sample, ForkAndLeak) {
   const pid_t child = fork();
   if (child == 0) {
     Side* leaked = new Side(0);
@@ -46,7 +49,7 @@ TEST_F(Deed, ForkAndLeak) {
   EXPECT_EQ(status, 0);
 }
 
-TEST_F(Deed, ExitFromAHandler) {
+TEST_F(Sample, ExitFromAHandler) {
   static ibv_mr* region = ibv_reg_mr(a.pd, a.memory.data(), 8, 0);
   std::atexit([] { _exit(ibv_dereg_mr(region)); });
   std::signal(SIGALRM, [](int /*number*/) { std::exit(1); });  // NOLINT(bugprone-signal-handler)
@@ -55,7 +58,7 @@ TEST_F(Deed, ExitFromAHandler) {
   FAIL();
 }
 
-TEST(DeedAlone, EndTheMainThreadFirst) {
+TEST(SampleAlone, EndTheMainThreadFirst) {
   const pid_t child = fork();
   if (child == 0) {
     std::thread([main_thread = pthread_self()] {
@@ -70,7 +73,7 @@ TEST(DeedAlone, EndTheMainThreadFirst) {
   waitpid(child, nullptr, 0);
 }
 
-TEST_F(Deed, CloseAllDescriptors) {
+TEST_F(Sample, CloseAllDescriptors) {
   for (int fd = 3; fd < 1024; ++fd) close(fd);
   std::FILE* own = std::tmpfile();
   ASSERT_EQ(Write(), 0);
@@ -78,7 +81,7 @@ TEST_F(Deed, CloseAllDescriptors) {
   EXPECT_EQ(lseek(fileno(own), 0, SEEK_END), 0);
 }
 
-TEST_F(Deed, CountInterrupts) {
+TEST_F(Sample, CountInterrupts) {
   static std::atomic<int> count = 0;
   std::signal(SIGINT, [](int /*number*/) { ++count; });
   Say("ready");
@@ -87,7 +90,7 @@ TEST_F(Deed, CountInterrupts) {
   EXPECT_EQ(count, 1);
 }
 
-TEST(DeedAlone, LoadTheLibraryByHand) {
+TEST(SampleAlone, LoadTheLibraryByHand) {
   void* library = dlopen("libibverbs.so.1", RTLD_NOW);
   ASSERT_NE(library, nullptr);
   EXPECT_EQ(dlsym(library, "ibv_alloc_pd"), &ibv_alloc_pd);
@@ -95,7 +98,7 @@ TEST(DeedAlone, LoadTheLibraryByHand) {
   EXPECT_NE(dlvsym(library, "ibv_event_type_str", "IBVERBS_1.1"), nullptr);
 }
 
-TEST_F(Deed, OutliveTheFabric) {
+TEST_F(Sample, OutliveTheFabric) {
   Say("ready");
   ibv_async_event event{};
   ASSERT_EQ(ibv_get_async_event(a.context, &event), 0);
@@ -104,7 +107,7 @@ TEST_F(Deed, OutliveTheFabric) {
 }
 
 // The fabric's end of the event descriptor closes first, and its other sockets a while later.
-TEST_F(Deed, OutliveAFabricThatDiesSlowly) {
+TEST_F(Sample, OutliveAFabricThatDiesSlowly) {
   const std::jthread killer([this] {
     usleep(100'000);
     kill(getppid(), SIGSTOP);
@@ -117,7 +120,7 @@ TEST_F(Deed, OutliveAFabricThatDiesSlowly) {
   Say(ibv_event_type_str(event.event_type));
 }
 
-TEST_F(Deed, ReadFromAStoppedProcess) {
+TEST_F(Sample, ReadFromAStoppedProcess) {
   // The child's memory becomes a region of its own, in the protection domain that both have.
   std::array<int, 2> keys{};
   ASSERT_EQ(pipe(keys.data()), 0);
@@ -138,7 +141,7 @@ TEST_F(Deed, ReadFromAStoppedProcess) {
 }
 
 // The child's region outlives its memory, as it does for a moment whenever a process is killed.
-TEST(DeedAlone, ReachIntoADeadProcess) {
+TEST(SampleAlone, ReachIntoADeadProcess) {
   Side a(0);
   Side b(1);
   a.ConnectTo(b, 1, 14);
@@ -164,7 +167,7 @@ TEST(DeedAlone, ReachIntoADeadProcess) {
   close(keys[0]);
 }
 
-TEST(DeedAlone, MigrateWithAnEventUnacknowledged) {
+TEST(SampleAlone, MigrateWithAnEventUnacknowledged) {
   rdma_event_channel* from = rdma_create_event_channel();
   rdma_event_channel* to = rdma_create_event_channel();
   rdma_cm_id* id = nullptr;
@@ -183,14 +186,14 @@ TEST(DeedAlone, MigrateWithAnEventUnacknowledged) {
   rdma_ack_cm_event(event);
 }
 
-TEST(DeedAlone, LoadAPluginWhileAnotherThreadStarts) {
+TEST(SampleAlone, LoadAPluginWhileAnotherThreadStarts) {
   const std::jthread loader([] { EXPECT_NE(dlopen(SIMVERBS_PLUGIN, RTLD_NOW), nullptr); });
   usleep(50'000);
   const Side side(0);
   rdma_destroy_event_channel(rdma_create_event_channel());
 }
 
-TEST(DeedAlone, PutAFileOverTheCmChannelInAChild) {
+TEST(SampleAlone, PutAFileOverTheCmChannelInAChild) {
   rdma_event_channel* channel = rdma_create_event_channel();
   std::FILE* file = std::tmpfile();
   const pid_t child = fork();
@@ -200,7 +203,7 @@ TEST(DeedAlone, PutAFileOverTheCmChannelInAChild) {
   rdma_destroy_event_channel(channel);
 }
 
-TEST_F(Deed, PutASocketOverEveryOtherDescriptor) {
+TEST_F(Sample, PutASocketOverEveryOtherDescriptor) {
   int ends[2];
   ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
   const int last = std::max(ends[0], ends[1]);
@@ -217,14 +220,14 @@ TEST_F(Deed, PutASocketOverEveryOtherDescriptor) {
   EXPECT_FALSE(IsReadable(ends[1], 0));
 }
 
-TEST(DeedAlone, OpenADeviceAndRunAgain) {
+TEST(SampleAlone, OpenADeviceAndRunAgain) {
   const Side side(0);
   if (std::getenv("AGAIN") != nullptr) return Say("opened after exec");
   setenv("AGAIN", "1", 1);
-  execl("/proc/self/exe", "deeds", "--gtest_filter=*.OpenADeviceAndRunAgain", nullptr);
+  execl("/proc/self/exe", "samples", "--gtest_filter=*.OpenADeviceAndRunAgain", nullptr);
 }
 
-TEST_F(Deed, PostUntilRefusedAndThenPoll) {
+TEST_F(Sample, PostUntilRefusedAndThenPoll) {
   for (int round = 0; round < 3; ++round) {
     int posted = 0;
     while (Write() == 0) ++posted;
@@ -232,19 +235,100 @@ TEST_F(Deed, PostUntilRefusedAndThenPoll) {
   }
 }
 
+// Long after the first posts, so that all of these go through the shared ring.
+void WarmUp(Side& side, const Side& peer) {
+  for (int i = 0; i < 100; ++i) {
+    ASSERT_EQ(side.Post(IBV_WR_RDMA_WRITE, peer.memory.data(), peer.mr->rkey), 0);
+    ASSERT_EQ(side.NextStatus(), IBV_WC_SUCCESS);
+  }
+}
+
+TEST_F(Sample, PostWhileTheFabricIsStopped) {
+  WarmUp(a, b);
+  // The first post from each place in a program tells the fabric of that place.
+  for (const int signal : {SIGCONT, SIGSTOP}) {
+    kill(getppid(), signal);
+    ++a.memory[0];
+    EXPECT_EQ(Write(), 0);
+    kill(getppid(), SIGCONT);
+    EXPECT_EQ(a.NextStatus(), IBV_WC_SUCCESS);
+    EXPECT_EQ(b.memory[0], a.memory[0]);
+  }
+}
+
+TEST_F(Sample, MeetErrorsInAStreamOfPosts) {
+  WarmUp(a, b);
+  EXPECT_EQ(a.Post(IBV_WR_TSO), EINVAL);
+  for (int i = 0; i < 4; ++i) ASSERT_EQ(Write(), 0);
+  EXPECT_EQ(Write(), ENOMEM);
+  ASSERT_EQ(a.NextStatus(), IBV_WC_SUCCESS);
+  EXPECT_EQ(Write(), 0);
+  ibv_qp_attr reset{};
+  ASSERT_EQ(ibv_modify_qp(a.qp, &reset, IBV_QP_STATE), 0);
+  EXPECT_EQ(Write(), EINVAL);
+  ibv_wc wc{};
+  EXPECT_EQ(ibv_poll_cq(a.cq, 1, &wc), 0) << "a reset takes the completions out of the ring too";
+}
+
+TEST_F(Sample, CountThePostsUntilOneFails) {
+  int posts = 1;
+  for (; posts < 1000 && Write() == 0; ++posts) a.NextStatus();
+  std::printf("post %d failed\n", posts);
+}
+
+TEST_F(Sample, PollMoreThanARingHolds) {
+  constexpr int kReceives = 2000;
+  ASSERT_EQ(ibv_resize_cq(a.cq, kReceives), 0);
+  ibv_qp_init_attr init{nullptr, a.cq, a.cq, nullptr, {1, kReceives, 1, 1, 0}, IBV_QPT_RC, 0};
+  ibv_destroy_qp(std::exchange(a.qp, ibv_create_qp(a.pd, &init)));
+  a.ConnectTo(a);
+  for (int i = 0; i < kReceives; ++i) ASSERT_EQ(a.Receive(), 0);
+  ibv_qp_attr error{};
+  error.qp_state = IBV_QPS_ERR;
+  ASSERT_EQ(ibv_modify_qp(a.qp, &error, IBV_QP_STATE), 0);
+  std::vector<ibv_wc> flushed(kReceives + 1);
+  EXPECT_EQ(ibv_poll_cq(a.cq, kReceives + 1, flushed.data()), kReceives);
+}
+
+// Each SEND is posted the moment after its receive, by another process.
+TEST(SampleAlone, SendAsSoonAsThePeerHasPostedItsReceive) {
+  constexpr int kRounds = 5000;
+  auto* posted =
+      new (mmap(nullptr, sizeof(int), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0))
+          std::atomic<int>(0);
+  Side a(0);
+  Side b(1);
+  a.ConnectTo(b);
+  b.ConnectTo(a);
+  const pid_t child = fork();
+  for (int round = 1; round <= kRounds; ++round) {
+    if (child == 0) {
+      if (b.Receive() != 0) _exit(1);
+      ++*posted;
+      b.NextStatus();
+      continue;
+    }
+    ASSERT_TRUE(Eventually([&] { return sched_yield() == 0 && *posted >= round; }));
+    ASSERT_EQ(a.Post(IBV_WR_SEND), 0);
+    ASSERT_EQ(a.NextStatus(), IBV_WC_SUCCESS);
+  }
+  if (child == 0) _exit(0);
+  waitpid(child, nullptr, 0);
+}
+
 // Mistakes.
 
-TEST_F(Deed, PostUntilRefusedAndGiveUp) {
+TEST_F(Sample, PostUntilRefusedAndGiveUp) {
   for (int i = 0; i < 4; ++i) ASSERT_EQ(Write(), 0);
   EXPECT_EQ(Write(), ENOMEM);
 }
 
-TEST_F(Deed, ReadWithABadKey) {
+TEST_F(Sample, ReadWithABadKey) {
   ASSERT_EQ(a.Post(IBV_WR_RDMA_READ, nullptr, 0xff), 0);
   EXPECT_EQ(a.NextStatus(), IBV_WC_REM_ACCESS_ERR);
 }
 
-TEST(DeedAlone, DestroyAnIdWithAnEventUnacknowledged) {
+TEST(SampleAlone, DestroyAnIdWithAnEventUnacknowledged) {
   rdma_event_channel* channel = rdma_create_event_channel();
   rdma_cm_id* id = nullptr;
   ASSERT_EQ(rdma_create_id(channel, &id, nullptr, RDMA_PS_TCP), 0);
@@ -255,12 +339,12 @@ TEST(DeedAlone, DestroyAnIdWithAnEventUnacknowledged) {
   rdma_destroy_id(id);
 }
 
-TEST_F(Deed, WaitForAReceiveForEver) {
+TEST_F(Sample, WaitForAReceiveForEver) {
   ASSERT_EQ(ibv_req_notify_cq(a.cq, 0) + a.Post(IBV_WR_SEND), 0);
   IsReadable(a.channel->fd, -1);
 }
 
-TEST_F(Deed, SleepWithNoSecondPoll) {
+TEST_F(Sample, SleepWithNoSecondPoll) {
   ibv_wc wc{};
   ASSERT_EQ(Write(), 0);
   if (ibv_poll_cq(a.cq, 1, &wc) == 1) return;
@@ -269,7 +353,7 @@ TEST_F(Deed, SleepWithNoSecondPoll) {
 }
 
 // READs overlap only if this process keeps the processor between two posts, so it tries again.
-TEST(DeedAlone, ReadTooDeeply) {
+TEST(SampleAlone, ReadTooDeeply) {
   int failures = 0;
   for (int attempt = 0; attempt < 20 && failures == 0; ++attempt) {
     Side requester(0);
@@ -284,11 +368,11 @@ TEST(DeedAlone, ReadTooDeeply) {
   std::printf("%d refused\n", failures);
 }
 
-TEST_F(Deed, RepeatAMistake) {
+TEST_F(Sample, RepeatAMistake) {
   for (int i = 0; i < 30; ++i) EXPECT_EQ(ibv_dealloc_pd(a.pd), EBUSY);
 }
 
-TEST(DeedAlone, BindInTheIpoibPortSpace) {
+TEST(SampleAlone, BindInTheIpoibPortSpace) {
   rdma_cm_id* id = nullptr;
   ASSERT_EQ(rdma_create_id(nullptr, &id, nullptr, RDMA_PS_IPOIB), 0);
   sockaddr_in own{AF_INET, 0, {htobe32(0xc0000201)}, {}};
@@ -297,7 +381,7 @@ TEST(DeedAlone, BindInTheIpoibPortSpace) {
   rdma_destroy_id(id);
 }
 
-TEST_F(Deed, Probe) {
+TEST_F(Sample, Probe) {
   ibv_cq* plain = ibv_create_cq(a.context, 1, nullptr, nullptr, 0);
   EXPECT_EQ(ibv_req_notify_cq(plain, 0), 0);
   EXPECT_EQ(ibv_create_cq(a.context, INT32_MAX, nullptr, nullptr, 0), nullptr);
