@@ -33,7 +33,7 @@ class Recipes(Case):
         (recipe,) = RECIPES[name]
         self.assertIn("--require-traffic", recipe)
         if "./app" in recipe:
-            flags = [f"-I{prefix}/include", f"-L{prefix}/lib", "-lmpi", "-o", self.scratch / "app"]
+            flags = [f"-I{prefix}/include", f"-L{prefix}/lib", "-lmpi", f"-o{self.scratch}/app"]
             self.check(run("cc", HERE / "mpi_ring.c", *flags, env=variables), 0)
         return run(*in_a_namespace(), "sh", "-c", recipe, cwd=self.scratch, env=variables)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from preload.test_processes import CLIENT, SERVER, sample
 from preload.test_runner import PLAIN, RUNNER
-from tools.harness import BIN, RPING, Case, finish, main, run, wait_until
+from tools.harness import BIN, RPING, Case, Word, finish, main, run, wait_until
 
 CRASHER = BIN / "crasher"
 NO_PD = "--fault=on host0 call alloc_pd 1: fail ENOMEM"
@@ -42,10 +42,11 @@ class Crashes(Case):
         self.check(run(RUNNER, NO_PD, "--suppressions", known, *hidden), 0)
 
     def test_a_fault_that_is_handled_and_a_helper_that_is_ended_are_no_crashes(self) -> None:
-        for words in (
+        commands: list[list[Word]] = [
             [NO_PD, CRASHER, "recover"],
             ["sh", "-c", "sleep 9 & kill $!; wait $!; true"],
-        ):
+        ]
+        for words in commands:
             done = run(RUNNER, "--strict", *words)
             self.check(done, 0)
             self.assertNotIn("crash:", done.stderr)
@@ -60,7 +61,7 @@ class Traffic(Case):
         self.check(run(RUNNER, "--require-traffic", SERVER, "--", *CLIENT), 0)
 
     def test_a_search_says_so_first(self) -> None:
-        search = [RUNNER, "--explore=all", "--only=alloc_pd"]
+        search: list[Word] = [RUNNER, "--explore=all", "--only=alloc_pd"]
         self.assertRegex(run(*search, CRASHER, "recover").stdout, r"\A# no traffic")
         self.check(run(*search, "--require-traffic", CRASHER), 1, "so no fault was tried")
 
@@ -154,7 +155,9 @@ class Starts(Case):
             "import os, socket, sys, time\n"
             "own = socket.create_server(('127.0.0.1', 0))\n"
             "for _ in range(10):\n"
-            "    os.listdir('/sys/class/infiniband') and socket.gethostname() and time.sleep(0.03)\n"
+            "    os.listdir('/sys/class/infiniband')\n"
+            "    socket.gethostname()\n"
+            "    time.sleep(0.03)\n"
             "os.execv(sys.argv[1], sys.argv[1:])\n",
         )
         self.check(run(RUNNER, "--server", f"exec python3 {helper} {RPING} -s", *CLIENT), 0)

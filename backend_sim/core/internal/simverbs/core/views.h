@@ -164,7 +164,7 @@ struct CmIdView {
   State state = State::kIdle;
   PortSpace space = PortSpace::kTcp;
   bool datagram = false;   // It looks up UD queue pairs, and makes no connection.
-  bool on_device = false;  // Its address has tied it to the device's device.
+  bool on_device = false;  // Its address has tied it to one device.
   bool has_path = false;
   SocketAddress local;
   SocketAddress peer;

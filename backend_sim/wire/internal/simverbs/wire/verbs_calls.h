@@ -201,7 +201,7 @@ struct ReceiveWr {
   SIMVERBS_FIELDS(id, sges)
 };
 
-// A longer chain goes in several calls, of which all but the first are is_internal.
+// A longer chain goes in several calls, and only the first counts as the program's call.
 inline constexpr size_t kMostRequestsInAPost = 64;
 
 // The reply comes with the descriptor of the process's PostRing.
