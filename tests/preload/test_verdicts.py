@@ -162,6 +162,17 @@ class Starts(Case):
         )
         self.check(run(RUNNER, "--server", f"exec python3 {helper} {RPING} -s", *CLIENT), 0)
 
+    def test_a_server_that_computes_between_its_calls_is_waited_for(self) -> None:
+        helper = self.write(
+            "server.py",
+            "import os, sys, time\n"
+            "os.listdir('/sys/class/infiniband')\n"
+            "end = time.monotonic() + 1.5\n"
+            "while time.monotonic() < end: pass\n"
+            "os.execv(sys.argv[1], sys.argv[1:])\n",
+        )
+        self.check(run(RUNNER, "--server", f"exec python3 {helper} {RPING} -s", *CLIENT), 0)
+
     def test_the_program_waits_for_the_ready_command(self) -> None:
         late = f"sleep 1.5; {RPING} -s --ready-file $SIMVERBS_SCRATCH/up"
         ready = "--ready=test -e $SIMVERBS_SCRATCH/up"

@@ -27,8 +27,9 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kQuietTime = 1s;
-// A server that is busy, and has made no call yet, is still starting.
+// A server that makes calls, or runs, or waits for a processor, is still starting for this long.
 constexpr Duration kLongestStart = 15s;
+constexpr Duration kPauseBetweenBusyChecks = 100ms;
 constexpr Duration kTimeToDie = 1s;
 constexpr Duration kLookAgain = 2ms;
 constexpr Duration kLongestWaitForReady = 60s;
@@ -184,20 +185,25 @@ class Supervisor {
     return std::ranges::any_of(LiveDescendants(), its_own);
   }
 
-  // Until each listens, has ended, or has made no call for a while.
+  // Until each listens, has ended, or has been idle for a while.
   void AwaitServers() {
     const Time start = WallTime();
     for (size_t host = 0; host < servers_.size(); ++host) {
       uint64_t calls = 0;
-      Time last_call = start;
+      Time last_active = start;
+      Time last_checked = start;
       const auto is_ready = [&] {
         const wire::Snapshot snapshot = fabric_.Inspect(false);
         const auto status = std::ranges::find(snapshot.hosts, host, &wire::HostStatus::host);
         if (stop_signal_ != 0 || status == snapshot.hosts.end() || status->listens) return true;
         if (!servers_[host].running && kill(-servers_[host].pid, 0) != 0) return true;
-        if (std::exchange(calls, status->calls) != status->calls) last_call = WallTime();
-        if (WallTime() - start >= kLongestStart) return true;
-        return WallTime() - last_call >= kQuietTime && (calls != 0 || !IsBusy(servers_[host]));
+        const Time now = WallTime();
+        if (std::exchange(calls, status->calls) != status->calls) last_active = now;
+        if (now - last_checked >= kPauseBetweenBusyChecks) {
+          last_checked = now;
+          if (IsBusy(servers_[host])) last_active = now;
+        }
+        return now - last_active >= kQuietTime || now - start >= kLongestStart;
       };
       ServeUntil(deadline_, is_ready, kLookAgain);
     }
