@@ -45,9 +45,17 @@ std::string InGroups(std::span<const uint8_t> bytes) {
   return text;
 }
 
+// Under sys. UCX and NCCL tell a host's devices apart by their PCI addresses. These are in a domain
+// of their own, so that none is taken for a device of the real machine.
+fs::path PciFolder(const sim::DeviceView& device) {
+  return Format("devices/pci5100:00/5100:%02x:00.0", device.index + 1);
+}
+
+// A link to the device's folder under PciFolder.
 fs::path DeviceFolder(const fs::path& root, const Client& client, const sim::DeviceView& device) {
   return root / "sys/class/infiniband" / client.DeviceNameOf(device);
 }
+
 std::string VerbsName(const sim::DeviceView& device) {
   return "uverbs" + std::to_string(device.index);
 }
@@ -63,6 +71,8 @@ void WriteCommon(const fs::path& root, bool with_real_interfaces) {
     if (with_real_interfaces || name == "lo")
       Link(fs::canonical(real.path(), ignored), root / "sys/class/net" / name);
   }
+  for (const fs::directory_entry& real : fs::directory_iterator("/sys/bus/pci/devices", ignored))
+    Link(fs::canonical(real.path(), ignored), root / real.path().relative_path());
 }
 
 void WritePort(const fs::path& port, const sim::DeviceView& device) {
@@ -94,7 +104,25 @@ void WriteGids(const fs::path& root, const Client& client, const sim::DeviceView
   }
 }
 
+// As in Linux, the RDMA device and its interface are inside the folder of the PCI function, and
+// /sys/class only links to them.
+void WritePciFunction(const fs::path& root, const Client& client, const sim::DeviceView& device) {
+  const fs::path function = root / "sys" / PciFolder(device);
+  WriteFiles(function, {{"vendor", "0x0000"},
+                        {"device", "0x0000"},
+                        {"class", device.is_roce() ? "0x020000" : "0x020700"},
+                        {"numa_node", "-1"}});
+  // MPICH crashes on a device that hwloc does not find here.
+  Link("../../.." / PciFolder(device), root / "sys/bus/pci/devices" / function.filename());
+  for (const fs::path& child : {fs::path("infiniband") / client.DeviceNameOf(device),
+                                fs::path("net") / client.InterfaceOf(device)}) {
+    Link("../../.." / function.filename(), function / child / "device");
+    Link("../.." / PciFolder(device) / child, root / "sys/class" / child);
+  }
+}
+
 void WriteDevice(const fs::path& root, const Client& client, const sim::DeviceView& device) {
+  WritePciFunction(root, client, device);
   const fs::path folder = DeviceFolder(root, client, device);
   const std::string guid =
       InGroups(std::bit_cast<std::array<uint8_t, 8>>(htobe64(sim::GuidOf(device.index))));
@@ -105,8 +133,7 @@ void WriteDevice(const fs::path& root, const Client& client, const sim::DeviceVi
               {"node_desc", wire::HostName(device.node->index) + " " + client.DeviceNameOf(device)},
               {"fw_ver", SIMVERBS_VERSION},
               {"hca_type", "simverbs"},
-              {"board_id", "simverbs-" + std::string(device.nic.name)},
-              {"device/numa_node", "-1"}});
+              {"board_id", "simverbs-" + std::string(device.nic.name)}});
   WritePort(folder / "ports/1", device);
 
   const fs::path interface = root / "sys/class/net" / client.InterfaceOf(device);
@@ -117,10 +144,6 @@ void WriteDevice(const fs::path& root, const Client& client, const sim::DeviceVi
                          {"speed", "100000"},
                          {"dev_id", "0x0"},
                          {"dev_port", "0"}});
-  std::error_code ignored;
-  fs::create_directories(folder / "device/net" / client.InterfaceOf(device), ignored);
-  fs::create_directories(folder / "device/infiniband" / client.DeviceNameOf(device), ignored);
-  Link(folder / "device", interface / "device");
 
   WriteFiles(root / "sys/class/infiniband_verbs" / VerbsName(device),
              {{"ibdev", client.DeviceNameOf(device)},
@@ -144,7 +167,8 @@ void WriteState(const fs::path& root, const Client& client, const sim::DeviceVie
 
 void RemoveDevice(const fs::path& root, const Client& client, const sim::DeviceView& device) {
   std::error_code ignored;
-  fs::remove_all(DeviceFolder(root, client, device), ignored);
+  fs::remove(DeviceFolder(root, client, device), ignored);
+  fs::remove_all(root / "sys" / PciFolder(device) / "infiniband", ignored);
   fs::remove_all(root / "sys/class/infiniband_verbs" / VerbsName(device), ignored);
   fs::remove(root / "dev/infiniband" / VerbsName(device), ignored);
 }

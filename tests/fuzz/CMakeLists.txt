@@ -7,6 +7,6 @@ endforeach()
 simverbs_see_inside(server_fuzzer protocol)
 
 simverbs_executable(kernel_fuzzer SOURCES kernel_fuzzer.cc
-                    LIBRARIES simverbs::sim_server simverbs::sim_faults)
+                    LIBRARIES simverbs::sim_server simverbs::sim_faults simverbs::text)
 target_link_options(kernel_fuzzer PRIVATE -fsanitize=fuzzer)
 simverbs_see_inside(kernel_fuzzer backend_sim/server)

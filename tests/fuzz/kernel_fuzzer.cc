@@ -151,8 +151,9 @@ Client& Greet(Kernel& kernel, uint64_t parent_token) {
 class SharedRings {
  public:
   void MapFrom(std::string_view call, const Kernel::Reply& reply) {
-    if (call[0] == wire::NumberOf<wire::OpenPostRing>()) Map(posts_, reply.fd, 0);
-    if (call[0] == wire::NumberOf<wire::CreateCq>())
+    const auto number = static_cast<uint8_t>(call[0]);
+    if (number == wire::NumberOf<wire::OpenPostRing>()) Map(posts_, reply.fd, 0);
+    if (number == wire::NumberOf<wire::CreateCq>())
       Map(completions_, reply.fd,
           wire::DecodeAnswer<wire::CreateCq::Reply>(reply.bytes).value.ring_offset);
   }

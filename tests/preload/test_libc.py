@@ -47,7 +47,7 @@ class Wrappers(Case):
                 [
                     *("gethostname host1", "uname host1", "gethostbyname_r 192.0.2.1"),
                     *("if_nameindex lo", "if_nameindex simnet1"),
-                    *("glob /sys/class/infiniband/sim1", "readlink device"),
+                    *("glob /sys/class/infiniband/sim1", "readlink 5100:02:00.0"),
                     *("SO_BINDTODEVICE simnet1", "recvfrom 192.0.2.2", "recvmmsg 192.0.2.2"),
                 ],
             )

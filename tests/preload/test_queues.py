@@ -1,6 +1,7 @@
 """Posts and polls through shared memory, and hosts that have several rails."""
 
 import json
+import os
 
 from preload.test_libc import on_host1
 from preload.test_processes import sample
@@ -46,6 +47,16 @@ class Rails(Case):
                 [port["interfaces"][0]["addresses"] for port in ports],
                 [["192.0.2.2", "2001:db8::2"], ["198.18.1.2", "2001:db8:1::2"]],
             )
+
+    def test_each_device_shares_a_pci_function_with_its_interface_alone(self) -> None:
+        folders = ["infiniband/sim2", "net/simnet2", "infiniband/sim3", "net/simnet3"]
+        script = "import os, sys\nfor p in sys.argv[1:]: os.chdir(p); print(os.getcwd())"
+        links = [f"/sys/class/{folder}/device" for folder in folders]
+        done = on_host1("python3", "-c", script, *links, flags=("--rails=2",))
+        self.assertEqual(
+            [os.path.basename(line) for line in done.stdout.splitlines()],
+            ["5100:03:00.0", "5100:03:00.0", "5100:04:00.0", "5100:04:00.0"],
+        )
 
     def test_a_connection_takes_the_rail_of_its_address(self) -> None:
         for address, rail in [("host0", 0), ("198.18.1.1", 1), ("2001:db8:1::1", 1)]:

@@ -3,6 +3,7 @@
 SIMVERBS_CURRENT names a folder with two environments, `openmpi` and `mpich`.
 """
 
+import json
 import os
 import re
 from pathlib import Path
@@ -39,6 +40,13 @@ class Recipes(Case):
 
     def test_ucx(self) -> None:
         self.check(self.cook("UCX", "openmpi"), 0, "Final:")
+
+    def test_ucx_spreads_large_messages_over_the_rails(self) -> None:
+        done = self.cook("UCX on two rails", "openmpi")
+        self.check(done, 0)
+        sent = {h["name"]: h["counters"]["bytes_sent"] for h in json.loads(done.stdout)["hosts"]}
+        for rail in ("host1/0", "host1/1"):
+            self.assertGreater(sent[rail], 4_000_000, sent)
 
     def test_libfabric(self) -> None:
         # conda-forge has no fi_pingpong, so Debian's runs on conda-forge's library.

@@ -27,10 +27,11 @@ namespace {
 
 bool IsSimulated(std::string_view path) {
   for (const char* start : {"/sys/class/infiniband", "/sys/class/misc/rdma_cm", "/dev/infiniband",
-                            "/sys/class/net/simnet"}) {
+                            "/sys/class/net/simnet", "/sys/bus/pci/devices/5100:"}) {
     if (path.starts_with(start)) return true;
   }
-  return path == "/sys/class/net" || path == "/sys/class/net/";
+  if (path.ends_with('/')) path.remove_suffix(1);
+  return path == "/sys/class/net" || path == "/sys/bus/pci/devices";
 }
 
 // The path that libc is to get. It lives until the end of the statement.
