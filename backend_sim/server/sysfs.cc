@@ -111,7 +111,10 @@ void WritePciFunction(const fs::path& root, const Client& client, const sim::Dev
   WriteFiles(function, {{"vendor", "0x0000"},
                         {"device", "0x0000"},
                         {"class", device.is_roce() ? "0x020000" : "0x020700"},
-                        {"numa_node", "-1"}});
+                        {"numa_node", "-1"},
+                        // libpci, which perftest scans the bus with, exits if these are missing.
+                        {"irq", "0"},
+                        {"resource", "0x0 0x0 0x0"}});
   // MPICH crashes on a device that hwloc does not find here.
   Link("../../.." / PciFolder(device), root / "sys/bus/pci/devices" / function.filename());
   for (const fs::path& child : {fs::path("infiniband") / client.DeviceNameOf(device),

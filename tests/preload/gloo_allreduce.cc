@@ -12,6 +12,22 @@
 #include <string>
 #include <vector>
 
+namespace {
+
+// gloo's algorithms return before their last send has completed, and gloo aborts if that send's
+// buffer is destroyed first. Sends complete in order, so waiting for the barrier's covers them all.
+class FinalBarrier : public gloo::BarrierAllToAll {
+ public:
+  using BarrierAllToAll::BarrierAllToAll;
+
+  void run() override {
+    BarrierAllToAll::run();
+    for (const auto& buffer : sendBuffers_) buffer->waitSend();
+  }
+};
+
+}  // namespace
+
 int main(int /*argc*/, char** argv) {  // NOLINT(bugprone-exception-escape)
   const int rank = std::stoi(argv[1]);
   const int ranks = std::stoi(argv[2]);
@@ -22,7 +38,7 @@ int main(int /*argc*/, char** argv) {  // NOLINT(bugprone-exception-escape)
 
   std::vector<int> values(1 << 16, rank + 1);
   gloo::AllreduceRing<int> sum(context, {values.data()}, static_cast<int>(values.size()));
-  gloo::BarrierAllToAll barrier(context);
+  FinalBarrier barrier(context);
   sum.run();
   barrier.run();
   std::printf("the sum is %d\n", values.back());
