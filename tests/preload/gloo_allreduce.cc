@@ -8,14 +8,15 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <memory>
 #include <string>
 #include <vector>
 
 namespace {
 
-// gloo's algorithms return before their last send has completed, and gloo aborts if that send's
-// buffer is destroyed first. Sends complete in order, so waiting for the barrier's covers them all.
+// gloo's algorithms return before their last send has completed. Sends complete in order, so
+// waiting for the barrier's covers them all.
 class FinalBarrier : public gloo::BarrierAllToAll {
  public:
   using BarrierAllToAll::BarrierAllToAll;
@@ -42,5 +43,7 @@ int main(int /*argc*/, char** argv) {  // NOLINT(bugprone-exception-escape)
   sum.run();
   barrier.run();
   std::printf("the sum is %d\n", values.back());
-  return std::ranges::count(values, ranks * (ranks + 1) / 2) == std::ssize(values) ? 0 : 1;
+  std::fflush(stdout);
+  // No destructor may run: gloo destroys a QP without waiting for its own thread to stop using it.
+  std::_Exit(std::ranges::count(values, ranks * (ranks + 1) / 2) == std::ssize(values) ? 0 : 1);
 }
