@@ -12,6 +12,9 @@ from tools.stock import EXIT_RACE
 HERE = Path(__file__).parent
 ROWS = [line.split("\t") for line in (HERE / "programs.tsv").read_text().splitlines()[1:]]
 ADDRESSES = "A=192.0.2.1 B=192.0.2.2; "
+# With -R, perftest's server listens for the second connection only after its last handshake, so the
+# client's request can arrive first and be refused. A slow fabric lets the server win that race.
+FLAGS = {"ib_write_bw-cm": ["--fault=on host1 cm 3: delay 2s"]}
 MPIRUN = (
     "mpirun --oversubscribe -x SIMVERBS_HOST=rank -x UCX_TLS=rc_v,ud_v,self "
     "--mca pml ucx --mca osc ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"
@@ -54,6 +57,7 @@ class Programs(Case):
                         "--require-traffic",
                         "--suppressions",
                         self.known,
+                        *FLAGS.get(name, []),
                     )
                 )
                 # Making and ending one connection takes at most three packets each way.
@@ -79,7 +83,7 @@ class Programs(Case):
         for nic in ("mlx5", "irdma", "rxe", "iwarp"):
             for name in ("rping", "rdma_client", "ib_write_bw-cm", "fi_pingpong-msg"):
                 with self.subTest(nic=nic, name=name):
-                    self.check(self.pair(*rows[name], "--nic", nic), 0)
+                    self.check(self.pair(*rows[name], "--nic", nic, *FLAGS.get(name, [])), 0)
         self.check(self.pair(*rows["ibv_uc_pingpong"], "--nic=irdma"), 1, "has no UC queue pairs")
         self.check(self.pair(*rows["ucmatose"], "--nic=iwarp"), 0, "the server sends first")
 
