@@ -15,7 +15,8 @@ target_compile_options(simverbs_preload PRIVATE -U_FORTIFY_SOURCE -fno-delete-nu
 target_link_options(simverbs_preload PRIVATE LINKER:-Bsymbolic-functions LINKER:--exclude-libs,ALL LINKER:-z,now
   LINKER:-soname,libsimverbs_preload.so LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 add_dependencies(simverbs_preload simverbs-fabric)
-set_source_files_properties(libc/dlopen.cc PROPERTIES
+# A sanitizer calls sigaction while it starts, when instrumented code cannot run yet.
+set_source_files_properties(crashes/fatal_signals.cc libc/dlopen.cc PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "-O2;-fno-sanitize=all")
 
 # What dlopen gives for libibverbs: a library with no code, whose symbols are ours and then the real one's.
