@@ -84,8 +84,8 @@ struct MkeyView {
 struct WorkQueueId {
   enum class Kind : uint32_t { kSend, kReceive, kSharedReceive };
 
-  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 mistakes the 0 in the generated
-  // comparison.
+  // clang-tidy 14 takes the 0 in the generated comparison for a pointer.
+  // NOLINTNEXTLINE(modernize-use-nullptr)
   auto operator<=>(const WorkQueueId&) const = default;
 
   Kind kind = Kind::kSend;
