@@ -108,6 +108,15 @@ struct InWords {
   Event operator()(const auto& /*other*/) const { return {}; }
 };
 
+// Each hexadecimal number but a key becomes "0x?".
+std::string WithoutAddresses(std::string text) {
+  for (size_t at = 0; (at = text.find(" 0x", at)) != std::string::npos; at += 3) {
+    if (std::string_view(text).substr(0, at).ends_with("key")) continue;
+    text.replace(at + 3, text.find_first_not_of("0123456789abcdef", at + 3) - (at + 3), "?");
+  }
+  return text;
+}
+
 // Two values of at most 32 bits as one word.
 constexpr uint64_t Pack(auto high, auto low) {
   return static_cast<uint64_t>(high) << 32 | static_cast<uint32_t>(low);
@@ -120,24 +129,27 @@ struct IntoHash {
 
   void operator()(const record::Posted& posted) {
     Add(Pack(posted.qp << 8 | static_cast<uint32_t>(posted.opcode), posted.length));
-    Add(posted.id);
+    Add(posted.id & address_mask);
   }
   void operator()(const record::Retired& retired) {
     const Completion& completion = retired.completion;
     Add(Pack(retired.qp << 8 | static_cast<uint32_t>(completion.status), completion.length));
-    Add(completion.id);
+    Add(completion.id & address_mask);
   }
   void operator()(const record::PacketSent& sent) {
     const Packet& packet = sent.packet;
     Add(Pack(packet.psn << 8 | packet.opcode(), packet.payload_bytes << 8 | packet.syndrome));
-    Add(packet.address ^ Pack(packet.key, 0));
+    Add((packet.address & address_mask) ^ Pack(packet.key, 0));
   }
   void operator()(const record::PacketArrived& arrived) { Add(arrived.packet.serial); }
   [[gnu::noinline]] void operator()(const auto& rare) {
-    for (const char letter : InWords()(rare).text) Add(static_cast<unsigned char>(letter));
+    const std::string text = InWords()(rare).text;
+    for (const char letter : address_mask != 0 ? text : WithoutAddresses(text))
+      Add(static_cast<unsigned char>(letter));
   }
 
   uint64_t& hash;
+  uint64_t address_mask;
 };
 
 }  // namespace
@@ -151,13 +163,14 @@ Event EventOf(const Record& record) {
 
 void TraceWriter::Observe(const Record& record) {
   const int64_t ns = record.time.count();
+  const std::string text = EventOf(record).text;
   out_ << Format("%9" PRId64 ".%03" PRId64 " us  %-7s ", ns / 1000, ns % 1000,
                  core_.device(record.device).config.name.c_str()) +
-              EventOf(record).text + '\n';
+              (addresses_ == TraceAddresses::kShown ? text : WithoutAddresses(text)) + '\n';
 }
 
 void TraceHasher::Observe(const Record& record) {
-  IntoHash into{hash_};
+  IntoHash into{hash_, address_mask_};
   into.Add(static_cast<uint64_t>(record.time.count()) ^
            Pack(record.device << 16 | record.what.index() << 8, 0));
   std::visit(into, record.what);

@@ -46,6 +46,7 @@ ibv_wc ToWc(const Completion& completion) {
 // `news` is the process's wake word as it was before the CQ was found empty. False if the fabric
 // has gone.
 bool BackOff(const wire::StatusPage& status_page, uint32_t news) {
+  if (PassInTurn(wire::VerbPoint::kEmptyPoll)) return true;
   ++empty_polls;
   if (empty_polls < kEmptyPollsBeforeYield) return true;
   if (empty_polls < kEmptyPollsBeforeSleep || empty_polls % kEmptyPollsBetweenSleeps != 0) {

@@ -188,11 +188,13 @@ bool FabricIsGone() {
 void Session::Enter() {
   FindAllNext();
   if (own_pid == 0) WatchForForks();
-  sigset_t blocked;
-  sigfillset(&blocked);
-  for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS, SIGABRT})
-    sigdelset(&blocked, fault);
-  pthread_sigmask(SIG_BLOCK, &blocked, &signals_before_);
+  if (!PassInTurn(wire::VerbPoint::kEnter)) {
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS, SIGABRT})
+      sigdelset(&blocked, fault);
+    pthread_sigmask(SIG_BLOCK, &blocked, &signals_before_);
+  }
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_);
   inside_simverbs = true;
   TheShared().mutex.lock();
@@ -214,7 +216,7 @@ void Session::Leave() {
   TheShared().mutex.unlock();
   inside_simverbs = false;
   pthread_setcancelstate(cancel_state_, nullptr);
-  pthread_sigmask(SIG_SETMASK, &signals_before_, nullptr);
+  if (!PassInTurn(wire::VerbPoint::kLeave)) pthread_sigmask(SIG_SETMASK, &signals_before_, nullptr);
   errno = error;
 }
 

@@ -18,6 +18,7 @@
 
 #include "simverbs/wire/rings.h"
 #include "simverbs/wire/socket.h"
+#include "simverbs/wire/verb_points.h"
 
 namespace simverbs::preload {
 
@@ -42,6 +43,11 @@ inline Connection connection;
 // A child of vfork shares our tables with its parent, but has descriptors and signal handlers of
 // its own. So it must leave those tables alone.
 bool SharesParentsMemory();
+
+// False unless this process takes turns in a deterministic run.
+inline bool PassInTurn(wire::VerbPoint point) {
+  return simverbs_pass != nullptr && simverbs_pass(point);
+}
 
 // Whether the server has gone, or was never reached.
 bool FabricIsGone();

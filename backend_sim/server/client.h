@@ -40,7 +40,8 @@ struct Client {
   std::string host_name() const { return node != nullptr ? wire::HostName(node->index) : ""; }
 
   Kind kind = Kind::kNew;
-  int pid = 0;
+  int pid = 0;  // As the process knows it.
+  int real_pid = 0;
   uint32_t command = 0;
 
   std::string program;
@@ -52,6 +53,7 @@ struct Client {
   std::vector<sim::ProcessHandle> ancestors;
   uint64_t token = 0;
   std::unique_ptr<RemoteMemory> memory;
+  uint64_t news_taken = 0;  // As Kernel::TakeProcessesWithNews counts it.
   std::unique_ptr<PostReader> posts;
   std::vector<wire::NameSite> sites;
   std::vector<wire::NoteWildcard> wildcards;

@@ -88,8 +88,10 @@ void Truncate(std::vector<T>& items) {
 
 }  // namespace
 
-Kernel::Kernel(const Settings& settings, std::string folder, uint16_t loopback_net)
+Kernel::Kernel(const Settings& settings, std::string folder, uint16_t loopback_net,
+               const std::string& shown_folder)
     : folder_(std::move(folder)),
+      shown_folder_(shown_folder.empty() ? folder_ : shown_folder),
       description_(settings.description),
       device_name_(settings.device_name),
       loopback_net_(loopback_net),
@@ -116,7 +118,9 @@ Kernel::Kernel(const Settings& settings, std::string folder, uint16_t loopback_n
   core_.LimitQueueMemory(kMaxQueueBytes);
   if (settings.skips_retry_waits) core_.SkipRetryWaits();
   if (settings.trace != nullptr)
-    observers_.push_back(std::make_unique<sim::TraceWriter>(core_, *settings.trace));
+    observers_.push_back(std::make_unique<sim::TraceWriter>(
+        core_, *settings.trace,
+        settings.traces_addresses ? sim::TraceAddresses::kShown : sim::TraceAddresses::kLeftOut));
   if (settings.pcap != nullptr)
     observers_.push_back(std::make_unique<sim::PcapWriter>(*settings.pcap));
   if (settings.observer != nullptr)
@@ -126,9 +130,10 @@ Kernel::Kernel(const Settings& settings, std::string folder, uint16_t loopback_n
   for (const sim::Rule& rule : settings.rules) AddRule(rule);
 }
 
-Client& Kernel::Connect(int pid) {
+Client& Kernel::Connect(int pid, int real_pid) {
   Client& client = clients_.emplace_back();
   client.pid = pid;
+  client.real_pid = real_pid;
   return client;
 }
 
@@ -257,7 +262,7 @@ AnswerTo<wire::Hello> Kernel::Greet(Client& client, const wire::Hello& call) {
     client.ancestors = parent->ancestors;
     client.ancestors.push_back(parent->process);
   }
-  client.memory = std::make_unique<RemoteMemory>(client.pid, std::move(passed_), unsettled_);
+  client.memory = std::make_unique<RemoteMemory>(client.real_pid, std::move(passed_), unsettled_);
   const sim::Made<sim::ProcessHandle> process =
       core_.OpenProcess(client.memory.get(),
                         client.ancestors.empty() ? sim::ProcessHandle{} : client.ancestors.back());
@@ -341,7 +346,7 @@ AnswerTo<wire::ReportMisuse> Kernel::Answer(Client& /*client*/, const wire::Repo
 }
 
 AnswerTo<wire::PrepareFiles> Kernel::Answer(Client& client, const wire::PrepareFiles& /*call*/) {
-  return {0, sysfs_.Prepare(client)};
+  return {0, shown_folder_ + sysfs_.Prepare(client).substr(folder_.size())};
 }
 
 AnswerTo<wire::NoteWildcard> Kernel::Answer(Client& client, const wire::NoteWildcard& call) {
@@ -383,19 +388,23 @@ AnswerTo<wire::Netlink> Kernel::Answer(Client& client, const wire::Netlink& call
 
 void Kernel::OnCompletion(sim::DeviceIndex /*device*/, sim::CqHandle cq, sim::QpHandle /*qp*/,
                           bool notify) {
+  ++deliveries_;
   uverbs_->OnCompletion(cq, notify);
 }
 
 void Kernel::OnAsyncEvent(sim::DeviceIndex device, sim::AsyncSubject subject, AsyncEvent event) {
+  ++deliveries_;
   uverbs_->OnAsyncEvent(device, subject, event);
 }
 
 void Kernel::OnCmEvent(sim::DeviceIndex /*device*/, sim::CmIdHandle id, const CmEvent& event) {
+  ++deliveries_;
   ucma_.OnEvent(id, event);
 }
 
 void Kernel::OnConnectRequest(sim::DeviceIndex /*device*/, sim::CmIdHandle listener,
                               sim::CmIdHandle id, const CmEvent& event) {
+  ++deliveries_;
   ucma_.OnConnectRequest(listener, id, event);
 }
 

@@ -30,15 +30,18 @@ class Kernel final : public sim::EventSink {
     bool is_needless = false;  // The call was good, and wants no reply.
   };
 
-  // `folder` is the server's own. False from ok() if there is no memory for the StatusPage.
-  Kernel(const Settings& settings, std::string folder, uint16_t loopback_net);
+  // `folder` is the server's own, which processes know as `shown_folder` unless that is empty.
+  // False from ok() if there is no memory for the StatusPage.
+  Kernel(const Settings& settings, std::string folder, uint16_t loopback_net,
+         const std::string& shown_folder = "");
   bool ok() const { return status_memory_.ok(); }
 
   sim::Core& core() { return core_; }
   // Whether a process has used a device yet, which starts the clock.
   bool used() const { return used_; }
 
-  Client& Connect(int pid);
+  // Reports name it by `pid`.
+  Client& Connect(int pid, int real_pid);
   Reply Serve(Client& client, std::string_view message, Descriptor passed);
   // The process has ended: its objects are freed, and its peers told.
   void Disconnect(Client& client);
@@ -52,10 +55,15 @@ class Kernel final : public sim::EventSink {
   // Called before `message` is served. Tells the device of the sends that waited for the process's
   // next call, unless they are to wait longer. False if it told of none.
   bool RingHeldDoorbells(const Client& client, std::string_view message);
+  void RingHeldDoorbells(const Client& client) { uverbs_->RingHeldDoorbells(client.process); }
   // The time of day at which virtual time was 0.
   void SetEpoch(Time epoch) { status_page().epoch_ns = epoch.count(); }
   // Makes all that the core has done visible to the processes.
   void Publish();
+  // It grows with each thing that a process could notice.
+  uint64_t deliveries() const { return deliveries_; }
+  // The real pids of those whose memory or CQs have been written to since the last call.
+  std::vector<int> TakeProcessesWithNews();
 
   // Command 0 made the fabric, and is told of all that happens on it.
   wire::Snapshot Inspect(uint32_t command, bool with_waits);
@@ -65,7 +73,7 @@ class Kernel final : public sim::EventSink {
 
   void OnCompletion(sim::DeviceIndex device, sim::CqHandle cq, sim::QpHandle qp,
                     bool notify) override;
-  void OnRemoteWrite(sim::DeviceIndex /*device*/, sim::QpHandle /*qp*/) override {}
+  void OnRemoteWrite(sim::DeviceIndex /*device*/, sim::QpHandle /*qp*/) override { ++deliveries_; }
   void OnAsyncEvent(sim::DeviceIndex device, sim::AsyncSubject subject, AsyncEvent event) override;
   void OnCmEvent(sim::DeviceIndex device, sim::CmIdHandle id, const CmEvent& event) override;
   void OnConnectRequest(sim::DeviceIndex device, sim::CmIdHandle listener, sim::CmIdHandle id,
@@ -112,6 +120,7 @@ class Kernel final : public sim::EventSink {
   void DescribeWork(wire::Snapshot& snapshot) const;
 
   const std::string folder_;
+  const std::string shown_folder_;
   const std::string description_;
   const std::string device_name_;
   const uint16_t loopback_net_;
@@ -142,6 +151,7 @@ class Kernel final : public sim::EventSink {
   size_t rule_count_ = 0;
   bool answers_every_post_ = false;
   uint64_t bytes_of_the_departed_ = 0;  // Those written to processes that have ended.
+  uint64_t deliveries_ = 0;
   uint32_t last_command_ = 0;
   bool used_ = false;
 };

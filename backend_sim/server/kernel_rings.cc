@@ -3,6 +3,8 @@
 #include <cerrno>
 #include <memory>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "kernel.h"
 
@@ -100,6 +102,16 @@ bool Kernel::RingHeldDoorbells(const Client& client, std::string_view message) {
       envelope.call == wire::NumberOf<wire::Wake>())
     return false;
   return uverbs_->RingHeldDoorbells(client.process);
+}
+
+std::vector<int> Kernel::TakeProcessesWithNews() {
+  std::vector<int> pids;
+  for (const auto& [process, client] : processes_) {
+    const uint64_t news =
+        client->memory->bytes_written() + status_page().wake_words[WakeWordOf(process)];
+    if (std::exchange(client->news_taken, news) != news) pids.push_back(client->real_pid);
+  }
+  return pids;
 }
 
 void Kernel::Publish() {

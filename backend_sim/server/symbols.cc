@@ -21,6 +21,8 @@ namespace {
 
 std::string BaseName(const std::string& path) { return path.substr(path.rfind('/') + 1); }
 
+std::string WithoutVersion(const std::string& name) { return name.substr(0, name.find('@')); }
+
 std::string Demangle(const char* name) {
   const std::unique_ptr<char, void (*)(void*)> plain(
       abi::__cxa_demangle(name, nullptr, nullptr, nullptr), std::free);
@@ -107,7 +109,8 @@ SourcePlace Locate(const wire::NameSite::Frame& frame) {
   GElf_Off offset = 0;
   const char* name =
       dwfl_module_addrinfo(module, frame.address, &offset, &symbol, nullptr, nullptr, nullptr);
-  if (name != nullptr && offset < symbol.st_size) place.function = Demangle(name);
+  if (name != nullptr && offset < symbol.st_size)
+    place.function = Demangle(WithoutVersion(name).c_str());
   place.line = LineAt(module, frame.address);
   return place;
 }

@@ -9,4 +9,4 @@ set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/build_name.cc PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON)
 simverbs_library(sim_wire INTERNAL
   SOURCES socket.cc ${CMAKE_CURRENT_BINARY_DIR}/build_name.cc
-  PUBLIC simverbs::sim_core)
+  PUBLIC simverbs::sim_core simverbs::sim_scheduler)

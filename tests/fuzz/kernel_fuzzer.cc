@@ -140,7 +140,7 @@ std::string NextMessage(FuzzedDataProvider& input) {
 }
 
 Client& Greet(Kernel& kernel, uint64_t parent_token) {
-  Client& client = kernel.Connect(0);  // With no such process, its memory is never there.
+  Client& client = kernel.Connect(0, 0);  // With no such process, its memory is never there.
   kernel.Serve(client,
                wire::Encode(wire::Hello{.build = wire::BuildName(), .parent_token = parent_token}),
                Descriptor());

@@ -13,6 +13,9 @@ target_compile_options(simverbs-run PRIVATE -O0)
 target_compile_definitions(simverbs-run PRIVATE
   SIMVERBS_PRELOAD="../lib/simverbs/$<TARGET_FILE_NAME:simverbs_preload>")
 add_dependencies(simverbs-run simverbs_preload simverbs_verbs_handle)
+if(TARGET simverbs_trap)
+  add_dependencies(simverbs-run simverbs_trap)
+endif()
 
 if(SIMVERBS_INSTALL)
   install(TARGETS simverbs-run RUNTIME DESTINATION bin)

@@ -34,6 +34,8 @@ class OwnFabric final : public Fabric {
 
   const std::string& folder() const override { return server_->folder(); }
   uint32_t command() const override { return 0; }
+  server::DeterministicRun* deterministic() const override { return server_->deterministic(); }
+  Time Now() const override { return server_->Now(); }
   void Serve(Duration time) override { server_->Serve(time); }
   wire::Snapshot Inspect(bool with_waits) override { return server_->Inspect(with_waits); }
   void ForgiveLeaks() override { server_->ForgiveLeaks(); }

@@ -1,14 +1,18 @@
 // The fabric that a run's processes are on: our own, or with --fabric perhaps another command's.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <string>
 
 #include "request.h"
+#include "simverbs/server/deterministic_run.h"
 #include "simverbs/wire/calls.h"
 
 namespace simverbs::tools::runner {
+
+inline Time WallTime() { return std::chrono::steady_clock::now().time_since_epoch(); }
 
 class Fabric {
  public:
@@ -25,6 +29,11 @@ class Fabric {
   std::string scratch() const { return folder() + "/scratch" + std::to_string(command()); }
   // What this command is to remove when it ends.
   std::string own_folder() const { return command() == 0 ? folder() : scratch(); }
+
+  // Null on the wall clock.
+  virtual server::DeterministicRun* deterministic() const { return nullptr; }
+  // By the clock that Serve counts on.
+  virtual Time Now() const { return WallTime(); }
 
   // Lets the fabric work for at most `time`. It may return early.
   virtual void Serve(Duration time) = 0;

@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "simverbs/errno_names.h"
+#include "simverbs/wire/turns.h"
 
 namespace simverbs::tools::runner {
 namespace {
@@ -38,23 +39,41 @@ absl::StatusOr<Launcher> Launcher::For(const Fabric& fabric, const Signals& sign
   std::error_code error;
   fs::path library = (fs::read_symlink("/proc/self/exe", error).parent_path() / SIMVERBS_PRELOAD)
                          .lexically_normal();
-  if (!fs::exists(library, error)) return absl::NotFoundError("cannot find " + library.string());
-  // LD_PRELOAD has no way to quote these.
-  if (library.string().find_first_of(" :") != std::string::npos) {
-    fs::create_directory_symlink(library.parent_path(), fabric.folder() + "/lib", error);
-    library = fabric.folder() + "/lib/" + library.filename().string();
+  server::DeterministicRun* deterministic = fabric.deterministic();
+  const fs::path trap = library.parent_path() / "libsimverbs_trap.so";
+  for (const fs::path& needed : {library, deterministic != nullptr ? trap : library}) {
+    if (!fs::exists(needed, error)) return absl::NotFoundError("cannot find " + needed.string());
   }
+  // The processes of a deterministic run must not see the folder's random name.
+  const std::string folder = deterministic != nullptr ? wire::kStableFolder : fabric.folder();
+  const auto as_shown = [&](const std::string& path) {
+    return folder + path.substr(fabric.folder().size());
+  };
+  std::string libraries = library.parent_path();
+  // LD_PRELOAD has no way to quote these.
+  if (libraries.find_first_of(" :") != std::string::npos) {
+    fs::create_directory_symlink(libraries, fabric.folder() + "/lib", error);
+    libraries = folder + "/lib";
+  }
+  std::string preload = libraries / library.filename();
+  if (deterministic != nullptr) preload = (libraries / trap.filename()).string() + ":" + preload;
 
   fs::create_directory(fabric.scratch(), error);
   Launcher launcher(signals, janitor, request);
+  launcher.deterministic_ = deterministic;
   launcher.crash_notes_ = fabric.folder() + "/crashes" + std::to_string(fabric.command());
-  launcher.environment_ = {{wire::kFolderVariable, fabric.folder()},
+  launcher.environment_ = {{wire::kFolderVariable, folder},
                            {wire::kCommandVariable, std::to_string(fabric.command())},
-                           {wire::kCrashesVariable, launcher.crash_notes_},
-                           {kScratchVariable, fabric.scratch()},
-                           {"LD_PRELOAD", Before("LD_PRELOAD", library)},
+                           {wire::kCrashesVariable, as_shown(launcher.crash_notes_)},
+                           {kScratchVariable, as_shown(fabric.scratch())},
+                           {"LD_PRELOAD", Before("LD_PRELOAD", preload)},
                            // g++'s AddressSanitizer otherwise insists on being the first library.
                            {"ASAN_OPTIONS", Before("ASAN_OPTIONS", "verify_asan_link_order=0")}};
+  if (deterministic != nullptr) {
+    // Runs side by side choose the same temporary names.
+    fs::create_directory(fabric.folder() + "/tmp", error);
+    launcher.environment_.emplace_back("TMPDIR", folder + "/tmp");
+  }
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   // We hold two descriptors for each channel of each process.
   getrlimit(RLIMIT_NOFILE, &launcher.descriptors_);
@@ -64,7 +83,7 @@ absl::StatusOr<Launcher> Launcher::For(const Fabric& fabric, const Signals& sign
 }
 
 pid_t Launcher::Start(std::vector<std::string> command, const Placement& placement) const {
-  const pid_t child = fork();
+  const pid_t child = deterministic_ != nullptr ? deterministic_->Fork() : fork();
   // Both sides set the group, so that it is there whichever runs first.
   if (placement.in_background && child >= 0) setpgid(child, child);
   if (child != 0) return child;
@@ -80,8 +99,10 @@ pid_t Launcher::Start(std::vector<std::string> command, const Placement& placeme
     setenv(wire::kHostVariable, ("host" + std::to_string(*placement.host)).c_str(), 1);
   std::vector<char*> argv(command.size() + 1);
   for (size_t i = 0; i < command.size(); ++i) argv[i] = command[i].data();
+  if (deterministic_ != nullptr) deterministic_->AwaitFirstTurn(command[0]);
   execvp(argv[0], argv.data());
   const int error = errno;
+  if (deterministic_ != nullptr) deterministic_->NoteFailedExec();
   std::fprintf(stderr, "simverbs-run: cannot run %s: %s\n", argv[0], DescribeErrno(error).c_str());
   _exit(error == ENOENT ? kNotFound : kCannotRun);
 }

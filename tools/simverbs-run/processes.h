@@ -40,6 +40,7 @@ class Launcher {
   const Signals* signals_;
   const Janitor* janitor_;
   const Request* request_;
+  server::DeterministicRun* deterministic_ = nullptr;
   std::string crash_notes_;
   std::vector<std::pair<std::string, std::string>> environment_;
   rlimit descriptors_{};

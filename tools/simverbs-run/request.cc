@@ -107,6 +107,8 @@ void DeclareFlags(CLI::App& app, Request& request, Words& words) {
                  "a shell command to try until it exits 0, before the program starts")
       ->type_name("COMMAND");
   DeclareFabricFlags(app, settings, words);
+  app.add_flag("--deterministic", settings.is_deterministic,
+               "run one thread at a time, in virtual time, so that a seed gives one run");
   file("--fabric", request.shared_fabric,
        "share one fabric with the other commands that name this path");
   repeatable("--fault", words.faults, "RULE", "such as 'on host0 send 3: flush'; repeatable");
@@ -252,6 +254,7 @@ absl::Status ReadSearch(const Words& words, Request& request) {
   const auto replay_with = [&](const char* flag, const std::string& value) {
     search.replay_words.insert(search.replay_words.end(), {flag, value});
   };
+  if (request.settings.is_deterministic) search.replay_words.emplace_back("--deterministic");
   if (words.devices != 0) replay_with("--devices", std::to_string(words.devices));
   if (request.settings.rails != 1) replay_with("--rails", std::to_string(request.settings.rails));
   if (!request.settings.device_name.empty())
@@ -285,6 +288,10 @@ absl::Status Complete(Words& words, Request& request) {
   if (!settings.device_name.empty())
     settings.description += " --device-name " + settings.device_name;
   SIMVERBS_RETURN_IF_ERROR(ReadTime("--timeout", words.timeout, request.timeout));
+  if (settings.is_deterministic && !request.shared_fabric.empty())
+    return Misused(
+        "--fabric always runs on the wall clock; for --deterministic, start the servers with "
+        "--server");
   if (request.search) SIMVERBS_RETURN_IF_ERROR(ReadSearch(words, request));
   if (request.json && (request.outputs.trace == "-" || request.outputs.pcap == "-"))
     return Misused("--json has stdout to itself, so --trace and --pcap need a file");

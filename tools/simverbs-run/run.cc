@@ -53,11 +53,12 @@ class Supervisor {
         signals_(signals),
         janitor_(janitor),
         launcher_(std::move(launcher)),
-        deadline_(request.timeout ? After(WallTime(), *request.timeout) : kNever) {}
+        deterministic_(fabric.deterministic()) {}
 
   RunResult Run() {
-    const Time start = WallTime();
+    const Time start = fabric_.Now();
     RunResult result;
+    SetDeadline();
     StartServers();
     if (request_.ready.empty()) {
       AwaitServers();
@@ -65,21 +66,23 @@ class Supervisor {
       result.unready = AwaitReady();
     }
     StartProgram(result.unready.empty());
-    ServeUntil(deadline_, [&] { return !program_.running; });
-    result.timed_out = program_.running || (!result.unready.empty() && WallTime() >= deadline_);
-    result.elapsed = WallTime() - start;
+    AwaitProgram();
+    result.timed_out = program_.running || (!result.unready.empty() && !HasTimeUntil(deadline_));
+    result.elapsed = fabric_.Now() - start;
     std::vector<std::string> waits;
     if (result.timed_out) {
       waits = fabric_.Inspect(true).waits;
+      if (deterministic_ != nullptr) DescribeHang(result);
     } else if (stop_signal_ == 0 && result.unready.empty()) {
       const Duration grace =
           program_.end.wait_status == 0 ? request_.grace : request_.grace_after_failure;
-      ServeUntil(WallTime() + grace, [&] { return AllHaveLeft(); });
+      ServeUntil(fabric_.Now() + grace, [&] { return AllHaveLeft(); });
     }
     // What processes do once we have begun to end them is no finding.
     result.crashes = CrashesSoFar();
+    // Those of a deterministic run could not go on without us.
     EndTheRest(result.timed_out || request_.is_trial || was_asked_to_end_ ||
-               !result.unready.empty());
+               !result.unready.empty() || deterministic_ != nullptr);
     AwaitGuests();
 
     result.program = program_.end;
@@ -89,6 +92,7 @@ class Supervisor {
     if (!result.timed_out && result.program.wait_status == 0 && stop_signal_ == 0 &&
         !request_.check.empty())
       result.check = RunCheck();
+    if (deterministic_ != nullptr) result.repeatability = deterministic_->Summarise();
     return result;
   }
 
@@ -98,6 +102,41 @@ class Supervisor {
     pid_t pid = -1;
     bool running = false;
   };
+
+  void SetDeadline() {
+    if (!request_.timeout) return;
+    deadline_ = After(fabric_.Now(), *request_.timeout);
+    if (deterministic_ != nullptr) LimitRealTime(RealLimitBehind(*request_.timeout));
+  }
+
+  void LimitRealTime(Duration from_now) {
+    real_deadline_ = After(deterministic_->real_time(), from_now);
+    deterministic_->LimitRealTime(real_deadline_);
+  }
+
+  bool HasTimeUntil(Time deadline) const {
+    return fabric_.Now() < deadline &&
+           (deterministic_ == nullptr || deterministic_->real_time() < real_deadline_);
+  }
+
+  bool IsDeadlocked() const { return deterministic_ != nullptr && deterministic_->is_deadlocked(); }
+
+  void AwaitProgram() {
+    ServeUntil(deadline_, [&] { return !program_.running || IsDeadlocked(); });
+  }
+
+  void DescribeHang(RunResult& result) {
+    result.deadlocked = IsDeadlocked() && program_.running;
+    result.ran_out_of_real_time = !HasTimeUntil(kNever);
+    result.threads = deterministic_->DescribeThreads();
+    if (result.ran_out_of_real_time)
+      deterministic_->AddEscape("the run was ended by the wall clock");
+  }
+
+  void Kill(pid_t pid, int number) const {
+    if (deterministic_ != nullptr) return deterministic_->Signal(pid, number);
+    kill(pid, number);
+  }
 
   void Start(Child& child, std::vector<std::string> command, const Launcher::Placement& placement) {
     if (placement.host) child.end.host = "host" + std::to_string(*placement.host);
@@ -136,10 +175,10 @@ class Supervisor {
   // It takes the program's place, and has as much time as the run had.
   ProcessEnd RunCheck() {
     program_ = {{request_.check}};
-    deadline_ = request_.timeout ? After(WallTime(), *request_.timeout) : kNever;
+    SetDeadline();
     Start(program_, {"/bin/sh", "-c", request_.check}, {});
-    ServeUntil(deadline_, [&] { return !program_.running; });
-    if (program_.running || was_asked_to_end_) EndTheRest(true);
+    AwaitProgram();
+    if (program_.running || was_asked_to_end_ || deterministic_ != nullptr) EndTheRest(true);
     return program_.end;
   }
 
@@ -149,17 +188,20 @@ class Supervisor {
     std::erase_if(processes, [&](const Process& process) {
       return process.pid == signals_.witness() || process.pid == janitor_.pid();
     });
+    if (deterministic_ != nullptr)
+      std::ranges::sort(processes, {},
+                        [&](const Process& each) { return deterministic_->IdOf(each.pid); });
     return processes;
   }
 
   // Tries the command of --ready until it succeeds. If it never does, this says so.
   std::string AwaitReady() {
-    const Time end = request_.timeout ? deadline_ : WallTime() + kLongestWaitForReady;
+    const Time end = request_.timeout ? deadline_ : fabric_.Now() + kLongestWaitForReady;
     const std::string output_path = fabric_.scratch() + ".ready";
     const auto is_stopped = [&] { return stop_signal_ != 0; };
     std::string said;
     bool servers_have_ended = false;
-    while (!is_stopped() && !servers_have_ended && WallTime() < end) {
+    while (!is_stopped() && !servers_have_ended && HasTimeUntil(end)) {
       servers_have_ended = !servers_.empty() && UsersProcesses().empty();
       const int output = open(output_path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
       Start(probe_, {"/bin/sh", "-c", request_.ready},
@@ -169,7 +211,7 @@ class Supervisor {
       if (probe_.running) break;
       if (probe_.end.wait_status == 0) return "";
       said = LastLineOf(output_path);
-      ServeUntil(std::min(end, WallTime() + kPauseBetweenProbes), is_stopped);
+      ServeUntil(std::min(end, fabric_.Now() + kPauseBetweenProbes), is_stopped);
     }
     if (is_stopped()) return "";
     return "the program was not started, because --ready " + Quote(request_.ready) +
@@ -179,6 +221,7 @@ class Supervisor {
   }
 
   bool IsBusy(const Child& server) const {
+    if (deterministic_ != nullptr) return deterministic_->IsBusy(server.pid);
     const auto its_own = [&](const Process& process) {
       return process.busy && process.group == server.pid;
     };
@@ -187,7 +230,7 @@ class Supervisor {
 
   // Until each listens, has ended, or has been idle for a while.
   void AwaitServers() {
-    const Time start = WallTime();
+    const Time start = fabric_.Now();
     for (size_t host = 0; host < servers_.size(); ++host) {
       uint64_t calls = 0;
       Time last_active = start;
@@ -197,7 +240,7 @@ class Supervisor {
         const auto status = std::ranges::find(snapshot.hosts, host, &wire::HostStatus::host);
         if (stop_signal_ != 0 || status == snapshot.hosts.end() || status->listens) return true;
         if (!servers_[host].running && kill(-servers_[host].pid, 0) != 0) return true;
-        const Time now = WallTime();
+        const Time now = fabric_.Now();
         if (std::exchange(calls, status->calls) != status->calls) last_active = now;
         if (now - last_checked >= kPauseBetweenBusyChecks) {
           last_checked = now;
@@ -240,12 +283,14 @@ class Supervisor {
     for (Child& server : servers_) server.end.ended_by_us = server.running;
     program_.end.ended_by_us = program_.running;
     for (const int number : {request_.is_trial ? SIGKILL : SIGTERM, SIGKILL}) {
+      if (deterministic_ != nullptr) LimitRealTime(RealLimitBehind(kTimeToDie));
       for (const Process& process : UsersProcesses()) {
-        if (is_doomed(process)) kill(process.pid, number);
+        if (is_doomed(process)) Kill(process.pid, number);
       }
-      for (const Time end = WallTime() + kTimeToDie; !none_left() && WallTime() < end;)
+      for (const Time end = fabric_.Now() + kTimeToDie; !none_left() && HasTimeUntil(end);)
         Serve(10 * kLookAgain);
     }
+    if (deterministic_ != nullptr) LimitRealTime(kNever);
     Reap();
   }
 
@@ -262,8 +307,8 @@ class Supervisor {
   template <typename Done>
   void ServeUntil(Time deadline, Done done, Duration period = kNever) {
     // A signal can bring the run's own deadline forward.
-    while (!done() && WallTime() < std::min(deadline, deadline_))
-      Serve(std::min(std::min(deadline, deadline_) - WallTime(), period));
+    while (!done() && HasTimeUntil(std::min(deadline, deadline_)))
+      Serve(std::min(std::min(deadline, deadline_) - fabric_.Now(), period));
   }
 
   void Serve(Duration time) {
@@ -275,9 +320,13 @@ class Supervisor {
   // The program decides what a signal means, for as long as there is one.
   void OnSignal(const Signals::Signal& signal) {
     was_asked_to_end_ |= signal.asks_to_end();
+    if (deterministic_ != nullptr) {
+      deterministic_->AddEscape(SignalName(signal.number) + " came from outside the run");
+      deterministic_->Signal(-getpgrp(), 0);
+    }
     if (request_.is_trial) {
       stop_signal_ = signal.number;
-      deadline_ = WallTime();
+      deadline_ = fabric_.Now();
     } else if (program_.running) {
       if (!signal.went_to_group) PassOn(signal);
     } else if (signal.asks_to_end()) {
@@ -289,11 +338,11 @@ class Supervisor {
   // all that a terminal would send it to.
   void PassOn(const Signals::Signal& signal) const {
     const std::vector<Process> processes = UsersProcesses();
-    kill(program_.pid, signal.number);
+    Kill(program_.pid, signal.number);
     if (!signal.asks_to_end()) return;
     for (const Process& process : processes) {
       if (process.pid != program_.pid && process.group == getpgrp())
-        kill(process.pid, signal.number);
+        Kill(process.pid, signal.number);
     }
   }
 
@@ -311,7 +360,9 @@ class Supervisor {
         child->running = false;
         child->end.wait_status = status;
       } else if (WIFSIGNALED(status)) {
-        orphans_deaths_.push_back({.signal = WTERMSIG(status), .pid = pid});
+        orphans_deaths_.push_back(
+            {.signal = WTERMSIG(status),
+             .pid = deterministic_ != nullptr ? deterministic_->IdOf(pid) : pid});
       }
     }
   }
@@ -321,7 +372,9 @@ class Supervisor {
   Signals& signals_;
   const Janitor& janitor_;
   const Launcher launcher_;
-  Time deadline_;
+  server::DeterministicRun* const deterministic_;
+  Time deadline_ = kNever;
+  Duration real_deadline_ = kNever;  // By DeterministicRun::real_time.
   std::vector<Child> servers_;
   Child program_;
   Child probe_;  // The command of --ready.

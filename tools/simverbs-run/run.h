@@ -1,12 +1,12 @@
 // One run: the servers, then the program, and the end of them all.
 #pragma once
 
-#include <chrono>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "crashes.h"
+#include "fabric.h"
 #include "request.h"
 #include "simverbs/wire/calls.h"
 
@@ -23,16 +23,25 @@ struct ProcessEnd {
 struct RunResult {
   ProcessEnd program{};
   std::vector<ProcessEnd> servers{};
-  bool timed_out = false;
+  bool timed_out = false;  // It was ended as a hang, for either of the next two reasons too.
+  bool deadlocked = false;
+  bool ran_out_of_real_time = false;
   Duration elapsed{};
   wire::Snapshot fabric{};            // With waits after a timeout.
   std::optional<ProcessEnd> check{};  // If it was run.
   std::vector<Crash> crashes{};
   std::string unready{};  // Why the program was never started, if --ready held it back.
-  SIMVERBS_FIELDS(program, servers, timed_out, elapsed, fabric, check, crashes, unready)
+  // These two are for a deterministic run, and the threads only for one that hung.
+  std::optional<server::Repeatability> repeatability{};
+  std::vector<std::string> threads{};
+  SIMVERBS_FIELDS(program, servers, timed_out, deadlocked, ran_out_of_real_time, elapsed, fabric,
+                  check, crashes, unready, repeatability, threads)
 };
 
-inline Time WallTime() { return std::chrono::steady_clock::now().time_since_epoch(); }
+// In a deterministic run, the real time that may pass before virtual time reaches `timeout`.
+constexpr Duration RealLimitBehind(Duration timeout) {
+  return 2 * timeout + std::chrono::seconds(10);
+}
 
 // `settings` are the request's, with its streams and observer. It fails only if nothing could be
 // started.

@@ -3,7 +3,9 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <cinttypes>
 #include <cstdio>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -18,6 +20,11 @@
 
 namespace simverbs::tools::runner {
 namespace {
+
+constexpr char kRandomAddresses[] =
+    "address randomisation cannot be turned off here, so the trace and the fingerprint leave "
+    "addresses out. The capture, and any output that shows or depends on an address, may differ "
+    "between runs";
 
 int StatusOf(int wait_status) {
   return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 128 + WTERMSIG(wait_status);
@@ -147,6 +154,16 @@ std::string HowItEnded(const ProcessEnd& end) {
   return "was killed by " + SignalName(WTERMSIG(end.wait_status));
 }
 
+std::string HowItHung(const Request& request, const RunResult& result) {
+  if (result.deadlocked)
+    return "deadlock after " + TimeText(result.elapsed) +
+           ": every thread waits, and nothing is left to wake one";
+  const Duration timeout = request.timeout.value_or(result.elapsed);
+  if (!result.ran_out_of_real_time) return "timed out after " + FormatDuration(timeout);
+  return "timed out after " + FormatDuration(RealLimitBehind(timeout)) +
+         " of real time, in which virtual time reached only " + TimeText(result.elapsed);
+}
+
 std::string LineFor(const wire::Finding& finding) {
   std::string place =
       finding.program.empty() ? "" : Format("%s, pid %d", finding.program.c_str(), finding.pid);
@@ -198,10 +215,11 @@ Verdict Judge(const Request& request, const RunResult& result,
 
   if (verdict.passed() && (misused || !verdict.problems.empty()))
     verdict.wait_status = W_EXITCODE(kFailed, 0);
-  if (result.timed_out) {
-    verdict.problems.insert(verdict.problems.begin(),
-                            "timed out after " + FormatDuration(*request.timeout));
-  }
+  if (result.timed_out)
+    verdict.problems.insert(verdict.problems.begin(), HowItHung(request, result));
+  if (result.repeatability && !result.repeatability->has_fixed_addresses &&
+      !request.suppressions.Cover(kRandomAddresses))
+    verdict.notes.emplace_back(kRandomAddresses);
   return verdict;
 }
 
@@ -212,8 +230,11 @@ void Print(const Verdict& verdict, const RunResult& result) {
   };
   print("", verdict.problems);
   print("  ", result.fabric.waits);
-  if (result.timed_out && result.fabric.waits.empty())
+  print("  ", result.threads);
+  if (result.timed_out && result.fabric.waits.empty() && result.threads.empty())
     print("  ", {"no process had a queue or a connection to wait for"});
+  if (result.repeatability)
+    print("warning: this run may not repeat: ", result.repeatability->escapes);
   print("note: ", verdict.notes);
   print("misuse: ", verdict.misuses);
 }
@@ -233,6 +254,15 @@ std::string ToJson(const Verdict& verdict, const Request& request, const RunResu
                {"notes", verdict.notes},
                {"suppressed", verdict.suppressed},
                {"problems", verdict.problems}};
+  json["deterministic"] = result.repeatability.has_value();
+  if (const std::optional<server::Repeatability>& run = result.repeatability) {
+    json.update({{"fingerprint", Format("%016" PRIx64, run->fingerprint)},
+                 {"virtual_ns", run->virtual_time.count()},
+                 {"escapes", run->escapes},
+                 {"fixed_addresses", run->has_fixed_addresses},
+                 {"deadlock", result.deadlocked},
+                 {"threads", result.threads}});
+  }
   for (const ProcessEnd& server : result.servers) json["servers"].push_back(ProcessJson(server));
   for (const wire::HostStatus& host : result.fabric.hosts) json["hosts"].push_back(HostJson(host));
   return Dump(json);
@@ -247,7 +277,8 @@ std::string ToJunit(const Verdict& verdict, const RunResult& result) {
   if (!verdict.passed()) {
     run.verdict = JunitCase::Verdict::kFailed;
     run.message = "the program " + HowItEnded(result.program);
-    for (const auto* lines : {&verdict.problems, &result.fabric.waits, &verdict.misuses}) {
+    for (const auto* lines :
+         {&verdict.problems, &result.fabric.waits, &result.threads, &verdict.misuses}) {
       for (const std::string& line : *lines) run.message += "; " + line;
     }
   }
@@ -260,6 +291,11 @@ std::string ToHtml(const Verdict& verdict, const RunResult& result, const sim::T
                      Paragraph("dim", "On the simulator. Times are modelled.");
   for (const std::string& problem : verdict.problems) html += Paragraph("bad", problem);
   for (const std::string& wait : result.fabric.waits) html += Paragraph("", wait);
+  for (const std::string& line : result.threads) html += Paragraph("dim", line);
+  if (result.repeatability) {
+    for (const std::string& escape : result.repeatability->escapes)
+      html += Paragraph("fault", "This run may not repeat: " + escape);
+  }
   for (const std::string& misuse : verdict.misuses) html += Paragraph("fault", misuse);
   for (const std::string& note : verdict.notes) html += Paragraph("dim", note);
   html += "<div class=\"ends\">\n" + Card("program", result.program);

@@ -21,6 +21,8 @@ struct Verdict {
 
 // "exited with status 1".
 std::string HowItEnded(const ProcessEnd& end);
+// "timed out after 5s", for a run that was ended as a hang.
+std::string HowItHung(const Request& request, const RunResult& result);
 // "host0: CQ destroyed while QP 17 uses it (server, pid 12, in teardown; 3 times) at server.c:120".
 std::string LineFor(const wire::Finding& finding);
 // "crash: server on host0 was killed by SIGSEGV, in on_reply".

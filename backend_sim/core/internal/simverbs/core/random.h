@@ -6,7 +6,17 @@
 
 namespace simverbs::sim {
 
-enum class Stream : uint64_t { kDoorbell, kPsn, kCmDelay, kPollOrder, kFaults, kSearch, kSlowArm };
+enum class Stream : uint64_t {
+  kDoorbell,
+  kPsn,
+  kCmDelay,
+  kPollOrder,
+  kFaults,
+  kSearch,
+  kSlowArm,
+  kSchedule,
+  kProgram
+};
 
 // Whether a run lets time pass before a CQ is armed, as if the thread had been preempted after its
 // last poll. That costs a correct program nothing but time, and makes a careless one sleep for

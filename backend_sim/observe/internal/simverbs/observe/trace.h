@@ -30,10 +30,16 @@ class EventRelay final : public RecordObserver {
   Observer& observer_;
 };
 
+// A program's addresses may differ from run to run. They are in packets, and it often uses them as
+// the ids of its requests.
+enum class TraceAddresses { kShown, kLeftOut };
+
 class TraceWriter final : public RecordObserver {
  public:
   // `out` must outlive the core's last event.
-  TraceWriter(const Core& core, std::ostream& out) : core_(core), out_(out) {}
+  TraceWriter(const Core& core, std::ostream& out,
+              TraceAddresses addresses = TraceAddresses::kShown)
+      : core_(core), out_(out), addresses_(addresses) {}
 
   uint32_t interests() const override { return kTracedKinds; }
   void Observe(const Record& record) override;
@@ -41,16 +47,21 @@ class TraceWriter final : public RecordObserver {
  private:
   const Core& core_;
   std::ostream& out_;
+  const TraceAddresses addresses_;
 };
 
 class TraceHasher final : public RecordObserver {
  public:
+  explicit TraceHasher(TraceAddresses addresses = TraceAddresses::kShown)
+      : address_mask_(addresses == TraceAddresses::kShown ? UINT64_MAX : 0) {}
+
   uint64_t hash() const { return hash_; }
 
   uint32_t interests() const override { return kTracedKinds; }
   void Observe(const Record& record) override;
 
  private:
+  uint64_t address_mask_;
   uint64_t hash_ = 0;
 };
 

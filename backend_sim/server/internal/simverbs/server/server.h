@@ -1,10 +1,12 @@
 // One fabric, served to the processes of this user over a Unix socket. Its virtual time follows the
-// wall clock from the first call of a verb. It has no thread of its own, and one thread uses it.
+// wall clock from the first call of a verb, unless the run is deterministic. It has no thread of
+// its own, and one thread uses it.
 #pragma once
 
 #include <memory>
 #include <string>
 
+#include "simverbs/server/deterministic_run.h"
 #include "simverbs/server/settings.h"
 #include "simverbs/wire/calls.h"
 
@@ -22,6 +24,11 @@ class Server {
   virtual void AddListener(int fd) = 0;
   // Has Serve return while `fd` is readable.
   virtual void Watch(int fd) = 0;
+
+  // Null on the wall clock.
+  virtual DeterministicRun* deterministic() { return nullptr; }
+  // By the clock that Serve counts on.
+  virtual Time Now() const = 0;
 
   // Answers calls and runs events for `time`, or until a watched descriptor is readable or a client
   // has left. It uses no processor while there is nothing to do.

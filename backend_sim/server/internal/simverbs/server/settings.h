@@ -30,11 +30,13 @@ struct Settings {
   // The flags behind the above, for a command that joins to compare its own with.
   std::string description{};
 
+  bool is_deterministic = false;
   std::vector<sim::Rule> rules{};
   bool skips_retry_waits = false;  // As Core::SkipRetryWaits.
   // Every post is then a call on the socket, which is slower. Some rules bring this about too.
   bool answers_every_post = false;
   std::ostream* trace = nullptr;
+  bool traces_addresses = true;
   std::ostream* pcap = nullptr;
   sim::Observer* observer = nullptr;
 };

@@ -1,0 +1,123 @@
+// Decides which thread of a deterministic run goes next. It is passive: it has no threads,
+// descriptors or clock, and the same calls with the same seed give the same turns. One thread uses
+// it.
+//
+//   ready --NextTurn--> running --Block--> blocked --what it waits for--> ready
+//                       running --Yield--> ready
+//
+// The caller numbers threads and processes, and may use a number again once it has been removed.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <optional>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "simverbs/core/random.h"
+#include "simverbs/scheduler/wait.h"
+
+namespace simverbs::scheduler {
+
+using ThreadId = uint32_t;
+using ProcessId = uint32_t;
+
+struct Turn {
+  ThreadId thread = 0;
+  Wakeup why{};
+  Time ends{};  // It is to yield at its first call from then on.
+};
+
+class Scheduler {
+ public:
+  // The longest turn: while other threads are ready, and while none is known to be.
+  static constexpr Duration kContestedTurn = std::chrono::microseconds(20);
+  static constexpr Duration kLoneTurn = std::chrono::microseconds(200);
+
+  explicit Scheduler(uint64_t seed) : random_(seed, sim::Stream::kSchedule, 0) {}
+
+  // A new thread is ready, and the first thread of a process makes it.
+  void Add(ThreadId thread, ProcessId process);
+  // The last thread of a process takes the process with it.
+  void Remove(ThreadId thread);
+  // In the order in which they were added.
+  std::vector<ThreadId> ThreadsOf(ProcessId process) const;
+
+  // Nothing if no thread is ready.
+  std::optional<Turn> NextTurn();
+  void Yield(ThreadId thread);
+  void Block(ThreadId thread, const Wait& wait);
+  // Null unless the thread is blocked.
+  const Wait* WaitOf(ThreadId thread) const;
+
+  Time now() const { return now_; }
+  // Ends the waits that are due by then. Time never goes back.
+  void AdvanceTo(Time time);
+  Time NextDeadline() const;
+  // The process's threads are interrupted at that time, once. kNever cancels it.
+  void SetAlarm(ProcessId process, Time when);
+
+  // These return how many waiters they woke or moved. Those who came first go first.
+  int WakeFutex(const FutexKey& futex, int most, uint32_t bitset);
+  int RequeueFutex(const FutexKey& from, const FutexKey& to, int most);
+
+  void OnDescriptorsReady(ThreadId thread);
+  void OnChildChanged();
+  // `thread` has had a turn in which it did more than find its wait not yet over.
+  void OnProgress(ThreadId thread);
+  // The fabric has done something, and for OnNews, to the memory or queues of that process.
+  void OnFabricEvent();
+  void OnNews(ProcessId process);
+  // A signal is pending. The process's threads go next, the oldest first, as Linux would offer it.
+  void Interrupt(ProcessId process);
+  // The threads of a stopped process get no turn.
+  void SetStopped(ProcessId process, bool stopped);
+
+  // Whether no thread can run, now or at any deadline.
+  bool IsStuck() const;
+  // Whether another thread could go on, now or later, if this one gave up its turn.
+  bool HasOtherWork(ThreadId thread) const;
+  bool WaitsForInput() const;
+  // Of every turn so far: whose it was, and when.
+  uint64_t hash() const { return hash_; }
+
+ private:
+  enum class State { kReady, kRunning, kBlocked };
+
+  struct Thread {
+    ProcessId process = 0;
+    State state = State::kRunning;
+    Wait wait{};
+    Wakeup why{};
+  };
+
+  struct Process {
+    std::vector<ThreadId> threads{};
+    Time alarm = kNever;
+    bool is_stopped = false;
+  };
+
+  void MakeReady(ThreadId id, Wakeup why);
+  // Takes it off every list that it is on.
+  void Unlist(ThreadId id);
+  void WakeAll(Wait::Kind kind, std::optional<ThreadId> except = std::nullopt);
+
+  sim::Random random_;
+  Time now_{};
+  uint64_t hash_ = 0;
+  std::map<ThreadId, Thread> threads_;
+  std::map<ProcessId, Process> processes_;
+
+  // A ready thread is in one of these two, unless its process is stopped.
+  std::vector<ThreadId> ready_;
+  std::deque<ThreadId> interrupted_;
+
+  std::map<Wait::Kind, std::set<ThreadId>> blocked_;
+  std::map<FutexKey, std::vector<ThreadId>> futexes_;
+  std::set<std::pair<Time, ThreadId>> deadlines_;
+  std::set<std::pair<Time, ProcessId>> alarms_;
+};
+
+}  // namespace simverbs::scheduler

@@ -1,0 +1,50 @@
+// What a thread of a deterministic run can wait for. Plain values, which processes write into
+// shared memory.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+
+#include "simverbs/time.h"
+
+namespace simverbs::scheduler {
+
+// Names a futex word, whichever process it is seen from.
+struct FutexKey {
+  auto operator<=>(const FutexKey&) const = default;
+
+  uint64_t device = 0;  // 0 for private memory.
+  uint64_t object = 0;  // The shared file's inode, or the number of a private address space.
+  uint64_t offset = 0;
+};
+
+// Every wait also ends at its deadline, and when a signal or a timer is due in the process.
+struct Wait {
+  enum class Kind : uint8_t {
+    kTime,         // Nothing else ends it.
+    kFutex,        // A wake of `futex` that shares a bit with `bitset`.
+    kDescriptors,  // The kernel says that one of them is ready.
+    kChild,        // Any process ends, stops, continues or execs.
+    kAnyChange,    // Another thread or the fabric does anything. It is for what cannot be watched.
+    kNews,         // The fabric writes to the process's memory or queues.
+    kSpin,         // As kAnyChange, but only the fabric's writes to this process count.
+  };
+
+  Kind kind = Kind::kTime;
+  Time deadline = kNever;
+  FutexKey futex{};
+  uint32_t bitset = ~0U;
+  // The kernel releases a robust or priority-inheriting lock when its owner ends, and tells nobody.
+  bool ends_with_any_thread = false;
+  // It is for the run's standard input, which something outside may yet write to.
+  bool needs_input = false;
+};
+
+// Why a thread has the turn again.
+enum class Wakeup : uint8_t {
+  kLookAgain,  // It must find out for itself whether its wait is over.
+  kFutex,
+  kNews,
+};
+
+}  // namespace simverbs::scheduler

@@ -1,0 +1,204 @@
+#include "simverbs/scheduler/scheduler.h"
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "simverbs/core/check.h"
+
+namespace simverbs::scheduler {
+
+void Scheduler::Add(ThreadId thread, ProcessId process) {
+  SIMVERBS_CHECK(!threads_.contains(thread));
+  threads_[thread].process = process;
+  processes_[process].threads.push_back(thread);
+  MakeReady(thread, Wakeup::kLookAgain);
+}
+
+void Scheduler::Remove(ThreadId thread) {
+  Unlist(thread);
+  const ProcessId process = threads_.at(thread).process;
+  threads_.erase(thread);
+  std::erase(processes_.at(process).threads, thread);
+  if (processes_.at(process).threads.empty()) {
+    SetAlarm(process, kNever);
+    processes_.erase(process);
+  }
+  for (const ThreadId waiter : std::set(blocked_[Wait::Kind::kFutex])) {
+    if (threads_.at(waiter).wait.ends_with_any_thread) MakeReady(waiter, Wakeup::kLookAgain);
+  }
+}
+
+std::vector<ThreadId> Scheduler::ThreadsOf(ProcessId process) const {
+  const auto found = processes_.find(process);
+  return found != processes_.end() ? found->second.threads : std::vector<ThreadId>{};
+}
+
+void Scheduler::Unlist(ThreadId id) {
+  Thread& thread = threads_.at(id);
+  if (thread.state == State::kReady) {
+    std::erase(ready_, id);
+    std::erase(interrupted_, id);
+  } else if (thread.state == State::kBlocked) {
+    blocked_[thread.wait.kind].erase(id);
+    deadlines_.erase({thread.wait.deadline, id});
+    if (thread.wait.kind == Wait::Kind::kFutex) {
+      std::vector<ThreadId>& waiters = futexes_.at(thread.wait.futex);
+      std::erase(waiters, id);
+      if (waiters.empty()) futexes_.erase(thread.wait.futex);
+    }
+  }
+  thread.state = State::kRunning;
+}
+
+void Scheduler::MakeReady(ThreadId id, Wakeup why) {
+  Unlist(id);
+  Thread& thread = threads_.at(id);
+  thread.state = State::kReady;
+  thread.why = why;
+  if (!processes_.at(thread.process).is_stopped) ready_.push_back(id);
+}
+
+std::optional<Turn> Scheduler::NextTurn() {
+  if (ready_.empty() && interrupted_.empty()) return std::nullopt;
+  const ThreadId id =
+      interrupted_.empty() ? ready_[random_.Below(ready_.size())] : interrupted_.front();
+  Unlist(id);
+  hash_ = sim::Mix(sim::Mix(hash_ + id) + static_cast<uint64_t>(now_.count()));
+  const bool is_contested = !ready_.empty() || !interrupted_.empty();
+  const Duration length =
+      is_contested ? Duration(1 + random_.Below(kContestedTurn.count())) : kLoneTurn;
+  return Turn{id, threads_.at(id).why, std::min(After(now_, length), NextDeadline())};
+}
+
+void Scheduler::Yield(ThreadId thread) { MakeReady(thread, Wakeup::kLookAgain); }
+
+void Scheduler::Block(ThreadId id, const Wait& wait) {
+  if (wait.deadline <= now_) return Yield(id);
+  Unlist(id);
+  Thread& thread = threads_.at(id);
+  thread.state = State::kBlocked;
+  thread.wait = wait;
+  blocked_[wait.kind].insert(id);
+  if (wait.deadline != kNever) deadlines_.emplace(wait.deadline, id);
+  if (wait.kind == Wait::Kind::kFutex) futexes_[wait.futex].push_back(id);
+}
+
+const Wait* Scheduler::WaitOf(ThreadId id) const {
+  const auto found = threads_.find(id);
+  if (found == threads_.end() || found->second.state != State::kBlocked) return nullptr;
+  return &found->second.wait;
+}
+
+void Scheduler::AdvanceTo(Time time) {
+  now_ = std::max(now_, time);
+  while (!deadlines_.empty() && deadlines_.begin()->first <= now_)
+    MakeReady(deadlines_.begin()->second, Wakeup::kLookAgain);
+  while (!alarms_.empty() && alarms_.begin()->first <= now_) {
+    const ProcessId process = alarms_.begin()->second;
+    SetAlarm(process, kNever);
+    Interrupt(process);
+  }
+}
+
+Time Scheduler::NextDeadline() const {
+  return std::min(deadlines_.empty() ? kNever : deadlines_.begin()->first,
+                  alarms_.empty() ? kNever : alarms_.begin()->first);
+}
+
+void Scheduler::SetAlarm(ProcessId process, Time when) {
+  Time& alarm = processes_.at(process).alarm;
+  if (alarm == when) return;
+  alarms_.erase({alarm, process});
+  alarm = when;
+  if (when != kNever) alarms_.emplace(when, process);
+}
+
+int Scheduler::WakeFutex(const FutexKey& futex, int most, uint32_t bitset) {
+  const auto waiters = futexes_.find(futex);
+  if (waiters == futexes_.end()) return 0;
+  int woken = 0;
+  for (const ThreadId id : std::vector(waiters->second)) {
+    if (woken >= most) break;
+    if ((threads_.at(id).wait.bitset & bitset) == 0) continue;
+    MakeReady(id, Wakeup::kFutex);
+    ++woken;
+  }
+  return woken;
+}
+
+int Scheduler::RequeueFutex(const FutexKey& from, const FutexKey& to, int most) {
+  const auto waiters = futexes_.find(from);
+  if (waiters == futexes_.end()) return 0;
+  int moved = 0;
+  for (const ThreadId id : std::vector(waiters->second)) {
+    if (moved >= most) break;
+    Wait wait = threads_.at(id).wait;
+    wait.futex = to;
+    Block(id, wait);
+    ++moved;
+  }
+  return moved;
+}
+
+void Scheduler::WakeAll(Wait::Kind kind, std::optional<ThreadId> except) {
+  for (const ThreadId id : std::set(blocked_[kind])) {
+    if (id != except) MakeReady(id, Wakeup::kLookAgain);
+  }
+}
+
+void Scheduler::OnDescriptorsReady(ThreadId thread) {
+  const Wait* wait = WaitOf(thread);
+  if (wait != nullptr && wait->kind == Wait::Kind::kDescriptors)
+    MakeReady(thread, Wakeup::kLookAgain);
+}
+
+void Scheduler::OnChildChanged() { WakeAll(Wait::Kind::kChild); }
+
+void Scheduler::OnProgress(ThreadId thread) {
+  WakeAll(Wait::Kind::kAnyChange, thread);
+  WakeAll(Wait::Kind::kSpin, thread);
+}
+
+void Scheduler::OnFabricEvent() { WakeAll(Wait::Kind::kAnyChange); }
+
+void Scheduler::OnNews(ProcessId process) {
+  for (const ThreadId id : ThreadsOf(process)) {
+    const Wait* wait = WaitOf(id);
+    if (wait != nullptr && (wait->kind == Wait::Kind::kNews || wait->kind == Wait::Kind::kSpin))
+      MakeReady(id, Wakeup::kNews);
+  }
+}
+
+void Scheduler::Interrupt(ProcessId process) {
+  for (const ThreadId id : ThreadsOf(process)) {
+    if (WaitOf(id) != nullptr) MakeReady(id, Wakeup::kLookAgain);
+    if (std::erase(ready_, id) != 0) interrupted_.push_back(id);
+  }
+}
+
+void Scheduler::SetStopped(ProcessId process, bool stopped) {
+  processes_.at(process).is_stopped = stopped;
+  for (const ThreadId id : ThreadsOf(process)) {
+    if (threads_.at(id).state == State::kReady) MakeReady(id, threads_.at(id).why);
+  }
+}
+
+bool Scheduler::IsStuck() const {
+  return ready_.empty() && interrupted_.empty() && NextDeadline() == kNever;
+}
+
+bool Scheduler::HasOtherWork(ThreadId thread) const {
+  return !IsStuck() || std::ranges::any_of(threads_, [&](const auto& entry) {
+    const Wait* wait = entry.first != thread ? WaitOf(entry.first) : nullptr;
+    return wait != nullptr && wait->kind == Wait::Kind::kSpin;
+  });
+}
+
+bool Scheduler::WaitsForInput() const {
+  return std::ranges::any_of(threads_, [](const auto& entry) {
+    return entry.second.state == State::kBlocked && entry.second.wait.needs_input;
+  });
+}
+
+}  // namespace simverbs::scheduler

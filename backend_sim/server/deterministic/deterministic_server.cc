@@ -1,0 +1,230 @@
+#include "deterministic/deterministic_server.h"
+
+#include <poll.h>
+#include <sched.h>
+#include <sys/epoll.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <memory>
+#include <utility>
+
+#include "deterministic/overlay.h"
+#include "deterministic/thread_report.h"
+
+namespace simverbs::server {
+namespace {
+
+// Handing a turn to another core takes several times as long, and only one thread runs anyway.
+void StayOnThisProcessor() {
+  cpu_set_t only;
+  CPU_ZERO(&only);
+  CPU_SET(sched_getcpu(), &only);
+  sched_setaffinity(0, sizeof only, &only);
+}
+
+}  // namespace
+
+std::unique_ptr<Server> MakeDeterministicServer(const Settings& given, Claims claims) {
+  const bool has_fixed_addresses = CanFixAddresses();
+  Settings settings = given;
+  // A post in a ring would not say at what time it was made.
+  settings.answers_every_post = true;
+  settings.traces_addresses = has_fixed_addresses;
+  auto server =
+      std::make_unique<DeterministicServer>(settings, std::move(claims), has_fixed_addresses);
+  if (!server->ok()) return nullptr;
+  return server;
+}
+
+DeterministicServer::DeterministicServer(const Settings& settings, Claims claims,
+                                         bool has_fixed_addresses)
+    : SocketServer(settings, std::move(claims), wire::kStableFolder),
+      has_fixed_addresses_(has_fixed_addresses),
+      turns_(folder(), settings.seed, loopback_net()),
+      turn_poller_(epoll_create1(EPOLL_CLOEXEC)),
+      scheduler_(settings.seed),
+      processes_(*turns_, scheduler_, turn_poller_.get()) {
+  // Each write is an edge, so the doorbell is never read.
+  epoll_event ring{EPOLLIN | EPOLLET, {.u64 = wire::kMaxProcesses}};
+  epoll_ctl(turn_poller_.get(), EPOLL_CTL_ADD, turns_.doorbell(), &ring);
+  kernel_.core().AddObserver(trace_hasher_);
+  MakeOverlay(folder());
+  StayOnThisProcessor();
+}
+
+DeterministicServer::~DeterministicServer() { KeepTemporaryFiles(folder()); }
+
+pid_t DeterministicServer::Fork() {
+  newest_ = turns_.NewProcess();
+  if (newest_ == nullptr) return -1;
+  wire::ProcessSlot& process = turns_->processes[newest_->process];
+  const pid_t child = fork();
+  if (child == 0) turns_.PrepareChild();
+  if (child < 0) newest_->in_use = process.in_use = false;
+  if (child <= 0) return child;
+  newest_->real_id = process.real_id = turns_->real_ids[process.id - wire::kFirstId] = child;
+  if (!processes_.Add(static_cast<ThreadId>(newest_ - turns_->threads.data())))
+    kill(child, SIGKILL);
+  is_deadlocked_ = false;
+  return child;
+}
+
+void DeterministicServer::AwaitFirstTurn(const std::string& program) {
+  SharedTurns::AwaitRelease(*newest_);
+  newest_->subject = {};
+  program.copy(newest_->subject.data(), newest_->subject.size() - 1);
+  newest_->is_in_exec = true;
+}
+
+void DeterministicServer::Signal(pid_t pid, int signal) {
+  if (!ProcessTable::MustSend(signal) || processes_.Matching(pid).empty()) kill(pid, signal);
+  processes_.OnSignal(pid, signal);
+  ForgetEndedThreads();
+  is_deadlocked_ = false;
+}
+
+int DeterministicServer::ShownPid(int pid) const {
+  const int id = turns_->IdOf(pid);
+  return id != 0 ? id : pid;
+}
+
+bool DeterministicServer::IsBusy(pid_t group) const {
+  return std::ranges::any_of(processes_.Matching(-group), [&](ProcessId process) {
+    return std::ranges::any_of(scheduler_.ThreadsOf(process), [&](ThreadId thread) {
+      return scheduler_.WaitOf(thread) == nullptr;
+    });
+  });
+}
+
+std::vector<std::string> DeterministicServer::DescribeThreads() const {
+  std::vector<std::string> lines;
+  for (const ProcessId process : processes_.All()) {
+    const std::vector<std::string> own = DescribeProcess(*turns_, scheduler_, process);
+    lines.insert(lines.end(), own.begin(), own.end());
+  }
+  return lines;
+}
+
+Repeatability DeterministicServer::Summarise() const {
+  return {sim::Mix(sim::Mix(scheduler_.hash()) + trace_hasher_.hash()), scheduler_.now(),
+          has_fixed_addresses_, escapes_.all()};
+}
+
+// As on the wall clock, the fabric's time starts with the first call of a verb.
+void DeterministicServer::CatchUp() {
+  if (!kernel_.used()) return;
+  if (!origin_) {
+    origin_ = Now();
+    kernel_.SetEpoch(wire::kTimeOfDayAtStart + Now());
+  }
+  kernel_.TakePosts();
+  kernel_.core().RunUntil(Now() - *origin_);
+  kernel_.Publish();
+}
+
+// The adapter takes longer to fetch a request than the thread does to reach its next call. So a
+// buffer that is reused too early shows with no doorbell held back.
+void DeterministicServer::BeforeReply(const Client& client) {
+  kernel_.RingHeldDoorbells(client);
+  CatchUp();
+}
+
+Time DeterministicServer::NextFabricEvent() {
+  return origin_ ? After(*origin_, kernel_.core().NextEventTime()) : kNever;
+}
+
+void DeterministicServer::TakeNews() {
+  if (std::exchange(deliveries_seen_, kernel_.deliveries()) != kernel_.deliveries()) {
+    scheduler_.OnFabricEvent();
+    for (const pid_t pid : kernel_.TakeProcessesWithNews()) {
+      for (const ProcessId process : processes_.Matching(pid)) scheduler_.OnNews(process);
+    }
+  }
+  std::array<epoll_event, 64> events;
+  for (int count = events.size(); count == events.size();) {
+    count = epoll_wait(turns_.watch(), events.data(), events.size(), 0);
+    for (int i = 0; i < count; ++i) {
+      const auto thread = static_cast<ThreadId>(events[i].data.u64);
+      if (processes_.Has(thread) &&
+          events[i].data.u64 == wire::WatchKeyOf(thread, turns_->threads[thread].watch_serial))
+        scheduler_.OnDescriptorsReady(thread);
+    }
+  }
+}
+
+// Takes in all that the last turn has brought about.
+void DeterministicServer::Settle() {
+  CatchUp();
+  while (ServeSockets(0)) continue;
+  CatchUp();
+  TakeNews();
+}
+
+void DeterministicServer::Grant(const scheduler::Turn& turn, Time end) {
+  wire::ThreadSlot& slot = turns_->threads[turn.thread];
+  turns_->now = Now();
+  turns_->turn_ends = std::min({turn.ends, NextFabricEvent(), end});
+  turns_->holder = turn.thread;
+  slot.why = turn.why;
+  holder_ = turn.thread;
+  is_deadlocked_ = false;
+  ++turns_granted_;
+  SharedTurns::Release(slot);
+}
+
+// No thread is ready. Time jumps to the first thing that a thread may notice.
+void DeterministicServer::PassIdleTime(Time end) {
+  const bool is_stuck = scheduler_.IsStuck() && NextFabricEvent() == kNever;
+  const Time until = std::min(scheduler_.NextDeadline(), end);
+  if (!detached_.empty() || escapes_.involve_outsiders() ||
+      (is_stuck && scheduler_.WaitsForInput()))
+    return KeepPace(std::min(until, NextFabricEvent()));
+  if (is_stuck && (!std::exchange(is_deadlocked_, true) || end == kNever)) {
+    should_return_ = true;
+    return;
+  }
+  constexpr int kMostEventsAtOnce = 4096;
+  for (int i = 0; i < kMostEventsAtOnce && kernel_.deliveries() == deliveries_seen_; ++i) {
+    const Time next = NextFabricEvent();
+    if (next > until || next == kNever)
+      return scheduler_.AdvanceTo(until == kNever ? Now() : until);
+    scheduler_.AdvanceTo(next);
+    kernel_.core().RunUntil(next - *origin_);
+  }
+}
+
+// Something outside the run may act at any moment, so virtual time passes only as real time does.
+void DeterministicServer::KeepPace(Time until) {
+  const Time start = WallTime();
+  const timespec length{0, std::clamp<Duration>(until - Now(), {}, kTick).count()};
+  std::array<pollfd, 3> sources = {
+      {{turn_poller_.get(), POLLIN, 0}, {turns_.watch(), POLLIN, 0}, {poller(), POLLIN, 0}}};
+  ppoll(sources.data(), sources.size(), &length, nullptr);
+  scheduler_.AdvanceTo(std::min(until, Now() + (WallTime() - start)));
+  AwaitRequests(0);
+  scheduler_.OnProgress(wire::kMaxThreads);
+  scheduler_.OnChildChanged();
+}
+
+void DeterministicServer::Serve(Duration time) {
+  const Time end = After(Now(), time);
+  should_return_ = real_time() >= real_limit_;
+  while (true) {
+    if (!holder_) Settle();
+    if (std::exchange(deaths_seen_, processes_.deaths()) != processes_.deaths()) break;
+    if (should_return_ || (!holder_ && Now() >= end)) break;
+    if (holder_) {
+      AwaitRequests(kTick.count());
+    } else if (const std::optional<scheduler::Turn> turn = scheduler_.NextTurn()) {
+      Grant(*turn, end);
+    } else {
+      PassIdleTime(end);
+    }
+    LookAtWallClock();
+  }
+  FlushStreams();
+}
+
+}  // namespace simverbs::server

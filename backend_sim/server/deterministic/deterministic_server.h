@@ -1,0 +1,99 @@
+// A fabric whose processes take turns in virtual time. It is the part that acts: it hands out the
+// turns that the Scheduler chooses, and runs the Core's events in between. While a thread has the
+// turn it listens to nothing else, so how fast that thread is cannot matter.
+//
+// A thread that cannot be controlled is detached: it runs beside the others until its next request,
+// and virtual time then goes no faster than the wall clock.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "deterministic/escapes.h"
+#include "deterministic/process_table.h"
+#include "deterministic/shared_turns.h"
+#include "simverbs/observe/trace.h"
+#include "socket_server.h"
+
+namespace simverbs::server {
+
+class DeterministicServer final : public SocketServer, public DeterministicRun {
+ public:
+  DeterministicServer(const Settings& settings, Claims claims, bool has_fixed_addresses);
+  ~DeterministicServer() override;
+  bool ok() const { return is_ready() && turns_.ok() && turn_poller_.valid(); }
+
+  // The descriptor is not looked at: Serve returns within a tick of any signal but SIGCHLD.
+  void Watch(int /*fd*/) override {}
+  DeterministicRun* deterministic() override { return this; }
+  Time Now() const override { return scheduler_.now(); }
+  void Serve(Duration time) override;
+
+  pid_t Fork() override;
+  void AwaitFirstTurn(const std::string& program) override;
+  void NoteFailedExec() override { newest_->is_in_exec = false; }
+  void Signal(pid_t pid, int signal) override;
+  int IdOf(pid_t pid) const override { return ShownPid(pid); }
+  bool IsBusy(pid_t group) const override;
+  bool is_deadlocked() const override { return is_deadlocked_; }
+  Duration real_time() const override { return has_debugger_ ? Duration::zero() : real_time_; }
+  void LimitRealTime(Duration limit) override { real_limit_ = limit; }
+  std::vector<std::string> DescribeThreads() const override;
+  void AddEscape(const std::string& text) override { escapes_.Add(text); }
+  Repeatability Summarise() const override;
+
+ private:
+  // deterministic_server.cc: time.
+  void CatchUp() override;
+  void BeforeReply(const Client& client) override;
+  int ShownPid(int pid) const override;
+  Time NextFabricEvent();
+  void TakeNews();
+  void Settle();
+  void Grant(const scheduler::Turn& turn, Time end);
+  void PassIdleTime(Time end);
+  void KeepPace(Time until);
+
+  // turns.cc: the thread that has the turn.
+  void AwaitRequests(int milliseconds);
+  void OnRequest(ThreadId thread);
+  // The reply, for a request with which the thread keeps its turn.
+  std::optional<int> ServeWithinTurn(ThreadId thread, const wire::Request& request);
+  void ServeAtEndOfTurn(ThreadId thread, const wire::Request& request);
+  void OnDeath(ProcessId process);
+  void LookAtWallClock();
+  void LookAtSlowHolder();
+  void Detach(ThreadId thread);
+  void ForgetEndedThreads();
+  std::string ProgramOfThread(ThreadId thread) const;
+
+  const bool has_fixed_addresses_;
+  const SharedTurns turns_;
+  const Descriptor turn_poller_;  // The doorbell, and the processes' pidfds.
+  scheduler::Scheduler scheduler_;
+  ProcessTable processes_;
+  sim::TraceHasher trace_hasher_{sim::TraceAddresses::kLeftOut};
+  Escapes escapes_;
+
+  std::optional<ThreadId> holder_;
+  std::set<ThreadId> detached_;
+  wire::ThreadSlot* newest_ = nullptr;  // That of the child which Fork made last.
+  std::optional<Time> origin_;          // When the fabric's own time was 0.
+  uint64_t deliveries_seen_ = 0;
+  uint64_t deaths_seen_ = 0;
+  bool is_deadlocked_ = false;
+  bool has_debugger_ = false;
+
+  // The wall clock is looked at once in a tick.
+  static constexpr std::chrono::milliseconds kTick{20};
+  Time last_tick_ = WallTime();
+  Duration real_time_{};
+  Duration real_limit_ = kNever;
+  uint64_t turns_granted_ = 0;
+  uint64_t activity_at_last_tick_ = 0;
+  int ticks_asleep_ = 0;
+};
+
+}  // namespace simverbs::server

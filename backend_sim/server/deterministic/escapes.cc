@@ -1,0 +1,56 @@
+#include "deterministic/escapes.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "simverbs/text/display.h"
+
+namespace simverbs::server {
+namespace {
+
+std::string InWords(wire::Escape escape, const std::string& program, const std::string& subject) {
+  switch (escape) {
+    case wire::Escape::kUncontrolledProgram:
+      return subject +
+             " is a static or setuid program, or did not load, so it ran outside the schedule";
+    case wire::Escape::kUncontrolledCall:
+      return program + " uses " + subject + ", which the kernel serves in real time";
+    case wire::Escape::kOutsideSocket:
+      return program + " has a socket to the outside of the run: " + subject;
+    case wire::Escape::kGpu:
+      return program + " uses a GPU, " + subject + ", which works in real time";
+    case wire::Escape::kInput:
+      return program +
+             " read from a terminal, or from a pipe that was still open for writing; give it a "
+             "file";
+    case wire::Escape::kEndlessLoop:
+      return program +
+             " made no call for 3 s, in a long computation or a spin loop that counts its turns, "
+             "and was preempted by the wall clock";
+    case wire::Escape::kTakenName:
+      return program + " chose the temporary name " + subject + ", which another run has taken";
+    case wire::Escape::kRealClock:
+      return program +
+             " reads the real clock, because the vDSO cannot be changed through /proc/self/mem";
+  }
+  return program + " has overwritten the memory that it takes turns by";
+}
+
+}  // namespace
+
+void Escapes::Add(const std::string& text) {
+  constexpr size_t kMostKept = 100;
+  const std::string safe = EscapeBytes(text);
+  if (texts_.size() < kMostKept && std::ranges::count(texts_, safe) == 0) texts_.push_back(safe);
+}
+
+void Escapes::Add(wire::Escape escape, const std::string& program, const wire::ThreadSlot& thread) {
+  const std::string subject(thread.subject.data(),
+                            strnlen(thread.subject.data(), thread.subject.size()));
+  Add(InWords(escape, program, subject));
+  if (escape == wire::Escape::kUncontrolledCall || escape == wire::Escape::kOutsideSocket ||
+      escape == wire::Escape::kGpu)
+    involve_outsiders_ = true;
+}
+
+}  // namespace simverbs::server

@@ -1,0 +1,123 @@
+#include "deterministic/process_table.h"
+
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <climits>
+#include <csignal>
+
+#include "deterministic/real_processes.h"
+
+namespace simverbs::server {
+
+bool ProcessTable::Add(ThreadId thread) {
+  if (thread >= wire::kMaxThreads || Has(thread)) return false;
+  const ProcessId id = turns_.threads[thread].process;
+  if (id >= wire::kMaxProcesses) return false;
+  if (!HasProcess(id)) {
+    const wire::ProcessSlot& slot = turns_.processes[id];
+    Descriptor pidfd(static_cast<int>(syscall(SYS_pidfd_open, slot.real_id, 0)));
+    epoll_event event{EPOLLIN, {.u64 = id}};
+    if (epoll_ctl(poller_, EPOLL_CTL_ADD, pidfd.get(), &event) != 0) return false;
+    processes_[id] = {slot.id, slot.parent_id, slot.real_id, std::move(pidfd)};
+  }
+  owners_[thread] = id;
+  scheduler_.Add(thread, id);
+  return true;
+}
+
+void ProcessTable::Remove(ThreadId thread) {
+  scheduler_.Remove(thread);
+  owners_.erase(thread);
+  turns_.threads[thread].in_use = false;
+}
+
+void ProcessTable::OnThreadExit(ThreadId thread, std::optional<scheduler::FutexKey> futex) {
+  const ProcessId process = ProcessOf(thread);
+  if (scheduler_.ThreadsOf(process).size() == 1) {
+    AwaitDeath(process);
+  } else {
+    AwaitEndOfThread(turns_.processes[process].real_id, turns_.threads[thread].real_id);
+    Remove(thread);
+  }
+  if (futex) scheduler_.WakeFutex(*futex, INT_MAX, ~0U);
+}
+
+void ProcessTable::OnExec(ThreadId thread) {
+  for (const ThreadId other : scheduler_.ThreadsOf(ProcessOf(thread))) {
+    if (other != thread) Remove(other);
+  }
+  scheduler_.OnChildChanged();
+}
+
+void ProcessTable::AwaitDeath(ProcessId process) {
+  for (pollfd end{processes_.at(process).pidfd.get(), POLLIN, 0}; poll(&end, 1, -1) < 0;) continue;
+  OnDeath(process);
+}
+
+void ProcessTable::TellParent(int parent_id) {
+  scheduler_.OnChildChanged();
+  for (const auto& [id, process] : processes_) {
+    if (process.id == parent_id) scheduler_.Interrupt(id);
+  }
+}
+
+void ProcessTable::OnDeath(ProcessId id) {
+  AwaitChildSignal();
+  const Process dead = std::move(processes_.extract(id).mapped());
+  epoll_ctl(poller_, EPOLL_CTL_DEL, dead.pidfd.get(), nullptr);
+  for (const ThreadId thread : scheduler_.ThreadsOf(id)) Remove(thread);
+  // Its parent is about to learn of the end of gdb, and not of the program.
+  if (const auto index = static_cast<uint32_t>(dead.id - wire::kFirstId); index < wire::kMaxIds)
+    turns_.real_ids[index] = dead.real_id;
+  turns_.processes[id].in_use = false;
+  ++deaths_;
+  TellParent(dead.parent_id);
+
+  for (const ProcessId child : All()) {
+    if (!HasProcess(child) || processes_.at(child).parent_id != dead.id) continue;
+    const int signal = turns_.processes[child].parent_death_signal;
+    if (signal != 0) OnSignal(RealIdOf(child), signal);
+  }
+}
+
+std::vector<ProcessId> ProcessTable::Matching(pid_t target) const {
+  std::vector<ProcessId> found;
+  for (const auto& [id, process] : processes_) {
+    const bool is_named = target == process.real_id || target == turns_.processes[id].real_id;
+    if (target == 0 || is_named || (target < 0 && getpgid(process.real_id) == -target))
+      found.push_back(id);
+  }
+  std::ranges::sort(found, {}, [&](ProcessId id) { return processes_.at(id).id; });
+  return found;
+}
+
+bool ProcessTable::MustSend(int signal) {
+  return signal == SIGKILL || signal == SIGSTOP || signal == SIGCONT;
+}
+
+void ProcessTable::OnSignal(pid_t target, int signal) {
+  if (target == 0) return;
+  for (const ProcessId id : Matching(target)) {
+    // The death of one may have killed the next.
+    if (!HasProcess(id)) continue;
+    const pid_t real_id = RealIdOf(id);
+    if (MustSend(signal)) kill(real_id, signal);
+    if (signal == SIGKILL) {
+      AwaitDeath(id);
+      continue;
+    }
+    if (MustSend(signal)) {
+      for (const ThreadId thread : scheduler_.ThreadsOf(id))
+        AwaitStopped(real_id, turns_.threads[thread].real_id, signal == SIGSTOP);
+      AwaitChildSignal();
+      scheduler_.SetStopped(id, signal == SIGSTOP);
+      TellParent(processes_.at(id).parent_id);
+    }
+    scheduler_.Interrupt(id);
+  }
+}
+
+}  // namespace simverbs::server

@@ -1,0 +1,70 @@
+// The live processes of a deterministic run. It keeps the Scheduler in step with what the kernel
+// does to them, and waits each time until the kernel has finished, so that no other thread can see
+// a process half dead.
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "descriptor.h"
+#include "simverbs/scheduler/scheduler.h"
+#include "simverbs/wire/turns.h"
+
+namespace simverbs::server {
+
+using scheduler::ProcessId;
+using scheduler::ThreadId;
+
+class ProcessTable {
+ public:
+  // A process's pidfd is added to `poller`, with its ProcessId as the data.
+  ProcessTable(wire::Turns& turns, scheduler::Scheduler& scheduler, int poller)
+      : turns_(turns), scheduler_(scheduler), poller_(poller) {}
+
+  // A thread that has just been made, and its process if that is new too. False if its slot makes
+  // no sense.
+  bool Add(ThreadId thread);
+  // `futex` is where its joiner waits. The last thread's exit ends the process.
+  void OnThreadExit(ThreadId thread, std::optional<scheduler::FutexKey> futex);
+  void OnExec(ThreadId thread);
+  // Its pidfd is readable.
+  void OnDeath(ProcessId process);
+
+  // `target` is a real pid or a negative process group. Unless the signal has to be sent from here,
+  // it has been sent.
+  void OnSignal(pid_t target, int signal);
+  static bool MustSend(int signal);
+
+  bool Has(ThreadId thread) const { return owners_.contains(thread); }
+  bool HasProcess(ProcessId process) const { return processes_.contains(process); }
+  ProcessId ProcessOf(ThreadId thread) const { return owners_.at(thread); }
+  pid_t RealIdOf(ProcessId process) const { return processes_.at(process).real_id; }
+  // The oldest first.
+  std::vector<ProcessId> Matching(pid_t target) const;
+  std::vector<ProcessId> All() const { return Matching(0); }
+  uint64_t deaths() const { return deaths_; }
+
+ private:
+  struct Process {
+    int id = 0;
+    int parent_id = 0;
+    pid_t real_id = 0;  // That of gdb, where it stands in.
+    Descriptor pidfd{};
+  };
+
+  void Remove(ThreadId thread);
+  void AwaitDeath(ProcessId process);
+  void TellParent(int parent_id);
+
+  wire::Turns& turns_;
+  scheduler::Scheduler& scheduler_;
+  const int poller_;
+  std::map<ProcessId, Process> processes_;
+  std::map<ThreadId, ProcessId> owners_;
+  uint64_t deaths_ = 0;
+};
+
+}  // namespace simverbs::server

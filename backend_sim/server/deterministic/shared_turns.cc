@@ -1,0 +1,146 @@
+#include "deterministic/shared_turns.h"
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/personality.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+
+#include "simverbs/errno_names.h"
+
+namespace simverbs::server {
+namespace {
+
+constexpr unsigned long kQueryPersonality = 0xffffffff;
+
+// What a pipe holds is the same in every run once nobody can add to it. Its writer has usually just
+// been started too, and so gets a moment.
+bool IsCompleteInput(int fd) {
+  constexpr int kMoment = 20;
+  pollfd entry{fd, 0, 0};
+  return (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY && poll(&entry, 1, kMoment) == 1;
+}
+
+}  // namespace
+
+std::string WhyNoTurns() {
+  const auto lack = [](const std::string& what) {
+    return "--deterministic needs " + what +
+           ", and this machine refuses it: " + DescribeErrno(errno);
+  };
+#ifndef __x86_64__
+  return "--deterministic needs an x86-64 processor";
+#endif
+  if (prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_OFF, 0, 0, 0) != 0)
+    return lack("syscall user dispatch, which came with Linux 5.11");
+  if (prctl(PR_SET_TSC, PR_TSC_ENABLE) != 0) return lack("a trap for rdtsc (PR_SET_TSC)");
+  if (!Descriptor(static_cast<int>(syscall(SYS_pidfd_open, getpid(), 0))).valid())
+    return lack("pidfd_open");
+  char byte = 0;
+  const iovec place{&byte, 1};
+  if (process_vm_readv(getpid(), &place, 1, &place, 1, 0) != 1) return lack("process_vm_readv");
+  rlimit descriptors{};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  if (descriptors.rlim_cur <= wire::kLastReservedFd)
+    return "--deterministic needs a limit of at least 1024 open files; raise it with ulimit -n";
+  return "";
+}
+
+bool CanFixAddresses() {
+  const int before = personality(kQueryPersonality);
+  if (before < 0 || personality(before | ADDR_NO_RANDOMIZE) < 0) return false;
+  personality(before);
+  return true;
+}
+
+SharedTurns::SharedTurns(const std::string& folder, uint64_t seed, uint16_t loopback_net)
+    : doorbell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
+      watch_(epoll_create1(EPOLL_CLOEXEC)),
+      folder_(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
+  if (!ok()) return;
+  wire::Turns& turns = **this;
+  turns.seed = seed;
+  turns.loopback_net = loopback_net;
+  // This is the clock that stamps files.
+  timespec now{};
+  clock_gettime(CLOCK_REALTIME_COARSE, &now);
+  turns.real_start = std::chrono::seconds(now.tv_sec) + Duration(now.tv_nsec);
+  std::error_code ignored;
+  std::filesystem::canonical(folder, ignored)
+      .string()
+      .copy(turns.folder.data(), turns.folder.size() - 1);
+  for (const pid_t real_id : {getpid(), getpgrp(), getsid(0)}) turns.NewId(real_id);
+  ListInheritedFiles();
+}
+
+void SharedTurns::ListInheritedFiles() const {
+  wire::Turns& turns = **this;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored)) {
+    const int fd = std::stoi(entry.path().filename());
+    struct stat file {};
+    if (fcntl(fd, F_GETFD) != 0 || fstat(fd, &file) != 0) continue;
+    const bool leads_outside =
+        S_ISFIFO(file.st_mode) ? !IsCompleteInput(fd) : S_ISSOCK(file.st_mode) || isatty(fd) != 0;
+    if (leads_outside && turns.inherited_count < turns.inherited.size())
+      turns.inherited[turns.inherited_count++] = {file.st_dev, file.st_ino};
+  }
+}
+
+wire::ThreadSlot* SharedTurns::NewProcess() const {
+  wire::Turns& turns = **this;
+  wire::ProcessSlot* process = turns.has_ids_left() ? turns.NewProcess() : nullptr;
+  wire::ThreadSlot* thread = process != nullptr ? turns.NewThread() : nullptr;
+  if (thread == nullptr) {
+    if (process != nullptr) process->in_use = false;
+    errno = EAGAIN;
+    return nullptr;
+  }
+  std::ranges::fill(process->trap_state, std::byte{});
+  std::ranges::fill(thread->trap_state, std::byte{});
+  process->id = thread->id = turns.NewId(0);
+  process->parent_id = wire::kRunnerId;
+  process->debugger = process->parent_death_signal = 0;
+  process->next_timer = kNever;
+  thread->process = static_cast<uint32_t>(process - turns.processes.data());
+  thread->state = wire::ThreadSlot::State::kAsking;
+  thread->is_in_exec = thread->writes_output = false;
+  thread->context = 0;
+  return thread;
+}
+
+void SharedTurns::PrepareChild() const {
+  // They are moved out of the way first, in case one of them has one of the numbers.
+  std::array<int, 4> files = {memory_.fd(), doorbell_.get(), watch_.get(), folder_.get()};
+  for (int& fd : files) fd = fcntl(fd, F_DUPFD_CLOEXEC, wire::kLastReservedFd + 1);
+  dup2(files[0], wire::kTurnsFd);
+  dup2(files[1], wire::kDoorbellFd);
+  dup2(files[2], wire::kWatchFd);
+  dup2(files[3], wire::kFolderFd);
+  personality(personality(kQueryPersonality) | ADDR_NO_RANDOMIZE);
+}
+
+void SharedTurns::Release(wire::ThreadSlot& slot, wire::ThreadSlot::State state) {
+  slot.state = state;
+  syscall(SYS_futex, &slot.state, FUTEX_WAKE, 1, nullptr, nullptr, 0);
+}
+
+void SharedTurns::AwaitRelease(wire::ThreadSlot& slot) {
+  constexpr auto kAsking = wire::ThreadSlot::State::kAsking;
+  while (slot.state == kAsking)
+    syscall(SYS_futex, &slot.state, FUTEX_WAIT, kAsking, nullptr, nullptr, 0);
+}
+
+}  // namespace simverbs::server

@@ -1,0 +1,48 @@
+// The memory and the descriptors that every process of a deterministic run inherits.
+#pragma once
+
+#include <string>
+
+#include "descriptor.h"
+#include "shared_memory.h"
+#include "simverbs/wire/turns.h"
+
+namespace simverbs::server {
+
+// What this machine lacks for a deterministic run; empty if nothing.
+std::string WhyNoTurns();
+
+// Whether the programs that we start can have the same addresses in every run.
+bool CanFixAddresses();
+
+class SharedTurns {
+ public:
+  // If it cannot be made, ok() is false and errno is set.
+  SharedTurns(const std::string& folder, uint64_t seed, uint16_t loopback_net);
+  bool ok() const { return memory_.ok() && doorbell_.valid() && watch_.valid() && folder_.valid(); }
+
+  wire::Turns& operator*() const { return memory_.At<wire::Turns>(); }
+  wire::Turns* operator->() const { return &**this; }
+  int doorbell() const { return doorbell_.get(); }
+  int watch() const { return watch_.get(); }
+
+  // Sets up the slots of a process that we are about to fork. Null if the run has no room.
+  wire::ThreadSlot* NewProcess() const;
+  // For that child, before its exec.
+  void PrepareChild() const;
+
+  // Lets a thread that has asked go on.
+  static void Release(wire::ThreadSlot& slot,
+                      wire::ThreadSlot::State state = wire::ThreadSlot::State::kRunning);
+  static void AwaitRelease(wire::ThreadSlot& slot);
+
+ private:
+  void ListInheritedFiles() const;
+
+  const SharedMemory memory_{"simverbs-turns", sizeof(wire::Turns)};
+  const Descriptor doorbell_;
+  const Descriptor watch_;
+  const Descriptor folder_;
+};
+
+}  // namespace simverbs::server

@@ -1,0 +1,201 @@
+// The DeterministicServer's dealings with the thread that has the turn: its requests, its death,
+// and its failure to do either.
+#include <poll.h>
+#include <sys/epoll.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <utility>
+
+#include "deterministic/deterministic_server.h"
+#include "deterministic/overlay.h"
+#include "deterministic/real_processes.h"
+
+namespace simverbs::server {
+namespace {
+
+using SlotState = wire::ThreadSlot::State;
+using RequestKind = wire::Request::Kind;
+
+bool IsReadable(int fd) {
+  pollfd entry{fd, POLLIN, 0};
+  return poll(&entry, 1, 0) > 0;
+}
+
+// simverbs-run blocks those that it watches for.
+bool HasPendingSignal() {
+  sigset_t pending;
+  sigpending(&pending);
+  sigdelset(&pending, SIGCHLD);
+  sigdelset(&pending, SIGPIPE);
+  return sigisemptyset(&pending) == 0;
+}
+
+}  // namespace
+
+std::string DeterministicServer::ProgramOfThread(ThreadId thread) const {
+  return ProgramOf(turns_->processes[processes_.ProcessOf(thread)].real_id);
+}
+
+void DeterministicServer::AwaitRequests(int milliseconds) {
+  std::array<epoll_event, 16> events;
+  const int count = epoll_wait(turn_poller_.get(), events.data(), events.size(), milliseconds);
+  if (holder_ && turns_->threads[*holder_].state == SlotState::kAsking) OnRequest(*holder_);
+  for (int i = 0; i < count; ++i) {
+    const auto process = static_cast<ProcessId>(events[i].data.u64);
+    if (processes_.HasProcess(process)) OnDeath(process);
+  }
+  for (const ThreadId thread : std::set(detached_)) {
+    if (detached_.contains(thread) && turns_->threads[thread].state == SlotState::kAsking)
+      OnRequest(thread);
+  }
+}
+
+void DeterministicServer::OnRequest(ThreadId thread) {
+  wire::ThreadSlot& slot = turns_->threads[thread];
+  const wire::Request request = slot.request;
+  const ProcessId process = processes_.ProcessOf(thread);
+  detached_.erase(thread);
+  scheduler_.SetAlarm(process, turns_->processes[process].next_timer);
+  scheduler_.AdvanceTo(turns_->now);
+  slot.reply = 0;
+  if (const std::optional<int> reply = ServeWithinTurn(thread, request)) {
+    slot.reply = *reply;
+    if (holder_ == thread) return SharedTurns::Release(slot);
+    return scheduler_.Yield(thread);
+  }
+  if (holder_ == thread) holder_.reset();
+  ServeAtEndOfTurn(thread, request);
+  if (request.made_progress) scheduler_.OnProgress(thread);
+  ForgetEndedThreads();
+}
+
+std::optional<int> DeterministicServer::ServeWithinTurn(ThreadId thread,
+                                                        const wire::Request& request) {
+  const wire::ThreadSlot& slot = turns_->threads[thread];
+  switch (request.kind) {
+    case RequestKind::kServeFabric:
+      while (ServeSockets(0)) continue;
+      turns_->turn_ends = std::min(turns_->turn_ends, NextFabricEvent());
+      return 0;
+    case RequestKind::kWriteMachineFiles: WriteMachineFiles(folder()); return 0;
+    case RequestKind::kEscape:
+      escapes_.Add(request.escape, ProgramOfThread(thread), slot);
+      return 0;
+    case RequestKind::kPreempt:
+      // A long computation is left alone where nothing else could happen meanwhile.
+      if (!scheduler_.HasOtherWork(thread) && NextFabricEvent() == kNever &&
+          !IsReadable(turns_.watch()))
+        return 0;
+      return std::nullopt;
+    default: return std::nullopt;
+  }
+}
+
+void DeterministicServer::ServeAtEndOfTurn(ThreadId thread, const wire::Request& request) {
+  wire::ThreadSlot& slot = turns_->threads[thread];
+  const scheduler::Wait& wait = request.wait;
+  switch (request.kind) {
+    case RequestKind::kWait: return scheduler_.Block(thread, wait);
+    case RequestKind::kEndThread:
+      return processes_.OnThreadExit(thread,
+                                     request.count != 0 ? std::optional(wait.futex) : std::nullopt);
+    case RequestKind::kDetach:
+      detached_.insert(thread);
+      return SharedTurns::Release(slot, SlotState::kDetached);
+    case RequestKind::kWakeFutex:
+      slot.reply = scheduler_.WakeFutex(wait.futex, request.count, wait.bitset);
+      slot.reply += scheduler_.RequeueFutex(wait.futex, request.requeue_to, request.requeue_count);
+      break;
+    case RequestKind::kStartThread:
+      if (!processes_.Add(request.thread))
+        escapes_.Add(ProgramOfThread(thread) + " made a thread that could not be followed");
+      break;
+    case RequestKind::kExec: processes_.OnExec(thread); break;
+    case RequestKind::kSignal:
+      if (request.target > 0 && processes_.Matching(request.target).empty() &&
+          turns_->IdOf(request.target) == 0) {
+        escapes_.Add(ProgramOfThread(thread) + " sent a signal to a process outside the run");
+        if (ProcessTable::MustSend(request.signal)) kill(request.target, request.signal);
+      }
+      // The sender may be among those who get it.
+      scheduler_.Yield(thread);
+      return processes_.OnSignal(request.target, request.signal);
+    case RequestKind::kPreempt:
+      escapes_.Add(wire::Escape::kEndlessLoop, ProgramOfThread(thread), slot);
+      slot.reply = 1;
+      break;
+    default: break;
+  }
+  scheduler_.Yield(thread);
+}
+
+void DeterministicServer::ForgetEndedThreads() {
+  if (holder_ && !processes_.Has(*holder_)) holder_.reset();
+  std::erase_if(detached_, [&](ThreadId thread) { return !processes_.Has(thread); });
+}
+
+void DeterministicServer::OnDeath(ProcessId process) {
+  bool was_running = false;
+  for (const ThreadId thread : scheduler_.ThreadsOf(process)) {
+    if (thread != holder_ && !detached_.contains(thread)) continue;
+    was_running = true;
+    if (turns_->threads[thread].is_in_exec && turns_->processes[process].debugger == 0)
+      escapes_.Add(wire::Escape::kUncontrolledProgram, "", turns_->threads[thread]);
+  }
+  if (!was_running) escapes_.Add("a process was killed from outside the run");
+  scheduler_.AdvanceTo(turns_->now);
+  processes_.OnDeath(process);
+  scheduler_.OnProgress(wire::kMaxThreads);
+  ForgetEndedThreads();
+}
+
+void DeterministicServer::LookAtWallClock() {
+  const Time now = WallTime();
+  if (now - last_tick_ < kTick) return;
+  // A long gap means that we were stopped, as by a terminal.
+  real_time_ += std::min<Duration>(now - last_tick_, 10 * kTick);
+  last_tick_ = now;
+  if (real_time() >= real_limit_ || HasPendingSignal()) should_return_ = true;
+  FlushStreams();
+  if (holder_) {
+    LookAtSlowHolder();
+  } else {
+    AwaitRequests(0);
+  }
+}
+
+void DeterministicServer::LookAtSlowHolder() {
+  const wire::ThreadSlot& slot = turns_->threads[*holder_];
+  const wire::ProcessSlot& process = turns_->processes[processes_.ProcessOf(*holder_)];
+  const uint64_t activity = turns_granted_ + slot.calls;
+  if (process.debugger != 0) has_debugger_ = true;
+  if (std::exchange(activity_at_last_tick_, activity) != activity || slot.writes_output ||
+      process.debugger != 0) {
+    ticks_asleep_ = 0;
+    return;
+  }
+  const char state = KernelStateOf(process.real_id, slot.real_id);
+  if (state == 't') has_debugger_ = true;
+  ticks_asleep_ = state == 'S' ? ticks_asleep_ + 1 : 0;
+  const bool is_blocked = ticks_asleep_ * kTick >= std::chrono::seconds(1);
+  if (slot.is_in_exec && (is_blocked || IsLinkedStatically(process.real_id))) {
+    escapes_.Add(wire::Escape::kUncontrolledProgram, "", slot);
+    Detach(*holder_);
+  } else if (is_blocked) {
+    escapes_.Add(ProgramOfThread(*holder_) + " blocked in a system call that is not modelled");
+    Detach(*holder_);
+  }
+}
+
+void DeterministicServer::Detach(ThreadId thread) {
+  SlotState running = SlotState::kRunning;
+  if (!turns_->threads[thread].state.compare_exchange_strong(running, SlotState::kDetached)) return;
+  detached_.insert(thread);
+  holder_.reset();
+  scheduler_.AdvanceTo(turns_->now);
+  scheduler_.OnProgress(thread);
+}
+
+}  // namespace simverbs::server

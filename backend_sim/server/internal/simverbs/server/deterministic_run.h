@@ -1,0 +1,57 @@
+// What a Server offers besides, when its processes take turns in virtual time. Their threads run
+// only inside Server::Serve, which also returns when a process has ended, and once for each
+// deadlock.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "simverbs/time.h"
+#include "simverbs/wire/codec.h"
+
+namespace simverbs::server {
+
+// What tells one deterministic run from another.
+struct Repeatability {
+  uint64_t fingerprint = 0;  // A hash of the schedule and of the trace.
+  Time virtual_time{};
+  bool has_fixed_addresses = false;
+  std::vector<std::string> escapes{};  // Each is a reason why the run may not repeat.
+  SIMVERBS_FIELDS(fingerprint, virtual_time, has_fixed_addresses, escapes)
+};
+
+class DeterministicRun {
+ public:
+  // As fork(2). The child must call AwaitFirstTurn, and then exec or exit.
+  virtual pid_t Fork() = 0;
+  virtual void AwaitFirstTurn(const std::string& program) = 0;
+  virtual void NoteFailedExec() = 0;
+
+  // As kill(2), which would leave the threads that wait asleep. With 0 it only wakes them, for a
+  // signal that they have from elsewhere.
+  virtual void Signal(pid_t pid, int signal) = 0;
+  // The id that the run's processes know that one by.
+  virtual int IdOf(pid_t pid) const = 0;
+  // Whether a thread in that process group has something to do, other than wait or poll.
+  virtual bool IsBusy(pid_t group) const = 0;
+
+  // Whether every thread waits, and nothing is left that could end any wait.
+  virtual bool is_deadlocked() const = 0;
+  // Without the time for which the run was stopped. It stays 0 under a debugger.
+  virtual Duration real_time() const = 0;
+  // Serve returns at once from then on, until this is called again.
+  virtual void LimitRealTime(Duration limit) = 0;
+
+  // For each thread, a line that says what it waits for, and one for each frame of its stack.
+  virtual std::vector<std::string> DescribeThreads() const = 0;
+  virtual void AddEscape(const std::string& text) = 0;
+  virtual Repeatability Summarise() const = 0;
+
+ protected:
+  ~DeterministicRun() = default;
+};
+
+}  // namespace simverbs::server

@@ -1,0 +1,119 @@
+#include "socket_server.h"
+
+#include <fcntl.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include <cerrno>
+#include <filesystem>
+#include <utility>
+
+#include "simverbs/wire/socket.h"
+
+namespace simverbs::server {
+
+SocketServer::SocketServer(const Settings& settings, Claims claims, const std::string& shown_folder)
+    : claims_(std::move(claims)),
+      kernel_(settings, claims_.folder, claims_.loopback_net, shown_folder),
+      streams_{settings.trace, settings.pcap},
+      poller_(epoll_create1(EPOLL_CLOEXEC)),
+      spare_(open("/dev/null", O_RDONLY | O_CLOEXEC)),
+      buffer_(wire::kMaxMessageBytes) {}
+
+SocketServer::~SocketServer() {
+  std::error_code ignored;
+  std::filesystem::remove_all(claims_.folder, ignored);
+}
+
+void SocketServer::AddListener(int fd) {
+  Add(listeners_.emplace_back(fd).get(), Source::kListener);
+}
+
+bool SocketServer::ServeSockets(int milliseconds) {
+  std::array<epoll_event, 32> events;
+  const int count = epoll_wait(poller_.get(), events.data(), events.size(), milliseconds);
+  for (int i = 0; i < count; ++i)
+    OnReady(static_cast<Source>(events[i].data.u64 >> 32), static_cast<int>(events[i].data.u64));
+  return count > 0;
+}
+
+void SocketServer::FlushStreams() {
+  for (std::ostream* stream : streams_) {
+    if (stream != nullptr) stream->flush();
+  }
+}
+
+void SocketServer::Add(int fd, Source source, std::optional<int> key) {
+  epoll_event event{EPOLLIN, {}};
+  event.data.u64 =
+      uint64_t{static_cast<uint32_t>(source)} << 32 | static_cast<uint32_t>(key.value_or(fd));
+  epoll_ctl(poller_.get(), EPOLL_CTL_ADD, fd, &event);
+}
+
+// A child that is not yet past its exec shares our descriptors, so closing one does not end its
+// events.
+void SocketServer::Remove(const Descriptor& file) {
+  epoll_ctl(poller_.get(), EPOLL_CTL_DEL, file.get(), nullptr);
+}
+
+void SocketServer::OnReady(Source source, int fd) {
+  if (source == Source::kWatched) should_return_ = true;
+  if (source == Source::kListener) Accept(fd);
+  if (source == Source::kTimer) OnTimer();
+  const auto found = connections_.find(fd);
+  if (found == connections_.end()) return;
+  if (source == Source::kCalls) Answer(found->second);
+  if (source == Source::kDeath) OnDeath(found->second);
+}
+
+void SocketServer::Accept(int listener) {
+  Descriptor socket(accept4(listener, nullptr, nullptr, SOCK_CLOEXEC));
+  if (!socket.valid() && (errno == EMFILE || errno == ENFILE)) {
+    // The spare lets us turn the process away, where it would otherwise wait for ever and we
+    // would spin.
+    spare_ = Descriptor();
+    close(accept4(listener, nullptr, nullptr, SOCK_CLOEXEC));
+    spare_ = Descriptor(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  }
+  const std::optional<int> pid = socket.valid() ? wire::PeerOf(socket.get()) : std::nullopt;
+  if (!pid) return;
+  const int fd = socket.get();
+  Connection& connection = connections_[fd];
+  connection = {std::move(socket), Descriptor(static_cast<int>(syscall(SYS_pidfd_open, *pid, 0))),
+                &kernel_.Connect(ShownPid(*pid), *pid)};
+  Add(fd, Source::kCalls);
+  if (connection.death.valid()) Add(connection.death.get(), Source::kDeath, fd);
+}
+
+// As in the kernel, its objects live on while a child that it forked has its descriptors.
+void SocketServer::OnDeath(Connection& connection) {
+  if (connection.client->memory) connection.client->memory->ForgetPid();
+  Remove(connection.death);
+  connection.death = Descriptor();
+}
+
+void SocketServer::Answer(Connection& connection) {
+  const wire::Received call = wire::Receive(connection.socket.get(), buffer_, false);
+  if (call.error == EAGAIN) return;
+  CatchUp();
+  if (kernel_.RingHeldDoorbells(*connection.client, call.message)) CatchUp();
+  if (call.error != 0) return Drop(connection);
+
+  const Kernel::Reply reply = kernel_.Serve(*connection.client, call.message, Descriptor(call.fd));
+  BeforeReply(*connection.client);
+  if (reply.is_needless) return;
+  // A client that does not read its replies is not waited for.
+  if (reply.bytes.empty() || !wire::Send(connection.socket.get(), reply.bytes, reply.fd, false))
+    Drop(connection);
+}
+
+void SocketServer::Drop(Connection& connection) {
+  kernel_.Disconnect(*connection.client);
+  Remove(connection.socket);
+  Remove(connection.death);
+  connections_.erase(connection.socket.get());
+  should_return_ = true;
+}
+
+}  // namespace simverbs::server

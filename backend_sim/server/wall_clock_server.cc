@@ -1,0 +1,123 @@
+// A fabric whose virtual time follows the wall clock from the first call of a verb.
+#include <sched.h>
+#include <sys/timerfd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "socket_server.h"
+
+namespace simverbs::server {
+namespace {
+
+// Events run this far ahead of the wall clock. So a short transfer is over by the program's next
+// call, however fast the machine, and one thread alone sees the same order in every run.
+constexpr Duration kLead = std::chrono::microseconds(100);
+// So many events are run before a call is answered, which is all that a small message takes. The
+// caller is asleep meanwhile, so we have a processor even where every other process spins.
+constexpr int kEventsBeforeReply = 16;
+constexpr int kEventsPerTurn = 4096;
+constexpr Duration kTimeAwake = std::chrono::microseconds(50);
+constexpr Duration kSlowYield = std::chrono::microseconds(500);
+constexpr Duration kTimeWithoutYields = std::chrono::milliseconds(100);
+
+class WallClockServer final : public SocketServer {
+ public:
+  WallClockServer(const Settings& settings, Claims claims)
+      : SocketServer(settings, std::move(claims), "") {
+    Add(timer_.get(), Source::kTimer);
+  }
+
+  bool ok() const { return is_ready() && timer_.valid(); }
+
+  void Watch(int fd) override { Add(fd, Source::kWatched); }
+  Time Now() const override { return WallTime(); }
+
+  void Serve(Duration time) override {
+    const Time end = After(WallTime(), time);
+    should_return_ = false;
+    do {
+      CatchUp();
+      SetTimer(end);
+      FlushStreams();
+      ServeSockets(MaySleep() ? -1 : 0);
+    } while (!should_return_ && WallTime() < end);
+    CatchUp();
+  }
+
+ private:
+  void CatchUp() override { RunEvents(kEventsPerTurn); }
+  void BeforeReply(const Client& /*client*/) override { RunEvents(kEventsBeforeReply); }
+
+  void OnTimer() override {
+    timer_due_ = Time::zero();
+    uint64_t expirations = 0;
+    [[maybe_unused]] const ssize_t size = read(timer_.get(), &expirations, sizeof expirations);
+  }
+
+  // Waking us costs more than a post does, so after a post we stay awake for a moment, and only
+  // yield. But a program that spins on its memory then keeps the processor for a whole time slice,
+  // where it would have been preempted for a sleeper. So after a slow yield we go back to sleeping.
+  bool MaySleep() {
+    if (kernel_.HasPosts()) return false;
+    const Time now = WallTime();
+    if (now - last_post_ > kTimeAwake || now < no_yields_until_) return kernel_.PrepareToSleep();
+    sched_yield();
+    if (WallTime() - now > kSlowYield) no_yields_until_ = now + kTimeWithoutYields;
+    return false;
+  }
+
+  void RunEvents(int most_events) {
+    if (!kernel_.used()) return;
+    sim::Core& core = kernel_.core();
+    const Time now = WallTime();
+    if (!origin_) origin_ = now;
+    const Time wall = now - *origin_;
+    // A post is from just now, and yet comes before any event that is due.
+    core.RunUntil(std::min(wall, core.NextEventTime() - Duration(1)));
+    if (kernel_.TakePosts()) last_post_ = now;
+    int events = 0;
+    while (events < most_events && core.RunNextEvent(wall + kLead)) ++events;
+    if (events < most_events) {
+      core.RunUntil(wall);
+    } else if (core.now() < wall && most_events == kEventsPerTurn) {
+      *origin_ += wall - core.now();  // The machine cannot keep up, so virtual time slips.
+    }
+    kernel_.SetEpoch(*origin_ + time_of_day_offset_);
+    kernel_.Publish();
+  }
+
+  // The timer is left alone while its time only moves away, which saves a system call for each
+  // call.
+  void SetTimer(Time end) {
+    const Time next_event =
+        origin_ ? After(*origin_, kernel_.core().NextEventTime()) - kLead : kNever;
+    const Time due = std::min(next_event, end);
+    if (timer_due_ != Time::zero() && timer_due_ <= due) return;
+    timer_due_ = due;
+    const itimerspec when{{}, {due.count() / 1'000'000'000, due.count() % 1'000'000'000}};
+    timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &when, nullptr);
+  }
+
+  const Descriptor timer_{timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)};
+  // Read once, so that the timestamps of completions stay in order when the machine's clock is set.
+  const Duration time_of_day_offset_ =
+      std::chrono::system_clock::now().time_since_epoch() - WallTime();
+  std::optional<Time> origin_;  // When virtual time was 0, on the wall clock.
+  Time timer_due_{};            // 0 while it is not set.
+  Time last_post_{};
+  Time no_yields_until_{};
+};
+
+}  // namespace
+
+std::unique_ptr<Server> MakeWallClockServer(const Settings& settings, Claims claims) {
+  auto server = std::make_unique<WallClockServer>(settings, std::move(claims));
+  if (!server->ok()) return nullptr;
+  return server;
+}
+
+}  // namespace simverbs::server

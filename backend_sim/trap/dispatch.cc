@@ -1,0 +1,114 @@
+// Where every system call of the program arrives.
+#include <signal.h>
+
+#include <chrono>
+#include <string_view>
+
+#include "call.h"
+#include "signals.h"
+#include "simverbs/wire/verb_points.h"
+#include "turns.h"
+
+namespace simverbs::trap {
+namespace {
+
+constexpr Duration kCallTime = std::chrono::microseconds(1);
+constexpr Duration kVerbTime = std::chrono::nanoseconds(50);
+constexpr int kSyscallUserDispatch = 2;  // In si_code.
+constexpr greg_t kSyscallInstructionBytes = 2;
+
+long PassVerbPoint(Call& call) {
+  ThreadState& thread = ThisThread();
+  SignalSet& mask = MaskIn(call.context);
+  call.cost = Call::Cost::kFree;
+  switch (call.Get<wire::VerbPoint>(0)) {
+    case wire::VerbPoint::kEnter:
+      SpendOnWork(kVerbTime);
+      thread.is_in_verb = true;
+      thread.mask_outside_verb = mask;
+      mask |= ~(kOwnSignals | kFaultSignals);
+      break;
+    case wire::VerbPoint::kLeave:
+      thread.is_in_verb = false;
+      mask = thread.mask_outside_verb;
+      Spend({});
+      break;
+    case wire::VerbPoint::kEmptyPoll: call.cost = Call::Cost::kEmptyPoll; break;
+  }
+  return 0;
+}
+
+// The calls that block in ways which we do not model. Empty for any other.
+std::string_view UncontrolledNameOf(long number) {
+  switch (number) {
+    case SYS_io_uring_setup:
+    case SYS_io_uring_enter: return "io_uring";
+    case SYS_io_getevents:
+    case SYS_io_pgetevents: return "asynchronous I/O";
+    case SYS_semop:
+    case SYS_semtimedop: return "System V semaphores";
+    case SYS_msgsnd:
+    case SYS_msgrcv: return "System V message queues";
+    case SYS_mq_timedsend:
+    case SYS_mq_timedreceive: return "POSIX message queues";
+    case SYS_userfaultfd: return "userfaultfd";
+    case SYS_perf_event_open: return "performance counters";
+    default: return "";
+  }
+}
+
+long PerformUncontrolled(const Call& call, std::string_view name) {
+  ReportEscape(wire::Escape::kUncontrolledCall, name);
+  Ask({RequestKind::kDetach});
+  const long result = call.Forward();
+  Ask({RequestKind::kYield});
+  return result;
+}
+
+long Perform(Call& call) {
+  if (call.number == kVerbPointCall) return PassVerbPoint(call);
+  for (const auto perform :
+       {PerformTransferCall, PerformClockCall, PerformPollCall, PerformFutexCall, PerformSignalCall,
+        PerformDescriptorCall, PerformPathCall, PerformSocketCall, PerformIdentityCall,
+        PerformTimerCall, PerformChanceCall, PerformProcessCall, PerformExecCall}) {
+    if (const Result result = perform(call)) return *result;
+  }
+  if (const std::string_view name = UncontrolledNameOf(call.number); !name.empty())
+    return PerformUncontrolled(call, name);
+  call.cost = Call::Cost::kFree;
+  return call.Forward();
+}
+
+void Charge(const Call& call, long result) {
+  switch (call.cost) {
+    case Call::Cost::kFree: return;
+    case Call::Cost::kEmptyPoll: return SpendOnEmptyPoll();
+    case Call::Cost::kClockReading: return SpendOnClockReading();
+    case Call::Cost::kCall:
+      if (result == -EAGAIN) return SpendOnEmptyPoll();
+      return result < 0 ? Spend(kCallTime) : SpendOnWork(kCallTime);
+  }
+}
+
+}  // namespace
+
+void OnSystemCall(int signal, siginfo_t* info, void* raw_context) {
+  auto& context = *static_cast<ucontext_t*>(raw_context);
+  if (info->si_code != kSyscallUserDispatch) return PassToProgram(signal, info, context);
+  EnterFrom(context);
+  greg_t* registers = context.uc_mcontext.gregs;
+  Call call{registers[REG_RAX],
+            {registers[REG_RDI], registers[REG_RSI], registers[REG_RDX], registers[REG_R10],
+             registers[REG_R8], registers[REG_R9]},
+            context};
+  const long result = Perform(call);
+  if (result == kInterrupted && RestartsCalls(SignalToTake(MaskIn(context)))) {
+    registers[REG_RIP] -= kSyscallInstructionBytes;
+    return;
+  }
+  registers[REG_RAX] = result == kInterrupted ? -EINTR : result;
+  // The signal must be taken by this thread, before another has a turn.
+  if (result != kInterrupted && result != -EINTR) Charge(call, result);
+}
+
+}  // namespace simverbs::trap

@@ -1,0 +1,50 @@
+// Signals stay the kernel's. A thread that waits for its turn blocks them all, so a signal stays
+// pending until a thread that takes it runs, and that moment is the scheduler's choice.
+//
+// Four signals are our own as well, and are never really blocked while the program runs. Its
+// actions for them are kept apart, and our handlers pass on what is not theirs.
+#pragma once
+
+#include <signal.h>
+
+#include "state.h"
+
+namespace simverbs::trap {
+
+constexpr SignalSet SetOf(int signal) { return SignalSet{1} << (signal - 1); }
+
+// It interrupts a thread to see whether that is spinning. Linux itself never sends this one.
+inline constexpr int kTickSignal = SIGSTKFLT;
+inline constexpr SignalSet kOwnSignals =
+    SetOf(SIGSYS) | SetOf(SIGSEGV) | SetOf(SIGTRAP) | SetOf(kTickSignal);
+inline constexpr SignalSet kFaultSignals =
+    SetOf(SIGBUS) | SetOf(SIGILL) | SetOf(SIGFPE) | SetOf(SIGABRT);
+
+// The signals that will be blocked when the program goes on from `context`.
+inline SignalSet& MaskIn(ucontext_t& context) {
+  return reinterpret_cast<SignalSet&>(context.uc_sigmask);
+}
+
+// Sets the thread's real mask, and returns what that was.
+SignalSet SetMask(SignalSet mask);
+
+// For a program that has just started.
+void InstallHandlers();
+
+// The pending signal that the program would get first under `mask`; or 0. Those that it ignores are
+// dropped.
+int SignalToTake(SignalSet mask);
+bool RestartsCalls(int signal);
+// Runs the handlers of the pending signals under `mask`, as sigsuspend does. Returns -EINTR.
+long TakeSignalsUnder(SignalSet mask);
+
+// Does what the program has asked for one of our own signals.
+void PassToProgram(int signal, siginfo_t* info, ucontext_t& context);
+
+// Lets the scheduler know of a signal that was sent to a real pid, or a negative process group.
+void AnnounceSignal(int target, int signal);
+
+// Puts the ids and times that programs know into what the kernel has filled in.
+void MendSignalInfo(siginfo_t& info);
+
+}  // namespace simverbs::trap

@@ -1,0 +1,131 @@
+#include "turns.h"
+
+#include <asm/prctl.h>
+#include <linux/futex.h>
+
+#include <algorithm>
+#include <chrono>
+
+#include "signals.h"
+#include "spins.h"
+#include "timers.h"
+
+namespace simverbs::trap {
+namespace {
+
+using namespace std::chrono_literals;
+using SlotState = wire::ThreadSlot::State;
+
+// A thread that keeps finding nothing sleeps after so many polls, and for longer each time. News
+// from the fabric ends the sleep, so it delays no completion.
+constexpr uint32_t kPollsBetweenNaps = 16;
+constexpr Duration kEmptyPollTime = 20ns;
+constexpr Duration kNapPerPoll = 160ns;
+constexpr Duration kLongestNap = 1ms;
+
+// Each reading in a row takes longer too, but slowly: programs calibrate one clock by another.
+constexpr Duration kClockReadingTime = 10ns;
+constexpr uint32_t kReadingsPerExtraNanosecond = 8;
+
+void CountCpuTime(Duration time) {
+  ThisThread().cpu_time += time;
+  ThisProcess().cpu_time += time;
+}
+
+}  // namespace
+
+void Attach(wire::ThreadSlot& slot) {
+  StateOf(slot).slot = &slot;
+  Kernel(SYS_arch_prctl, ARCH_SET_GS, slot.trap_state);
+  TrapSystemCalls();
+  StartTicks();
+}
+
+void AwaitTurn() {
+  std::atomic<SlotState>& state = ThisSlot().state;
+  while (state == SlotState::kAsking)
+    Kernel(SYS_futex, &state, FUTEX_WAIT, SlotState::kAsking, nullptr);
+}
+
+void EnterFrom(ucontext_t& context) {
+  StopStepping(context);
+  wire::ThreadSlot& slot = ThisSlot();
+  slot.context = reinterpret_cast<uintptr_t>(&context);
+  slot.descriptor_count = 0;
+  slot.calls.store(slot.calls.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  ThisThread().made_progress = true;
+  if (slot.state == SlotState::kDetached) Ask({RequestKind::kYield});
+}
+
+void Tell(const wire::Request& request) {
+  wire::ThreadSlot& slot = ThisSlot();
+  slot.request = request;
+  slot.request.made_progress = ThisThread().made_progress;
+  slot.state = SlotState::kAsking;
+  const uint64_t one = 1;
+  Kernel(SYS_write, wire::kDoorbellFd, &one, sizeof one);
+}
+
+int Ask(const wire::Request& request) {
+  Tell(request);
+  AwaitTurn();
+  return ThisSlot().reply;
+}
+
+void Spend(Duration time) {
+  if (ThisThread().is_in_verb) return;
+  CountCpuTime(time);
+  turns->now += time;
+  if (turns->now >= turns->turn_ends || ThisSlot().state == SlotState::kDetached)
+    Ask({RequestKind::kYield});
+  FireDueTimers();
+}
+
+void SpendOnWork(Duration time) {
+  ThreadState& thread = ThisThread();
+  thread.empty_polls = thread.clock_readings = thread.locks = 0;
+  Spend(time);
+}
+
+void SpendOnEmptyPoll() {
+  ThreadState& thread = ThisThread();
+  if (thread.is_in_verb) return;
+  if (++thread.empty_polls % kPollsBetweenNaps != 0) return Spend(kEmptyPollTime);
+  const Time start = Now();
+  const Duration nap = std::min(thread.empty_polls * kNapPerPoll, kLongestNap);
+  if (Block({Wait::Kind::kNews, start + nap}) == scheduler::Wakeup::kNews)
+    thread.empty_polls = thread.clock_readings = 0;
+  CountCpuTime(Now() - start);
+}
+
+void SpendOnClockReading() {
+  Spend(kClockReadingTime + Duration(ThisThread().clock_readings++ / kReadingsPerExtraNanosecond));
+}
+
+scheduler::Wakeup Block(const Wait& wait) {
+  Ask({.kind = RequestKind::kWait, .wait = wait});
+  const scheduler::Wakeup why = ThisSlot().why;
+  ThisThread().made_progress = false;
+  FireDueTimers();
+  return why;
+}
+
+WaitEnd BlockUnlessSignalled(const Wait& wait, SignalSet mask) {
+  if (SignalToTake(mask) != 0) return WaitEnd::kSignalled;
+  if (Now() >= wait.deadline) return WaitEnd::kTimedOut;
+  return Block(wait) == scheduler::Wakeup::kFutex ? WaitEnd::kWoken : WaitEnd::kLookAgain;
+}
+
+void SetSubject(std::string_view subject) {
+  auto& out = ThisSlot().subject;
+  const size_t size = std::min(subject.size(), out.size() - 1);
+  std::copy_n(subject.data(), size, out.data());
+  out[size] = '\0';
+}
+
+void ReportEscape(wire::Escape escape, std::string_view subject) {
+  SetSubject(subject);
+  Ask({.kind = RequestKind::kEscape, .escape = escape});
+}
+
+}  // namespace simverbs::trap

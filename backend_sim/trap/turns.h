@@ -1,0 +1,44 @@
+// A thread's side of taking turns: spending virtual time, waiting, and asking simverbs-run. Call
+// these only from our own handlers, in which every signal is blocked.
+#pragma once
+
+#include <string_view>
+
+#include "state.h"
+
+namespace simverbs::trap {
+
+using scheduler::Wait;
+using RequestKind = wire::Request::Kind;
+
+inline Time Now() { return turns->now; }
+
+// Makes `slot` the calling thread's, and traps its calls from then on.
+void Attach(wire::ThreadSlot& slot);
+void AwaitTurn();
+// Notes that the program has stopped at `context` to have something done.
+void EnterFrom(ucontext_t& context);
+
+// Gives up the turn, and does not wait for it.
+void Tell(const wire::Request& request);
+// Gives up the turn, and returns the reply once the thread has it again.
+int Ask(const wire::Request& request);
+
+// Each lets virtual time pass, and may give up the turn.
+void Spend(Duration time);
+void SpendOnWork(Duration time);
+void SpendOnEmptyPoll();
+void SpendOnClockReading();
+
+// One sleep, which may end for no reason. The caller looks for signals.
+scheduler::Wakeup Block(const Wait& wait);
+
+enum class WaitEnd { kLookAgain, kWoken, kTimedOut, kSignalled };
+// As Block, unless the deadline has passed or the program has a signal to take.
+WaitEnd BlockUnlessSignalled(const Wait& wait, SignalSet mask);
+
+// Has the run's report say that it may not repeat.
+void ReportEscape(wire::Escape escape, std::string_view subject);
+void SetSubject(std::string_view subject);
+
+}  // namespace simverbs::trap

@@ -1,0 +1,185 @@
+// The memory that simverbs-run shares with every process of a deterministic run, and how the turn
+// is handed over through it.
+//
+// One party has the turn, and only that one writes here. A thread gives it up by filling in its
+// Request, setting its state to kAsking and writing to the doorbell. It then sleeps on that state
+// as a futex, until simverbs-run sets it to kRunning again.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "simverbs/scheduler/wait.h"
+
+namespace simverbs::wire {
+
+// Every process inherits these, and can neither close nor replace them.
+inline constexpr int kTurnsFd = 1000;     // A file that holds the Turns.
+inline constexpr int kDoorbellFd = 1001;  // An eventfd.
+// An epoll, to which a thread adds the descriptors that it waits for. The data is WatchKeyOf it.
+inline constexpr int kWatchFd = 1002;
+inline constexpr int kFolderFd = 1003;  // The run's folder.
+inline constexpr int kFirstReservedFd = kTurnsFd;
+inline constexpr int kLastReservedFd = kFolderFd;
+
+// The name of the run's folder, which is the same in every run.
+inline constexpr char kStableFolder[] = "/proc/self/fd/1003";
+// Below it, the files that stand in for those of the machine, each under its whole path.
+inline constexpr char kOverlayFolder[] = "/overlay";
+
+// The machine that programs see. Its time stamp counter counts nanoseconds.
+inline constexpr int kProcessors = 4;
+inline constexpr uint64_t kMemoryBytes = uint64_t{16} << 30;
+inline constexpr Time kUptimeAtStart = std::chrono::seconds(1000);
+inline constexpr Time kTimeOfDayAtStart = std::chrono::seconds(1'893'456'000);  // 2030-01-01.
+
+// Process and thread ids count up from here. Linux gives none above 4,194,304, so an id shows by
+// its size whether it is real.
+inline constexpr int32_t kFirstId = 5'000'000;
+inline constexpr int32_t kRunnerId = kFirstId;
+inline constexpr int32_t kOuterGroupId = kFirstId + 1;
+inline constexpr int32_t kOuterSessionId = kFirstId + 2;
+inline constexpr uint32_t kMaxIds = 1'000'000;  // In a whole run.
+inline constexpr uint32_t kMaxThreads = 4096;   // At one time.
+inline constexpr uint32_t kMaxProcesses = 1024;
+
+// The ways in which a run can depend on more than its seed.
+enum class Escape : uint8_t {
+  kUncontrolledProgram,
+  kUncontrolledCall,
+  kOutsideSocket,
+  kGpu,
+  kInput,
+  kEndlessLoop,
+  kTakenName,
+  kRealClock,
+};
+
+struct Request {
+  enum class Kind : uint8_t {
+    kYield,
+    kWait,
+    kServeFabric,        // Answers the process's verbs call. The thread keeps the turn.
+    kWriteMachineFiles,  // Puts those of /proc and /sys into the overlay. It keeps the turn.
+    kEscape,             // It keeps the turn.
+    kWakeFutex,          // The reply is how many it woke and moved.
+    kStartThread,
+    kEndThread,  // It gets no reply. Its joiner waits on `wait.futex`, if `count` is not 0.
+    kExec,       // The process has a new program, and no other thread.
+    kSignal,     // The thread has sent it, unless it is SIGKILL, SIGSTOP or SIGCONT.
+    kDetach,     // It goes on without the turn, until its next request.
+    kPreempt,    // It has computed for long without a call.
+  };
+
+  Kind kind{};
+  // Whether it has done more in this turn than find that its wait was not over.
+  bool made_progress = false;
+  scheduler::Wait wait{};
+  int32_t count = 0;
+  int32_t requeue_count = 0;
+  scheduler::FutexKey requeue_to{};
+  uint32_t thread = 0;
+  int32_t target = 0;  // A real pid, or a real process group as a negative number.
+  int32_t signal = 0;
+  Escape escape{};
+};
+
+struct ThreadSlot {
+  enum class State : uint32_t { kAsking, kRunning, kDetached };
+
+  std::atomic<State> state;
+  std::atomic<bool> in_use;
+  uint32_t process;
+  int32_t id;
+  int32_t real_id;
+  Request request;
+  int32_t reply;
+  scheduler::Wakeup why;
+  uint32_t watch_serial;
+  std::array<char, 128> subject;  // Of an escape; or the program that it is about to exec.
+
+  // These tell simverbs-run why a thread is slow to give up the turn.
+  std::atomic<uint64_t> calls;
+  std::atomic<bool> is_in_exec;
+  std::atomic<bool> writes_output;  // Whoever reads the run's output may be slow.
+
+  // These are for the report of a deadlock.
+  uint64_t context;  // The address of the ucontext_t in which the program was stopped.
+  uint32_t descriptor_count;
+  std::array<int32_t, 4> descriptors;  // The first that it waits for.
+  uint64_t futex_address;
+
+  alignas(64) std::byte trap_state[16384];
+};
+
+struct ProcessSlot {
+  std::atomic<bool> in_use;
+  int32_t id;
+  int32_t parent_id;
+  int32_t real_id;
+  int32_t debugger;  // The real pid of the gdb that stands in its place; or 0.
+  int32_t parent_death_signal;
+  Time next_timer;
+  alignas(64) std::byte trap_state[16384];
+};
+
+struct FileIdentity {
+  bool operator==(const FileIdentity&) const = default;
+
+  uint64_t device = 0;
+  uint64_t inode = 0;
+};
+
+struct Turns {
+  // Null if the run has no room for another. The caller fills it in, and gives it an id.
+  ThreadSlot* NewThread() { return Claim(threads); }
+  ProcessSlot* NewProcess() { return Claim(processes); }
+  bool has_ids_left() const { return id_count < kMaxIds; }
+  int32_t NewId(int32_t real_id) {
+    real_ids[id_count] = real_id;
+    return kFirstId + static_cast<int32_t>(id_count++);
+  }
+  // The id that programs know a real one by; or 0 if it is not of this run.
+  int32_t IdOf(int32_t real_id) const {
+    for (uint32_t i = id_count < kMaxIds ? id_count : kMaxIds;
+         i-- > kOuterSessionId - kFirstId + 1;) {
+      if (real_ids[i] == real_id) return kFirstId + static_cast<int32_t>(i);
+    }
+    return 0;
+  }
+
+  template <typename Slot, size_t kCount>
+  static Slot* Claim(std::array<Slot, kCount>& slots) {
+    for (Slot& slot : slots) {
+      if (!slot.in_use.exchange(true)) return &slot;
+    }
+    return nullptr;
+  }
+
+  Time now;
+  Time turn_ends;
+  uint32_t holder;  // The thread that was last given the turn.
+
+  uint64_t seed;
+  uint16_t loopback_net;
+  Time real_start;  // The time of day.
+  std::array<char, 4096> folder;
+  // The pipes, sockets and terminals that the run has inherited. A pipe that nobody can write to
+  // any more is not among them.
+  uint32_t inherited_count;
+  std::array<FileIdentity, 32> inherited;
+
+  uint32_t id_count;
+  std::array<int32_t, kMaxIds> real_ids;
+  std::array<ProcessSlot, kMaxProcesses> processes;
+  std::array<ThreadSlot, kMaxThreads> threads;
+  alignas(64) std::byte trap_state[2 << 20];
+};
+
+constexpr uint64_t WatchKeyOf(uint32_t thread, uint32_t serial) {
+  return uint64_t{serial} << 32 | thread;
+}
+
+}  // namespace simverbs::wire
