@@ -106,6 +106,7 @@ int PollCq(ibv_cq* cq, int room, ibv_wc* out, Time* times) {
   if (!connection.doorbell_held && IsSurelyEmpty(ring))
     return BackOff(status_page, news) ? 0 : -Errno(EIO);
   empty_polls = 0;
+  PassInTurn(wire::VerbPoint::kProgress);
   Session session;
   return TakeCompletions(session, cq, ring, room, out, times);
 }

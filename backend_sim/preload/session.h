@@ -110,6 +110,7 @@ class Session {
       ConnectOnce();
       connection.doorbell_held = false;
       auto answer = wire::Ask<Call>(connection.socket, buffer(), encoded);
+      if (answer.error != EAGAIN) PassInTurn(wire::VerbPoint::kProgress);
       if (wire::kChangesQueues<Call>) ++connection.queue_changes;
       if (answer.error != wire::kPaused) return answer;
       Nap();

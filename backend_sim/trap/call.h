@@ -60,7 +60,7 @@ Result PerformTransferCall(Call& call);
 // The handler of SIGSYS.
 void OnSystemCall(int signal, siginfo_t* info, void* context);
 
-// Not a call of Linux's. Its argument is a wire::VerbPoint.
-inline constexpr long kVerbPointCall = 0x5376;
+// Not a call of Linux's. It spends as many nanoseconds as its argument says.
+inline constexpr long kSpendCall = 0x5376;
 
 }  // namespace simverbs::trap

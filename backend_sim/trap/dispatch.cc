@@ -6,37 +6,14 @@
 
 #include "call.h"
 #include "signals.h"
-#include "simverbs/wire/verb_points.h"
 #include "turns.h"
 
 namespace simverbs::trap {
 namespace {
 
 constexpr Duration kCallTime = std::chrono::microseconds(1);
-constexpr Duration kVerbTime = std::chrono::nanoseconds(50);
 constexpr int kSyscallUserDispatch = 2;  // In si_code.
 constexpr greg_t kSyscallInstructionBytes = 2;
-
-long PassVerbPoint(Call& call) {
-  ThreadState& thread = ThisThread();
-  SignalSet& mask = MaskIn(call.context);
-  call.cost = Call::Cost::kFree;
-  switch (call.Get<wire::VerbPoint>(0)) {
-    case wire::VerbPoint::kEnter:
-      SpendOnWork(kVerbTime);
-      thread.is_in_verb = true;
-      thread.mask_outside_verb = mask;
-      mask |= ~(kOwnSignals | kFaultSignals);
-      break;
-    case wire::VerbPoint::kLeave:
-      thread.is_in_verb = false;
-      mask = thread.mask_outside_verb;
-      Spend({});
-      break;
-    case wire::VerbPoint::kEmptyPoll: call.cost = Call::Cost::kEmptyPoll; break;
-  }
-  return 0;
-}
 
 // The calls that block in ways which we do not model. Empty for any other.
 std::string_view UncontrolledNameOf(long number) {
@@ -66,7 +43,11 @@ long PerformUncontrolled(const Call& call, std::string_view name) {
 }
 
 long Perform(Call& call) {
-  if (call.number == kVerbPointCall) return PassVerbPoint(call);
+  if (call.number == kSpendCall) {
+    call.cost = Call::Cost::kFree;
+    Spend(Duration(call.arguments[0]));
+    return 0;
+  }
   for (const auto perform :
        {PerformTransferCall, PerformClockCall, PerformPollCall, PerformFutexCall, PerformSignalCall,
         PerformDescriptorCall, PerformPathCall, PerformSocketCall, PerformIdentityCall,
@@ -80,13 +61,15 @@ long Perform(Call& call) {
 }
 
 void Charge(const Call& call, long result) {
+  if (ThisThread().is_in_verb) return;
   switch (call.cost) {
     case Call::Cost::kFree: return;
     case Call::Cost::kEmptyPoll: return SpendOnEmptyPoll();
     case Call::Cost::kClockReading: return SpendOnClockReading();
     case Call::Cost::kCall:
       if (result == -EAGAIN) return SpendOnEmptyPoll();
-      return result < 0 ? Spend(kCallTime) : SpendOnWork(kCallTime);
+      if (result >= 0) NoteProgress();
+      return Spend(kCallTime);
   }
 }
 

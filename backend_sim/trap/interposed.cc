@@ -5,10 +5,12 @@
 #include <sched.h>
 
 #include <atomic>
+#include <chrono>
 
 #include "call.h"
 #include "simverbs/wire/verb_points.h"
-#include "state.h"
+#include "signals.h"
+#include "turns.h"
 
 namespace simverbs::trap {
 namespace {
@@ -22,6 +24,34 @@ long CallAsProgram(long number, long first, long second = 0) {
   return number;
 }
 
+// A trap costs more than a poll does, so these go without one while the thread keeps its turn.
+void PollInVain() {
+  CountCall();
+  if (CanSpendOnEmptyPoll()) return SpendOnEmptyPoll();
+  CallAsProgram(SYS_sched_yield, 0);
+}
+
+void Work(Duration time) {
+  CountCall();
+  if (CanSpend(time)) return Spend(time);
+  CallAsProgram(kSpendCall, time.count());
+}
+
+void EnterVerb() {
+  constexpr Duration kVerbTime = std::chrono::nanoseconds(50);
+  constexpr SignalSet kBlocked = ~(kOwnSignals | kFaultSignals);
+  Work(kVerbTime);
+  ThreadState& thread = ThisThread();
+  Kernel(SYS_rt_sigprocmask, SIG_BLOCK, &kBlocked, &thread.mask_outside_verb, sizeof kBlocked);
+  thread.is_in_verb = true;
+}
+
+void LeaveVerb() {
+  ThisThread().is_in_verb = false;
+  SetMask(ThisThread().mask_outside_verb);
+  Work({});
+}
+
 // A loop that takes a lock to look at a flag makes no system call, and changes memory as it goes.
 // So after many locks in a row, one counts as an empty poll.
 template <typename Lock>
@@ -29,7 +59,7 @@ int CountAndLock(Lock* lock, std::atomic<void*>& next, const char* name) {
   constexpr uint32_t kLocksInAPoll = 4096;
   if (next == nullptr) next = dlsym(RTLD_NEXT, name);
   if (turns != nullptr && ++ThisThread().locks % kLocksInAPoll == 0)
-    simverbs_pass(wire::VerbPoint::kEmptyPoll);
+    PollInVain();
   return reinterpret_cast<int (*)(Lock*)>(next.load())(lock);
 }
 
@@ -48,7 +78,12 @@ extern "C" {
 
 bool simverbs_pass(simverbs::wire::VerbPoint point) {
   if (trap::turns == nullptr) return false;
-  trap::CallAsProgram(trap::kVerbPointCall, static_cast<long>(point));
+  switch (point) {
+    case simverbs::wire::VerbPoint::kEnter: trap::EnterVerb(); break;
+    case simverbs::wire::VerbPoint::kLeave: trap::LeaveVerb(); break;
+    case simverbs::wire::VerbPoint::kEmptyPoll: trap::PollInVain(); break;
+    case simverbs::wire::VerbPoint::kProgress: trap::NoteProgress(); break;
+  }
   return true;
 }
 

@@ -100,12 +100,11 @@ bool HasChangedMemory(const Stepping& stepping) {
 }
 
 void Park(ucontext_t& context, Stepping& stepping) {
-  ThreadState& thread = ThisThread();
   if (stepping.phase == Phase::kParking) {
     EnterFrom(context);
     // Two threads that only spin must still let time pass.
     turns->now += kTimeToLeaveASpin;
-    thread.empty_polls = thread.clock_readings = 0;
+    NoteProgress();
   }
   if (SignalToTake(MaskIn(context)) == 0) Block({Wait::Kind::kSpin});
   StartRound(context, stepping, Phase::kResuming, stepping.period);

@@ -47,13 +47,18 @@ void AwaitTurn() {
     Kernel(SYS_futex, &state, FUTEX_WAIT, SlotState::kAsking, nullptr);
 }
 
+void CountCall() {
+  std::atomic<uint64_t>& calls = ThisSlot().calls;
+  calls.store(calls.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  ThisThread().made_progress = true;
+}
+
 void EnterFrom(ucontext_t& context) {
   StopStepping(context);
   wire::ThreadSlot& slot = ThisSlot();
   slot.context = reinterpret_cast<uintptr_t>(&context);
   slot.descriptor_count = 0;
-  slot.calls.store(slot.calls.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
-  ThisThread().made_progress = true;
+  CountCall();
   if (slot.state == SlotState::kDetached) Ask({RequestKind::kYield});
 }
 
@@ -72,6 +77,15 @@ int Ask(const wire::Request& request) {
   return ThisSlot().reply;
 }
 
+bool CanSpend(Duration time) {
+  return Now() + time < std::min(turns->turn_ends, ThisProcessSlot().next_timer) &&
+         ThisSlot().state == SlotState::kRunning;
+}
+
+bool CanSpendOnEmptyPoll() {
+  return (ThisThread().empty_polls + 1) % kPollsBetweenNaps != 0 && CanSpend(kEmptyPollTime);
+}
+
 void Spend(Duration time) {
   if (ThisThread().is_in_verb) return;
   CountCpuTime(time);
@@ -81,10 +95,9 @@ void Spend(Duration time) {
   FireDueTimers();
 }
 
-void SpendOnWork(Duration time) {
+void NoteProgress() {
   ThreadState& thread = ThisThread();
   thread.empty_polls = thread.clock_readings = thread.locks = 0;
-  Spend(time);
 }
 
 void SpendOnEmptyPoll() {
@@ -93,8 +106,7 @@ void SpendOnEmptyPoll() {
   if (++thread.empty_polls % kPollsBetweenNaps != 0) return Spend(kEmptyPollTime);
   const Time start = Now();
   const Duration nap = std::min(thread.empty_polls * kNapPerPoll, kLongestNap);
-  if (Block({Wait::Kind::kNews, start + nap}) == scheduler::Wakeup::kNews)
-    thread.empty_polls = thread.clock_readings = 0;
+  if (Block({Wait::Kind::kNews, start + nap}) == scheduler::Wakeup::kNews) NoteProgress();
   CountCpuTime(Now() - start);
 }
 

@@ -16,6 +16,8 @@ inline Time Now() { return turns->now; }
 // Makes `slot` the calling thread's, and traps its calls from then on.
 void Attach(wire::ThreadSlot& slot);
 void AwaitTurn();
+// Notes that the thread is not spinning.
+void CountCall();
 // Notes that the program has stopped at `context` to have something done.
 void EnterFrom(ucontext_t& context);
 
@@ -24,11 +26,17 @@ void Tell(const wire::Request& request);
 // Gives up the turn, and returns the reply once the thread has it again.
 int Ask(const wire::Request& request);
 
+// Whether the thread would keep its turn through that. It may then spend it outside a handler too.
+bool CanSpend(Duration time);
+bool CanSpendOnEmptyPoll();
+
 // Each lets virtual time pass, and may give up the turn.
 void Spend(Duration time);
-void SpendOnWork(Duration time);
 void SpendOnEmptyPoll();
 void SpendOnClockReading();
+
+// Empty polls and readings of a clock take longer and longer, until this is called.
+void NoteProgress();
 
 // One sleep, which may end for no reason. The caller looks for signals.
 scheduler::Wakeup Block(const Wait& wait);

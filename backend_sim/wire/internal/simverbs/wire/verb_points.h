@@ -10,6 +10,7 @@ enum class VerbPoint : int {
   kEnter,
   kLeave,
   kEmptyPoll,
+  kProgress,  // A verb has done something, so the thread is not in a loop that only polls.
 };
 
 }  // namespace simverbs::wire
