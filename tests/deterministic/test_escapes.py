@@ -1,0 +1,71 @@
+"""A run that depends on more than its seed says so, and carries on."""
+
+import json
+import signal
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+from deterministic.runs import DETERMINISTIC, SUBJECT, deterministic, report_of
+from tools.harness import BIN, Case, Done, finish, main, wait_until
+
+
+class Escapes(Case):
+    def check_escape(self, done: Done, status: int, words: str) -> None:
+        self.check(done, status)
+        (escape,) = json.loads(done.stdout)["escapes"]
+        self.assertIn(words, escape)
+        self.assertIn(f"warning: this run may not repeat: {escape}", done.stderr)
+
+    def test_a_static_program(self) -> None:
+        for script in ("{} race", "(sleep 0.1; echo go) | ({} race; cat)"):
+            done = deterministic("--json", "sh", "-c", script.format(BIN / "subject_static"))
+            self.check_escape(done, 0, "subject_static is a static")
+
+    def test_io_uring(self) -> None:
+        self.check_escape(deterministic("--json", SUBJECT, "io_uring"), 0, "io_uring")
+
+    def test_a_spin_that_counts_its_turns(self) -> None:
+        done = deterministic("--json", SUBJECT, "count")
+        self.check_escape(done, 0, "counts its turns")
+        self.assertIn("it ended", done.stderr)
+
+    def test_a_thread_that_computes_for_ever_meets_the_real_limit(self) -> None:
+        done = deterministic("--json", "--timeout=1ms", SUBJECT, "compute")
+        self.check(done, 124, "10002ms of real time", "ended by the wall clock")
+
+    def test_a_socket_to_the_outside(self) -> None:
+        path = str(self.scratch / "socket")
+        script = "import socket, sys; s = socket.socket(socket.AF_UNIX); s.connect(sys.argv[1]); "
+        script += "print(s.recv(9))"
+        with socket.create_server(path, family=socket.AF_UNIX) as listener:
+            with ThreadPoolExecutor() as pool:
+                pool.submit(lambda: listener.accept()[0].send(b"outside"))
+                done = deterministic("--json", sys.executable, "-c", script, path)
+        self.check_escape(done, 0, "has a socket to the outside")
+        self.assertIn("b'outside'", done.stderr)
+
+    def test_input_counts_only_while_it_can_still_be_written_to(self) -> None:
+        with self.write("input", "text").open() as file:
+            self.assertEqual(report_of("cat", stdin=file)["escapes"], [])
+        ready = self.scratch / "ready"
+        words = [str(word) for word in (*DETERMINISTIC, "--json", "sh", "-c", f">{ready}; cat")]
+        pipe = subprocess.PIPE
+        with subprocess.Popen(words, stdin=pipe, stdout=pipe, stderr=pipe, text=True) as process:
+            wait_until(ready.exists)
+            out, err = process.communicate("typed")
+        self.check_escape(subprocess.CompletedProcess(words, process.returncode, out, err), 0, "pipe")
+        self.assertIn("typed", err)
+
+    def test_a_signal_from_outside(self) -> None:
+        ready = self.scratch / "ready"
+        script = f"trap 'exit 5' TERM; >{ready}; while :; do sleep 1; done"
+        process = self.start(*DETERMINISTIC, "--json", "sh", "-c", script)
+        wait_until(ready.exists)
+        process.send_signal(signal.SIGTERM)
+        self.check_escape(finish(process), 5, "SIGTERM came from outside")
+
+
+if __name__ == "__main__":
+    main()
