@@ -10,7 +10,7 @@ namespace {
 
 // `rdtsc` raises SIGSEGV with the code SI_KERNEL, and starts with the byte 15.
 constexpr const char* kCommands[] = {
-    "-iex=with confirm off -- handle SIGSYS SIGSEGV SIGTRAP SIGSTKFLT nostop noprint pass",
+    "-iex=with confirm off -- handle SIGSYS SIGSEGV SIGTRAP SIG63 nostop noprint pass",
     "-iex=catch signal SIGSEGV",
     "-iex=condition $bpnum $_siginfo.si_code != 128 || *(unsigned char *) $pc != 15",
 };

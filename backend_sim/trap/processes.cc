@@ -154,7 +154,7 @@ long EndThread(const Call& call) {
 // `options` is the index of that argument. `reap` makes the call, and gives 0 if no child is ready.
 long AwaitChild(Call& call, size_t options, auto reap) {
   // A traced thread stops without any turn, so this wait is short.
-  if (ThisThread().traces_others) return reap();
+  if (ThisThread().tracees != 0) return reap();
   const bool may_wait = (call.arguments[options] & WNOHANG) == 0;
   call.arguments[options] |= WNOHANG;
   while (true) {
@@ -195,10 +195,14 @@ long WaitForId(Call& call) {
 
 // LeakSanitizer traces the threads of its own process, to read their registers.
 long Trace(Call& call) {
-  if (call.Get<int>(0) == PTRACE_TRACEME) return -EPERM;
-  ThisThread().traces_others = true;
+  const int operation = call.Get<int>(0);
+  if (operation == PTRACE_TRACEME) return -EPERM;
   call.Set(1, RealId(call.Get<int>(1)));
-  return call.Forward();
+  const long result = call.Forward();
+  if (result == 0 && (operation == PTRACE_ATTACH || operation == PTRACE_SEIZE))
+    ++ThisThread().tracees;
+  if (result == 0 && operation == PTRACE_DETACH) --ThisThread().tracees;
+  return result;
 }
 
 long ControlProcess(Call& call) {

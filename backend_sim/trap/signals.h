@@ -13,8 +13,9 @@ namespace simverbs::trap {
 
 constexpr SignalSet SetOf(int signal) { return SignalSet{1} << (signal - 1); }
 
-// It interrupts a thread to see whether that is spinning. Linux itself never sends this one.
-inline constexpr int kTickSignal = SIGSTKFLT;
+// It interrupts a thread to see whether that is spinning. Programs number their real-time signals
+// from the other end, and valgrind takes the last.
+inline constexpr int kTickSignal = 63;
 inline constexpr SignalSet kOwnSignals =
     SetOf(SIGSYS) | SetOf(SIGSEGV) | SetOf(SIGTRAP) | SetOf(kTickSignal);
 inline constexpr SignalSet kFaultSignals =

@@ -74,7 +74,7 @@ struct ThreadState {
   uintptr_t clear_on_exit;
   bool made_progress;
   bool is_in_verb;
-  bool traces_others;
+  uint32_t tracees;  // They cannot take a turn, so it keeps its own.
 
   SignalSet mask_outside_verb;
   SignalSet shadow_mask;  // Those of our own signals that the program believes to be blocked.

@@ -32,6 +32,8 @@ void CountCpuTime(Duration time) {
   ThisProcess().cpu_time += time;
 }
 
+bool MustKeepTurn() { return ThisThread().is_in_verb || ThisThread().tracees != 0; }
+
 }  // namespace
 
 void Attach(wire::ThreadSlot& slot) {
@@ -87,7 +89,7 @@ bool CanSpendOnEmptyPoll() {
 }
 
 void Spend(Duration time) {
-  if (ThisThread().is_in_verb) return;
+  if (MustKeepTurn()) return;
   CountCpuTime(time);
   turns->now += time;
   if (turns->now >= turns->turn_ends || ThisSlot().state == SlotState::kDetached)
@@ -102,7 +104,7 @@ void NoteProgress() {
 
 void SpendOnEmptyPoll() {
   ThreadState& thread = ThisThread();
-  if (thread.is_in_verb) return;
+  if (MustKeepTurn()) return;
   if (++thread.empty_polls % kPollsBetweenNaps != 0) return Spend(kEmptyPollTime);
   const Time start = Now();
   const Duration nap = std::min(thread.empty_polls * kNapPerPoll, kLongestNap);

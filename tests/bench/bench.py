@@ -8,6 +8,7 @@ from typing import Any
 
 from bench.callgrind import instructions_of
 from bench.cluster import cluster
+from bench.deterministic import deterministic
 from bench.figures import at_least_times, at_most, at_most_times, figure, in_turn, report
 from bench.programs import processes
 from tools.harness import BIN, ROOT, run
@@ -100,7 +101,7 @@ def overhead() -> None:
 
 
 def main() -> None:
-    on_the_host = (instructions, bandwidth, connections, overhead, processes, cluster)
+    on_the_host = (instructions, bandwidth, connections, overhead, processes, deterministic, cluster)
     here = {each.__name__: each for each in on_the_host}
     in_guest = ["stock", "perftest", "runner"]
     names = sys.argv[1:] or [*here, *in_guest]

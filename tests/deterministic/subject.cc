@@ -27,7 +27,7 @@ std::string Interleave() {
   std::mutex mutex;
   std::string order;
   const auto add = [&](char letter) {
-    for (int i = 0; i < 10; ++i) {
+    for (int i = 0; i < 40; ++i) {
       getppid();
       const std::lock_guard lock(mutex);
       order += letter;

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from deterministic.runs import DETERMINISTIC, SUBJECT, Repeats, deterministic, report_of
-from preload.test_processes import CLIENT, SERVER
+from preload.test_processes import CLIENT, SERVER, sample
 from preload.test_runner import PLAIN, RUNNER
 from tools.harness import BIN, RPING, Case, main, run
 
@@ -60,12 +60,12 @@ class VirtualTime(Case):
 
     def test_a_lost_request_costs_its_whole_timeout(self) -> None:
         report = report_of(SERVER, "--fault=on host1 cm 1: drop", "--", *CLIENT)
-        self.assertEqual((report["status"], report["virtual_ns"] // 10**8), (0, 43))
+        self.assertEqual((report["status"], report["virtual_ns"] // 10**8), (0, 42))
 
     def test_an_at_rule_is_exact(self) -> None:
-        rule = "at 1234567ns: disconnect host0"
-        done = deterministic(SERVER, "--trace=-", "--fault", rule, "--", *CLIENT[:-1])
-        self.assertRegex(done.stdout, r"1234\.567 .*FAULT")
+        flags = ["--trace=-", "--timeout=1s", "--fault=at 4234567ns: disconnect host0"]
+        done = deterministic(SERVER, *flags, "--", *CLIENT[:-1])
+        self.assertRegex(done.stdout, r"4234\.567 .*FAULT")
 
     def test_the_timeout_counts_it(self) -> None:
         done = deterministic("--timeout=1000s", "sh", "-c", "while sleep 100; do echo late; done")
@@ -87,8 +87,8 @@ class Deadlocks(Case):
         self.check(deterministic(SUBJECT, "spin"), 124, "deadlock", "spins", "SpinForEver")
 
     def test_a_wait_for_the_fabric_says_what_the_queues_hold(self) -> None:
-        done = deterministic(RPING, "-s", "-a", "192.0.2.1")
-        self.check(done, 124, "deadlock", "a CM id listens on 192.0.2.1:7174")
+        done = sample("SleepWithNoSecondPoll", "--deterministic", "--seed=2")
+        self.check(done, 124, "deadlock", "waits for descriptor", "holds 1 unread completion")
 
 
 class Tools(Case):

@@ -37,7 +37,7 @@ FAULTS = {
 def explore(server: str, client: str, *flags: Word) -> Any:
     programs: list[Word] = ["--server", f"{BIN}/planted_server {server}"]
     programs += ["--", BIN / "planted_client", client]
-    done = run(RUNNER, "--json", "--jobs=12", "--timeout=4s", *flags, *programs)
+    done = run(RUNNER, "--deterministic", "--json", "--jobs=12", "--timeout=4s", *flags, *programs)
     report = json.loads(done.stdout)
     assert done.returncode == (0 if report["ok"] else 1), done
     return report

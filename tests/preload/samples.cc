@@ -352,20 +352,16 @@ TEST_F(Sample, SleepWithNoSecondPoll) {
   IsReadable(a.channel->fd, -1);
 }
 
-// READs overlap only if this process keeps the processor between two posts, so it tries again.
+// The READs overlap only if nothing holds this thread up between two posts, so run it in virtual time.
 TEST(SampleAlone, ReadTooDeeply) {
-  int failures = 0;
-  for (int attempt = 0; attempt < 20 && failures == 0; ++attempt) {
-    Side requester(0);
-    Side responder(1);
-    requester.ConnectTo(responder, 4);
-    responder.ConnectTo(requester, 1);
-    for (int i = 0; i < 4; ++i)
-      requester.Post(IBV_WR_RDMA_READ, responder.memory.data(), responder.mr->rkey);
-    for (int i = 0; i < 4; ++i)
-      failures += requester.NextStatus() == IBV_WC_REM_INV_REQ_ERR ? 1 : 0;
-  }
-  std::printf("%d refused\n", failures);
+  Side requester(0);
+  Side responder(1);
+  requester.ConnectTo(responder, 4);
+  responder.ConnectTo(requester, 1);
+  for (int i = 0; i < 4; ++i)
+    requester.Post(IBV_WR_RDMA_READ, responder.memory.data(), responder.mr->rkey);
+  for (int i = 0; i < 4; ++i) std::printf("%d ", requester.NextStatus());
+  Say("are the statuses");
 }
 
 TEST_F(Sample, RepeatAMistake) {

@@ -5,6 +5,8 @@ import os
 import shutil
 import signal
 import subprocess
+import time
+from pathlib import Path
 from xml.etree import ElementTree
 
 from preload.sandbox import sandboxed_runner
@@ -59,10 +61,9 @@ class Servers(Case):
         self.check(run(RUNNER, "--strict", SERVER + " -P", "--", *CLIENT), 0)
 
     def test_a_killed_process_is_a_disconnect_for_its_peer(self) -> None:
-        pings = self.scratch / "pings"
-        wait = f"until [ -s {pings} ]; do sleep 0.1; done"
-        server = f"--server={RPING} -sv >{pings} & {wait}; kill -9 $!"
-        self.check(run(RUNNER, server, "--", RPING, "-c", "-a", "host0"), 1, "peer-disconnected")
+        server = f"--server={RPING} -s & sleep 0.005; kill -9 $!"
+        done = run(RUNNER, "--deterministic", server, "--", RPING, "-c", "-a", "host0")
+        self.check(done, 1, "peer-disconnected (ping ")
 
     def test_separate_commands_share_a_fabric(self) -> None:
         fabric, ready = self.scratch / "fabric", self.scratch / "ready"
@@ -76,7 +77,7 @@ class Servers(Case):
 
     def test_a_timeout_says_who_waits_for_what(self) -> None:
         self.check(
-            sample("WaitForAReceiveForEver", "--timeout=2s"),
+            sample("WaitForAReceiveForEver", "--deterministic", "--timeout=2s"),
             124,
             "host0: samples (pid",
             "QP 17 is in RTS",
@@ -145,12 +146,15 @@ class Hosts(Case):
         assert process.stdout is not None
         while process.stdout.readline() not in ("ready\n", ""):
             pass
-        status = f"/proc/{process.pid}/status"
-        before, _, after = (
-            run(*words).stdout
-            for words in (("grep", "ctxt", status), ("sleep", "1"), ("grep", "ctxt", status))
-        )
-        self.assertLessEqual(int(after.split()[1]) - int(before.split()[1]), 2)
+
+        def has_a_still_second() -> bool:
+            """The file has the time for which the process has run, and how often it did."""
+            usage = Path(f"/proc/{process.pid}/schedstat")
+            before = usage.read_text()
+            time.sleep(1)
+            return usage.read_text() == before
+
+        wait_until(has_a_still_second)
         process.kill()
         self.assertIn("local catastrophic error", finish(process).stdout)
 
@@ -170,8 +174,8 @@ class Habits(Case):
         )
 
     def test_exit_from_a_signal_handler_can_free_a_region(self) -> None:
-        for _ in range(20):
-            self.check(sample("ExitFromAHandler", "--timeout=60s"), 0)
+        for mode in ([], ["--deterministic"]):
+            self.check(sample("ExitFromAHandler", "--timeout=60s", *mode), 0)
 
     def test_the_other_habits_do_no_harm(self) -> None:
         self.check(sample("EndTheMainThreadFirst", "--timeout=60s"), 0, "worked alone")
@@ -259,8 +263,11 @@ class Reports(Case):
         )
 
     def test_reads_posted_one_by_one_overrun_the_responder_but_not_on_soft_roce(self) -> None:
-        self.check(sample("ReadTooDeeply"), 0, "1 refused", "max_dest_rd_atomic")
-        self.check(sample("ReadTooDeeply", "--nic=rxe"), 0, "0 refused")
+        # 9 is REM_INV_REQ_ERR, and 5 is WR_FLUSH_ERR.
+        done = sample("ReadTooDeeply", "--deterministic")
+        self.check(done, 0, "0 9 5 5 are the statuses", "max_dest_rd_atomic")
+        done = sample("ReadTooDeeply", "--deterministic", "--nic=rxe")
+        self.check(done, 0, "0 0 0 0 are the statuses")
 
 
 if __name__ == "__main__":

@@ -5,66 +5,64 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from deterministic.runs import Repeats
 from preload.sandbox import sandboxed_runner
-from tools.harness import Case, Done, Word, main, run
-from tools.stock import EXIT_RACE
+from tools.harness import Done, Word, main, run
 
 HERE = Path(__file__).parent
 ROWS = [line.split("\t") for line in (HERE / "programs.tsv").read_text().splitlines()[1:]]
 ADDRESSES = "A=192.0.2.1 B=192.0.2.2; "
-# With -R, perftest's server listens for the second connection only after its last handshake, so the
-# client's request can arrive first and be refused. A slow fabric lets the server win that race.
-FLAGS = {"ib_write_bw-cm": ["--fault=on host1 cm 3: delay 2s"]}
 MPIRUN = (
     "mpirun --oversubscribe -x SIMVERBS_HOST=rank -x UCX_TLS=rc_v,ud_v,self "
     "--mca pml ucx --mca osc ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"
 ).split()
 
 
-class Programs(Case):
+def as_a_pair(server: str, client: str) -> list[str]:
+    return ["--server", ADDRESSES + server, "--", "sh", "-c", ADDRESSES + client]
+
+
+class Programs(Repeats):
     def setUp(self) -> None:
         super().setUp()
         self.runner = sandboxed_runner(self.scratch)
         self.known = shutil.copy(HERE / "programs.suppressions", self.scratch)
+        # perftest leaves these behind, where they would stand in the way of another user's run.
+        for end in ("server", "client"):
+            self.addCleanup(Path(f"/tmp/xrc_domain_{end}").unlink, missing_ok=True)
 
     def simulate(self, *words: Word, timeout: str = "100s") -> Done:
         return run(*self.runner, "--json", "--timeout", timeout, *words)
 
     def pair(self, server: str, client: str, *flags: Word, timeout: str = "40s") -> Done:
-        programs = ["--server", ADDRESSES + server, "--", "sh", "-c", ADDRESSES + client]
-        for _ in range(5):
-            done = self.simulate(*flags, *programs, timeout=timeout)
-            if EXIT_RACE not in done.stderr:
-                break
-        return done
+        return self.simulate("--deterministic", *flags, *as_a_pair(server, client), timeout=timeout)
 
     def hosts(self, done: Done) -> Any:
         self.check(done, 0)
         return [host["counters"] for host in json.loads(done.stdout)["hosts"]]
 
-    def test_each_pair_passes_strictly_and_its_data_crosses_the_simulator(self) -> None:
+    def test_each_pair_passes_strictly_and_in_the_same_way_every_time(self) -> None:
         self.assertEqual(len(ROWS), 24)
-        # perftest leaves these behind, where they would stand in the way of another user's run.
-        for end in ("server", "client"):
-            self.addCleanup(Path(f"/tmp/xrc_domain_{end}").unlink, missing_ok=True)
+        flags: list[Word] = ["--strict", "--require-traffic", "--suppressions", self.known]
         for name, server, client in ROWS:
             with self.subTest(name):
-                first, second = self.hosts(
-                    self.pair(
-                        server,
-                        client,
-                        "--strict",
-                        "--require-traffic",
-                        "--suppressions",
-                        self.known,
-                        *FLAGS.get(name, []),
-                    )
-                )
+                words = [*flags, "--timeout=40s", *as_a_pair(server, client)]
+                # Over XRC, perftest keeps files of fixed names in /tmp.
+                at_once = 1 if name.endswith("xrc") else 3
+                first, second = self.hosts(self.repeat(self.runner, *words, at_once=at_once))
                 # Making and ending one connection takes at most three packets each way.
                 self.assertGreater(second["packets_sent"], 3)
                 self.assertEqual(first["packets_received"], second["packets_sent"])
                 if name == "ucx-rc-tag":
                     self.assertGreater(second["bytes_sent"], 200 * 65536)
+
+    def test_each_pair_without_a_race_of_its_own_passes_on_the_wall_clock(self) -> None:
+        # docs/search.md has these two races.
+        for name, server, client in ROWS:
+            if name not in ("rping", "ib_write_bw-cm"):
+                with self.subTest(name):
+                    flags: list[Word] = ["--strict", "--suppressions", self.known]
+                    self.check(self.simulate(*flags, *as_a_pair(server, client)), 0)
 
     def test_a_flush_hangs_the_stock_rping_and_the_timeout_says_where(self) -> None:
         fault = "--fault=on host0 read 2: flush"
@@ -83,7 +81,7 @@ class Programs(Case):
         for nic in ("mlx5", "irdma", "rxe", "iwarp"):
             for name in ("rping", "rdma_client", "ib_write_bw-cm", "fi_pingpong-msg"):
                 with self.subTest(nic=nic, name=name):
-                    self.check(self.pair(*rows[name], "--nic", nic, *FLAGS.get(name, [])), 0)
+                    self.check(self.pair(*rows[name], "--nic", nic), 0)
         self.check(self.pair(*rows["ibv_uc_pingpong"], "--nic=irdma"), 1, "has no UC queue pairs")
         self.check(self.pair(*rows["ucmatose"], "--nic=iwarp"), 0, "the server sends first")
 
@@ -114,6 +112,8 @@ class Programs(Case):
             self.check(done, 0, f"{ranks} ranks, 0 wrong")
             for counters in self.hosts(done):
                 self.assertGreater(counters["bytes_sent"], 1 << 20)
+        done = self.repeat(self.runner, "--devices=4", "--", *MPIRUN, "-np", 4, program)
+        self.check(done, 0, "4 ranks, 0 wrong")
 
     def test_probing_the_limits_is_no_misuse(self) -> None:
         done = self.simulate("--strict", "--suppressions", self.known, "fi_info", "-p", "verbs")

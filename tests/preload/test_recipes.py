@@ -6,10 +6,12 @@ SIMVERBS_CURRENT names a folder with two environments, `openmpi` and `mpich`.
 import json
 import os
 import re
+import shlex
 from pathlib import Path
 
+from deterministic.runs import Repeats
 from preload.sandbox import in_a_namespace
-from tools.harness import BIN, ROOT, Case, Done, main, run
+from tools.harness import BIN, ROOT, Done, main, run
 
 HERE = Path(__file__).parent
 SECTIONS = re.split(r"^## ", (ROOT / "docs/recipes.md").read_text(), flags=re.MULTILINE)[1:]
@@ -19,8 +21,8 @@ RECIPES = {
 }
 
 
-class Recipes(Case):
-    def cook(self, name: str, environment: str) -> Done:
+class Recipes(Repeats):
+    def cook(self, name: str, environment: str, repeats: bool = False) -> Done:
         if "SIMVERBS_CURRENT" not in os.environ:
             self.skipTest("SIMVERBS_CURRENT is not set; use tools/dev test-programs")
         prefix = Path(os.environ["SIMVERBS_CURRENT"]) / environment
@@ -36,6 +38,9 @@ class Recipes(Case):
         if "./app" in recipe:
             flags = [f"-I{prefix}/include", f"-L{prefix}/lib", "-lmpi", f"-o{self.scratch}/app"]
             self.check(run("cc", HERE / "mpi_ring.c", *flags, env=variables), 0)
+        if repeats:
+            tool, *words = shlex.split(recipe.replace("\\\n", ""))
+            return self.repeat([*in_a_namespace(), tool], *words, cwd=self.scratch, env=variables)
         return run(*in_a_namespace(), "sh", "-c", recipe, cwd=self.scratch, env=variables)
 
     def test_ucx(self) -> None:
@@ -54,6 +59,10 @@ class Recipes(Case):
 
     def test_open_mpi(self) -> None:
         self.check(self.cook("Open MPI", "openmpi"), 0, "4 ranks, 0 wrong")
+
+    def test_ucx_and_open_mpi_run_in_the_same_way_every_time(self) -> None:
+        self.check(self.cook("UCX", "openmpi", repeats=True), 0, "Final:")
+        self.check(self.cook("Open MPI", "openmpi", repeats=True), 0, "4 ranks, 0 wrong")
 
     def test_mpich(self) -> None:
         self.check(self.cook("MPICH", "mpich"), 0, "4 ranks, 0 wrong")

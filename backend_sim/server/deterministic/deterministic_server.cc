@@ -171,6 +171,12 @@ void DeterministicServer::Grant(const scheduler::Turn& turn, Time end) {
   holder_ = turn.thread;
   is_deadlocked_ = false;
   ++turns_granted_;
+  Resume(slot);
+}
+
+// A trace on stdout must come between the same lines of the program's output in every run.
+void DeterministicServer::Resume(wire::ThreadSlot& slot) {
+  FlushStreams();
   SharedTurns::Release(slot);
 }
 

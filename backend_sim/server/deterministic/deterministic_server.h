@@ -53,6 +53,7 @@ class DeterministicServer final : public SocketServer, public DeterministicRun {
   void TakeNews();
   void Settle();
   void Grant(const scheduler::Turn& turn, Time end);
+  void Resume(wire::ThreadSlot& slot);
   void PassIdleTime(Time end);
   void KeepPace(Time until);
 

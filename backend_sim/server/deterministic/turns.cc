@@ -62,7 +62,7 @@ void DeterministicServer::OnRequest(ThreadId thread) {
   slot.reply = 0;
   if (const std::optional<int> reply = ServeWithinTurn(thread, request)) {
     slot.reply = *reply;
-    if (holder_ == thread) return SharedTurns::Release(slot);
+    if (holder_ == thread) return Resume(slot);
     return scheduler_.Yield(thread);
   }
   if (holder_ == thread) holder_.reset();
@@ -158,7 +158,6 @@ void DeterministicServer::LookAtWallClock() {
   real_time_ += std::min<Duration>(now - last_tick_, 10 * kTick);
   last_tick_ = now;
   if (real_time() >= real_limit_ || HasPendingSignal()) should_return_ = true;
-  FlushStreams();
   if (holder_) {
     LookAtSlowHolder();
   } else {
