@@ -8,8 +8,8 @@
 #include <chrono>
 
 #include "call.h"
-#include "simverbs/wire/verb_points.h"
 #include "signals.h"
+#include "simverbs/wire/verb_points.h"
 #include "turns.h"
 
 namespace simverbs::trap {
@@ -58,8 +58,7 @@ template <typename Lock>
 int CountAndLock(Lock* lock, std::atomic<void*>& next, const char* name) {
   constexpr uint32_t kLocksInAPoll = 4096;
   if (next == nullptr) next = dlsym(RTLD_NEXT, name);
-  if (turns != nullptr && ++ThisThread().locks % kLocksInAPoll == 0)
-    PollInVain();
+  if (turns != nullptr && ++ThisThread().locks % kLocksInAPoll == 0) PollInVain();
   return reinterpret_cast<int (*)(Lock*)>(next.load())(lock);
 }
 

@@ -101,7 +101,15 @@ def overhead() -> None:
 
 
 def main() -> None:
-    on_the_host = (instructions, bandwidth, connections, overhead, processes, deterministic, cluster)
+    on_the_host = (
+        instructions,
+        bandwidth,
+        connections,
+        overhead,
+        processes,
+        deterministic,
+        cluster,
+    )
     here = {each.__name__: each for each in on_the_host}
     in_guest = ["stock", "perftest", "runner"]
     names = sys.argv[1:] or [*here, *in_guest]

@@ -23,7 +23,9 @@ std::atomic<int> last_sender = 0;
 
 void Handle(int number, int flags) {
   struct sigaction action {};
-  action.sa_sigaction = [](int /*number*/, siginfo_t* info, void* /*context*/) { last_sender = info->si_pid; };
+  action.sa_sigaction = [](int /*number*/, siginfo_t* info, void* /*context*/) {
+    last_sender = info->si_pid;
+  };
   action.sa_flags = SA_SIGINFO | flags;
   sigaction(number, &action, nullptr);
 }
@@ -60,7 +62,8 @@ TEST(Processes, SpawnSaysThatAProgramIsMissingAndRunsOneWithNoEnvironment) {
   pid_t child = 0;
   std::array<std::string, 3> words = {"sh", "-c", "exit $(echo 3 | cat)"};
   const std::array<char*, 4> arguments = {words[0].data(), words[1].data(), words[2].data()};
-  EXPECT_EQ(posix_spawn(&child, "/no/such/program", nullptr, nullptr, arguments.data(), environ), ENOENT);
+  EXPECT_EQ(posix_spawn(&child, "/no/such/program", nullptr, nullptr, arguments.data(), environ),
+            ENOENT);
   ASSERT_EQ(posix_spawn(&child, "/bin/sh", nullptr, nullptr, arguments.data(), &arguments[3]), 0);
   EXPECT_EQ(WEXITSTATUS(WaitStatusOf(child)), 3);
 }

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
-#define REFUSE(value, error)                           \
+#define REFUSE(value, error)                          \
   BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (value), 0, 1), \
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (error))
 #define ALLOW BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
@@ -38,7 +38,8 @@ static struct sock_filter docker[] = {
 };
 
 static struct sock_filter old_kernel[] = {
-    LOAD(nr), ALLOW_ALL_BUT(SYS_prctl), LOAD(args[0]), REFUSE(PR_SET_SYSCALL_USER_DISPATCH, EINVAL), ALLOW,
+    LOAD(nr), ALLOW_ALL_BUT(SYS_prctl), LOAD(args[0]), REFUSE(PR_SET_SYSCALL_USER_DISPATCH, EINVAL),
+    ALLOW,
 };
 
 int main(int argc, char** argv) {

@@ -76,7 +76,8 @@ TEST_F(Tcp, ALongWriteAndAWaitForAllMoveEverything) {
   std::string first(5'000'000, 'a');
   std::string second(7'000'001, 'b');
   const std::jthread writer([&] {
-    const std::array<iovec, 2> parts = {{{first.data(), first.size()}, {second.data(), second.size()}}};
+    const std::array<iovec, 2> parts = {
+        {{first.data(), first.size()}, {second.data(), second.size()}}};
     EXPECT_EQ(writev(client.fd, parts.data(), 2), 12'000'001);
   });
   std::string got(12'000'001, '\0');

@@ -33,7 +33,8 @@ std::string Interleave() {
       order += letter;
     }
   };
-  std::array<std::thread, 3> threads = {std::thread(add, 'a'), std::thread(add, 'b'), std::thread(add, 'c')};
+  std::array<std::thread, 3> threads = {std::thread(add, 'a'), std::thread(add, 'b'),
+                                        std::thread(add, 'c')};
   for (std::thread& thread : threads) thread.join();
   return order;
 }

@@ -55,7 +55,9 @@ class Escapes(Case):
         with subprocess.Popen(words, stdin=pipe, stdout=pipe, stderr=pipe, text=True) as process:
             wait_until(ready.exists)
             out, err = process.communicate("typed")
-        self.check_escape(subprocess.CompletedProcess(words, process.returncode, out, err), 0, "pipe")
+        self.check_escape(
+            subprocess.CompletedProcess(words, process.returncode, out, err), 0, "pipe"
+        )
         self.assertIn("typed", err)
 
     def test_a_signal_from_outside(self) -> None:

@@ -98,7 +98,8 @@ TEST(Futexes, AWaitChecksTheValueAndAWakeCountsItsWaiters) {
   EXPECT_EQ(syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, 0, nullptr), -1);
   EXPECT_EQ(errno, EAGAIN);
   EXPECT_EQ(syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1), 0);
-  const std::jthread waiter([&] { EXPECT_EQ(syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, 1, nullptr), 0); });
+  const std::jthread waiter(
+      [&] { EXPECT_EQ(syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, 1, nullptr), 0); });
   long woken = 0;
   while (woken == 0) woken = syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 5);
   EXPECT_EQ(woken, 1);

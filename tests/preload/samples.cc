@@ -352,7 +352,8 @@ TEST_F(Sample, SleepWithNoSecondPoll) {
   IsReadable(a.channel->fd, -1);
 }
 
-// The READs overlap only if nothing holds this thread up between two posts, so run it in virtual time.
+// The READs overlap only if nothing holds this thread up between two posts, so run it in virtual
+// time.
 TEST(SampleAlone, ReadTooDeeply) {
   Side requester(0);
   Side responder(1);
