@@ -1,19 +1,27 @@
 #include "debugger.h"
 
 #include <alloca.h>
+#include <fcntl.h>
 
 #include <algorithm>
-#include <iterator>
+#include <string_view>
 
 namespace simverbs::trap {
 namespace {
 
-// `rdtsc` raises SIGSEGV with the code SI_KERNEL, and starts with the byte 15.
-constexpr const char* kCommands[] = {
-    "-iex=with confirm off -- handle SIGSYS SIGSEGV SIGTRAP SIG63 nostop noprint pass",
-    "-iex=catch signal SIGSEGV",
-    "-iex=condition $bpnum $_siginfo.si_code != 128 || *(unsigned char *) $pc != 15",
-};
+// `rdtsc` raises SIGSEGV with the code SI_KERNEL, and starts with the byte 15. gdb keeps SIGTRAP
+// for itself, so it must hand on those of our own single steps, which have the trap flag set.
+constexpr std::string_view kCommands = R"(handle SIGSYS SIGSEGV SIG63 nostop noprint pass
+catch signal SIGSEGV
+condition $bpnum $_siginfo.si_code != 128 || *(char *) $rip != 15
+catch signal SIGTRAP
+condition $bpnum ((int) $eflags & 0x100) != 0
+commands
+silent
+signal SIGTRAP
+end
+)";
+constexpr char kCommandsPath[] = "/proc/self/fd/1003/gdbinit";
 
 int TracerOfThisProcess() {
   int tracer = 0;
@@ -35,11 +43,13 @@ bool IsDebugger(std::span<char*> arguments) {
 void ConfigureDebugger(wire::ProcessSlot& process, std::span<char*> arguments, char** environment) {
   if (process.debugger != 0) return;
   process.debugger = process.real_id;
-  auto* words = static_cast<const char**>(
-      alloca((arguments.size() + std::size(kCommands) + 1) * sizeof(char*)));
+  const long file = Kernel(SYS_open, kCommandsPath, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+  Kernel(SYS_write, file, kCommands.data(), kCommands.size());
+  auto* words = static_cast<const char**>(alloca((arguments.size() + 3) * sizeof(char*)));
   words[0] = arguments[0];
-  const char** rest = std::ranges::copy(kCommands, words + 1).out;
-  *std::copy(arguments.begin() + 1, arguments.end(), rest) = nullptr;
+  words[1] = "-x";
+  words[2] = kCommandsPath;
+  *std::copy(arguments.begin() + 1, arguments.end(), words + 3) = nullptr;
   Kernel(SYS_execve, "/proc/self/exe", words, environment);
 }
 

@@ -30,6 +30,7 @@ constexpr uint32_t kMostSteps = 1 << 15;
 constexpr Duration kTimeToLeaveASpin = 20ns;
 // After so much real work with no call, a loop is taken to be waiting though it changes memory.
 constexpr Duration kLongestComputation = 3s;
+constexpr Duration kQuietTimeUnderADebugger = 20ms;
 
 void ArmTick() {
   const itimerspec once{{}, ToTimespec(ThisThread().tick)};
@@ -149,6 +150,14 @@ void PreemptIfEndless(ucontext_t& context) {
   Spend(kLongestTick);
 }
 
+// Ticks go on while gdb holds the thread at a breakpoint, and our steps would disturb its own.
+bool MayStep(ThreadState& thread) {
+  if (ThisProcessSlot().debugger == 0) return true;
+  if (RealCpuTime() - thread.real_cpu_time_when_quiet >= kQuietTimeUnderADebugger) return true;
+  thread.quiet_ticks = 1;
+  return false;
+}
+
 }  // namespace
 
 void StartTicks() {
@@ -187,7 +196,7 @@ void OnTick(int signal, siginfo_t* info, void* raw_context) {
     if (++thread.quiet_ticks == 1) thread.real_cpu_time_when_quiet = RealCpuTime();
     PreemptIfEndless(context);
     // A computation is looked at less and less often, and each time for a longer loop.
-    if (std::has_single_bit(thread.quiet_ticks)) {
+    if (MayStep(thread) && std::has_single_bit(thread.quiet_ticks)) {
       stepping.steps_left = kFewestSteps * std::min(thread.quiet_ticks, kMostSteps / kFewestSteps);
       StartRound(context, stepping, Phase::kSeeking, kFewestSteps / 8);
       StepOnce(context, stepping);

@@ -64,15 +64,9 @@ class Packaging(Case):
         self.assertEqual(
             sorted(os.listdir(self.prefix / "bin")), ["simverbs-rping", "simverbs-run"]
         )
-        self.assertIn(
-            "sim0",
-            self.do(
-                self.prefix / "bin/simverbs-run",
-                "--",
-                self.prefix / "bin/simverbs-rping",
-                "--list-devices",
-            ),
-        )
+        runner, rping = self.prefix / "bin/simverbs-run", self.prefix / "bin/simverbs-rping"
+        self.assertIn("sim0", self.do(runner, "--", rping, "--list-devices"))
+        self.assertIn("2030", self.do(runner, "--deterministic", "--", "date", "--utc"))
 
     def test_the_examples_build_with_find_package(self) -> None:
         shutil.copytree(ROOT / "examples", self.scratch / "examples")
