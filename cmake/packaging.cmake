@@ -21,8 +21,8 @@ set(everything "simverbs-protocol simverbs-sim")
 simverbs_pkg_config(simverbs-api "The verbs interface" "absl_statusor"
                     "-lsimverbs_api -lsimverbs_types")
 simverbs_pkg_config(simverbs-sim "The simulator" "simverbs-api zlib"
-                    "-lsimverbs_sim -lsimverbs_sim_observe -lsimverbs_sim_faults -lsimverbs_sim_core \
--lsimverbs_text -pthread")
+                    "-lsimverbs_sim -lsimverbs_sim_search -lsimverbs_sim_scheduler \
+-lsimverbs_sim_observe -lsimverbs_sim_faults -lsimverbs_sim_core -lsimverbs_text -pthread")
 simverbs_pkg_config(simverbs-protocol "The krping engine" "simverbs-api absl_str_format"
                     "-lsimverbs_protocol")
 if(SIMVERBS_HAVE_IBVERBS)

@@ -114,13 +114,20 @@ if(TARGET simverbs-run)
       simverbs_executable(planted_${end} SOURCES planted/${end}.c planted/link.c LIBRARIES PkgConfig::SIMVERBS_RDMA)
       target_compile_options(planted_${end} PRIVATE -O0)
     endforeach()
+    simverbs_executable(planted_race
+      SOURCES planted/link.c planted/races/arming.c planted/races/credits.c planted/races/main.c
+              planted/races/posting.c planted/races/teardown.c planted/races/two_processes.c
+      LIBRARIES PkgConfig::SIMVERBS_RDMA Threads::Threads)
+    target_compile_options(planted_race PRIVATE -g -O0)
+    set_target_properties(planted_race PROPERTIES UNITY_BUILD OFF)
     simverbs_python_test(preload.planted planted.test_planted)
+    simverbs_python_test(preload.races planted.test_races)
     foreach(name search processes verdicts libc queues foreign)
       simverbs_python_test(preload.${name} preload.test_${name})
       set_tests_properties(preload.${name} PROPERTIES COST 50)
     endforeach()
     simverbs_python_test(rping.memory tools.test_memory)
-    set_tests_properties(preload.planted preload.search preload.foreign rping.memory
+    set_tests_properties(preload.planted preload.races preload.search preload.foreign rping.memory
                          PROPERTIES LABELS long COST 100)
   endif()
   simverbs_test(scheduler_test SOURCES deterministic/scheduler_test.cc LIBRARIES simverbs::sim_scheduler)

@@ -42,6 +42,26 @@ size_t BlankBytes(std::string_view text) {
   return 0;
 }
 
+std::string WithSingleBlanks(std::string_view text) {
+  std::string plain;
+  while (!text.empty()) {
+    const size_t blank = BlankBytes(text);
+    if (blank == 0) plain += text.front();
+    if (blank != 0 && !plain.empty() && plain.back() != ' ') plain += ' ';
+    text.remove_prefix(std::max<size_t>(blank, 1));
+  }
+  if (plain.ends_with(' ')) plain.pop_back();
+  return plain;
+}
+
+bool IsBinary(std::string_view line) {
+  return std::ranges::any_of(line, [](char byte) {
+    // A report that was pasted from a terminal may have its colours.
+    constexpr char kEscape = 0x1b;
+    return byte >= 0 && byte < ' ' && byte != kEscape && BlankBytes({&byte, 1}) == 0;
+  });
+}
+
 TextFile ReadTextFile(const std::string& path, size_t limit) {
   std::FILE* file = std::fopen(path.c_str(), "rb");
   if (file == nullptr) return {.error = errno};

@@ -113,6 +113,13 @@ void Core::RejectRequests(DeviceIndex index) {
   });
 }
 
+void Core::CancelRejection(DeviceIndex index) { cm_.agents[index]->reject_next = false; }
+
+void Core::StallQp(DeviceIndex device, uint32_t qp_num, Time until) {
+  if (Qp* qp = QpByNumber(*hardware_.devices[device], qp_num))
+    EgressPort::Defer(*qp->transport, until);
+}
+
 void Core::CutLink(DeviceIndex index) {
   Device& device = *hardware_.devices[index];
   device.port.down = true;

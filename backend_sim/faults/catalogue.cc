@@ -163,16 +163,4 @@ bool LosesPackets(const Rule& rule) {
          rule.effect == Effect::kLinkDown;
 }
 
-std::vector<std::vector<Rule>> SmallerMixes(const std::vector<Rule>& rules) {
-  std::vector<std::vector<Rule>> mixes;
-  for (uint32_t subset = 0; subset + 1 < 1U << rules.size(); ++subset) {
-    std::vector<Rule>& mix = mixes.emplace_back();
-    for (size_t i = 0; i < rules.size(); ++i) {
-      if ((subset >> i & 1) != 0) mix.push_back(rules[i]);
-    }
-  }
-  std::ranges::stable_sort(mixes, {}, &std::vector<Rule>::size);
-  return mixes;
-}
-
 }  // namespace simverbs::sim

@@ -12,7 +12,8 @@
 namespace simverbs::sim {
 
 FaultFilter::FaultFilter(const std::vector<std::string>& only, const std::vector<std::string>& skip,
-                         const std::vector<std::string>& hosts) {
+                         const std::vector<std::string>& hosts, bool has_schedules)
+    : has_schedules_(has_schedules) {
   Read(only, hosts, only_);
   Read(skip, hosts, skip_);
 }
@@ -34,6 +35,10 @@ void FaultFilter::Add(std::string_view word, const std::vector<std::string>& hos
     valid.push_back(name);
     return SameWord(word, name);
   };
+  if (has_schedules_ && is("schedule")) {
+    parts.schedule = true;
+    return;
+  }
   for (const EffectTraits& row : kEffects) {
     if (!is(row.word)) continue;
     parts.effects.insert(row.effect);
@@ -64,8 +69,12 @@ bool FaultFilter::Parts::HasEventOf(const Rule& rule) const {
          (rule.trigger == Trigger::kCall && calls.contains(rule.call));
 }
 
+bool FaultFilter::AllowsSchedules() const {
+  return has_schedules_ && !skip_.schedule && (only_.schedule || !only_.names_faults());
+}
+
 bool FaultFilter::Allows(const Rule& rule) const {
-  if (forbidden_ && forbidden_(rule)) return false;
+  if (AsksOnlyForSchedules() || (forbidden_ && forbidden_(rule))) return false;
   if (skip_.effects.contains(rule.effect) || skip_.HasEventOf(rule)) return false;
   if (!only_.effects.empty() && !only_.effects.contains(rule.effect)) return false;
   if ((!only_.triggers.empty() || !only_.calls.empty()) && !only_.HasEventOf(rule)) return false;

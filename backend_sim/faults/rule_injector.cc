@@ -107,6 +107,16 @@ void RuleInjector::Add(Rule rule) {
     state.tallies[EventIndex(armed.rule.trigger, armed.rule.call)].next_due = 0;
 }
 
+void RuleInjector::EndFaults() {
+  has_ended_ = true;
+  for (Pending& pending : pending_) core_.Cancel(pending.timer);
+  pending_.clear();
+  for (DeviceIndex device = 0; device < core_.device_count(); ++device) {
+    while (core_.device(device).port.outages != 0) core_.RestoreLink(device);
+    core_.CancelRejection(device);
+  }
+}
+
 std::vector<Rule> RuleInjector::Fired() const {
   std::vector<Rule> fired;
   for (const Armed& armed : rules_) {
@@ -170,7 +180,7 @@ void RuleInjector::Match(DeviceIndex device, size_t event, uint32_t qp_num, Devi
   uint64_t next_due = Which::kNoEnd;
   for (Armed* armed : state.rules) {
     const Rule& rule = armed->rule;
-    if (EventIndex(rule.trigger, rule.call) != event) continue;
+    if (has_ended_ || EventIndex(rule.trigger, rule.call) != event) continue;
     if (rule.to.empty()) {
       next_due = std::min(next_due, NextCandidate(rule.which, nth));
       if (!Selects(rule.which, nth, armed->random)) continue;

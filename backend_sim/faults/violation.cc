@@ -1,4 +1,4 @@
-// The words of a violation, which both searches use.
+// The words of a violation.
 #include <algorithm>
 #include <ostream>
 #include <sstream>
@@ -10,6 +10,18 @@
 #include "simverbs/text/words.h"
 
 namespace simverbs::sim {
+namespace {
+
+// It may end in punctuation.
+std::string Singular(std::string word) {
+  const size_t end = std::min(word.find_first_of(",;:"), word.size());
+  const std::string_view stem = std::string_view(word).substr(0, end);
+  if (stem.ends_with("ies")) return word.replace(end - 3, 3, "y");
+  const bool is_plural = stem.size() > 2 && stem.ends_with('s') && stem != "was" && stem != "has";
+  return is_plural ? word.erase(end - 1, 1) : word;
+}
+
+}  // namespace
 
 std::string_view Name(ViolationKind kind) {
   switch (kind) {
@@ -25,8 +37,16 @@ std::string_view Name(ViolationKind kind) {
     case ViolationKind::kOverBudget: return "over-budget";
     case ViolationKind::kIgnoredFailure: return "ignored-failure";
     case ViolationKind::kMisuse: return "misuse";
+    case ViolationKind::kStoppedServing: return "stopped-serving";
   }
   return "unknown";
+}
+
+std::optional<ViolationKind> ViolationNamed(std::string_view name) {
+  for (int i = 0; i <= static_cast<int>(ViolationKind::kStoppedServing); ++i) {
+    if (SameWord(name, Name(static_cast<ViolationKind>(i)))) return static_cast<ViolationKind>(i);
+  }
+  return std::nullopt;
 }
 
 std::string Headline(const Violation& violation) {
@@ -50,12 +70,14 @@ void PrintTo(ViolationKind kind, std::ostream* out) { *out << Name(kind); }
 void PrintTo(const Violation& violation, std::ostream* out) { *out << "\n" << ToString(violation); }
 
 std::string CauseOf(ViolationKind kind, std::string_view gist) {
-  std::string cause(Name(kind));
+  std::string cause = std::string(Name(kind)) + ":";
   std::istringstream words(WithoutNumbers(gist));
   std::string previous;
   for (std::string word; words >> word; previous = word) {
     // "1 byte" and "2 bytes" are alike, and so are "5 us" and "5 ms".
-    if (previous != "N" && previous != "N.N") cause += " " + word;
+    const bool is_counted = previous == "N" || previous == "N.N";
+    if (is_counted && ParseDuration("1" + word.substr(0, word.find_first_of(",;")))) continue;
+    cause += " " + (is_counted ? Singular(word) : word);
   }
   return cause;
 }

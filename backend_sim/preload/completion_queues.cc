@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "entry_points.h"
-#include "simverbs/core/random.h"
 
 namespace simverbs::preload {
 namespace {
@@ -19,20 +18,8 @@ struct CqProxy : ProxyOf<ExtendedCq> {
   }
 };
 
-// Some of a process's first arms come late, which gives its peers the time to answer before them.
-void DelayArm(Session& session) {
-  constexpr uint64_t kSlowArms = 16;
-  constexpr int kMilliseconds = 15;
-  static uint64_t arms = 0;  // The session guards it.
-  const uint64_t seed = session.fabric().seed;
-  if (!sim::HasSlowArms(seed) || arms == kSlowArms) return;
-  if (sim::Random(seed, sim::Stream::kSlowArm, arms++).Below(4) == 0) return;
-  for (int i = 0; i < kMilliseconds; ++i) session.Nap();
-}
-
 int Arm(ibv_cq* raw, int solicited_only) {
   Session session;
-  if (raw->channel != nullptr) DelayArm(session);
   return Errno(session.Ask(wire::ArmCq{HandleIn<sim::CqHandle>(raw), solicited_only != 0}).error);
 }
 

@@ -9,7 +9,6 @@
 
 #include "entry_points.h"
 #include "post_ring.h"
-#include "simverbs/core/random.h"
 
 namespace simverbs::preload {
 namespace {
@@ -77,8 +76,8 @@ int TakeCompletions(Session& session, const ibv_cq* cq, wire::CompletionRing& ri
                     ibv_wc* out, Time* times) {
   const auto handle = HandleIn<sim::CqHandle>(cq);
   const auto refill = [&] { return session.AskQuietly(wire::RefillCq{handle}).error; };
-  // With slow arms, the poll after a watched send comes before the device has seen that send.
-  const bool polls_early = connection.doorbell_held && sim::HasSlowArms(session.fabric().seed);
+  // With late arms, the poll after a watched send comes before the device has seen that send.
+  const bool polls_early = connection.doorbell_held && session.fabric().has_late_arms;
   int error = ring.cq != handle || (connection.doorbell_held && !polls_early) ? refill() : 0;
   int count = 0;
   while (error == 0 && count < room) {

@@ -110,7 +110,7 @@ PostResult PostEitherWay(Session& session, const Call& post, bool is_internal) {
 
 PostResult Post(Session& session, const wire::PostSend& post, bool is_internal) {
   const PostResult result = PostEitherWay(session, post, is_internal);
-  connection.doorbell_held = post.watch_buffers;
+  connection.doorbell_held = post.watch_buffers && session.fabric().holds_doorbells;
   return result;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "simverbs/core/check.h"
@@ -17,6 +18,7 @@ void Scheduler::Add(ThreadId thread, ProcessId process) {
 
 void Scheduler::Remove(ThreadId thread) {
   Unlist(thread);
+  if (incumbent_ == thread) incumbent_.reset();
   const ProcessId process = threads_.at(thread).process;
   threads_.erase(thread);
   std::erase(processes_.at(process).threads, thread);
@@ -56,24 +58,43 @@ void Scheduler::MakeReady(ThreadId id, Wakeup why) {
   Thread& thread = threads_.at(id);
   thread.state = State::kReady;
   thread.why = why;
+  thread.ready_since = now_;
   if (!processes_.at(thread.process).is_stopped) ready_.push_back(id);
+}
+
+ThreadId Scheduler::ChooseReady() {
+  if (random_) return ready_[random_->Below(ready_.size())];
+  const auto rank_of = [&](ThreadId id) { return threads_.at(id).rank; };
+  const ThreadId first = *std::ranges::min_element(ready_, {}, rank_of);
+  if (incumbent_ && now_ < incumbency_ends_ && std::ranges::count(ready_, *incumbent_) != 0 &&
+      rank_of(*incumbent_) <= rank_of(first))
+    return *incumbent_;
+  // A loop that waits for a thread of higher rank, and never blocks, must still end.
+  const bool is_starving = now_ - threads_.at(ready_.front()).ready_since >= kLongestWaitForATurn;
+  return is_starving ? ready_.front() : first;
+}
+
+Time Scheduler::EndOfTurn(ThreadId id, bool is_contested) {
+  if (random_ && is_contested)
+    return After(now_, Duration(1 + random_->Below(kContestedTurn.count())));
+  if (std::exchange(incumbent_, id) != id || now_ >= incumbency_ends_)
+    incumbency_ends_ = After(now_, kLoneTurn);
+  return is_contested ? incumbency_ends_ : After(now_, kLoneTurn);
 }
 
 std::optional<Turn> Scheduler::NextTurn() {
   if (ready_.empty() && interrupted_.empty()) return std::nullopt;
-  const ThreadId id =
-      interrupted_.empty() ? ready_[random_.Below(ready_.size())] : interrupted_.front();
+  const ThreadId id = interrupted_.empty() ? ChooseReady() : interrupted_.front();
   Unlist(id);
   hash_ = sim::Mix(sim::Mix(hash_ + id) + static_cast<uint64_t>(now_.count()));
   const bool is_contested = !ready_.empty() || !interrupted_.empty();
-  const Duration length =
-      is_contested ? Duration(1 + random_.Below(kContestedTurn.count())) : kLoneTurn;
-  return Turn{id, threads_.at(id).why, std::min(After(now_, length), NextDeadline())};
+  return Turn{id, threads_.at(id).why, std::min(EndOfTurn(id, is_contested), NextDeadline())};
 }
 
 void Scheduler::Yield(ThreadId thread) { MakeReady(thread, Wakeup::kLookAgain); }
 
 void Scheduler::Block(ThreadId id, const Wait& wait) {
+  if (incumbent_ == id) incumbent_.reset();
   if (wait.deadline <= now_) return Yield(id);
   Unlist(id);
   Thread& thread = threads_.at(id);
@@ -83,6 +104,8 @@ void Scheduler::Block(ThreadId id, const Wait& wait) {
   if (wait.deadline != kNever) deadlines_.emplace(wait.deadline, id);
   if (wait.kind == Wait::Kind::kFutex) futexes_[wait.futex].push_back(id);
 }
+
+void Scheduler::SetRank(ThreadId thread, uint32_t rank) { threads_.at(thread).rank = rank; }
 
 const Wait* Scheduler::WaitOf(ThreadId id) const {
   const auto found = threads_.find(id);
@@ -172,7 +195,8 @@ void Scheduler::OnNews(ProcessId process) {
 
 void Scheduler::Interrupt(ProcessId process) {
   for (const ThreadId id : ThreadsOf(process)) {
-    if (WaitOf(id) != nullptr) MakeReady(id, Wakeup::kLookAgain);
+    const Wait* wait = WaitOf(id);
+    if (wait != nullptr && wait->kind != Wait::Kind::kHeld) MakeReady(id, Wakeup::kLookAgain);
     if (std::erase(ready_, id) != 0) interrupted_.push_back(id);
   }
 }

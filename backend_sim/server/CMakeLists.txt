@@ -8,7 +8,8 @@ simverbs_library(sim_server INTERNAL
     uverbs_queues.cc wall_clock_server.cc
     deterministic/deterministic_server.cc deterministic/escapes.cc deterministic/overlay.cc
     deterministic/process_table.cc deterministic/real_processes.cc deterministic/shared_turns.cc
-    deterministic/thread_report.cc deterministic/turns.cc
+    deterministic/late_adapters.cc deterministic/stacks.cc deterministic/switch_story.cc
+    deterministic/thread_report.cc deterministic/thread_switches.cc deterministic/turns.cc
     netlink/message.cc netlink/netlink.cc netlink/rdma.cc netlink/route.cc
   PUBLIC simverbs::sim_wire
   PRIVATE simverbs::ibv_structs simverbs::sim_faults simverbs::sim_observe simverbs::text

@@ -14,7 +14,6 @@
 #include <vector>
 
 #include "netlink/netlink.h"
-#include "simverbs/core/random.h"
 #include "simverbs/observe/pcap.h"
 #include "simverbs/observe/trace.h"
 #include "simverbs/sim/script.h"
@@ -102,7 +101,7 @@ Kernel::Kernel(const Settings& settings, std::string folder, uint16_t loopback_n
       answers_every_post_(settings.answers_every_post) {
   if (!ok()) return;
   status_memory_.MakeReadOnly();
-  uverbs_.emplace(core_, completions_.emplace(core_, status_page()));
+  uverbs_.emplace(core_, completions_.emplace(core_, status_page()), !settings.is_deterministic);
   for (uint32_t i = 0; i < settings.hosts; ++i) {
     const sim::NodeIndex node = core_.AddNode();
     for (uint32_t rail = 0; rail < settings.rails; ++rail) {
@@ -280,7 +279,8 @@ AnswerTo<wire::Hello> Kernel::Greet(Client& client, const wire::Hello& call) {
   std::byte probe{};
   AnswerTo<wire::Hello> answer{
       .value = {.token = client.token,
-                .seed = core_.seed(),
+                .holds_doorbells = uverbs_->holds_doorbells(),
+                .has_late_arms = uverbs_->LateArmsOfACq().has_any_left(),
                 .wake_word = static_cast<uint32_t>(WakeWordOf(client.process)),
                 .host_count = core_.node_count(),
                 .rails = static_cast<uint32_t>(core_.node(0).devices.size()),
@@ -386,10 +386,16 @@ AnswerTo<wire::Netlink> Kernel::Answer(Client& client, const wire::Netlink& call
 
 // The core's events.
 
-void Kernel::OnCompletion(sim::DeviceIndex /*device*/, sim::CqHandle cq, sim::QpHandle /*qp*/,
+void Kernel::OnCompletion(sim::DeviceIndex device, sim::CqHandle cq, sim::QpHandle /*qp*/,
                           bool notify) {
   ++deliveries_;
-  uverbs_->OnCompletion(cq, notify);
+  completions_->OnCompletion(cq);
+  if (notify && !(puts_off_event_ && puts_off_event_(device, cq))) RaiseCqEvent(cq);
+}
+
+void Kernel::RaiseCqEvent(sim::CqHandle cq) {
+  ++deliveries_;
+  uverbs_->RaiseCqEvent(cq);
 }
 
 void Kernel::OnAsyncEvent(sim::DeviceIndex device, sim::AsyncSubject subject, AsyncEvent event) {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <list>
 #include <map>
 #include <memory>
@@ -55,7 +56,11 @@ class Kernel final : public sim::EventSink {
   // Called before `message` is served. Tells the device of the sends that waited for the process's
   // next call, unless they are to wait longer. False if it told of none.
   bool RingHeldDoorbells(const Client& client, std::string_view message);
-  void RingHeldDoorbells(const Client& client) { uverbs_->RingHeldDoorbells(client.process); }
+  // `puts_off` is asked about each event of an armed CQ. If it says yes, it is to call
+  // RaiseCqEvent.
+  using EventFilter = std::function<bool(sim::DeviceIndex, sim::CqHandle)>;
+  void FilterCqEvents(EventFilter puts_off) { puts_off_event_ = std::move(puts_off); }
+  void RaiseCqEvent(sim::CqHandle cq);
   // The time of day at which virtual time was 0.
   void SetEpoch(Time epoch) { status_page().epoch_ns = epoch.count(); }
   // Makes all that the core has done visible to the processes.
@@ -69,7 +74,7 @@ class Kernel final : public sim::EventSink {
   wire::Snapshot Inspect(uint32_t command, bool with_waits);
   void ForgiveLeaks(uint32_t command) { forgiven_commands_.insert(command); }
   size_t guests() const;
-  const sim::RuleInjector& injector() const { return injector_; }
+  sim::RuleInjector& injector() { return injector_; }
 
   void OnCompletion(sim::DeviceIndex device, sim::CqHandle cq, sim::QpHandle qp,
                     bool notify) override;
@@ -141,6 +146,7 @@ class Kernel final : public sim::EventSink {
   std::optional<Uverbs> uverbs_;
   Ucma ucma_{core_};
   Sysfs sysfs_;
+  EventFilter puts_off_event_;
 
   std::vector<uint64_t> calls_by_host_;
   std::set<sim::NodeIndex> tcp_listeners_;

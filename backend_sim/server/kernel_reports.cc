@@ -54,6 +54,7 @@ wire::Snapshot Kernel::Inspect(uint32_t command, bool with_waits) {
   for (sim::DeviceIndex index = 0; index < core_.device_count(); ++index) {
     const sim::DeviceView& device = core_.device(index);
     const sim::NodeIndex host = device.node->index;
+    if (device.dead()) snapshot.has_dead_device = true;
     snapshot.hosts.push_back({host, device.config.name,
                               ucma_.listens(host) || tcp_listeners_.contains(host),
                               calls_by_host_[host], device.port.counters});

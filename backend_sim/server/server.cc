@@ -12,7 +12,6 @@
 #include <string>
 #include <utility>
 
-#include "deterministic/shared_turns.h"
 #include "simverbs/errno_names.h"
 #include "simverbs/wire/socket.h"
 #include "socket_server.h"

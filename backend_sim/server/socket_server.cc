@@ -101,7 +101,7 @@ void SocketServer::Answer(Connection& connection) {
   if (call.error != 0) return Drop(connection);
 
   const Kernel::Reply reply = kernel_.Serve(*connection.client, call.message, Descriptor(call.fd));
-  BeforeReply(*connection.client);
+  BeforeReply();
   if (reply.is_needless) return;
   // A client that does not read its replies is not waited for.
   if (reply.bytes.empty() || !wire::Send(connection.socket.get(), reply.bytes, reply.fd, false))

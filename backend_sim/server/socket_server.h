@@ -39,6 +39,7 @@ class SocketServer : public Server {
   void AddListener(int fd) override;
   wire::Snapshot Inspect(bool with_waits) override { return kernel_.Inspect(0, with_waits); }
   void ForgiveLeaks() override { kernel_.ForgiveLeaks(0); }
+  void EndFaults() override { kernel_.injector().EndFaults(); }
   size_t guests() const override { return kernel_.guests(); }
 
  protected:
@@ -55,7 +56,7 @@ class SocketServer : public Server {
 
   // Brings the fabric's time up to date: before a call is served, and before it is answered.
   virtual void CatchUp() = 0;
-  virtual void BeforeReply(const Client& client) = 0;
+  virtual void BeforeReply() = 0;
   virtual void OnTimer() {}
   // The pid by which reports name a process.
   virtual int ShownPid(int pid) const { return pid; }

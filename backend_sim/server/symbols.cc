@@ -98,7 +98,16 @@ bool SourcePlace::is_from_a_header() const {
   const std::string_view bare =
       std::string_view(function).substr(std::min(function.find_first_not_of('_'), function.size()));
   return bare.starts_with("ibv_") || bare.starts_with("rdma_post_") ||
-         bare.starts_with("rdma_reg_");
+         bare.starts_with("rdma_reg_") || bare.starts_with("gthread_") || bare.starts_with("std::");
+}
+
+bool IsProgramsOwn(const wire::NameSite::Frame& frame) {
+  const auto is_library = [name = BaseName(frame.file)](std::string_view start) {
+    return name.starts_with(start);
+  };
+  constexpr std::string_view kLibraries[] = {"libc.so",     "libstdc++",  "libgcc",
+                                             "libsimverbs", "libibverbs", "librdmacm"};
+  return std::ranges::none_of(kLibraries, is_library);
 }
 
 SourcePlace Locate(const wire::NameSite::Frame& frame) {

@@ -109,9 +109,9 @@ wire::Answer<wire::Nothing> Uverbs::Serve(Client& client,
   return {};
 }
 
-void Uverbs::OnCompletion(sim::CqHandle cq, bool notify) {
-  completions_.OnCompletion(cq);
-  if (!notify) return;
+void Uverbs::RaiseCqEvent(sim::CqHandle cq) {
+  // A late event may find its CQ gone.
+  if (!subjects_.contains(cq)) return;
   const Subject& subject = subjects_.at(cq);
   const auto channel = channels_.find(subject.channel);
   if (channel != channels_.end() && channel->second.events.size() < kMaxUnreadEvents)

@@ -10,12 +10,14 @@
 #include "client.h"
 #include "completion_rings.h"
 #include "mailbox.h"
+#include "simverbs/core/late_arms.h"
 
 namespace simverbs::server {
 
 class Uverbs {
  public:
-  Uverbs(sim::Core& core, CompletionRings& completions) : core_(core), completions_(completions) {}
+  Uverbs(sim::Core& core, CompletionRings& completions, bool is_on_wall_clock)
+      : core_(core), completions_(completions), is_on_wall_clock_(is_on_wall_clock) {}
   Uverbs(const Uverbs&) = delete;
   Uverbs& operator=(const Uverbs&) = delete;
   ~Uverbs();
@@ -67,11 +69,15 @@ class Uverbs {
     return device != nullptr && device->node->paused_until > core_.now();
   }
 
-  void OnCompletion(sim::CqHandle cq, bool notify);
+  void RaiseCqEvent(sim::CqHandle cq);
   void OnAsyncEvent(sim::DeviceIndex device, sim::AsyncSubject subject, AsyncEvent event);
 
   // Rings the doorbells that were held for the process. False if there was none.
   bool RingHeldDoorbells(sim::ProcessHandle process);
+  // The wall clock gives no say in who is first. So there a watched post's doorbell is held, and
+  // arms may be late.
+  bool holds_doorbells() const { return is_on_wall_clock_; }
+  sim::LateArms LateArmsOfACq() const;
 
   void ReportLeaks(const Client& client);
   // Called once the core has closed the process.
@@ -102,8 +108,8 @@ class Uverbs {
     sim::ProcessHandle owner{};
     uint64_t cookie = 0;
     wire::ChannelId channel{};  // A CQ's.
-    uint32_t arms = 0;          // A CQ's that were slow, and the naps of the one in progress.
-    uint32_t naps = 0;
+    sim::LateArms late_arms{};
+    std::optional<uint32_t> naps_left{};  // Of the late arm in progress.
   };
 
   struct HeldDoorbell {
@@ -138,6 +144,7 @@ class Uverbs {
 
   sim::Core& core_;
   CompletionRings& completions_;
+  const bool is_on_wall_clock_;
   std::map<sim::ContextHandle, ContextState> contexts_;
   std::map<wire::ChannelId, Channel> channels_;
   std::map<sim::AsyncSubject, Subject> subjects_;

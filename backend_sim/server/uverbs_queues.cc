@@ -6,7 +6,6 @@
 #include <span>
 #include <vector>
 
-#include "simverbs/core/random.h"
 #include "uverbs.h"
 
 namespace simverbs::server {
@@ -53,6 +52,7 @@ AnswerTo<wire::CreateCq> Uverbs::Serve(Client& client, const wire::CreateCq& cal
   }
   if (channel != nullptr) ++channel->cqs;
   Remember(client, made.handle, call.cookie, call.channel);
+  subjects_.at(made.handle).late_arms = LateArmsOfACq();
   return {0, {made.handle, core_.View(made.handle)->entries, ring->offset}, ring->file->fd()};
 }
 
@@ -66,17 +66,19 @@ AnswerTo<wire::ArmCq> Uverbs::Serve(Client& /*client*/, const wire::ArmCq& call)
   return {core_.ArmCq(call.cq, call.solicited_only)};
 }
 
-// With slow arms, a CQ's first ones each wait a few milliseconds for a completion to come first.
+sim::LateArms Uverbs::LateArmsOfACq() const {
+  return is_on_wall_clock_ ? sim::LateArms(core_.seed(), 1) : sim::LateArms();
+}
+
+// The caller of a late arm naps and asks again, until there is a completion.
 bool Uverbs::ShouldDelayArm(sim::CqHandle handle) {
-  constexpr uint32_t kSlowArms = 32;
-  constexpr uint32_t kMostNaps = 10;
+  constexpr uint32_t kMostNaps = 20;
   const sim::CqView* cq = core_.View(handle);
-  if (cq == nullptr || !cq->has_channel || !sim::HasSlowArms(core_.seed())) return false;
+  if (cq == nullptr || !cq->has_channel) return false;
   Subject& subject = subjects_.at(handle);
-  if (subject.arms == kSlowArms) return false;
-  if (cq->count == 0 && ++subject.naps <= kMostNaps) return true;
-  subject.naps = 0;
-  ++subject.arms;
+  if (!subject.naps_left) subject.naps_left = subject.late_arms.IsNextLate() ? kMostNaps : 0;
+  if (cq->count == 0 && (*subject.naps_left)-- != 0) return true;
+  subject.naps_left.reset();
   return false;
 }
 
@@ -166,12 +168,13 @@ PostResult Uverbs::Post(const Client& client, const wire::PostSend& post) {
   std::vector<SendRequest> requests;
   requests.reserve(post.requests.size());
   for (const wire::SendWr& wr : post.requests) requests.push_back(RequestFrom(wr));
-  if (!post.watch_buffers) RingHeldDoorbells(client.process);
+  const bool is_held = post.watch_buffers && holds_doorbells();
+  if (!is_held) RingHeldDoorbells(client.process);
   const PostResult result = core_.PostSend(post.qp, requests,
                                            {.all_with_room_for = post.all_with_room_for,
-                                            .ring_doorbell = !post.watch_buffers,
+                                            .ring_doorbell = !is_held,
                                             .watch_buffers = post.watch_buffers});
-  if (post.watch_buffers && result.posted != 0) HoldDoorbell(client, post.qp);
+  if (is_held && result.posted != 0) HoldDoorbell(client, post.qp);
   return result;
 }
 

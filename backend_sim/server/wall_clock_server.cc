@@ -50,7 +50,7 @@ class WallClockServer final : public SocketServer {
 
  private:
   void CatchUp() override { RunEvents(kEventsPerTurn); }
-  void BeforeReply(const Client& /*client*/) override { RunEvents(kEventsBeforeReply); }
+  void BeforeReply() override { RunEvents(kEventsBeforeReply); }
 
   void OnTimer() override {
     timer_due_ = Time::zero();

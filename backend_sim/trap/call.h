@@ -60,7 +60,9 @@ Result PerformTransferCall(Call& call);
 // The handler of SIGSYS.
 void OnSystemCall(int signal, siginfo_t* info, void* context);
 
-// Not a call of Linux's. It spends as many nanoseconds as its argument says.
+// Not calls of Linux's. The one spends as many nanoseconds as its argument says, and the other
+// makes the switch that is due at that Point.
 inline constexpr long kSpendCall = 0x5376;
+inline constexpr long kSwitchCall = 0x5377;
 
 }  // namespace simverbs::trap

@@ -1,6 +1,7 @@
 // Where every system call of the program arrives.
 #include <signal.h>
 
+#include <algorithm>
 #include <chrono>
 #include <string_view>
 
@@ -42,12 +43,32 @@ long PerformUncontrolled(const Call& call, std::string_view name) {
   return result;
 }
 
+// What a call costs is known only afterwards. So this point is at the first call since the last one
+// that cost anything, other than those by which a program gets memory or reads the time.
+void PassPointBefore(const Call& call) {
+  constexpr long kPassedOver[] = {SYS_brk,         SYS_mmap,          SYS_munmap,
+                                  SYS_mremap,      SYS_mprotect,      SYS_madvise,
+                                  SYS_sched_yield, SYS_clock_gettime, SYS_rt_sigprocmask};
+  ThreadState& thread = ThisThread();
+  if (thread.is_in_verb || thread.is_before_call ||
+      std::ranges::count(kPassedOver, call.number) != 0)
+    return;
+  thread.is_before_call = true;
+  if (IsSwitchDue(Point::kBeforeCall)) MakeSwitch(Point::kBeforeCall);
+}
+
 long Perform(Call& call) {
   if (call.number == kSpendCall) {
     call.cost = Call::Cost::kFree;
     Spend(Duration(call.arguments[0]));
     return 0;
   }
+  if (call.number == kSwitchCall) {
+    call.cost = Call::Cost::kFree;
+    MakeSwitch(call.Get<Point>(0));
+    return 0;
+  }
+  PassPointBefore(call);
   for (const auto perform :
        {PerformTransferCall, PerformClockCall, PerformPollCall, PerformFutexCall, PerformSignalCall,
         PerformDescriptorCall, PerformPathCall, PerformSocketCall, PerformIdentityCall,
@@ -69,6 +90,8 @@ void Charge(const Call& call, long result) {
     case Call::Cost::kCall:
       if (result == -EAGAIN) return SpendOnEmptyPoll();
       if (result >= 0) NoteProgress();
+      ThisThread().is_before_call = false;
+      if (IsSwitchDue(Point::kAfterCall)) MakeSwitch(Point::kAfterCall);
       return Spend(kCallTime);
   }
 }

@@ -74,7 +74,8 @@ struct ThreadState {
   uintptr_t clear_on_exit;
   bool made_progress;
   bool is_in_verb;
-  uint32_t tracees;  // They cannot take a turn, so it keeps its own.
+  bool is_before_call;  // It has passed Point::kBeforeCall, and made only free calls since.
+  uint32_t tracees;     // They cannot take a turn, so it keeps its own.
 
   SignalSet mask_outside_verb;
   SignalSet shadow_mask;  // Those of our own signals that the program believes to be blocked.

@@ -97,6 +97,17 @@ void Spend(Duration time) {
   FireDueTimers();
 }
 
+bool IsSwitchDue(Point point) {
+  if (MustKeepTurn()) return false;
+  wire::PointCounter& counter = turns->points[IndexOf(ThisSlot())][static_cast<size_t>(point)];
+  return ++counter.passed == counter.next_switch;
+}
+
+void MakeSwitch(Point point) {
+  Ask({.kind = RequestKind::kSwitch, .point = point});
+  FireDueTimers();
+}
+
 void NoteProgress() {
   ThreadState& thread = ThisThread();
   thread.empty_polls = thread.clock_readings = thread.locks = 0;

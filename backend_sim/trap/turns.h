@@ -8,6 +8,7 @@
 
 namespace simverbs::trap {
 
+using scheduler::Point;
 using scheduler::Wait;
 using RequestKind = wire::Request::Kind;
 
@@ -34,6 +35,10 @@ bool CanSpendOnEmptyPoll();
 void Spend(Duration time);
 void SpendOnEmptyPoll();
 void SpendOnClockReading();
+
+// Counts the point, and says whether the schedule has a switch there. It needs no handler.
+bool IsSwitchDue(Point point);
+void MakeSwitch(Point point);
 
 // Empty polls and readings of a clock take longer and longer, until this is called.
 void NoteProgress();

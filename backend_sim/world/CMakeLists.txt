@@ -1,7 +1,7 @@
 simverbs_library(sim HOT
   SOURCES
-    search/last_words.cc search/search.cc search/tally.cc search/trial.cc
+    search/last_words.cc search/scenario_runner.cc search/search.cc search/trial.cc
     sim_backend.cc sim_connection.cc sim_device.cc sim_queues.cc simulation.cc task_names.cc
     world.cc
   PUBLIC simverbs::api simverbs::sim_types
-  PRIVATE simverbs::sim_faults simverbs::sim_observe simverbs::text Threads::Threads)
+  PRIVATE simverbs::sim_faults simverbs::sim_observe simverbs::sim_search simverbs::text Threads::Threads)

@@ -14,8 +14,7 @@ namespace simverbs::sim {
 
 namespace {
 
-// Only the first arms of a run are slow, and only briefly, which keeps its times as they were.
-constexpr uint32_t kSlowArms = 64;
+// An arm is late only briefly, which keeps a run's times as they were.
 constexpr Duration kLongestDawdle = std::chrono::microseconds(50);
 constexpr int kMostStepsOfADawdle = 256;
 
@@ -33,8 +32,7 @@ Simulation::Simulation(uint64_t seed) : core(seed, *this) {
 void Simulation::Reseed(uint64_t seed) {
   core.Reseed(seed);
   poll_order_ = Random(seed, Stream::kPollOrder, 0);
-  arm_random_ = Random(seed, Stream::kSlowArm, 0);
-  slow_arms_left_ = HasSlowArms(seed) ? kSlowArms : 0;
+  late_arms_ = LateArms(seed, 2);
 }
 
 SimBackend& Simulation::AddHost(HostConfig config) {
@@ -135,11 +133,9 @@ inline void Simulation::PollReadyHost() {
 }
 
 void Simulation::DelayArm(SimBackend& host, const CqView& cq) {
-  const uint32_t left = slow_arms_left_ - 1;
-  slow_arms_left_ = 0;  // The other hosts do not dawdle meanwhile.
+  const LateArms later = std::exchange(late_arms_, {});  // No other host dawdles meanwhile.
   const Time until = core.now() + kLongestDawdle;
-  const int steps = arm_random_.Below(2) == 0 ? kMostStepsOfADawdle : 0;
-  for (int step = 0; step < steps && cq.count == 0; ++step) {
+  for (int step = 0; step < kMostStepsOfADawdle && cq.count == 0; ++step) {
     const auto other = std::ranges::find_if(
         ready_, [&](const SimBackend* each) { return each != &host && !each->being_polled; });
     if (core.RunNextEvent(other == ready_.end() ? until : core.now())) continue;
@@ -149,7 +145,7 @@ void Simulation::DelayArm(SimBackend& host, const CqView& cq) {
     next.ready = false;
     PollTasks(next);
   }
-  slow_arms_left_ = left;
+  late_arms_ = later;
 }
 
 std::vector<std::string> Simulation::Waits() const {

@@ -11,6 +11,7 @@
 #include "sim_backend.h"
 #include "sim_queues.h"
 #include "simverbs/core/core.h"
+#include "simverbs/core/late_arms.h"
 #include "simverbs/core/random.h"
 #include "simverbs/faults/rule_injector.h"
 #include "simverbs/observe/misuse_log.h"
@@ -53,7 +54,7 @@ class Simulation final : public EventSink {
   // Called before `cq` is armed. It may let the rest of the world go on, until there is a
   // completion.
   void BeforeArm(SimBackend& host, const CqView& cq) {
-    if (slow_arms_left_ != 0) DelayArm(host, cq);
+    if (late_arms_.IsNextLate()) DelayArm(host, cq);
   }
   std::vector<std::string> Waits() const;
   RuleInjector& injector();
@@ -106,8 +107,7 @@ class Simulation final : public EventSink {
   std::vector<std::unique_ptr<RecordObserver>> observers_;
 
   Random poll_order_;
-  Random arm_random_;
-  uint32_t slow_arms_left_ = 0;
+  LateArms late_arms_;
   size_t first_busy_ = 0;  // Hosts before this one have no live task.
   int idle_waits_ = 0;     // In a row: with no news, and nothing left to happen.
 };

@@ -1,28 +1,10 @@
 // planted_client BUG sends messages to host0, and saves their echoes in $SIMVERBS_SCRATCH/echoes.
-#include <arpa/inet.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "link.h"
-
-static bool connect_to_server(struct link* link) {
-  struct sockaddr_in address = {
-      .sin_family = AF_INET, .sin_port = htons(kPort), .sin_addr = {inet_addr("192.0.2.1")}};
-  struct rdma_conn_param params = {.retry_count = 7};
-  if (rdma_create_id(link->events, &link->id, NULL, RDMA_PS_TCP) != 0 ||
-      rdma_resolve_addr(link->id, NULL, (struct sockaddr*)&address, kPatienceMs) != 0 ||
-      await_event(link, RDMA_CM_EVENT_ADDR_RESOLVED, kPatienceMs) == NULL ||
-      rdma_resolve_route(link->id, kPatienceMs) != 0 ||
-      await_event(link, RDMA_CM_EVENT_ROUTE_RESOLVED, kPatienceMs) == NULL)
-    return fail("cannot find the server");
-  if (!make_queues(link)) return false;
-  if (rdma_connect(link->id, &params) != 0 ||
-      await_event(link, RDMA_CM_EVENT_ESTABLISHED, kPatienceMs) == NULL)
-    return fail("cannot connect");
-  return true;
-}
 
 enum result { kEchoed, kServerLeft, kFailed };
 

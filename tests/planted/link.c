@@ -1,5 +1,6 @@
 #include "link.h"
 
+#include <arpa/inet.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -41,7 +42,7 @@ static bool make_cq(struct link* link) {
   return link->cq != NULL;
 }
 
-bool make_queues(struct link* link) {
+static bool make_queues(struct link* link) {
   link->buffers = calloc(2, sizeof *link->buffers);
   link->pd = ibv_alloc_pd(link->id->verbs);
   link->notifications = ibv_create_comp_channel(link->id->verbs);
@@ -76,6 +77,44 @@ bool post_send(struct link* link) {
                                 .send_flags = IBV_SEND_SIGNALED};
   struct ibv_send_wr* refused = NULL;
   return ibv_post_send(link->id->qp, &request, &refused) == 0 || fail("cannot post a send");
+}
+
+bool connect_to_server(struct link* link) {
+  struct sockaddr_in address = {
+      .sin_family = AF_INET, .sin_port = htons(kPort), .sin_addr = {inet_addr("192.0.2.1")}};
+  struct rdma_conn_param params = {.retry_count = 7};
+  if (rdma_create_id(link->events, &link->id, NULL, RDMA_PS_TCP) != 0 ||
+      rdma_resolve_addr(link->id, NULL, (struct sockaddr*)&address, kPatienceMs) != 0 ||
+      await_event(link, RDMA_CM_EVENT_ADDR_RESOLVED, kPatienceMs) == NULL ||
+      rdma_resolve_route(link->id, kPatienceMs) != 0 ||
+      await_event(link, RDMA_CM_EVENT_ROUTE_RESOLVED, kPatienceMs) == NULL)
+    return fail("cannot find the server");
+  if (!make_queues(link)) return false;
+  if (rdma_connect(link->id, &params) != 0 ||
+      await_event(link, RDMA_CM_EVENT_ESTABLISHED, kPatienceMs) == NULL)
+    return fail("cannot connect");
+  return true;
+}
+
+static bool start_listening(struct link* link) {
+  struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(kPort)};
+  return rdma_create_id(link->events, &link->listener, NULL, RDMA_PS_TCP) == 0 &&
+         rdma_bind_addr(link->listener, (struct sockaddr*)&address) == 0 &&
+         rdma_listen(link->listener, 1) == 0;
+}
+
+bool accept_client(struct link* link) {
+  if (!start_listening(link)) return fail("cannot listen");
+  link->id = await_event(link, RDMA_CM_EVENT_CONNECT_REQUEST, kForever);
+  if (link->id == NULL || !make_queues(link)) return false;
+  // The client may send as soon as it has our answer.
+  if (!has_bug("late-receive") && !post_receive(link)) return false;
+  struct rdma_conn_param params = {.rnr_retry_count = 0};
+  if (rdma_accept(link->id, &params) != 0) {
+    if (has_bug("double-free")) free(link->buffers);
+    return fail("cannot accept");
+  }
+  return true;
 }
 
 static enum news take_event(struct link* link) {
@@ -114,5 +153,6 @@ void close_link(struct link* link) {
   if (link->notifications != NULL) ibv_destroy_comp_channel(link->notifications);
   if (link->pd != NULL) ibv_dealloc_pd(link->pd);
   if (link->id != NULL) rdma_destroy_id(link->id);
+  if (link->listener != NULL) rdma_destroy_id(link->listener);
   free(link->buffers);
 }

@@ -15,6 +15,7 @@ struct message {
 
 struct link {
   struct rdma_event_channel* events;
+  struct rdma_cm_id* listener;
   struct rdma_cm_id* id;
   struct ibv_pd* pd;
   struct ibv_comp_channel* notifications;
@@ -34,8 +35,10 @@ bool fail(const char* what);
 
 // The id of the event, if it comes in time and is the one that is wanted.
 struct rdma_cm_id* await_event(struct link* link, enum rdma_cm_event_type wanted, int patience_ms);
-// Makes all that the id needs to connect.
-bool make_queues(struct link* link);
+bool connect_to_server(struct link* link);
+// It posts one receive, and does not wait for the connection to be established. Neither end tries
+// again if it meets no receive.
+bool accept_client(struct link* link);
 bool post_receive(struct link* link);
 bool post_send(struct link* link);
 enum news await_news(struct link* link, struct ibv_wc* completion);

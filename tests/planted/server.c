@@ -1,21 +1,7 @@
 // planted_server BUG echoes each message of one client.
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "link.h"
-
-static bool accept_client(struct link* link) {
-  link->id = await_event(link, RDMA_CM_EVENT_CONNECT_REQUEST, kForever);
-  if (link->id == NULL || !make_queues(link)) return false;
-  // The client may send as soon as it has our answer.
-  if (!has_bug("late-receive") && !post_receive(link)) return false;
-  struct rdma_conn_param params = {.rnr_retry_count = 0};
-  if (rdma_accept(link->id, &params) != 0) {
-    if (has_bug("double-free")) free(link->buffers);
-    return fail("cannot accept");
-  }
-  return true;
-}
 
 static bool echo(struct link* link) {
   int received = 0;
@@ -50,16 +36,9 @@ int main(int argc, char** argv) {
   if (argc != 2) return 2;
   planted_bug = argv[1];
   struct link link = {.events = rdma_create_event_channel()};
-  struct rdma_cm_id* listener = NULL;
-  struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(kPort)};
-  if (link.events == NULL || rdma_create_id(link.events, &listener, NULL, RDMA_PS_TCP) != 0)
-    return 1;
-
-  const bool listens =
-      rdma_bind_addr(listener, (struct sockaddr*)&address) == 0 && rdma_listen(listener, 1) == 0;
-  const bool served = (listens || fail("cannot listen")) && accept_client(&link) && echo(&link);
+  if (link.events == NULL) return 1;
+  const bool served = accept_client(&link) && echo(&link);
   close_link(&link);
-  rdma_destroy_id(listener);
   rdma_destroy_event_channel(link.events);
   return served ? 0 : 1;
 }

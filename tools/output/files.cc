@@ -105,7 +105,8 @@ absl::Status Files::Check(const OutputPaths& paths, std::span<const std::string>
                            {"--junit", paths.junit},
                            {"--stats-file", paths.stats_file, true},
                            {"--ready-file", paths.ready_file, true},
-                           {"--prometheus", paths.prometheus, true}};
+                           {"--prometheus", paths.prometheus, true},
+                           {"--write-baseline", paths.baseline, true}};
   std::error_code ignored;
   std::vector<std::string> taken(inputs.begin(), inputs.end());
   taken.emplace_back("/proc/self/fd/0");

@@ -23,6 +23,19 @@ void ProgressLine::ShowCount(uint64_t done, uint64_t total, const char* things) 
   if (due()) Show(std::to_string(done) + " of " + std::to_string(total) + " " + things);
 }
 
+void ProgressLine::Say(const std::string& text) {
+  if (!terminal_) return;
+  Clear();
+  std::fprintf(stderr, "%s\n", text.c_str());
+}
+
+void ProgressLine::Log(const std::string& text) {
+  const auto now = std::chrono::steady_clock::now();
+  if (terminal_ || now - last_logged_ < std::chrono::seconds(30)) return;
+  last_logged_ = now;
+  std::fprintf(stderr, "%s\n", text.c_str());
+}
+
 void ProgressLine::Clear() {
   if (std::exchange(shown_, false)) std::fputs("\r\033[K", stderr);
 }

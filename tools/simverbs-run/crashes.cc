@@ -20,17 +20,6 @@ namespace {
 
 constexpr size_t kMostFrames = 12;
 
-std::string BaseName(const std::string& path) { return path.substr(path.rfind('/') + 1); }
-
-bool IsProgramsOwn(const std::string& file) {
-  const auto is_library = [name = BaseName(file)](std::string_view start) {
-    return name.starts_with(start);
-  };
-  constexpr std::string_view kLibraries[] = {"libc.so",     "libstdc++",  "libgcc",
-                                             "libsimverbs", "libibverbs", "librdmacm"};
-  return std::ranges::none_of(kLibraries, is_library);
-}
-
 bool IsFault(int signal) {
   constexpr int kFaults[] = {SIGABRT, SIGBUS,  SIGFPE,  SIGILL, SIGSEGV,
                              SIGSYS,  SIGTRAP, SIGXCPU, SIGXFSZ};
@@ -74,13 +63,14 @@ Crash Describe(const Death& death, const wire::DeviceUser* user) {
   const bool exited = death.witness == wire::DeathWitness::kItsHandler;
   Crash crash{WhoDied(death, user) + (exited ? " exited from its handler of " : " was killed by ") +
               SignalName(death.signal)};
+  crash.host = user != nullptr ? user->host : death.host;
   std::string blamed;
   for (const wire::NameSite::Frame& frame : death.frames) {
     const server::SourcePlace place = server::Locate(frame);
     std::string text = place.name();
     if (!place.function.empty()) text += " (" + place.offset + ")";
     crash.stack.push_back(place.line.empty() ? text : text + " at " + place.line);
-    if (blamed.empty() && IsProgramsOwn(frame.file) && !place.is_from_a_header())
+    if (blamed.empty() && server::IsProgramsOwn(frame) && !place.is_from_a_header())
       blamed = place.name();
   }
   if (!blamed.empty()) crash.what += ", in " + blamed;

@@ -18,7 +18,8 @@ struct Crash {
   std::vector<std::string> stack{};  // The innermost frame first.
   // A SIGPIPE, say, which may be a bug or the work of a `head` further down the pipe.
   bool may_be_meant = false;
-  SIMVERBS_FIELDS(what, stack, may_be_meant)
+  std::string host{};  // Empty if it is not known.
+  SIMVERBS_FIELDS(what, stack, may_be_meant, host)
 };
 
 // That a signal ended a process, as one witness saw it.

@@ -39,6 +39,7 @@ class OwnFabric final : public Fabric {
   void Serve(Duration time) override { server_->Serve(time); }
   wire::Snapshot Inspect(bool with_waits) override { return server_->Inspect(with_waits); }
   void ForgiveLeaks() override { server_->ForgiveLeaks(); }
+  void EndFaults() override { server_->EndFaults(); }
   bool has_guests() const override { return server_->guests() != 0; }
 
  private:

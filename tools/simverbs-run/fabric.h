@@ -39,6 +39,8 @@ class Fabric {
   virtual void Serve(Duration time) = 0;
   virtual wire::Snapshot Inspect(bool with_waits) = 0;
   virtual void ForgiveLeaks() = 0;
+  // Only the command that made the fabric can.
+  virtual void EndFaults() {}
   // Whether other commands need this one to go on serving.
   virtual bool has_guests() const = 0;
 };

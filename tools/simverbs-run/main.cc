@@ -7,24 +7,53 @@
 #include <string_view>
 
 #include "search/report.h"
+#include "search/search.h"
+#include "search/shards.h"
 #include "signals.h"
 #include "simverbs/errors.h"
+#include "simverbs/text/format.h"
 #include "verdict.h"
 
 namespace simverbs::tools::runner {
 namespace {
 
-absl::StatusOr<int> SearchAndReport(const Request& request, Files& files) {
+// A search that was cut short would drop the causes that it did not reach.
+std::string WriteBaseline(const std::string& path, const Conclusion& conclusion) {
+  if (!conclusion.report.complete)
+    return "the search is not complete, so " + path + " is as it was";
+  const Baseline old = Baseline::Read(path).value_or(Baseline());
+  return std::string(ReplaceFile(path, old.Rewritten(conclusion.causes)).message());
+}
+
+absl::StatusOr<int> SearchAndReport(const Request& request) {
+  Files files;
   Exploration exploration;
-  SIMVERBS_ASSIGN_OR_RETURN(exploration, Explore(request));
-  if (files.junit() != nullptr) *files.junit() << ToJunit(exploration, request);
-  for (std::string& problem : files.Close()) exploration.problem = std::move(problem);
-  if (request.json) {
-    std::fputs(ToJson(exploration, request).c_str(), stdout);
+  if (request.search) {
+    SIMVERBS_RETURN_IF_ERROR(files.Open(request.outputs, request.inputs));
+    SIMVERBS_ASSIGN_OR_RETURN(exploration, Explore(request));
   } else {
-    Print(exploration, request);
+    SIMVERBS_ASSIGN_OR_RETURN(exploration, MergeShards(request.shard_files));
+    SIMVERBS_RETURN_IF_ERROR(files.Open(request.outputs, request.inputs));
   }
-  return W_EXITCODE(exploration.passed() ? 0 : kFailed, 0);
+  Conclusion conclusion = Conclude(exploration, request);
+  if (files.junit() != nullptr) *files.junit() << ToJunit(exploration, conclusion);
+  if (files.html() != nullptr) *files.html() << ToHtml(exploration, conclusion);
+  std::vector<std::string> problems = files.Close();
+  if (const std::string& path = request.outputs.baseline; !path.empty()) {
+    const std::string problem = WriteBaseline(path, conclusion);
+    if (!problem.empty()) problems.push_back(problem);
+    if (problem.empty())
+      exploration.notes.insert(path + " now accepts " + Count(conclusion.causes.size(), "cause"));
+  }
+  for (const std::string& problem : problems)
+    exploration.problem += (exploration.problem.empty() ? "" : "; ") + problem;
+  conclusion = Conclude(exploration, request);
+  if (request.json) {
+    std::fputs(ToJson(exploration, conclusion).c_str(), stdout);
+  } else {
+    Print(exploration, conclusion);
+  }
+  return W_EXITCODE(conclusion.passed ? 0 : kFailed, 0);
 }
 
 // The wait status to end with; or for bad usage, the reason.
@@ -33,9 +62,9 @@ absl::StatusOr<int> RunAndReport(const Request& request) {
     std::fputs(request.help.c_str(), stdout);
     return 0;
   }
+  if (request.search || !request.shard_files.empty()) return SearchAndReport(request);
   Files files;
   SIMVERBS_RETURN_IF_ERROR(files.Open(request.outputs, request.inputs));
-  if (request.search) return SearchAndReport(request, files);
   sim::Timeline timeline;
   timeline.MarkFirstFailure();
   server::Settings settings = request.settings;

@@ -83,7 +83,7 @@ absl::StatusOr<Launcher> Launcher::For(const Fabric& fabric, const Signals& sign
 }
 
 pid_t Launcher::Start(std::vector<std::string> command, const Placement& placement) const {
-  const pid_t child = deterministic_ != nullptr ? deterministic_->Fork() : fork();
+  const pid_t child = deterministic_ != nullptr ? deterministic_->Fork(placement.name) : fork();
   // Both sides set the group, so that it is there whichever runs first.
   if (placement.in_background && child >= 0) setpgid(child, child);
   if (child != 0) return child;

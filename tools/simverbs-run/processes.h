@@ -17,6 +17,7 @@ namespace simverbs::tools::runner {
 class Launcher {
  public:
   struct Placement {
+    std::string name{};            // By which a schedule knows it.
     std::optional<size_t> host{};  // Without one, it stays on whichever the environment says.
     // It gets no stdin, and a process group of its own, which keeps the terminal's signals from it.
     bool in_background = false;

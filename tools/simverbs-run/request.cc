@@ -8,13 +8,13 @@
 #include <sstream>
 #include <string>
 #include <string_view>
-#include <thread>
 #include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "flags.h"
 #include "simverbs/errors.h"
-#include "simverbs/faults/filter.h"
 #include "simverbs/output/nic_choice.h"
 #include "simverbs/sim/script.h"
 #include "simverbs/text/words.h"
@@ -22,38 +22,6 @@
 
 namespace simverbs::tools::runner {
 namespace {
-
-constexpr uint64_t kMaxMixes = 1'000'000'000;
-
-absl::Status Misused(const std::string& why) { return absl::InvalidArgumentError(why); }
-
-// The flags that need more work before they are part of a Request.
-struct Words {
-  uint32_t devices = 0;
-  std::string link;
-  std::string timeout;
-  std::vector<std::string> nics;
-  std::vector<std::string> suppressions;
-  std::vector<std::string> faults;
-  std::vector<std::string> scripts;
-  std::string explore;
-  std::string budget;
-  SearchRequest search;
-  bool has_seed = false;
-};
-
-// CLI11 alone would take "-1" for a large number.
-CLI::Validator WholeNumber(uint64_t least, uint64_t most) {
-  const auto check = [=](std::string& text) -> std::string {
-    const std::optional<uint64_t> number = ParseInteger(text);
-    if (!number || *number < least || *number > most)
-      return "expected a whole number from " + std::to_string(least) + " to " +
-             std::to_string(most) + ", not " + Quote(text);
-    text = std::to_string(*number);
-    return "";
-  };
-  return {check, ""};
-}
 
 // The kernel's limit, and the letters that are safe in a path and in the lists that programs take.
 std::string WhyNotADeviceName(const std::string& name) {
@@ -107,8 +75,16 @@ void DeclareFlags(CLI::App& app, Request& request, Words& words) {
                  "a shell command to try until it exits 0, before the program starts")
       ->type_name("COMMAND");
   DeclareFabricFlags(app, settings, words);
-  app.add_flag("--deterministic", settings.is_deterministic,
-               "run one thread at a time, in virtual time, so that a seed gives one run");
+  app.add_flag_callback(
+      "--deterministic", [&] { words.is_deterministic = true; },
+      "run one thread at a time, in virtual time, so that a seed gives one run");
+  app.add_flag_callback(
+         "--no-deterministic", [&] { words.is_deterministic = false; },
+         "run on the wall clock, even with --explore")
+      ->excludes("--deterministic");
+  app.add_option("--schedule", words.schedule,
+                 "make these switches in a deterministic run, as a finding's replay line does")
+      ->type_name("SWITCHES");
   file("--fabric", request.shared_fabric,
        "share one fabric with the other commands that name this path");
   repeatable("--fault", words.faults, "RULE", "such as 'on host0 send 3: flush'; repeatable");
@@ -119,18 +95,12 @@ void DeclareFlags(CLI::App& app, Request& request, Words& words) {
   app.add_option("--check", request.check,
                  "a shell command that judges the result, after an exit of 0")
       ->type_name("COMMAND");
+  app.add_option("--probe", request.probe,
+                 "a shell command that the servers must serve after the program, with no faults")
+      ->type_name("COMMAND");
+  repeatable("--judge", words.judged, "HOSTS", "hold only these hosts' processes to account");
   app.add_flag("--skip-retry-waits", settings.skips_retry_waits,
                "send a lost packet again within 25 ms");
-  app.add_option("--explore", words.explore, "try every single fault, or N random mixes")
-      ->type_name("all|N");
-  app.add_option("--budget", words.budget, "end the search then, and say what it left out")
-      ->type_name("TIME");
-  app.add_option("--jobs", words.search.jobs,
-                 "how many runs at once (four for each core; one with --check)")
-      ->transform(WholeNumber(1, 256));
-  repeatable("--only", words.search.only, "WORDS",
-             "explore only these faults, hosts, events or calls");
-  repeatable("--skip", words.search.skip, "WORDS", "explore all but these");
   app.add_flag("--strict", request.strict, "fail on a misuse report or a leak");
   app.add_flag("--require-traffic", request.requires_traffic,
                "fail if no data went through a simulated device");
@@ -142,6 +112,7 @@ void DeclareFlags(CLI::App& app, Request& request, Words& words) {
   file("--html", request.outputs.html, "write the run as one page");
   file("--trace", request.outputs.trace, "write a line for each event; - is stdout");
   file("--pcap", request.outputs.pcap, "write the packets as RoCE v2 frames");
+  DeclareSearchFlags(app, request, words);
   app.set_version_flag("--version", "simverbs-run " SIMVERBS_VERSION);
   app.footer(
       "After the options: [--] PROGRAM [ARGUMENT...]\nHost N is hostN, 192.0.2.(N+1) and "
@@ -214,56 +185,33 @@ absl::Status ChooseNics(const Words& words, Request& request) {
   return wrong.empty() ? absl::OkStatus() : Misused(wrong);
 }
 
-// A number alone is seconds.
-absl::Status ReadTime(const std::string& flag, const std::string& text,
-                      std::optional<Duration>& time) {
-  if (text.empty()) return absl::OkStatus();
-  time = ParseDuration(text);
-  if (!time) time = ParseDuration(text + "s");
-  if (time.value_or(Duration::zero()) != Duration::zero()) return absl::OkStatus();
-  return Misused(flag + ": expected a time above 0 and up to a year, such as 500ms or 10s, not " +
-                 Quote(text));
+absl::Status ReadJudgedHosts(const Words& words, Request& request) {
+  const std::vector<std::string> hosts = HostNames(request.settings.hosts);
+  for (const std::string& list : words.judged) {
+    for (const absl::string_view word : absl::StrSplit(list, ',')) {
+      const std::string host = Lower(std::string(absl::StripAsciiWhitespace(word)));
+      if (std::ranges::count(hosts, host) == 0) {
+        const std::vector<std::string_view> valid(hosts.begin(), hosts.end());
+        return Misused("--judge: " + UnknownWord("host", host, valid));
+      }
+      request.judged_hosts.push_back(host);
+    }
+  }
+  return absl::OkStatus();
 }
 
-uint32_t DefaultJobs(const Request& request) {
-  // A check looks at files, which runs that went on side by side would share.
-  if (!request.check.empty() && request.check.find(kScratchVariable) == std::string::npos) return 1;
-  // Most of a search is spent waiting for programs that hang.
-  return std::clamp(4 * std::thread::hardware_concurrency(), 4U, 64U);
-}
-
-absl::Status ReadSearch(const Words& words, Request& request) {
-  const OutputPaths& outputs = request.outputs;
-  if (!words.faults.empty() || !words.scripts.empty() ||
-      !(request.shared_fabric + outputs.trace + outputs.pcap + outputs.html).empty()) {
+absl::Status ReadSchedule(const Words& words, Request& request) {
+  server::Settings& settings = request.settings;
+  settings.is_deterministic = words.is_deterministic.value_or(!words.schedule.empty());
+  if (settings.is_deterministic && !request.shared_fabric.empty())
     return Misused(
-        "--explore chooses its own faults and fabrics, and writes no trace, capture or page; "
-        "add those flags to a finding's replay line");
-  }
-  SearchRequest& search = request.search.emplace(words.search);
-  if (Lower(words.explore) != "all") {
-    search.mixes = ParseInteger(words.explore).value_or(0);
-    if (*search.mixes == 0 || *search.mixes > kMaxMixes)
-      return Misused("--explore: expected all, or a number of runs from 1 to 10^9, not " +
-                     Quote(words.explore));
-  }
-  const sim::FaultFilter filter(search.only, search.skip,
-                                HostAndRailNames(request.settings.hosts, request.settings.rails));
-  if (!filter.error().empty()) return Misused("--only or --skip: " + filter.error());
-  if (search.jobs == 0) search.jobs = DefaultJobs(request);
-  const auto replay_with = [&](const char* flag, const std::string& value) {
-    search.replay_words.insert(search.replay_words.end(), {flag, value});
-  };
-  if (request.settings.is_deterministic) search.replay_words.emplace_back("--deterministic");
-  if (words.devices != 0) replay_with("--devices", std::to_string(words.devices));
-  if (request.settings.rails != 1) replay_with("--rails", std::to_string(request.settings.rails));
-  if (!request.settings.device_name.empty())
-    replay_with("--device-name", request.settings.device_name);
-  if (!words.link.empty()) replay_with("--link", words.link);
-  if (request.settings.mtu_bytes != server::Settings().mtu_bytes)
-    replay_with("--mtu", std::to_string(request.settings.mtu_bytes));
-  for (const std::string& path : words.suppressions) replay_with("--suppressions", path);
-  return ReadTime("--budget", words.budget, search.budget);
+        "--fabric always runs on the wall clock; for --deterministic, start the servers with "
+        "--server");
+  if (words.schedule.empty()) return absl::OkStatus();
+  if (!settings.is_deterministic) return Misused("--schedule cannot go with --no-deterministic");
+  const scheduler::ParsedSchedule parsed = scheduler::ParseSchedule(words.schedule);
+  settings.schedule = parsed.schedule;
+  return parsed.error.empty() ? absl::OkStatus() : Misused("--schedule: " + parsed.error);
 }
 
 absl::Status Complete(Words& words, Request& request) {
@@ -288,10 +236,10 @@ absl::Status Complete(Words& words, Request& request) {
   if (!settings.device_name.empty())
     settings.description += " --device-name " + settings.device_name;
   SIMVERBS_RETURN_IF_ERROR(ReadTime("--timeout", words.timeout, request.timeout));
-  if (settings.is_deterministic && !request.shared_fabric.empty())
-    return Misused(
-        "--fabric always runs on the wall clock; for --deterministic, start the servers with "
-        "--server");
+  SIMVERBS_RETURN_IF_ERROR(ReadSchedule(words, request));
+  SIMVERBS_RETURN_IF_ERROR(ReadJudgedHosts(words, request));
+  if (!request.probe.empty() && !request.shared_fabric.empty())
+    return Misused("--probe ends all faults, so it cannot go with --fabric; use --server");
   if (request.search) SIMVERBS_RETURN_IF_ERROR(ReadSearch(words, request));
   if (request.json && (request.outputs.trace == "-" || request.outputs.pcap == "-"))
     return Misused("--json has stdout to itself, so --trace and --pcap need a file");
@@ -306,10 +254,15 @@ absl::Status Complete(Words& words, Request& request) {
     std::istringstream line(server);
     for (std::string word; line >> word;) request.inputs.push_back(word);
   }
-  return absl::OkStatus();
+  return ReadBaselines(words, request);
 }
 
 }  // namespace
+
+bool Request::Judges(std::string_view host) const {
+  return judged_hosts.empty() || host.empty() ||
+         std::ranges::count(judged_hosts, host.substr(0, host.find('/'))) != 0;
+}
 
 std::vector<std::string> HostNames(size_t count) {
   std::vector<std::string> hosts(count);
@@ -349,6 +302,13 @@ absl::StatusOr<Request> ParseRequest(std::span<char* const> argv) {
   if (dashes != argv.end())
     request.command.insert(request.command.end(), dashes + (request.command.empty() ? 1 : 0),
                            argv.end());
+  SIMVERBS_RETURN_IF_ERROR(CheckSearchFlags(app));
+  if (!request.shard_files.empty()) {
+    if (!request.command.empty()) return Misused("--merge runs nothing, so give it no program");
+    request.inputs = request.shard_files;
+    SIMVERBS_RETURN_IF_ERROR(ReadBaselines(words, request));
+    return request;
+  }
   if (request.command.empty()) return Misused("expected a program to run; see --help");
   request.describes_fabric = app.count("--link") + app.count("--mtu") + app.count("--seed") +
                                  app.count("--nic") + app.count("--device-name") +
@@ -356,14 +316,12 @@ absl::StatusOr<Request> ParseRequest(std::span<char* const> argv) {
                              0;
   words.has_seed = app.count("--seed") != 0;
   words.search.replay_words = {argv[0]};
-  if (app.count("--check") != 0 && request.check.empty())
-    return Misused("--check: expected a command");
-  if (app.count("--ready") != 0 && request.ready.empty())
-    return Misused("--ready: expected a command");
-  if (app.count("--explore") != 0) request.search.emplace();
-  for (const std::string flag : {"--budget", "--jobs", "--only", "--skip"}) {
-    if (app.count(flag) != 0 && !request.search) return Misused(flag + " needs --explore");
+  for (const std::string flag : {"--check", "--ready", "--probe", "--schedule", "--shard"}) {
+    if (app.count(flag) == 0 || !app[flag]->as<std::string>().empty()) continue;
+    const bool takes_command = app[flag]->get_type_name() == "COMMAND";
+    return Misused(flag + ": expected " + (takes_command ? "a command" : "a value"));
   }
+  if (app.count("--explore") != 0) request.search.emplace();
   SIMVERBS_RETURN_IF_ERROR(Complete(words, request));
   return request;
 }

@@ -4,10 +4,13 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "search/baseline.h"
 #include "simverbs/output/files.h"
+#include "simverbs/search/engine.h"
 #include "simverbs/server/settings.h"
 #include "suppressions.h"
 
@@ -24,7 +27,10 @@ inline constexpr char kScratchVariable[] = "SIMVERBS_SCRATCH";
 struct SearchRequest {
   std::optional<uint64_t> mixes;  // Nothing for every single fault.
   std::optional<Duration> budget;
-  uint32_t jobs = 0;
+  uint32_t jobs = 0;  // 0 for the default.
+  std::optional<search::Shard> shard;
+  // Whether it may go over to the wall clock, if deterministic runs fail to repeat.
+  bool may_fall_back = false;
   std::vector<std::string> only;
   std::vector<std::string> skip;
   std::vector<sim::Nic> nics;
@@ -32,6 +38,10 @@ struct SearchRequest {
 };
 
 struct Request {
+  // Whether what goes wrong on that host, or on a rail of it, counts. A process on no one host has
+  // an empty name, and always does.
+  bool Judges(std::string_view host) const;
+
   // The streams and the observer are left null.
   server::Settings settings;
   bool describes_fabric = false;  // Some flag was given that only a new fabric can heed.
@@ -41,8 +51,12 @@ struct Request {
   std::vector<std::string> command;
   std::string ready;
   std::string check;
+  std::string probe;
+  std::vector<std::string> judged_hosts;  // Empty for all.
   std::optional<Duration> timeout;
   std::optional<SearchRequest> search;
+  std::vector<std::string> shard_files;  // With any, nothing is run: they are merged.
+  std::optional<Baseline> baseline;
 
   // No flag sets these; a search does, for its trials.
   Duration grace = std::chrono::seconds(2);  // How long the servers may outlast the program.

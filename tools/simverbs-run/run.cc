@@ -33,7 +33,7 @@ constexpr Duration kPauseBetweenBusyChecks = 100ms;
 constexpr Duration kTimeToDie = 1s;
 constexpr Duration kLookAgain = 2ms;
 constexpr Duration kLongestWaitForReady = 60s;
-constexpr Duration kPauseBetweenProbes = 20ms;
+constexpr Duration kPauseBetweenTries = 20ms;
 
 std::string LastLineOf(const std::string& path) {
   std::ifstream file(path);
@@ -73,7 +73,9 @@ class Supervisor {
     if (result.timed_out) {
       waits = fabric_.Inspect(true).waits;
       if (deterministic_ != nullptr) DescribeHang(result);
-    } else if (stop_signal_ == 0 && result.unready.empty()) {
+    }
+    const std::optional<wire::Snapshot> before_probe = Probe(result);
+    if (!result.timed_out && stop_signal_ == 0 && result.unready.empty()) {
       const Duration grace =
           program_.end.wait_status == 0 ? request_.grace : request_.grace_after_failure;
       ServeUntil(fabric_.Now() + grace, [&] { return AllHaveLeft(); });
@@ -81,7 +83,7 @@ class Supervisor {
     // What processes do once we have begun to end them is no finding.
     result.crashes = CrashesSoFar();
     // Those of a deterministic run could not go on without us.
-    EndTheRest(result.timed_out || request_.is_trial || was_asked_to_end_ ||
+    EndTheRest(result.timed_out || probe_.running || request_.is_trial || was_asked_to_end_ ||
                !result.unready.empty() || deterministic_ != nullptr);
     AwaitGuests();
 
@@ -89,6 +91,14 @@ class Supervisor {
     for (const Child& server : servers_) result.servers.push_back(server.end);
     result.fabric = fabric_.Inspect(false);
     result.fabric.waits = std::move(waits);
+    if (before_probe) {
+      result.probe = probe_.end;
+      // The probe's work is not the program's.
+      result.fabric.events = before_probe->events;
+      result.fabric.bytes_placed = before_probe->bytes_placed;
+      result.fabric.data_packets = before_probe->data_packets;
+      if (result.fabric.waits.empty()) result.fabric.waits = before_probe->waits;
+    }
     if (!result.timed_out && result.program.wait_status == 0 && stop_signal_ == 0 &&
         !request_.check.empty())
       result.check = RunCheck();
@@ -125,10 +135,15 @@ class Supervisor {
     ServeUntil(deadline_, [&] { return !program_.running || IsDeadlocked(); });
   }
 
+  void DescribeThreads(RunResult& result) const {
+    result.stuck_in = deterministic_->FunctionsOfThreads();
+    if (request_.settings.explains) result.threads = deterministic_->DescribeThreads();
+  }
+
   void DescribeHang(RunResult& result) {
     result.deadlocked = IsDeadlocked() && program_.running;
     result.ran_out_of_real_time = !HasTimeUntil(kNever);
-    result.threads = deterministic_->DescribeThreads();
+    DescribeThreads(result);
     if (result.ran_out_of_real_time)
       deterministic_->AddEscape("the run was ended by the wall clock");
   }
@@ -152,7 +167,10 @@ class Supervisor {
     for (const std::string& command : request_.servers) {
       Child& server = servers_.emplace_back(Child{{command}});
       Start(server, {"/bin/sh", "-c", command},
-            {.host = servers_.size() - 1, .in_background = true, .output = request_.server_output});
+            {.name = "server" + std::to_string(servers_.size() - 1),
+             .host = servers_.size() - 1,
+             .in_background = true,
+             .output = request_.server_output});
     }
   }
 
@@ -168,15 +186,40 @@ class Supervisor {
     } else if (!is_ready) {
       program_.end.wait_status = W_EXITCODE(kFailed, 0);
     } else {
-      Start(program_, request_.command, {.host = ProgramsHost()});
+      Start(program_, request_.command, {.name = "program", .host = ProgramsHost()});
     }
+  }
+
+  // Runs the command of --probe, unless it could show nothing. Gives the fabric as it was before,
+  // but with the waits of a probe that hung.
+  std::optional<wire::Snapshot> Probe(RunResult& result) {
+    if (request_.probe.empty() || stop_signal_ != 0 || was_asked_to_end_ || !result.unready.empty())
+      return std::nullopt;
+    wire::Snapshot before = fabric_.Inspect(false);
+    if (before.has_dead_device || (result.timed_out && request_.Judges(program_.end.host)))
+      return std::nullopt;
+    SetDeadline();
+    program_.end.ended_by_us = program_.running;
+    for (const Process& process : UsersProcesses()) {
+      if (result.timed_out && process.group == getpgrp()) Kill(process.pid, SIGKILL);
+    }
+    fabric_.EndFaults();
+    const Time start = fabric_.Now();
+    probe_ = {{request_.probe}};
+    Start(probe_, {"/bin/sh", "-c", request_.probe}, {.name = "probe", .host = ProgramsHost()});
+    ServeUntil(deadline_, [&] { return !probe_.running || IsDeadlocked() || stop_signal_ != 0; });
+    result.probe_time = fabric_.Now() - start;
+    probe_.end.ended_by_us = probe_.running;
+    if (probe_.running) before.waits = fabric_.Inspect(true).waits;
+    if (probe_.running && deterministic_ != nullptr) DescribeThreads(result);
+    return before;
   }
 
   // It takes the program's place, and has as much time as the run had.
   ProcessEnd RunCheck() {
     program_ = {{request_.check}};
     SetDeadline();
-    Start(program_, {"/bin/sh", "-c", request_.check}, {});
+    Start(program_, {"/bin/sh", "-c", request_.check}, {.name = "check"});
     AwaitProgram();
     if (program_.running || was_asked_to_end_ || deterministic_ != nullptr) EndTheRest(true);
     return program_.end;
@@ -204,14 +247,14 @@ class Supervisor {
     while (!is_stopped() && !servers_have_ended && HasTimeUntil(end)) {
       servers_have_ended = !servers_.empty() && UsersProcesses().empty();
       const int output = open(output_path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-      Start(probe_, {"/bin/sh", "-c", request_.ready},
-            {.host = ProgramsHost(), .in_background = true, .output = output});
+      Start(ready_, {"/bin/sh", "-c", request_.ready},
+            {.name = "ready", .host = ProgramsHost(), .in_background = true, .output = output});
       close(output);
-      ServeUntil(end, [&] { return !probe_.running || is_stopped(); });
-      if (probe_.running) break;
-      if (probe_.end.wait_status == 0) return "";
+      ServeUntil(end, [&] { return !ready_.running || is_stopped(); });
+      if (ready_.running) break;
+      if (ready_.end.wait_status == 0) return "";
       said = LastLineOf(output_path);
-      ServeUntil(std::min(end, fabric_.Now() + kPauseBetweenProbes), is_stopped);
+      ServeUntil(std::min(end, fabric_.Now() + kPauseBetweenTries), is_stopped);
     }
     if (is_stopped()) return "";
     return "the program was not started, because --ready " + Quote(request_.ready) +
@@ -281,7 +324,7 @@ class Supervisor {
     if ((!all && servers_.empty()) || none_left()) return;
     fabric_.ForgiveLeaks();
     for (Child& server : servers_) server.end.ended_by_us = server.running;
-    program_.end.ended_by_us = program_.running;
+    if (program_.running) program_.end.ended_by_us = true;
     for (const int number : {request_.is_trial ? SIGKILL : SIGTERM, SIGKILL}) {
       if (deterministic_ != nullptr) LimitRealTime(RealLimitBehind(kTimeToDie));
       for (const Process& process : UsersProcesses()) {
@@ -348,6 +391,7 @@ class Supervisor {
 
   Child* ChildWith(pid_t pid) {
     if (pid == program_.pid) return &program_;
+    if (pid == ready_.pid) return &ready_;
     if (pid == probe_.pid) return &probe_;
     const auto server = std::ranges::find(servers_, pid, &Child::pid);
     return server != servers_.end() ? &*server : nullptr;
@@ -377,7 +421,8 @@ class Supervisor {
   Duration real_deadline_ = kNever;  // By DeterministicRun::real_time.
   std::vector<Child> servers_;
   Child program_;
-  Child probe_;  // The command of --ready.
+  Child ready_;  // The command of --ready.
+  Child probe_;
   std::vector<Death> orphans_deaths_;
   bool was_asked_to_end_ = false;
   int stop_signal_ = 0;  // One that asked for it while there was no program to pass it to.

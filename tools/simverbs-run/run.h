@@ -13,6 +13,8 @@
 namespace simverbs::tools::runner {
 
 struct ProcessEnd {
+  bool succeeded() const { return wait_status == 0 && !ended_by_us; }
+
   std::string command{};
   std::string host{};  // Empty for a program that was not put on one.
   int wait_status = 0;
@@ -29,13 +31,16 @@ struct RunResult {
   Duration elapsed{};
   wire::Snapshot fabric{};            // With waits after a timeout.
   std::optional<ProcessEnd> check{};  // If it was run.
+  std::optional<ProcessEnd> probe{};  // The same. One that hung was ended by us.
+  Duration probe_time{};
   std::vector<Crash> crashes{};
   std::string unready{};  // Why the program was never started, if --ready held it back.
-  // These two are for a deterministic run, and the threads only for one that hung.
+  // These are for a deterministic run, and the last two only for one that hung.
   std::optional<server::Repeatability> repeatability{};
   std::vector<std::string> threads{};
+  std::vector<std::string> stuck_in{};  // As DeterministicRun::FunctionsOfThreads.
   SIMVERBS_FIELDS(program, servers, timed_out, deadlocked, ran_out_of_real_time, elapsed, fabric,
-                  check, crashes, unready, repeatability, threads)
+                  check, probe, probe_time, crashes, unready, repeatability, threads, stuck_in)
 };
 
 // In a deterministic run, the real time that may pass before virtual time reaches `timeout`.

@@ -15,15 +15,7 @@ namespace {
 
 // In lower case, with single spaces, and with what changes from run to run made alike.
 std::string Plain(std::string_view text) {
-  std::string plain;
-  while (!text.empty()) {
-    const size_t blank = BlankBytes(text);
-    if (blank == 0) plain += text.front();
-    if (blank != 0 && !plain.empty() && plain.back() != ' ') plain += ' ';
-    text.remove_prefix(std::max<size_t>(blank, 1));
-  }
-  if (plain.ends_with(' ')) plain.pop_back();
-  plain = WithoutNumbers(Lower(plain));
+  std::string plain = WithoutNumbers(Lower(WithSingleBlanks(text)));
   for (const std::string_view noise :
        {"simverbs-run: ", "misuse: ", "note: ", "; N times", " (N times)"}) {
     if (const size_t at = plain.find(noise); at != std::string::npos) plain.erase(at, noise.size());
@@ -60,6 +52,7 @@ absl::Status Suppressions::Read(const std::string& path) {
       return absl::InvalidArgumentError(path + ":" + std::to_string(number) + ": " + why);
     };
     ++number;
+    if (IsBinary(line)) return refuse("this is a binary file, and suppressions are text");
     const std::string pattern = Plain(line.substr(0, line.starts_with('#') ? 0 : line.find(" # ")));
     if (pattern.empty() || pattern.starts_with('#')) continue;
     if (pattern.find_first_not_of("* N") == std::string::npos)

@@ -17,6 +17,7 @@
 #include "simverbs/text/display.h"
 #include "simverbs/text/format.h"
 #include "simverbs/text/html.h"
+#include "steps.h"
 
 namespace simverbs::tools::runner {
 namespace {
@@ -46,14 +47,14 @@ bool IsMereNote(const wire::Finding& finding, const Verdict& verdict) {
 }
 
 // Returns whether any of them fails a strict run.
-bool AddFindings(const wire::Snapshot& fabric, const Suppressions& suppressions, Verdict& verdict) {
+bool AddFindings(const wire::Snapshot& fabric, const Request& request, Verdict& verdict) {
   std::vector<const wire::Finding*> leaks;
   bool misused = false;
   for (const wire::Finding& finding : fabric.findings) {
     const std::string line = LineFor(finding);
-    if (suppressions.Cover(line)) {
+    if (request.suppressions.Cover(line)) {
       ++verdict.suppressed;
-    } else if (IsMereNote(finding, verdict)) {
+    } else if (IsMereNote(finding, verdict) || !request.Judges(CulpritOf(finding))) {
       verdict.notes.push_back(line);
     } else if (finding.kind == sim::MisuseKind::kLeak) {
       leaks.push_back(&finding);
@@ -73,13 +74,15 @@ bool AddFindings(const wire::Snapshot& fabric, const Suppressions& suppressions,
   return misused || !leaks.empty();
 }
 
-void AddCrashes(const RunResult& result, const Suppressions& suppressions, Verdict& verdict) {
+void AddCrashes(const RunResult& result, const Request& request, Verdict& verdict) {
   for (const Crash& crash : result.crashes) {
     const std::string line = LineFor(crash);
-    if (suppressions.Cover(line)) {
+    if (request.suppressions.Cover(line)) {
       ++verdict.suppressed;
+    } else if (crash.may_be_meant || !request.Judges(crash.host)) {
+      verdict.notes.push_back(line);
     } else {
-      (crash.may_be_meant ? verdict.notes : verdict.problems).push_back(line);
+      verdict.problems.push_back(line);
     }
   }
 }
@@ -97,16 +100,32 @@ void AddLackOfTraffic(const Request& request, const RunResult& result, Verdict& 
   }
 }
 
-// The program's if that failed, or else that of the first server which failed by itself.
-int FirstFailure(const RunResult& result, std::vector<std::string>& problems) {
-  int wait_status = result.program.wait_status;
+// The status becomes the program's if that failed, or else that of the first server which failed by
+// itself.
+void AddFailures(const Request& request, const RunResult& result, Verdict& verdict) {
+  if (request.Judges(result.program.host)) {
+    verdict.wait_status = result.program.wait_status;
+  } else if (!result.program.succeeded()) {
+    verdict.notes.push_back("the program, which is not judged, " + HowItEnded(result.program));
+  }
   for (const ProcessEnd& server : result.servers) {
     if (server.ended_by_us || server.wait_status == 0) continue;
-    problems.push_back("the server on " + server.host + ", '" + server.command + "', " +
-                       HowItEnded(server));
-    if (wait_status == 0) wait_status = W_EXITCODE(StatusOf(server.wait_status), 0);
+    const bool is_judged = request.Judges(server.host);
+    (is_judged ? verdict.problems : verdict.notes)
+        .push_back("the server on " + server.host + ", '" + server.command + "', " +
+                   HowItEnded(server));
+    if (is_judged && verdict.passed())
+      verdict.wait_status = W_EXITCODE(StatusOf(server.wait_status), 0);
   }
-  return wait_status;
+}
+
+// A repair may rightly take a point away, so this fails nothing.
+void AddUnmadeSwitches(const Request& request, const RunResult& result, Verdict& verdict) {
+  const std::optional<scheduler::Schedule>& schedule = request.settings.schedule;
+  for (uint32_t i = 0; schedule && i < schedule->size(); ++i) {
+    if (std::ranges::count(result.repeatability->switches_made, i) == 0)
+      verdict.notes.push_back("the switch '" + ToString((*schedule)[i]) + "' was never reached");
+  }
 }
 
 Json ProcessJson(const ProcessEnd& end) {
@@ -164,6 +183,16 @@ std::string HowItHung(const Request& request, const RunResult& result) {
          " of real time, in which virtual time reached only " + TimeText(result.elapsed);
 }
 
+std::string HowTheProbeFailed(const RunResult& result) {
+  if (!result.probe || result.probe->succeeded()) return "";
+  return "the probe '" + result.probe->command + "' " +
+         (result.probe->ended_by_us ? "did not end" : HowItEnded(*result.probe));
+}
+
+const std::string& CulpritOf(const wire::Finding& finding) {
+  return finding.requester.empty() ? finding.host : finding.requester;
+}
+
 std::string LineFor(const wire::Finding& finding) {
   std::string place =
       finding.program.empty() ? "" : Format("%s, pid %d", finding.program.c_str(), finding.pid);
@@ -193,18 +222,22 @@ Verdict Judge(const Request& request, const RunResult& result,
               const std::vector<std::string>& problems) {
   const wire::Snapshot& fabric = result.fabric;
   Verdict verdict;
-  verdict.wait_status = FirstFailure(result, verdict.problems);
+  AddFailures(request, result, verdict);
+  const bool hung = result.timed_out && request.Judges(result.program.host);
   // A run that timed out has failed, even if its program then took our SIGTERM well.
-  if (result.timed_out) verdict.wait_status = W_EXITCODE(kTimedOut, 0);
+  if (hung) verdict.wait_status = W_EXITCODE(kTimedOut, 0);
   if (!result.unready.empty()) verdict.problems.push_back(result.unready);
-  AddCrashes(result, request.suppressions, verdict);
+  AddCrashes(result, request, verdict);
+  if (const std::string line = HowTheProbeFailed(result); !line.empty())
+    verdict.problems.push_back(line);
+  AddUnmadeSwitches(request, result, verdict);
   if (result.check && result.check->wait_status != 0)
     verdict.problems.push_back("the check '" + result.check->command + "' " +
                                HowItEnded(*result.check));
   if (verdict.passed() && !verdict.problems.empty()) verdict.wait_status = W_EXITCODE(kFailed, 0);
 
   AddLackOfTraffic(request, result, verdict);
-  const bool misused = AddFindings(fabric, request.suppressions, verdict) && request.strict;
+  const bool misused = AddFindings(fabric, request, verdict) && request.strict;
   verdict.problems.insert(verdict.problems.end(), problems.begin(), problems.end());
   verdict.problems.insert(verdict.problems.end(), fabric.problems.begin(), fabric.problems.end());
   for (const std::string& rule : fabric.unfired_rules)
@@ -215,8 +248,7 @@ Verdict Judge(const Request& request, const RunResult& result,
 
   if (verdict.passed() && (misused || !verdict.problems.empty()))
     verdict.wait_status = W_EXITCODE(kFailed, 0);
-  if (result.timed_out)
-    verdict.problems.insert(verdict.problems.begin(), HowItHung(request, result));
+  if (hung) verdict.problems.insert(verdict.problems.begin(), HowItHung(request, result));
   if (result.repeatability && !result.repeatability->has_fixed_addresses &&
       !request.suppressions.Cover(kRandomAddresses))
     verdict.notes.emplace_back(kRandomAddresses);
@@ -228,6 +260,8 @@ void Print(const Verdict& verdict, const RunResult& result) {
     for (const std::string& line : lines)
       std::fprintf(stderr, "simverbs-run: %s%s\n", kind, line.c_str());
   };
+  if (result.repeatability && !verdict.passed())
+    print("schedule: ", LinesFor(result.repeatability->steps));
   print("", verdict.problems);
   print("  ", result.fabric.waits);
   print("  ", result.threads);
@@ -261,8 +295,10 @@ std::string ToJson(const Verdict& verdict, const Request& request, const RunResu
                  {"escapes", run->escapes},
                  {"fixed_addresses", run->has_fixed_addresses},
                  {"deadlock", result.deadlocked},
-                 {"threads", result.threads}});
+                 {"threads", result.threads},
+                 {"steps", StepsJson(run->steps)}});
   }
+  if (result.probe) json["probe"] = ProcessJson(*result.probe);
   for (const ProcessEnd& server : result.servers) json["servers"].push_back(ProcessJson(server));
   for (const wire::HostStatus& host : result.fabric.hosts) json["hosts"].push_back(HostJson(host));
   return Dump(json);
@@ -301,6 +337,7 @@ std::string ToHtml(const Verdict& verdict, const RunResult& result, const sim::T
   html += "<div class=\"ends\">\n" + Card("program", result.program);
   for (const ProcessEnd& server : result.servers) html += Card("server", server);
   html += "</div>\n";
+  if (result.repeatability) html += StepsDiagram(result.repeatability->steps);
 
   std::vector<sim::Timeline::Lane> lanes;
   for (const wire::HostStatus& host : result.fabric.hosts) {

@@ -23,6 +23,10 @@ struct Verdict {
 std::string HowItEnded(const ProcessEnd& end);
 // "timed out after 5s", for a run that was ended as a hang.
 std::string HowItHung(const Request& request, const RunResult& result);
+// "the probe 'ping' did not end"; empty unless it failed.
+std::string HowTheProbeFailed(const RunResult& result);
+// The host whose process made the mistake.
+const std::string& CulpritOf(const wire::Finding& finding);
 // "host0: CQ destroyed while QP 17 uses it (server, pid 12, in teardown; 3 times) at server.c:120".
 std::string LineFor(const wire::Finding& finding);
 // "crash: server on host0 was killed by SIGSEGV, in on_reply".

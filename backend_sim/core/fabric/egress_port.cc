@@ -63,6 +63,7 @@ void EgressPort::RequestTurn(PacketSource& source, uint8_t priority, Duration de
 void EgressPort::Withdraw(PacketSource& source) {
   if (!source.awaits_turn_) return;
   source.awaits_turn_ = false;
+  if (source.gate_.pending()) return clock_.Cancel(source.gate_);
   lanes_[source.priority_].sources.Remove(source);
 }
 
@@ -80,6 +81,18 @@ void EgressPort::JoinLine(PacketSource& source) {
   source.awaits_turn_ = true;
   lanes_[source.priority_].sources.Push(source);
   in_use_ |= BitOf(source.priority_);
+}
+
+[[gnu::noinline]] void EgressPort::StandAside(PacketSource& source) {
+  source.port_ = this;
+  source.gate_.Bind<Rejoin>(&source);
+  clock_.Schedule(source.gate_, source.not_before_);
+}
+
+void EgressPort::Rejoin(PacketSource& source) {
+  EgressPort& port = *source.port_;
+  port.JoinLine(source);
+  if (port.is_idle()) port.Serve();
 }
 
 void EgressPort::WakeAt(Time time) {
@@ -109,6 +122,10 @@ EgressPort::Lane* EgressPort::NextLane() {
       continue;
     }
     PacketSource& source = lane->sources.Pop();
+    if (source.not_before_ > clock_.now()) {
+      StandAside(source);
+      continue;
+    }
     source.awaits_turn_ = false;
     if (source.SendNext() && !source.awaits_turn_) JoinLine(source);
   }

@@ -3,6 +3,7 @@
 // sources for more, a packet at a time, round robin. It knows nothing of what it is part of.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -16,6 +17,8 @@ inline constexpr size_t kPriorities = 8;
 
 // The top three bits of the traffic class, as in the usual map from DSCP.
 constexpr uint8_t PriorityOf(const Route& route) { return route.traffic_class >> 5; }
+
+class EgressPort;
 
 // Something that makes its packets only once the port has room for them, as a queue pair does.
 class PacketSource {
@@ -34,6 +37,9 @@ class PacketSource {
   PacketSource* next = nullptr;
   uint8_t priority_ = 0;
   bool awaits_turn_ = false;
+  Time not_before_{};
+  Timer gate_;  // While it is pending, the source awaits its turn outside the line.
+  EgressPort* port_ = nullptr;
 };
 
 class DepartureListener {
@@ -74,6 +80,10 @@ class EgressPort {
   // Gives `source` turns until it wants no more. If the port is idle, the first is after `delay`.
   void RequestTurn(PacketSource& source, uint8_t priority, Duration delay);
   void Withdraw(PacketSource& source);
+  // It gets no turn before then.
+  static void Defer(PacketSource& source, Time until) {
+    source.not_before_ = std::max(source.not_before_, until);
+  }
 
   // What has been started on still leaves.
   void SetPaused(uint8_t priority, bool paused);
@@ -90,6 +100,8 @@ class EgressPort {
 
   bool IsWireBusy() const;
   void JoinLine(PacketSource& source);
+  void StandAside(PacketSource& source);
+  static void Rejoin(PacketSource& source);
   void WakeAt(Time time);
   Lane* NextLane();
   void Serve();

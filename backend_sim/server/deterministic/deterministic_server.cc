@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "deterministic/overlay.h"
+#include "deterministic/stacks.h"
 #include "deterministic/thread_report.h"
 
 namespace simverbs::server {
@@ -44,8 +45,12 @@ DeterministicServer::DeterministicServer(const Settings& settings, Claims claims
       has_fixed_addresses_(has_fixed_addresses),
       turns_(folder(), settings.seed, loopback_net()),
       turn_poller_(epoll_create1(EPOLL_CLOEXEC)),
-      scheduler_(settings.seed),
-      processes_(*turns_, scheduler_, turn_poller_.get()) {
+      scheduler_(settings.schedule ? scheduler::Scheduler() : scheduler::Scheduler(settings.seed)),
+      keeper_(settings.schedule.value_or(scheduler::Schedule())),
+      story_(*turns_, scheduler_, settings.explains),
+      processes_(*turns_, scheduler_, turn_poller_.get(),
+                 [this](ThreadId thread) { thread_switches_.OnEnd(thread); }) {
+  if (settings.schedule) late_adapters_.emplace(kernel_, keeper_, story_);
   // Each write is an edge, so the doorbell is never read.
   epoll_event ring{EPOLLIN | EPOLLET, {.u64 = wire::kMaxProcesses}};
   epoll_ctl(turn_poller_.get(), EPOLL_CTL_ADD, turns_.doorbell(), &ring);
@@ -56,7 +61,7 @@ DeterministicServer::DeterministicServer(const Settings& settings, Claims claims
 
 DeterministicServer::~DeterministicServer() { KeepTemporaryFiles(folder()); }
 
-pid_t DeterministicServer::Fork() {
+pid_t DeterministicServer::Fork(const std::string& name) {
   newest_ = turns_.NewProcess();
   if (newest_ == nullptr) return -1;
   wire::ProcessSlot& process = turns_->processes[newest_->process];
@@ -65,8 +70,12 @@ pid_t DeterministicServer::Fork() {
   if (child < 0) newest_->in_use = process.in_use = false;
   if (child <= 0) return child;
   newest_->real_id = process.real_id = turns_->real_ids[process.id - wire::kFirstId] = child;
-  if (!processes_.Add(static_cast<ThreadId>(newest_ - turns_->threads.data())))
+  const auto thread = static_cast<ThreadId>(newest_ - turns_->threads.data());
+  if (processes_.Add(thread)) {
+    thread_switches_.OnRoot(thread, name);
+  } else {
     kill(child, SIGKILL);
+  }
   is_deadlocked_ = false;
   return child;
 }
@@ -93,7 +102,8 @@ int DeterministicServer::ShownPid(int pid) const {
 bool DeterministicServer::IsBusy(pid_t group) const {
   return std::ranges::any_of(processes_.Matching(-group), [&](ProcessId process) {
     return std::ranges::any_of(scheduler_.ThreadsOf(process), [&](ThreadId thread) {
-      return scheduler_.WaitOf(thread) == nullptr;
+      const scheduler::Wait* wait = scheduler_.WaitOf(thread);
+      return wait == nullptr || wait->kind == scheduler::Wait::Kind::kHeld;
     });
   });
 }
@@ -107,9 +117,26 @@ std::vector<std::string> DeterministicServer::DescribeThreads() const {
   return lines;
 }
 
+std::vector<std::string> DeterministicServer::FunctionsOfThreads() const {
+  std::set<std::string> functions;
+  for (const ProcessId process : processes_.All()) {
+    for (const ThreadId thread : scheduler_.ThreadsOf(process))
+      functions.insert(FunctionOf(turns_->threads[thread]));
+  }
+  functions.erase("");
+  return {functions.begin(), functions.end()};
+}
+
 Repeatability DeterministicServer::Summarise() const {
-  return {sim::Mix(sim::Mix(scheduler_.hash()) + trace_hasher_.hash()), scheduler_.now(),
-          has_fixed_addresses_, escapes_.all()};
+  Repeatability run{sim::Mix(sim::Mix(scheduler_.hash()) + trace_hasher_.hash()), scheduler_.now(),
+                    has_fixed_addresses_, escapes_.all()};
+  if (!late_adapters_) return run;
+  thread_switches_.NoteCounts();
+  late_adapters_->NoteCounts();
+  run.points = keeper_.Counts();
+  run.switches_made = keeper_.Made();
+  run.steps = story_.steps();
+  return run;
 }
 
 // As on the wall clock, the fabric's time starts with the first call of a verb.
@@ -122,13 +149,6 @@ void DeterministicServer::CatchUp() {
   kernel_.TakePosts();
   kernel_.core().RunUntil(Now() - *origin_);
   kernel_.Publish();
-}
-
-// The adapter takes longer to fetch a request than the thread does to reach its next call. So a
-// buffer that is reused too early shows with no doorbell held back.
-void DeterministicServer::BeforeReply(const Client& client) {
-  kernel_.RingHeldDoorbells(client);
-  CatchUp();
 }
 
 Time DeterministicServer::NextFabricEvent() {
@@ -164,6 +184,7 @@ void DeterministicServer::Settle() {
 
 void DeterministicServer::Grant(const scheduler::Turn& turn, Time end) {
   wire::ThreadSlot& slot = turns_->threads[turn.thread];
+  thread_switches_.OnTurn(turn.thread);
   turns_->now = Now();
   turns_->turn_ends = std::min({turn.ends, NextFabricEvent(), end});
   turns_->holder = turn.thread;

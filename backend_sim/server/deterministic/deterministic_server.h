@@ -12,8 +12,10 @@
 #include <vector>
 
 #include "deterministic/escapes.h"
+#include "deterministic/late_adapters.h"
 #include "deterministic/process_table.h"
 #include "deterministic/shared_turns.h"
+#include "deterministic/thread_switches.h"
 #include "simverbs/observe/trace.h"
 #include "socket_server.h"
 
@@ -31,7 +33,7 @@ class DeterministicServer final : public SocketServer, public DeterministicRun {
   Time Now() const override { return scheduler_.now(); }
   void Serve(Duration time) override;
 
-  pid_t Fork() override;
+  pid_t Fork(const std::string& name) override;
   void AwaitFirstTurn(const std::string& program) override;
   void NoteFailedExec() override { newest_->is_in_exec = false; }
   void Signal(pid_t pid, int signal) override;
@@ -41,13 +43,14 @@ class DeterministicServer final : public SocketServer, public DeterministicRun {
   Duration real_time() const override { return has_debugger_ ? Duration::zero() : real_time_; }
   void LimitRealTime(Duration limit) override { real_limit_ = limit; }
   std::vector<std::string> DescribeThreads() const override;
+  std::vector<std::string> FunctionsOfThreads() const override;
   void AddEscape(const std::string& text) override { escapes_.Add(text); }
   Repeatability Summarise() const override;
 
  private:
   // deterministic_server.cc: time.
   void CatchUp() override;
-  void BeforeReply(const Client& client) override;
+  void BeforeReply() override { CatchUp(); }
   int ShownPid(int pid) const override;
   Time NextFabricEvent();
   void TakeNews();
@@ -74,6 +77,10 @@ class DeterministicServer final : public SocketServer, public DeterministicRun {
   const SharedTurns turns_;
   const Descriptor turn_poller_;  // The doorbell, and the processes' pidfds.
   scheduler::Scheduler scheduler_;
+  scheduler::SwitchKeeper keeper_;
+  SwitchStory story_;
+  ThreadSwitches thread_switches_{*turns_, scheduler_, keeper_, story_};
+  std::optional<LateAdapters> late_adapters_;  // With a schedule.
   ProcessTable processes_;
   sim::TraceHasher trace_hasher_{sim::TraceAddresses::kLeftOut};
   Escapes escapes_;

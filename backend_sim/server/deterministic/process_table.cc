@@ -29,6 +29,7 @@ bool ProcessTable::Add(ThreadId thread) {
 }
 
 void ProcessTable::Remove(ThreadId thread) {
+  on_end_(thread);
   scheduler_.Remove(thread);
   owners_.erase(thread);
   turns_.threads[thread].in_use = false;

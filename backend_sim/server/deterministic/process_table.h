@@ -5,6 +5,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <vector>
@@ -20,9 +21,11 @@ using scheduler::ThreadId;
 
 class ProcessTable {
  public:
-  // A process's pidfd is added to `poller`, with its ProcessId as the data.
-  ProcessTable(wire::Turns& turns, scheduler::Scheduler& scheduler, int poller)
-      : turns_(turns), scheduler_(scheduler), poller_(poller) {}
+  // A process's pidfd is added to `poller`, with its ProcessId as the data. `on_end` hears of each
+  // thread that ends.
+  ProcessTable(wire::Turns& turns, scheduler::Scheduler& scheduler, int poller,
+               std::function<void(ThreadId)> on_end)
+      : turns_(turns), scheduler_(scheduler), poller_(poller), on_end_(std::move(on_end)) {}
 
   // A thread that has just been made, and its process if that is new too. False if its slot makes
   // no sense.
@@ -62,6 +65,7 @@ class ProcessTable {
   wire::Turns& turns_;
   scheduler::Scheduler& scheduler_;
   const int poller_;
+  const std::function<void(ThreadId)> on_end_;
   std::map<ProcessId, Process> processes_;
   std::map<ThreadId, ProcessId> owners_;
   uint64_t deaths_ = 0;

@@ -20,6 +20,8 @@
 
 #include "simverbs/errno_names.h"
 
+#include "simverbs/server/deterministic_run.h"
+
 namespace simverbs::server {
 namespace {
 

@@ -9,9 +9,6 @@
 
 namespace simverbs::server {
 
-// What this machine lacks for a deterministic run; empty if nothing.
-std::string WhyNoTurns();
-
 // Whether the programs that we start can have the same addresses in every run.
 bool CanFixAddresses();
 

@@ -1,19 +1,14 @@
 #include "deterministic/thread_report.h"
 
-#include <elfutils/libdwfl.h>
 #include <pthread.h>
-#include <sys/uio.h>
-#include <ucontext.h>
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
-#include <memory>
 #include <optional>
 #include <span>
 
 #include "deterministic/real_processes.h"
-#include "simverbs/server/symbols.h"
+#include "deterministic/stacks.h"
 #include "simverbs/text/display.h"
 #include "simverbs/text/format.h"
 
@@ -21,104 +16,6 @@ namespace simverbs::server {
 namespace {
 
 using WaitKind = scheduler::Wait::Kind;
-
-template <typename T>
-std::optional<T> ReadFrom(pid_t thread, uint64_t address) {
-  T value{};
-  const iovec local{&value, sizeof value};
-  const iovec remote{reinterpret_cast<void*>(address), sizeof value};
-  if (process_vm_readv(thread, &local, 1, &remote, 1, 0) != sizeof value) return std::nullopt;
-  return value;
-}
-
-// Walks a thread's stack from the registers that its signal frame holds, so it needs no ptrace.
-class StackWalker {
- public:
-  explicit StackWalker(const wire::ThreadSlot& thread) : thread_(thread) {
-    dwfl_linux_proc_report(session_.get(), thread.real_id);
-    dwfl_report_end(session_.get(), nullptr, nullptr);
-    if (dwfl_attach_state(session_.get(), nullptr, thread.real_id, &kThreadCallbacks, this))
-      dwfl_getthread_frames(session_.get(), thread.real_id, Visit, this);
-  }
-
-  const std::vector<wire::NameSite::Frame>& frames() const { return frames_; }
-
- private:
-  static pid_t NextThread(Dwfl* /*session*/, void* self, void** thread) {
-    return std::exchange(*thread, self) == nullptr
-               ? static_cast<StackWalker*>(self)->thread_.real_id
-               : 0;
-  }
-
-  static bool ReadWord(Dwfl* /*session*/, Dwarf_Addr address, Dwarf_Word* out, void* self) {
-    const auto word =
-        ReadFrom<Dwarf_Word>(static_cast<StackWalker*>(self)->thread_.real_id, address);
-    *out = word.value_or(0);
-    return word.has_value();
-  }
-
-  static bool SetRegisters([[maybe_unused]] Dwfl_Thread* thread, [[maybe_unused]] void* self) {
-#ifdef __x86_64__
-    // In the order in which DWARF numbers them.
-    constexpr std::array kOrder = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
-                                   REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
-                                   REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
-    const wire::ThreadSlot& slot = static_cast<StackWalker*>(self)->thread_;
-    const auto saved =
-        ReadFrom<mcontext_t>(slot.real_id, slot.context + offsetof(ucontext_t, uc_mcontext));
-    if (!saved) return false;
-    std::array<Dwarf_Word, kOrder.size()> registers{};
-    for (size_t i = 0; i < kOrder.size(); ++i) registers[i] = saved->gregs[kOrder[i]];
-    return dwfl_thread_state_registers(thread, 0, registers.size(), registers.data());
-#else
-    return false;
-#endif
-  }
-
-  static int Visit(Dwfl_Frame* frame, void* self) {
-    constexpr size_t kMostFrames = 32;
-    auto& walker = *static_cast<StackWalker*>(self);
-    Dwarf_Addr address = 0;
-    bool is_innermost = false;
-    if (!dwfl_frame_pc(frame, &address, &is_innermost)) return DWARF_CB_ABORT;
-    // A return address lies just past its call.
-    if (!is_innermost) --address;
-    Dwfl_Module* module = dwfl_addrmodule(walker.session_.get(), address);
-    Dwarf_Addr bias = 0;
-    if (module == nullptr || dwfl_module_getelf(module, &bias) == nullptr) return DWARF_CB_ABORT;
-    const char* file =
-        dwfl_module_info(module, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
-    walker.frames_.push_back({file, address - bias});
-    return walker.frames_.size() < kMostFrames ? DWARF_CB_OK : DWARF_CB_ABORT;
-  }
-
-  static constexpr Dwfl_Callbacks kFileCallbacks = {dwfl_linux_proc_find_elf,
-                                                    dwfl_standard_find_debuginfo, nullptr, nullptr};
-  static constexpr Dwfl_Thread_Callbacks kThreadCallbacks = {NextThread,   nullptr, ReadWord,
-                                                             SetRegisters, nullptr, nullptr};
-
-  const wire::ThreadSlot& thread_;
-  const std::unique_ptr<Dwfl, void (*)(Dwfl*)> session_{dwfl_begin(&kFileCallbacks), dwfl_end};
-  std::vector<wire::NameSite::Frame> frames_;
-};
-
-// Of our own frames, only the function that the program called is of interest.
-std::vector<std::string> StackOf(const wire::ThreadSlot& thread) {
-  constexpr size_t kMostLines = 12;
-  std::vector<std::string> lines;
-  const StackWalker walker(thread);
-  for (const wire::NameSite::Frame& frame : walker.frames()) {
-    const SourcePlace place = Locate(frame);
-    if (place.offset.starts_with("libsimverbs_")) {
-      lines = {"  " + EscapeBytes(place.name())};
-    } else if (lines.size() < kMostLines) {
-      lines.push_back("  " +
-                      EscapeBytes(place.name() + (place.line.empty() ? "" : " at " + place.line)));
-    }
-    if (place.function == "main") break;
-  }
-  return lines;
-}
 
 // libc keeps real thread ids in a thread that can be joined, and in a locked mutex.
 std::string DescribeFutex(const wire::Turns& turns, const wire::ThreadSlot& thread) {
@@ -156,6 +53,7 @@ std::string DescribeWait(const wire::Turns& turns, const wire::ThreadSlot& threa
                          const scheduler::Wait* wait) {
   if (wait == nullptr) return "is running";
   switch (wait->kind) {
+    case WaitKind::kHeld: return "is held by the schedule";
     case WaitKind::kTime: return wait->deadline == kNever ? "waits for a signal" : "sleeps";
     case WaitKind::kFutex: return "waits for " + DescribeFutex(turns, thread);
     case WaitKind::kChild: return "waits for a child process";
@@ -182,7 +80,6 @@ std::vector<std::string> DescribeProcess(const wire::Turns& turns,
     const wire::ThreadSlot& thread = turns.threads[id];
     lines.push_back(name + Format(": thread %d ", thread.id) +
                     DescribeWait(turns, thread, scheduler.WaitOf(id)));
-    if (thread.state != wire::ThreadSlot::State::kAsking || thread.context == 0) continue;
     const std::vector<std::string> stack = StackOf(thread);
     lines.insert(lines.end(), stack.begin(), stack.end());
   }

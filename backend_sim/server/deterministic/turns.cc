@@ -109,9 +109,13 @@ void DeterministicServer::ServeAtEndOfTurn(ThreadId thread, const wire::Request&
       slot.reply += scheduler_.RequeueFutex(wait.futex, request.requeue_to, request.requeue_count);
       break;
     case RequestKind::kStartThread:
-      if (!processes_.Add(request.thread))
+      if (processes_.Add(request.thread)) {
+        thread_switches_.OnChild(request.thread, thread);
+      } else {
         escapes_.Add(ProgramOfThread(thread) + " made a thread that could not be followed");
+      }
       break;
+    case RequestKind::kSwitch: return thread_switches_.OnPoint(thread, request.point);
     case RequestKind::kExec: processes_.OnExec(thread); break;
     case RequestKind::kSignal:
       if (request.target > 0 && processes_.Matching(request.target).empty() &&

@@ -86,8 +86,8 @@ std::optional<Finding> FindStall(const Simulation& simulation) {
 }
 
 std::optional<Finding> FindViolation(World& world, const Auditor& auditor,
-                                     const ScenarioResult& result, const Judgement& judgement,
-                                     Duration patience) {
+                                     const ScenarioResult& result,
+                                     const search::Judgement& judgement, Duration patience) {
   const Simulation& simulation = world.simulation();
   // What follows an overrun is only its symptom.
   if (std::optional<Finding> overrun = FindOverrun(simulation.core)) return overrun;
@@ -124,8 +124,8 @@ std::optional<std::string> Attempt(const Scenario& scenario, World& world, uint6
 
 }  // namespace
 
-Judgement RunTrial(const Scenario& scenario, const Trial& trial, Duration patience,
-                   Census* census) {
+search::Judgement RunTrial(const Scenario& scenario, const search::Trial& trial, uint64_t max_steps,
+                           Duration patience, Survey* survey) {
   Violation violation{ViolationKind::kCrash,
                       "a fatal signal ends the search, in this scenario",
                       trial.seed,
@@ -137,7 +137,7 @@ Judgement RunTrial(const Scenario& scenario, const Trial& trial, Duration patien
   World world(trial.seed);
   Simulation& simulation = world.simulation();
   simulation.core.AddObserver(auditor);
-  simulation.steps_left = trial.max_steps;
+  simulation.steps_left = max_steps;
   simulation.search_patience = patience;
   simulation.default_nic = trial.nic;
   RuleInjector& injector = simulation.injector();
@@ -146,12 +146,12 @@ Judgement RunTrial(const Scenario& scenario, const Trial& trial, Duration patien
   ScenarioResult result;
   const std::optional<std::string> thrown = Attempt(scenario, world, trial.variant, result);
   world.ReportLeaks();
-  if (census != nullptr) *census = TakeCensus(simulation.core, injector);
+  if (survey != nullptr)
+    *survey = {TakeCensus(simulation.core, injector),
+               max_steps - std::min(max_steps, simulation.steps_left)};
   if (thrown) result.outcome = "threw";
   if (result.outcome.empty()) result.outcome = result.ok ? "ok" : "failed";
-  Judgement judgement{.outcome = result.outcome,
-                      .fired = injector.Fired(),
-                      .steps = trial.max_steps - std::min(trial.max_steps, simulation.steps_left)};
+  search::Judgement judgement{.outcome = result.outcome, .fired = injector.Fired()};
   const std::optional<Finding> found =
       thrown ? Finding{ViolationKind::kCrash, "the scenario threw: " + *thrown}
              : FindViolation(world, auditor, result, judgement, patience);
@@ -161,17 +161,6 @@ Judgement RunTrial(const Scenario& scenario, const Trial& trial, Duration patien
   judgement.violation = std::move(violation);
   judgement.cause = CauseOf(found->kind, found->gist);
   return judgement;
-}
-
-Violation Shrink(const Scenario& scenario, const Trial& trial, Duration patience,
-                 const Judgement& judgement) {
-  Trial smaller = trial;
-  for (std::vector<Rule>& rules : SmallerMixes(trial.rules)) {
-    smaller.rules = std::move(rules);
-    const Judgement again = RunTrial(scenario, smaller, patience);
-    if (again.cause == judgement.cause) return *again.violation;
-  }
-  return *judgement.violation;
 }
 
 }  // namespace simverbs::sim

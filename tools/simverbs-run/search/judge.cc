@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/str_join.h"
 #include "simverbs/faults/causes.h"
 #include "simverbs/text/display.h"
 #include "simverbs/text/format.h"
@@ -41,8 +42,19 @@ std::vector<std::string> LastLines(const std::string& output) {
   return lines;
 }
 
+std::string GistOf(const wire::Finding& report) {
+  return report.program + (report.function.empty() ? "" : ", in " + report.function) + ": " +
+         report.text;
+}
+
 std::string CauseOfReport(const wire::Finding& report) {
-  return CauseOf(KindOf(report.kind), report.program + " " + report.function + " " + report.text);
+  return CauseOf(KindOf(report.kind), GistOf(report));
+}
+
+// The commands of --ready, --probe and --check are only our means.
+bool IsUnderTest(const scheduler::PointCount& points) {
+  return !points.party.starts_with("ready") && !points.party.starts_with("probe") &&
+         !points.party.starts_with("check");
 }
 
 bool Failed(const ProcessEnd& end) { return !end.ended_by_us && end.wait_status != 0; }
@@ -68,14 +80,14 @@ struct Found {
 
 class Examiner {
  public:
-  Examiner(const Request& request, const Baseline* baseline, const Trial& trial,
-           const Outcome& outcome, const Judgement& judgement)
+  Examiner(const Request& request, const Norm* norm, const Order& order, const Outcome& outcome,
+           const std::vector<sim::Rule>& fired)
       : request_(request),
-        baseline_(baseline),
-        trial_(trial),
+        norm_(norm),
+        order_(order),
         outcome_(outcome),
         result_(outcome.result),
-        judgement_(judgement) {}
+        fired_(fired) {}
 
   // A cause comes before its symptoms.
   std::optional<Found> FirstViolation() const {
@@ -83,6 +95,7 @@ class Examiner {
     if (auto found = FindReport(ViolationKind::kOverrun)) return found;
     if (auto found = FindReport(ViolationKind::kMemory)) return found;
     if (auto found = FindHang()) return found;
+    if (auto found = FindStoppedServing()) return found;
     if (auto found = FindWrongResult()) return found;
     if (auto found = FindIgnoredFailure()) return found;
     if (auto found = FindNeedlessFailure()) return found;
@@ -93,33 +106,45 @@ class Examiner {
  private:
   // Whether a fault has struck packets that no transport sends again.
   bool HarmedUnreliableTraffic() const {
-    return baseline_ != nullptr && baseline_->unreliable &&
-           std::ranges::any_of(judgement_.fired, [](const sim::Rule& rule) {
+    return norm_ != nullptr && norm_->unreliable &&
+           std::ranges::any_of(fired_, [](const sim::Rule& rule) {
              return rule.trigger == sim::Trigger::kPacket || LosesPackets(rule);
            });
   }
 
   // Retry waits are skipped, so a lost packet costs no patience.
   bool Recoverable() const {
-    return AllRecoverable(judgement_.fired, kNever, kLongestFault) && !HarmedUnreliableTraffic();
+    return AllRecoverable(fired_, kNever, kLongestFault) && !HarmedUnreliableTraffic();
   }
 
+  bool Judges(const std::string& host) const { return norm_ == nullptr || request_.Judges(host); }
+
   std::optional<Found> FindCrash() const {
-    std::optional<Crash> crash = FindSanitizerReport(outcome_.program_output);
-    if (!crash) crash = FindSanitizerReport(outcome_.server_output);
+    std::optional<Crash> crash;
+    if (Judges(result_.program.host)) crash = FindSanitizerReport(outcome_.program_output);
+    const auto is_judged = [&](const ProcessEnd& server) { return Judges(server.host); };
+    if (!crash && std::ranges::any_of(result_.servers, is_judged))
+      crash = FindSanitizerReport(outcome_.server_output);
     for (const Crash& noted : result_.crashes) {
-      if (!crash && !request_.suppressions.Cover(LineFor(noted))) crash = noted;
+      if (!crash && Judges(noted.host) && !request_.suppressions.Cover(LineFor(noted)))
+        crash = noted;
     }
-    if (crash) return Found{ViolationKind::kCrash, crash->what, crash->what, crash->stack};
-    const ProcessEnd* killed = FirstProcess(
-        result_, [](const ProcessEnd& end) { return Failed(end) && WIFSIGNALED(end.wait_status); });
+    if (crash) {
+      // A sanitizer names the build, which is no part of a cause.
+      return Found{ViolationKind::kCrash, crash->what,
+                   crash->what.substr(0, crash->what.find(" (BuildId")), crash->stack};
+    }
+    const ProcessEnd* killed = FirstProcess(result_, [&](const ProcessEnd& end) {
+      return Judges(end.host) && Failed(end) && WIFSIGNALED(end.wait_status);
+    });
     if (killed == nullptr) return std::nullopt;
     const std::string what = NameOf(*killed, result_) + " " + HowItEnded(*killed);
     return Found{ViolationKind::kCrash, what, what};
   }
 
   bool Counts(const wire::Finding& report) const {
-    if (report.is_note() || baseline_->reports.contains(CauseOfReport(report)) ||
+    if (report.is_note() || !Judges(CulpritOf(report)) ||
+        norm_->reports.contains(CauseOfReport(report)) ||
         request_.suppressions.Cover(LineFor(report)))
       return false;
     switch (report.kind) {
@@ -136,65 +161,85 @@ class Examiner {
   }
 
   std::optional<Found> FindReport(ViolationKind kind) const {
-    if (baseline_ == nullptr) return std::nullopt;
+    if (norm_ == nullptr) return std::nullopt;
     for (const wire::Finding& report : result_.fabric.findings) {
       if (KindOf(report.kind) == kind && Counts(report))
-        return Found{kind, LineFor(report), CauseOfReport(report)};
+        return Found{kind, LineFor(report), GistOf(report)};
     }
     return std::nullopt;
   }
 
   // The last thing that a process said is the best sign of the path that it took.
-  static std::string LastOf(const std::vector<std::string>& lines) {
-    return lines.empty() ? "" : lines.back();
+  static std::string LastWords(const std::string& output) {
+    const std::vector<std::string> lines = LastLines(output);
+    return lines.empty() ? "" : "; it last said: " + lines.back();
+  }
+
+  std::string WhereThreadsAre() const {
+    return result_.stuck_in.empty() ? ""
+                                    : ", with threads in " + absl::StrJoin(result_.stuck_in, ", ");
   }
 
   std::optional<Found> FindHang() const {
     if (!result_.timed_out) return std::nullopt;
-    if (!result_.unready.empty()) return Found{ViolationKind::kHang, result_.unready, "unready"};
-    return Found{ViolationKind::kHang,
-                 "the program was still running after " + FormatDuration(trial_.limit),
-                 LastOf(judgement_.program_output)};
+    if (!result_.unready.empty())
+      return Found{ViolationKind::kHang, result_.unready, "the servers never became ready"};
+    if (!Judges(result_.program.host)) return std::nullopt;
+    const std::string how =
+        result_.deadlocked ? "the program was in a deadlock"
+                           : "the program was still running after " + FormatDuration(order_.limit);
+    return Found{
+        ViolationKind::kHang, how + WhereThreadsAre(),
+        "the program did not end" + WhereThreadsAre() + LastWords(outcome_.program_output)};
+  }
+
+  std::optional<Found> FindStoppedServing() const {
+    if (!result_.probe || result_.probe->succeeded()) return std::nullopt;
+    return Found{ViolationKind::kStoppedServing,
+                 "with the faults over, " + HowTheProbeFailed(result_),
+                 "the probe failed" + WhereThreadsAre() + LastWords(outcome_.server_output)};
   }
 
   std::optional<Found> FindWrongResult() const {
     if (!result_.check || result_.check->wait_status == 0) return std::nullopt;
     return Found{ViolationKind::kWrongResult,
                  "the program exited 0, and the check " + HowItEnded(*result_.check),
-                 HowItEnded(*result_.check)};
+                 "the check " + HowItEnded(*result_.check)};
   }
 
   std::optional<Found> FindIgnoredFailure() const {
     const uint64_t work = result_.fabric.bytes_placed;
-    if (baseline_ == nullptr || result_.program.wait_status != 0 ||
-        work >= baseline_->work.value_or(0) || HarmedUnreliableTraffic())
+    if (norm_ == nullptr || fired_.empty() || !Judges(result_.program.host) ||
+        !result_.program.succeeded() || work >= norm_->work.value_or(0) ||
+        HarmedUnreliableTraffic())
       return std::nullopt;
     return Found{
         ViolationKind::kIgnoredFailure,
         Format("the program exited 0, though only %" PRIu64 " of %" PRIu64 " bytes were delivered",
-               work, *baseline_->work),
-        LastOf(judgement_.program_output)};
+               work, *norm_->work),
+        "the program exited with success" + LastWords(outcome_.program_output)};
   }
 
   std::optional<Found> FindNeedlessFailure() const {
-    const ProcessEnd* failed = FirstProcess(result_, Failed);
+    const ProcessEnd* failed = FirstProcess(
+        result_, [&](const ProcessEnd& end) { return Judges(end.host) && Failed(end); });
     if (failed == nullptr || !Recoverable()) return std::nullopt;
-    const std::string what =
-        (result_.unready.empty() ? NameOf(*failed, result_) + " " + HowItEnded(*failed)
-                                 : result_.unready) +
-        (judgement_.fired.empty() ? ", with no fault at all"
-                                  : ", though every fault was recoverable");
-    return Found{ViolationKind::kNeedlessFailure, what,
-                 what + LastOf(failed == &result_.program ? judgement_.program_output
-                                                          : judgement_.server_output)};
+    const std::string what = result_.unready.empty()
+                                 ? NameOf(*failed, result_) + " " + HowItEnded(*failed)
+                                 : result_.unready;
+    return Found{
+        ViolationKind::kNeedlessFailure,
+        what + (fired_.empty() ? ", with no fault at all" : ", though every fault was recoverable"),
+        what + LastWords(failed == &result_.program ? outcome_.program_output
+                                                    : outcome_.server_output)};
   }
 
   const Request& request_;
-  const Baseline* baseline_;
-  const Trial& trial_;
+  const Norm* norm_;
+  const Order& order_;
   const Outcome& outcome_;
   const RunResult& result_;
-  const Judgement& judgement_;
+  const std::vector<sim::Rule>& fired_;
 };
 
 std::string OutcomeOf(const RunResult& result) {
@@ -205,52 +250,72 @@ std::string OutcomeOf(const RunResult& result) {
 
 }  // namespace
 
-Baseline Baseline::From(const Request& request, sim::Nic nic, std::span<const Outcome> runs) {
-  const wire::Snapshot& first = runs.front().result.fabric;
-  Baseline baseline{.trial = {request.settings.seed, nic},
-                    .work = first.bytes_placed,
-                    .unreliable = first.unreliable};
-  for (const wire::HostStatus& host : first.hosts) baseline.census.hosts.push_back(host.name);
-  for (const wire::EventCount& events : first.events)
-    baseline.census.sites.push_back(
+Norm Norm::From(const Request& request, const search::Trial& trial, std::span<const Outcome> runs) {
+  const RunResult& first = runs.front().result;
+  Norm norm{.reference = {trial},
+            .work = first.fabric.bytes_placed,
+            .unreliable = first.fabric.unreliable};
+  sim::Census& census = norm.reference.census;
+  for (const wire::HostStatus& host : first.fabric.hosts) census.hosts.push_back(host.name);
+  for (const wire::EventCount& events : first.fabric.events)
+    census.sites.push_back(
         {{.trigger = events.trigger, .host = events.host, .call = events.call}, events.count});
+  if (first.repeatability) {
+    std::ranges::copy_if(first.repeatability->points, std::back_inserter(norm.reference.points),
+                         IsUnderTest);
+  }
 
   Duration longest{};
   for (const Outcome& run : runs) {
-    longest = std::max(longest, run.result.elapsed);
-    if (run.result.fabric.bytes_placed != first.bytes_placed) baseline.work.reset();
-    if (std::ranges::any_of(run.result.servers, &ProcessEnd::ended_by_us))
-      baseline.trial.servers_end = false;
+    longest = std::max({longest, run.result.elapsed, run.result.probe_time});
+    if (run.result.fabric.bytes_placed != first.fabric.bytes_placed) norm.work.reset();
+    if (std::ranges::any_of(run.result.servers, &ProcessEnd::ended_by_us)) norm.servers_end = false;
     for (const wire::Finding& report : run.result.fabric.findings)
-      baseline.reports.insert(CauseOfReport(report));
+      norm.reports.insert(CauseOfReport(report));
   }
-  baseline.trial.limit = request.timeout.value_or(
+  norm.limit = request.timeout.value_or(
       std::chrono::ceil<std::chrono::seconds>(kTimeFactor * longest + kSpareTime));
-  return baseline;
+  return norm;
 }
 
-Judgement JudgeTrial(const Request& request, const Baseline* baseline, const Trial& trial,
-                     const Outcome& outcome) {
-  const wire::Snapshot& fabric = outcome.result.fabric;
-  Judgement judgement{.outcome = OutcomeOf(outcome.result),
-                      .waits = fabric.waits,
-                      .program_output = LastLines(outcome.program_output),
-                      .server_output = LastLines(outcome.server_output)};
+search::Judgement JudgeTrial(const Request& request, const Norm* norm, const Order& order,
+                             const Outcome& outcome) {
+  const search::Trial& trial = order.trial;
+  const RunResult& result = outcome.result;
+  search::Judgement judgement{.outcome = OutcomeOf(result)};
   for (const sim::Rule& rule : trial.rules) {
-    if (std::ranges::count(fabric.fired_rules, ToString(rule)) != 0)
+    if (std::ranges::count(result.fabric.fired_rules, ToString(rule)) != 0)
       judgement.fired.push_back(rule);
   }
+  if (result.repeatability && trial.schedule) {
+    for (const uint32_t place : result.repeatability->switches_made)
+      judgement.switches.push_back(trial.schedule->at(place));
+  }
   const std::optional<Found> found =
-      Examiner(request, baseline, trial, outcome, judgement).FirstViolation();
+      Examiner(request, norm, order, outcome, judgement.fired).FirstViolation();
   if (!found) return judgement;
   judgement.violation = {.kind = found->kind,
                          .message = EscapeBytes(found->message),
                          .seed = trial.seed,
                          .rules = judgement.fired,
                          .nic = trial.nic};
-  judgement.cause = CauseOf(found->kind, found->gist);
-  judgement.stack = found->stack;
+  judgement.cause = CauseOf(found->kind, EscapeBytes(found->gist));
+  judgement.evidence = {{"waits", result.fabric.waits},
+                        {"threads", result.threads},
+                        {"stack", found->stack},
+                        {"output", LastLines(outcome.program_output)},
+                        {"server_output", LastLines(outcome.server_output)}};
+  if (result.repeatability) {
+    judgement.evidence["escapes"] = result.repeatability->escapes;
+    judgement.steps = result.repeatability->steps;
+  }
   return judgement;
+}
+
+bool ShowsThatWorkVaries(const Norm& norm, const search::Judgement& judgement,
+                         const RunResult& result) {
+  return judgement.fired.empty() && !judgement.violation && result.program.succeeded() &&
+         result.fabric.bytes_placed < norm.work.value_or(0);
 }
 
 }  // namespace simverbs::tools::runner

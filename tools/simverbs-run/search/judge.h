@@ -9,8 +9,7 @@
 #include <vector>
 
 #include "search/workers.h"
-#include "simverbs/faults/catalogue.h"
-#include "simverbs/sim/violation.h"
+#include "simverbs/search/plan.h"
 
 namespace simverbs::tools::runner {
 
@@ -18,34 +17,26 @@ namespace simverbs::tools::runner {
 inline constexpr Duration kLongestFault = std::chrono::milliseconds(20);
 
 // What the programs do without faults, on one NIC.
-struct Baseline {
+struct Norm {
   // The runs must have passed.
-  static Baseline From(const Request& request, sim::Nic nic, std::span<const Outcome> runs);
+  static Norm From(const Request& request, const search::Trial& trial,
+                   std::span<const Outcome> runs);
 
-  Trial trial{};  // With no rules, and the time that a run with faults may take.
-  sim::Census census{};
+  search::Reference reference{};
+  Duration limit{};  // The time that a run with faults may take.
+  bool servers_end = true;
   // The bytes that the devices put into the programs' memory; nothing if that varies.
   std::optional<uint64_t> work{};
   bool unreliable = false;          // They use UC or UD, on which a lost packet stays lost.
   std::set<std::string> reports{};  // The checker's, by their causes.
 };
 
-struct Judgement {
-  std::string outcome{};
-  std::vector<sim::Rule> fired{};
+// Without a `norm`, only how the processes ended counts, and that on every host.
+search::Judgement JudgeTrial(const Request& request, const Norm* norm, const Order& order,
+                             const Outcome& outcome);
 
-  // The rest is set only with a violation.
-  std::optional<sim::Violation> violation{};
-  std::string cause{};
-  std::vector<std::string> waits{};
-  std::vector<std::string> stack{};
-  // The last lines of each.
-  std::vector<std::string> program_output{};
-  std::vector<std::string> server_output{};
-};
-
-// Without a `baseline`, only how the processes ended counts.
-Judgement JudgeTrial(const Request& request, const Baseline* baseline, const Trial& trial,
-                     const Outcome& outcome);
+// Whether a run without faults has passed, and yet done less than the norm.
+bool ShowsThatWorkVaries(const Norm& norm, const search::Judgement& judgement,
+                         const RunResult& result);
 
 }  // namespace simverbs::tools::runner

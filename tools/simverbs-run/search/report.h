@@ -3,13 +3,14 @@
 
 #include <string>
 
-#include "search/search.h"
+#include "search/exploration.h"
 
 namespace simverbs::tools::runner {
 
 // To stdout.
-void Print(const Exploration& exploration, const Request& request);
-std::string ToJson(const Exploration& exploration, const Request& request);
-std::string ToJunit(const Exploration& exploration, const Request& request);
+void Print(const Exploration& exploration, const Conclusion& conclusion);
+std::string ToJson(const Exploration& exploration, const Conclusion& conclusion);
+std::string ToJunit(const Exploration& exploration, const Conclusion& conclusion);
+std::string ToHtml(const Exploration& exploration, const Conclusion& conclusion);
 
 }  // namespace simverbs::tools::runner

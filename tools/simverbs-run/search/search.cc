@@ -1,162 +1,156 @@
 #include "search/search.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cstdio>
-#include <functional>
-#include <map>
 #include <string>
-#include <tuple>
 #include <utility>
 #include <vector>
 
-#include "search/plan.h"
+#include "absl/strings/str_join.h"
+#include "search/program_runner.h"
+#include "search/replay_line.h"
 #include "simverbs/errors.h"
 #include "verdict.h"
 
 namespace simverbs::tools::runner {
 namespace {
 
-using sim::ViolationKind;
+using sim::Effect;
+using sim::Rule;
+using sim::Trigger;
 
-constexpr uint64_t kFaultFreeRuns = 3;
-constexpr Duration kLongestFaultFreeRun = std::chrono::seconds(60);
-constexpr uint32_t kReruns = 3;
-// So many findings of a cause are kept, in case the smallest does not always come back.
-constexpr size_t kCandidates = 3;
-constexpr size_t kMaxCauses = 1000;
+// The catalogue's times are for code that takes none. A program's own delays would drown them.
+constexpr int kStretch = 20;
 
-bool DependsOnTiming(ViolationKind kind) {
-  return kind == ViolationKind::kHang || kind == ViolationKind::kNeedlessFailure;
+// The faults that would show nothing about a correct program, or take too long to.
+bool IsUnfair(const Rule& rule, size_t server_count, const sim::FaultFilter& asked) {
+  if (TraitsOf(rule.effect).deceives && !asked.AsksFor(rule.effect)) return true;
+  // A time would not find the programs at the same point once anything before it has changed.
+  if (rule.trigger == Trigger::kAt || rule.duration * kStretch > kLongestFault) return true;
+  if (rule.effect != Effect::kCrash) return false;
+  // The program cannot be blamed for what it does on a host that has crashed.
+  const std::string& victim = rule.target.empty() ? rule.host : rule.target;
+  return std::ranges::count(HostNames(server_count), victim.substr(0, victim.find('/'))) == 0;
 }
 
-// The order in which findings are preferred as examples.
-auto SizeOf(const Example& example) {
-  const std::vector<sim::Rule>& rules = example.trial.rules;
-  return std::tuple(rules.size(), rules.empty() ? 0 : rules[0].which.first,
-                    rules.empty() ? "" : ToString(rules[0]), example.trial.seed);
+// A fault of a whole host can strike at any event, and mostly does the same as at the next one. So
+// it is tried at that host's own requests and CM messages.
+bool IsWorthARun(const Rule& rule, const sim::Census& census) {
+  if (TraitsOf(rule.effect).subject != sim::Subject::kHost) return true;
+  // It must come before the request does.
+  if (rule.effect == Effect::kReject) return rule.trigger == Trigger::kCm && !rule.target.empty();
+  const auto is_cms = [](const sim::Census::Site& site) {
+    return site.when.trigger == Trigger::kCm;
+  };
+  if (rule.effect == Effect::kDisconnect && std::ranges::none_of(census.sites, is_cms))
+    return false;
+  return rule.target.empty() && rule.trigger != Trigger::kPacket && rule.trigger != Trigger::kCall;
 }
 
-// The findings of one cause.
-struct Group {
-  Example& example() { return candidates.front(); }
+// Whether a plain run passes in spite of it, unless it is strict.
+bool IsCheckersKind(sim::ViolationKind kind) {
+  return kind == sim::ViolationKind::kMemory || kind == sim::ViolationKind::kLeak ||
+         kind == sim::ViolationKind::kOverrun || kind == sim::ViolationKind::kMisuse;
+}
 
-  // The candidate that may yet make a better example. A larger one is tried only as a last resort.
-  Example* NextToRerun() {
-    if (example().came_back == kReruns) return nullptr;
-    const auto next = std::ranges::find(candidates, 0U, &Example::reruns);
-    if (next == candidates.end()) return nullptr;
-    const bool is_larger = next->trial.rules.size() > example().trial.rules.size();
-    if (is_larger && example().came_back > 0) return nullptr;
-    return &*next;
-  }
-
-  std::vector<Example> candidates;  // Those that came back most often first, and then the smallest.
-  uint64_t count = 0;
-};
+// Empty if two deterministic runs were the same.
+std::string WhyTheyDiffer(const RunResult& first, const RunResult& second) {
+  if (first.repeatability->fingerprint == second.repeatability->fingerprint) return "";
+  std::set<std::string> escapes;
+  for (const RunResult* run : {&first, &second})
+    escapes.insert(run->repeatability->escapes.begin(), run->repeatability->escapes.end());
+  return "two runs without faults had different fingerprints, because " +
+         (escapes.empty() ? "of something that cannot be seen, such as a file that a run changes"
+                          : absl::StrJoin(escapes, ", and "));
+}
 
 class Search {
  public:
-  explicit Search(const Request& request) : request_(request), workers_(request) {
-    if (!request.search->budget) return;
-    // The last quarter is kept for the reruns.
-    end_ = After(WallTime(), *request.search->budget);
-    end_of_trials_ = end_ - *request.search->budget / 4;
-  }
+  explicit Search(Request request) : request_(std::move(request)), runner_(request_) {}
 
   absl::StatusOr<Exploration> Run() {
-    for (const sim::Nic nic : request_.search->nics)
-      SIMVERBS_RETURN_IF_ERROR(RunWithoutFaults(nic));
-    const Plan plan(request_, baselines_);
-    if (!baselines_.empty() && !plan.has_faults()) {
-      if (!request_.search->only.empty() || !request_.search->skip.empty())
-        return absl::InvalidArgumentError("--only and --skip leave no fault to try in this run");
+    if (const std::string why = server::WhyNoTurns(); !why.empty() && may_fall_back())
+      FallBack(why);
+    RunReferences();
+    SIMVERBS_RETURN_IF_ERROR(runner_.status());
+    const search::Plan plan = MakePlan();
+    const bool has_switches_to_try =
+        plan.has_switches() && (request_.search->mixes || !request_.search->only.empty());
+    if (references_.empty() || plan.has_faults() || has_switches_to_try) {
+      result_.unreached = RunPlan(runner_, plan, shard(), *tally_);
+    } else if (!request_.search->only.empty() || !request_.search->skip.empty()) {
+      return absl::InvalidArgumentError("--only and --skip leave no fault to try in this run");
+    } else {
       result_.problem =
           "the programs made no call that a fault can strike; one that is linked statically "
           "bypasses the simulator";
-      return result_;
     }
-    SIMVERBS_RETURN_IF_ERROR(RunPlan(plan));
-    SIMVERBS_RETURN_IF_ERROR(Shrink(Leading()));
-    for (size_t round = 0; round < kCandidates; ++round)
-      SIMVERBS_RETURN_IF_ERROR(Confirm(Leading()));
-    Conclude();
+    Describe(plan);
+    Refine();
+    SIMVERBS_RETURN_IF_ERROR(runner_.status());
     return result_;
   }
 
  private:
-  Judgement Assess(const Trial& trial, const Outcome& outcome) const {
-    const auto baseline = std::ranges::find(baselines_, trial.nic,
-                                            [](const Baseline& each) { return each.trial.nic; });
-    return JudgeTrial(request_, baseline != baselines_.end() ? &*baseline : nullptr, trial,
-                      outcome);
+  search::Shard shard() const { return request_.search->shard.value_or(search::Shard()); }
+  bool is_deterministic() const { return request_.settings.is_deterministic; }
+  bool may_fall_back() const { return is_deterministic() && request_.search->may_fall_back; }
+
+  void FallBack(const std::string& why) {
+    request_.settings.is_deterministic = false;
+    result_.notes.insert(why + "; so the search is on the wall clock, and reruns its findings");
   }
 
-  // For programs whose amount of work varies without any fault.
-  void StopJudgingWork() {
-    for (Baseline& baseline : baselines_) baseline.work.reset();
-    std::erase_if(groups_, [&](const auto& entry) {
-      const Group& group = entry.second;
-      if (group.candidates.front().judgement.violation->kind != ViolationKind::kIgnoredFailure)
-        return false;
-      result_.report.violations -= group.count;
-      return true;
-    });
-    result_.notes = {
-        "the amount of work varies between runs without faults, so ignored-failure is not judged"};
+  search::Trial PlainTrial(sim::Nic nic) const {
+    search::Trial trial{.seed = request_.settings.seed, .nic = nic};
+    if (is_deterministic()) trial.schedule.emplace();
+    return trial;
   }
 
-  // Returns whether the trial passed.
-  bool Count(Trial trial, const Outcome& outcome) {
-    Judgement judgement = Assess(trial, outcome);
-    sim::SearchReport& report = result_.report;
-    ++report.scenarios;
-    ++report.by_outcome[judgement.outcome];
-    for (const sim::Rule& rule : judgement.fired) ++report.by_fault[std::string(Name(rule.effect))];
-    if (judgement.violation && judgement.violation->kind == ViolationKind::kIgnoredFailure &&
-        judgement.fired.empty()) {
-      StopJudgingWork();
-      return true;
+  uint64_t runs_without_faults() const { return is_deterministic() ? 2 : 3; }
+
+  void RunReferences() {
+    std::map<sim::Nic, std::vector<Outcome>> runs;
+    std::string difference;
+    for (const sim::Nic nic : request_.search->nics) {
+      runs[nic] = runner_.RunWithoutFaults(PlainTrial(nic), runs_without_faults());
+      if (is_deterministic() && runs[nic].size() == 2 && difference.empty())
+        difference = WhyTheyDiffer(runs[nic][0].result, runs[nic][1].result);
     }
-    if (!judgement.violation) return true;
-    ++report.violations;
-    if (groups_.size() == kMaxCauses && !groups_.contains(judgement.cause)) return false;
-    Group& group = groups_[judgement.cause];
-    ++group.count;
-    trial.rules = judgement.fired;
-    Example example{std::move(trial), std::move(judgement)};
-    if (std::ranges::count(group.candidates, SizeOf(example), SizeOf) != 0) return false;
-    group.candidates.push_back(std::move(example));
-    std::ranges::sort(group.candidates, {}, SizeOf);
-    if (group.candidates.size() > kCandidates) group.candidates.pop_back();
-    return false;
+    if (!difference.empty() && may_fall_back()) {
+      FallBack(difference);
+      for (auto& [nic, own] : runs)
+        own = runner_.RunWithoutFaults(PlainTrial(nic), runs_without_faults());
+    } else if (!difference.empty()) {
+      result_.notes.insert(difference + "; so the search relies on reruns");
+    }
+    // Where runs may not repeat, the smallest example of a cause may not be the best.
+    tally_.emplace(is_deterministic() && difference.empty() ? 1 : 3);
+    for (const sim::Nic nic : request_.search->nics) AddReference(nic, runs[nic]);
   }
 
-  absl::Status RunWithoutFaults(sim::Nic nic) {
-    const Trial trial{
-        request_.settings.seed, nic, {}, request_.timeout.value_or(kLongestFaultFreeRun)};
-    std::vector<Outcome> runs;
-    uint64_t finished = 0;
-    const auto take = [&](uint64_t /*index*/, Outcome outcome) {
-      ++finished;
-      if (Count(trial, outcome)) runs.push_back(std::move(outcome));
-    };
-    SIMVERBS_RETURN_IF_ERROR(workers_.Run(
-        kFaultFreeRuns, [&](uint64_t) { return Trial(trial); }, take, end_of_trials_,
-        "runs without faults"));
+  void AddReference(sim::Nic nic, const std::vector<Outcome>& runs) {
+    const Order order = runner_.OrderFor(PlainTrial(nic));
+    std::vector<Outcome> passed;
+    for (const Outcome& run : runs) {
+      search::Judgement judgement = JudgeTrial(request_, nullptr, order, run);
+      if (!judgement.violation) passed.push_back(run);
+      if (shard().number == 1) tally_->Add(0, order.trial, std::move(judgement));
+    }
     const std::string where =
         request_.search->nics.size() > 1 ? " on " + std::string(Name(nic)) : "";
-    if (finished < kFaultFreeRuns) {
-      if (!workers_.interrupted())
+    if (runs.size() < runs_without_faults()) {
+      if (!runner_.interrupted())
         result_.problem = "the budget ran out during the runs without faults" + where;
-    } else if (runs.empty()) {
+    } else if (passed.empty()) {
       result_.problem = "the run without faults fails" + where + ", so no fault was tried" +
                         (where.empty() ? "" : " there");
-    } else if (HasEnoughTraffic(runs.front().result, where) &&
-               !baselines_.emplace_back(Baseline::From(request_, nic, runs)).work) {
-      StopJudgingWork();
+    } else if (HasEnoughTraffic(passed.front().result, where)) {
+      const Norm norm = Norm::From(request_, order.trial, passed);
+      if (!norm.work) result_.work_varies = true;
+      runner_.AddNorm(norm);
+      references_.push_back(norm.reference);
     }
-    return absl::OkStatus();
   }
 
   // A search can take long, so a lack of traffic is told at once.
@@ -173,117 +167,80 @@ class Search {
     return false;
   }
 
-  absl::Status RunPlan(const Plan& plan) {
+  search::Plan MakePlan() const {
+    const SearchRequest& wanted = *request_.search;
+    std::vector<std::string> skip = wanted.skip;
+    if (!is_deterministic()) skip.emplace_back("schedule");
+    sim::FaultFilter filter(wanted.only, skip,
+                            HostAndRailNames(request_.settings.hosts, request_.settings.rails),
+                            true);
+    filter.Forbid([servers = request_.servers.size(), asked = filter](const Rule& rule) {
+      return IsUnfair(rule, servers, asked);
+    });
+    return {references_,
+            filter,
+            {.seed = request_.settings.seed,
+             .mixes = wanted.mixes,
+             .stretch = kStretch,
+             .is_thrifty = true,
+             .is_worth_a_run = IsWorthARun}};
+  }
+
+  void Describe(const search::Plan& plan) {
+    const SearchRequest& wanted = *request_.search;
+    // Shards may have simverbs-run in different places.
+    const std::string line = ReplayLine(request_, {PlainTrial(sim::Nic::kGeneric)}, false);
+    result_.description = std::to_string(plan.size()) +
+                          (wanted.mixes ? " mixes" : " single faults") + ", only '" +
+                          absl::StrJoin(wanted.only, ",") + "', skipping '" +
+                          absl::StrJoin(wanted.skip, ",") + "', of" + line.substr(line.find(" --"));
+    result_.shard = wanted.shard;
+    result_.seed = request_.settings.seed;
+    result_.is_deterministic = is_deterministic();
+    result_.totals = tally_->report();
+    result_.by_strategy = tally_->by_strategy();
+    result_.work_varies |= runner_.work_varies();
     result_.unsampled = plan.unsampled();
-    result_.unreached = plan.size();
-    const auto take = [&](uint64_t index, const Outcome& outcome) {
-      Count(plan.At(index), outcome);
-      --result_.unreached;
-    };
-    return workers_.Run(
-        plan.size(), [&](uint64_t index) { return plan.At(index); }, take, end_of_trials_,
-        "scenarios");
   }
 
-  // The groups that the report has room for. Each kind gets a place before any gets a second.
-  std::vector<Group*> Leading() {
-    std::vector<Group*> groups;
-    groups.reserve(groups_.size());
-    for (auto& [cause, group] : groups_) groups.push_back(&group);
-    std::ranges::stable_sort(groups, std::greater(), &Group::count);
-    std::map<ViolationKind, size_t> seen;
-    std::map<const Group*, size_t> ranks;
-    for (Group* group : groups) ranks[group] = seen[group->example().judgement.violation->kind]++;
-    std::ranges::stable_sort(groups, {}, [&](const Group* group) { return ranks[group]; });
-    if (groups.size() > sim::SearchReport::kMaxExamples)
-      groups.resize(sim::SearchReport::kMaxExamples);
-    return groups;
-  }
-
-  using Attempt = std::pair<Example*, Trial>;
-
-  absl::Status RunAttempts(const std::vector<Attempt>& attempts, const char* things,
-                           const std::function<void(const Attempt&, Judgement)>& take) {
-    return workers_.Run(
-        attempts.size(), [&](uint64_t index) { return attempts[index].second; },
-        [&](uint64_t index, const Outcome& outcome) {
-          take(attempts[index], Assess(attempts[index].second, outcome));
-        },
-        end_, things);
-  }
-
-  absl::Status Shrink(const std::vector<Group*>& groups) {
-    std::vector<Attempt> attempts;
-    for (Group* group : groups) {
-      if (group->example().trial.rules.size() < 2) continue;
-      for (std::vector<sim::Rule>& rules : SmallerMixes(group->example().trial.rules))
-        attempts.emplace_back(&group->example(), group->example().trial).second.rules =
-            std::move(rules);
+  void NoteFindings() {
+    for (const auto& [cause, group] : tally_->by_cause()) {
+      const search::Example& example = group.example();
+      sim::Violation violation = *example.judgement.violation;
+      violation.count = group.count;
+      const std::optional<scheduler::Schedule>& schedule = example.trial.schedule;
+      result_.findings[cause] = {.cause = cause,
+                                 .violation = violation,
+                                 .preference = example.preference,
+                                 .script = ToString(violation).substr(Headline(violation).size()),
+                                 .schedule = schedule ? ToString(*schedule) : "",
+                                 .replay = ReplayLine(request_, runner_.OrderFor(example.trial),
+                                                      IsCheckersKind(violation.kind)),
+                                 .reruns = example.reruns,
+                                 .came_back = example.came_back,
+                                 .evidence = example.judgement.evidence,
+                                 .steps = example.judgement.steps};
     }
-    return RunAttempts(attempts, "smaller mixes", [](const Attempt& attempt, Judgement judgement) {
-      Example& example = *attempt.first;
-      if (judgement.cause != example.judgement.cause ||
-          judgement.fired.size() >= example.trial.rules.size())
-        return;
-      example.trial.rules = judgement.fired;
-      example.judgement = std::move(judgement);
-    });
   }
 
-  // Reruns one candidate of each group that has no example yet that comes back every time.
-  absl::Status Confirm(const std::vector<Group*>& groups) {
-    std::vector<Attempt> attempts;
-    for (Group* group : groups) {
-      Example* candidate = group->NextToRerun();
-      if (candidate == nullptr) continue;
-      Trial trial = candidate->trial;
-      // A program may have a timeout of its own that is a little longer than our guess.
-      if (!request_.timeout && !trial.rules.empty()) trial.limit *= 2;
-      attempts.insert(attempts.end(), kReruns, {candidate, trial});
-    }
-    // Hangs take longest, so where the budget is short they go last.
-    std::ranges::stable_sort(attempts, {}, [](const Attempt& attempt) {
-      return attempt.first->judgement.violation->kind == ViolationKind::kHang;
-    });
-    const auto take = [](const Attempt& attempt, const Judgement& judgement) {
-      Example& example = *attempt.first;
-      ++example.reruns;
-      if (judgement.violation && judgement.violation->kind == example.judgement.violation->kind)
-        ++example.came_back;
-    };
-    SIMVERBS_RETURN_IF_ERROR(RunAttempts(attempts, "reruns", take));
-    for (Group* group : groups)
-      std::ranges::stable_sort(group->candidates, std::greater(), &Example::came_back);
-    return absl::OkStatus();
+  void Refine() {
+    // A shard cannot know which of its findings will lead the whole report.
+    constexpr size_t kMostInAShard = 100;
+    NoteFindings();
+    std::vector<search::Group*> groups;
+    for (const Finding* finding : Leading(
+             result_, request_, result_.shard ? kMostInAShard : sim::SearchReport::kMaxExamples))
+      groups.push_back(&tally_->by_cause().at(finding->cause));
+    Shrink(runner_, groups);
+    Confirm(runner_, groups);
+    NoteFindings();
+    result_.interrupted = runner_.interrupted();
   }
 
-  void Conclude() {
-    sim::SearchReport& report = result_.report;
-    report.causes = groups_.size();
-    for (Group* group : Leading()) {
-      Example& example = group->example();
-      example.judgement.violation->count = group->count;
-      const bool is_noise = example.reruns == kReruns && example.came_back == 0 &&
-                            DependsOnTiming(example.judgement.violation->kind);
-      if (is_noise) {
-        result_.unconfirmed.push_back(example);
-        report.violations -= group->count;
-        --report.causes;
-      } else {
-        result_.examples.push_back(example);
-        report.examples.push_back(*example.judgement.violation);
-      }
-    }
-    result_.interrupted = workers_.interrupted();
-    report.complete = result_.unreached == 0 && !result_.interrupted && result_.problem.empty();
-  }
-
-  const Request& request_;
-  Workers workers_;
-  Time end_ = kNever;
-  Time end_of_trials_ = kNever;
-  std::vector<Baseline> baselines_;
-  std::map<std::string, Group> groups_;  // By cause.
+  Request request_;
+  ProgramRunner runner_;
+  std::optional<search::Tally> tally_;
+  std::vector<search::Reference> references_;
   Exploration result_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
@@ -19,7 +20,6 @@
 #include <vector>
 
 #include "simverbs/errors.h"
-#include "simverbs/output/progress_line.h"
 
 namespace simverbs::tools::runner {
 namespace {
@@ -37,18 +37,21 @@ struct Message {
   SIMVERBS_FIELDS(error, result)
 };
 
-Request RequestFor(Request request, const Trial& trial, int server_output) {
+Request RequestFor(Request request, const Order& order, int server_output) {
+  const search::Trial& trial = order.trial;
+  request.settings.schedule = trial.schedule;
+  request.settings.explains = order.explains;
   request.settings.seed = trial.seed;
   request.settings.rules = trial.rules;
   request.settings.skips_retry_waits = true;
   // Runs with faults are timed against those without, so all must post alike.
   request.settings.answers_every_post = true;
   std::ranges::replace(request.settings.nics, sim::Nic::kGeneric, trial.nic);
-  request.timeout = trial.limit;
+  request.timeout = order.limit;
   request.is_trial = true;
   request.server_output = server_output;
   request.grace_after_failure = kShortGrace;
-  if (!trial.servers_end) request.grace = kShortGrace;
+  if (!order.servers_end) request.grace = kShortGrace;
   return request;
 }
 
@@ -75,7 +78,7 @@ struct Workers::Pipe {
 
 class Workers::Worker {
  public:
-  explicit Worker(uint64_t index) : index(index) {}
+  Worker(uint64_t index, int processor) : index(index), processor(processor) {}
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
 
@@ -87,14 +90,14 @@ class Workers::Worker {
     if (pid_ > 0) waitpid(pid_, nullptr, 0);
   }
 
-  absl::Status Start(const Request& request, const Trial& trial, const sigset_t& signals) {
+  absl::Status Start(const Request& request, const Order& order, const sigset_t& signals) {
     for (Pipe* pipe : pipes()) {
       if (pipe2(pipe->ends.data(), O_CLOEXEC) != 0) return Refusal();
       fcntl(pipe->ends[0], F_SETFL, O_NONBLOCK);
     }
     pid_ = fork();
     if (pid_ < 0) return Refusal();
-    if (pid_ == 0) Work(RequestFor(request, trial, servers_.ends[1]), signals);
+    if (pid_ == 0) Work(RequestFor(request, order, servers_.ends[1]), signals);
     for (Pipe* pipe : pipes()) close(std::exchange(pipe->ends[1], -1));
     return absl::OkStatus();
   }
@@ -108,8 +111,10 @@ class Workers::Worker {
   bool done() const { return message_.ended; }
 
   absl::StatusOr<Outcome> Finish() {
-    program_.Read();
-    servers_.Read();
+    for (Pipe* pipe : {&program_, &servers_}) {
+      // A process that has outlived the run may write for ever.
+      for (int reads = 0; reads < 16 && pipe->Read(); ++reads) continue;
+    }
     Message message;
     wire::Reader reader(message_.bytes);
     reader.Get(message);
@@ -120,6 +125,7 @@ class Workers::Worker {
   }
 
   const uint64_t index;
+  const int processor;  // A deterministic run keeps to one.
 
  private:
   static absl::Status Refusal() {
@@ -135,6 +141,12 @@ class Workers::Worker {
     dup2(program_.ends[1], STDOUT_FILENO);
     dup2(program_.ends[1], STDERR_FILENO);
     for (const Pipe* pipe : pipes()) close(pipe->ends[0]);
+    if (request.settings.is_deterministic) {
+      cpu_set_t only;
+      CPU_ZERO(&only);
+      CPU_SET(processor, &only);
+      sched_setaffinity(0, sizeof only, &only);
+    }
 
     const absl::StatusOr<RunResult> result = runner::Run(request, request.settings);
     wire::Writer writer;
@@ -160,6 +172,31 @@ Workers::Workers(const Request& request) : request_(request) {
   std::signal(SIGCHLD, SIG_DFL);
   sigprocmask(SIG_BLOCK, &watched, &signals_before_);
   signal_fd_ = signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK);
+  cpu_set_t allowed;
+  CPU_ZERO(&allowed);
+  sched_getaffinity(0, sizeof allowed, &allowed);
+  for (int processor = 0; processor < CPU_SETSIZE; ++processor) {
+    if (CPU_ISSET(processor, &allowed)) processors_.push_back(processor);
+  }
+  // Searches that share a machine should not all begin on its first processor.
+  std::ranges::rotate(processors_, std::ranges::find(processors_, sched_getcpu()));
+  if (processors_.empty()) processors_ = {sched_getcpu()};
+}
+
+size_t Workers::Jobs() const {
+  if (request_.search->jobs != 0) return request_.search->jobs;
+  // A check looks at files, which runs that went on side by side would share.
+  const std::string& check = request_.check;
+  if (!check.empty() && check.find(kScratchVariable) == std::string::npos) return 1;
+  if (request_.settings.is_deterministic) return std::min<size_t>(processors_.size(), 256);
+  // On the wall clock, most of a search is spent waiting for programs that hang.
+  return std::min<size_t>(4 * processors_.size(), 64);
+}
+
+int Workers::QuietestProcessor(const std::list<Worker>& workers) const {
+  return *std::ranges::min_element(processors_, {}, [&](int processor) {
+    return std::ranges::count(workers, processor, &Worker::processor);
+  });
 }
 
 Workers::~Workers() { close(signal_fd_); }
@@ -184,14 +221,14 @@ void Workers::Await(std::list<Worker>& workers, Time until) {
 }
 
 absl::Status Workers::Run(uint64_t count, const Make& make, const Take& take, Time deadline,
-                          const char* things) {
-  ProgressLine progress;
+                          const std::function<void(uint64_t done)>& on_progress) {
   std::list<Worker> workers;
   uint64_t started = 0;
   while ((started < count || !workers.empty()) && !interrupted_ && WallTime() < deadline) {
-    for (; started < count && workers.size() < request_.search->jobs; ++started)
-      SIMVERBS_RETURN_IF_ERROR(
-          workers.emplace_back(started).Start(request_, make(started), signals_before_));
+    for (; started < count && workers.size() < Jobs(); ++started) {
+      Worker& worker = workers.emplace_back(started, QuietestProcessor(workers));
+      SIMVERBS_RETURN_IF_ERROR(worker.Start(request_, make(started), signals_before_));
+    }
     Await(workers, deadline);
     for (Worker& worker : workers) {
       if (!worker.done()) continue;
@@ -200,7 +237,7 @@ absl::Status Workers::Run(uint64_t count, const Make& make, const Take& take, Ti
       take(worker.index, *std::move(outcome));
     }
     workers.remove_if([](const Worker& worker) { return worker.done(); });
-    progress.ShowCount(started - workers.size(), count, things);
+    on_progress(started - workers.size());
   }
   // All are told first, so that they end side by side.
   for (const Worker& worker : workers) worker.Abandon();

@@ -14,13 +14,12 @@
 
 namespace simverbs::tools::runner {
 
-// What differs between one run of a search and another.
-struct Trial {
-  uint64_t seed = 0;
-  sim::Nic nic = sim::Nic::kGeneric;  // For the hosts that are otherwise generic.
-  std::vector<sim::Rule> rules{};
+// One run, and how long it is given.
+struct Order {
+  search::Trial trial{};
   Duration limit{};
   bool servers_end = true;  // Whether they do so by themselves, after a run without faults.
+  bool explains = false;    // As Settings::explains.
 };
 
 struct Outcome {
@@ -32,7 +31,7 @@ struct Outcome {
 
 class Workers {
  public:
-  using Make = std::function<Trial(uint64_t index)>;
+  using Make = std::function<Order(uint64_t index)>;
   using Take = std::function<void(uint64_t index, Outcome outcome)>;
 
   explicit Workers(const Request& request);
@@ -40,20 +39,23 @@ class Workers {
   Workers& operator=(const Workers&) = delete;
   ~Workers();
 
-  // Starts the trials from 0 up to `count`, in order. At `deadline` or a signal it abandons those
-  // that are running. The progress line counts them as `things`. It fails if a run cannot be
-  // started.
+  // Starts the runs from 0 up to `count`, in order. At `deadline` or a signal it abandons those
+  // that are going on. It calls `on_progress` several times a second, with the number that are
+  // done. It fails if a run cannot be started.
   absl::Status Run(uint64_t count, const Make& make, const Take& take, Time deadline,
-                   const char* things);
+                   const std::function<void(uint64_t done)>& on_progress);
   bool interrupted() const { return interrupted_; }
 
  private:
   struct Pipe;
   class Worker;
 
+  size_t Jobs() const;
+  int QuietestProcessor(const std::list<Worker>& workers) const;
   void Await(std::list<Worker>& workers, Time until);
 
   const Request& request_;
+  std::vector<int> processors_;  // Those that we may use.
   sigset_t signals_before_{};
   int signal_fd_ = -1;
   bool interrupted_ = false;

@@ -25,9 +25,10 @@ enum class ViolationKind {
   kCrash,            // An exception; in a search of whole programs, a signal or a sanitizer.
   kOverrun,          // The program let a queue overrun.
   kOverBudget,       // ScenarioResult::budget.
-  // These two come only from a search of whole programs.
+  // These come only from a search of whole programs.
   kIgnoredFailure,  // It exited 0, with less work done than without faults.
   kMisuse,          // Any other report of the checker.
+  kStoppedServing,  // With the faults over, the servers failed a probe.
 };
 
 std::string_view Name(ViolationKind kind);

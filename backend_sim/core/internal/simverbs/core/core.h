@@ -244,6 +244,9 @@ class Core {
   void DisconnectIds(DeviceIndex device, uint32_t qp_num);
   // Rejects the requests that await an answer, or else the next to come.
   void RejectRequests(DeviceIndex device);
+  void CancelRejection(DeviceIndex device);
+  // The queue pair fetches nothing more to send until then.
+  void StallQp(DeviceIndex device, uint32_t qp_num, Time until);
   // Outages nest: the link is up again after as many RestoreLink as CutLink.
   void CutLink(DeviceIndex device);
   void RestoreLink(DeviceIndex device);

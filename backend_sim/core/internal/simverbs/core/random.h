@@ -18,11 +18,6 @@ enum class Stream : uint64_t {
   kProgram
 };
 
-// Whether a run lets time pass before a CQ is armed, as if the thread had been preempted after its
-// last poll. That costs a correct program nothing but time, and makes a careless one sleep for
-// ever.
-constexpr bool HasSlowArms(uint64_t seed) { return seed % 2 == 0; }
-
 // Scrambles 64 bits, one to one (the SplitMix64 finaliser).
 constexpr uint64_t Mix(uint64_t x) {
   x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;

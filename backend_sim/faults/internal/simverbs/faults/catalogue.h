@@ -1,5 +1,5 @@
-// The faults that a search tries, and what it may conclude from those that fired. The search of a
-// scenario and that of whole programs both use these. Safe on any thread.
+// The faults that a search tries, and what it may conclude from those that fired.
+// Safe on any thread.
 #pragma once
 
 #include <cstdint>
@@ -34,19 +34,11 @@ Rule AtOccurrence(Rule rule, uint64_t nth);
 // that the deadly ones do not crowd out the subtle ones.
 std::vector<Rule> RandomMix(const Census& census, const FaultFilter& filter, Random& random);
 
-// A search that keeps to one seed adds this many runs without faults, with the seeds that OtherSeed
-// gives for 0, 1 and so on. In those a completion can land between a poll and an arming.
-inline constexpr uint64_t kOtherSeeds = 6;
-constexpr uint64_t OtherSeed(uint64_t seed, uint64_t index) { return (seed / 2 + 1 + index) * 2; }
-
 // Whether the transport hides all of these from code that waits for `patience`. None may last
 // longer than `brief`.
 bool AllRecoverable(const std::vector<Rule>& fired, Duration patience,
                     Duration brief = std::chrono::milliseconds(2));
 // Whether the rule makes a sender wait for its retry timer.
 bool LosesPackets(const Rule& rule);
-
-// What a shrinker tries: each proper subset of a mix, the smallest first.
-std::vector<std::vector<Rule>> SmallerMixes(const std::vector<Rule>& rules);
 
 }  // namespace simverbs::sim

@@ -17,12 +17,15 @@ class FaultFilter {
   // Each string may hold several words, with commas between them. A rule passes if it has no part
   // that `skip` names, and for each kind of word in `only`, a part that one of those names.
   // "disconnect" and "reject" are faults; the calls are "rdma_disconnect" and "rdma_reject".
+  // Where a search `has_schedules`, "schedule" is a word too, and counts as a kind of fault.
   FaultFilter(const std::vector<std::string>& only, const std::vector<std::string>& skip,
-              const std::vector<std::string>& hosts);
+              const std::vector<std::string>& hosts, bool has_schedules = false);
 
   // What is wrong with the first word that names nothing; empty if all do.
   const std::string& error() const { return error_; }
   bool Allows(const Rule& rule) const;
+  bool AllowsSchedules() const;
+  bool AsksOnlyForSchedules() const { return only_.schedule && !only_.names_faults(); }
   bool AsksFor(Effect effect) const { return only_.effects.contains(effect); }
 
   // Refuses further rules, whatever the words say.
@@ -31,7 +34,9 @@ class FaultFilter {
  private:
   struct Parts {
     bool HasEventOf(const Rule& rule) const;
+    bool names_faults() const { return !effects.empty() || !triggers.empty() || !calls.empty(); }
 
+    bool schedule = false;
     std::set<Effect> effects;
     std::set<std::string> hosts;
     std::set<Trigger> triggers;
@@ -42,6 +47,7 @@ class FaultFilter {
             Parts& parts);
   void Add(std::string_view word, const std::vector<std::string>& hosts, Parts& parts);
 
+  bool has_schedules_;
   Parts only_;
   Parts skip_;
   std::function<bool(const Rule&)> forbidden_;

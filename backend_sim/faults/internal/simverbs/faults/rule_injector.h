@@ -33,6 +33,9 @@ class RuleInjector final : public Injector {
   // The rule must be valid. Its hosts need not exist yet.
   void Add(Rule rule);
 
+  // No rule fires from now on, and what can be mended is: links come up, and no rejection waits.
+  void EndFaults();
+
   std::vector<Rule> Fired() const;
   // The rules that have not fired, and that name a fixed occurrence or time, or a missing host.
   std::vector<Rule> Unfired() const;
@@ -103,6 +106,7 @@ class RuleInjector final : public Injector {
   std::vector<DeviceState> devices_;
   uint32_t device_count_ = 0;  // Its size.
   std::list<Pending> pending_;
+  bool has_ended_ = false;
 };
 
 }  // namespace simverbs::sim

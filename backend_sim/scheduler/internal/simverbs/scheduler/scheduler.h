@@ -36,7 +36,14 @@ class Scheduler {
   static constexpr Duration kContestedTurn = std::chrono::microseconds(20);
   static constexpr Duration kLoneTurn = std::chrono::microseconds(200);
 
-  explicit Scheduler(uint64_t seed) : random_(seed, sim::Stream::kSchedule, 0) {}
+  // In the plain order, no ready thread waits longer than this for those of lower rank.
+  static constexpr Duration kLongestWaitForATurn = std::chrono::milliseconds(1);
+
+  // The seed chooses among the ready threads, and says how long their turns are.
+  explicit Scheduler(uint64_t seed) : random_(sim::Random(seed, sim::Stream::kSchedule, 0)) {}
+  // The plain order: of the ready threads of the lowest rank, the one that has waited longest goes
+  // next. It runs until it blocks, or for kLoneTurn.
+  Scheduler() = default;
 
   // A new thread is ready, and the first thread of a process makes it.
   void Add(ThreadId thread, ProcessId process);
@@ -49,6 +56,7 @@ class Scheduler {
   std::optional<Turn> NextTurn();
   void Yield(ThreadId thread);
   void Block(ThreadId thread, const Wait& wait);
+  void SetRank(ThreadId thread, uint32_t rank);
   // Null unless the thread is blocked.
   const Wait* WaitOf(ThreadId thread) const;
 
@@ -91,6 +99,8 @@ class Scheduler {
     State state = State::kRunning;
     Wait wait{};
     Wakeup why{};
+    uint32_t rank = 0;
+    Time ready_since{};
   };
 
   struct Process {
@@ -99,12 +109,17 @@ class Scheduler {
     bool is_stopped = false;
   };
 
+  ThreadId ChooseReady();
+  Time EndOfTurn(ThreadId id, bool is_contested);
   void MakeReady(ThreadId id, Wakeup why);
   // Takes it off every list that it is on.
   void Unlist(ThreadId id);
   void WakeAll(Wait::Kind kind, std::optional<ThreadId> except = std::nullopt);
 
-  sim::Random random_;
+  std::optional<sim::Random> random_;
+  // In the plain order, the thread that may go on after a Yield, and until when.
+  std::optional<ThreadId> incumbent_;
+  Time incumbency_ends_{};
   Time now_{};
   uint64_t hash_ = 0;
   std::map<ThreadId, Thread> threads_;

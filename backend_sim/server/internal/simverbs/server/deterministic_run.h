@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "simverbs/time.h"
-#include "simverbs/wire/codec.h"
+#include "simverbs/wire/values.h"
 
 namespace simverbs::server {
 
@@ -20,13 +20,23 @@ struct Repeatability {
   Time virtual_time{};
   bool has_fixed_addresses = false;
   std::vector<std::string> escapes{};  // Each is a reason why the run may not repeat.
-  SIMVERBS_FIELDS(fingerprint, virtual_time, has_fixed_addresses, escapes)
+
+  // These are for a run with a schedule.
+  std::vector<scheduler::PointCount> points{};
+  std::vector<uint32_t> switches_made{};  // Their places in it.
+  std::vector<scheduler::Step> steps{};
+  SIMVERBS_FIELDS(fingerprint, virtual_time, has_fixed_addresses, escapes, points, switches_made,
+                  steps)
 };
+
+// What this machine lacks for a deterministic run; empty if it has all.
+std::string WhyNoTurns();
 
 class DeterministicRun {
  public:
-  // As fork(2). The child must call AwaitFirstTurn, and then exec or exit.
-  virtual pid_t Fork() = 0;
+  // As fork(2). The child must call AwaitFirstTurn, and then exec or exit. A schedule knows it by
+  // `name`.
+  virtual pid_t Fork(const std::string& name) = 0;
   virtual void AwaitFirstTurn(const std::string& program) = 0;
   virtual void NoteFailedExec() = 0;
 
@@ -47,6 +57,8 @@ class DeterministicRun {
 
   // For each thread, a line that says what it waits for, and one for each frame of its stack.
   virtual std::vector<std::string> DescribeThreads() const = 0;
+  // The functions of the programs in which their threads are, in order of name. It is quicker.
+  virtual std::vector<std::string> FunctionsOfThreads() const = 0;
   virtual void AddEscape(const std::string& text) = 0;
   virtual Repeatability Summarise() const = 0;
 

@@ -37,6 +37,8 @@ class Server {
   virtual wire::Snapshot Inspect(bool with_waits) = 0;
   // For when processes are about to be ended from outside.
   virtual void ForgiveLeaks() = 0;
+  // As RuleInjector::EndFaults.
+  virtual void EndFaults() = 0;
   // How many other commands have joined, and are still there.
   virtual size_t guests() const = 0;
 };

@@ -3,10 +3,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <ostream>
 #include <string>
 #include <vector>
 
+#include "simverbs/scheduler/schedule.h"
 #include "simverbs/sim/fault.h"
 #include "simverbs/sim/host_config.h"
 #include "simverbs/sim/nic.h"
@@ -31,6 +33,9 @@ struct Settings {
   std::string description{};
 
   bool is_deterministic = false;
+  // For a deterministic run. Without a schedule, the seed chooses among the threads.
+  std::optional<scheduler::Schedule> schedule{};
+  bool explains = true;  // Whether its switches and hangs are told, which takes walks of stacks.
   std::vector<sim::Rule> rules{};
   bool skips_retry_waits = false;  // As Core::SkipRetryWaits.
   // Every post is then a call on the socket, which is slower. Some rules bring this about too.

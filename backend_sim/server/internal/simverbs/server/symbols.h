@@ -8,7 +8,8 @@
 namespace simverbs::server {
 
 struct SourcePlace {
-  // Whether the function is one of those that rdma-core's headers put into a program.
+  // Whether the function is one of those that the headers of rdma-core or of the C++ library put
+  // into a program.
   bool is_from_a_header() const;
   // The function; or where the file has no symbols, `offset`.
   const std::string& name() const { return function.empty() ? offset : function; }
@@ -17,6 +18,9 @@ struct SourcePlace {
   std::string function{};  // Empty if no symbol covers the address.
   std::string line{};      // "server.c:120"; empty without debugging information.
 };
+
+// False in the C and C++ libraries, in rdma-core's and in ours.
+bool IsProgramsOwn(const wire::NameSite::Frame& frame);
 
 SourcePlace Locate(const wire::NameSite::Frame& frame);
 // That of the innermost frame which is the program's own.

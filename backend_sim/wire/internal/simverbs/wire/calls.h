@@ -106,8 +106,9 @@ struct DeviceDescription {
 // another build.
 struct Hello {
   struct Reply {
-    uint64_t token = 0;  // A child that is forked from the process shows this.
-    uint64_t seed = 0;
+    uint64_t token = 0;            // A child that is forked from the process shows this.
+    bool holds_doorbells = false;  // That of a watched post waits for the next call.
+    bool has_late_arms = false;
     uint32_t wake_word = 0;
     uint32_t host_count = 0;
     uint32_t rails = 0;
@@ -116,8 +117,8 @@ struct Hello {
     std::vector<DeviceDescription> devices{};  // Those that the process sees.
     bool on_one_host = false;
     bool memory_reachable = false;
-    SIMVERBS_FIELDS(token, seed, wake_word, host_count, rails, loopback_net, devices, on_one_host,
-                    memory_reachable)
+    SIMVERBS_FIELDS(token, holds_doorbells, has_late_arms, wake_word, host_count, rails,
+                    loopback_net, devices, on_one_host, memory_reachable)
   };
   std::string build{};
   std::string program{};
@@ -296,11 +297,12 @@ struct Snapshot {
   // What a search needs, and only the command that made the fabric is told.
   std::vector<EventCount> events{};
   std::vector<std::string> fired_rules{};
-  uint64_t bytes_placed = 0;  // By the devices, into the memory of processes.
-  bool unreliable = false;    // There has been a UC or UD queue pair.
+  uint64_t bytes_placed = 0;     // By the devices, into the memory of processes.
+  bool unreliable = false;       // There has been a UC or UD queue pair.
+  bool has_dead_device = false;  // It was removed, or its host crashed.
   SIMVERBS_FIELDS(hosts, findings, findings_omitted, unfired_rules, tampered, problems, waits,
                   own_processes, used, device_users, data_packets, events, fired_rules,
-                  bytes_placed, unreliable)
+                  bytes_placed, unreliable, has_dead_device)
 };
 
 // In place of Hello, from a simverbs-run that shares the fabric. EINVAL for rules that do not

@@ -11,6 +11,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "simverbs/scheduler/point.h"
 #include "simverbs/scheduler/wait.h"
 
 namespace simverbs::wire {
@@ -71,6 +72,7 @@ struct Request {
     kSignal,     // The thread has sent it, unless it is SIGKILL, SIGSTOP or SIGCONT.
     kDetach,     // It goes on without the turn, until its next request.
     kPreempt,    // It has computed for long without a call.
+    kSwitch,     // It has come to a point that the schedule names.
   };
 
   Kind kind{};
@@ -84,6 +86,13 @@ struct Request {
   int32_t target = 0;  // A real pid, or a real process group as a negative number.
   int32_t signal = 0;
   Escape escape{};
+  scheduler::Point point{};
+};
+
+// A thread's points of one kind. simverbs-run sets it up when the thread starts.
+struct PointCounter {
+  uint64_t passed;
+  uint64_t next_switch;
 };
 
 struct ThreadSlot {
@@ -175,6 +184,7 @@ struct Turns {
   std::array<int32_t, kMaxIds> real_ids;
   std::array<ProcessSlot, kMaxProcesses> processes;
   std::array<ThreadSlot, kMaxThreads> threads;
+  std::array<std::array<PointCounter, scheduler::kThreadPoints>, kMaxThreads> points;
   alignas(64) std::byte trap_state[2 << 20];
 };
 

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "simverbs/core/core.h"
+#include "simverbs/scheduler/schedule.h"
 #include "simverbs/wire/codec.h"
 
 namespace simverbs::wire {
@@ -33,6 +34,9 @@ SIMVERBS_FIELDS_OF(DeviceLimits, v.max_region_bytes, v.max_qp, v.max_queue_depth
 SIMVERBS_FIELDS_OF(PortInfo, v.state, v.link_layer, v.mtu_bytes, v.max_message_bytes, v.lid,
                    v.qkey_violations);
 SIMVERBS_FIELDS_OF(GidEntry, v.index, v.gid, v.type);
+
+SIMVERBS_FIELDS_OF(scheduler::PointCount, v.party, v.point, v.count);
+SIMVERBS_FIELDS_OF(scheduler::Step, v.time, v.party, v.text, v.is_forced);
 
 SIMVERBS_FIELDS_OF(sim::PostRoom, v.requests, v.sges, v.inline_bytes, v.opcodes, v.inline_opcodes);
 SIMVERBS_FIELDS_OF(sim::MrSetup, v.address, v.length, v.iova);

@@ -18,10 +18,11 @@ struct OutputPaths {
   std::string pcap{};
   std::string html{};
   std::string junit{};
-  // These three are replaced whole, with ReplaceFile.
+  // These are replaced whole, with ReplaceFile.
   std::string stats_file{};
   std::string ready_file{};
   std::string prometheus{};
+  std::string baseline{};
 };
 
 // Why `value` cannot be the name of an output; empty if it can. Most likely a flag has taken the

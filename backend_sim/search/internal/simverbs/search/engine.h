@@ -1,0 +1,31 @@
+// The three stages of every search, over any Runner.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+
+#include "simverbs/search/plan.h"
+#include "simverbs/search/tally.h"
+
+namespace simverbs::search {
+
+// One of `count` equal shares of a plan.
+struct Shard {
+  uint64_t number = 1;
+  uint64_t count = 1;
+};
+
+// Returns how many of the shard's trials the runner left out.
+uint64_t RunPlan(Runner& runner, const Plan& plan, Shard shard, Tally& tally);
+
+// Leaves each group's example with the fewest faults and switches that still show its cause.
+void Shrink(Runner& runner, std::span<Group* const> groups);
+
+inline constexpr uint32_t kReruns = 3;
+
+// Runs each group's example kReruns times more, which also brings its evidence up to date. If it
+// does not come back every time, the group's other candidates are tried.
+void Confirm(Runner& runner, std::span<Group* const> groups);
+
+}  // namespace simverbs::search

@@ -1,0 +1,125 @@
+#include "simverbs/search/plan.h"
+
+#include <algorithm>
+#include <iterator>
+#include <numeric>
+#include <set>
+#include <utility>
+
+namespace simverbs::search {
+namespace {
+
+// A sweep keeps to one seed, but for this many runs without faults. Theirs are even, for LateArms.
+constexpr uint64_t kOtherSeeds = 6;
+constexpr uint64_t OtherSeed(uint64_t seed, uint64_t nth) { return (seed / 2 + nth) * 2; }
+
+constexpr uint64_t kSampleOfALoop = 8;
+constexpr uint64_t kSampleOfSwitchesAlone = 64;
+
+}  // namespace
+
+Plan::Plan(std::vector<Reference> references, sim::FaultFilter filter, PlanOptions options)
+    : references_(std::move(references)), filter_(std::move(filter)), options_(std::move(options)) {
+  for (size_t reference = 0; reference < references_.size(); ++reference) {
+    if (options_.repeats_references) Add({.reference = reference}, 1);
+    if (!references_[reference].is_sound) continue;
+    Add({.reference = reference, .change = OtherSeeds{}}, kOtherSeeds);
+    AddFaults(reference);
+    if (filter_.AllowsSchedules()) AddSwitches(reference);
+  }
+  if (options_.mixes) {
+    size_ = references_.empty() ? 0 : *options_.mixes;
+    unsampled_ = 0;
+  } else if (options_.is_thrifty) {
+    order_.resize(size_);
+    std::iota(order_.begin(), order_.end(), 0);
+    sim::Random random(options_.seed, sim::Stream::kSearch, 0);
+    for (size_t left = order_.size(); left > 1; --left)
+      std::swap(order_[left - 1], order_[random.Below(left)]);
+  }
+}
+
+void Plan::Add(Series series, uint64_t count) {
+  const uint64_t tried = series.sample.empty() ? count : series.sample.size();
+  series.first = size_;
+  size_ += tried;
+  unsampled_ += count - tried;
+  series_.push_back(std::move(series));
+}
+
+// The first two, the last two, and some between.
+std::vector<uint64_t> Plan::SampleOf(uint64_t count, uint64_t most) const {
+  if (!options_.is_thrifty || count <= most) return {};
+  sim::Random random(options_.seed, sim::Stream::kSearch, size_);
+  std::set<uint64_t> sample = {1, 2, count - 1, count};
+  while (sample.size() < most) sample.insert(1 + random.Below(count));
+  return {sample.begin(), sample.end()};
+}
+
+void Plan::AddFaults(size_t reference) {
+  const sim::Census& census = references_[reference].census;
+  for (const sim::Census::Site& site : census.sites) {
+    const std::vector<uint64_t> sample = SampleOf(site.count, kSampleOfALoop);
+    for (sim::Rule& rule : FaultsAt(site.when, census.hosts)) {
+      if (!filter_.Allows(rule)) continue;
+      if (options_.is_worth_a_run && !options_.is_worth_a_run(rule, census)) continue;
+      rule.duration *= options_.stretch;
+      Add({.reference = reference, .change = std::move(rule), .sample = sample}, site.count);
+      has_faults_ = true;
+    }
+  }
+}
+
+// Beside the faults there is room only for the commonest race: a completion that lands just after
+// an empty poll.
+void Plan::AddSwitches(size_t reference) {
+  const bool are_alone = filter_.AsksOnlyForSchedules();
+  for (const auto& [party, point, count] : references_[reference].points) {
+    has_switches_ = true;
+    if (!are_alone && point != scheduler::Point::kEmptyPoll) continue;
+    const Duration wait =
+        IsAdapters(point) ? scheduler::kLongestWaitOfAnAdapter : scheduler::kLongestWaitOfAThread;
+    Add({.reference = reference,
+         .change = scheduler::Switch{.party = party, .point = point, .wait = wait},
+         .sample = SampleOf(count, are_alone ? kSampleOfSwitchesAlone : kSampleOfALoop)},
+        count);
+  }
+}
+
+Trial Plan::At(uint64_t index) const {
+  if (options_.mixes) return MixAt(index);
+  const Series& series = *std::prev(std::ranges::upper_bound(series_, index, {}, &Series::first));
+  const uint64_t place = index - series.first;
+  const uint64_t nth = series.sample.empty() ? place + 1 : series.sample[place];
+  Trial trial = references_[series.reference].trial;
+  if (const auto* rule = std::get_if<sim::Rule>(&series.change)) {
+    trial.rules = {AtOccurrence(*rule, nth)};
+  } else if (const auto* forced = std::get_if<scheduler::Switch>(&series.change)) {
+    trial.schedule.emplace(1, *forced).front().nth = nth;
+  } else if (std::holds_alternative<OtherSeeds>(series.change)) {
+    trial.seed = OtherSeed(options_.seed, nth);
+  }
+  return trial;
+}
+
+Trial Plan::MixAt(uint64_t index) const {
+  sim::Random random(options_.seed, sim::Stream::kSearch, index);
+  const uint64_t seed = random.Next() >> 32;
+  const Reference& reference = references_[random.Below(references_.size())];
+  Trial trial = reference.trial;
+  if (reference.is_sound && filter_.AllowsSchedules()) {
+    sim::Random own(options_.seed, sim::Stream::kSchedule, index);
+    trial.strategy = scheduler::kStrategies[index % scheduler::kStrategies.size()];
+    trial.schedule = DrawSchedule(*trial.strategy, reference.points, own);
+    // Most mixes of faults end a run early, and would hide the races in the rest of it. With the
+    // reference's seed, only the switches can be to blame for those.
+    if (!has_faults_ || own.Below(3) == 0) return trial;
+  }
+  trial.seed = seed;
+  if (!reference.is_sound) return trial;
+  trial.rules = RandomMix(reference.census, filter_, random);
+  for (sim::Rule& rule : trial.rules) rule.duration *= options_.stretch;
+  return trial;
+}
+
+}  // namespace simverbs::search

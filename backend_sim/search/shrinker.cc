@@ -1,0 +1,63 @@
+#include "simverbs/search/shrinker.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace simverbs::search {
+namespace {
+
+// With so few left, every subset is tried.
+constexpr size_t kFewEnough = 4;
+
+}  // namespace
+
+template <typename Keeps>
+Trial Shrinker::Keeping(Keeps keeps) const {
+  const Trial& whole = example_->trial;
+  Trial trial = whole;
+  trial.rules.clear();
+  if (trial.schedule) trial.schedule->clear();
+  for (size_t i = 0; i < size(); ++i) {
+    if (!keeps(i)) continue;
+    if (i < whole.rules.size()) {
+      trial.rules.push_back(whole.rules[i]);
+    } else {
+      trial.schedule->push_back((*whole.schedule)[i - whole.rules.size()]);
+    }
+  }
+  return trial;
+}
+
+void Shrinker::EndRound() {
+  is_done_ = size() <= kFewEnough || (!best_ && parts_ >= size());
+  parts_ = best_ ? std::max<size_t>(parts_ - 1, 2) : 2 * parts_;
+  if (best_) example_->Become(std::move(best_->trial), std::move(best_->judgement));
+  best_.reset();
+}
+
+std::vector<Trial> Shrinker::Propose() {
+  if (is_in_round_) EndRound();
+  is_in_round_ = !is_done_;
+  std::vector<Trial> trials;
+  if (is_done_) return trials;
+  if (size() <= kFewEnough) {
+    for (uint32_t subset = 0; subset + 1 < 1U << size(); ++subset)
+      trials.push_back(Keeping([&](size_t i) { return (subset >> i & 1) != 0; }));
+    std::ranges::stable_sort(trials, {}, [](const Trial& trial) {
+      return std::pair(trial.rules.size() + trial.switches(), trial.rules.size());
+    });
+    return trials;
+  }
+  parts_ = std::min(parts_, size());
+  for (size_t part = 0; part < parts_; ++part)
+    trials.push_back(Keeping([&](size_t i) { return i * parts_ / size() != part; }));
+  return trials;
+}
+
+void Shrinker::Take(size_t proposal, Trial trial, Judgement judgement) {
+  if (judgement.cause != example_->judgement.cause) return;
+  if (!best_ || proposal < best_->proposal)
+    best_ = Success{proposal, std::move(trial), std::move(judgement)};
+}
+
+}  // namespace simverbs::search

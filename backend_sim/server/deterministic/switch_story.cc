@@ -1,0 +1,64 @@
+#include "deterministic/switch_story.h"
+
+#include "deterministic/stacks.h"
+#include "simverbs/text/display.h"
+
+namespace simverbs::server {
+namespace {
+
+// "after ibv_post_send, in submit at app.c:40".
+std::string WhereIs(scheduler::Point point, const wire::ThreadSlot* witness) {
+  const ThreadPlace place = witness != nullptr ? PlaceOf(*witness) : ThreadPlace{};
+  if (point == scheduler::Point::kStart)
+    return place.callers.empty() ? "before it starts" : "before it starts, made" + place.callers;
+  if (point == scheduler::Point::kEmptyPoll) return "after an empty poll," + place.callers;
+  const std::string name(Name(point));
+  const size_t blank = name.find(' ');
+  return name.substr(0, blank + 1) +
+         (place.call.empty() ? "a " + name.substr(blank + 1) : place.call) + "," + place.callers;
+}
+
+}  // namespace
+
+bool SwitchStory::has_room() const {
+  constexpr size_t kMostSteps = 200;
+  return is_wanted_ && steps_.size() < kMostSteps;
+}
+
+void SwitchStory::OnSwitch(scheduler::ThreadId thread, const scheduler::Switch& forced,
+                           const wire::ThreadSlot* witness) {
+  if (!has_room()) return;
+  const std::string what = forced.wait != Duration::zero()
+                               ? "waits " + FormatDuration(forced.wait) + " "
+                               : "lets other threads go first from here on, ";
+  steps_.push_back({scheduler_.now(), forced.party, what + WhereIs(forced.point, witness), true});
+  stopped_.insert(thread);
+  overtakers_.erase(thread);
+}
+
+void SwitchStory::OnLateAdapter(const std::string& name, const std::string& text) {
+  if (has_room()) steps_.push_back({scheduler_.now(), name, text, true});
+}
+
+void SwitchStory::OnTurn(scheduler::ThreadId thread, const std::string& name) {
+  if (stopped_.empty() || !has_room()) return;
+  if (stopped_.erase(thread) != 0) {
+    for (const auto& [other, other_name] : overtakers_) {
+      const ThreadPlace place = PlaceOf(turns_.threads[other]);
+      steps_.push_back({scheduler_.now(), other_name,
+                        "has got as far as " + (place.call.empty() ? "a call" : place.call) + "," +
+                            place.callers});
+    }
+    overtakers_.clear();
+    steps_.push_back({scheduler_.now(), name, "goes on"});
+  }
+  if (!stopped_.empty()) overtakers_[thread] = name;
+}
+
+void SwitchStory::OnEnd(scheduler::ThreadId thread, const std::string& name) {
+  if (overtakers_.erase(thread) + stopped_.erase(thread) != 0 && has_room())
+    steps_.push_back({scheduler_.now(), name, "ends"});
+  if (stopped_.empty()) overtakers_.clear();
+}
+
+}  // namespace simverbs::server

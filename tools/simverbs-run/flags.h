@@ -1,0 +1,68 @@
+// What the files that read simverbs-run's flags share.
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "request.h"
+#include "simverbs/text/words.h"
+
+namespace simverbs::tools::runner {
+
+// The flags that need more work before they are part of a Request.
+struct Words {
+  uint32_t devices = 0;
+  std::string link;
+  std::string timeout;
+  std::string schedule;
+  std::vector<std::string> nics;
+  std::vector<std::string> suppressions;
+  std::vector<std::string> faults;
+  std::vector<std::string> scripts;
+  std::vector<std::string> judged;
+  bool has_seed = false;
+  std::optional<bool> is_deterministic;
+
+  std::string explore;
+  std::string budget;
+  std::string shard;
+  std::string baseline;
+  SearchRequest search;
+};
+
+inline absl::Status Misused(const std::string& why) { return absl::InvalidArgumentError(why); }
+
+// CLI11 alone would take "-1" for a large number.
+inline CLI::Validator WholeNumber(uint64_t least, uint64_t most) {
+  const auto check = [=](std::string& text) -> std::string {
+    const std::optional<uint64_t> number = ParseInteger(text);
+    if (!number || *number < least || *number > most)
+      return "expected a whole number from " + std::to_string(least) + " to " +
+             std::to_string(most) + ", not " + Quote(text);
+    text = std::to_string(*number);
+    return "";
+  };
+  return {check, ""};
+}
+
+// A number alone is seconds.
+inline absl::Status ReadTime(const std::string& flag, const std::string& text,
+                             std::optional<Duration>& time) {
+  if (text.empty()) return absl::OkStatus();
+  time = ParseDuration(text);
+  if (!time) time = ParseDuration(text + "s");
+  if (time.value_or(Duration::zero()) != Duration::zero()) return absl::OkStatus();
+  return Misused(flag + ": expected a time above 0 and up to a year, such as 500ms or 10s, not " +
+                 Quote(text));
+}
+
+// search/flags.cc
+void DeclareSearchFlags(CLI::App& app, Request& request, Words& words);
+// Refuses the flags that do not go with --explore or --merge, or that need one of them.
+absl::Status CheckSearchFlags(const CLI::App& app);
+absl::Status ReadSearch(const Words& words, Request& request);
+absl::Status ReadBaselines(const Words& words, Request& request);
+
+}  // namespace simverbs::tools::runner

@@ -1,0 +1,49 @@
+#include "search/replay_line.h"
+
+#include <string_view>
+#include <vector>
+
+#include "simverbs/text/words.h"
+
+namespace simverbs::tools::runner {
+namespace {
+
+std::string ForShell(const std::string& word) {
+  constexpr std::string_view kPlain =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%";
+  if (!word.empty() && word.find_first_not_of(kPlain) == std::string::npos) return word;
+  std::string quoted = "'";
+  for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return quoted + "'";
+}
+
+}  // namespace
+
+std::string ReplayLine(const Request& request, const Order& order, bool is_strict) {
+  const search::Trial& trial = order.trial;
+  std::vector<std::string> words = request.search->replay_words;
+  const auto add = [&](const char* flag, const std::string& value) {
+    if (!value.empty()) words.insert(words.end(), {flag, value});
+  };
+  if (trial.schedule) words.emplace_back("--deterministic");
+  if (trial.seed != 1) add("--seed", std::to_string(trial.seed));
+  if (trial.nic != sim::Nic::kGeneric) add("--nic", std::string(Name(trial.nic)));
+  if (is_strict) words.emplace_back("--strict");
+  // Every trial has this, and even without a fault it can make a difference.
+  if (trial.schedule || !trial.rules.empty()) words.emplace_back("--skip-retry-waits");
+  add("--timeout", FormatDuration(order.limit));
+  for (const sim::Rule& rule : trial.rules) add("--fault", ToString(rule));
+  if (trial.schedule) add("--schedule", ToString(*trial.schedule));
+  add("--check", request.check);
+  add("--probe", request.probe);
+  add("--ready", request.ready);
+  for (const std::string& server : request.servers) add("--server", server);
+  words.emplace_back("--");
+  words.insert(words.end(), request.command.begin(), request.command.end());
+
+  std::string line;
+  for (const std::string& word : words) line += (line.empty() ? "" : " ") + ForShell(word);
+  return line;
+}
+
+}  // namespace simverbs::tools::runner
