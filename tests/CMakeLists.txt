@@ -122,16 +122,19 @@ if(TARGET simverbs-run)
     set_target_properties(planted_race PROPERTIES UNITY_BUILD OFF)
     simverbs_python_test(preload.planted planted.test_planted)
     simverbs_python_test(preload.races planted.test_races)
-    foreach(name search processes verdicts libc queues foreign)
+    foreach(name search server_search processes verdicts libc queues foreign)
       simverbs_python_test(preload.${name} preload.test_${name})
       set_tests_properties(preload.${name} PROPERTIES COST 50)
     endforeach()
     simverbs_python_test(rping.memory tools.test_memory)
-    set_tests_properties(preload.planted preload.races preload.search preload.foreign rping.memory
+    set_tests_properties(preload.planted preload.races preload.search preload.server_search
+                         preload.foreign rping.memory
                          PROPERTIES LABELS long COST 100)
   endif()
-  simverbs_test(scheduler_test SOURCES deterministic/scheduler_test.cc LIBRARIES simverbs::sim_scheduler)
 endif()
+simverbs_test(scheduler_test
+  SOURCES deterministic/engine_test.cc deterministic/schedule_test.cc deterministic/scheduler_test.cc
+  LIBRARIES simverbs::sim_search)
 
 if(TARGET simverbs_trap)
   simverbs_test(linux_test

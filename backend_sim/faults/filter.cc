@@ -70,7 +70,7 @@ bool FaultFilter::Parts::HasEventOf(const Rule& rule) const {
 }
 
 bool FaultFilter::AllowsSchedules() const {
-  return has_schedules_ && !skip_.schedule && (only_.schedule || !only_.names_faults());
+  return !SkipsSchedules() && (only_.schedule || !only_.names_faults());
 }
 
 bool FaultFilter::Allows(const Rule& rule) const {

@@ -4,6 +4,7 @@
 #include <unwind.h>
 
 #include <filesystem>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -41,6 +42,17 @@ Module OwnModule() { return ModuleAt(reinterpret_cast<uintptr_t>(&ModuleAt)); }
 
 bool IsLibrdmacm(const Module& module) {
   return std::string_view(module.file).substr(module.file.rfind('/') + 1).starts_with("librdmacm");
+}
+
+// The Session guards what it remembers, which is still needed while the process exits.
+const std::string& RealPathOf(const Module& module) {
+  static auto& paths = *new std::map<std::string, std::string>;
+  const auto [entry, is_new] = paths.try_emplace(module.file);
+  std::error_code ignored;
+  if (is_new)
+    entry->second = std::filesystem::canonical(
+        module.file.empty() ? "/proc/thread-self/exe" : module.file, ignored);
+  return entry->second;
 }
 
 // The start and size of some code. Unlike a Module, it needs no destructor at exit.
@@ -85,10 +97,7 @@ CallSite DescribeCallStack(const CallStack& stack) {
       if (address == stack[0]) site.from_librdmacm = true;
       continue;
     }
-    std::error_code ignored;
-    const std::string file = std::filesystem::canonical(
-        module.file.empty() ? "/proc/thread-self/exe" : module.file, ignored);
-    site.name.frames.push_back({file, address - 1 - module.base});
+    site.name.frames.push_back({RealPathOf(module), address - 1 - module.base});
   }
   return site;
 }

@@ -14,7 +14,7 @@ constexpr uint64_t kOtherSeeds = 6;
 constexpr uint64_t OtherSeed(uint64_t seed, uint64_t nth) { return (seed / 2 + nth) * 2; }
 
 constexpr uint64_t kSampleOfALoop = 8;
-constexpr uint64_t kSampleOfSwitchesAlone = 64;
+constexpr uint64_t kSampleOfSwitchesAlone = 256;
 
 }  // namespace
 
@@ -25,7 +25,7 @@ Plan::Plan(std::vector<Reference> references, sim::FaultFilter filter, PlanOptio
     if (!references_[reference].is_sound) continue;
     Add({.reference = reference, .change = OtherSeeds{}}, kOtherSeeds);
     AddFaults(reference);
-    if (filter_.AllowsSchedules()) AddSwitches(reference);
+    if (!filter_.SkipsSchedules()) AddSwitches(reference);
   }
   if (options_.mixes) {
     size_ = references_.empty() ? 0 : *options_.mixes;
@@ -71,18 +71,20 @@ void Plan::AddFaults(size_t reference) {
 }
 
 // Beside the faults there is room only for the commonest race: a completion that lands just after
-// an empty poll.
+// an empty poll. Like the other seeds, that is tried whichever faults are asked for.
 void Plan::AddSwitches(size_t reference) {
   const bool are_alone = filter_.AsksOnlyForSchedules();
   for (const auto& [party, point, count] : references_[reference].points) {
-    has_switches_ = true;
+    has_switches_ = filter_.AllowsSchedules();
     if (!are_alone && point != scheduler::Point::kEmptyPoll) continue;
     const Duration wait =
         IsAdapters(point) ? scheduler::kLongestWaitOfAnAdapter : scheduler::kLongestWaitOfAThread;
+    const uint64_t most = are_alone ? kSampleOfSwitchesAlone : kSampleOfALoop;
     Add({.reference = reference,
          .change = scheduler::Switch{.party = party, .point = point, .wait = wait},
-         .sample = SampleOf(count, are_alone ? kSampleOfSwitchesAlone : kSampleOfALoop)},
-        count);
+         .sample = SampleOf(count, most)},
+        // Those that were not asked for are not missed.
+        are_alone || !options_.is_thrifty ? count : std::min(count, most));
   }
 }
 

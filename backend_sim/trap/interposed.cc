@@ -79,10 +79,10 @@ void* FindNext(const char* name) {
   return versioned != nullptr ? versioned : dlsym(RTLD_NEXT, name);
 }
 
-// Calls libc's function, with a point before and after it.
+// Calls libc's function, with a point before and after it. A stack is to show the caller's name.
 template <typename... Arguments>
-int CallBetween(Point before, Point after, std::atomic<void*>& next, const char* name,
-                Arguments... arguments) {
+[[gnu::always_inline]] inline int CallBetween(Point before, Point after, std::atomic<void*>& next,
+                                              const char* name, Arguments... arguments) {
   if (next == nullptr) next = FindNext(name);
   if (before == Point::kBeforeLock) CountLock();
   Pass(before);

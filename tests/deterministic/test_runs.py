@@ -87,7 +87,9 @@ class Deadlocks(Case):
         self.check(deterministic(SUBJECT, "spin"), 124, "deadlock", "spins", "SpinForEver")
 
     def test_a_wait_for_the_fabric_says_what_the_queues_hold(self) -> None:
-        done = sample("SleepWithNoSecondPoll", "--deterministic", "--seed=2")
+        done = sample(
+            "SleepWithNoSecondPoll", "--deterministic", "--schedule=program empty poll 1: wait 1ms"
+        )
         self.check(done, 124, "deadlock", "waits for descriptor", "holds 1 unread completion")
 
 

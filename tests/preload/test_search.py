@@ -1,7 +1,10 @@
 """simverbs-run --explore as a command: its limits, its reports and its mistakes."""
 
 import json
+import os
+import pty
 import signal
+import subprocess
 from typing import Any
 from xml.etree import ElementTree
 
@@ -43,10 +46,10 @@ class Search(Case):
         self.assertEqual(report["by_fault"], {"fail": 2})
 
     def test_a_budget_ends_it_and_the_rest_is_counted(self) -> None:
-        done = run(RUNNER, "--explore=1000000", "--budget=8s", "--json", *PAIR, "-C1")
+        done = run(RUNNER, "--explore=1000000", "--budget=2s", "--json", *PAIR, "-C1")
         report = json.loads(done.stdout)
         self.assertFalse(report["complete"])
-        self.assertEqual(report["scenarios"] + report["left_out"]["unreached"], 1_000_003)
+        self.assertEqual(report["scenarios"] + report["left_out"]["unreached"], 1_000_002)
 
     def test_a_lost_packet_costs_no_retry_timer(self) -> None:
         # The CM would send its request again after 4.3 s, and rping waits for only 3.
@@ -88,6 +91,32 @@ class Search(Case):
         self.assertIn("call create_qp 1: fail", example["script"])
         self.assertEqual(example["came_back"], 3)
 
+    def test_runs_that_differ_send_it_to_the_wall_clock(self) -> None:
+        mark = self.scratch / "mark"
+        program = ["sh", "-c", f"[ -e {mark} ] && sleep 0.01; touch {mark}; {PLAIN}"]
+        report = report_of("--only=alloc_pd", *program)
+        self.assertFalse(report["deterministic"])
+        self.assertIn("two runs without faults had different fingerprints", report["notes"][0])
+        self.assertEqual(report["by_fault"], {"fail": 1})
+
+    def test_the_wall_clock_can_be_asked_for(self) -> None:
+        script = f"{PLAIN} || kill -SEGV $$"
+        report = report_of("--no-deterministic", "--only=alloc_pd", "sh", "-c", script)
+        [example] = report["examples"]
+        self.assertEqual((report["scenarios"], example["schedule"]), (3 + 6 + 1, None))
+        self.assertNotIn("deterministic", example["replay"])
+
+    def test_a_terminal_gets_findings_as_they_come_and_a_log_a_line_now_and_then(self) -> None:
+        words: list[Word] = ["sh", "-c", f"{PLAIN} || kill -SEGV $$"]
+        master, slave = pty.openpty()
+        with os.fdopen(master, "rb", buffering=0) as terminal:
+            command = [str(RUNNER), "--explore=all", "--only=alloc_pd", *map(str, words)]
+            subprocess.run(command, stdout=subprocess.DEVNULL, stderr=slave, check=False)
+            os.close(slave)
+            self.assertIn(b"found crash: sh was killed by SIGSEGV", terminal.read(4096))
+        done = explore("--no-deterministic", "--budget=42s", "sleep", "50")
+        self.assertIn("simverbs-run: 0 of 3 runs without faults, 0 findings\n", done.stderr)
+
     def test_a_check_runs_after_a_pass_and_can_fail_it(self) -> None:
         program = ["sh", "-c", "echo 7 > $SIMVERBS_SCRATCH/answer"]
         self.check(run(RUNNER, "--check", "grep -q 7 $SIMVERBS_SCRATCH/answer", *program), 0)
@@ -101,6 +130,15 @@ class Search(Case):
             (["--explore=all", "--only=create_srq"], "leave no fault"),
             (["--explore=all", "--budget=soon"], "--budget: expected a time"),
             (["--explore=all", "--fault=at 1s: flush"], "chooses its own faults"),
+            (["--explore=all", "--schedule=plain"], "chooses its own faults, schedules"),
+            (["--explore=9", "--only=schedule", "--no-deterministic"], "cannot go with"),
+            (["--explore=9", "--shard=0/2"], "expected I/N"),
+            (["--explore=9", "--shard=3/2"], "expected I/N"),
+            (["--explore=9", "--shard=1/2", "--write-baseline=b"], "give --write-baseline to"),
+            (["--judge=hots0"], "did you mean 'host0'"),
+            (["--schedule=program afer verb 1: wait 1ms"], "did you mean 'after verb'"),
+            (["--probe", ""], "--probe: expected a command"),
+            (["--suppressions", f"{BIN}/overflow"], "overflow:1: this is a binary"),
             (["--budget=1s"], "needs --explore"),
             (["--nic=all"], "only --explore tries several"),
         ]:

@@ -89,7 +89,8 @@ class StackWalker {
 
 // "write", for glibc's "__GI___libc_write". Empty for a function of our own.
 std::string PublicName(std::string_view function) {
-  if (function.starts_with("simverbs")) return "";
+  if (function.starts_with("simverbs") || function.find(" simverbs::") != std::string::npos)
+    return "";
   for (const std::string_view prefix : {"__GI_", "___", "__", "libc_", "new_"}) {
     if (function.starts_with(prefix)) function.remove_prefix(prefix.size());
   }

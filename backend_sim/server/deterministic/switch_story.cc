@@ -15,7 +15,7 @@ std::string WhereIs(scheduler::Point point, const wire::ThreadSlot* witness) {
   const std::string name(Name(point));
   const size_t blank = name.find(' ');
   return name.substr(0, blank + 1) +
-         (place.call.empty() ? "a " + name.substr(blank + 1) : place.call) + "," + place.callers;
+         (place.call.empty() ? "the " + name.substr(blank + 1) : place.call) + "," + place.callers;
 }
 
 }  // namespace
@@ -30,7 +30,7 @@ void SwitchStory::OnSwitch(scheduler::ThreadId thread, const scheduler::Switch& 
   if (!has_room()) return;
   const std::string what = forced.wait != Duration::zero()
                                ? "waits " + FormatDuration(forced.wait) + " "
-                               : "lets other threads go first from here on, ";
+                               : "falls behind the other threads ";
   steps_.push_back({scheduler_.now(), forced.party, what + WhereIs(forced.point, witness), true});
   stopped_.insert(thread);
   overtakers_.erase(thread);
@@ -41,6 +41,7 @@ void SwitchStory::OnLateAdapter(const std::string& name, const std::string& text
 }
 
 void SwitchStory::OnTurn(scheduler::ThreadId thread, const std::string& name) {
+  if (stopped_.empty()) overtakers_.clear();
   if (stopped_.empty() || !has_room()) return;
   if (stopped_.erase(thread) != 0) {
     for (const auto& [other, other_name] : overtakers_) {
@@ -50,15 +51,16 @@ void SwitchStory::OnTurn(scheduler::ThreadId thread, const std::string& name) {
                             place.callers});
     }
     overtakers_.clear();
-    steps_.push_back({scheduler_.now(), name, "goes on"});
+    if (steps_.back().party != name) steps_.push_back({scheduler_.now(), name, "goes on"});
   }
   if (!stopped_.empty()) overtakers_[thread] = name;
 }
 
 void SwitchStory::OnEnd(scheduler::ThreadId thread, const std::string& name) {
-  if (overtakers_.erase(thread) + stopped_.erase(thread) != 0 && has_room())
-    steps_.push_back({scheduler_.now(), name, "ends"});
-  if (stopped_.empty()) overtakers_.clear();
+  if (overtakers_.erase(thread) != 0 && has_room())
+    steps_.push_back({scheduler_.now(), name, "runs meanwhile, and ends"});
+  if (stopped_.erase(thread) != 0 && has_room())
+    steps_.push_back({scheduler_.now(), name, "ends with its process, and never goes on"});
 }
 
 }  // namespace simverbs::server

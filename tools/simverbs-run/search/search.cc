@@ -77,7 +77,7 @@ class Search {
     const bool has_switches_to_try =
         plan.has_switches() && (request_.search->mixes || !request_.search->only.empty());
     if (references_.empty() || plan.has_faults() || has_switches_to_try) {
-      result_.unreached = RunPlan(runner_, plan, shard(), *tally_);
+      result_.unreached = RunPlan(runner_, plan, shard(), tally_);
     } else if (!request_.search->only.empty() || !request_.search->skip.empty()) {
       return absl::InvalidArgumentError("--only and --skip leave no fault to try in this run");
     } else {
@@ -124,8 +124,6 @@ class Search {
     } else if (!difference.empty()) {
       result_.notes.insert(difference + "; so the search relies on reruns");
     }
-    // Where runs may not repeat, the smallest example of a cause may not be the best.
-    tally_.emplace(is_deterministic() && difference.empty() ? 1 : 3);
     for (const sim::Nic nic : request_.search->nics) AddReference(nic, runs[nic]);
   }
 
@@ -135,7 +133,7 @@ class Search {
     for (const Outcome& run : runs) {
       search::Judgement judgement = JudgeTrial(request_, nullptr, order, run);
       if (!judgement.violation) passed.push_back(run);
-      if (shard().number == 1) tally_->Add(0, order.trial, std::move(judgement));
+      if (shard().number == 1) tally_.Add(0, order.trial, std::move(judgement));
     }
     const std::string where =
         request_.search->nics.size() > 1 ? " on " + std::string(Name(nic)) : "";
@@ -197,14 +195,14 @@ class Search {
     result_.shard = wanted.shard;
     result_.seed = request_.settings.seed;
     result_.is_deterministic = is_deterministic();
-    result_.totals = tally_->report();
-    result_.by_strategy = tally_->by_strategy();
+    result_.totals = tally_.report();
+    result_.by_strategy = tally_.by_strategy();
     result_.work_varies |= runner_.work_varies();
     result_.unsampled = plan.unsampled();
   }
 
   void NoteFindings() {
-    for (const auto& [cause, group] : tally_->by_cause()) {
+    for (const auto& [cause, group] : tally_.by_cause()) {
       const search::Example& example = group.example();
       sim::Violation violation = *example.judgement.violation;
       violation.count = group.count;
@@ -230,7 +228,7 @@ class Search {
     std::vector<search::Group*> groups;
     for (const Finding* finding : Leading(
              result_, request_, result_.shard ? kMostInAShard : sim::SearchReport::kMaxExamples))
-      groups.push_back(&tally_->by_cause().at(finding->cause));
+      groups.push_back(&tally_.by_cause().at(finding->cause));
     Shrink(runner_, groups);
     Confirm(runner_, groups);
     NoteFindings();
@@ -239,7 +237,8 @@ class Search {
 
   Request request_;
   ProgramRunner runner_;
-  std::optional<search::Tally> tally_;
+  // The smallest example of a cause may be one that does not always come back.
+  search::Tally tally_{3};
   std::vector<search::Reference> references_;
   Exploration result_;
 };

@@ -85,12 +85,10 @@ absl::StatusOr<Exploration> ReadShardFile(const std::string& path) {
 
 void AddFinding(Finding& whole, const Finding& part) {
   const uint64_t count = whole.violation.count + part.violation.count;
-  // On the wall clock, an example may not come back.
   const auto order = [](const Finding& finding) {
     return std::tuple(finding.reruns - finding.came_back, finding.preference);
   };
-  if (whole.schedule.empty() ? order(part) < order(whole) : part.preference < whole.preference)
-    whole = part;
+  if (order(part) < order(whole)) whole = part;
   whole.violation.count = count;
 }
 

@@ -24,6 +24,7 @@ class FaultFilter {
   // What is wrong with the first word that names nothing; empty if all do.
   const std::string& error() const { return error_; }
   bool Allows(const Rule& rule) const;
+  bool SkipsSchedules() const { return !has_schedules_ || skip_.schedule; }
   bool AllowsSchedules() const;
   bool AsksOnlyForSchedules() const { return only_.schedule && !only_.names_faults(); }
   bool AsksFor(Effect effect) const { return only_.effects.contains(effect); }

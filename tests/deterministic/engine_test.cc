@@ -1,0 +1,79 @@
+// The search's engine, over a Runner that only looks at its trials.
+#include "simverbs/search/engine.h"
+
+#include <gmock/gmock.h>
+
+#include <set>
+
+namespace simverbs::search {
+namespace {
+
+using scheduler::Point;
+
+// A trial fails if it has a switch at each of the `needed` points. The last trial is run first.
+class NeedsSwitches final : public Runner {
+ public:
+  explicit NeedsSwitches(std::set<uint64_t> needed) : needed_(std::move(needed)) {}
+
+  Judgement Judge(const Trial& trial) const {
+    Judgement judgement{.outcome = "ok", .fired = trial.rules, .switches = trial.schedule.value()};
+    const auto has = [&](uint64_t nth) {
+      return std::ranges::count(judgement.switches, nth, &scheduler::Switch::nth) != 0;
+    };
+    if (!std::ranges::all_of(needed_, has)) return judgement;
+    judgement.violation.emplace();
+    judgement.cause = "hang";
+    return judgement;
+  }
+
+  void Run(Purpose /*purpose*/, uint64_t count, const Make& make, const Take& take) override {
+    runs += count;
+    for (uint64_t index = count; index-- != 0;) take(index, make(index), Judge(make(index)));
+  }
+
+  uint64_t runs = 0;
+
+ private:
+  const std::set<uint64_t> needed_;
+};
+
+TEST(Shrink, LeavesJustTheSwitchesThatAreNeededInFewRuns) {
+  for (uint64_t seed = 0; seed < 100; ++seed) {
+    sim::Random random(seed, sim::Stream::kSearch, 0);
+    const uint64_t size = 1 + random.Below(300);
+    std::set<uint64_t> needed;
+    for (uint64_t left = random.Below(4); left != 0; --left) needed.insert(1 + random.Below(size));
+    Trial trial{.rules = std::vector<sim::Rule>(random.Below(5)),
+                .schedule = scheduler::Schedule()};
+    for (uint64_t nth = 1; nth <= size; ++nth) trial.schedule->push_back({.nth = nth});
+
+    NeedsSwitches runner(needed);
+    Tally tally;
+    tally.Add(0, trial, runner.Judge(trial));
+    Group* group = &tally.by_cause().at("hang");
+    Shrink(runner, {&group, 1});
+    const Trial& smallest = group->example().trial;
+    ASSERT_EQ(smallest.switches(), needed.size()) << seed;
+    ASSERT_TRUE(smallest.rules.empty() && runner.Judge(smallest).violation) << seed;
+    ASSERT_LT(runner.runs, 250U) << seed;
+  }
+}
+
+TEST(Shards, ShareOutEveryTrialOnce) {
+  const Reference reference{.trial = {.schedule = scheduler::Schedule()},
+                            .points = {{"program", Point::kAfterVerb, 50}}};
+  const Plan plan({reference}, sim::FaultFilter({"schedule"}, {}, {}, true), {.is_thrifty = true});
+  ASSERT_EQ(plan.size(), 6U + 50U);
+  for (const uint64_t count : {1U, 3U, 56U, 100U}) {
+    NeedsSwitches runner({37});
+    Tally tally;
+    for (uint64_t number = 1; number <= count; ++number)
+      EXPECT_EQ(RunPlan(runner, plan, {number, count}, tally), 0U);
+    EXPECT_EQ(tally.report().scenarios, plan.size());
+    EXPECT_EQ(tally.report().violations, 1U);
+    EXPECT_EQ(tally.by_cause().at("hang").first, 6U + 36U);
+  }
+}
+
+}  // namespace
+}  // namespace simverbs::search

@@ -1,0 +1,104 @@
+"""The search finds, shrinks, explains and replays each race in races/, and passes its twin.
+
+SIMVERBS_TWIN_SCENARIOS says how many schedules each twin gets.
+"""
+
+import json
+import os
+import re
+from typing import Any
+
+from preload.test_runner import RUNNER
+from tools.harness import BIN, Case, Word, main, run
+
+TWIN_SCENARIOS = int(os.environ.get("SIMVERBS_TWIN_SCENARIOS", "60"))
+# What the search calls it, the forced switches that it takes, and words of its explanation.
+RACES = {
+    "no-second-poll": ("hang", 1, "sleep_with_no_second_poll at arming.c"),
+    "arm-after-post": ("hang", 1, "arm_after_posting at arming.c"),
+    "arm-after-drain": ("hang", 1, "arm_again_after_draining at arming.c"),
+    "record-after-post": ("needless-failure", 1, "record_after_posting at posting.c"),
+    "post-outside-lock": ("needless-failure", 2, "send_next_letter at posting.c"),
+    "reply-before-completion": ("needless-failure", 1, "host1 completes its request 1"),
+    "reuse-after-nap": ("memory", 1, "host1 fetches its request 1"),
+    "post-during-teardown": ("misuse", 1, "check_the_state_and_then_post at teardown.c"),
+    "state-after-disconnect": ("hang", 1, "note_the_state_after_disconnecting at teardown.c"),
+    "disconnect-before-completion": ("hang", 1, "host0 fetches its request 1"),
+    "credit-before-receive": ("needless-failure", 1, "grant_before_posting_again at credits.c"),
+    "credit-spent-twice": ("needless-failure", 2, "send_if_there_is_a_credit at credits.c"),
+    "lost-credit-wakeup": ("hang", 1, "look_for_a_credit_and_then_wait at credits.c"),
+    "ready-before-receive": ("hang", 1, "say_ready_before_posting at two_processes.c"),
+    "told-before-completion": ("needless-failure", 1, "host1 fetches its request 1"),
+}
+
+
+def pair(race: str, *twin: str) -> list[Word]:
+    server = " ".join([f"{BIN}/planted_race server {race}", *twin])
+    return ["--server", server, "--", BIN / "planted_race", "client", race, *twin]
+
+
+def explore(scenarios: int, *words: Word) -> Any:
+    done = run(RUNNER, "--json", "--only=schedule", "--explore", scenarios, *words)
+    report = json.loads(done.stdout)
+    assert done.returncode == (0 if report["ok"] else 1), done
+    return report
+
+
+class Races(Case):
+    def test_each_is_found_and_explained_and_its_line_replays_it(self) -> None:
+        for race, (kind, switches, words) in RACES.items():
+            with self.subTest(race):
+                report = explore(150, *pair(race))
+                self.assertEqual((report["problems"], report["by_fault"]), ([], {}))
+                example = next(each for each in report["examples"] if each["kind"] == kind)
+                self.assertEqual(example["came_back"], 3)
+                self.assertEqual(len(example["schedule"].split(";")), switches, example)
+                story = "\n".join(f"{step['party']} {step['text']}" for step in example["steps"])
+                self.assertIn(words, story)
+                replayed = run("sh", "-c", example["replay"])
+                self.assertNotEqual(replayed.returncode, 0)
+                self.assertIn(words, replayed.stderr)
+
+    def test_no_twin_has_a_finding(self) -> None:
+        for race in RACES:
+            with self.subTest(race):
+                report = explore(TWIN_SCENARIOS, *pair(race, "repaired"))
+                self.assertEqual(report["by_outcome"], {"ok": 2 + TWIN_SCENARIOS}, report)
+                self.assertEqual(report["violations"], 0)
+
+    def test_a_sweep_tries_one_switch_at_a_time(self) -> None:
+        done = run(RUNNER, "--json", "--only=schedule", "--explore=all", *pair("reuse-after-nap"))
+        [example] = json.loads(done.stdout)["examples"]
+        self.assertEqual((example["schedule"], example["count"]), ("host1 doorbell 1: wait 1ms", 1))
+
+    def test_a_mix_loses_the_faults_that_a_race_does_not_need(self) -> None:
+        flags = ["--json", "--only=schedule,duplicate", "--explore=60"]
+        report = json.loads(run(RUNNER, *flags, *pair("arm-after-post")).stdout)
+        self.assertGreater(report["by_fault"]["duplicate"], 20)
+        [example] = report["examples"]
+        self.assertNotIn("--fault", example["replay"])
+
+    def test_the_page_has_a_lane_for_each_thread(self) -> None:
+        page, replayed = self.scratch / "search.html", self.scratch / "run.html"
+        [example] = explore(60, "--html", page, *pair("credit-spent-twice"))["examples"]
+        run(
+            RUNNER,
+            "--html",
+            replayed,
+            "--schedule",
+            example["schedule"],
+            *pair("credit-spent-twice"),
+        )
+        for html in (page.read_text(), replayed.read_text()):
+            lanes = re.findall(r'"middle" class="">(program[.0-9]*)<', html)
+            self.assertEqual(lanes, ["program", "program.1"])
+            self.assertIn("send_if_there_is_a_credit at credits.c", html)
+
+    def test_a_schedule_that_a_repair_has_outdated_fails_nothing(self) -> None:
+        schedule = "program after verb 9999: wait 1ms"
+        done = run(RUNNER, "--schedule", schedule, *pair("arm-after-post", "repaired"))
+        self.check(done, 0, f"the switch '{schedule}' was never reached")
+
+
+if __name__ == "__main__":
+    main()
