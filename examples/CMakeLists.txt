@@ -31,4 +31,7 @@ add_test(NAME example.testing_your_protocol
 if(TARGET simverbs::ibverbs)
   add_executable(plain_verbs plain_verbs.c)
   target_link_libraries(plain_verbs PRIVATE ibverbs)
+  add_executable(racy_verbs racy_verbs.c)
+  target_compile_options(racy_verbs PRIVATE -g -O0)
+  target_link_libraries(racy_verbs PRIVATE ibverbs pthread)
 endif()

@@ -8,7 +8,7 @@ from typing import Any
 
 from bench.callgrind import instructions_of
 from bench.cluster import cluster
-from bench.deterministic import deterministic
+from bench.deterministic import deterministic, search
 from bench.figures import at_least_times, at_most, at_most_times, figure, in_turn, report
 from bench.programs import processes
 from tools.harness import BIN, ROOT, run
@@ -108,6 +108,7 @@ def main() -> None:
         overhead,
         processes,
         deterministic,
+        search,
         cluster,
     )
     here = {each.__name__: each for each in on_the_host}

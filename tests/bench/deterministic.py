@@ -1,5 +1,6 @@
 """Deterministic runs, beside the same commands on the wall clock."""
 
+import subprocess
 import tempfile
 import time
 from functools import partial
@@ -8,6 +9,7 @@ from pathlib import Path
 from bench.figures import Samples, at_least_times, at_most_times, in_turn
 from preload.sandbox import sandboxed_runner
 from preload.test_programs import MPIRUN
+from preload.test_runner import RUNNER
 from tools.harness import ROOT, Word, run
 from tools.stock import STOCK, stock_passed
 
@@ -28,6 +30,21 @@ def in_both_modes(rounds: int, runner: list[Word], *words: Word) -> list[Samples
         partial(seconds_of, *runner, "--deterministic", *words),
         partial(seconds_of, *runner, *words),
     )
+
+
+def search() -> None:
+    words = ["--server", f"{STOCK} -s", "--", STOCK, "-c", "-a", "host0", "-C", "3"]
+
+    def seconds_of_a_sweep(*flags: Word) -> float:
+        start = time.monotonic()
+        done = subprocess.run(
+            [RUNNER, "--explore=all", *flags, *words], capture_output=True, text=True, check=False
+        )
+        print(f"    {done.stdout.splitlines()[-1]}", flush=True)
+        return time.monotonic() - start
+
+    theirs, ours = in_turn(3, partial(seconds_of_a_sweep, "--no-deterministic"), seconds_of_a_sweep)
+    at_least_times("The sweep of stock rping on the wall clock, beside it", theirs, ours, "s", 5)
 
 
 def deterministic() -> None:

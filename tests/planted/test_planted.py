@@ -47,7 +47,7 @@ class Planted(Case):
     def test_the_careful_twin_has_no_finding(self) -> None:
         for how_many, outcomes in (
             ("all", {"failed": 136, "ok": 133}),
-            ("100", {"failed": 0, "ok": 0}),
+            ("100", {"failed": 24, "ok": 78}),
         ):
             report = explore("none", "none", "--explore", how_many, "--check", CHECK)
             self.assertEqual((report["examples"], report["complete"]), ([], True), report)

@@ -23,7 +23,9 @@ class FinalBarrier : public gloo::BarrierAllToAll {
 
   void run() override {
     BarrierAllToAll::run();
+#ifndef STOCK_BARRIER
     for (const auto& buffer : sendBuffers_) buffer->waitSend();
+#endif
   }
 };
 

@@ -50,6 +50,11 @@ class Servers(Case):
         ]
         self.check(run(RUNNER, "--judge=host0", *words), 0, "which is not judged, was killed")
 
+    def test_a_server_can_be_required_to_end(self) -> None:
+        flags = ["--deterministic", "--await-servers", "--server"]
+        self.check(run(RUNNER, *flags, f"{RPING} -s", *PING.split()), 0)
+        self.check(run(RUNNER, *flags, STURDY, *PING.split()), 124, "host0 did not end", "waits")
+
     def test_a_probe_finds_a_server_that_has_stopped_serving(self) -> None:
         flags = [
             "--explore=all",

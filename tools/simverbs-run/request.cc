@@ -102,6 +102,8 @@ void DeclareFlags(CLI::App& app, Request& request, Words& words) {
   app.add_flag("--skip-retry-waits", settings.skips_retry_waits,
                "send a lost packet again within 25 ms");
   app.add_flag("--strict", request.strict, "fail on a misuse report or a leak");
+  app.add_flag("--await-servers", request.awaits_servers,
+               "fail with status 124 if a server outlasts a program that has passed by 2 s");
   app.add_flag("--require-traffic", request.requires_traffic,
                "fail if no data went through a simulated device");
   repeatable("--suppressions", words.suppressions, "FILE",

@@ -67,6 +67,7 @@ struct Request {
   Suppressions suppressions;
   bool strict = false;
   bool requires_traffic = false;
+  bool awaits_servers = false;
   bool json = false;
   OutputPaths outputs;
   std::vector<std::string> inputs;  // What no output may be.

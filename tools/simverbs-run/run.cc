@@ -79,6 +79,11 @@ class Supervisor {
       const Duration grace =
           program_.end.wait_status == 0 ? request_.grace : request_.grace_after_failure;
       ServeUntil(fabric_.Now() + grace, [&] { return AllHaveLeft(); });
+      result.lingering = LingeringHost();
+      if (!result.lingering.empty()) {
+        waits = fabric_.Inspect(true).waits;
+        if (deterministic_ != nullptr) DescribeThreads(result);
+      }
     }
     // What processes do once we have begun to end them is no finding.
     result.crashes = CrashesSoFar();
@@ -293,6 +298,14 @@ class Supervisor {
       };
       ServeUntil(deadline_, is_ready, kLookAgain);
     }
+  }
+
+  std::string LingeringHost() const {
+    if (!request_.awaits_servers || program_.end.wait_status != 0) return "";
+    const auto server = std::ranges::find_if(servers_, [&](const Child& each) {
+      return each.running && request_.Judges(each.end.host);
+    });
+    return server != servers_.end() ? server->end.host : "";
   }
 
   bool AllHaveLeft() {

@@ -34,13 +34,15 @@ struct RunResult {
   std::optional<ProcessEnd> probe{};  // The same. One that hung was ended by us.
   Duration probe_time{};
   std::vector<Crash> crashes{};
-  std::string unready{};  // Why the program was never started, if --ready held it back.
+  std::string unready{};    // Why the program was never started, if --ready held it back.
+  std::string lingering{};  // With --await-servers, the host of the first that did not end.
   // These are for a deterministic run, and the last two only for one that hung.
   std::optional<server::Repeatability> repeatability{};
   std::vector<std::string> threads{};
   std::vector<std::string> stuck_in{};  // As DeterministicRun::FunctionsOfThreads.
   SIMVERBS_FIELDS(program, servers, timed_out, deadlocked, ran_out_of_real_time, elapsed, fabric,
-                  check, probe, probe_time, crashes, unready, repeatability, threads, stuck_in)
+                  check, probe, probe_time, crashes, unready, lingering, repeatability, threads,
+                  stuck_in)
 };
 
 // In a deterministic run, the real time that may pass before virtual time reaches `timeout`.

@@ -183,6 +183,11 @@ std::string HowItHung(const Request& request, const RunResult& result) {
          " of real time, in which virtual time reached only " + TimeText(result.elapsed);
 }
 
+std::string HowAServerLingered(const RunResult& result) {
+  if (result.lingering.empty()) return "";
+  return "the server on " + result.lingering + " did not end after the program had";
+}
+
 std::string HowTheProbeFailed(const RunResult& result) {
   if (!result.probe || result.probe->succeeded()) return "";
   return "the probe '" + result.probe->command + "' " +
@@ -226,6 +231,10 @@ Verdict Judge(const Request& request, const RunResult& result,
   const bool hung = result.timed_out && request.Judges(result.program.host);
   // A run that timed out has failed, even if its program then took our SIGTERM well.
   if (hung) verdict.wait_status = W_EXITCODE(kTimedOut, 0);
+  if (!result.lingering.empty()) {
+    verdict.wait_status = W_EXITCODE(kTimedOut, 0);
+    verdict.problems.push_back(HowAServerLingered(result));
+  }
   if (!result.unready.empty()) verdict.problems.push_back(result.unready);
   AddCrashes(result, request, verdict);
   if (const std::string line = HowTheProbeFailed(result); !line.empty())

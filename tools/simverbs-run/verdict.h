@@ -23,6 +23,8 @@ struct Verdict {
 std::string HowItEnded(const ProcessEnd& end);
 // "timed out after 5s", for a run that was ended as a hang.
 std::string HowItHung(const Request& request, const RunResult& result);
+// "the server on host0 did not end after the program had"; or empty.
+std::string HowAServerLingered(const RunResult& result);
 // "the probe 'ping' did not end"; empty unless it failed.
 std::string HowTheProbeFailed(const RunResult& result);
 // The host whose process made the mistake.

@@ -96,8 +96,7 @@ int main(int argc, char** argv) {
     race->client(&link);
     rdma_disconnect(link.id);
   }
-  // The race may have taken this event already.
-  await_event(&link, RDMA_CM_EVENT_DISCONNECTED, kPatienceMs);
+  await_event(&link, RDMA_CM_EVENT_DISCONNECTED, kPatienceForAnEventMs);
   close_link(&link);
   rdma_destroy_event_channel(link.events);
   return 0;

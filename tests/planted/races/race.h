@@ -22,6 +22,10 @@ extern const struct race two_process_races[];
 
 extern bool repaired;
 
+// A wait for a disconnect needs a limit, since the event may have been taken already: by another
+// thread, or in place of the ESTABLISHED that it overtook.
+enum { kPatienceForAnEventMs = 500 };
+
 // Unless it `holds`, the process prints `what` and exits with status 1.
 void require(bool holds, const char* what);
 pthread_t start_thread(void* (*function)(void*), struct link* link);

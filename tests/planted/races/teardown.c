@@ -49,9 +49,8 @@ static void note_the_state_after_disconnecting(struct link* link) {
   pthread_join(events, NULL);
 }
 
-// The request may have overtaken the end of the handshake, and then its event is gone.
 static void answer_a_disconnect(struct link* link) {
-  await_event(link, RDMA_CM_EVENT_DISCONNECTED, kPatienceMs);
+  await_event(link, RDMA_CM_EVENT_DISCONNECTED, kPatienceForAnEventMs);
   rdma_disconnect(link->id);
 }
 

@@ -181,6 +181,8 @@ class Examiner {
   }
 
   std::optional<Found> FindHang() const {
+    if (const std::string how = HowAServerLingered(result_); !how.empty())
+      return Found{ViolationKind::kHang, how + WhereThreadsAre(), how + WhereThreadsAre()};
     if (!result_.timed_out) return std::nullopt;
     if (!result_.unready.empty())
       return Found{ViolationKind::kHang, result_.unready, "the servers never became ready"};

@@ -18,7 +18,10 @@ Order ProgramRunner::OrderFor(const search::Trial& trial) const {
   constexpr Duration kLongestRunWithoutFaults = std::chrono::seconds(60);
   const auto norm = norms_.find(trial.nic);
   if (norm == norms_.end()) return {trial, request_.timeout.value_or(kLongestRunWithoutFaults)};
-  return {trial, norm->second.limit, norm->second.servers_end};
+  // After a fault, a server may rightly wait for a client that has given up.
+  const bool servers_must_end =
+      norm->second.servers_end && trial.switches() != 0 && trial.rules.empty();
+  return {trial, norm->second.limit, norm->second.servers_end, servers_must_end};
 }
 
 void ProgramRunner::RunOrders(uint64_t count, const Workers::Make& make, const Workers::Take& take,

@@ -29,6 +29,7 @@ std::string ReplayLine(const Request& request, const Order& order, bool is_stric
   if (trial.seed != 1) add("--seed", std::to_string(trial.seed));
   if (trial.nic != sim::Nic::kGeneric) add("--nic", std::string(Name(trial.nic)));
   if (is_strict) words.emplace_back("--strict");
+  if (order.awaits_servers || request.awaits_servers) words.emplace_back("--await-servers");
   // Every trial has this, and even without a fault it can make a difference.
   if (trial.schedule || !trial.rules.empty()) words.emplace_back("--skip-retry-waits");
   add("--timeout", FormatDuration(order.limit));

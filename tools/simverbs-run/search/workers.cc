@@ -51,7 +51,8 @@ Request RequestFor(Request request, const Order& order, int server_output) {
   request.is_trial = true;
   request.server_output = server_output;
   request.grace_after_failure = kShortGrace;
-  if (!order.servers_end) request.grace = kShortGrace;
+  request.awaits_servers |= order.awaits_servers;
+  if (!order.servers_end && !request.awaits_servers) request.grace = kShortGrace;
   return request;
 }
 

@@ -19,7 +19,8 @@ struct Order {
   search::Trial trial{};
   Duration limit{};
   bool servers_end = true;  // Whether they do so by themselves, after a run without faults.
-  bool explains = false;    // As Settings::explains.
+  bool awaits_servers = false;
+  bool explains = false;  // As Settings::explains.
 };
 
 struct Outcome {
