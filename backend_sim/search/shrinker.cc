@@ -1,6 +1,7 @@
 #include "simverbs/search/shrinker.h"
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
 
 namespace simverbs::search {
@@ -8,6 +9,14 @@ namespace {
 
 // With so few left, every subset is tried.
 constexpr size_t kFewEnough = 4;
+
+// A wait of a few microseconds barely wins its race, and would stop doing so at the least change.
+std::vector<Trial> WithRoundWaits(Trial trial) {
+  if (trial.switches() == 0) return {};
+  for (scheduler::Switch& forced : *trial.schedule)
+    forced.wait = std::chrono::ceil<std::chrono::milliseconds>(forced.wait);
+  return {trial};
+}
 
 }  // namespace
 
@@ -29,17 +38,22 @@ Trial Shrinker::Keeping(Keeps keeps) const {
 }
 
 void Shrinker::EndRound() {
-  is_done_ = size() <= kFewEnough || (!best_ && parts_ >= size());
+  if (stage_ == Stage::kRounding) {
+    stage_ = Stage::kDone;
+  } else if (size() <= kFewEnough || (!best_ && parts_ >= size())) {
+    stage_ = Stage::kRounding;
+  }
   parts_ = best_ ? std::max<size_t>(parts_ - 1, 2) : 2 * parts_;
   if (best_) example_->Become(std::move(best_->trial), std::move(best_->judgement));
   best_.reset();
 }
 
 std::vector<Trial> Shrinker::Propose() {
-  if (is_in_round_) EndRound();
-  is_in_round_ = !is_done_;
+  if (stage_ == Stage::kDone) return {};
+  if (std::exchange(has_begun_, true)) EndRound();
+  if (stage_ == Stage::kDone) return {};
+  if (stage_ == Stage::kRounding) return WithRoundWaits(example_->trial);
   std::vector<Trial> trials;
-  if (is_done_) return trials;
   if (size() <= kFewEnough) {
     for (uint32_t subset = 0; subset + 1 < 1U << size(); ++subset)
       trials.push_back(Keeping([&](size_t i) { return (subset >> i & 1) != 0; }));

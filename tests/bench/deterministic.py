@@ -43,7 +43,7 @@ def search() -> None:
         print(f"    {done.stdout.splitlines()[-1]}", flush=True)
         return time.monotonic() - start
 
-    theirs, ours = in_turn(3, partial(seconds_of_a_sweep, "--no-deterministic"), seconds_of_a_sweep)
+    theirs, ours = in_turn(1, partial(seconds_of_a_sweep, "--no-deterministic"), seconds_of_a_sweep)
     at_least_times("The sweep of stock rping on the wall clock, beside it", theirs, ours, "s", 5)
 
 

@@ -9,7 +9,7 @@ import re
 from typing import Any
 
 from preload.test_runner import RUNNER
-from tools.harness import BIN, Case, Word, main, run
+from tools.harness import BIN, ROOT, Case, Word, main, run
 
 TWIN_SCENARIOS = int(os.environ.get("SIMVERBS_TWIN_SCENARIOS", "60"))
 # What the search calls it, the forced switches that it takes, and words of its explanation.
@@ -93,6 +93,15 @@ class Races(Case):
             lanes = re.findall(r'"middle" class="">(program[.0-9]*)<', html)
             self.assertEqual(lanes, ["program", "program.1"])
             self.assertIn("send_if_there_is_a_credit at credits.c", html)
+
+    def test_the_tutorial_finds_and_repairs_its_race(self) -> None:
+        text = (ROOT / "docs/tutorial.md").read_text()
+        [code] = re.findall(r"```c\n(.*?)```", text, re.S)
+        self.assertIn(code, (ROOT / "examples/racy_verbs.c").read_text())
+        racy, repaired = re.findall(r"^    \$ simverbs-run (.*)", text, re.M)
+        done = run(RUNNER, *racy.split(), cwd=BIN)
+        self.check(done, 1, "SIGSEGV, in complete", "from submit at racy_verbs.c:24")
+        self.check(run(RUNNER, *repaired.split(), cwd=BIN), 0, "102 scenarios, 0 violations")
 
     def test_a_schedule_that_a_repair_has_outdated_fails_nothing(self) -> None:
         schedule = "program after verb 9999: wait 1ms"

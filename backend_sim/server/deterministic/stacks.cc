@@ -106,6 +106,7 @@ std::vector<std::string> StackOf(const wire::ThreadSlot& thread) {
   const StackWalker walker(thread);
   for (const wire::NameSite::Frame& frame : walker.frames()) {
     const SourcePlace place = Locate(frame);
+    if (place.function.starts_with("__libc_start") || place.function == "start_thread") break;
     if (place.offset.starts_with("libsimverbs_")) {
       lines = {"  " + EscapeBytes(place.name())};
     } else if (lines.size() < kMostLines) {

@@ -42,6 +42,16 @@ std::vector<std::string> LastLines(const std::string& output) {
   return lines;
 }
 
+// A report has room for each thread's innermost frame, and for those with a line of source.
+std::vector<std::string> WithoutBareFrames(const std::vector<std::string>& threads) {
+  std::vector<std::string> lines;
+  for (size_t i = 0; i < threads.size(); ++i) {
+    const bool is_outer = i != 0 && threads[i].starts_with(' ') && threads[i - 1].starts_with(' ');
+    if (!is_outer || threads[i].find(" at ") != std::string::npos) lines.push_back(threads[i]);
+  }
+  return lines;
+}
+
 std::string GistOf(const wire::Finding& report) {
   return report.program + (report.function.empty() ? "" : ", in " + report.function) + ": " +
          report.text;
@@ -303,7 +313,7 @@ search::Judgement JudgeTrial(const Request& request, const Norm* norm, const Ord
                          .nic = trial.nic};
   judgement.cause = CauseOf(found->kind, EscapeBytes(found->gist));
   judgement.evidence = {{"waits", result.fabric.waits},
-                        {"threads", result.threads},
+                        {"threads", WithoutBareFrames(result.threads)},
                         {"stack", found->stack},
                         {"output", LastLines(outcome.program_output)},
                         {"server_output", LastLines(outcome.server_output)}};

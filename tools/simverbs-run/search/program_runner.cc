@@ -19,8 +19,8 @@ Order ProgramRunner::OrderFor(const search::Trial& trial) const {
   const auto norm = norms_.find(trial.nic);
   if (norm == norms_.end()) return {trial, request_.timeout.value_or(kLongestRunWithoutFaults)};
   // After a fault, a server may rightly wait for a client that has given up.
-  const bool servers_must_end =
-      norm->second.servers_end && trial.switches() != 0 && trial.rules.empty();
+  const bool servers_must_end = !request_.servers.empty() && norm->second.servers_end &&
+                                trial.switches() != 0 && trial.rules.empty();
   return {trial, norm->second.limit, norm->second.servers_end, servers_must_end};
 }
 

@@ -1,5 +1,5 @@
 // Takes faults and switches out of an example for as long as its cause stays, by Zeller's delta
-// debugging. It is passive: the caller runs what it proposes.
+// debugging, and then rounds its waits up. It is passive: the caller runs what it proposes.
 #pragma once
 
 #include <cstddef>
@@ -20,6 +20,8 @@ class Shrinker {
   void Take(size_t proposal, Trial trial, Judgement judgement);
 
  private:
+  enum class Stage { kRemoving, kRounding, kDone };
+
   struct Success {
     size_t proposal = 0;
     Trial trial{};
@@ -34,8 +36,8 @@ class Shrinker {
 
   Example* example_;
   size_t parts_ = 2;
-  bool is_in_round_ = false;
-  bool is_done_ = false;
+  Stage stage_ = Stage::kRemoving;
+  bool has_begun_ = false;
   std::optional<Success> best_;  // The round's earliest.
 };
 
