@@ -100,7 +100,7 @@ class Races(Case):
         self.assertIn(code, (ROOT / "examples/racy_verbs.c").read_text())
         racy, repaired = re.findall(r"^    \$ simverbs-run (.*)", text, re.M)
         done = run(RUNNER, *racy.split(), cwd=BIN)
-        self.check(done, 1, "SIGSEGV, in complete", "from submit at racy_verbs.c:24")
+        self.check(done, 1, "SIGSEGV, in complete", "from submit at racy_verbs.c:22")
         self.check(run(RUNNER, *repaired.split(), cwd=BIN), 0, "102 scenarios, 0 violations")
 
     def test_a_schedule_that_a_repair_has_outdated_fails_nothing(self) -> None:
