@@ -40,6 +40,7 @@ endif()
 
 add_subdirectory(verbs_api)
 add_subdirectory(text)
+add_subdirectory(cuda)
 if(SIMVERBS_HAVE_IBVERBS)
   add_subdirectory(ibv_structs)
 endif()

@@ -1,8 +1,8 @@
 simverbs_library(ibverbs
   SOURCES
     backend.cc blocking_call.cc connection.cc device.cc device_files.cc device_list.cc
-    interfaces.cc listener.cc port_files.cc queues.cc route.cc
+    gpu_paths.cc interfaces.cc listener.cc port_files.cc queues.cc route.cc
   PUBLIC simverbs::api
-  PRIVATE simverbs::ibv_structs PkgConfig::SIMVERBS_RDMA Threads::Threads)
+  PRIVATE simverbs::cuda simverbs::ibv_structs PkgConfig::SIMVERBS_RDMA Threads::Threads)
 # Wide loads of structs that were just written a field at a time stall the processor.
 target_compile_options(simverbs_ibverbs PRIVATE -fno-tree-slp-vectorize)

@@ -9,6 +9,7 @@
 #include "listener.h"
 #include "results.h"
 #include "route.h"
+#include "simverbs/cuda/gpus.h"
 
 namespace simverbs::ibverbs {
 namespace {
@@ -43,6 +44,10 @@ class IbvBackend final : public Backend {
   }
 
   absl::StatusOr<std::vector<Device*>> Devices() override { return devices_.All(); }
+
+  absl::StatusOr<std::vector<Gpu*>> Gpus(GpuKind kind) override {
+    return kind == GpuKind::kCuda ? gpus_.All() : Backend::Gpus(kind);
+  }
 
   absl::StatusOr<std::unique_ptr<Listener>> Listen(const SocketAddress& address,
                                                    int backlog) override {
@@ -93,6 +98,7 @@ class IbvBackend final : public Backend {
 
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   Time next_release_{};
+  cuda::GpuList gpus_;
   DeviceList devices_;
   CmChannel cm_{devices_};
   std::vector<pollfd> watched_;

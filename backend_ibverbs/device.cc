@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "gpu_paths.h"
 #include "interfaces.h"
 #include "port_files.h"
 #include "queues.h"
@@ -24,6 +25,9 @@ class IbvRegion final : public Region {
  public:
   IbvRegion(ibv_mr* mr, std::span<std::byte> bytes)
       : Region(bytes, reinterpret_cast<uintptr_t>(bytes.data()), mr->lkey, mr->rkey,
+               RegionRef{reinterpret_cast<uintptr_t>(mr)}) {}
+  IbvRegion(ibv_mr* mr, Registration registration, uint64_t iova)
+      : Region(registration, mr->length, iova, mr->lkey, mr->rkey,
                RegionRef{reinterpret_cast<uintptr_t>(mr)}) {}
   ~IbvRegion() override { ibv_dereg_mr(Unref<ibv_mr>(ref())); }
 };
@@ -68,6 +72,25 @@ class IbvPd final : public ProtectionDomain {
         bytes);
   }
 
+  absl::StatusOr<std::unique_ptr<Region>> RegisterDmaBuf(const DmaBuf& buffer,
+                                                         Access access) override {
+    ibv_mr* mr = ibv_reg_dmabuf_mr(pd_, buffer.offset, buffer.length, buffer.iova, buffer.fd,
+                                   static_cast<int>(access));
+    // That is how a kernel from before 5.12, or a driver without the operation, says so.
+    if (mr == nullptr && errno == EPROTONOSUPPORT) errno = EOPNOTSUPP;
+    return Own<Region, IbvRegion>("ibv_reg_dmabuf_mr", mr, Registration::kDmaBuf, buffer.iova);
+  }
+
+  absl::StatusOr<std::unique_ptr<Region>> RegisterDeviceMemory(DeviceMemory& memory,
+                                                               Access access) override {
+    absl::StatusOr<std::unique_ptr<Region>> region = RegisterExported(memory, access);
+    if (region.ok() || !HasPeermem()) return region;
+    ibv_mr* mr = ibv_reg_mr(pd_, reinterpret_cast<void*>(memory.address()), memory.size(),
+                            static_cast<unsigned>(access));
+    return Own<Region, IbvRegion>("ibv_reg_mr of a device pointer", mr, Registration::kPeermem,
+                                  memory.address());
+  }
+
   absl::StatusOr<std::unique_ptr<Window>> CreateWindow(WindowType type) override {
     return Own<Window, IbvWindow>("ibv_alloc_mw",
                                   ibv_alloc_mw(pd_, static_cast<ibv_mw_type>(type)));
@@ -97,6 +120,15 @@ class IbvPd final : public ProtectionDomain {
   }
 
  private:
+  absl::StatusOr<std::unique_ptr<Region>> RegisterExported(DeviceMemory& memory, Access access) {
+    int fd = -1;
+    SIMVERBS_ASSIGN_OR_RETURN(fd, memory.ExportDmaBuf());
+    absl::StatusOr<std::unique_ptr<Region>> region =
+        RegisterDmaBuf({fd, 0, memory.size(), memory.address()}, access);
+    close(fd);
+    return region;
+  }
+
   ibv_pd* pd_;
   Device& device_;
   DeviceUse use_;
@@ -124,6 +156,17 @@ bool CanAllocateType2Window(ibv_context* context) {
   if (window != nullptr) ibv_dealloc_mw(window);
   ibv_dealloc_pd(pd);
   return window != nullptr;
+}
+
+// No flag tells of it. But only a driver that has the operation gets as far as the descriptor.
+bool CanRegisterDmaBuf(ibv_context* context) {
+  ibv_pd* pd = ibv_alloc_pd(context);
+  if (pd == nullptr) return false;
+  const bool has_it =
+      ibv_reg_dmabuf_mr(pd, 0, static_cast<size_t>(getpagesize()), 0, -1, 0) == nullptr &&
+      errno == EBADF;
+  ibv_dealloc_pd(pd);
+  return has_it;
 }
 
 // The entries in use of one port, and perhaps those of others.
@@ -264,6 +307,19 @@ std::vector<PortCounter> IbvDevice::QueryCounters(uint8_t port) {
 }
 
 PortHardware IbvDevice::QueryHardware(uint8_t port) { return ReadPortHardware(info_.name, port); }
+
+GpuPath IbvDevice::PathTo(const GpuInfo& gpu) {
+  if (context_ == nullptr) return {};
+  if (!takes_dma_buf_) takes_dma_buf_ = CanRegisterDmaBuf(context_);
+  GpuPath path{.device_takes_dma_buf = *takes_dma_buf_,
+               .distance = PciDistance(info_.name, gpu.bus_id)};
+  if (path.device_takes_dma_buf && gpu.exports_dma_buf) {
+    path.registration = Registration::kDmaBuf;
+  } else if (HasPeermem()) {
+    path.registration = Registration::kPeermem;
+  }
+  return path;
+}
 
 absl::StatusOr<std::vector<uint16_t>> IbvDevice::QueryPkeys(uint8_t port) {
   if (context_ == nullptr) return ErrnoStatus(ENODEV, "ibv_query_pkey");

@@ -34,6 +34,7 @@ class IbvDevice final : public Device {
   absl::StatusOr<std::vector<uint16_t>> QueryPkeys(uint8_t port) override;
   std::vector<PortCounter> QueryCounters(uint8_t port) override;
   PortHardware QueryHardware(uint8_t port) override;
+  GpuPath PathTo(const GpuInfo& gpu) override;
   absl::StatusOr<std::unique_ptr<ProtectionDomain>> CreateProtectionDomain() override;
   absl::StatusOr<std::unique_ptr<CompletionQueue>> CreateCompletionQueue(
       const CqOptions& options) override;
@@ -46,6 +47,7 @@ class IbvDevice final : public Device {
   DeviceInfo info_;
   bool soft_roce_;
   bool gone_ = false;
+  std::optional<bool> takes_dma_buf_;  // Once it has been asked.
   const DeviceUse use_ = std::make_shared<char>();
 };
 

@@ -22,12 +22,13 @@ simverbs_pkg_config(simverbs-api "The verbs interface" "absl_statusor"
                     "-lsimverbs_api -lsimverbs_types")
 simverbs_pkg_config(simverbs-sim "The simulator" "simverbs-api zlib"
                     "-lsimverbs_sim -lsimverbs_sim_search -lsimverbs_sim_scheduler \
--lsimverbs_sim_observe -lsimverbs_sim_faults -lsimverbs_sim_core -lsimverbs_text -pthread")
+-lsimverbs_sim_observe -lsimverbs_sim_faults -lsimverbs_sim_core -lsimverbs_cuda -lsimverbs_text -ldl -pthread")
 simverbs_pkg_config(simverbs-protocol "The krping engine" "simverbs-api absl_str_format"
                     "-lsimverbs_protocol")
 if(SIMVERBS_HAVE_IBVERBS)
   simverbs_pkg_config(simverbs-ibverbs "The backend for real devices"
-                      "simverbs-api librdmacm libibverbs" "-lsimverbs_ibverbs -lsimverbs_ibv_structs -pthread")
+                      "simverbs-api librdmacm libibverbs"
+                      "-lsimverbs_ibverbs -lsimverbs_ibv_structs -lsimverbs_cuda -ldl -pthread")
   string(APPEND everything " simverbs-ibverbs")
 endif()
 if(TARGET simverbs_testing)

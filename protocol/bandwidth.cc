@@ -52,7 +52,8 @@ void Bandwidth::OnRoundCompleted(const Tag& tag, Time now) {
 
 std::optional<Ending> Bandwidth::CheckAtEnd() {
   const bool written_to = (!is_client() || config().duplex) && farewell()->rounds != 0;
-  return validating() && written_to ? Compare(source(), sink()) : std::nullopt;
+  if (!validating() || !written_to) return std::nullopt;
+  return Download(buffers().sink) ? Compare(source(), sink()) : report().ending;
 }
 
 }  // namespace simverbs::protocol

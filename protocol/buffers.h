@@ -6,7 +6,7 @@
 #include <span>
 
 #include "simverbs/attributes.h"
-#include "simverbs/work.h"
+#include "simverbs/memory.h"
 
 namespace simverbs::protocol {
 
@@ -20,6 +20,9 @@ struct Buffer {
   uint64_t iova = 0;
   uint32_t rkey = 0;
   RegionRef region{};
+  // Both are set for a buffer on a GPU. `bytes` is then only a place to copy from and to.
+  DeviceMemory* on_gpu = nullptr;
+  const Region* gpu_region = nullptr;
 };
 
 struct WindowHandle {

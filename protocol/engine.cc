@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_format.h"
 #include "diagnosis.h"
+#include "gpus.h"
 #include "session.h"
 
 namespace simverbs::protocol {
@@ -78,6 +79,9 @@ class Engine::Impl final : public Waker {
       for (uint32_t i = 0; i < config.clients; ++i) Add({});
       return;
     }
+    if (std::optional<Ending> objection =
+            config.gpu ? CheckGpus(host.backend, config) : std::nullopt)
+      return FailListener(*std::move(objection));
     auto made = host.backend.Listen(config.address, kBacklog);
     // A kernel without IPv6 has no such wildcard.
     if (ErrnoOf(made.status()) == EAFNOSUPPORT && config.address.is_wildcard())
@@ -94,7 +98,7 @@ class Engine::Impl final : public Waker {
   }
 
   void FailListener(Ending ending) {
-    ending.phase = Name(Phase::kListen);
+    if (ending.phase.empty()) ending.phase = Name(Phase::kListen);
     const Report report{
         .role = Role::kServer, .mode = host.config.mode, .ending = std::move(ending)};
     host.total.Merge(report);

@@ -175,6 +175,17 @@ std::optional<Ending> Machine::Compare(std::span<const std::byte> sent,
                       "firmware on either host."};
 }
 
+[[gnu::noinline]] bool Machine::CopyGpu(const Buffer& buffer, bool is_upload) {
+  const std::span<std::byte> bytes = buffer.bytes.first(report_.size);
+  buffer.gpu_region->AwaitWrites();
+  const absl::Status status =
+      is_upload ? buffer.on_gpu->CopyIn(0, bytes) : buffer.on_gpu->CopyOut(0, bytes);
+  if (status.ok()) return true;
+  End({Outcome::kSetupFailed, "a copy to or from " + Name(buffer.on_gpu->gpu()) + " failed",
+       "Look for an Xid error in the kernel log.", std::string(status.message())});
+  return false;
+}
+
 void Machine::EndUnexpectedMessage() {
   End({Outcome::kCompletionError,
        "the peer sent a message out of turn, while this end waited for " + std::string(Awaited()),

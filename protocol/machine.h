@@ -124,11 +124,16 @@ class Machine {
   // The parts of the data buffers that the present size uses.
   std::span<std::byte> source() { return buffers().source.bytes.first(report().size); }
   std::span<std::byte> sink() { return buffers().sink.bytes.first(report().size); }
+  // Where a buffer is on a GPU, these copy that part to it and from it. They are false, and end the
+  // machine, if that fails.
+  bool Upload(const Buffer& buffer) { return buffer.on_gpu == nullptr || CopyGpu(buffer, true); }
+  bool Download(const Buffer& buffer) { return buffer.on_gpu == nullptr || CopyGpu(buffer, false); }
   Latencies& latencies() { return latencies_; }
   EngineObserver& observer() { return observer_; }
 
  private:
   std::string Round() const;
+  bool CopyGpu(const Buffer& buffer, bool is_upload);
   void GiveUp();
   void NoteStall(Duration round);
   void OnFailedCompletion(const Completion& completion, Time now);

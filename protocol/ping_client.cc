@@ -9,6 +9,7 @@ PingClient::PingClient(const MachineContext& context) : Machine(context) { Fill(
 void PingClient::Fill() {
   if (!config().sizes.empty()) report().size = config().sizes[report().pings / config().count];
   FillPayload(report().pings, source());
+  Upload(buffers().source);
 }
 
 void PingClient::Advance(Time now) {
@@ -18,7 +19,10 @@ void PingClient::Advance(Time now) {
     Touch(now);
     link().Advertise(buffers().source, report().size, Access::kRemoteRead);
     // Now, while the server READs, this costs the run no time.
-    if (config().validate) SpoilPayload(sink());
+    if (config().validate) {
+      SpoilPayload(sink());
+      Upload(buffers().sink);
+    }
     state_ = State::kAwaitingRead;
   } else if (state_ == State::kSinkDue) {
     link().Advertise(buffers().sink, report().size, Access::kRemoteWrite);
@@ -49,6 +53,9 @@ void PingClient::OnMessage(const Message& /*message*/, const Completion& complet
     state_ = State::kSinkDue;
     return;
   }
+  if (config().gpu && (config().validate || observer().ReadsPingData()) &&
+      !Download(buffers().sink))
+    return;
   if (config().validate) {
     if (std::optional<Ending> mismatch = Compare(source(), sink()))
       return End(std::move(*mismatch));

@@ -86,6 +86,7 @@ void PingServer::OnSendCompleted(const Tag& tag, Time /*now*/) {
       tag.opcode == (config().read_invalidates ? Opcode::kLocalInvalidate : Opcode::kRead)) {
     ++stats.read_msgs;
     stats.read_bytes += tag.length;
+    if (config().gpu && observer().ReadsPingData() && !Download(buffers().sink)) return;
     observer().OnPing(Role::kServer, sink(), {});
     state_ = State::kReadAnswerDue;
   } else if (state_ == State::kWriting && tag.opcode == Opcode::kWrite) {

@@ -16,9 +16,11 @@ void ReadLatency::OnRoundCompleted(const Tag& tag, Time now) {
   ++report().stats.read_msgs;
   report().stats.read_bytes += tag.length;
   if (validating()) {
+    if (!Download(buffers().sink)) return;
     if (std::optional<Ending> mismatch = Compare(source(), sink()))
       return End(std::move(*mismatch));
     SpoilPayload(sink());
+    if (!Upload(buffers().sink)) return;
   }
   latencies().Add(now - posted_at_.value_or(now));
   CountRounds(1, tag.length, now);

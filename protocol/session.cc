@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_format.h"
 #include "diagnosis.h"
+#include "gpus.h"
 
 namespace simverbs::protocol {
 namespace {
@@ -82,8 +83,8 @@ size_t Session::FeedCompletions(Time& now) {
   const Time now = host_.backend.Now();
   for (size_t i = 0; i < count; ++i) machine_->OnCompletion(host_.batch[i], now);
   if (machine_->wanted_size() != 0 && !machine_->done()) GrowBuffers();
-  // Checking and filling a large payload takes time that is not the network's.
-  return report_.size > Link::kReceiveBytes ? host_.backend.Now() : now;
+  // Checking and filling a large payload, or one on a GPU, takes time that is not the network's.
+  return report_.size > Link::kReceiveBytes || gpu_ != nullptr ? host_.backend.Now() : now;
 }
 
 [[gnu::cold]] void Session::GrowBuffers() {
@@ -147,11 +148,15 @@ std::optional<Ending> Session::AllocateBuffers(uint32_t size, Buffers& buffers) 
   }
   absl::StatusOr<Buffers> made = memory_->Allocate(size);
   host_.data_bytes += memory_->data_bytes() - held;
+  if (!made.ok() && memory_->failed_on_gpu())
+    return ExplainGpuMemory(made.status(), gpu_->info(), host_.data_bytes);
   if (!made.ok())
     return ExplainRegistration(
         made.status(), memory_->registered_bytes() + host_.data_bytes - memory_->data_bytes(),
         host_.backend);
   buffers = *made;
+  if (const Region* region = buffers.sink.gpu_region)
+    report_.path.registration = Name(region->registration());
   return std::nullopt;
 }
 

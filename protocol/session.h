@@ -119,6 +119,7 @@ class Session final : public Waker {
   bool interrupted_ = false;
   bool disconnected_ = false;
 
+  Gpu* gpu_ = nullptr;
   std::optional<Ending> objection_;
   std::optional<Connector> connector_;
   std::optional<SessionMemory> memory_;

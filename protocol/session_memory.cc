@@ -85,6 +85,22 @@ absl::StatusOr<Buffer> SessionMemory::Carve(std::span<std::byte> bytes, Access n
   return Buffer{bytes, iova_in(local), local->lkey(), iova_in(own), own->rkey(), own->ref()};
 }
 
+absl::StatusOr<Buffer> SessionMemory::MakeDataBuffer(std::span<std::byte> bytes, Access needed,
+                                                     const Region* whole) {
+  if (gpu_ == nullptr || bytes.empty()) return Carve(bytes, needed, whole);
+  Block& block = blocks_.back();
+  failed_on_gpu_ = true;
+  std::unique_ptr<DeviceMemory> allocated;
+  SIMVERBS_ASSIGN_OR_RETURN(allocated, gpu_->Allocate(bytes.size()));
+  DeviceMemory& memory = *block.on_gpu.emplace_back(std::move(allocated));
+  std::unique_ptr<Region> registered;
+  SIMVERBS_ASSIGN_OR_RETURN(registered, pd_.RegisterDeviceMemory(memory, needed));
+  const Region& region = *block.regions.emplace_back(std::move(registered));
+  failed_on_gpu_ = false;
+  return Buffer{bytes,         region.iova(), region.lkey(), region.iova(),
+                region.rkey(), region.ref(),  &memory,       &region};
+}
+
 absl::StatusOr<Buffers> SessionMemory::Allocate(uint32_t size) {
   const uint64_t cost = CostOf(size);
   size = Grown(size);
@@ -98,8 +114,7 @@ absl::StatusOr<Buffers> SessionMemory::Allocate(uint32_t size) {
       message_bytes + (source_bytes + kCacheLine - 1) / kCacheLine * kCacheLine;
   const size_t total = sink_offset + size;
   registered_bytes_ = Link::kMessageAreaBytes + data_bytes_ + cost;
-  blocks_.push_back(
-      {{static_cast<std::byte*>(std::calloc(total + kCacheLine, 1)), &std::free}, {}});
+  blocks_.push_back({{static_cast<std::byte*>(std::calloc(total + kCacheLine, 1)), &std::free}});
   std::byte* memory = blocks_.back().bytes.get();
   if (memory == nullptr) return ErrnoStatus(ENOMEM, "allocate " + std::to_string(total) + " bytes");
   data_bytes_ += cost;
@@ -114,9 +129,11 @@ absl::StatusOr<Buffers> SessionMemory::Allocate(uint32_t size) {
   if (message_bytes != 0)
     SIMVERBS_ASSIGN_OR_RETURN(buffers_.messages,
                               Carve(all.first(message_bytes), Access::kLocalWrite, whole));
-  SIMVERBS_ASSIGN_OR_RETURN(buffers_.source,
-                            Carve(all.subspan(message_bytes, source_bytes), source_rights, whole));
-  SIMVERBS_ASSIGN_OR_RETURN(buffers_.sink, Carve(all.subspan(sink_offset), plan_.sink, whole));
+  SIMVERBS_ASSIGN_OR_RETURN(
+      buffers_.source,
+      MakeDataBuffer(all.subspan(message_bytes, source_bytes), source_rights, whole));
+  SIMVERBS_ASSIGN_OR_RETURN(buffers_.sink,
+                            MakeDataBuffer(all.subspan(sink_offset), plan_.sink, whole));
   return buffers_;
 }
 

@@ -30,13 +30,17 @@ struct MemoryPlan {
 
 class SessionMemory {
  public:
-  SessionMemory(ProtectionDomain& pd, const MemoryPlan& plan) : pd_(pd), plan_(plan) {}
+  // With a `gpu` the data buffers are there, and the plan must have neither windows nor one key.
+  SessionMemory(ProtectionDomain& pd, const MemoryPlan& plan, Gpu* gpu)
+      : pd_(pd), plan_(plan), gpu_(gpu) {}
 
   // The bytes that data buffers of `size` would add.
   uint64_t CostOf(uint32_t size) const { return uint64_t{Grown(size)} * (plan_.source ? 2 : 1); }
   // What is held for data buffers, and all that the last Allocate set out to have registered.
   uint64_t data_bytes() const { return data_bytes_; }
   uint64_t registered_bytes() const { return registered_bytes_; }
+  // Whether Allocate failed over the GPU's memory, and not the host's.
+  bool failed_on_gpu() const { return failed_on_gpu_; }
 
   // Makes data buffers of at least `size` bytes, or none for 0. No request may be using the old
   // ones; receives in the old message area stay good.
@@ -47,16 +51,21 @@ class SessionMemory {
   struct Block {
     // From calloc, whose failure is ours to report and never reaches a new handler.
     std::unique_ptr<std::byte, decltype(&std::free)> bytes;
-    std::vector<std::unique_ptr<Region>> regions;
+    std::vector<std::unique_ptr<DeviceMemory>> on_gpu{};
+    std::vector<std::unique_ptr<Region>> regions{};
   };
 
   uint32_t Grown(uint32_t size) const;
   Access RegionRights(Access needed) const;
   absl::StatusOr<const Region*> Register(std::span<std::byte> bytes, Access access);
   absl::StatusOr<Buffer> Carve(std::span<std::byte> bytes, Access needed, const Region* whole);
+  absl::StatusOr<Buffer> MakeDataBuffer(std::span<std::byte> bytes, Access needed,
+                                        const Region* whole);
 
   ProtectionDomain& pd_;
   const MemoryPlan plan_;
+  Gpu* const gpu_;
+  bool failed_on_gpu_ = false;
   Buffers buffers_;
   uint64_t data_bytes_ = 0;
   uint64_t registered_bytes_ = 0;

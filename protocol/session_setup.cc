@@ -5,6 +5,7 @@
 #include "bandwidth.h"
 #include "diagnosis.h"
 #include "fast_register.h"
+#include "gpus.h"
 #include "ping_client.h"
 #include "ping_server.h"
 #include "read_latency.h"
@@ -162,6 +163,9 @@ absl::Status Session::StopFor(std::optional<Ending> objection) {
     if (now < state_deadline_) return;
     state_ = State::kConnecting;
     if (config_.role == Role::kClient) {
+      if (std::optional<Ending> objection =
+              config_.gpu ? CheckGpus(host_.backend, config_) : std::nullopt)
+        return FailSetup(*std::move(objection));
       if (!give_up_at_) give_up_at_ = After(now, config_.wait);
       connector_.emplace(host_.backend, config_.address, SetupOptions());
     } else {
@@ -214,6 +218,11 @@ std::optional<Ending> Session::CheckDevice(Device& device) {
     return ExplainMissingCapability(
         info, absl::StrFormat("a send queue of %u requests; its limit is %u", SendDepth(),
                               info.limits.max_queue_depth));
+  if (!config_.gpu) return std::nullopt;
+  std::variant<Gpu*, Ending> chosen = ChooseGpu(host_.backend, device, config_);
+  if (auto* objection = std::get_if<Ending>(&chosen)) return std::move(*objection);
+  gpu_ = std::get<Gpu*>(chosen);
+  report_.path.gpu = Name(gpu_->info());
   return std::nullopt;
 }
 
@@ -228,7 +237,7 @@ std::optional<Ending> Session::CreateMachine() {
   context.hello = client_hello_;
   context.writes_land_in_order = qp().PlacesInOrder(Opcode::kWrite);
   context.disconnect_flushes = iwarp;
-  memory_.emplace(connector_->pd(), MemoryPlan::For(config_, iwarp));
+  memory_.emplace(connector_->pd(), MemoryPlan::For(config_, iwarp), gpu_);
   if (std::optional<Ending> failure = AllocateBuffers(report_.size, context.buffers))
     return failure;
   const auto window = memory_->CreateWindow();

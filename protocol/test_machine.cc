@@ -20,6 +20,7 @@ void TestMachine::Advance(Time now) {
   if (state_ == State::kAdvertiseDue) {
     FillPayload(0, source());
     SpoilPayload(sink());
+    if (!Upload(buffers().source) || !Upload(buffers().sink)) return;
     link().Advertise(exposed_ == Access::kRemoteRead ? buffers().source : buffers().sink,
                      report().size, exposed_);
     state_ = is_client() ? State::kAwaitingAdvert : State::kRunning;

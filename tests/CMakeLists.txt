@@ -31,8 +31,9 @@ simverbs_test(unit_test
     backend_sim/iwarp_test.cc backend_sim/mistakes_test.cc backend_sim/profiles_test.cc
     backend_sim/requester_test.cc backend_sim/responder_test.cc
     backend_sim/script_test.cc backend_sim/search_test.cc backend_sim/steering_test.cc
-    testing/mocks_test.cc backend_sim/world_test.cc
-  LIBRARIES simverbs::protocol simverbs::sim simverbs::sim_faults simverbs::sim_observe simverbs::text)
+    testing/mocks_test.cc backend_sim/world_test.cc backend_sim/write_order_test.cc
+  LIBRARIES simverbs::cuda simverbs::protocol simverbs::sim simverbs::sim_faults simverbs::sim_observe
+            simverbs::text)
 simverbs_see_inside(unit_test protocol backend_sim/core backend_sim/world)
 target_compile_definitions(unit_test PRIVATE
   SIMVERBS_MODEL_PAGE="${simverbs_SOURCE_DIR}/docs/model.md"
@@ -72,7 +73,7 @@ if(SIMVERBS_BUILD_TOOLS)
     cmake_path(GET scenario STEM name)
     add_test(NAME scenario.${name} COMMAND rping --backend=sim --script ${scenario})
   endforeach()
-  foreach(name usage runs scripts explore pictures accidents operators docs)
+  foreach(name usage runs scripts explore pictures accidents operators docs gpu_memory)
     simverbs_python_test(rping.${name} tools.test_${name})
   endforeach()
   foreach(name merge simulated planted_causes)
@@ -102,6 +103,10 @@ if(TARGET simverbs-run)
     simverbs_configure(plugin)
     target_link_libraries(plugin PRIVATE PkgConfig::SIMVERBS_RDMA)
     target_compile_definitions(samples PRIVATE SIMVERBS_PLUGIN="$<TARGET_FILE:plugin>")
+    foreach(name memory_samples gpu_samples)
+      simverbs_test_program(${name} SOURCES preload/${name}.cc LIBRARIES PkgConfig::SIMVERBS_RDMA ${CMAKE_DL_LIBS})
+      target_compile_options(${name} PRIVATE -g)
+    endforeach()
     simverbs_executable(crasher SOURCES preload/crasher.c LIBRARIES PkgConfig::SIMVERBS_RDMA)
     target_compile_options(crasher PRIVATE -O0 -g)
     simverbs_executable(unhardened SOURCES preload/hardened.c)
@@ -122,7 +127,7 @@ if(TARGET simverbs-run)
     set_target_properties(planted_race PROPERTIES UNITY_BUILD OFF)
     simverbs_python_test(preload.planted planted.test_planted)
     simverbs_python_test(preload.races planted.test_races)
-    foreach(name search server_search processes verdicts libc queues foreign)
+    foreach(name search server_search processes verdicts libc queues foreign memory gpus)
       simverbs_python_test(preload.${name} preload.test_${name})
       set_tests_properties(preload.${name} PROPERTIES COST 50)
     endforeach()

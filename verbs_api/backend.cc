@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "simverbs/errors.h"
 
@@ -15,6 +16,10 @@ absl::Status Connection::JoinMulticast(const SocketAddress& /*group*/) {
 
 absl::Status Connection::LeaveMulticast(const SocketAddress& /*group*/) {
   return ErrnoStatus(EOPNOTSUPP, "leave_multicast");
+}
+
+absl::StatusOr<std::vector<Gpu*>> Backend::Gpus(GpuKind /*kind*/) {
+  return ErrnoStatus(EOPNOTSUPP, "that kind of GPU");
 }
 
 absl::StatusOr<std::unique_ptr<Listener>> Backend::ListenForDatagrams(

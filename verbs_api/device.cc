@@ -5,6 +5,22 @@
 
 namespace simverbs {
 
+absl::StatusOr<std::unique_ptr<Region>> ProtectionDomain::RegisterDmaBuf(const DmaBuf& /*buffer*/,
+                                                                         Access /*access*/) {
+  return ErrnoStatus(EOPNOTSUPP, "reg_dmabuf_mr");
+}
+
+absl::StatusOr<std::unique_ptr<Region>> ProtectionDomain::RegisterDeviceMemory(
+    DeviceMemory& /*memory*/, Access /*access*/) {
+  return ErrnoStatus(EOPNOTSUPP, "reg_mr of device memory");
+}
+
+Gpu* NearestGpu(Device& device, std::span<Gpu* const> gpus) {
+  const auto nearest = std::ranges::min_element(
+      gpus, {}, [&](const Gpu* gpu) { return device.PathTo(gpu->info()).distance; });
+  return nearest != gpus.end() ? *nearest : nullptr;
+}
+
 absl::StatusOr<GidEntry> PreferredGid(Device& device, uint8_t port) {
   std::vector<GidEntry> gids;
   SIMVERBS_ASSIGN_OR_RETURN(gids, device.QueryGids(port));

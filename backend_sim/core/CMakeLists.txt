@@ -9,7 +9,7 @@ simverbs_library(sim_core HOT
     hca/address_handles.cc hca/arrivals.cc hca/completions.cc hca/device.cc hca/dma.cc hca/memory.cc
     hca/nic_profiles.cc hca/objects.cc hca/paths.cc hca/queue_pairs.cc hca/queue_sizes.cc
     hca/receive_queues.cc hca/report.cc hca/send_queue.cc hca/stall_diagnosis.cc hca/tamper.cc
-    hca/transitions.cc hca/xrc.cc
+    hca/transitions.cc hca/write_order.cc hca/xrc.cc
     memory/keys.cc
     transport/inbound.cc transport/outbound.cc transport/rc.cc transport/rc_requester.cc
     transport/rc_responder.cc transport/uc.cc transport/ud.cc

@@ -1,12 +1,13 @@
 # It needs rdma-core's headers, and calls nothing in its libraries.
 add_library(simverbs_preload MODULE
   address_handles.cc async_events.cc call_site.cc cm_waits.cc completion_queues.cc devices.cc
-  extended_polling.cc memory.cc newer_calls.cc own_server.cc polling.cc ports.cc post_ring.cc
-  posting.cc proxies.cc queue_pairs.cc send_list.cc session.cc shared_receive_queues.cc unsupported.cc
-  user_memory.cc work_request_builder.cc
+  extended_polling.cc gpu_memory.cc memory.cc newer_calls.cc own_server.cc polling.cc ports.cc
+  post_ring.cc posting.cc proxies.cc queue_pairs.cc send_list.cc session.cc shared_receive_queues.cc
+  unsupported.cc user_memory.cc work_request_builder.cc
   crashes/children.cc crashes/fatal_signals.cc crashes/notes.cc
   libc/cm_device.cc libc/descriptors.cc libc/dlopen.cc libc/files.cc libc/interfaces.cc libc/names.cc
-  libc/netlink.cc libc/next.cc libc/socket_calls.cc libc/sockets.cc)
+  libc/netlink.cc libc/next.cc libc/socket_calls.cc libc/sockets.cc
+  pinning/losses.cc pinning/memory_calls.cc pinning/pins.cc)
 simverbs_configure(simverbs_preload)
 target_link_libraries(simverbs_preload PRIVATE
   simverbs::ibv_structs simverbs::sim_wire simverbs::text Threads::Threads ${CMAKE_DL_LIBS})
@@ -15,8 +16,8 @@ target_compile_options(simverbs_preload PRIVATE -U_FORTIFY_SOURCE -fno-delete-nu
 target_link_options(simverbs_preload PRIVATE LINKER:-Bsymbolic-functions LINKER:--exclude-libs,ALL LINKER:-z,now
   LINKER:-soname,libsimverbs_preload.so LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 add_dependencies(simverbs_preload simverbs-fabric)
-# A sanitizer calls sigaction while it starts, when instrumented code cannot run yet.
-set_source_files_properties(crashes/fatal_signals.cc libc/dlopen.cc PROPERTIES
+# A sanitizer calls sigaction and mmap while it starts, when instrumented code cannot run yet.
+set_source_files_properties(crashes/fatal_signals.cc libc/dlopen.cc pinning/memory_calls.cc PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "-O2;-fno-sanitize=all")
 
 # What dlopen gives for libibverbs: a library with no code, whose symbols are ours and then the real one's.

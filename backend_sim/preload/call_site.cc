@@ -40,9 +40,12 @@ Module ModuleAt(uintptr_t address) {
 
 Module OwnModule() { return ModuleAt(reinterpret_cast<uintptr_t>(&ModuleAt)); }
 
-bool IsLibrdmacm(const Module& module) {
-  return std::string_view(module.file).substr(module.file.rfind('/') + 1).starts_with("librdmacm");
+std::string_view NameOf(const Module& module) {
+  return std::string_view(module.file).substr(module.file.rfind('/') + 1);
 }
+
+bool IsLibrdmacm(const Module& module) { return NameOf(module).starts_with("librdmacm"); }
+bool IsLibcuda(const Module& module) { return NameOf(module).starts_with("libcuda.so"); }
 
 // The Session guards what it remembers, which is still needed while the process exits.
 const std::string& RealPathOf(const Module& module) {
@@ -97,6 +100,7 @@ CallSite DescribeCallStack(const CallStack& stack) {
       if (address == stack[0]) site.from_librdmacm = true;
       continue;
     }
+    if (IsLibcuda(module)) continue;
     site.name.frames.push_back({RealPathOf(module), address - 1 - module.base});
   }
   return site;

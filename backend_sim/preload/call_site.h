@@ -15,7 +15,7 @@ using CallStack = std::array<uintptr_t, 6>;
 CallStack CaptureCallStack();
 
 struct CallSite {
-  wire::NameSite name{};  // Without the frames in librdmacm.
+  wire::NameSite name{};  // Without the frames in librdmacm and libcuda.
   bool from_librdmacm = false;
 };
 

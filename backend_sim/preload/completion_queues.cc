@@ -107,7 +107,7 @@ ibv_comp_channel* ibv_create_comp_channel(ibv_context* raw) {
 
 int ibv_destroy_comp_channel(ibv_comp_channel* raw) {
   Session session;
-  const auto* channel = Find<Channel>(raw);
+  auto* channel = Find<Channel>(raw);
   if (channel == nullptr) return Errno(EINVAL);
   const int error = session.Ask(wire::Destroy<wire::ChannelId>{channel->id}).error;
   if (error != 0 && error != ENODEV) return Errno(error);

@@ -182,7 +182,7 @@ ibv_context* ibv_open_device(ibv_device* raw) {
 
 int ibv_close_device(ibv_context* raw) {
   Session session;
-  const Context* context = FindContext(session, raw);
+  Context* context = FindContext(session, raw);
   if (context == nullptr) return MinusOne(EINVAL);
   const int error = session.Ask(wire::Destroy<sim::ContextHandle>{context->handle}).error;
   if (error != 0 && error != ENODEV) return MinusOne(error);

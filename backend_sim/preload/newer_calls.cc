@@ -13,13 +13,19 @@ struct MrInitAttr {
   uint64_t comp_mask;
   uint64_t iova;
   void* addr;
+  int fd;
+  uint64_t fd_offset;
 };
 
 constexpr uint64_t kHasIova = 1;
 constexpr uint64_t kHasAddress = 2;
+constexpr uint64_t kHasDescriptor = 4;
+constexpr uint64_t kHasOffset = 8;
 
 ibv_mr* RegisterMrEx(ibv_pd* pd, const MrInitAttr* attr) __asm__("ibv_reg_mr_ex");
 ibv_mr* RegisterMrEx(ibv_pd* pd, const MrInitAttr* attr) {
+  if (attr->comp_mask == (kHasIova | kHasDescriptor | kHasOffset))
+    return ibv_reg_dmabuf_mr(pd, attr->fd_offset, attr->length, attr->iova, attr->fd, attr->access);
   if ((attr->comp_mask & ~kHasIova) != kHasAddress) {
     errno = EOPNOTSUPP;
     return nullptr;

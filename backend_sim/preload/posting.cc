@@ -121,6 +121,12 @@ PostResult PostSends(Session& session, ibv_qp* qp, SendList& list, bool all_or_n
     for (wire::SendWr& request : list.requests())
       request.flags = request.flags | SendFlags::kSignaled;
   }
+  if (list.has_inline_from_gpu()) {
+    return {0, session.Report(DeviceOf(qp->context).index, sim::MisuseKind::kBadCall,
+                              "an inline send is from GPU memory. The processor copies inline "
+                              "data, and would fault on it: leave out IBV_SEND_INLINE",
+                              EFAULT)};
+  }
   ReportPoison(session, qp->context, list.requests());
   return PostInParts(list.requests(),
                      [&](std::vector<wire::SendWr> part, uint32_t left, bool is_first) {

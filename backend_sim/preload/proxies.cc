@@ -34,19 +34,20 @@ Proxy* ProxyAt(const void* raw) {
   return found != TheProxies().live.end() ? found->second.get() : nullptr;
 }
 
-void Retire(const Proxy& proxy) {
+void Retire(Proxy& proxy) {
   constexpr size_t kRetiredKept = 4096;
+  proxy.OnRetire();
   Proxies& proxies = TheProxies();
   proxies.retired.push_back(std::move(proxies.live.extract(proxy.address).mapped()));
   if (proxies.retired.size() > kRetiredKept) proxies.retired.pop_front();
 }
 
 void RetireAllOf(const ibv_context* context) {
-  std::vector<const Proxy*> doomed;
+  std::vector<Proxy*> doomed;
   for (const auto& [address, proxy] : TheProxies().live) {
     if (proxy->context == context) doomed.push_back(proxy.get());
   }
-  for (const Proxy* proxy : doomed) Retire(*proxy);
+  for (Proxy* proxy : doomed) Retire(*proxy);
 }
 
 void RetireOnceAcknowledged(Session& session, const void* raw) {
@@ -64,7 +65,7 @@ void RetireOnceAcknowledged(Session& session, const void* raw) {
     }
     session.NoteWait();
   }
-  if (const Proxy* proxy = ProxyAt(raw)) Retire(*proxy);
+  if (Proxy* proxy = ProxyAt(raw)) Retire(*proxy);
 }
 
 Context* FindContext(Session& session, const ibv_context* raw) {

@@ -18,6 +18,7 @@ namespace simverbs::preload {
 
 struct Proxy {
   virtual ~Proxy() = default;
+  virtual void OnRetire() {}
 
   const void* address =
       nullptr;  // Of the struct that the program knows, and the server's cookie for it.
@@ -99,7 +100,7 @@ Proxy& Adopt(std::unique_ptr<Proxy> proxy, ibv_context* context);
 Proxy* ProxyAt(const void* raw);
 // Ends a proxy's life. Its memory stays for a while, so that a second destroy finds a stale handle
 // there and not garbage.
-void Retire(const Proxy& proxy);
+void Retire(Proxy& proxy);
 void RetireAllOf(const ibv_context* context);
 // First waits until the proxy's events have been acknowledged, as libibverbs does.
 void RetireOnceAcknowledged(Session& session, const void* raw);

@@ -167,9 +167,17 @@ int ibv_detach_mcast(ibv_qp* qp, const ibv_gid* gid, uint16_t lid) {
   return SetMulticast<wire::DetachMulticast>(qp, gid, lid);
 }
 
-// The order of the bytes within one copy is not promised.
-int ibv_query_qp_data_in_order(ibv_qp* /*qp*/, ibv_wr_opcode /*opcode*/, uint32_t /*flags*/) {
-  return 0;
+// The one flag asks for a set: whole messages, and aligned blocks of 128 bytes.
+int ibv_query_qp_data_in_order(ibv_qp* qp, ibv_wr_opcode opcode, uint32_t flags) {
+  constexpr uint32_t kReturnCapabilities = 1;
+  constexpr int kBothCapabilities = 3;
+  const bool places_data =
+      opcode == IBV_WR_RDMA_WRITE || opcode == IBV_WR_RDMA_READ || opcode == IBV_WR_SEND;
+  if (!places_data || (flags & ~kReturnCapabilities) != 0 || !NicOf(qp->context).tells_data_order)
+    return 0;
+  const auto answer = Session().Ask(wire::QueryQp{HandleIn<sim::QpHandle>(qp)});
+  if (answer.error != 0 || !answer.value.places_in_order) return 0;
+  return flags == kReturnCapabilities ? kBothCapabilities : 1;
 }
 
 }  // extern "C"

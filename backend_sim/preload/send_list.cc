@@ -6,6 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "gpu_memory.h"
+
 namespace simverbs::preload {
 namespace {
 
@@ -43,7 +45,9 @@ void SendList::AppendInline(const void* data, size_t bytes) {
   if (requests_.empty()) return;
   wire::SendWr& request = requests_.back();
   request.flags = request.flags | SendFlags::kInline;
-  if (bytes >= kInlineBytesCopied - request.inline_data.size()) {
+  if (bytes != 0 && IsGpuAddress(reinterpret_cast<uintptr_t>(data))) {
+    has_inline_from_gpu_ = true;
+  } else if (bytes >= kInlineBytesCopied - request.inline_data.size()) {
     request.inline_data.resize(kInlineBytesCopied);
   } else if (bytes != 0) {
     request.inline_data.append(static_cast<const char*>(data), bytes);

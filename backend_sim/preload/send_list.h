@@ -20,6 +20,12 @@ std::vector<Sge> CopySges(const ibv_sge* sges, size_t count);
 class SendList {
  public:
   std::vector<wire::SendWr>& requests() { return requests_; }
+  // Such data is left out, and the list must not be posted.
+  bool has_inline_from_gpu() const { return has_inline_from_gpu_; }
+  void Clear() {
+    requests_.clear();
+    has_inline_from_gpu_ = false;
+  }
 
   // Starts a request. The calls after it fill that one in; without one they do nothing.
   wire::SendWr& Add(uint64_t id, ibv_wr_opcode opcode, unsigned flags);
@@ -34,6 +40,7 @@ class SendList {
 
  private:
   std::vector<wire::SendWr> requests_;
+  bool has_inline_from_gpu_ = false;
 };
 
 }  // namespace simverbs::preload

@@ -70,6 +70,12 @@ class Session {
     return AskEncoded<Call>(Encode(call, is_internal));
   }
 
+  // The same for a call that comes with a descriptor.
+  template <typename Call>
+  wire::Answer<typename Call::Reply> AskWith(int fd, const Call& call) {
+    return AskEncoded<Call>(Encode(call, false), fd);
+  }
+
   // The message that Ask would send.
   template <typename Call>
   std::string Encode(const Call& call, bool is_internal) {
@@ -105,11 +111,11 @@ class Session {
                      wire::DetachMulticast>;
 
   template <typename Call>
-  wire::Answer<typename Call::Reply> AskEncoded(const std::string& encoded) {
+  wire::Answer<typename Call::Reply> AskEncoded(const std::string& encoded, int fd = -1) {
     while (true) {
       ConnectOnce();
       connection.doorbell_held = false;
-      auto answer = wire::Ask<Call>(connection.socket, buffer(), encoded);
+      auto answer = wire::Ask<Call>(connection.socket, buffer(), encoded, fd);
       if (answer.error != EAGAIN) PassInTurn(wire::VerbPoint::kProgress);
       if (wire::kChangesQueues<Call>) ++connection.queue_changes;
       if (answer.error != wire::kPaused) return answer;

@@ -13,9 +13,6 @@ int ibv_set_ece(ibv_qp*, ibv_ece*) { return Errno(EOPNOTSUPP); }
 int ibv_resolve_eth_l2_from_gid(ibv_context*, ibv_ah_attr*, uint8_t[ETHERNET_LL_SIZE], uint16_t*) {
   return -Errno(EOPNOTSUPP);
 }
-ibv_mr* ibv_reg_dmabuf_mr(ibv_pd*, uint64_t, size_t, uint64_t, int, int) {
-  return Null(EOPNOTSUPP);
-}
 ibv_context* ibv_import_device(int) { return Null(EOPNOTSUPP); }
 ibv_pd* ibv_import_pd(ibv_context*, uint32_t) { return Null(EOPNOTSUPP); }
 ibv_mr* ibv_import_mr(ibv_pd*, uint32_t) { return Null(EOPNOTSUPP); }

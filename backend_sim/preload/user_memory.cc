@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <fstream>
 #include <string>
+#include <vector>
 
 #include "simverbs/text/format.h"
 
@@ -17,21 +18,16 @@ namespace {
 // memory which the program never meant to use.
 constexpr size_t kMostBytesPopulated = size_t{16} << 20;
 
-// It takes time for each mapping that the process has.
 bool MapsShow(uintptr_t next, uintptr_t end, bool for_writing) {
-  std::ifstream maps("/proc/thread-self/maps");
-  if (!maps) {
+  const std::vector<Mapping> mappings = MappingsIn(next, end);
+  if (mappings.empty()) {
     const uintptr_t page = next & ~static_cast<uintptr_t>(getpagesize() - 1);
     return msync(reinterpret_cast<void*>(page), end - page, MS_ASYNC) == 0;
   }
-  // Lines are in order of address: "7f00-7f40 rw-p ...".
-  for (std::string line; next < end && std::getline(maps, line);) {
-    char* rest = nullptr;
-    const uintptr_t first = std::strtoull(line.c_str(), &rest, 16);
-    const uintptr_t last = std::strtoull(rest + 1, &rest, 16);
-    if (last <= next) continue;
-    if (first > next || rest[1] != 'r' || (for_writing && rest[2] != 'w')) return false;
-    next = last;
+  for (const Mapping& mapping : mappings) {
+    if (mapping.start > next || !mapping.is_readable || (for_writing && !mapping.is_writable))
+      return false;
+    next = mapping.end;
   }
   return next >= end;
 }
@@ -51,10 +47,26 @@ FindPoison PoisonFinder() {
 
 }  // namespace
 
+std::vector<Mapping> MappingsIn(uintptr_t start, uintptr_t end) {
+  std::vector<Mapping> mappings;
+  std::ifstream maps("/proc/thread-self/maps");
+  // Lines are in order of address: "7f00-7f40 rw-p ...".
+  for (std::string line; std::getline(maps, line);) {
+    char* rest = nullptr;
+    const uintptr_t first = std::strtoull(line.c_str(), &rest, 16);
+    const uintptr_t last = std::strtoull(rest + 1, &rest, 16);
+    if (first >= end) break;
+    if (last > start)
+      mappings.push_back({first, last, rest[1] == 'r', rest[2] == 'w', rest[4] == 's'});
+  }
+  return mappings;
+}
+
 bool IsMapped(const void* address, size_t bytes, bool for_writing) {
   const auto start = reinterpret_cast<uintptr_t>(address);
   const uintptr_t end = start + bytes;
   if (end < start) return false;
+  if (bytes == 0) return true;
   const uintptr_t page = start & ~static_cast<uintptr_t>(getpagesize() - 1);
   // A refusal may also mean a kernel older than 5.14, so the map has the last word.
   if (bytes <= kMostBytesPopulated &&

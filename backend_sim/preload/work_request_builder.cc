@@ -17,7 +17,7 @@ wire::SendWr& Begin(ibv_qp_ex* qp, ibv_wr_opcode opcode, uint32_t rkey = 0, uint
 }
 
 void AbortBatch(ibv_qp_ex* qp) {
-  Batch(qp).requests().clear();
+  Batch(qp).Clear();
   pthread_mutex_unlock(&qp->qp_base.mutex);
 }
 

@@ -3,9 +3,9 @@ pkg_check_modules(SIMVERBS_DW REQUIRED IMPORTED_TARGET GLOBAL libdw)
 
 simverbs_library(sim_server INTERNAL
   SOURCES
-    completion_rings.cc findings.cc kernel.cc kernel_reports.cc kernel_rings.cc remote_memory.cc
-    server.cc socket_server.cc symbols.cc sysfs.cc ucma.cc ucma_commands.cc uverbs.cc
-    uverbs_queues.cc wall_clock_server.cc
+    completion_rings.cc dma_buf.cc findings.cc kernel.cc kernel_reports.cc kernel_rings.cc
+    remote_memory.cc server.cc socket_server.cc symbols.cc sysfs.cc ucma.cc ucma_commands.cc
+    uverbs.cc uverbs_queues.cc wall_clock_server.cc
     deterministic/deterministic_server.cc deterministic/escapes.cc deterministic/overlay.cc
     deterministic/process_table.cc deterministic/real_processes.cc deterministic/shared_turns.cc
     deterministic/late_adapters.cc deterministic/stacks.cc deterministic/switch_story.cc

@@ -9,6 +9,19 @@
 
 namespace simverbs::server {
 
+std::vector<std::string> Findings::StackOf(sim::ProcessHandle process, uint64_t site) const {
+  const auto found = processes_.find(process);
+  if (found == processes_.end() || site == 0 || site > found->second->sites.size()) return {};
+  std::vector<std::string> stack;
+  for (const wire::NameSite::Frame& frame : found->second->sites[site - 1].frames) {
+    const SourcePlace place = Locate(frame);
+    if (IsProgramsOwn(frame) && !place.is_from_a_header())
+      stack.push_back(place.line.empty() ? place.name() : place.name() + " at " + place.line);
+    if (place.function == "main") break;
+  }
+  return stack;
+}
+
 void Findings::Observe(const sim::Record& record) {
   const auto& misused = std::get<sim::record::Misused>(record.what);
   const bool leak = misused.kind == sim::MisuseKind::kLeak;
@@ -36,6 +49,10 @@ void Findings::Observe(const sim::Record& record) {
                                            .count = 1});
   if (misused.requester != sim::kNoDevice)
     finding.requester = core_.device(misused.requester).config.name;
+  if (misused.earlier_site != 0) {
+    finding.stack = StackOf(misused.process, misused.site);
+    finding.earlier_stack = StackOf(misused.earlier_process, misused.earlier_site);
+  }
   const auto process = processes_.find(misused.process);
   if (process == processes_.end()) return;
   const Client& client = *process->second;

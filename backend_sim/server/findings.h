@@ -28,6 +28,8 @@ class Findings final : public sim::RecordObserver {
  private:
   using Key = std::tuple<sim::DeviceIndex, sim::ProcessHandle, uint64_t, std::string>;
 
+  std::vector<std::string> StackOf(sim::ProcessHandle process, uint64_t site) const;
+
   const sim::Core& core_;
   const std::map<sim::ProcessHandle, Client*>& processes_;
   std::vector<wire::Finding> findings_;

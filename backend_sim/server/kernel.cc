@@ -1,6 +1,8 @@
 #include "kernel.h"
 
+#include <fcntl.h>
 #include <sys/random.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -13,6 +15,7 @@
 #include <variant>
 #include <vector>
 
+#include "dma_buf.h"
 #include "netlink/netlink.h"
 #include "simverbs/observe/pcap.h"
 #include "simverbs/observe/trace.h"
@@ -94,8 +97,9 @@ Kernel::Kernel(const Settings& settings, std::string folder, uint16_t loopback_n
       description_(settings.description),
       device_name_(settings.device_name),
       loopback_net_(loopback_net),
+      gpus_(settings.gpus),
       core_(settings.seed, *this),
-      sysfs_(core_, folder_),
+      sysfs_(core_, folder_, gpus_),
       calls_by_host_(settings.hosts),
       rule_count_(settings.rules.size()),
       answers_every_post_(settings.answers_every_post) {
@@ -111,7 +115,8 @@ Kernel::Kernel(const Settings& settings, std::string folder, uint16_t loopback_n
                        .link_layer = settings.link_layer,
                        .mtu_bytes = settings.mtu_bytes,
                        .limits = kLimits,
-                       .nic = i < settings.nics.size() ? settings.nics[i] : sim::Nic::kGeneric});
+                       .nic = i < settings.nics.size() ? settings.nics[i] : sim::Nic::kGeneric,
+                       .weak_order = settings.weak_order});
     }
   }
   core_.LimitQueueMemory(kMaxQueueBytes);
@@ -161,6 +166,9 @@ void Kernel::Disconnect(Client& client) {
     core_.SetCaller({});
     core_.CloseProcess(client.process);
     uverbs_->OnExit(client);
+    // Its late writes have landed with its regions, which may have left its memory unsettled.
+    std::erase(unsettled_, client.memory.get());
+    client.memory->Settle();
     processes_.erase(client.process);
     bytes_of_the_departed_ += client.memory->bytes_written();
   }
@@ -286,11 +294,14 @@ AnswerTo<wire::Hello> Kernel::Greet(Client& client, const wire::Hello& call) {
                 .rails = static_cast<uint32_t>(core_.node(0).devices.size()),
                 .loopback_net = loopback_net_,
                 .on_one_host = client.node != nullptr,
-                .memory_reachable = client.memory->Read(call.probe_address, {&probe, 1}, 0)},
+                .memory_reachable = client.memory->Read(call.probe_address, {&probe, 1}, 0),
+                .gpus = gpus_},
       .fd = status_memory_.fd()};
   for (sim::DeviceIndex device = 0; device < core_.device_count(); ++device) {
     if (client.Sees(device)) answer.value.devices.push_back(Describe(client, core_.device(device)));
   }
+  for (uint32_t gpu = 0; gpu < gpus_.count; ++gpu)
+    answer.value.gpu_bus_ids.push_back(sysfs_.BusIdOfGpu(client, gpu));
   return answer;
 }
 
@@ -382,6 +393,22 @@ AnswerTo<wire::NoteWait> Kernel::Answer(Client& client, const wire::NoteWait& ca
 
 AnswerTo<wire::Netlink> Kernel::Answer(Client& client, const wire::Netlink& call) {
   return AnswerNetlink({core_, client, processes_}, call);
+}
+
+AnswerTo<wire::RegisterDmaBuf> Kernel::Answer(Client& client, const wire::RegisterDmaBuf& call) {
+  const sim::DeviceView* device = core_.DeviceOf(call.pd);
+  if (device != nullptr && !device->nic.dma_buf) return {EOPNOTSUPP};
+  if (!own_memory_)
+    own_memory_.emplace(getpid(), Descriptor(open("/proc/self/mem", O_RDWR | O_CLOEXEC)),
+                        unsettled_);
+  std::shared_ptr<DmaBuf> buffer =
+      DmaBuf::Map(passed_, call.offset, call.length, Has(call.access, Access::kLocalWrite),
+                  *own_memory_, *client.memory);
+  if (buffer == nullptr) return {errno};
+  const sim::Made<sim::MrHandle> made = core_.RegisterMrIn(
+      std::move(buffer), call.pd, {call.offset, call.length, call.iova, true}, call.access);
+  if (made.error != 0) return {made.error};
+  return {0, {made.handle, core_.View(made.handle)->key, core_.View(made.handle)->rkey}};
 }
 
 // The core's events.

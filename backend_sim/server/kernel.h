@@ -107,6 +107,7 @@ class Kernel final : public sim::EventSink {
   AnswerTo<wire::NoteListening> Answer(Client& client, const wire::NoteListening& call);
   AnswerTo<wire::NoteWait> Answer(Client& client, const wire::NoteWait& call);
   AnswerTo<wire::Netlink> Answer(Client& client, const wire::Netlink& call);
+  AnswerTo<wire::RegisterDmaBuf> Answer(Client& client, const wire::RegisterDmaBuf& call);
   static AnswerTo<wire::OpenPostRing> Answer(Client& client, const wire::OpenPostRing& call);
   template <typename Post>
   wire::Answer<wire::Posted> AnswerPost(const Client& client, const Post& post);
@@ -129,11 +130,13 @@ class Kernel final : public sim::EventSink {
   const std::string description_;
   const std::string device_name_;
   const uint16_t loopback_net_;
+  const wire::GpuSettings gpus_;
   const SharedMemory status_memory_{"simverbs-status", sizeof(wire::StatusPage)};
 
   std::list<Client> clients_;
   std::map<sim::ProcessHandle, Client*> processes_;
   std::vector<RemoteMemory*> unsettled_;
+  std::optional<RemoteMemory> own_memory_;  // Where dma-bufs are mapped, once there is one.
   // Of the call in progress.
   Descriptor passed_;
   uint64_t site_ = 0;

@@ -3,6 +3,7 @@
 #include <sys/uio.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
@@ -15,12 +16,19 @@
 namespace simverbs::server {
 namespace {
 
+constexpr size_t kMostWritesInABatch = 128;
+
 // Anything else might block a read for ever.
 bool IsMemoryOfAProcess(const Descriptor& file) {
   std::error_code error;
   const std::string path =
       std::filesystem::read_symlink("/proc/thread-self/fd/" + std::to_string(file.get()), error);
   return path.starts_with("/proc/") && path.ends_with("/mem");
+}
+
+std::array<iovec, 2> WithLastWordApart(std::byte* bytes, size_t size) {
+  const size_t rest = size > sizeof(uint64_t) ? size - sizeof(uint64_t) : size;
+  return {{{bytes, rest}, {bytes + rest, size - rest}}};
 }
 
 }  // namespace
@@ -34,10 +42,10 @@ bool RemoteMemory::Copy(bool write, uint64_t address, std::byte* bytes, size_t s
   FlushBatch();
   const auto all = static_cast<ssize_t>(size);
   if (pid_ > 0) {
-    const iovec local{bytes, size};
+    const std::array<iovec, 2> local = WithLastWordApart(bytes, size);
     const iovec remote{reinterpret_cast<void*>(address), size};
-    const ssize_t copied = write ? process_vm_writev(pid_, &local, 1, &remote, 1, 0)
-                                 : process_vm_readv(pid_, &local, 1, &remote, 1, 0);
+    const ssize_t copied = write ? process_vm_writev(pid_, local.data(), 2, &remote, 1, 0)
+                                 : process_vm_readv(pid_, local.data(), 2, &remote, 1, 0);
     if (copied >= 0 || errno == EFAULT) return copied == all;
     ForgetPid();
   }
@@ -55,15 +63,23 @@ void RemoteMemory::MarkUnsettled() {
 
 void RemoteMemory::FlushBatch() {
   if (batch_places_.empty()) return;
-  const iovec local{batch_bytes_.data(), batch_bytes_.size()};
-  process_vm_writev(pid_, &local, 1, batch_places_.data(), batch_places_.size(), 0);
+  std::array<iovec, 2 * kMostWritesInABatch> local;
+  size_t count = 0;
+  std::byte* next = batch_bytes_.data();
+  for (const size_t size : batch_sizes_) {
+    for (const iovec& piece : WithLastWordApart(next, size)) {
+      if (piece.iov_len != 0) local[count++] = piece;
+    }
+    next += size;
+  }
+  process_vm_writev(pid_, local.data(), count, batch_places_.data(), batch_places_.size(), 0);
+  batch_sizes_.clear();
   batch_places_.clear();
   batch_bytes_.clear();
 }
 
 bool RemoteMemory::WriteShort(uint64_t address, std::span<const std::byte> data) {
   constexpr size_t kMostPages = 16;
-  constexpr size_t kMostPlaces = 64;
   const uint64_t page = address / kPageBytes;
   const bool fits = pid_ > 0 && address % kPageBytes + data.size() <= kPageBytes;
   if (!fits || std::ranges::count(writable_pages_, page) == 0) {
@@ -72,7 +88,7 @@ bool RemoteMemory::WriteShort(uint64_t address, std::span<const std::byte> data)
     MarkUnsettled();
     return true;
   }
-  if (batch_places_.size() == kMostPlaces || batch_bytes_.size() >= kRunBytes) FlushBatch();
+  if (batch_sizes_.size() == kMostWritesInABatch || batch_bytes_.size() >= kRunBytes) FlushBatch();
   iovec* last = batch_places_.empty() ? nullptr : &batch_places_.back();
   if (last != nullptr && reinterpret_cast<uint64_t>(last->iov_base) + last->iov_len == address) {
     last->iov_len += data.size();
@@ -80,6 +96,7 @@ bool RemoteMemory::WriteShort(uint64_t address, std::span<const std::byte> data)
     batch_places_.push_back({reinterpret_cast<void*>(address), data.size()});
   }
   batch_bytes_.insert(batch_bytes_.end(), data.begin(), data.end());
+  batch_sizes_.push_back(data.size());
   return true;
 }
 

@@ -5,6 +5,9 @@
 // A system call for each packet would be slow. So the packets of a long message are copied as one
 // run, short payloads are read a page at a time, and short writes are made in batches. All that
 // lasts only for one turn of the server, which calls Settle before any process can look.
+//
+// A processor may make the stores of one copy in any order. So the last word of a write is a copy
+// of its own, and a program that polls it finds the rest there.
 #pragma once
 
 #include <sys/uio.h>
@@ -33,6 +36,8 @@ class RemoteMemory final : public sim::AddressSpace {
 
   bool has_ended() const override { return has_ended_; }
   uint64_t bytes_written() const { return bytes_written_; }
+  // For what reaches the process in another way, as through a dma-buf.
+  void CountWrite(size_t bytes) { bytes_written_ += bytes; }
 
   // Finishes the writes that wait, and forgets what was read ahead.
   void Settle();
@@ -87,6 +92,7 @@ class RemoteMemory final : public sim::AddressSpace {
   std::vector<uint64_t> writable_pages_;
   std::vector<iovec> batch_places_;
   std::vector<std::byte> batch_bytes_;
+  std::vector<size_t> batch_sizes_;  // Of each write.
   // Where a write ended that failed after its call had returned. The write that goes on from there
   // fails.
   std::optional<uint64_t> broken_at_;

@@ -125,7 +125,10 @@ SourcePlace Locate(const wire::NameSite::Frame& frame) {
 }
 
 SourcePlace Locate(const wire::NameSite& site) {
-  for (const wire::NameSite::Frame& frame : site.frames) {
+  // Users' suppressions have these names, or the lack of one.
+  constexpr size_t kFramesTried = 3;
+  for (const wire::NameSite::Frame& frame :
+       std::span(site.frames).first(std::min(site.frames.size(), kFramesTried))) {
     if (SourcePlace place = Locate(frame); !place.is_from_a_header()) return place;
   }
   return {};

@@ -2,11 +2,13 @@
 
 #include <array>
 #include <bit>
+#include <cinttypes>
 #include <filesystem>
 #include <fstream>
 #include <span>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "simverbs/core/port_counters.h"
 #include "simverbs/text/format.h"
@@ -46,9 +48,11 @@ std::string InGroups(std::span<const uint8_t> bytes) {
 }
 
 // Under sys. UCX and NCCL tell a host's devices apart by their PCI addresses. These are in a domain
-// of their own, so that none is taken for a device of the real machine.
+// of their own, so that none is taken for a device of the real machine. Each rail is behind a
+// bridge, which it shares with its GPUs.
 fs::path PciFolder(const sim::DeviceView& device) {
-  return Format("devices/pci5100:00/5100:%02x:00.0", device.index + 1);
+  return Format("devices/pci5100:00/5100:00:%02x.0/5100:%02x:00.0", device.rail + 1,
+                device.index + 1);
 }
 
 // A link to the device's folder under PciFolder.
@@ -104,19 +108,25 @@ void WriteGids(const fs::path& root, const Client& client, const sim::DeviceView
   }
 }
 
+void WritePciFiles(const fs::path& root, const fs::path& folder, const char* pci_class,
+                   const std::string& resources = "0x0 0x0 0x0") {
+  WriteFiles(root / "sys" / folder,
+             {{"vendor", "0x0000"},
+              {"device", "0x0000"},
+              {"class", pci_class},
+              {"numa_node", "-1"},
+              // libpci, which perftest scans the bus with, exits if these are missing.
+              {"irq", "0"},
+              {"resource", resources}});
+  // MPICH crashes on a device that hwloc does not find here.
+  Link("../../.." / folder, root / "sys/bus/pci/devices" / folder.filename());
+}
+
 // As in Linux, the RDMA device and its interface are inside the folder of the PCI function, and
 // /sys/class only links to them.
 void WritePciFunction(const fs::path& root, const Client& client, const sim::DeviceView& device) {
   const fs::path function = root / "sys" / PciFolder(device);
-  WriteFiles(function, {{"vendor", "0x0000"},
-                        {"device", "0x0000"},
-                        {"class", device.is_roce() ? "0x020000" : "0x020700"},
-                        {"numa_node", "-1"},
-                        // libpci, which perftest scans the bus with, exits if these are missing.
-                        {"irq", "0"},
-                        {"resource", "0x0 0x0 0x0"}});
-  // MPICH crashes on a device that hwloc does not find here.
-  Link("../../.." / PciFolder(device), root / "sys/bus/pci/devices" / function.filename());
+  WritePciFiles(root, PciFolder(device), device.is_roce() ? "0x020000" : "0x020700");
   for (const fs::path& child : {fs::path("infiniband") / client.DeviceNameOf(device),
                                 fs::path("net") / client.InterfaceOf(device)}) {
     Link("../../.." / function.filename(), function / child / "device");
@@ -140,13 +150,14 @@ void WriteDevice(const fs::path& root, const Client& client, const sim::DeviceVi
   WritePort(folder / "ports/1", device);
 
   const fs::path interface = root / "sys/class/net" / client.InterfaceOf(device);
-  WriteFiles(interface, {{"ifindex", std::to_string(InterfaceIndexOf(device))},
-                         {"address", Format("02:00:00:00:00:%02x", device.index + 1)},
-                         {"mtu", std::to_string(wire::InterfaceMtu(device.config.mtu_bytes))},
-                         {"type", device.is_roce() ? "1" : "32"},
-                         {"speed", "100000"},
-                         {"dev_id", "0x0"},
-                         {"dev_port", "0"}});
+  WriteFiles(interface,
+             {{"ifindex", std::to_string(InterfaceIndexOf(device))},
+              {"address", Format("02:00:00:00:00:%02x", wire::MacOf(device.index).back())},
+              {"mtu", std::to_string(wire::InterfaceMtu(device.config.mtu_bytes))},
+              {"type", device.is_roce() ? "1" : "32"},
+              {"speed", "100000"},
+              {"dev_id", "0x0"},
+              {"dev_port", "0"}});
 
   WriteFiles(root / "sys/class/infiniband_verbs" / VerbsName(device),
              {{"ibdev", client.DeviceNameOf(device)},
@@ -178,11 +189,37 @@ void RemoveDevice(const fs::path& root, const Client& client, const sim::DeviceV
 
 }  // namespace
 
+// A host's GPUs are spread evenly over its rails.
+fs::path Sysfs::FolderOfGpu(const Client& client, uint32_t gpu) const {
+  const std::vector<sim::DeviceIndex>& rails = core_.device(client.home()).node->devices;
+  const sim::DeviceView& nic = core_.device(rails[gpu * rails.size() / gpus_.count]);
+  return PciFolder(nic).parent_path() / Format("5100:%02x:%02x.0", nic.index + 1, gpu + 1);
+}
+
+std::string Sysfs::BusIdOfGpu(const Client& client, uint32_t gpu) const {
+  return FolderOfGpu(client, gpu).filename();
+}
+
+void Sysfs::WriteGpus(const fs::path& root, const Client& client) const {
+  constexpr uint64_t kBarStart = uint64_t{1} << 44;
+  const fs::path peermem = "sys/module/nvidia_peermem";
+  if (gpus_.count == 0) Link("/" / peermem, root / peermem);
+  if (gpus_.count != 0 && gpus_.peermem) WriteFile(root / peermem / "version", SIMVERBS_VERSION);
+  for (uint32_t gpu = 0; gpu < gpus_.count; ++gpu) {
+    WritePciFiles(root, FolderOfGpu(client, gpu), "0x030200",
+                  Format("0x0 0x0 0x0\n0x%" PRIx64 " 0x%" PRIx64 " 0x0", kBarStart,
+                         kBarStart + gpus_.bar_bytes - 1));
+  }
+}
+
 std::string Sysfs::Prepare(const Client& client) {
   const bool all = client.node == nullptr;
   const std::string view = all ? "all" : client.host_name();
   const fs::path root = fs::path(folder_) / view;
-  if (!shown_.contains({view, client.home()})) WriteCommon(root, all);
+  if (!shown_.contains({view, client.home()})) {
+    WriteCommon(root, all);
+    WriteGpus(root, client);
+  }
   for (sim::DeviceIndex index = 0; index < core_.device_count(); ++index) {
     if (!client.Sees(index)) continue;
     const sim::DeviceView& device = core_.device(index);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <map>
 #include <string>
 #include <utility>
@@ -14,10 +15,12 @@ namespace simverbs::server {
 
 class Sysfs {
  public:
-  Sysfs(const sim::Core& core, std::string folder) : core_(core), folder_(std::move(folder)) {}
+  Sysfs(const sim::Core& core, std::string folder, const wire::GpuSettings& gpus)
+      : core_(core), folder_(std::move(folder)), gpus_(gpus) {}
 
   // Writes the tree that the process sees, or what has changed in it. Returns its root.
   std::string Prepare(const Client& client);
+  std::string BusIdOfGpu(const Client& client, uint32_t gpu) const;
 
  private:
   // What the files that change last showed.
@@ -30,8 +33,12 @@ class Sysfs {
     bool removed = false;
   };
 
+  std::filesystem::path FolderOfGpu(const Client& client, uint32_t gpu) const;
+  void WriteGpus(const std::filesystem::path& root, const Client& client) const;
+
   const sim::Core& core_;
   const std::string folder_;
+  const wire::GpuSettings gpus_;
   std::map<std::pair<std::string, sim::DeviceIndex>, Shown> shown_;  // By tree and device.
 };
 

@@ -140,7 +140,7 @@ void Uverbs::CheckSelfConnection(sim::QpHandle handle) {
 AnswerTo<wire::QueryQp> Uverbs::Serve(Client& /*client*/, const wire::QueryQp& call) {
   const std::optional<QpAttributes> attributes = core_.QueryQp(call.qp);
   if (!attributes) return {EINVAL};
-  return {0, {*attributes, core_.IsDraining(call.qp)}};
+  return {0, {*attributes, core_.IsDraining(call.qp), core_.PlacesInOrder(call.qp)}};
 }
 
 void Uverbs::HoldDoorbell(const Client& client, sim::QpHandle qp) {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "modelled_gpu.h"
 #include "sim_connection.h"
 #include "simulation.h"
 #include "simverbs/errors.h"
@@ -19,6 +20,18 @@ void SimBackend::Wait(Time until) { simulation.Wait(*this, until); }
 absl::StatusOr<std::vector<Device*>> SimBackend::Devices() {
   if (host.removed) return NoDeviceStatus(NoDevice::kNoneInstalled, "no RDMA device");
   return std::vector<Device*>{&device};
+}
+
+absl::StatusOr<std::vector<Gpu*>> SimBackend::Gpus(GpuKind kind) {
+  if (kind == GpuKind::kCuda) return cuda_gpus_.All();
+  if (host.config.gpus == 0) return ErrnoStatus(ENODEV, "the simulated host's GPUs");
+  std::vector<Gpu*> gpus;
+  for (uint32_t index = 0; index < host.config.gpus; ++index) {
+    if (modelled_gpus_.size() == index)
+      modelled_gpus_.push_back(MakeModelledGpu(host.config, index));
+    gpus.push_back(modelled_gpus_[index].get());
+  }
+  return gpus;
 }
 
 Made<CmIdHandle> SimBackend::CreateId(PortSpace space) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -9,6 +10,7 @@
 
 #include "sim_device.h"
 #include "simverbs/backend.h"
+#include "simverbs/cuda/gpus.h"
 #include "simverbs/task.h"
 
 namespace simverbs::sim {
@@ -28,6 +30,7 @@ class SimBackend final : public Backend {
   Time Now() override { return core.now(); }
   void Wait(Time until) override;
   absl::StatusOr<std::vector<Device*>> Devices() override;
+  absl::StatusOr<std::vector<Gpu*>> Gpus(GpuKind kind) override;
   absl::StatusOr<std::unique_ptr<Listener>> Listen(const SocketAddress& address,
                                                    int backlog) override;
   absl::StatusOr<std::unique_ptr<Connection>> Resolve(const SocketAddress& peer,
@@ -46,6 +49,7 @@ class SimBackend final : public Backend {
   Core& core;
   const DeviceView& host;
   SimDevice device;
+  std::map<std::string, uint64_t> bar_bytes_in_use;  // By the GPU's name.
 
   std::vector<SpawnedTask> tasks;  // Those that are not done.
   size_t foreground_tasks = 0;
@@ -65,6 +69,9 @@ class SimBackend final : public Backend {
   absl::StatusOr<std::unique_ptr<Connection>> ResolveIn(PortSpace space, const SocketAddress& peer,
                                                         const std::optional<SocketAddress>& source,
                                                         Duration timeout);
+
+  cuda::GpuList cuda_gpus_;
+  std::vector<std::unique_ptr<Gpu>> modelled_gpus_;  // Empty until they are asked for.
 };
 
 }  // namespace simverbs::sim

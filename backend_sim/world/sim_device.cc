@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "device_regions.h"
 #include "sim_queues.h"
 #include "simulation.h"
 #include "simverbs/core/port_counters.h"
@@ -88,6 +89,16 @@ class SimPd final : public ProtectionDomain {
         std::make_unique<SimRegion>(core_, mr.handle, *core_.View(mr.handle), bytes));
   }
 
+  absl::StatusOr<std::unique_ptr<Region>> RegisterDmaBuf(const DmaBuf& buffer,
+                                                         Access access) override {
+    return sim::RegisterDmaBuf(backend_, handle_, buffer, access);
+  }
+
+  absl::StatusOr<std::unique_ptr<Region>> RegisterDeviceMemory(DeviceMemory& memory,
+                                                               Access access) override {
+    return sim::RegisterDeviceMemory(backend_, handle_, memory, access);
+  }
+
   absl::StatusOr<std::unique_ptr<Window>> CreateWindow(WindowType type) override {
     return Wrap<Window, SimWindow>(backend_, core_.AllocateMw(handle_, type), "alloc_mw");
   }
@@ -157,6 +168,12 @@ PortHardware SimDevice::QueryHardware(uint8_t /*port*/) {
   return {.bits_per_second = backend_.host.config.bits_per_second,
           .lanes = 4,
           .firmware = SIMVERBS_VERSION};
+}
+
+// The profiles that take no dma-buf are those of software devices, which reach no GPU at all.
+GpuPath SimDevice::PathTo(const GpuInfo& /*gpu*/) {
+  if (!backend_.host.nic.dma_buf) return {};
+  return {.registration = Registration::kCopies, .device_takes_dma_buf = true};
 }
 
 absl::StatusOr<std::vector<uint16_t>> SimDevice::QueryPkeys(uint8_t port) {

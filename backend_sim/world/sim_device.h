@@ -22,6 +22,7 @@ class SimDevice final : public Device {
   absl::StatusOr<std::vector<uint16_t>> QueryPkeys(uint8_t port) override;
   std::vector<PortCounter> QueryCounters(uint8_t port) override;
   PortHardware QueryHardware(uint8_t port) override;
+  GpuPath PathTo(const GpuInfo& gpu) override;
   absl::StatusOr<std::unique_ptr<ProtectionDomain>> CreateProtectionDomain() override;
   absl::StatusOr<std::unique_ptr<CompletionQueue>> CreateCompletionQueue(
       const CqOptions& options) override;

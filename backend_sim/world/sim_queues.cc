@@ -62,6 +62,10 @@ SimQp::~SimQp() {
   simulation_.core.Destroy(handle_);
 }
 
+bool SimQp::PlacesInOrder(Opcode /*opcode*/) const {
+  return simulation_.core.PlacesInOrder(handle_);
+}
+
 PostResult SimQp::PostSend(std::span<const SendRequest> requests) {
   return simulation_.core.PostSend(handle_, requests, {.watch_buffers = simulation_.watch_buffers});
 }

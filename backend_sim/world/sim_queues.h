@@ -69,7 +69,7 @@ class SimQp final : public QueuePair {
   uint32_t number() const override { return view_.number; }
   QpCapacity capacity() const override { return view_.capacity; }
   bool has_srq() const override { return view_.has_srq; }
-  bool PlacesInOrder(Opcode /*opcode*/) const override { return true; }
+  bool PlacesInOrder(Opcode /*opcode*/) const override;
   bool WakeOnActivity() override { return wakes_on_activity_ = true; }
 
   PostResult PostSend(std::span<const SendRequest> requests) override;

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "modelled_gpu.h"
 #include "simulation.h"
 #include "simverbs/errors.h"
 #include "simverbs/observe/pcap.h"
@@ -64,6 +65,7 @@ absl::StatusOr<Backend*> World::TryAddHost(HostConfig config) {
   if (config.latency < Duration::zero() || config.latency > kMaxDuration)
     return refuse("latency must be from 0 to a year");
   if (config.max_message_bytes > 1U << 30) return refuse("max_message_bytes must be at most 1 GiB");
+  if (config.gpus > kMaxModelledGpus) return refuse("gpus must be at most 16");
   if (simulation_->core.device_count() == Core::kMaxDevices) return refuse("the world is full");
   return &simulation_->AddHost(std::move(config));
 }

@@ -61,6 +61,8 @@ const std::pair<const char*, Cell> kRows[] = {
     {"Immediate data", Either(&P::immediates)},
     {"Windows", Feature(&DeviceLimits::windows_type2)},
     {"`ibv_rereg_mr`", Either(&P::reregistration)},
+    {"dma-buf, and so GPU memory", Either(&P::dma_buf)},
+    {"`ibv_query_qp_data_in_order` can say yes", Either(&P::tells_data_order)},
     {"Timestamps", Either(&P::timestamps)},
     {"Flag for type 2 windows",
      [](const P& nic) { return nic.advertises_extras && !nic.iwarp ? "yes" : "no"; }},

@@ -87,6 +87,7 @@ inline constexpr Deviation
   kUnreliableConnections       {_,   _,   X},
   kImmediates                  {_,   _,   X},
   kAtomics                     {_,   _,   X},
+  kDmaBufs                     {X,   X,   X},
   kSrqQueries                  {_,   _,   X},
   kWindows                     {_,   _,   X};
 }  // namespace lacks

@@ -23,6 +23,15 @@ TEST_F(Lacks, AtomicsAndImmediates) {
             Deviates(lacks::kImmediates));
 }
 
+TEST_F(Lacks, DmaBufsButNeverTheFlagForRelaxedOrdering) {
+  Create();
+  const int error =
+      ErrnoOf(a->pd->RegisterDmaBuf({.fd = -1, .length = 4096}, Access::kNone).status());
+  EXPECT_EQ(error, Deviates(lacks::kDmaBufs) ? EOPNOTSUPP : EBADF);
+  EXPECT_EQ(a->device.PathTo({}).device_takes_dma_buf, error == EBADF);
+  EXPECT_TRUE(a->pd->Register(a->memory, Access::kLocalWrite | Access::kRelaxedOrdering).ok());
+}
+
 TEST_F(Lacks, OnlyIwarpLacksInfiniBandsConnections) {
   Create();
   for (const Deviation lack :

@@ -66,6 +66,7 @@ class Packaging(Case):
         )
         runner, rping = self.prefix / "bin/simverbs-run", self.prefix / "bin/simverbs-rping"
         self.assertIn("sim0", self.do(runner, "--", rping, "--list-devices"))
+        self.assertIn("cuda:0", self.do(runner, "--gpus=1", "--", rping, "--list-devices"))
         self.assertIn("2030", self.do(runner, "--deterministic", "--", "date", "--utc"))
 
     def test_the_examples_build_with_find_package(self) -> None:

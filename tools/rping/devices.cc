@@ -96,11 +96,39 @@ void PrintInterfaces(const PortListing& port) {
     absl::PrintF("  interface %s: %s\n", interface.name, absl::StrJoin(interface.addresses, ", "));
 }
 
-absl::StatusOr<DeviceListing> ListingOf(Backend& backend) {
+// A machine without a driver or a GPU has nothing to warn of.
+void AddGpus(Backend& backend, GpuKind kind, DeviceListing& listing) {
+  const std::vector<Device*> devices = backend.Devices().value_or(std::vector<Device*>());
+  const absl::StatusOr<std::vector<Gpu*>> gpus = backend.Gpus(kind);
+  if (ErrnoOf(gpus.status()) == EIO)
+    listing.warnings.push_back("the CUDA driver does not start: " +
+                               std::string(gpus.status().message()));
+  if (!gpus.ok() || devices.empty()) return;
+  for (const Gpu* gpu : *gpus) {
+    const GpuInfo& info = gpu->info();
+    Device* nearest = *std::ranges::min_element(
+        devices, {}, [&](Device* device) { return device->PathTo(info).distance; });
+    listing.gpus.push_back({info, nearest->info().name, nearest->PathTo(info)});
+  }
+}
+
+void PrintGpu(const GpuListing& listing) {
+  const GpuInfo& gpu = listing.gpu;
+  absl::PrintF("%s: %s, %u MiB%s%s\n", Name(gpu), Printable(gpu.name), gpu.bytes >> 20,
+               gpu.bar_bytes ? absl::StrFormat(", BAR %u MiB", *gpu.bar_bytes >> 20) : "",
+               gpu.bus_id.empty() ? "" : ", PCI " + gpu.bus_id);
+  const std::optional<Registration> way = listing.path.registration;
+  absl::PrintF("  nearest NIC %s, which %s\n", listing.nearest_device,
+               way ? "registers its memory through " + std::string(Name(*way))
+                   : "cannot register its memory: no dma-buf support, and no nvidia_peermem");
+}
+
+absl::StatusOr<DeviceListing> ListingOf(Backend& backend, GpuKind kind) {
   // Programs that move much data register far more than the few MiB that systems allow by default.
   constexpr uint64_t kAmpleLockedBytes = uint64_t{1} << 30;
   DeviceListing listing;
   SIMVERBS_ASSIGN_OR_RETURN(listing.ports, PortsOf(backend));
+  AddGpus(backend, kind, listing);
   WarnOfSlots(listing);
   if (const uint64_t limit = backend.LockedMemoryLimit().value_or(UINT64_MAX);
       limit < kAmpleLockedBytes) {
@@ -117,11 +145,12 @@ absl::StatusOr<DeviceListing> ListingOf(Backend& backend) {
 absl::StatusOr<DeviceListing> ListDevices(const Options& options) {
   if (options.simulated) {
     sim::World world;
-    return ListingOf(world.AddHost(options.host));
+    return ListingOf(world.AddHost(options.host),
+                     options.config.gpu ? options.config.gpu->kind : GpuKind::kModelled);
   }
   std::unique_ptr<Backend> backend;
   SIMVERBS_ASSIGN_OR_RETURN(backend, OpenRealBackend());
-  absl::StatusOr<DeviceListing> listing = ListingOf(*backend);
+  absl::StatusOr<DeviceListing> listing = ListingOf(*backend, GpuKind::kCuda);
   if (!listing.ok()) return listing;
   AddInterfaces(*backend, *listing);
   WarnOfSubnets(*backend, *listing);
@@ -144,6 +173,7 @@ void Print(const DeviceListing& listing) {
                    elsewhere ? "(not in this network namespace)" : gid.interface);
     }
   }
+  for (const GpuListing& gpu : listing.gpus) PrintGpu(gpu);
   FlushStandardOutput();
   for (const std::string& warning : listing.warnings)
     absl::FPrintF(stderr, "rping: warning: %s\n", warning);

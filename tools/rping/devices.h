@@ -25,8 +25,15 @@ struct PortListing {
   std::vector<InterfaceListing> interfaces{};  // Those with an address, on a real backend.
 };
 
+struct GpuListing {
+  GpuInfo gpu{};
+  std::string nearest_device{};
+  GpuPath path{};
+};
+
 struct DeviceListing {
   std::vector<PortListing> ports{};
+  std::vector<GpuListing> gpus{};
   std::vector<std::string> warnings{};  // Of what will cost speed, or make runs fail.
 };
 

@@ -46,6 +46,8 @@ Json ReportJson(const protocol::Report& report) {
                  {"detail", ending.detail},
                  {"route", ending.route}});
   json["tos"] = path.tos;
+  if (!path.registration.empty())
+    json["memory"] = {{"gpu", path.gpu}, {"registration", path.registration}};
   json["stalled_rounds"] = report.stalled_rounds;
   if (!path.device.empty()) {
     json["path"] = {{"device", path.device},
@@ -201,6 +203,17 @@ std::string ToJson(const DeviceListing& listing, bool simulated) {
                                {"type", port.NameOfType(gid)},
                                {"address", ToString(gid.gid)},
                                {"interface", gid.interface}});
+  }
+  json["gpus"] = Json::array();
+  for (const auto& [gpu, device, path] : listing.gpus) {
+    json["gpus"].push_back(
+        {{"gpu", Name(gpu)},
+         {"name", gpu.name},
+         {"bus_id", gpu.bus_id.empty() ? Json() : Json(gpu.bus_id)},
+         {"bytes", gpu.bytes},
+         {"bar_bytes", gpu.bar_bytes ? Json(*gpu.bar_bytes) : Json()},
+         {"nearest_device", device},
+         {"registration", path.registration ? Json(Name(*path.registration)) : Json()}});
   }
   json["warnings"] = listing.warnings;
   return Dump(json);

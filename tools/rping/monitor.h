@@ -51,6 +51,7 @@ class Monitor final : public Watcher {
     void OnListening(const SocketAddress& address) override;
     void OnStep(const protocol::Report& report, std::string_view step) override;
     void OnPing(protocol::Role role, std::span<const std::byte> data, Duration round_trip) override;
+    bool ReadsPingData() const override { return end_.verbose && end_.shown; }
     void OnEnded(const protocol::Report& report) override;
 
    private:

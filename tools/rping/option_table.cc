@@ -57,6 +57,21 @@ std::string SetMemoryMode(Options& o, Value value) {
                 [&](size_t i) { o.config.memory = kModes[i]; });
 }
 
+std::string SetMemory(Options& o, Value value) {
+  const size_t colon = value.text.find(':');
+  const std::string kind = Lower(value.text.substr(0, colon));
+  o.config.gpu.reset();
+  if (Lower(value.text) == "host") return "";
+  protocol::GpuChoice& gpu = o.config.gpu.emplace();
+  gpu.kind = kind == "device" ? GpuKind::kModelled : GpuKind::kCuda;
+  const bool has_index =
+      colon == std::string_view::npos ||
+      SetNumber(gpu.index.emplace(), {value.text.substr(colon + 1)}, 0, 255).empty();
+  return has_index && (kind == "cuda" || kind == "device")
+             ? ""
+             : Expected("host, cuda, cuda:N with N up to 255, or device", value);
+}
+
 std::string SetMtu(Options& o, Value value) {
   const bool valid = SetBytes(o.host.mtu_bytes, value, 4096).empty() && o.host.mtu_bytes >= 256 &&
                      std::has_single_bit(o.host.mtu_bytes);
@@ -65,7 +80,8 @@ std::string SetMtu(Options& o, Value value) {
 
 std::string RemoveCapability(Options& o, Value value) {
   DeviceLimits& limits = o.host.limits;
-  return Choose(value, {"windows", "type1", "type2", "invalidation", "atomics", "srq", "inline"},
+  return Choose(value,
+                {"windows", "type1", "type2", "invalidation", "atomics", "srq", "inline", "gpu"},
                 [&](size_t i) {
                   limits.windows_type1 &= i != 0 && i != 1;
                   limits.windows_type2 &= i != 0 && i != 2;
@@ -73,6 +89,7 @@ std::string RemoveCapability(Options& o, Value value) {
                   limits.atomics &= i != 4;
                   if (i == 5) limits.max_srq = 0;
                   if (i == 6) o.host.max_inline_bytes = 0;
+                  if (i == 7) o.host.gpus = 0;
                 });
 }
 
@@ -87,15 +104,18 @@ std::string SetLimit(Options& o, Value value) {
   uint32_t* const targets[] = {&limits.max_qp, &limits.max_queue_depth, &limits.max_sge,
                                &limits.max_cq, &limits.max_cq_entries,  &limits.max_regions,
                                &limits.max_pd, &limits.max_reads,       &o.host.max_message_bytes};
-  return Choose({value.text.substr(0, split)},
-                {"qp", "depth", "sge", "cq", "cqe", "mr", "pd", "reads", "message", "memlock"},
-                [&](size_t i) {
-                  if (i < std::size(targets)) {
-                    *targets[i] = number;
-                  } else {
-                    o.host.locked_memory_bytes = number;
-                  }
-                });
+  return Choose(
+      {value.text.substr(0, split)},
+      {"qp", "depth", "sge", "cq", "cqe", "mr", "pd", "reads", "message", "memlock", "bar"},
+      [&](size_t i) {
+        if (i < std::size(targets)) {
+          *targets[i] = number;
+        } else if (i == std::size(targets)) {
+          o.host.locked_memory_bytes = number;
+        } else {
+          o.host.gpu_bar_bytes = number;
+        }
+      });
 }
 
 std::string SetExplore(Options& o, Value value) {
@@ -167,6 +187,8 @@ const OptionSpec kOptions[] = {
    [](Options& o, Value v) { return SetBytes(o.config.max_memory, v, uint64_t{1} << 40); }},
   {"mem-mode", 0, "mr|dma|reg|mw", Scope::kEnd, "regions, one region, type 2 or type 1 window (mr)",
    SetMemoryMode},
+  {"memory", 0, "host|cuda[:N]|device", Scope::kEnd, "where the data is; device is a modelled GPU (host)",
+   SetMemory},
   {"server-inv", 0, "", Scope::kEnd, "the server's SENDs invalidate the rkey; implies reg",
    Enable<&Config::server_invalidates>},
   {"read-inv", 0, "", Scope::kEnd, "the server follows each READ with a local invalidate",
@@ -241,9 +263,14 @@ const OptionSpec kOptions[] = {
   {"sim-bandwidth", 0, "RATE", Scope::kWorld, "the link's rate (100Gb/s)",
    [](Options& o, Value v) { return SetRate(o.host.bits_per_second, v); }},
   {"sim-without", 0, "FEATURE", Scope::kWorld,
-   "windows, type1, type2, invalidation, atomics, srq, inline", RemoveCapability},
+   "windows, type1, type2, invalidation, atomics, srq, inline, gpu", RemoveCapability},
   {"sim-limit", 0, "NAME=N", Scope::kWorld,
-   "qp, depth, sge, cq, cqe, mr, pd, reads, message, memlock", SetLimit},
+   "qp, depth, sge, cq, cqe, mr, pd, reads, message, memlock, bar", SetLimit},
+  {"sim-weak-order", 0, "", Scope::kWorld, "take each liberty with order that the specification leaves",
+   [](Options& o, Value /*value*/) {
+     o.host.weak_order = true;
+     return std::string();
+   }},
   {"fault", 0, "RULE", Scope::kSimulatedRun, "such as 'on client send 3: resize 12'; repeatable",
    Collect<&Options::faults>},
   {"script", 0, "PATH...", Scope::kSimulatedRun, "run fault scripts: files, or folders of them",

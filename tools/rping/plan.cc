@@ -30,7 +30,17 @@ bool IsLinkLocal(const SocketAddress& address) {
   return address.ip[0] == 0xfe && (address.ip[1] & 0xc0) == 0x80;
 }
 
+absl::Status CheckGpu(const Options& o) {
+  if (!o.config.gpu) return absl::OkStatus();
+  if (o.config.gpu->kind == GpuKind::kModelled && !o.simulated)
+    return Misused(
+        "--memory device is a modelled GPU, for --backend=sim; a real one is --memory cuda");
+  const std::string why(WhyNotOnGpu(o.config));
+  return why.empty() ? absl::OkStatus() : Misused("--memory: " + why);
+}
+
 absl::Status CheckEnd(const Options& o) {
+  SIMVERBS_RETURN_IF_ERROR(CheckGpu(o));
   const protocol::Config& config = o.config;
   if (o.client && o.server) return Misused("an end is a client (-c) or a server (-s), not both");
   if (config.mode == Mode::kFastRegister && o.server)
@@ -193,6 +203,7 @@ absl::StatusOr<Plan> MakePlan(const Request& request, std::span<const Setting> d
       return Misused(flag.origin + " works only with --backend=sim");
   }
   if (const std::string why = WhyNotForMesh(request, options); !why.empty()) return Misused(why);
+  if (!options.mesh.empty()) SIMVERBS_RETURN_IF_ERROR(CheckGpu(options));
   if (options.list_devices || !options.mesh.empty() || !options.merge.empty()) return plan;
 
   std::vector<Options> ends(std::max<size_t>(request.strings.size(), 1), options);

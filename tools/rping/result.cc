@@ -29,6 +29,12 @@ const SizeResult* Result::SmallestFailure() const {
 }
 
 int Result::ExitStatus() const {
+  // A server learns the size of its buffers only once it is connected.
+  const auto failed_on_gpu = [](const EndResult& end) {
+    return end.end.config.gpu && end.total.pings == 0 &&
+           end.total.ending.outcome == protocol::Outcome::kSetupFailed;
+  };
+  if (!has_expectations && std::ranges::any_of(ends, failed_on_gpu)) return kNoConnection;
   for (const protocol::Role role : {protocol::Role::kClient, protocol::Role::kServer}) {
     const std::optional<EndResult> end = Of(role);
     if (!has_expectations && end && !end->total.ok())

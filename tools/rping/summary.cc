@@ -78,6 +78,8 @@ std::vector<std::string> SummaryLines(const EndResult& end, bool simulated) {
   const char* modelled = simulated ? " (modelled)" : "";
   std::vector<std::string> lines;
   if (!path.device.empty()) lines.push_back(PathText(path));
+  if (!path.registration.empty())
+    lines.push_back("buffers on " + path.gpu + ", registered through " + path.registration);
   const bool validated = end.end.config.validate && total.role == protocol::Role::kClient &&
                          total.mode != protocol::Mode::kFastRegister && total.pings != 0 &&
                          total.ok();

@@ -14,7 +14,7 @@ simverbs_executable(simverbs-run
 target_compile_options(simverbs-run PRIVATE -O0)
 target_compile_definitions(simverbs-run PRIVATE
   SIMVERBS_PRELOAD="../lib/simverbs/$<TARGET_FILE_NAME:simverbs_preload>")
-add_dependencies(simverbs-run simverbs_preload simverbs_verbs_handle)
+add_dependencies(simverbs-run simverbs_preload simverbs_verbs_handle simverbs_libcuda)
 if(TARGET simverbs_trap)
   add_dependencies(simverbs-run simverbs_trap)
 endif()

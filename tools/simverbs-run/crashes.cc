@@ -32,14 +32,17 @@ bool AsksToEnd(int signal) {
 }
 
 std::optional<Death> ParseDeath(const std::string& line) {
-  constexpr size_t kFixedFields = 5;
+  constexpr size_t kFixedFields = 6;
   std::vector<std::string> fields;
   std::istringstream stream(line + '\t');
   for (std::string field; std::getline(stream, field, '\t');) fields.push_back(field);
   if (fields.size() < kFixedFields || fields[0].empty()) return std::nullopt;
   Death death{static_cast<wire::DeathWitness>(fields[0][0]),
               static_cast<int>(ParseInteger(fields[1]).value_or(0) % NSIG),
-              static_cast<pid_t>(ParseInteger(fields[2]).value_or(0)), fields[3], fields[4]};
+              static_cast<pid_t>(ParseInteger(fields[2]).value_or(0)),
+              fields[3],
+              fields[4],
+              fields[5] == "1"};
   for (size_t i = kFixedFields; i + 1 < fields.size() && death.frames.size() < kMostFrames; i += 2)
     death.frames.push_back({fields[i], ParseInteger(fields[i + 1]).value_or(0)});
   return death;
@@ -74,6 +77,8 @@ Crash Describe(const Death& death, const wire::DeviceUser* user) {
       blamed = place.name();
   }
   if (!blamed.empty()) crash.what += ", in " + blamed;
+  if (death.touched_gpu)
+    crash.what += ": the processor touched GPU memory, which only the driver's copies can reach";
   return crash;
 }
 

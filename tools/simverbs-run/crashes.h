@@ -29,6 +29,7 @@ struct Death {
   pid_t pid = 0;
   std::string program{};  // The witness's, as is the host.
   std::string host{};
+  bool touched_gpu = false;
   std::vector<wire::NameSite::Frame> frames{};
 };
 

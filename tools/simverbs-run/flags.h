@@ -15,6 +15,8 @@ namespace simverbs::tools::runner {
 struct Words {
   uint32_t devices = 0;
   std::string link;
+  std::string gpu_registration;
+  std::string gpu_bar;
   std::string timeout;
   std::string schedule;
   std::vector<std::string> nics;
@@ -57,6 +59,9 @@ inline absl::Status ReadTime(const std::string& flag, const std::string& text,
   return Misused(flag + ": expected a time above 0 and up to a year, such as 500ms or 10s, not " +
                  Quote(text));
 }
+
+// request.cc: the flags that make a fabric differ from a plain one, word by word.
+std::vector<std::string> OptionalFabricFlags(const Words& words, const server::Settings& settings);
 
 // search/flags.cc
 void DeclareSearchFlags(CLI::App& app, Request& request, Words& words);

@@ -69,6 +69,13 @@ absl::StatusOr<Launcher> Launcher::For(const Fabric& fabric, const Signals& sign
                            {"LD_PRELOAD", Before("LD_PRELOAD", preload)},
                            // g++'s AddressSanitizer otherwise insists on being the first library.
                            {"ASAN_OPTIONS", Before("ASAN_OPTIONS", "verify_asan_link_order=0")}};
+  if (request.settings.gpus.count != 0) {
+    if (!fs::exists(library.parent_path() / "cuda/libcuda.so.1", error))
+      return absl::NotFoundError("cannot find " +
+                                 (library.parent_path() / "cuda/libcuda.so.1").string());
+    launcher.environment_.emplace_back("LD_LIBRARY_PATH",
+                                       Before("LD_LIBRARY_PATH", libraries + "/cuda"));
+  }
   if (deterministic != nullptr) {
     // Runs side by side choose the same temporary names.
     fs::create_directory(fabric.folder() + "/tmp", error);

@@ -60,6 +60,21 @@ void DeclareFabricFlags(CLI::App& app, server::Settings& settings, Words& words)
       ->transform(WholeNumber(0, UINT64_MAX));
 }
 
+void DeclareMemoryFlags(CLI::App& app, server::Settings& settings, Words& words) {
+  app.add_flag("--weak-order", settings.weak_order,
+               "take each liberty with the order of DMA that the specification leaves");
+  app.add_option("--gpus", settings.gpus.count,
+                 "give each host so many modelled GPUs, through a libcuda.so.1 of ours (0)")
+      ->transform(WholeNumber(0, wire::kMaxGpus));
+  app.add_option("--gpu-registration", words.gpu_registration,
+                 "how their memory can be registered (dma-buf)")
+      ->transform(CLI::IsMember({"dma-buf", "peermem", "both", "none"}, CLI::ignore_case))
+      ->needs("--gpus");
+  app.add_option("--gpu-bar", words.gpu_bar, "how much of each can be registered at once (16G)")
+      ->type_name("BYTES")
+      ->needs("--gpus");
+}
+
 void DeclareFlags(CLI::App& app, Request& request, Words& words) {
   const auto repeatable = [&](const char* flag, std::vector<std::string>& values, const char* type,
                               const char* help) {
@@ -75,6 +90,7 @@ void DeclareFlags(CLI::App& app, Request& request, Words& words) {
                  "a shell command to try until it exits 0, before the program starts")
       ->type_name("COMMAND");
   DeclareFabricFlags(app, settings, words);
+  DeclareMemoryFlags(app, settings, words);
   app.add_flag_callback(
       "--deterministic", [&] { words.is_deterministic = true; },
       "run one thread at a time, in virtual time, so that a seed gives one run");
@@ -216,6 +232,25 @@ absl::Status ReadSchedule(const Words& words, Request& request) {
   return parsed.error.empty() ? absl::OkStatus() : Misused("--schedule: " + parsed.error);
 }
 
+absl::Status ReadGpus(const Words& words, wire::GpuSettings& gpus) {
+  const std::string& way = words.gpu_registration;
+  gpus.dma_buf = way != "peermem" && way != "none";
+  gpus.peermem = way == "peermem" || way == "both";
+  if (words.gpu_bar.empty()) return absl::OkStatus();
+  gpus.bar_bytes = ParseBytes(words.gpu_bar).value_or(0);
+  if (gpus.bar_bytes >= wire::kGpuPageBytes && gpus.bar_bytes <= wire::kGpuBytes)
+    return absl::OkStatus();
+  return Misused("--gpu-bar: expected a size from 64k to 16G, not " + Quote(words.gpu_bar));
+}
+
+std::string DescriptionOf(const Words& words, const server::Settings& settings) {
+  std::string text =
+      absl::StrFormat("--link %s --mtu %u --seed %u", words.link == "ib" ? "ib" : "roce",
+                      settings.mtu_bytes, settings.seed);
+  for (const std::string& word : OptionalFabricFlags(words, settings)) text += " " + word;
+  return text;
+}
+
 absl::Status Complete(Words& words, Request& request) {
   server::Settings& settings = request.settings;
   settings.hosts = words.devices != 0 ? words.devices : HostsNeeded(request);
@@ -231,12 +266,8 @@ absl::Status Complete(Words& words, Request& request) {
   if (std::ranges::count(request.servers, "") != 0) return Misused("--server: expected a command");
   settings.link_layer = words.link == "ib" ? LinkLayer::kInfiniBand : LinkLayer::kEthernet;
   SIMVERBS_RETURN_IF_ERROR(ReadRules(words, request));
-  settings.description = "--link " + std::string(words.link == "ib" ? "ib" : "roce") + " --mtu " +
-                         std::to_string(settings.mtu_bytes) + " --seed " +
-                         std::to_string(settings.seed);
-  if (settings.rails != 1) settings.description += " --rails " + std::to_string(settings.rails);
-  if (!settings.device_name.empty())
-    settings.description += " --device-name " + settings.device_name;
+  SIMVERBS_RETURN_IF_ERROR(ReadGpus(words, settings.gpus));
+  settings.description = DescriptionOf(words, settings);
   SIMVERBS_RETURN_IF_ERROR(ReadTime("--timeout", words.timeout, request.timeout));
   SIMVERBS_RETURN_IF_ERROR(ReadSchedule(words, request));
   SIMVERBS_RETURN_IF_ERROR(ReadJudgedHosts(words, request));
@@ -260,6 +291,20 @@ absl::Status Complete(Words& words, Request& request) {
 }
 
 }  // namespace
+
+std::vector<std::string> OptionalFabricFlags(const Words& words, const server::Settings& settings) {
+  std::vector<std::string> flags;
+  const auto add = [&](const char* flag, const std::string& value) {
+    if (!value.empty()) flags.insert(flags.end(), {flag, value});
+  };
+  if (settings.rails != 1) add("--rails", std::to_string(settings.rails));
+  add("--device-name", settings.device_name);
+  if (settings.weak_order) flags.emplace_back("--weak-order");
+  if (settings.gpus.count != 0) add("--gpus", std::to_string(settings.gpus.count));
+  add("--gpu-registration", words.gpu_registration);
+  add("--gpu-bar", words.gpu_bar);
+  return flags;
+}
 
 bool Request::Judges(std::string_view host) const {
   return judged_hosts.empty() || host.empty() ||
@@ -312,10 +357,9 @@ absl::StatusOr<Request> ParseRequest(std::span<char* const> argv) {
     return request;
   }
   if (request.command.empty()) return Misused("expected a program to run; see --help");
-  request.describes_fabric = app.count("--link") + app.count("--mtu") + app.count("--seed") +
-                                 app.count("--nic") + app.count("--device-name") +
-                                 app.count("--rails") !=
-                             0;
+  for (const char* flag :
+       {"--link", "--mtu", "--seed", "--nic", "--device-name", "--rails", "--weak-order", "--gpus"})
+    request.describes_fabric |= app.count(flag) != 0;
   words.has_seed = app.count("--seed") != 0;
   words.search.replay_words = {argv[0]};
   for (const std::string flag : {"--check", "--ready", "--probe", "--schedule", "--shard"}) {

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_join.h"
 #include "json.h"
 #include "signals.h"
 #include "simverbs/output/junit.h"
@@ -128,6 +129,12 @@ void AddUnmadeSwitches(const Request& request, const RunResult& result, Verdict&
   }
 }
 
+std::string BothStacks(const wire::Finding& finding) {
+  if (finding.earlier_stack.empty()) return "";
+  return "; it was used in " + absl::StrJoin(finding.stack, ", from ") +
+         "; its pages were let go in " + absl::StrJoin(finding.earlier_stack, ", from ");
+}
+
 Json ProcessJson(const ProcessEnd& end) {
   return {{"command", end.command},
           {"host", end.host.empty() ? Json() : Json(end.host)},
@@ -206,7 +213,7 @@ std::string LineFor(const wire::Finding& finding) {
   if (finding.count > 1)
     place += (place.empty() ? "" : "; ") + std::to_string(finding.count) + " times";
   return finding.host + ": " + finding.text + (place.empty() ? "" : " (" + place + ")") +
-         (finding.line.empty() ? "" : " at " + finding.line);
+         (finding.line.empty() ? "" : " at " + finding.line) + BothStacks(finding);
 }
 
 std::string LineFor(const Crash& crash) { return "crash: " + EscapeBytes(crash.what); }

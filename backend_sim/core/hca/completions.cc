@@ -81,7 +81,24 @@ void WriteCqe(const CqFeed& feed, const Completion& completion, SlotClaim slots,
                                         QpHandle{feed.qp->handle}, notify);
 }
 
+// No completion is seen before the writes that it tells of, here or at the peer. One that follows a
+// completion which is held does not add to the wait.
+[[gnu::noinline]] void AwaitLateWrites(CqFeed& feed, const Completion& completion) {
+  const Qp& qp = *feed.qp;
+  Hardware& hardware = qp.device->hardware;
+  const bool may_wait = completion.ok() && !feed.release.pending();
+  Time seen_from = qp.device->write_order.BeforeCompletion(qp, may_wait);
+  const DeviceIndex peer = qp.header.route.destination;
+  if (&feed == &qp.send_feed && qp.traits->reliable && peer != kNoDevice) {
+    Device& device = *hardware.devices[peer];
+    if (const Qp* responder = QpByNumber(device, qp.header.destination_qp))
+      seen_from = std::max(seen_from, device.write_order.BeforeCompletion(*responder, may_wait));
+  }
+  if (seen_from > hardware.clock.now()) hardware.clock.Schedule(feed.release, seen_from);
+}
+
 void Complete(CqFeed& feed, const Completion& completion, SlotClaim slots, bool solicited) {
+  if (feed.qp->device->hardware.has_late_writes) AwaitLateWrites(feed, completion);
   if (!feed.qp->device->nic.frees_slots_at_poll) slots.Release();
   if (feed.release.pending()) {
     feed.held.push_back({completion, slots, solicited});

@@ -6,6 +6,7 @@
 
 #include "fabric/fabric.h"
 #include "hca/upcalls.h"
+#include "hca/write_order.h"
 #include "simverbs/core/random.h"
 #include "simverbs/core/views.h"
 
@@ -28,6 +29,7 @@ struct Device final : DeviceView, PacketReceiver {
   EgressPort& egress;
   ManagementAgent* agent = nullptr;
   Random doorbell_random;
+  WriteOrder write_order{*this};
 
   std::array<uint32_t, kObjectKinds> live{};
   uint64_t locked_bytes = 0;

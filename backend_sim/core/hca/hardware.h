@@ -29,6 +29,7 @@ struct Hardware {
   Caller caller{};
   uint64_t queue_bytes_left = UINT64_MAX;
   bool skips_retry_waits = false;
+  bool has_late_writes = false;  // Some device has had one.
 
   std::deque<NodeView> nodes{};
   std::vector<std::unique_ptr<Device>> devices{};

@@ -1,6 +1,8 @@
 // Protection domains, memory regions and memory windows.
 #include <cerrno>
+#include <memory>
 #include <string>
+#include <utility>
 
 #include "hca/dma.h"
 #include "hca/hca.h"
@@ -12,6 +14,10 @@ constexpr uint64_t kPageBytes = 4096;
 
 constexpr uint64_t WholePages(uint64_t bytes) {
   return (bytes + kPageBytes - 1) & ~(kPageBytes - 1);
+}
+
+uint64_t LockedBytes(uint64_t length, bool is_device_memory) {
+  return is_device_memory ? 0 : WholePages(length);
 }
 
 bool WritesRemotely(Access access) {
@@ -38,12 +44,13 @@ int CheckMr(const Device& device, const MrSetup& setup, Access access, uint64_t 
     return Report(device, MisuseKind::kBadCall, std::string("a region ") + why, error);
   };
   if (setup.length == 0 && !device.nic.allows_empty_regions) return refuse("has length 0");
-  if (setup.address == 0) return refuse("has a null address", EFAULT);
+  if (setup.address == 0 && !setup.is_device_memory) return refuse("has a null address", EFAULT);
   if (setup.length > device.config.limits.max_region_bytes)
     return refuse("is larger than the device allows");
   if (WritesRemotely(access) && !Has(access, Access::kLocalWrite))
     return refuse("with remote write or atomic access lacks local write");
-  const uint64_t locked = device.locked_bytes - released + WholePages(setup.length);
+  const uint64_t locked =
+      device.locked_bytes - released + LockedBytes(setup.length, setup.is_device_memory);
   return locked > device.config.locked_memory_bytes.value_or(UINT64_MAX) ? ENOMEM : 0;
 }
 
@@ -53,23 +60,30 @@ void Pin(Mkey& mr, const MrSetup& setup) {
   mr.process = device.hardware.caller.process;
   const Process* process = device.hardware.processes.Find(static_cast<uint32_t>(mr.process));
   mr.space = process != nullptr ? process->space : nullptr;
+  mr.is_device_memory = setup.is_device_memory;
   mr.address = setup.address;
   mr.length = setup.length;
   mr.iova = setup.iova.value_or(device.next_iova);
   device.next_iova += WholePages(mr.length) + kPageBytes;
-  device.locked_bytes += WholePages(mr.length);
+  device.locked_bytes += LockedBytes(mr.length, mr.is_device_memory);
   device.hardware.recorder.Emit<record::Registered>(device.index, MrHandle{mr.handle}, mr.address,
                                                     mr.length);
 }
 
-void Unpin(const Mkey& mr) {
-  SIMVERBS_CHECK(mr.device->locked_bytes >= WholePages(mr.length));
-  mr.device->locked_bytes -= WholePages(mr.length);
+void Unpin(Mkey& mr) {
+  mr.device->write_order.LandAllOf(mr);
+  mr.own_space.reset();
+  mr.losses.clear();
+  const uint64_t locked = LockedBytes(mr.length, mr.is_device_memory);
+  SIMVERBS_CHECK(mr.device->locked_bytes >= locked);
+  mr.device->locked_bytes -= locked;
   mr.device->hardware.recorder.Emit<record::Deregistered>(mr.device->index, MrHandle{mr.handle});
 }
 
 void Grant(Mkey& mr, Access access) {
+  if (mr.is_relaxed()) --PdOf(mr).relaxed_regions;
   mr.access = access;
+  if (mr.is_relaxed()) ++PdOf(mr).relaxed_regions;
   const bool remote = WritesRemotely(access) || Has(access, Access::kRemoteRead);
   mr.rkey = remote || mr.device->nic.local_regions_have_rkey ? mr.key : 0;
 }
@@ -148,6 +162,43 @@ Made<MrHandle> Core::RegisterMr(PdHandle handle, const MrSetup& setup, Access ac
   return {MrHandle{mr->handle}};
 }
 
+Made<MrHandle> Core::RegisterMrIn(std::shared_ptr<AddressSpace> space, PdHandle pd,
+                                  const MrSetup& setup, Access access) {
+  const Made<MrHandle> made = RegisterMr(pd, setup, access);
+  if (made.error != 0) return made;
+  Mkey& mr = *Find(hardware_, made.handle);
+  mr.space = space.get();
+  mr.own_space = std::move(space);
+  return made;
+}
+
+int Core::LosePages(MrHandle handle, const LostPages& pages) {
+  Mkey* mr = Peek(hardware_, hardware_.mkeys, handle, ObjectKind::kMr);
+  if (mr == nullptr || mr->space == nullptr || pages.address + pages.length < pages.address)
+    return EINVAL;
+  mr->Lose({pages, hardware_.caller.site});
+  return 0;
+}
+
+void Core::FlushRegion(MrHandle handle) {
+  if (const Mkey* mr = Find(hardware_, handle)) mr->device->write_order.LandAllOf(*mr);
+}
+
+int Core::FlushDeviceMemory() {
+  if (!hardware_.has_late_writes) return 0;
+  hardware_.mkeys.ForEach([&](const Mkey& mr) {
+    if (mr.is_device_memory && mr.process == hardware_.caller.process)
+      mr.device->write_order.LandAllOf(mr);
+  });
+  return 0;
+}
+
+bool Core::PlacesInOrder(QpHandle handle) const {
+  const Qp* qp = Peek(hardware_, hardware_.qps, handle, ObjectKind::kQp);
+  return qp != nullptr && !qp->device->write_order.is_weak() && qp->pd != nullptr &&
+         qp->pd->relaxed_regions == 0;
+}
+
 int Core::ReregisterMr(MrHandle handle, const MrChange& change) {
   Mkey* mr = Find(hardware_, handle);
   if (mr == nullptr) return EINVAL;
@@ -156,18 +207,21 @@ int Core::ReregisterMr(MrHandle handle, const MrChange& change) {
   if (const int error = Enter(*mr->device, Call::kRegMr)) return error;
   if (!mr->device->nic.reregistration) return EOPNOTSUPP;
   if (mr->users != 0) return RefuseWhileBound(*mr, "registered again");
-  const MrSetup memory = change.memory.value_or(MrSetup{mr->address, mr->length});
+  const MrSetup memory =
+      change.memory.value_or(MrSetup{mr->address, mr->length, {}, mr->is_device_memory});
   const Access access = change.access.value_or(mr->access);
-  if (const int error = CheckMr(*mr->device, memory, access, WholePages(mr->length))) return error;
+  const uint64_t released = LockedBytes(mr->length, mr->is_device_memory);
+  if (const int error = CheckMr(*mr->device, memory, access, released)) return error;
 
   if (change.memory) {
     Unpin(*mr);
     Pin(*mr, memory);
   }
-  Grant(*mr, access);
+  Grant(*mr, Access::kNone);
   --PdOf(*mr).users;
   mr->pd = pd;
   ++pd->users;
+  Grant(*mr, access);
   return 0;
 }
 
@@ -205,6 +259,7 @@ void DestroyMkey(Mkey& mkey) {
     Unbind(mkey);
   } else {
     Unpin(mkey);
+    Grant(mkey, Access::kNone);
   }
   --PdOf(mkey).users;
   mkey.device->hardware.keys.Erase(mkey);

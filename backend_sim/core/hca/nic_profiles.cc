@@ -57,6 +57,7 @@ constexpr NicProfile kIrdma = {
     // hw/irdma/verbs.c: irdma_validate_qp_attrs, irdma_dev_ops and irdma_query_device.
     .uc = false,
     .xrc = false,
+    .tells_data_order = false,  // providers/irdma/umain.c has no such operation.
     .advertises_extras = false,
     // providers/irdma/uk.c, for requests of one SGE.
     .send_rounding = Rounding::kPowerOfTwoLess258,
@@ -79,6 +80,8 @@ constexpr NicProfile kRxe = {
     .max_message_bytes = 1 << 23,
     .xrc = false,
     .reregistration = false,
+    .dma_buf = false,
+    .tells_data_order = false,
     .timestamps = false,
     .send_rounding = Rounding::kPowerOfTwoLessOne,
     .receive_rounding = Rounding::kPowerOfTwoLessOne,
@@ -131,6 +134,8 @@ constexpr NicProfile kIwarp = {
     .xrc = false,
     .immediates = false,
     .reregistration = false,
+    .dma_buf = false,
+    .tells_data_order = false,
     .timestamps = false,
     .modifies_srqs = false,
     .send_rounding = Rounding::kPowerOfTwo,

@@ -39,14 +39,18 @@ struct Context : Object {
   uint64_t completions_polled = 0;
 };
 
-struct Pd : Object, KeyDomain {};
+struct Pd : Object, KeyDomain {
+  uint32_t relaxed_regions = 0;
+};
 
 struct Xrcd : Object {
   uint64_t file = 0;  // As in Core::OpenXrcd.
 };
 
 // A memory region or a memory window: the two share one space of keys.
-struct Mkey : Object, Key {};
+struct Mkey : Object, Key {
+  std::shared_ptr<AddressSpace> own_space;  // Where `space` is no process's.
+};
 
 // Every key is a region's or a window's, and every domain a protection domain.
 inline Mkey& MkeyOf(Key& key) { return static_cast<Mkey&>(key); }
@@ -84,6 +88,7 @@ struct Ah : Object {
 
 struct ReceiveWqe {
   uint64_t id = 0;
+  uint64_t site = 0;  // Of its post, as Caller::site.
   uint32_t length = 0;
   uint32_t sge_count = 0;
   std::unique_ptr<Tamper> tamper;

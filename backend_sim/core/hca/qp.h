@@ -49,8 +49,8 @@ struct ActiveReceive {
   std::vector<Sge> sges;
 };
 
-// The way from one of a QP's queues to its CQ. A hold fault keeps a completion here for a while,
-// and with it those that follow.
+// The way from one of a QP's queues to its CQ. A hold fault or a late write keeps a completion
+// here for a while, and with it those that follow.
 struct CqFeed {
   struct Held {
     Completion completion;

@@ -233,6 +233,7 @@ void SetState(Qp& qp, QpState state) {
   if (qp.state == state) return;
   qp.state = state;
   qp.notify_drained = false;
+  if (state == QpState::kError || state == QpState::kReset) qp.device->write_order.LandAllOf(qp);
   qp.device->hardware.recorder.Emit<record::QpMoved>(qp.device->index, qp.number, state);
 }
 

@@ -46,6 +46,7 @@ int EnqueueReceive(const Object& owner, uint32_t qp_num, WorkRing<ReceiveWqe>& q
   const Device& device = *owner.device;
   ReceiveWqe& wqe = queue[queue.tail];
   wqe.id = request.id;
+  wqe.site = device.hardware.caller.site;
   wqe.length = static_cast<uint32_t>(std::min<uint64_t>(queue.StoreSges(request.sges), UINT32_MAX));
   if (device.hardware.injector != nullptr) {
     wqe.tamper =
@@ -282,7 +283,7 @@ CompletionStatus FillReceive(Qp& qp, uint32_t offset, std::span<std::byte> data,
   if (offset + data.size() > wqe.length) return ReportShortReceive(qp, offset + data.size());
   const Pd& pd = qp.srq != nullptr ? *qp.srq->pd : *qp.pd;
   const std::span<const Sge> sges(qp.receive.sges.data(), wqe.sge_count);
-  if (Scatter(pd, sges, offset, data, last)) return CompletionStatus::kSuccess;
+  if (Scatter({qp, pd, sges, wqe.site}, offset, data, last)) return CompletionStatus::kSuccess;
   if (const std::optional<Dma> bad = FindBadSge(pd, sges, Access::kLocalWrite))
     ReportRefusal(qp, *bad, "RECV into");
   return qp.device->nic.bad_receive_key;

@@ -49,9 +49,11 @@ uint64_t SiteOfRequest(const Qp& requester, uint32_t psn) {
   return error;
 }
 
-void ReportAt(const Object& object, uint64_t site, MisuseKind kind, const std::string& text) {
-  object.device->hardware.recorder.Emit<record::Misused>(object.device->index, kind, text,
-                                                         object.process, site);
+void ReportAt(const Object& object, uint64_t site, MisuseKind kind, const std::string& text,
+              EarlierCall earlier) {
+  object.device->hardware.recorder.Emit<record::Misused>(
+      object.device->index, kind, text, object.process, site, record::Severity::kMisuse, kNoDevice,
+      earlier.process, earlier.site);
 }
 
 [[gnu::cold, gnu::noinline]] void Suspect(const Object& object, MisuseKind kind,
@@ -60,17 +62,17 @@ void ReportAt(const Object& object, uint64_t site, MisuseKind kind, const std::s
 }
 
 [[gnu::cold, gnu::noinline]] void ReportRequest(const Qp& responder, MisuseKind kind,
-                                                const std::string& text) {
+                                                const std::string& text, EarlierCall earlier) {
   const Hardware& hardware = responder.device->hardware;
   const DeviceIndex peer = responder.header.route.destination;
   const Qp* requester = peer != kNoDevice
                             ? QpByNumber(*hardware.devices[peer], responder.header.destination_qp)
                             : nullptr;
-  if (requester == nullptr) return Blame(responder, kind, text, record::Severity::kMisuse);
+  if (requester == nullptr) return ReportAt(responder, responder.site, kind, text, earlier);
   hardware.recorder.Emit<record::Misused>(
       responder.device->index, kind, text, requester->process,
       SiteOfRequest(*requester, responder.transport->receive_psn()), record::Severity::kMisuse,
-      peer);
+      peer, earlier.process, earlier.site);
 }
 
 [[gnu::cold, gnu::noinline]] void Raise(const Device& device, AsyncSubject subject,

@@ -9,6 +9,12 @@
 
 namespace simverbs::sim {
 
+// A call that has made a later one a mistake.
+struct EarlierCall {
+  ProcessHandle process{};
+  uint64_t site = 0;
+};
+
 // Each reports a misuse, and returns `error` for the caller to fail with. Outside a call, the blame
 // goes to the last call that made or used the object.
 int Report(const Device& device, MisuseKind kind, const std::string& text, int error = 0);
@@ -16,11 +22,13 @@ int Report(const Object& object, MisuseKind kind, const std::string& text, int e
 // The same for what a correct program may also do, such as probing a limit.
 int Note(const Object& object, MisuseKind kind, const std::string& text, int error = 0);
 // The blame goes to an earlier call of the object's process.
-void ReportAt(const Object& object, uint64_t site, MisuseKind kind, const std::string& text);
+void ReportAt(const Object& object, uint64_t site, MisuseKind kind, const std::string& text,
+              EarlierCall earlier = {});
 // A note that counts as a misuse if the program goes on to fail.
 void Suspect(const Object& object, MisuseKind kind, const std::string& text);
 // For a request that `responder` refuses. The blame goes to the call that posted it, at the peer.
-void ReportRequest(const Qp& responder, MisuseKind kind, const std::string& text);
+void ReportRequest(const Qp& responder, MisuseKind kind, const std::string& text,
+                   EarlierCall earlier = {});
 
 void Raise(const Device& device, AsyncSubject subject, AsyncEvent event);
 // For the events of a queue pair that not every adapter has.

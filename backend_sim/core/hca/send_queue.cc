@@ -274,6 +274,9 @@ CompletionStatus Start(Qp& qp, uint64_t sequence) {
   }
   if (const int error = Enter(*qp.device, Call::kPostSend)) return {0, error};
   if (qp.state == QpState::kError) NotePostInError(qp);
+  // So a later post to another queue pair can pass this one.
+  if (WriteOrder& order = qp.device->write_order; order.is_weak() && qp.sq.empty())
+    EgressPort::Defer(*qp.transport, now() + order.DrawLag());
   for (size_t i = 0; i < requests.size(); ++i) {
     if (const int error = Admit(qp, requests[i], 0)) return {i, error};
     if (qp.state == QpState::kError && !qp.device->nic.flushes_sends_posted_in_error) continue;
@@ -351,7 +354,7 @@ bool FetchPayload(Qp& qp, uint64_t sequence, uint32_t offset, std::span<std::byt
       std::copy_n(InlineSlot(qp, sequence) + offset,
                   std::min<size_t>(out.size(), wqe.source_length - offset), out.data());
     }
-  } else if (!Gather(*qp.pd, sges, offset, out)) {
+  } else if (!Gather({qp, *qp.pd, sges, wqe.site}, offset, out)) {
     if (const std::optional<Dma> bad = FindBadSge(*qp.pd, sges, Access::kNone))
       ReportBadSge(qp, wqe, *bad);
     return false;

@@ -30,23 +30,80 @@ std::string FlagName(Access access) {
   return flag;
 }
 
+// Calls `move(done, bytes, is_lost)` for each page's share of an access, until one gives false.
+template <typename Move>
+bool ForEachPage(const Key& key, uint64_t at, size_t size, Move move) {
+  constexpr uint64_t kPageBytes = 4096;
+  for (size_t done = 0; done < size;) {
+    const size_t bytes =
+        std::min<uint64_t>(size - done, kPageBytes - key.AddressOf(at + done) % kPageBytes);
+    if (!move(done, bytes, key.LossAt(at + done, bytes) != nullptr)) return false;
+    done += bytes;
+  }
+  return true;
+}
+
+// The pages that an adapter would still have are gone, and the new ones must not be touched.
+[[gnu::cold, gnu::noinline]] bool ReadAroundLosses(const Key& key, uint64_t at,
+                                                   std::span<std::byte> out) {
+  constexpr std::byte kJunkByte{0x5a};
+  return ForEachPage(key, at, out.size(), [&](size_t done, size_t bytes, bool is_lost) {
+    if (!is_lost) return key.space->Read(key.AddressOf(at + done), out.subspan(done, bytes), 0);
+    std::ranges::fill(out.subspan(done, bytes), kJunkByte);
+    return true;
+  });
+}
+
+[[gnu::cold, gnu::noinline]] bool WriteAroundLosses(const Key& key, uint64_t at,
+                                                    std::span<const std::byte> data) {
+  return ForEachPage(key, at, data.size(), [&](size_t done, size_t bytes, bool is_lost) {
+    return is_lost || key.space->Write(key.AddressOf(at + done), data.subspan(done, bytes), 0);
+  });
+}
+
 }  // namespace
 
+void Key::Lose(const Loss& loss) {
+  constexpr size_t kMostLosses = 1024;
+  SIMVERBS_CHECK(!is_window && space != nullptr);
+  const auto covers = [&](const Loss& earlier) {
+    return earlier.address <= loss.address &&
+           loss.address + loss.length <= earlier.address + earlier.length;
+  };
+  if (losses.size() < kMostLosses && std::ranges::none_of(losses, covers)) losses.push_back(loss);
+}
+
+const Key::Loss* Key::LossAt(uint64_t at, uint64_t bytes) const {
+  const uint64_t start = AddressOf(at);
+  for (const Loss& loss : pinner().losses) {
+    if (start < loss.address + loss.length && loss.address < start + bytes) return &loss;
+  }
+  return nullptr;
+}
+
 bool Key::Read(uint64_t at, std::span<std::byte> out, uint64_t ahead) const {
-  if (space != nullptr) return space->Read(AddressOf(at), out, ahead);
-  std::memcpy(out.data(), reinterpret_cast<const void*>(AddressOf(at)), out.size());
-  return true;
+  if (space == nullptr) {
+    std::memcpy(out.data(), reinterpret_cast<const void*>(AddressOf(at)), out.size());
+    return true;
+  }
+  if (!pinner().losses.empty()) return ReadAroundLosses(*this, at, out);
+  return space->Read(AddressOf(at), out, ahead);
 }
 
 bool Key::ReadPayload(uint64_t at, std::span<std::byte> out, uint64_t ahead) const {
-  return space != nullptr ? space->ReadPayload(AddressOf(at), out, ahead) : Read(at, out, ahead);
+  if (space == nullptr || !losses.empty()) return Read(at, out, ahead);
+  return space->ReadPayload(AddressOf(at), out, ahead);
 }
 
 bool Key::Write(uint64_t at, std::span<const std::byte> data, uint64_t ahead) const {
+  if (space == nullptr) {
+    std::memcpy(reinterpret_cast<void*>(AddressOf(at)), data.data(), data.size());
+    return true;
+  }
+  const bool is_written = pinner().losses.empty() ? space->Write(AddressOf(at), data, ahead)
+                                                  : WriteAroundLosses(*this, at, data);
   // A dead process's pages stay pinned for as long as its regions last, so a write there succeeds.
-  if (space != nullptr) return space->Write(AddressOf(at), data, ahead) || space->has_ended();
-  std::memcpy(reinterpret_cast<void*>(AddressOf(at)), data.data(), data.size());
-  return true;
+  return is_written || space->has_ended();
 }
 
 void KeyTable::Insert(Key& key) {
@@ -98,6 +155,7 @@ std::optional<Dma> FindBadSge(const KeyDomain& pd, std::span<const Sge> sges, Ac
   uint64_t sum = 0;
   for (const Sge& sge : sges) {
     const Key* mkey = CheckAccess({&pd, 0, sge.lkey, Access::kNone, sge.address, sge.length});
+    if (mkey != nullptr && mkey->is_device_memory) return 0;
     for (uint64_t done = 0; mkey != nullptr && done < sge.length;) {
       std::array<uint64_t, 512> words;
       const size_t bytes = std::min<size_t>(sizeof words, sge.length - done);

@@ -26,8 +26,21 @@ struct Key : MkeyView {
   uint32_t number() const { return key >> 8; }
   uint64_t AddressOf(uint64_t at) const { return address + (at - iova); }
 
+  // The key that has the memory pinned: a window's region, or this one.
+  const Key& pinner() const { return is_window ? *region : *this; }
+  bool is_relaxed() const { return Has(pinner().access, Access::kRelaxedOrdering); }
+
+  // Pages that the process has let go, and the call that did it, as Caller::site.
+  struct Loss : LostPages {
+    uint64_t site = 0;
+    mutable bool reported = false;
+  };
+  void Lose(const Loss& loss);
+  // The first loss that an access meets; null if none.
+  const Loss* LossAt(uint64_t at, uint64_t bytes) const;
+
   // These copy at an iova, within an access that CheckAccess has allowed, and are false if the
-  // memory has been unmapped since. `ahead` is as for AddressSpace.
+  // memory has been unmapped unnoticed. `ahead` is as for AddressSpace.
   bool Read(uint64_t at, std::span<std::byte> out, uint64_t ahead) const;
   bool ReadPayload(uint64_t at, std::span<std::byte> out, uint64_t ahead) const;
   bool Write(uint64_t at, std::span<const std::byte> data, uint64_t ahead) const;
@@ -35,6 +48,8 @@ struct Key : MkeyView {
   KeyDomain* pd = nullptr;
   AddressSpace* space = nullptr;  // Null for the memory that the core is in.
   uint64_t address = 0;           // Of the first byte, in that space.
+  bool is_device_memory = false;
+  std::vector<Loss> losses;  // Only a region has these.
 
   bool is_window = false;
   WindowType window_type = WindowType::kType1;
@@ -87,7 +102,8 @@ std::string WhyRefused(const Dma& dma);
 // The first SGE that its key does not cover, as an access; nothing if all are good.
 std::optional<Dma> FindBadSge(const KeyDomain& pd, std::span<const Sge> sges, Access access);
 
-// Of the bytes that the SGEs cover, and never 0.
+// Of the bytes that the SGEs cover. It is 0 only where some are in device memory, which can change
+// by itself, as an earlier write becomes visible.
 uint64_t Checksum(const KeyDomain& pd, std::span<const Sge> sges);
 
 }  // namespace simverbs::sim

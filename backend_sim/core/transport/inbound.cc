@@ -59,7 +59,8 @@ Outcome PlaceWrite(Qp& qp, InboundMessage& message, Packet& packet) {
                   message.write_address + message.offset,
                   left};
     const Key* mkey = CheckAccess(dma);
-    if (mkey == nullptr || !Store(*mkey, dma.iova, packet.payload(), left - packet.payload_bytes)) {
+    const MessagePart part{packet.Is(kFirst), packet.Is(kLast), left - packet.payload_bytes};
+    if (mkey == nullptr || !Store(qp, *mkey, dma.iova, packet.payload(), part)) {
       Outcome outcome = RefuseAccess(qp, dma, "a peer's WRITE to");
       if (packet.Is(kHasImmediate)) outcome.receive_status = qp.device->nic.bad_key_with_immediate;
       return outcome;

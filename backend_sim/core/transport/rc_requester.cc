@@ -215,7 +215,7 @@ void RcRequester::OnData(Packet& packet, uint64_t psn) {
 
   if (wqe.tamper) wqe.tamper->Apply(offset, data);
   const std::span<const Sge> sges = qp_.sq.SgesOf(qp_.sq.head);
-  if (!Scatter(*qp_.pd, sges, offset, data, psn + 1 == wqe.end_psn())) {
+  if (!Scatter({qp_, *qp_.pd, sges, wqe.site}, offset, data, psn + 1 == wqe.end_psn())) {
     const std::optional<Dma> bad = FindBadSge(*qp_.pd, sges, Access::kLocalWrite);
     if (bad && !wqe.sink_reported)
       ReportRefusal(qp_, *bad, std::string(Name(wqe.opcode)) + " into");

@@ -1,6 +1,7 @@
 #include "transport/rc_responder.h"
 
 #include <algorithm>
+#include <chrono>
 #include <span>
 
 #include "hca/dma.h"
@@ -10,6 +11,9 @@
 
 namespace simverbs::sim {
 namespace {
+
+// Under weak order a READ's data is fetched so late that it shows the requests behind it.
+constexpr Duration kWeakReadDelay = std::chrono::microseconds(30);
 
 Dma ReadAccess(const Qp& qp, const Packet& packet) {
   return {qp.pd, qp.handle, packet.key, Access::kRemoteRead, packet.address, packet.dma_bytes};
@@ -112,6 +116,8 @@ Outcome RcResponder::ExecuteRead(const Packet& packet) {
     return RefuseAccess(qp_, dma, "a peer's READ of");
   message_.expected_psn = (packet.psn + PacketsFor(qp_, packet.dma_bytes)) & kPsnMask;
   ++message_.msn;
+  if (qp_.device->write_order.is_weak())
+    EgressPort::Defer(*qp_.transport, NowAt(*qp_.device) + kWeakReadDelay);
   Respond(ReplyToRead(packet));
   return {};
 }
@@ -129,12 +135,12 @@ Outcome RcResponder::ExecuteRead(const Packet& packet) {
   const Key* mkey = CheckAccess(dma);
   uint64_t old_value = 0;
   if (mkey == nullptr ||
-      !Load(*mkey, dma.iova, std::as_writable_bytes(std::span(&old_value, 1)), 0))
+      !Load(qp_, *mkey, dma.iova, std::as_writable_bytes(std::span(&old_value, 1)), 0))
     return RefuseAccess(qp_, dma, "a peer's atomic on");
   const bool adds = packet.op == WireOp::kFetchAdd;
   if (adds || old_value == packet.compare) {
     const uint64_t new_value = adds ? old_value + packet.swap_or_add : packet.swap_or_add;
-    if (!Store(*mkey, dma.iova, std::as_bytes(std::span(&new_value, 1)), 0))
+    if (!StoreAtomic(*mkey, dma.iova, new_value))
       return RefuseAccess(qp_, dma, "a peer's atomic on");
     qp_.device->hardware.sink.OnRemoteWrite(qp_.device->index, QpHandle{qp_.handle});
   }
@@ -197,7 +203,8 @@ Outcome RcResponder::ExecuteRead(const Packet& packet) {
 // An acknowledgement goes straight into the port's queue. Data is fetched only once there is room.
 void RcResponder::Respond(Reply reply) {
   const bool must_wait = reply.kind == Reply::Kind::kReadData &&
-                         !qp_.device->egress.HasRoomFor(PriorityOf(qp_.header.route));
+                         (qp_.device->write_order.is_weak() ||
+                          !qp_.device->egress.HasRoomFor(PriorityOf(qp_.header.route)));
   if (replies_.empty() && !must_wait && SendPacket(reply)) return;
   replies_.push_back(reply);
   RequestTurn(qp_);
@@ -253,7 +260,7 @@ bool RcResponder::SendReadData(Reply& reply) {
     const Dma dma{hardware.pds.Find(reply.pd),  qp_.handle, reply.key, Access::kRemoteRead,
                   reply.address + reply.offset, left};
     const Key* mkey = dma.pd != nullptr ? CheckAccess(dma) : nullptr;
-    if (mkey == nullptr || !Load(*mkey, dma.iova, packet.payload(), left - bytes)) {
+    if (mkey == nullptr || !Load(qp_, *mkey, dma.iova, packet.payload(), left - bytes)) {
       hardware.fabric.Release(packet);
       Abort(reply.psn, dma.pd != nullptr ? RefuseAccess(qp_, dma, "a peer's READ of")
                                          : Outcome{.syndrome = kNakRemoteAccess});

@@ -15,6 +15,7 @@
 #include <utility>
 
 #include "crashes/notes.h"
+#include "gpu_memory.h"
 #include "libc/next.h"
 #include "session.h"
 
@@ -27,6 +28,7 @@ bool watching = false;
 std::array<struct sigaction, NSIG> programs_actions;
 // The signal whose handler this thread has entered, and has not returned from. It may have jumped.
 thread_local int being_handled [[gnu::tls_model("initial-exec")]] = 0;
+thread_local bool has_touched_gpu [[gnu::tls_model("initial-exec")]] = false;
 
 void OnFatalSignal(int number, siginfo_t* info, void* context);
 
@@ -90,8 +92,12 @@ auto WithProgramsAction(int number, Call call) {
 
 void OnFatalSignal(int number, siginfo_t* info, void* context) {
   const struct sigaction action = programs_actions[number];
+  // A handler may raise the signal again, and that one has no address.
+  if (number == SIGSEGV && info->si_code > 0)
+    has_touched_gpu = IsGpuAddress(reinterpret_cast<uintptr_t>(info->si_addr));
   if (action.sa_handler == SIG_DFL) {
-    NoteDeath(wire::DeathWitness::kItself, number, getpid(), FaultStack().frames());
+    NoteDeath(wire::DeathWitness::kItself, number, getpid(), FaultStack().frames(),
+              has_touched_gpu);
     SIMVERBS_NEXT(sigaction)(number, &action, nullptr);
     raise(number);
     return;
@@ -110,7 +116,7 @@ void NoteExitFromHandler() {
   const int number = std::exchange(being_handled, 0);
   if (number == 0) return;
   if (const FaultStack stack; stack.has_handler)
-    NoteDeath(wire::DeathWitness::kItsHandler, number, getpid(), stack.frames());
+    NoteDeath(wire::DeathWitness::kItsHandler, number, getpid(), stack.frames(), has_touched_gpu);
 }
 
 // A child that a handler forks, say to run a debugger, has not crashed.

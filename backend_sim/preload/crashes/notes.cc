@@ -60,8 +60,8 @@ bool NotesCrashes() {
   return true;
 }
 
-void NoteDeath(wire::DeathWitness witness, int signal, pid_t pid,
-               std::span<const uintptr_t> stack) {
+void NoteDeath(wire::DeathWitness witness, int signal, pid_t pid, std::span<const uintptr_t> stack,
+               bool touched_gpu) {
   // A handler may be on a small stack. Only the first thread to die has the room for its frames.
   static std::array<char, 8192> long_text;
   static std::atomic_flag long_text_taken;
@@ -71,8 +71,8 @@ void NoteDeath(wire::DeathWitness witness, int signal, pid_t pid,
 
   const int error = errno;
   Note note{stack.empty() ? std::span<char>(short_text) : long_text};
-  note.Add("%c\t%d\t%d\t%.64s\t%s", static_cast<char>(witness), signal, pid,
-           program_invocation_short_name, note_host.data());
+  note.Add("%c\t%d\t%d\t%.64s\t%s\t%d", static_cast<char>(witness), signal, pid,
+           program_invocation_short_name, note_host.data(), touched_gpu ? 1 : 0);
   for (const uintptr_t address : stack) {
     note.address = address;
     dl_iterate_phdr(AddFrame, &note);

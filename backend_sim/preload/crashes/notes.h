@@ -16,6 +16,6 @@ bool NotesCrashes();
 
 // `stack` has an address in each frame's instruction, the innermost first.
 void NoteDeath(wire::DeathWitness witness, int signal, pid_t pid,
-               std::span<const uintptr_t> stack = {});
+               std::span<const uintptr_t> stack = {}, bool touched_gpu = false);
 
 }  // namespace simverbs::preload

@@ -26,8 +26,9 @@ namespace simverbs::preload {
 namespace {
 
 bool IsSimulated(std::string_view path) {
-  for (const char* start : {"/sys/class/infiniband", "/sys/class/misc/rdma_cm", "/dev/infiniband",
-                            "/sys/class/net/simnet", "/sys/bus/pci/devices/5100:"}) {
+  for (const char* start :
+       {"/sys/class/infiniband", "/sys/class/misc/rdma_cm", "/dev/infiniband",
+        "/sys/class/net/simnet", "/sys/bus/pci/devices/5100:", "/sys/module/nvidia_peermem"}) {
     if (path.starts_with(start)) return true;
   }
   if (path.ends_with('/')) path.remove_suffix(1);

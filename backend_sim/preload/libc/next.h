@@ -32,8 +32,10 @@ inline constexpr std::string_view kNextNames[] = {
   // Signals, and the ends of processes.
   "_exit", "exit", "pclose", "quick_exit", "sigaction", "signal", "system", "sysv_signal",
   "wait4", "waitid", "waitpid",
+  // Memory.
+  "free", "madvise", "malloc_trim", "mmap", "mremap", "munmap", "realloc", "shmdt",
   // The rest.
-  "dlopen", "pthread_spin_trylock",
+  "dlopen",
 };
 // clang-format on
 

@@ -28,8 +28,7 @@ void AddReplayWords(const Words& words, const Request& request, std::vector<std:
     if (!value.empty()) line.insert(line.end(), {flag, value});
   };
   if (words.devices != 0) add("--devices", std::to_string(words.devices));
-  if (settings.rails != 1) add("--rails", std::to_string(settings.rails));
-  add("--device-name", settings.device_name);
+  for (const std::string& word : OptionalFabricFlags(words, settings)) line.push_back(word);
   add("--link", words.link);
   if (settings.mtu_bytes != server::Settings().mtu_bytes)
     add("--mtu", std::to_string(settings.mtu_bytes));

@@ -39,6 +39,10 @@ class Backend {
   // ENODEV where there is none, EACCES where none may be opened.
   virtual absl::StatusOr<std::vector<Device*>> Devices() = 0;
 
+  // At least one. ENOENT where there is no driver, ENODEV where it finds no GPU, and EOPNOTSUPP for
+  // a kind that the backend cannot have.
+  virtual absl::StatusOr<std::vector<Gpu*>> Gpus(GpuKind kind);
+
   // EADDRINUSE, or EADDRNOTAVAIL for an address of another host. The IPv6 wildcard takes IPv4 too.
   // Keep a listener until its requests are established: some iWARP adapters reset them otherwise.
   virtual absl::StatusOr<std::unique_ptr<Listener>> Listen(const SocketAddress& address,

@@ -21,6 +21,12 @@ class ProtectionDomain {
   // the locked-memory limit.
   virtual absl::StatusOr<std::unique_ptr<Region>> Register(std::span<std::byte> bytes,
                                                            Access access) = 0;
+  // No window can be bound to either of these. Both give EOPNOTSUPP where the device lacks a way.
+  // A bad descriptor gives EBADF, and a full BAR mostly ENOMEM.
+  virtual absl::StatusOr<std::unique_ptr<Region>> RegisterDmaBuf(const DmaBuf& buffer,
+                                                                 Access access);
+  virtual absl::StatusOr<std::unique_ptr<Region>> RegisterDeviceMemory(DeviceMemory& memory,
+                                                                       Access access);
   virtual absl::StatusOr<std::unique_ptr<Window>> CreateWindow(WindowType type) = 0;
   // The queue pair starts in RESET.
   virtual absl::StatusOr<std::unique_ptr<QueuePair>> CreateQueuePair(const QpOptions& options) = 0;
@@ -43,6 +49,7 @@ class Device : public EventSource<AsyncEvent> {
   // All that can be read, which may be none. They count the traffic of every program.
   virtual std::vector<PortCounter> QueryCounters(uint8_t /*port*/) { return {}; }
   virtual PortHardware QueryHardware(uint8_t /*port*/) { return {}; }
+  virtual GpuPath PathTo(const GpuInfo& /*gpu*/) { return {}; }
 
   virtual absl::StatusOr<std::unique_ptr<ProtectionDomain>> CreateProtectionDomain() = 0;
   virtual absl::StatusOr<std::unique_ptr<CompletionQueue>> CreateCompletionQueue(
@@ -52,5 +59,8 @@ class Device : public EventSource<AsyncEvent> {
 // The GID that a connection made by hand should use: RoCE v2 over IPv4 if the port has one, then
 // RoCE v2 over a routable IPv6 address, then the first. ENODATA if the table is empty.
 absl::StatusOr<GidEntry> PreferredGid(Device& device, uint8_t port);
+
+// The first of those that are nearest to the device; null if there are none.
+Gpu* NearestGpu(Device& device, std::span<Gpu* const> gpus);
 
 }  // namespace simverbs

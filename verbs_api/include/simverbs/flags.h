@@ -14,6 +14,9 @@ enum class Access : uint32_t {
   kRemoteAtomic = 8,
   kBindWindow = 16,
   kZeroBased = 32,  // Remote addresses count from the start of a type 2 window.
+  // Writes to the region may be seen out of order, until a completion or a write to a region
+  // without this flag. A device may ignore it.
+  kRelaxedOrdering = 1 << 20,
 };
 
 enum class SendFlags : uint32_t {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <span>
 
+#include "simverbs/gpu.h"
 #include "simverbs/work.h"
 
 namespace simverbs {
@@ -17,7 +18,10 @@ class Region {
   Region& operator=(const Region&) = delete;
   virtual ~Region() = default;
 
+  // Empty for a dma-buf and for device memory, which the processor cannot touch.
   std::span<std::byte> bytes() const { return bytes_; }
+  uint64_t length() const { return length_; }
+  Registration registration() const { return registration_; }
   // The address that the device knows the first byte by: the pointer on hardware, a number that
   // is the same in every run in the simulator.
   uint64_t iova() const { return iova_; }
@@ -28,12 +32,27 @@ class Region {
   // Not checked here: a slice that leaves the region fails when the device uses it.
   Sge Slice(uint64_t offset, uint32_t length) const { return {iova_ + offset, length, lkey_}; }
 
+  // Call it between a completion and a copy to or from the region's device memory. A GPU's driver
+  // makes completed writes visible to its copies by itself, so on hardware this does nothing. Under
+  // weak order the simulator shows them only after this, or after a flushing READ.
+  virtual void AwaitWrites() const {}
+
  protected:
   Region(std::span<std::byte> bytes, uint64_t iova, uint32_t lkey, uint32_t rkey, RegionRef ref)
-      : bytes_(bytes), iova_(iova), lkey_(lkey), rkey_(rkey), ref_(ref) {}
+      : bytes_(bytes), length_(bytes.size()), iova_(iova), lkey_(lkey), rkey_(rkey), ref_(ref) {}
+  Region(Registration registration, uint64_t length, uint64_t iova, uint32_t lkey, uint32_t rkey,
+         RegionRef ref)
+      : length_(length),
+        registration_(registration),
+        iova_(iova),
+        lkey_(lkey),
+        rkey_(rkey),
+        ref_(ref) {}
 
  private:
   std::span<std::byte> bytes_;
+  uint64_t length_;
+  Registration registration_ = Registration::kHostMemory;
   uint64_t iova_;
   uint32_t lkey_;
   uint32_t rkey_;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "simverbs/address.h"
+#include "simverbs/gpu.h"
 #include "simverbs/time.h"
 
 namespace simverbs::protocol {
@@ -18,6 +19,11 @@ enum class Mode { kPing, kReadLatency, kWriteLatency, kBandwidth, kFastRegister 
 
 // krping's mr, dma, reg and mw.
 enum class MemoryMode { kRegions, kOneRegion, kType2Window, kType1Window };
+
+struct GpuChoice {
+  GpuKind kind = GpuKind::kCuda;
+  std::optional<uint32_t> index{};  // Nothing for the nearest to the connection's device.
+};
 
 struct Config {
   Role role = Role::kClient;
@@ -57,7 +63,13 @@ struct Config {
   // Above 0, a bandwidth client has the server to itself for up to this long. Others that come
   // meanwhile are refused with Report::server_busy.
   Duration bandwidth_turn{};
+
+  // Where this end's data buffers are, if not in host memory. The peer cannot tell.
+  std::optional<GpuChoice> gpu{};
 };
+
+// Why that end cannot have its buffers on a GPU; empty if it can.
+std::string_view WhyNotOnGpu(const Config& config);
 
 // "client"; "ping", "rlat", "wlat", "bw", "fr".
 std::string_view Name(Role role);

@@ -26,6 +26,8 @@ class EngineObserver {
   // What a ping brought, which comes from the peer; and for a client, how long it took.
   virtual void OnPing(Role /*role*/, std::span<const std::byte> /*data*/, Duration /*round_trip*/) {
   }
+  // Whether OnPing looks at the bytes. Those on a GPU are otherwise fetched only to be validated.
+  virtual bool ReadsPingData() const { return true; }
   // A connection's outcome is known; it is about to be closed.
   virtual void OnEnded(const Report& /*report*/) {}
 };

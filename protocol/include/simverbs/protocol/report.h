@@ -66,6 +66,9 @@ struct PathUsed {
   SocketAddress peer{};
   bool gid_index_known = true;  // Some drivers do not say, and the address may not tell.
   uint8_t tos = 0;              // Set even if no connection was made.
+  // Both are empty for host memory.
+  std::string gpu{};           // "cuda:0".
+  std::string registration{};  // "dma-buf".
 };
 
 struct Report {

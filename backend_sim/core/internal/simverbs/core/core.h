@@ -40,6 +40,8 @@ struct MrSetup {
   uint64_t length = 0;
   // Without one the core picks an iova that is the same in every run.
   std::optional<uint64_t> iova{};
+  // It is a GPU's, or that of another device on the bus, and so does not count as locked.
+  bool is_device_memory = false;
 };
 
 // What ibv_rereg_mr changes; the rest stays.
@@ -167,10 +169,19 @@ class Core {
   // Memory.
   Made<PdHandle> AllocatePd(ContextHandle context);
   Made<MrHandle> RegisterMr(PdHandle pd, const MrSetup& setup, Access access);
+  // For memory that is no process's, such as a dma-buf. The region keeps `space` alive.
+  Made<MrHandle> RegisterMrIn(std::shared_ptr<AddressSpace> space, PdHandle pd,
+                              const MrSetup& setup, Access access);
   int ReregisterMr(MrHandle mr, const MrChange& change);
   Made<MwHandle> AllocateMw(PdHandle pd, WindowType type);
   // Unbinds the region's windows, for a front end that cannot keep its memory alive any longer.
   void RevokeWindows(MrHandle mr);
+  // From now on those pages read as junk and take no writes, and a use of them is a misuse.
+  int LosePages(MrHandle mr, const LostPages& pages);
+  // These make visible what has been written to a region, or to all of the caller's in device
+  // memory, as a call of a GPU's driver does.
+  void FlushRegion(MrHandle mr);
+  int FlushDeviceMemory();
   int Destroy(PdHandle pd);
   int Destroy(MrHandle mr);
   int Destroy(MwHandle mw);
@@ -200,6 +211,8 @@ class Core {
   // With `notify_drained`, a move to SQD is followed by kSendQueueDrained.
   int ModifyQp(QpHandle qp, const QpAttributes& change, bool notify_drained = false);
   std::optional<QpAttributes> QueryQp(QpHandle qp) const;
+  // Whether the last byte of each message that it takes lands last.
+  bool PlacesInOrder(QpHandle qp) const;
   bool IsDraining(QpHandle qp) const;
   PostResult PostSend(QpHandle qp, std::span<const SendRequest> requests, PostMode mode);
   void RingDoorbell(QpHandle qp);

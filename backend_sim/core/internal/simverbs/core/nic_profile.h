@@ -48,6 +48,8 @@ struct NicProfile {
   bool xrc = true;
   bool immediates = true;
   bool reregistration = true;
+  bool dma_buf = true;
+  bool tells_data_order = true;  // Otherwise ibv_query_qp_data_in_order promises nothing.
   bool timestamps = true;
   bool advertises_extras = true;  // The capability flags for type 2 windows, port events and more.
   bool modifies_srqs = true;

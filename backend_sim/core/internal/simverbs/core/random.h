@@ -15,7 +15,8 @@ enum class Stream : uint64_t {
   kSearch,
   kSlowArm,
   kSchedule,
-  kProgram
+  kProgram,
+  kWriteOrder
 };
 
 // Scrambles 64 bits, one to one (the SplitMix64 finaliser).

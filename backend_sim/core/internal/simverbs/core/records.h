@@ -85,6 +85,9 @@ struct Misused {
   uint64_t site = 0;  // As Caller::site.
   Severity severity = Severity::kMisuse;
   DeviceIndex requester = kNoDevice;  // For a peer's request, the device where `process` posted it.
+  // The earlier call that made this one a mistake, where there is one.
+  ProcessHandle earlier_process{};
+  uint64_t earlier_site = 0;
 };
 
 // Addresses are those of the process, and not iovas.

@@ -80,6 +80,15 @@ struct MkeyView {
   uint32_t rkey = 0;  // The key, where peers may be told of it; otherwise 0.
 };
 
+// Registered pages that their process has let go. An adapter still has them pinned.
+struct LostPages {
+  enum class How : uint8_t { kUnmapped, kMappedOver, kRemapped, kDiscarded, kFreed, kFreedOnGpu };
+
+  uint64_t address = 0;
+  uint64_t length = 0;
+  How how = How::kUnmapped;
+};
+
 // A send queue, a receive queue or a shared receive queue.
 struct WorkQueueId {
   enum class Kind : uint32_t { kSend, kReceive, kSharedReceive };

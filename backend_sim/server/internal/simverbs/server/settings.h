@@ -13,6 +13,7 @@
 #include "simverbs/sim/host_config.h"
 #include "simverbs/sim/nic.h"
 #include "simverbs/sim/observer.h"
+#include "simverbs/wire/gpus.h"
 
 namespace simverbs::server {
 
@@ -27,6 +28,8 @@ struct Settings {
   uint32_t mtu_bytes = 4096;
   LinkLayer link_layer = LinkLayer::kEthernet;
   std::vector<sim::Nic> nics{};  // By host; those beyond its end are generic.
+  bool weak_order = false;       // As HostConfig's.
+  wire::GpuSettings gpus{};
   // What a process that sees only one host calls its first device; empty for sim0, sim1, ...
   std::string device_name{};
   // The flags behind the above, for a command that joins to compare its own with.

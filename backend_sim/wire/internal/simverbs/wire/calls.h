@@ -19,6 +19,7 @@
 #include <variant>
 #include <vector>
 
+#include "simverbs/wire/gpus.h"
 #include "simverbs/wire/verbs_calls.h"
 
 namespace simverbs::wire {
@@ -29,8 +30,8 @@ inline constexpr char kSocketFile[] = "/socket";
 // Which of the commands that share a fabric a process descends from.
 inline constexpr char kCommandVariable[] = "SIMVERBS_RUN_COMMAND";
 // It names a file that gets a line for each process that dies of a signal. Between the tabs are a
-// DeathWitness, the signal, the pid (0 if that is not known), the witness's program and host, and
-// a file and an address for each frame of the stack.
+// DeathWitness, the signal, the pid (0 if that is not known), the witness's program and host, a 1
+// if it faulted on a modelled GPU's memory, and a file and an address for each frame of the stack.
 inline constexpr char kCrashesVariable[] = "SIMVERBS_RUN_CRASHES";
 enum class DeathWitness : char { kItself = 'i', kItsHandler = 'h', kItsParent = 'p' };
 inline constexpr char kHostVariable[] = "SIMVERBS_HOST";
@@ -117,8 +118,10 @@ struct Hello {
     std::vector<DeviceDescription> devices{};  // Those that the process sees.
     bool on_one_host = false;
     bool memory_reachable = false;
+    GpuSettings gpus{};
+    std::vector<std::string> gpu_bus_ids{};
     SIMVERBS_FIELDS(token, holds_doorbells, has_late_arms, wake_word, host_count, rails,
-                    loopback_net, devices, on_one_host, memory_reachable)
+                    loopback_net, devices, on_one_host, memory_reachable, gpus, gpu_bus_ids)
   };
   std::string build{};
   std::string program{};
@@ -141,7 +144,7 @@ struct NameSite {
     uint64_t address = 0;  // As the file's symbols have it.
     SIMVERBS_FIELDS(file, address)
   };
-  static constexpr size_t kMostFrames = 3;
+  static constexpr size_t kMostFrames = 6;
   using Reply = uint32_t;
   std::vector<Frame> frames{};  // The innermost first.
   SIMVERBS_FIELDS(frames)
@@ -247,8 +250,11 @@ struct Finding {
   std::string requester{};  // For a peer's request, the host where the program posted it.
   uint64_t count = 0;
   uint32_t command = 0;
+  // Where an earlier call made this one a mistake: the frames of both, the innermost first.
+  std::vector<std::string> stack{};
+  std::vector<std::string> earlier_stack{};
   SIMVERBS_FIELDS(kind, severity, host, text, program, pid, function, line, requester, count,
-                  command)
+                  command, stack, earlier_stack)
 };
 
 // That of one device. `listens` and `calls` are for its whole host.
@@ -341,13 +347,13 @@ using AnyCall = std::variant<
     Hello, Ping, Join, AddRules, Inspect, ForgiveLeaks, NameSite, ReportMisuse, PrepareFiles,
     NoteWildcard, FindWildcard, NoteListening, NoteWait, Netlink, OpenCmChannel, CloseCmChannel,
     WriteCm, ListDevices, OpenDevice, QueryPort, QueryGids, ReadClock, TakeAsyncEvent, AllocatePd,
-    RegisterMr, ReregisterMr, AllocateMw, OpenXrcd, CreateChannel, TakeCqEvent, CreateCq, ResizeCq,
-    ArmCq, RefillCq, CreateSrq, ModifySrq, CreateQp, ModifyQp, QueryQp, AttachMulticast,
-    DetachMulticast, CreateAh, OpenPostRing, Wake, PostSend, PostReceive<sim::QpHandle>,
-    PostReceive<sim::SrqHandle>, Destroy<sim::ContextHandle>, Destroy<sim::PdHandle>,
-    Destroy<sim::MrHandle>, Destroy<sim::MwHandle>, Destroy<sim::XrcdHandle>, Destroy<ChannelId>,
-    Destroy<sim::CqHandle>, Destroy<sim::SrqHandle>, Destroy<sim::QpHandle>,
-    Destroy<sim::AhHandle>>;
+    RegisterMr, RegisterDmaBuf, ReregisterMr, LosePages, FlushDeviceMemory, AllocateMw, OpenXrcd,
+    CreateChannel, TakeCqEvent, CreateCq, ResizeCq, ArmCq, RefillCq, CreateSrq, ModifySrq, CreateQp,
+    ModifyQp, QueryQp, AttachMulticast, DetachMulticast, CreateAh, OpenPostRing, Wake, PostSend,
+    PostReceive<sim::QpHandle>, PostReceive<sim::SrqHandle>, Destroy<sim::ContextHandle>,
+    Destroy<sim::PdHandle>, Destroy<sim::MrHandle>, Destroy<sim::MwHandle>,
+    Destroy<sim::XrcdHandle>, Destroy<ChannelId>, Destroy<sim::CqHandle>, Destroy<sim::SrqHandle>,
+    Destroy<sim::QpHandle>, Destroy<sim::AhHandle>>;
 
 template <typename Call, size_t kIndex = 0>
 constexpr uint8_t NumberOf() {

@@ -39,7 +39,8 @@ SIMVERBS_FIELDS_OF(scheduler::PointCount, v.party, v.point, v.count);
 SIMVERBS_FIELDS_OF(scheduler::Step, v.time, v.party, v.text, v.is_forced);
 
 SIMVERBS_FIELDS_OF(sim::PostRoom, v.requests, v.sges, v.inline_bytes, v.opcodes, v.inline_opcodes);
-SIMVERBS_FIELDS_OF(sim::MrSetup, v.address, v.length, v.iova);
+SIMVERBS_FIELDS_OF(sim::MrSetup, v.address, v.length, v.iova, v.is_device_memory);
+SIMVERBS_FIELDS_OF(sim::LostPages, v.address, v.length, v.how);
 SIMVERBS_FIELDS_OF(sim::MrChange, v.memory, v.pd, v.access);
 SIMVERBS_FIELDS_OF(sim::SrqSetup, v.pd, v.depth, v.sges, v.xrcd, v.cq);
 SIMVERBS_FIELDS_OF(sim::SrqView, v.depth, v.max_sges, v.limit, v.number);

@@ -35,7 +35,8 @@ struct Verb<kMethod> {
   using Reply = decltype(ReplyTo(Result{}));
 
   Verb() = default;
-  explicit Verb(const std::decay_t<Parameters>&... given) : arguments(given...) {}
+  explicit Verb(const std::decay_t<Parameters>&... given) requires(sizeof...(Parameters) != 0)
+      : arguments(given...) {}
 
   Result CallOn(sim::Core& core) const {
     return std::apply([&](const auto&... each) { return (core.*kMethod)(each...); }, arguments);

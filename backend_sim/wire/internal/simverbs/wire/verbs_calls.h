@@ -15,6 +15,8 @@ namespace simverbs::wire {
 // Those that are no more than a call of the core.
 using AllocatePd = Verb<&sim::Core::AllocatePd>;
 using RegisterMr = Verb<&sim::Core::RegisterMr>;
+using LosePages = Verb<&sim::Core::LosePages>;
+using FlushDeviceMemory = Verb<&sim::Core::FlushDeviceMemory>;
 using AllocateMw = Verb<&sim::Core::AllocateMw>;
 using OpenXrcd = Verb<&sim::Core::OpenXrcd>;
 using CreateAh = Verb<&sim::Core::CreateAh>;
@@ -67,6 +69,17 @@ struct Destroy {
   using Reply = Nothing;
   Handle handle{};
   SIMVERBS_FIELDS(handle)
+};
+
+// It comes with the descriptor.
+struct RegisterDmaBuf {
+  using Reply = Keys<sim::MrHandle>;
+  sim::PdHandle pd{};
+  uint64_t offset = 0;
+  uint64_t length = 0;
+  uint64_t iova = 0;
+  Access access{};
+  SIMVERBS_FIELDS(pd, offset, length, iova, access)
 };
 
 struct ReregisterMr {
@@ -170,7 +183,8 @@ struct QueryQp {
   struct Reply {
     QpAttributes attributes{};
     bool draining = false;
-    SIMVERBS_FIELDS(attributes, draining)
+    bool places_in_order = false;
+    SIMVERBS_FIELDS(attributes, draining, places_in_order)
   };
   sim::QpHandle qp{};
   SIMVERBS_FIELDS(qp)
