@@ -10,7 +10,7 @@ find_package(GTest CONFIG REQUIRED)
 enable_testing()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 
-foreach(example remote_memory cluster_join testing_your_protocol tutorial)
+foreach(example remote_memory cluster_join testing_your_protocol tutorial dcqcn_paper)
   add_executable(${example} ${example}.cc)
   target_link_libraries(${example} PRIVATE simverbs::sim)
   # It is missing where simverbs was built without rdma-core.

@@ -79,8 +79,8 @@ constexpr KnownCounter kKnownCounters[] = {
 // rx_priority_3_xoff.nic, and bnxt's rx_pause_frames and tx_pfc_ena_frames_pri3.
 bool CountsPauses(std::string_view name) {
   const auto has = [&](std::string_view part) { return name.find(part) != std::string_view::npos; };
-  return name.ends_with("_pause") || has("_pause_ctrl") || has("_pause_frames") || has("xoff") ||
-         has("_pfc_ena_frames");
+  return name.ends_with("_pause") || name.ends_with("_pause_duration") || has("_pause_ctrl") ||
+         has("_pause_frames") || has("xoff") || has("_pfc_ena_frames");
 }
 
 }  // namespace

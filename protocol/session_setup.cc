@@ -132,9 +132,14 @@ uint32_t Session::SendDepth() const {
 }
 
 ConnectorOptions Session::SetupOptions() {
+  std::optional<SocketAddress> source = config_.source;
+  if (config_.source_port != 0) {
+    if (!source) source = SocketAddress::Parse(config_.address.is_ipv4() ? "0.0.0.0" : "::");
+    source->port = config_.source_port;
+  }
   return {
       .timeout = config_.timeout,
-      .source = config_.source,
+      .source = source,
       .tos = config_.tos,
       .ack_timeout = AckTimeoutFor(config_.timeout),
       // One more receive than is ever posted, for a drain's marker.

@@ -99,6 +99,9 @@ Ending ExplainFailedCall(const absl::Status& status, Phase phase, const Config& 
                          (resolving && (error == ENODEV || config.address.is_loopback())))) {
     say(Outcome::kUnreachable, "cannot reach " + ToString(config.address) + " over RDMA",
         "Check the address, and the route to it with `ip route get`.");
+  } else if (!server && config.source_port != 0 && addressing && error == EADDRINUSE) {
+    say(Outcome::kSetupFailed, absl::StrFormat("the source port %u is in use", config.source_port),
+        "`rdma resource show cm_id` names the program. Choose another port with --source-port.");
   } else if (addressing && error == EADDRINUSE) {
     say(Outcome::kSetupFailed, "the address " + own + " is in use",
         "Another program holds that port: `rdma resource show cm_id` names it. Stop it, or choose "

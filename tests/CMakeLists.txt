@@ -26,15 +26,16 @@ simverbs_test(unit_test
     verbs_api/values_test.cc
     protocol/engine_test.cc protocol/ping_client_test.cc protocol/ping_server_test.cc
     protocol/port_watch_test.cc protocol/test_modes_test.cc protocol/wire_test.cc
-    backend_sim/egress_port_test.cc backend_sim/faults_test.cc
+    backend_sim/dcqcn_test.cc backend_sim/egress_port_test.cc backend_sim/faults_test.cc
     backend_sim/misuse_test.cc backend_sim/observe_test.cc
     backend_sim/iwarp_test.cc backend_sim/mistakes_test.cc backend_sim/profiles_test.cc
     backend_sim/requester_test.cc backend_sim/responder_test.cc
     backend_sim/script_test.cc backend_sim/search_test.cc backend_sim/steering_test.cc
+    backend_sim/switches_test.cc
     testing/mocks_test.cc backend_sim/world_test.cc backend_sim/write_order_test.cc
   LIBRARIES simverbs::cuda simverbs::protocol simverbs::sim simverbs::sim_faults simverbs::sim_observe
             simverbs::text)
-simverbs_see_inside(unit_test protocol backend_sim/core backend_sim/world)
+simverbs_see_inside(unit_test protocol backend_sim/core backend_sim/world examples)
 target_compile_definitions(unit_test PRIVATE
   SIMVERBS_MODEL_PAGE="${simverbs_SOURCE_DIR}/docs/model.md"
   SIMVERBS_STORED_CAPTURE="${CMAKE_CURRENT_SOURCE_DIR}/backend_sim/one-ping-softroce.pcap")
@@ -73,7 +74,7 @@ if(SIMVERBS_BUILD_TOOLS)
     cmake_path(GET scenario STEM name)
     add_test(NAME scenario.${name} COMMAND rping --backend=sim --script ${scenario})
   endforeach()
-  foreach(name usage runs scripts explore pictures accidents operators docs gpu_memory)
+  foreach(name usage runs scripts explore pictures accidents operators docs gpu_memory switches)
     simverbs_python_test(rping.${name} tools.test_${name})
   endforeach()
   foreach(name merge simulated planted_causes)
@@ -103,7 +104,7 @@ if(TARGET simverbs-run)
     simverbs_configure(plugin)
     target_link_libraries(plugin PRIVATE PkgConfig::SIMVERBS_RDMA)
     target_compile_definitions(samples PRIVATE SIMVERBS_PLUGIN="$<TARGET_FILE:plugin>")
-    foreach(name memory_samples gpu_samples)
+    foreach(name memory_samples gpu_samples incast_samples)
       simverbs_test_program(${name} SOURCES preload/${name}.cc LIBRARIES PkgConfig::SIMVERBS_RDMA ${CMAKE_DL_LIBS})
       target_compile_options(${name} PRIVATE -g)
     endforeach()
@@ -127,7 +128,7 @@ if(TARGET simverbs-run)
     set_target_properties(planted_race PROPERTIES UNITY_BUILD OFF)
     simverbs_python_test(preload.planted planted.test_planted)
     simverbs_python_test(preload.races planted.test_races)
-    foreach(name search server_search processes verdicts libc queues foreign memory gpus)
+    foreach(name search server_search processes verdicts libc queues foreign memory gpus switches)
       simverbs_python_test(preload.${name} preload.test_${name})
       set_tests_properties(preload.${name} PROPERTIES COST 50)
     endforeach()

@@ -27,6 +27,8 @@ p{margin:4px 0;overflow-wrap:anywhere}pre{margin:4px 0;overflow-x:auto}
 svg{width:100%;height:auto;font:12px ui-monospace,monospace;fill:var(--ink)}svg .dim{font-size:11px}
 .axis{stroke:var(--line)}.wire{stroke:var(--wire);fill:var(--wire)}.curve{stroke:var(--wire);fill:none}
 .lost{stroke:var(--bad);stroke-dasharray:4 3}.band{opacity:.14}
+.c0{--c:#0072b2}.c1{--c:#d55e00}.c2{--c:#009e73}.c3{--c:#cc79a7}.c4{--c:#b8860b}.c5{--c:#56b4e9}
+.c6{--c:#8a63d2}.c7{--c:#888}.line{stroke:var(--c);fill:none}text[class^=c]{fill:var(--c);font-size:11px}
 </style>
 )";
 

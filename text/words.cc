@@ -127,6 +127,30 @@ bool IsTypoOf(std::string_view word, std::string_view meant) {
   return a.front() == b.front() && EditDistance(a, b) == 1;
 }
 
+std::optional<uint64_t> ParseRate(std::string_view text) {
+  constexpr uint64_t kScales[] = {1'000, 1'000'000, 1'000'000'000, 1'000'000'000'000};
+  const size_t unit_at = std::min(text.find_first_not_of("0123456789."), text.size());
+  std::string_view unit = text.substr(std::min(text.find_first_not_of(' ', unit_at), text.size()));
+  if (unit.empty()) unit = "G";
+  const size_t prefix = std::string_view("kmgt").find(Lower(unit.substr(0, 1)));
+  unit.remove_prefix(1);
+  // A capital B would be bytes.
+  const bool is_in_bits = unit.empty() || unit == "b" || unit == "b/s" || unit == "bps" ||
+                          unit == "bit" || unit == "bit/s";
+  if (prefix == std::string_view::npos || !is_in_bits) return std::nullopt;
+  const std::optional<uint64_t> rate = ParseScaled(text.substr(0, unit_at), kScales[prefix]);
+  return rate.value_or(0) >= 1000 ? rate : std::nullopt;
+}
+
+std::string FormatRate(uint64_t bits_per_second) {
+  const uint64_t kilobits = bits_per_second / 1000;
+  if (const uint64_t rest = bits_per_second % 1000; rest != 0)
+    return std::to_string(kilobits) + "." + std::to_string(1000 + rest).substr(1) + "kb/s";
+  if (kilobits % 1000 != 0) return std::to_string(kilobits) + "kb/s";
+  if (kilobits % 1'000'000 != 0) return std::to_string(kilobits / 1000) + "Mb/s";
+  return std::to_string(kilobits / 1'000'000) + "Gb/s";
+}
+
 std::string WithoutNumbers(std::string_view text) {
   std::string plain;
   while (!text.empty()) {

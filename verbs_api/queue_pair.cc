@@ -30,7 +30,11 @@ QpAttributes RcStep(QpState state, const QpEndpoint& local, const QpEndpoint& re
     case QpState::kInit:
       return {.state = state, .access = settings.access, .pkey_index = 0, .port = settings.port};
     case QpState::kReadyToReceive: {
-      Path path{.lid = remote.lid, .port = settings.port, .source_gid_index = settings.gid_index};
+      Path path{.lid = remote.lid,
+                .port = settings.port,
+                .source_gid_index = settings.gid_index,
+                .traffic_class = settings.traffic_class,
+                .flow_label = settings.flow_label};
       if (remote.gid != Gid{}) path.gid = remote.gid;
       return {.state = state,
               .path = path,

@@ -7,6 +7,7 @@
 
 #include "cm/cm.h"
 #include "hca/hca.h"
+#include "switches/switches.h"
 #include "transport/transports.h"
 
 namespace simverbs::sim {

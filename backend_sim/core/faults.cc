@@ -4,6 +4,7 @@
 
 #include "cm/cm.h"
 #include "hca/hca.h"
+#include "switches/switches.h"
 
 namespace simverbs::sim {
 namespace {
@@ -59,10 +60,10 @@ void MoveIpv4Gids(Device& device) {
 }
 
 // A dead device sends nothing more, and fetches no more work.
-void Silence(Device& device) {
+void Silence(Device& device, Switches* switches) {
   device.port.down = true;
-  for (uint8_t priority = 0; priority < kPriorities; ++priority)
-    device.egress.SetPaused(priority, true);
+  device.egress.Stop();
+  if (switches != nullptr) switches->OnLinkChanged(device.index);
 }
 
 }  // namespace
@@ -123,7 +124,10 @@ void Core::StallQp(DeviceIndex device, uint32_t qp_num, Time until) {
 void Core::CutLink(DeviceIndex index) {
   Device& device = *hardware_.devices[index];
   device.port.down = true;
-  if (++device.port.outages == 1) Raise(device, {}, AsyncEvent::kPortError);
+  if (++device.port.outages != 1) return;
+  ++device.port.counters.link_downs;
+  if (switches_) switches_->OnLinkChanged(index);
+  Raise(device, {}, AsyncEvent::kPortError);
 }
 
 void Core::RestoreLink(DeviceIndex index) {
@@ -132,6 +136,7 @@ void Core::RestoreLink(DeviceIndex index) {
   if (--device.port.outages != 0) return;
   device.port.down = device.dead();
   device.port.restored_at = NowAt(device);
+  if (switches_) switches_->OnLinkChanged(index);
   Raise(device, {}, AsyncEvent::kPortActive);
 }
 
@@ -145,7 +150,7 @@ void Core::RemoveDevice(DeviceIndex index) {
   Device& device = *hardware_.devices[index];
   if (device.removed) return;
   device.removed = true;
-  Silence(device);
+  Silence(device, switches_.get());
   Raise(device, {}, AsyncEvent::kDeviceFatal);
   ForEachCmId(*cm_.agents[index], [](CmId& id) {
     if (!id.local.is_wildcard()) RaiseCm(id, {.type = CmEventType::kDeviceRemoval});
@@ -156,7 +161,7 @@ void Core::Crash(DeviceIndex index) {
   NodeView& node = hardware_.nodes[device(index).node->index];
   node.crashed = true;
   for (const DeviceIndex own : node.devices) {
-    Silence(*hardware_.devices[own]);
+    Silence(*hardware_.devices[own], switches_.get());
     hardware_.sink.OnCrash(own);
   }
 }
@@ -167,9 +172,7 @@ void Core::Pause(DeviceIndex index, Time until) {
 }
 
 void Core::Transmit(const Packet& packet) {
-  PacketBuffer& pooled = hardware_.fabric.NewPacket(packet, packet.payload_bytes);
-  pooled.buffer = packet.buffer;
-  hardware_.devices[packet.source]->Send(pooled);
+  hardware_.devices[packet.source]->Send(hardware_.fabric.Copy(packet));
 }
 
 void Core::NoteFault(DeviceIndex device, const Rule& rule) {

@@ -1,4 +1,4 @@
 simverbs_library(sim_faults
-  SOURCES catalogue.cc filter.cc lines.cc rule.cc rule_injector.cc script.cc violation.cc
+  SOURCES catalogue.cc filter.cc lines.cc places.cc rule.cc rule_injector.cc script.cc violation.cc
   PUBLIC simverbs::sim_core
   PRIVATE simverbs::text)

@@ -10,10 +10,23 @@ using std::chrono::microseconds;
 
 constexpr Duration kBrief = std::chrono::milliseconds(1);
 constexpr Duration kLong = std::chrono::seconds(60);
+constexpr uint64_t kSlowRate = 1'000'000'000;
 
 // A lost CM message costs 4.3 s; a lost packet costs whatever ACK timeout the code has set.
 constexpr Duration kPatienceForCmLoss = std::chrono::seconds(9);
 constexpr Duration kPatienceForPacketLoss = std::chrono::milliseconds(100);
+
+bool IsLink(const std::string& part) { return part.find('/') != std::string::npos; }
+
+// Half of the faults that can strike a switch or a link do.
+void ChooseArgumentsForSwitches(Rule& rule, const Census& census, Random& random) {
+  const EffectTraits& traits = TraitsOf(rule.effect);
+  if (rule.effect == Effect::kSlowReceiver)
+    rule.bits_per_second = kSlowRate / 10 << random.Below(9);
+  if (!traits.strikes_switches || random.Below(2) == 0) return;
+  const std::string& part = census.parts[random.Below(census.parts.size())];
+  if (traits.strikes_links || !IsLink(part)) rule.target = part;
+}
 
 void ChooseArguments(Rule& rule, const Census& census, bool gentle, Random& random) {
   const Effect effect = rule.effect;
@@ -41,6 +54,7 @@ void ChooseArguments(Rule& rule, const Census& census, bool gentle, Random& rand
                              Which::Percent(static_cast<uint32_t>(1 + random.Below(30)))};
     rule.which = spreads[random.Below(std::size(spreads))];
   }
+  if (!census.parts.empty()) ChooseArgumentsForSwitches(rule, census, random);
 }
 
 // One of the events that `fits`, each as likely as any other.
@@ -61,7 +75,7 @@ std::optional<Rule> RandomEvent(const Census& census, Fits fits, Random& random)
 }  // namespace
 
 Census TakeCensus(const Core& core, const RuleInjector& injector) {
-  Census census{.end = core.now()};
+  Census census{.end = core.now(), .parts = core.PartsInUse()};
   for (DeviceIndex host = 0; host < core.device_count(); ++host) {
     const std::string& name = core.device(host).config.name;
     census.hosts.push_back(name);
@@ -77,7 +91,7 @@ Census TakeCensus(const Core& core, const RuleInjector& injector) {
   return census;
 }
 
-std::vector<Rule> FaultsAt(const Rule& when, const std::vector<std::string>& hosts) {
+std::vector<Rule> FaultsAt(const Rule& when, const Census& census) {
   const When at(when);
   std::vector<Rule> faults;
   if (TraitsOf(when.trigger).subject == Subject::kRequest) {
@@ -97,14 +111,20 @@ std::vector<Rule> FaultsAt(const Rule& when, const std::vector<std::string>& hos
   } else {
     faults = {at.Fail(ENOMEM)};
   }
-  for (const std::string& host : hosts) {
+  for (const std::string& host : census.hosts) {
     const std::string target = host == when.host ? "" : host;
     faults.insert(faults.end(),
                   {at.Flush(target), at.Disconnect(target), at.Reject(target), at.Crash(target),
                    at.Pause(kBrief, target), at.Pause(kLong, target), at.LinkDown(kBrief, target),
                    at.LinkDown({}, target), at.RemoveDevice(target), at.CqOverrun(target),
                    at.GidChange(target)});
+    if (census.parts.empty()) continue;
+    faults.insert(faults.end(), {at.PauseStorm(kBrief, target), at.PauseStorm(kLong, target),
+                                 at.SlowReceiver(kSlowRate, {}, target), at.PfcOff({}, target)});
   }
+  for (const std::string& part : census.parts)
+    faults.insert(faults.end(), {at.LinkDown(kBrief, part),
+                                 IsLink(part) ? at.LinkDown({}, part) : at.Crash(part)});
   return faults;
 }
 
@@ -118,9 +138,13 @@ std::vector<Rule> RandomMix(const Census& census, const FaultFilter& filter, Ran
   const bool gentle = random.Below(2) == 0;
   const uint64_t enabled_rows = random.Next();
   const uint64_t wanted = census.sites.empty() ? 0 : 1 + random.Below(4);
+  const auto rows =
+      static_cast<uint64_t>(std::ranges::count_if(kEffects, [&](const EffectTraits& row) {
+        return !row.needs_switches || !census.parts.empty();
+      }));
   std::vector<Rule> rules;
   for (int draw = 0; draw < 2 * kDrawsPerMix && rules.size() < wanted; ++draw) {
-    const uint64_t row = random.Below(std::size(kEffects));
+    const uint64_t row = random.Below(rows);
     const EffectTraits& traits = kEffects[row];
     const bool enabled = (enabled_rows >> row & 1) != 0 && (traits.recoverable || !gentle);
     // A filter may have left none of the enabled kinds, so the later draws take any.

@@ -26,6 +26,8 @@ std::string WhichText(const Which& which) {
 }
 
 std::string ArgumentText(const Rule& rule) {
+  std::string duration =
+      rule.duration != Duration::zero() ? " " + FormatDuration(rule.duration) : "";
   switch (TraitsOf(rule.effect).argument) {
     case Argument::kBytes: return " " + std::to_string(rule.bytes);
     case Argument::kPatch: {
@@ -35,7 +37,9 @@ std::string ArgumentText(const Rule& rule) {
     }
     case Argument::kStatus: return " " + std::string(Name(rule.status));
     case Argument::kErrno: return " " + ErrnoName(rule.error);
-    default: return rule.duration != Duration::zero() ? " " + FormatDuration(rule.duration) : "";
+    case Argument::kRateAndOptionalDuration:
+      return " " + FormatRate(rule.bits_per_second) + duration;
+    default: return duration;
   }
 }
 
@@ -133,6 +137,8 @@ std::string WhyInvalid(const Rule& rule) {
   if (rule.effect == Effect::kStatus && rule.status == CompletionStatus::kSuccess)
     return "the status must be an error";
   if (rule.effect == Effect::kFail && rule.error <= 0) return "the errno must be above 0";
+  if (rule.effect == Effect::kSlowReceiver && rule.bits_per_second < 1000)
+    return "the rate must be at least 1kb/s";
   return WhyMismatched(rule.trigger, rule.effect);
 }
 
@@ -166,6 +172,12 @@ Rule When::Status(CompletionStatus status) const {
 Rule When::DropOver(uint64_t bytes) const {
   Rule rule = With(Effect::kDropOver);
   rule.bytes = bytes;
+  return rule;
+}
+
+Rule When::SlowReceiver(uint64_t bits_per_second, Duration time, std::string_view host) const {
+  Rule rule = With(Effect::kSlowReceiver, host, time);
+  rule.bits_per_second = bits_per_second;
   return rule;
 }
 

@@ -71,6 +71,15 @@ void AddToTamper(const Rule& rule, Random& random, uint32_t length, Tamper& tamp
   if (rule.effect == Effect::kHold) tamper.hold += rule.duration;
 }
 
+// False if the rule leaves that packet alone.
+bool AddToVerdict(const Rule& rule, const Packet& packet, Verdict& verdict) {
+  if (rule.effect == Effect::kDropOver && packet.wire_bytes() <= rule.bytes) return false;
+  if (rule.effect == Effect::kDrop || rule.effect == Effect::kDropOver) verdict.drop = true;
+  if (rule.effect == Effect::kDuplicate) verdict.duplicate = true;
+  verdict.delay = std::min(verdict.delay + rule.duration, kMaxDuration);
+  return true;
+}
+
 }  // namespace
 
 bool Names(std::string_view name, const DeviceView& device) {
@@ -82,7 +91,7 @@ bool Names(std::string_view name, const DeviceView& device) {
 
 std::string MissingHostOf(const Core& core, const Rule& rule) {
   for (const std::string& name : {rule.host, rule.target, rule.to}) {
-    bool found = name.empty();
+    bool found = name.empty() || (core.topology() != nullptr && core.topology()->PartNamed(name));
     for (DeviceIndex device = 0; device < core.device_count() && !found; ++device)
       found = Names(name, core.device(device));
     if (!found) return name;
@@ -111,10 +120,10 @@ void RuleInjector::EndFaults() {
   has_ended_ = true;
   for (Pending& pending : pending_) core_.Cancel(pending.timer);
   pending_.clear();
-  for (DeviceIndex device = 0; device < core_.device_count(); ++device) {
-    while (core_.device(device).port.outages != 0) core_.RestoreLink(device);
+  for (const Standing& fault : standing_) Apply(fault, false);
+  standing_.clear();
+  for (DeviceIndex device = 0; device < core_.device_count(); ++device)
     core_.CancelRejection(device);
-  }
 }
 
 std::vector<Rule> RuleInjector::Fired() const {
@@ -126,6 +135,7 @@ std::vector<Rule> RuleInjector::Fired() const {
 }
 
 bool RuleInjector::HasSeenEvent(const Armed& armed) const {
+  if (armed.part) return armed.hops >= armed.rule.which.first;
   if (!armed.rule.to.empty())
     return std::ranges::any_of(
         armed.counts, [&](const auto& count) { return count.second >= armed.rule.which.first; });
@@ -253,14 +263,30 @@ Verdict RuleInjector::OnPacket(const Packet& packet) {
 [[gnu::noinline]] Verdict RuleInjector::MatchPacket(const Packet& packet, size_t event) {
   Verdict verdict;
   Match(packet.source, event, packet.is_cm() ? 0 : packet.source_qp, packet.route.destination,
-        [&](const Armed& armed) {
-          const Rule& rule = armed.rule;
-          if (rule.effect == Effect::kDropOver && packet.wire_bytes() <= rule.bytes) return false;
-          if (rule.effect == Effect::kDrop || rule.effect == Effect::kDropOver) verdict.drop = true;
-          if (rule.effect == Effect::kDuplicate) verdict.duplicate = true;
-          verdict.delay = std::min(verdict.delay + rule.duration, kMaxDuration);
-          return true;
-        });
+        [&](const Armed& armed) { return AddToVerdict(armed.rule, packet, verdict); });
+  return verdict;
+}
+
+Verdict RuleInjector::OnHop(const Packet& packet, Part from, std::optional<Part> link) {
+  for (; rules_seen_by_parts_ != rules_.size(); ++rules_seen_by_parts_) {
+    Armed& armed = rules_[rules_seen_by_parts_];
+    armed.part = core_.topology()->PartNamed(armed.host);
+    if (armed.part && WhyNotOn(core_.topology(), armed.rule).empty())
+      rules_on_parts_.push_back(&armed);
+  }
+  Verdict verdict;
+  for (Armed* armed : rules_on_parts_) {
+    const Rule& rule = armed->rule;
+    if (has_ended_ || (armed->part != from && armed->part != link)) continue;
+    if (rule.trigger != (packet.is_cm() ? Trigger::kCm : Trigger::kPacket)) continue;
+    if (!rule.to.empty() && !Names(rule.to, core_.device(packet.route.destination))) continue;
+    if (!Selects(rule.which, ++armed->hops, armed->random)) continue;
+    if (TraitsOf(rule.effect).subject == Subject::kHost) {
+      Defer({}, {.armed = armed});
+    } else if (AddToVerdict(rule, packet, verdict)) {
+      NoteFired(*armed, kNoDevice);
+    }
+  }
   return verdict;
 }
 
@@ -269,6 +295,11 @@ void RuleInjector::Aim(Armed& armed, DeviceIndex trigger_device, uint32_t qp_num
   const Rule& rule = armed.rule;
   const bool must_wait =
       TraitsOf(rule.trigger).subject == Subject::kPacket && !TraitsOf(rule.effect).instant;
+  if (const std::optional<Part> part = PartStruckBy(rule)) {
+    if (trigger_device != kNoDevice) return Defer({}, {.armed = &armed});
+    NoteFired(armed, kNoDevice);
+    return Begin(rule, *part);
+  }
   for (DeviceIndex device = 0; device < core_.device_count(); ++device) {
     const bool own = device == trigger_device;
     const bool aimed_at = rule.target.empty() ? own || trigger_device == kNoDevice
@@ -283,6 +314,8 @@ void RuleInjector::Aim(Armed& armed, DeviceIndex trigger_device, uint32_t qp_num
 }
 
 bool RuleInjector::HasVictim(Effect effect, DeviceIndex device, uint32_t qp_num) const {
+  if (TraitsOf(effect).needs_switches && core_.topology() == nullptr) return false;
+  if (effect == Effect::kPauseStorm) return core_.CanPause(device);
   if (effect == Effect::kFlush || effect == Effect::kCqOverrun) return core_.HasQps(device, qp_num);
   return effect != Effect::kDisconnect || core_.HasConnections(device, qp_num);
 }
@@ -307,11 +340,43 @@ void RuleInjector::Strike(Armed& armed, DeviceIndex device, uint32_t qp_num) {
       return core_.Pause(device, core_.now() + rule.duration);
     }
     case Effect::kLinkDown:
-      core_.CutLink(device);
-      if (rule.duration != Duration::zero()) Defer(rule.duration, {.device = device});
-      return;
+    case Effect::kPauseStorm:
+    case Effect::kSlowReceiver:
+    case Effect::kPfcOff: return Begin(rule, {Part::Kind::kDevice, device});
     default: assert(false && "an effect on a host needs a case here");
   }
+}
+
+std::optional<Part> RuleInjector::PartStruckBy(const Rule& rule) const {
+  const Topology* topology = core_.topology();
+  if (topology == nullptr || !WhyNotOn(topology, rule).empty()) return std::nullopt;
+  return topology->PartNamed(rule.target.empty() ? rule.host : rule.target);
+}
+
+void RuleInjector::Begin(const Rule& rule, Part victim) {
+  const auto same = [&](const Standing& fault) {
+    return fault.rule == &rule && fault.victim == victim;
+  };
+  const bool is_for_good = rule.duration == Duration::zero();
+  if (is_for_good && std::ranges::any_of(standing_, same)) return;
+  const auto fault = standing_.insert(standing_.end(), {&rule, victim});
+  Apply(*fault, true);
+  if (!is_for_good) Defer(rule.duration, {.standing = fault});
+}
+
+void RuleInjector::Apply(const Standing& fault, bool in_force) {
+  const Part victim = fault.victim;
+  switch (fault.rule->effect) {
+    case Effect::kPauseStorm: return core_.SetPauseStorm(victim.index, in_force);
+    case Effect::kSlowReceiver:
+      return core_.SetReceiveLimit(victim.index, fault.rule->bits_per_second, in_force);
+    case Effect::kPfcOff: return core_.SetPfcOff(victim, in_force);
+    default: break;
+  }
+  // To the rest of the fabric, a switch that has crashed is one whose links are all down.
+  if (victim.kind != Part::Kind::kDevice) return core_.SetDown(victim, in_force);
+  if (in_force) return core_.CutLink(victim.index);
+  core_.RestoreLink(victim.index);
 }
 
 void RuleInjector::Defer(Duration delay, Pending pending) {
@@ -324,7 +389,8 @@ void RuleInjector::Defer(Duration delay, Pending pending) {
 
 void RuleInjector::Pending::OnDue() {
   if (armed == nullptr) {
-    injector->core_.RestoreLink(device);
+    injector->Apply(*standing, false);
+    injector->standing_.erase(standing);
   } else if (device == kNoDevice) {
     injector->Aim(*armed, kNoDevice, 0);
   } else {

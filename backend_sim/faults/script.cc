@@ -111,6 +111,10 @@ class RuleParser {
   }
 
   std::string TakeHost() {
+    const auto is_next = [&](std::string_view host) { return SameWord(host, Peek()); };
+    if (dialect_.has_switches && LooksLikeAPart(Peek()) &&
+        std::ranges::none_of(dialect_.hosts, is_next))
+      return Lower(Take("a host"));
     return dialect_.hosts.empty() ? Lower(Take("a host"))
                                   : std::string(dialect_.hosts[Choose("host", dialect_.hosts)]);
   }
@@ -227,7 +231,7 @@ class RuleParser {
                           "errno", std::vector<std::string_view>(names.begin(), names.end())));
   }
 
-  // A host and a duration, in either order.
+  // A host, before or after the rest: any rate, and a duration.
   void ParseHostArguments() {
     const auto number_next = [&] {
       // A hosts file may name its nodes by their addresses.
@@ -236,8 +240,9 @@ class RuleParser {
     };
     if (!Peek().empty() && !number_next()) rule_.target = TakeHost();
     const Argument argument = TraitsOf(rule_.effect).argument;
-    if (argument == Argument::kDuration ||
-        (argument == Argument::kOptionalDuration && number_next())) {
+    if (argument == Argument::kRateAndOptionalDuration)
+      rule_.bits_per_second = TakeValue("a rate in bits, such as 500Mb/s or 10G", ParseRate);
+    if (argument == Argument::kDuration || (argument != Argument::kNone && number_next())) {
       const size_t at = next_;
       rule_.duration = TakeDuration();
       if (rule_.duration == Duration::zero()) Fail(at, "the duration must be above 0");

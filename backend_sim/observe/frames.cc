@@ -11,6 +11,7 @@ namespace {
 constexpr size_t kEthernetBytes = 14;
 constexpr uint16_t kRoceV2Port = 4791;
 constexpr uint64_t kMacBase = 0x0200'0000'0001;
+constexpr uint64_t kSwitchMacBase = 0x0200'0100'0000;
 
 void Append(std::vector<uint8_t>& frame, uint64_t value, size_t bytes) {
   frame.resize(frame.size() + bytes);
@@ -28,8 +29,9 @@ uint64_t DestinationMac(const Route& route) {
 void AppendTransportHeaders(const Packet& packet, uint32_t pad, std::vector<uint8_t>& frame) {
   Append(frame, packet.opcode(), 1);
   Append(frame, (packet.solicited ? 0x80 : 0) | pad << 4, 1);
-  Append(frame, 0xffff, 2);  // The default P_Key.
-  Append(frame, packet.destination_qp, 4);
+  Append(frame, 0xffff, 2);                      // The default P_Key.
+  Append(frame, packet.is_cnp() ? 0x40 : 0, 1);  // BECN.
+  Append(frame, packet.destination_qp, 3);
   Append(frame, (packet.ack_request ? 1U << 31 : 0) | packet.psn, 4);
   if (packet.Is(kHasDeth)) Append(frame, uint64_t{packet.key} << 32 | packet.source_qp, 8);
   if (packet.Is(kHasXrcEth)) Append(frame, packet.xrc_srq & kQpNumberMask, 4);
@@ -70,6 +72,20 @@ uint32_t Icrc(std::span<const uint8_t> ip_packet) {
       crc32_z(crc, ip_packet.data() + header_bytes, ip_packet.size() - header_bytes));
 }
 
+void EncodePauseFrame(const record::PauseFrameSent& pause, DeviceIndex device,
+                      std::vector<uint8_t>& frame) {
+  constexpr size_t kShortestFrame = 60;
+  frame.clear();
+  Append(frame, 0x0180'c200'0001, 6);
+  Append(frame, device != kNoDevice ? kMacBase + device : kSwitchMacBase + pause.port.index, 6);
+  Append(frame, 0x8808, 2);  // MAC control.
+  Append(frame, 0x0101, 2);  // Priority-based flow control.
+  Append(frame, pause.named, 2);
+  for (int priority = 0; priority < 8; ++priority)
+    Append(frame, ((pause.named & pause.paused) >> priority & 1) != 0 ? 0xffff : 0, 2);
+  frame.resize(kShortestFrame);
+}
+
 void EncodeFrame(const Packet& packet, std::vector<uint8_t>& frame) {
   const bool ipv4 = IsMappedIpv4(packet.route.destination_gid);
   const uint32_t pad = -packet.payload_bytes & 3;
@@ -80,7 +96,7 @@ void EncodeFrame(const Packet& packet, std::vector<uint8_t>& frame) {
   Append(frame, ipv4 ? 0x0800 : 0x86dd, 2);
   const auto ip = IpHeaderOf(packet, udp_bytes, kProtocolUdp);
   frame.insert(frame.end(), ip.begin() + (ipv4 ? 20 : 0), ip.end());
-  Append(frame, 0xc000 | (packet.source_qp & 0x3fff), 2);
+  Append(frame, packet.udp_source_port(), 2);
   Append(frame, kRoceV2Port, 2);
   Append(frame, udp_bytes, 2);
   Append(frame, 0, 2);

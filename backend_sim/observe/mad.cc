@@ -46,6 +46,7 @@ void PutReq(uint8_t* body, const Packet& packet, const CmMessage& message) {
   PutBigEndian(body + 52, 0xffff'ffff, 4);  // Permissive LIDs.
   std::copy_n(packet.route.source_gid.begin(), 16, body + 56);
   std::copy_n(packet.route.destination_gid.begin(), 16, body + 72);
+  PutBigEndian(body + 88, packet.route.flow_label << 12, 4);
   body[92] = message.tos;
   body[93] = packet.route.hop_limit;
   body[95] = static_cast<uint8_t>(message.ack_timeout << 3);

@@ -22,7 +22,13 @@ PcapWriter::PcapWriter(std::ostream& out) : out_(out) {
 
 void PcapWriter::Observe(const Record& record) {
   constexpr int64_t kNsPerSecond = 1'000'000'000;
-  EncodeFrame(std::get<record::PacketSent>(record.what).packet, frame_);
+  if (const auto* sent = std::get_if<record::PacketSent>(&record.what)) {
+    EncodeFrame(sent->packet, frame_);
+  } else if (const auto* marked = std::get_if<record::PacketMarked>(&record.what)) {
+    EncodeFrame(marked->packet, frame_);
+  } else {
+    EncodePauseFrame(std::get<record::PauseFrameSent>(record.what), record.device, frame_);
+  }
   const auto bytes = static_cast<uint32_t>(frame_.size());
   WriteLittleEndian(out_,
                     {static_cast<uint32_t>(record.time.count() / kNsPerSecond),

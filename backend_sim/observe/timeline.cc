@@ -18,7 +18,8 @@ constexpr double kRowHeight = 19;
 
 bool IsDrawn(Event::Kind kind) {
   return kind != Event::Kind::kUnsignalledSuccess && kind != Event::Kind::kPacketArrived &&
-         kind != Event::Kind::kQpState && kind != Event::Kind::kMisuse;
+         kind != Event::Kind::kQpState && kind != Event::Kind::kMisuse &&
+         kind != Event::Kind::kPacketMarked && kind != Event::Kind::kPauseFrame;
 }
 
 // Where each lane stands. Two leave room for labels on their outer sides.
@@ -80,6 +81,7 @@ const char* StyleOf(Event::Kind kind) {
 
 std::string Draw(const Event& event, const Columns& columns, double y) {
   if (event.kind == Event::Kind::kFault) return DrawBand(y, "fault", "FAULT " + event.label);
+  if (event.kind == Event::Kind::kPfcDeadlock) return DrawBand(y, "bad", "a cycle of pauses");
   const std::optional<double> x = columns.XOf(event.host);
   if (!x) return "";
   if (event.kind == Event::Kind::kPacketSent || event.kind == Event::Kind::kPacketLost)
@@ -159,9 +161,11 @@ std::string Timeline::HtmlSection(std::span<const Lane> lanes) const {
   return html;
 }
 
-std::string Timeline::HtmlPage(std::span<const Lane> lanes) const {
+std::string Timeline::HtmlPage(std::span<const Lane> lanes) const { return HtmlPage(lanes, ""); }
+
+std::string Timeline::HtmlPage(std::span<const Lane> lanes, const std::string& html) const {
   return Page("A simulated run", "<h1>A simulated run</h1>\n" +
-                                     Paragraph("dim", "All times are modelled.") +
+                                     Paragraph("dim", "All times are modelled.") + html +
                                      HtmlSection(lanes));
 }
 

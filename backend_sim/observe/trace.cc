@@ -25,8 +25,20 @@ const char* ReasonFor(record::Loss loss) {
     case record::Loss::kNoSuchHost: return "no host has that address";
     case record::Loss::kFault: return "dropped by a fault";
     case record::Loss::kReceiverDown: return "the receiver is down";
+    case record::Loss::kBufferFull: return "the buffer is full";
+    case record::Loss::kLinkDown: return "the link is down";
+    case record::Loss::kNoRoute: return "there is no route";
   }
   return "";
+}
+
+// "3", or "0+3".
+std::string PrioritiesText(uint32_t priorities) {
+  std::string text;
+  for (uint32_t priority = 0; priority < 8; ++priority) {
+    if ((priorities >> priority & 1) != 0) text += Format(text.empty() ? "%u" : "+%u", priority);
+  }
+  return text;
 }
 
 std::string CmEventText(const record::CmEventRaised& raised) {
@@ -36,7 +48,8 @@ std::string CmEventText(const record::CmEventRaised& raised) {
 
 Event PacketEvent(Kind kind, const char* verb, const Packet& packet) {
   Event event{.kind = kind,
-              .label = ShortName(packet) + (packet.is_cm() ? "" : Format(" psn %u", packet.psn)),
+              .label = ShortName(packet) +
+                       (packet.is_cm() || packet.is_cnp() ? "" : Format(" psn %u", packet.psn)),
               .text = verb + Describe(packet),
               .packet = packet.serial};
   if (packet.route.destination != kNoDevice) event.destination = packet.route.destination;
@@ -84,7 +97,28 @@ struct InWords {
   Event operator()(const record::PacketLost& lost) const {
     Event event = PacketEvent(Kind::kPacketLost, "lost ", lost.packet);
     event.text += std::string(": ") + ReasonFor(lost.why);
+    if (!lost.where.empty()) event.text += " at " + std::string(lost.where);
     return event;
+  }
+
+  Event operator()(const record::PacketMarked& marked) const {
+    Event event = PacketEvent(Kind::kPacketMarked, "mark ", marked.packet);
+    event.text +=
+        ": " + Count(marked.queued_bytes, "byte") + " queued at " + std::string(marked.port.text);
+    return event;
+  }
+
+  Event operator()(const record::PauseFrameSent& frame) const {
+    std::string text = "from " + std::string(frame.port.text) + ":";
+    if (const uint32_t paused = frame.named & frame.paused)
+      text += " pause priority " + PrioritiesText(paused);
+    if (const uint32_t resumed = frame.named & ~uint32_t{frame.paused})
+      text += " resume priority " + PrioritiesText(resumed);
+    return Plain(Kind::kPauseFrame, "PFC ", text);
+  }
+
+  Event operator()(const record::PfcDeadlocked& deadlock) const {
+    return Plain(Kind::kPfcDeadlock, "", deadlock.text);
   }
 
   Event operator()(const record::QpMoved& moved) const {
@@ -157,7 +191,7 @@ struct IntoHash {
 Event EventOf(const Record& record) {
   Event event = std::visit(InWords(), record.what);
   event.time = record.time;
-  event.host = record.device;
+  event.host = record.device != kNoDevice ? record.device : Event::kNoHost;
   return event;
 }
 
@@ -165,7 +199,8 @@ void TraceWriter::Observe(const Record& record) {
   const int64_t ns = record.time.count();
   const std::string text = EventOf(record).text;
   out_ << Format("%9" PRId64 ".%03" PRId64 " us  %-7s ", ns / 1000, ns % 1000,
-                 core_.device(record.device).config.name.c_str()) +
+                 record.device != kNoDevice ? core_.device(record.device).config.name.c_str()
+                                            : "switch") +
               (addresses_ == TraceAddresses::kShown ? text : WithoutAddresses(text)) + '\n';
 }
 

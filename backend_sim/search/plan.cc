@@ -60,7 +60,7 @@ void Plan::AddFaults(size_t reference) {
   const sim::Census& census = references_[reference].census;
   for (const sim::Census::Site& site : census.sites) {
     const std::vector<uint64_t> sample = SampleOf(site.count, kSampleOfALoop);
-    for (sim::Rule& rule : FaultsAt(site.when, census.hosts)) {
+    for (sim::Rule& rule : FaultsAt(site.when, census)) {
       if (!filter_.Allows(rule)) continue;
       if (options_.is_worth_a_run && !options_.is_worth_a_run(rule, census)) continue;
       rule.duration *= options_.stretch;

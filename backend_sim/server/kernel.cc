@@ -106,6 +106,7 @@ Kernel::Kernel(const Settings& settings, std::string folder, uint16_t loopback_n
   if (!ok()) return;
   status_memory_.MakeReadOnly();
   uverbs_.emplace(core_, completions_.emplace(core_, status_page()), !settings.is_deterministic);
+  if (settings.switches) core_.UseSwitches(*settings.switches);
   for (uint32_t i = 0; i < settings.hosts; ++i) {
     const sim::NodeIndex node = core_.AddNode();
     for (uint32_t rail = 0; rail < settings.rails; ++rail) {
@@ -129,6 +130,7 @@ Kernel::Kernel(const Settings& settings, std::string folder, uint16_t loopback_n
     observers_.push_back(std::make_unique<sim::PcapWriter>(*settings.pcap));
   if (settings.observer != nullptr)
     observers_.push_back(std::make_unique<sim::EventRelay>(*settings.observer));
+  if (settings.charts != nullptr) core_.AddObserver(*settings.charts);
   core_.AddObserver(findings_);
   for (const auto& observer : observers_) core_.AddObserver(*observer);
   for (const sim::Rule& rule : settings.rules) AddRule(rule);
@@ -332,6 +334,7 @@ AnswerTo<wire::Inspect> Kernel::Command(Client& client, const wire::Inspect& cal
   Truncate(snapshot.findings);
   Truncate(snapshot.unfired_rules);
   Truncate(snapshot.waits);
+  Truncate(snapshot.switch_ports);
   return {0, std::move(snapshot)};
 }
 

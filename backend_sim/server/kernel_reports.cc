@@ -11,6 +11,13 @@
 #include "simverbs/text/format.h"
 
 namespace simverbs::server {
+namespace {
+
+bool IsInUse(const sim::SwitchPortStatus& port) {
+  return port.packets_sent != 0 || port.queued_bytes != 0 || port.pause_frames_received != 0;
+}
+
+}  // namespace
 
 void Kernel::NoteDeviceUser(Client& client) {
   constexpr size_t kMaxDeviceUsers = 4096;
@@ -35,7 +42,9 @@ void Kernel::DescribeWaits(const Client& client, std::vector<std::string>& lines
 }
 
 void Kernel::DescribeWork(wire::Snapshot& snapshot) const {
-  for (const auto& [when, count] : TakeCensus(core_, injector_).sites)
+  const sim::Census census = TakeCensus(core_, injector_);
+  snapshot.parts_in_use = census.parts;
+  for (const auto& [when, count] : census.sites)
     snapshot.events.push_back({when.host, when.trigger, when.call, count});
   for (const sim::Rule& rule : injector_.Fired()) snapshot.fired_rules.push_back(ToString(rule));
   snapshot.bytes_placed = bytes_of_the_departed_;
@@ -54,11 +63,15 @@ wire::Snapshot Kernel::Inspect(uint32_t command, bool with_waits) {
   for (sim::DeviceIndex index = 0; index < core_.device_count(); ++index) {
     const sim::DeviceView& device = core_.device(index);
     const sim::NodeIndex host = device.node->index;
+    core_.CountPauses(index);
     if (device.dead()) snapshot.has_dead_device = true;
     snapshot.hosts.push_back({host, device.config.name,
                               ucma_.listens(host) || tcp_listeners_.contains(host),
                               calls_by_host_[host], device.port.counters});
   }
+  snapshot.now = core_.now();
+  snapshot.pfc_deadlocks = core_.PfcDeadlocks();
+  std::ranges::copy_if(core_.SwitchPorts(), std::back_inserter(snapshot.switch_ports), IsInUse);
   std::ranges::copy_if(findings_.all(), std::back_inserter(snapshot.findings),
                        [&](const wire::Finding& finding) { return concerns(finding.command); });
   for (const sim::Rule& rule : injector_.Unfired()) {

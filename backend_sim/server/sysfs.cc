@@ -171,9 +171,9 @@ void WriteState(const fs::path& root, const Client& client, const sim::DeviceVie
   const fs::path port = DeviceFolder(root, client, device) / "ports/1";
   WriteFiles(port, {{"state", up ? "4: ACTIVE" : "1: DOWN"},
                     {"phys_state", up ? "5: LinkUp" : "3: Disabled"}});
-  for (const auto& [name, value] : StandardCounters(device.port.counters))
+  for (const auto& [name, value] : StandardCounters(device))
     WriteFile(port / "counters" / name, std::to_string(value));
-  for (const auto& [name, value] : HardwareCounters(device.port.counters))
+  for (const auto& [name, value] : HardwareCounters(device))
     WriteFile(port / "hw_counters" / name, std::to_string(value));
   WriteFiles(root / "sys/class/net" / client.InterfaceOf(device),
              {{"operstate", up ? "up" : "down"}, {"carrier", up ? "1" : "0"}});
@@ -223,8 +223,10 @@ std::string Sysfs::Prepare(const Client& client) {
   for (sim::DeviceIndex index = 0; index < core_.device_count(); ++index) {
     if (!client.Sees(index)) continue;
     const sim::DeviceView& device = core_.device(index);
+    core_.CountPauses(index);
     const Shown now{device.port.counters.packets_sent + device.port.counters.packets_received +
                         device.port.counters.drops + device.port.counters.timeouts,
+                    device.port.counters.paused + device.port.counters.pausing,
                     device.port.gid_changes, device.port.outages != 0, device.removed};
     const auto [shown, is_new] = shown_.try_emplace({view, index}, now);
     if (is_new) WriteDevice(root, client, device);

@@ -28,6 +28,7 @@ class Sysfs {
     bool operator==(const Shown&) const = default;
 
     uint64_t packets = 0;
+    Duration pauses{};
     uint32_t gid_changes = 0;
     bool down = false;
     bool removed = false;

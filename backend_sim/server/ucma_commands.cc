@@ -121,6 +121,7 @@ void DescribePath(const sim::Core& core, const sim::DeviceView& device, const si
   std::ranges::copy(end.route.destination_gid, path.dgid);
   path.slid = htobe16(device.port.lid);
   path.dlid = htobe16(peer.port.lid);
+  path.flow_label = htobe32(end.route.flow_label);
   path.hop_limit = end.route.hop_limit;
   path.traffic_class = end.route.traffic_class;
   path.reversible = 1;

@@ -148,7 +148,9 @@ void Uverbs::HoldDoorbell(const Client& client, sim::QpHandle qp) {
   held.core = &core_;
   if (held.qps.empty() || held.qps.back() != qp) held.qps.push_back(qp);
   held.timer.Bind<&HeldDoorbell::Ring>(&held);
-  if (!held.timer.pending()) core_.Schedule(held.timer, core_.now() + kLongestHold);
+  // Among switches it matters that a burst to many queue pairs stays one, however long it is.
+  if (!held.timer.pending() || core_.topology() != nullptr)
+    core_.Schedule(held.timer, core_.now() + kLongestHold);
 }
 
 void Uverbs::HeldDoorbell::Ring() {

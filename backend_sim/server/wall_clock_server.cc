@@ -50,7 +50,13 @@ class WallClockServer final : public SocketServer {
 
  private:
   void CatchUp() override { RunEvents(kEventsPerTurn); }
-  void BeforeReply() override { RunEvents(kEventsBeforeReply); }
+
+  // Answering a post can take milliseconds, as its payload is read. If the fabric's time went on
+  // meanwhile, each transfer would be over before the next began, and no switch would ever queue.
+  void BeforeReply() override {
+    if (origin_ && kernel_.core().topology() != nullptr) *origin_ += WallTime() - last_run_;
+    RunEvents(kEventsBeforeReply);
+  }
 
   void OnTimer() override {
     timer_due_ = Time::zero();
@@ -88,6 +94,7 @@ class WallClockServer final : public SocketServer {
     }
     kernel_.SetEpoch(*origin_ + time_of_day_offset_);
     kernel_.Publish();
+    if (core.topology() != nullptr) last_run_ = WallTime();
   }
 
   // The timer is left alone while its time only moves away, which saves a system call for each
@@ -108,6 +115,7 @@ class WallClockServer final : public SocketServer {
       std::chrono::system_clock::now().time_since_epoch() - WallTime();
   std::optional<Time> origin_;  // When virtual time was 0, on the wall clock.
   Time timer_due_{};            // 0 while it is not set.
+  Time last_run_{};
   Time last_post_{};
   Time no_yields_until_{};
 };

@@ -149,7 +149,7 @@ void Simulation::DelayArm(SimBackend& host, const CqView& cq) {
 }
 
 std::vector<std::string> Simulation::Waits() const {
-  std::vector<std::string> lines;
+  std::vector<std::string> lines = core.PfcDeadlocks();
   for (const sim::Wait& wait : core.WaitsOf({}))
     lines.push_back(core.device(wait.device).config.name + ": " + wait.text);
   return lines;

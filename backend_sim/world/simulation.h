@@ -14,6 +14,7 @@
 #include "simverbs/core/late_arms.h"
 #include "simverbs/core/random.h"
 #include "simverbs/faults/rule_injector.h"
+#include "simverbs/observe/load_charts.h"
 #include "simverbs/observe/misuse_log.h"
 #include "simverbs/observe/trace.h"
 #include "simverbs/sim/timeline.h"
@@ -84,6 +85,7 @@ class Simulation final : public EventSink {
   std::optional<Duration> search_patience;  // Set in a search.
   Nic default_nic = Nic::kGeneric;          // What generic hosts are made to act as.
   std::optional<Timeline> timeline;
+  std::optional<LoadCharts> charts;
 
  private:
   static void OnAlarm(SimBackend& host);

@@ -24,7 +24,10 @@ std::vector<std::string_view> HostNames(const Core& core) {
   return names;
 }
 
-absl::Status CheckForTypos(const Simulation& simulation, const Rule& rule) {
+absl::Status CheckNames(const Simulation& simulation, const Rule& rule) {
+  const Topology* topology = simulation.core.topology();
+  if (const std::string why = WhyNotOn(topology, rule); !why.empty())
+    return absl::InvalidArgumentError(ToString(rule) + ": " + why);
   const std::string name = MissingHostOf(simulation.core, rule);
   if (name.empty()) return absl::OkStatus();
   const std::vector<std::string_view> hosts = HostNames(simulation.core);
@@ -57,6 +60,16 @@ World::~World() {
   }
 }
 
+absl::Status World::UseSwitches(const SwitchConfig& config) {
+  Core& core = simulation_->core;
+  if (core.device_count() != 0 || core.topology() != nullptr)
+    return absl::FailedPreconditionError("switches are added once, and before any host");
+  if (const std::string why = WhyInvalid(config); !why.empty())
+    return absl::InvalidArgumentError(why);
+  core.UseSwitches(config);
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Backend*> World::TryAddHost(HostConfig config) {
   const auto refuse = [](const char* why) { return absl::InvalidArgumentError(why); };
   if (!std::has_single_bit(config.mtu_bytes) || config.mtu_bytes < 256 || config.mtu_bytes > 4096)
@@ -66,6 +79,12 @@ absl::StatusOr<Backend*> World::TryAddHost(HostConfig config) {
     return refuse("latency must be from 0 to a year");
   if (config.max_message_bytes > 1U << 30) return refuse("max_message_bytes must be at most 1 GiB");
   if (config.gpus > kMaxModelledGpus) return refuse("gpus must be at most 16");
+  const Topology* topology = simulation_->core.topology();
+  if (!config.switch_name.empty() &&
+      (topology == nullptr || !topology->SwitchNamed(config.switch_name)))
+    return refuse("switch_name must be that of a switch from UseSwitches");
+  if (topology != nullptr && topology->PartNamed(config.name))
+    return refuse("name must not be that of a switch or a link");
   if (simulation_->core.device_count() == Core::kMaxDevices) return refuse("the world is full");
   return &simulation_->AddHost(std::move(config));
 }
@@ -88,7 +107,7 @@ absl::Status World::Inject(const Rule& rule) {
   if (!IsWellFormed(rule)) return absl::InvalidArgumentError(WhyInvalid(rule));
   if (const std::string why = WhyInvalid(rule); !why.empty())
     return absl::InvalidArgumentError(ToString(rule) + ": " + why);
-  SIMVERBS_RETURN_IF_ERROR(CheckForTypos(*simulation_, rule));
+  SIMVERBS_RETURN_IF_ERROR(CheckNames(*simulation_, rule));
   simulation_->injector().Add(rule);
   return absl::OkStatus();
 }
@@ -96,7 +115,7 @@ absl::Status World::Inject(const Rule& rule) {
 absl::Status World::Inject(std::string_view script) {
   Script parsed = ParseScript(script);
   if (parsed.error) return absl::InvalidArgumentError(ToString(*parsed.error, "script"));
-  for (const Rule& rule : parsed.rules) SIMVERBS_RETURN_IF_ERROR(CheckForTypos(*simulation_, rule));
+  for (const Rule& rule : parsed.rules) SIMVERBS_RETURN_IF_ERROR(CheckNames(*simulation_, rule));
   const uint64_t new_seed = parsed.seed.value_or(seed());
   const Nic new_nic = parsed.nic.value_or(simulation_->default_nic);
   if (new_seed != seed() || new_nic != simulation_->default_nic) {
@@ -140,8 +159,13 @@ bool World::Crashed(const Backend& host) const {
 }
 
 const Counters& World::CountersOf(const Backend& host) const {
-  return static_cast<const SimBackend&>(host).host.port.counters;
+  const DeviceView& device = static_cast<const SimBackend&>(host).host;
+  simulation_->core.CountPauses(device.index);
+  return device.port.counters;
 }
+
+std::vector<SwitchPortStatus> World::SwitchPorts() const { return simulation_->core.SwitchPorts(); }
+std::vector<std::string> World::PfcDeadlocks() const { return simulation_->core.PfcDeadlocks(); }
 
 std::vector<Rule> World::UnfiredRules() const {
   return simulation_->rules ? simulation_->rules->Unfired() : std::vector<Rule>();
@@ -168,6 +192,17 @@ void World::StartTimeline() {
   if (simulation_->timeline) return;
   simulation_->timeline.emplace().MarkFirstFailure();
   AddObserver(*simulation_->timeline);
+  StartCharts();
+}
+
+void World::StartCharts() {
+  if (!simulation_->charts) simulation_->core.AddObserver(simulation_->charts.emplace());
+}
+
+std::string World::HtmlCharts() const {
+  if (!simulation_->charts || simulation_->core.topology() == nullptr) return "";
+  const std::vector<std::string_view> hosts = HostNames(simulation_->core);
+  return simulation_->charts->Html({hosts.begin(), hosts.end()}, Now());
 }
 
 std::string World::HtmlPage() const {
@@ -176,7 +211,7 @@ std::string World::HtmlPage() const {
   std::vector<Timeline::Lane> lanes;
   for (DeviceIndex host = 0; host < std::min(core.device_count(), kMostLanes); ++host)
     lanes.push_back({host, core.device(host).config.name});
-  return simulation_->timeline.value_or(Timeline()).HtmlPage(lanes);
+  return simulation_->timeline.value_or(Timeline()).HtmlPage(lanes, HtmlCharts());
 }
 
 void World::StartTraceHash() { simulation_->core.AddObserver(simulation_->hasher); }

@@ -11,6 +11,7 @@ from bench.cluster import cluster
 from bench.deterministic import deterministic, search
 from bench.figures import at_least_times, at_most, at_most_times, figure, in_turn, report
 from bench.programs import processes
+from bench.switches import switches
 from tools.harness import BIN, ROOT, run
 
 ROUNDS = 7
@@ -109,6 +110,7 @@ def main() -> None:
         processes,
         deterministic,
         search,
+        switches,
         cluster,
     )
     here = {each.__name__: each for each in on_the_host}

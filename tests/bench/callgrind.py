@@ -4,15 +4,19 @@ import re
 import subprocess
 import tempfile
 
-from tools.harness import RPING
+from tools.harness import RPING, Done, Word
 
 
-def instructions_of(*words: str) -> int:
+def counted(*command: Word) -> tuple[int, Done]:
     with tempfile.NamedTemporaryFile() as profile:
         valgrind = ["valgrind", "--tool=callgrind", f"--callgrind-out-file={profile.name}"]
-        command = [*valgrind, RPING, "--backend=sim", *words]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        words = [*valgrind, *map(str, command)]
+        done = subprocess.run(words, capture_output=True, text=True, check=False)
     # A rule that never fires fails the run, and nothing else may.
     if done.returncode != 0 and "never fired" not in done.stderr:
         raise RuntimeError(done.stderr)
-    return int(re.findall(r"Collected : (\d+)", done.stderr)[0])
+    return int(re.findall(r"Collected : (\d+)", done.stderr)[0]), done
+
+
+def instructions_of(*words: str) -> int:
+    return counted(RPING, "--backend=sim", *words)[0]

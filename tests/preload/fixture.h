@@ -61,7 +61,8 @@ struct Side {
     ibv_destroy_comp_channel(channel);
   }
 
-  void ConnectTo(const Side& peer, uint8_t reads = 1, uint8_t timeout = 0) const {
+  void ConnectTo(const Side& peer, uint8_t reads = 1, uint8_t timeout = 0,
+                 uint8_t gid_index = 0) const {
     ibv_qp_attr attr{};
     attr.port_num = attr.ah_attr.port_num = attr.ah_attr.is_global = 1;
     attr.qp_access_flags = kEveryAccess;
@@ -71,7 +72,8 @@ struct Side {
     attr.timeout = timeout;
     attr.min_rnr_timer = 1;
     attr.rnr_retry = 7;
-    ibv_query_gid(peer.context, 1, 0, &attr.ah_attr.grh.dgid);
+    attr.ah_attr.grh.sgid_index = gid_index;
+    ibv_query_gid(peer.context, 1, gid_index, &attr.ah_attr.grh.dgid);
     for (const int mask : {IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
                            IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
                                IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,

@@ -8,7 +8,8 @@ simverbs_library(rping_parts INTERNAL
     option_table.cc option_values.cc plan.cc prometheus.cc result.cc
     run.cc scenario.cc simulated.cc summary.cc sweep.cc
     mesh/heat_map.cc mesh/metrics.cc mesh/usage.cc mesh/verdict.cc mesh/verdict_html.cc
-  PUBLIC simverbs::mesh simverbs::output simverbs::protocol simverbs::sim absl::strings absl::str_format)
+  PUBLIC simverbs::mesh simverbs::output simverbs::protocol simverbs::sim absl::strings absl::str_format
+  PRIVATE simverbs::sim_faults)
 if(SIMVERBS_HAVE_IBVERBS)
   target_link_libraries(simverbs_rping_parts PRIVATE simverbs::ibverbs)
   target_compile_definitions(simverbs_rping_parts PRIVATE SIMVERBS_HAVE_IBVERBS)

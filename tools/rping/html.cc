@@ -46,7 +46,7 @@ std::string HtmlPage(const Result& result, const Diagram& diagram) {
   if (result.simulated) {
     const sim::Timeline::Lane lanes[] = {{diagram.client_host, "client"},
                                          {1 - diagram.client_host, "server"}};
-    html += diagram.timeline.HtmlSection(lanes);
+    html += diagram.charts + diagram.timeline.HtmlSection(lanes);
   }
   for (const EndResult& end : result.ends) {
     if (end.latency.count() == 0) continue;

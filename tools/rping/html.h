@@ -10,6 +10,7 @@ namespace simverbs::tools::rping {
 struct Diagram {
   sim::Timeline timeline;
   uint32_t client_host = 0;
+  std::string charts;  // As World::HtmlCharts.
 };
 
 std::string HtmlPage(const Result& result, const Diagram& diagram);

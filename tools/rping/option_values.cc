@@ -23,21 +23,8 @@ std::string SetDuration(Duration& target, Value value, bool may_be_zero) {
 }
 
 std::string SetRate(uint64_t& target, Value value) {
-  const size_t unit_at = std::min(value.text.find_first_not_of("0123456789."), value.text.size());
-  std::string_view unit =
-      value.text.substr(std::min(value.text.find_first_not_of(' ', unit_at), value.text.size()));
-  const size_t prefix =
-      unit.empty()
-          ? 2
-          : std::string_view("kmgt").find(absl::ascii_tolower(static_cast<unsigned char>(unit[0])));
-  constexpr uint64_t kScales[] = {1'000, 1'000'000, 1'000'000'000, 1'000'000'000'000};
-  unit.remove_prefix(unit.empty() ? 0 : 1);
-  const bool bits = unit.empty() || unit == "b" || unit == "b/s" || unit == "bps" ||
-                    unit == "bit" || unit == "bit/s";
-  const auto rate = prefix < 4 && bits ? ParseScaled(value.text.substr(0, unit_at), kScales[prefix])
-                                       : std::nullopt;
-  if (!rate || *rate < 1000)
-    return Expected("a rate in bits from 1kb/s up, such as 500Mb/s or 25G", value);
+  const std::optional<uint64_t> rate = ParseRate(value.text);
+  if (!rate) return Expected("a rate in bits from 1kb/s up, such as 500Mb/s or 25G", value);
   target = *rate;
   return "";
 }

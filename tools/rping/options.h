@@ -40,6 +40,7 @@ struct Options {
   uint64_t seed = 1;
   sim::HostConfig host{};
   NicChoice nics{};
+  std::vector<std::string> switch_settings{};
 
   // For the whole run.
   bool simulated = false;

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_join.h"
 #include "memory_limit.h"
 #include "mesh/usage.h"
 #include "simverbs/errors.h"
+#include "simverbs/faults/traits.h"
 #include "simverbs/sim/script.h"
 #include "simverbs/text/words.h"
 
@@ -47,6 +49,8 @@ absl::Status CheckEnd(const Options& o) {
     return Misused("fr is for the client only; run it against a plain server");
   if (config.mode == Mode::kFastRegister && !o.sizes.empty())
     return Misused("fr draws its own sizes, so it takes no --sizes");
+  if (config.source_port != 0 && config.clients != 1)
+    return Misused("--source-port is one connection's, so it cannot go with --clients");
   if (config.duplex && config.mode != Mode::kBandwidth) return Misused("duplex needs bw");
   if (config.server_invalidates && config.memory != protocol::MemoryMode::kRegions &&
       config.memory != protocol::MemoryMode::kType2Window)
@@ -138,17 +142,32 @@ absl::Status CheckRun(const Plan& plan) {
 
 absl::Status AddFaults(Plan& plan) {
   for (const std::string& fault : plan.options.faults) {
-    const sim::Script script = sim::ParseScript(fault, {.hosts = {"client", "server"}});
+    const sim::Script script =
+        sim::ParseScript(fault, {.hosts = {"client", "server"}, .has_switches = true});
     if (script.error) return Misused(ToString(*script.error, "--fault " + Quote(fault)));
     if (script.rules.empty())
       return Misused("--fault: expected a rule, such as 'on client send 3: resize 12'");
     plan.rules.insert(plan.rules.end(), script.rules.begin(), script.rules.end());
   }
   return plan.rules.size() > sim::kMaxRules ? Misused("--fault: over the limit of 10,000 rules")
-                                            : absl::OkStatus();
+                                            : CheckRules(plan);
+}
+
+absl::Status ReadSwitches(Plan& plan) {
+  const Options& options = plan.options;
+  if (options.switch_settings.empty()) return absl::OkStatus();
+  auto [config, error] = sim::ParseSwitchSettings(absl::StrJoin(options.switch_settings, ","));
+  if (error.empty() && options.mesh.empty()) error = SpreadHosts(config, 2);
+  plan.switches = config;
+  return error.empty() ? absl::OkStatus() : Misused("--sim-switch: " + error);
 }
 
 }  // namespace
+
+absl::Status CheckRules(const Plan& plan) {
+  const std::string why = WhyNotOn(plan.switches, plan.rules, {}, "--sim-switch");
+  return why.empty() ? absl::OkStatus() : Misused(why);
+}
 
 absl::StatusOr<std::vector<Setting>> ParseOptionString(
     std::string_view text, Scope widest, const std::function<std::string(size_t)>& place) {
@@ -161,6 +180,11 @@ absl::StatusOr<std::vector<Setting>> ParseOptionString(
     const size_t equals = item.find('=');
     const std::string name(Trim(item.substr(0, equals)));
     const OptionSpec* spec = FindOption(name);
+    // A list of switch settings goes on for as long as its keys are no options.
+    if (spec == nullptr && !settings.empty() && settings.back().spec->name == "sim-switch") {
+      settings.back().value += "," + std::string(item);
+      continue;
+    }
     if (spec == nullptr) {
       std::vector<std::string_view> valid;
       for (const OptionSpec& other : OptionTable()) {
@@ -203,6 +227,7 @@ absl::StatusOr<Plan> MakePlan(const Request& request, std::span<const Setting> d
       return Misused(flag.origin + " works only with --backend=sim");
   }
   if (const std::string why = WhyNotForMesh(request, options); !why.empty()) return Misused(why);
+  SIMVERBS_RETURN_IF_ERROR(ReadSwitches(plan));
   if (!options.mesh.empty()) SIMVERBS_RETURN_IF_ERROR(CheckGpu(options));
   if (options.list_devices || !options.mesh.empty() || !options.merge.empty()) return plan;
 

@@ -6,6 +6,7 @@
 #include "absl/status/statusor.h"
 #include "options.h"
 #include "simverbs/sim/fault.h"
+#include "simverbs/sim/switch.h"
 
 namespace simverbs::tools::rping {
 
@@ -27,6 +28,7 @@ struct Plan {
   std::vector<End> ends{};  // Servers first.
   std::vector<sim::Rule> rules{};
   std::vector<std::string> warnings{};
+  std::optional<sim::SwitchConfig> switches{};
 };
 
 // Takes the options of `widest` and narrower scopes. `place` gives the start of an error message
@@ -35,6 +37,9 @@ absl::StatusOr<std::vector<Setting>> ParseOptionString(
     std::string_view text, Scope widest, const std::function<std::string(size_t)>& place);
 
 absl::StatusOr<Options> ApplySettings(Options options, std::span<const Setting> settings);
+
+// Why one of the plan's rules does not fit its fabric.
+absl::Status CheckRules(const Plan& plan);
 
 // The flags go on top of `defaults`, which are a script's, and each string on top of both.
 absl::StatusOr<Plan> MakePlan(const Request& request, std::span<const Setting> defaults = {});

@@ -99,6 +99,7 @@ void RunSimulated(const Plan& plan, Files& files, Monitor& monitor, Diagram& dia
   if (files.html() != nullptr) {
     diagram.client_host = pair.server_is_first_host() ? 1 : 0;
     world.AddObserver(diagram.timeline);
+    if (plan.switches) world.StartCharts();
     monitor.on_failure = [&](const protocol::Report& report) {
       diagram.timeline.Mark(world.Now(), std::string(Name(report.role)) +
                                              " ends: " + std::string(Name(report.ending.outcome)));
@@ -111,6 +112,8 @@ void RunSimulated(const Plan& plan, Files& files, Monitor& monitor, Diagram& dia
   AddPorts(client_watch, "client", monitor, result);
   AddPorts(server_watch, "server", monitor, result);
   monitor.on_failure = nullptr;
+  diagram.charts = world.HtmlCharts();
+  for (const std::string& cycle : world.PfcDeadlocks()) result.problems.push_back(cycle);
   if (pair.stuck())
     result.problems.emplace_back("deadlock: an end waits for something that will never come");
   for (const sim::Rule& rule : world.UnfiredRules())

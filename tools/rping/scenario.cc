@@ -106,7 +106,7 @@ absl::StatusOr<Expectation> ParseExpectation(const sim::ScriptLine& line, const 
 }  // namespace
 
 sim::Dialect ScenarioDialect() {
-  return {.hosts = {"client", "server"}, .keywords = {"options", "expect"}};
+  return {.hosts = {"client", "server"}, .keywords = {"options", "expect"}, .has_switches = true};
 }
 
 absl::StatusOr<Scenario> MakeScenario(const sim::Script& script, const std::string& path,
@@ -136,6 +136,8 @@ absl::StatusOr<Scenario> MakeScenario(const sim::Script& script, const std::stri
   scenario.plan = *std::move(plan);
   scenario.empty = script.rules.empty() && script.other_lines.empty();
   scenario.plan.rules.insert(scenario.plan.rules.begin(), script.rules.begin(), script.rules.end());
+  if (const absl::Status status = CheckRules(scenario.plan); !status.ok())
+    return absl::InvalidArgumentError(path + ": " + std::string(status.message()));
   return scenario;
 }
 

@@ -21,6 +21,8 @@ bool IsSecondHosts(const SocketAddress& address) {
 }  // namespace
 
 SimulatedPair::SimulatedPair(sim::World& world, const Plan& plan) : world_(world) {
+  // The plan has checked them.
+  if (plan.switches) world.UseSwitches(*plan.switches).IgnoreError();
   sim::HostConfig server = plan.options.host;
   sim::HostConfig client = plan.options.host;
   server.name = "server";

@@ -15,6 +15,7 @@ namespace simverbs::tools::runner {
 struct Words {
   uint32_t devices = 0;
   std::string link;
+  std::vector<std::string> switches;
   std::string gpu_registration;
   std::string gpu_bar;
   std::string timeout;

@@ -71,12 +71,14 @@ absl::StatusOr<int> RunAndReport(const Request& request) {
   settings.trace = files.trace();
   settings.pcap = files.pcap();
   if (files.html() != nullptr) settings.observer = &timeline;
+  sim::LoadCharts charts;
+  if (files.html() != nullptr && settings.switches) settings.charts = &charts;
 
   RunResult result;
   SIMVERBS_ASSIGN_OR_RETURN(result, Run(request, settings));
   Verdict verdict = Judge(request, result, {});
   if (files.junit() != nullptr) *files.junit() << ToJunit(verdict, result);
-  if (files.html() != nullptr) *files.html() << ToHtml(verdict, result, timeline);
+  if (files.html() != nullptr) *files.html() << ToHtml(verdict, result, timeline, charts);
   verdict = Judge(request, result, files.Close());
   Print(verdict, result);
   if (request.json) std::fputs(ToJson(verdict, request, result).c_str(), stdout);

@@ -12,9 +12,11 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "flags.h"
 #include "simverbs/errors.h"
+#include "simverbs/faults/traits.h"
 #include "simverbs/output/nic_choice.h"
 #include "simverbs/sim/script.h"
 #include "simverbs/text/words.h"
@@ -49,6 +51,10 @@ void DeclareFabricFlags(CLI::App& app, server::Settings& settings, Words& words)
       ->check(CLI::Validator(WhyNotADeviceName, ""));
   app.add_option("--link", words.link, "the kind of port (roce)")
       ->transform(CLI::IsMember({"roce", "ib"}, CLI::ignore_case));
+  app.add_option("--switch", words.switches,
+                 "switches that queue, pause and mark, such as leaves=4,spines=2,pfc=on,ecn=on")
+      ->type_name("SETTINGS")
+      ->allow_extra_args(false);
   app.add_option("--nic", words.nics,
                  "generic, mlx5, irdma, rxe or iwarp, for all hosts or one; all for --explore")
       ->type_name("[HOST=]NAME")
@@ -156,7 +162,7 @@ absl::Status ReadRules(Words& words, Request& request) {
   const bool count_is_known = request.shared_fabric.empty() || words.devices != 0;
   const std::vector<std::string> hosts = HostAndRailNames(
       count_is_known ? request.settings.hosts : server::kMaxDevices, request.settings.rails);
-  const sim::Dialect dialect{.hosts = {hosts.begin(), hosts.end()}};
+  const sim::Dialect dialect{.hosts = {hosts.begin(), hosts.end()}, .has_switches = true};
   std::vector<sim::Rule>& rules = request.settings.rules;
   const auto add = [&](const sim::Script& script, const std::string& name) {
     rules.insert(rules.end(), script.rules.begin(), script.rules.end());
@@ -172,8 +178,18 @@ absl::Status ReadRules(Words& words, Request& request) {
     if (script.rules.empty())
       return Misused("--fault: expected a rule, such as 'on host0 send 3: flush'");
   }
-  return rules.size() > sim::kMaxRules ? Misused("the rules together are over the limit of 10,000")
-                                       : absl::OkStatus();
+  if (rules.size() > sim::kMaxRules)
+    return Misused("the rules together are over the limit of 10,000");
+  const std::string why = WhyNotOn(request.settings.switches, rules, hosts, "--switch");
+  return why.empty() ? absl::OkStatus() : Misused(why);
+}
+
+absl::Status ReadSwitches(const Words& words, server::Settings& settings) {
+  if (words.switches.empty()) return absl::OkStatus();
+  auto [config, error] = sim::ParseSwitchSettings(absl::StrJoin(words.switches, ","));
+  if (error.empty()) error = SpreadHosts(config, settings.hosts);
+  settings.switches = config;
+  return error.empty() ? absl::OkStatus() : Misused("--switch: " + error);
 }
 
 absl::Status ChooseNics(const Words& words, Request& request) {
@@ -265,6 +281,7 @@ absl::Status Complete(Words& words, Request& request) {
   }
   if (std::ranges::count(request.servers, "") != 0) return Misused("--server: expected a command");
   settings.link_layer = words.link == "ib" ? LinkLayer::kInfiniBand : LinkLayer::kEthernet;
+  SIMVERBS_RETURN_IF_ERROR(ReadSwitches(words, settings));
   SIMVERBS_RETURN_IF_ERROR(ReadRules(words, request));
   SIMVERBS_RETURN_IF_ERROR(ReadGpus(words, settings.gpus));
   settings.description = DescriptionOf(words, settings);
@@ -298,6 +315,7 @@ std::vector<std::string> OptionalFabricFlags(const Words& words, const server::S
     if (!value.empty()) flags.insert(flags.end(), {flag, value});
   };
   if (settings.rails != 1) add("--rails", std::to_string(settings.rails));
+  for (const std::string& list : words.switches) add("--switch", list.empty() ? "leaves=1" : list);
   add("--device-name", settings.device_name);
   if (settings.weak_order) flags.emplace_back("--weak-order");
   if (settings.gpus.count != 0) add("--gpus", std::to_string(settings.gpus.count));
@@ -321,6 +339,14 @@ std::vector<std::string> HostAndRailNames(uint32_t hosts, uint32_t rails) {
   std::vector<std::string> names = HostNames(hosts);
   for (uint32_t device = 0; rails > 1 && device < hosts * rails; ++device)
     names.push_back(wire::RailName(device / rails, device % rails, rails));
+  return names;
+}
+
+std::vector<std::string> PlacesOfFaults(const server::Settings& settings) {
+  std::vector<std::string> names = HostAndRailNames(settings.hosts, settings.rails);
+  if (!settings.switches) return names;
+  const std::vector<std::string> parts = sim::Topology(*settings.switches).Names();
+  names.insert(names.end(), parts.begin(), parts.end());
   return names;
 }
 
@@ -357,8 +383,8 @@ absl::StatusOr<Request> ParseRequest(std::span<char* const> argv) {
     return request;
   }
   if (request.command.empty()) return Misused("expected a program to run; see --help");
-  for (const char* flag :
-       {"--link", "--mtu", "--seed", "--nic", "--device-name", "--rails", "--weak-order", "--gpus"})
+  for (const char* flag : {"--link", "--mtu", "--seed", "--nic", "--device-name", "--rails",
+                           "--weak-order", "--gpus", "--switch"})
     request.describes_fabric |= app.count(flag) != 0;
   words.has_seed = app.count("--seed") != 0;
   words.search.replay_words = {argv[0]};

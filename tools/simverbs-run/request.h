@@ -79,6 +79,8 @@ struct Request {
 std::vector<std::string> HostNames(size_t count);
 // Those, and with several rails also "host0/0", "host0/1", ...
 std::vector<std::string> HostAndRailNames(uint32_t hosts, uint32_t rails);
+// Those, and any switches and links.
+std::vector<std::string> PlacesOfFaults(const server::Settings& settings);
 
 absl::StatusOr<Request> ParseRequest(std::span<char* const> argv);
 

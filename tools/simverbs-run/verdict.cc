@@ -14,6 +14,7 @@
 #include "absl/strings/str_join.h"
 #include "json.h"
 #include "signals.h"
+#include "simverbs/core/port_counters.h"
 #include "simverbs/output/junit.h"
 #include "simverbs/text/display.h"
 #include "simverbs/text/format.h"
@@ -144,23 +145,49 @@ Json ProcessJson(const ProcessEnd& end) {
 
 Json HostJson(const wire::HostStatus& host) {
   const sim::Counters& counters = host.counters;
-  return {{"name", host.name},
-          {"counters",
-           {{"packets_sent", counters.packets_sent},
-            {"packets_received", counters.packets_received},
-            {"bytes_sent", counters.bytes_sent},
-            {"bytes_received", counters.bytes_received},
-            {"retransmissions", counters.retransmissions},
-            {"timeouts", counters.timeouts},
-            {"duplicates", counters.duplicates},
-            {"sequence_naks_sent", counters.sequence_naks_sent},
-            {"sequence_naks_received", counters.sequence_naks_received},
-            {"rnr_naks_sent", counters.rnr_naks_sent},
-            {"rnr_naks_received", counters.rnr_naks_received},
-            {"drops", counters.drops},
-            {"discards", counters.discards},
-            {"cq_overruns", counters.cq_overruns},
-            {"discards_for_no_receive", counters.discards_for_no_receive}}}};
+  Json json = {{"name", host.name},
+               {"counters",
+                {{"packets_sent", counters.packets_sent},
+                 {"packets_received", counters.packets_received},
+                 {"bytes_sent", counters.bytes_sent},
+                 {"bytes_received", counters.bytes_received},
+                 {"retransmissions", counters.retransmissions},
+                 {"timeouts", counters.timeouts},
+                 {"duplicates", counters.duplicates},
+                 {"sequence_naks_sent", counters.sequence_naks_sent},
+                 {"sequence_naks_received", counters.sequence_naks_received},
+                 {"rnr_naks_sent", counters.rnr_naks_sent},
+                 {"rnr_naks_received", counters.rnr_naks_received},
+                 {"drops", counters.drops},
+                 {"discards", counters.discards},
+                 {"cq_overruns", counters.cq_overruns},
+                 {"discards_for_no_receive", counters.discards_for_no_receive},
+                 {"link_downed", counters.link_downs}}}};
+  for (const auto& [name, value] : CongestionCounters(counters)) json["counters"][name] = value;
+  return json;
+}
+
+Json SwitchPortJson(const sim::SwitchPortStatus& port) {
+  return {{"name", port.name},
+          {"packets_sent", port.packets_sent},
+          {"bytes_sent", port.bytes_sent},
+          {"queued_bytes", port.queued_bytes},
+          {"most_queued_bytes", port.most_queued_bytes},
+          {"drops", port.drops},
+          {"marks", port.marks},
+          {"tx_pause", port.pause_frames_sent},
+          {"rx_pause", port.pause_frames_received},
+          {"rx_pause_duration", sim::WholeMicroseconds(port.paused)}};
+}
+
+// A run that has failed may well have done so for that.
+void AddCongestion(const wire::Snapshot& fabric, Verdict& verdict) {
+  if (verdict.passed() || fabric.switch_ports.empty()) return;
+  const auto& worst =
+      *std::ranges::max_element(fabric.switch_ports, {}, &sim::SwitchPortStatus::drops);
+  if (worst.drops == 0) return;
+  verdict.notes.push_back("a switch's buffer was full, and it dropped " +
+                          Count(worst.drops, "packet") + " for its port " + worst.name);
 }
 
 std::string Card(const char* role, const ProcessEnd& end) {
@@ -256,6 +283,8 @@ Verdict Judge(const Request& request, const RunResult& result,
   const bool misused = AddFindings(fabric, request, verdict) && request.strict;
   verdict.problems.insert(verdict.problems.end(), problems.begin(), problems.end());
   verdict.problems.insert(verdict.problems.end(), fabric.problems.begin(), fabric.problems.end());
+  verdict.problems.insert(verdict.problems.end(), fabric.pfc_deadlocks.begin(),
+                          fabric.pfc_deadlocks.end());
   for (const std::string& rule : fabric.unfired_rules)
     verdict.problems.push_back("the rule '" + rule + "' never fired");
   if (!fabric.unfired_rules.empty() && !fabric.used)
@@ -264,6 +293,7 @@ Verdict Judge(const Request& request, const RunResult& result,
 
   if (verdict.passed() && (misused || !verdict.problems.empty()))
     verdict.wait_status = W_EXITCODE(kFailed, 0);
+  AddCongestion(fabric, verdict);
   if (hung) verdict.problems.insert(verdict.problems.begin(), HowItHung(request, result));
   if (result.repeatability && !result.repeatability->has_fixed_addresses &&
       !request.suppressions.Cover(kRandomAddresses))
@@ -317,6 +347,11 @@ std::string ToJson(const Verdict& verdict, const Request& request, const RunResu
   if (result.probe) json["probe"] = ProcessJson(*result.probe);
   for (const ProcessEnd& server : result.servers) json["servers"].push_back(ProcessJson(server));
   for (const wire::HostStatus& host : result.fabric.hosts) json["hosts"].push_back(HostJson(host));
+  if (request.settings.switches) {
+    json.update({{"switch_ports", Json::array()}, {"pfc_deadlocks", result.fabric.pfc_deadlocks}});
+    for (const sim::SwitchPortStatus& port : result.fabric.switch_ports)
+      json["switch_ports"].push_back(SwitchPortJson(port));
+  }
   return Dump(json);
 }
 
@@ -337,7 +372,8 @@ std::string ToJunit(const Verdict& verdict, const RunResult& result) {
   return JunitXml("simverbs-run", "simverbs-run.program", {&run, 1});
 }
 
-std::string ToHtml(const Verdict& verdict, const RunResult& result, const sim::Timeline& timeline) {
+std::string ToHtml(const Verdict& verdict, const RunResult& result, const sim::Timeline& timeline,
+                   const sim::LoadCharts& charts) {
   constexpr size_t kMostLanes = 4;
   std::string html = VerdictHeading("simverbs-run", verdict.passed()) +
                      Paragraph("dim", "On the simulator. Times are modelled.");
@@ -355,11 +391,14 @@ std::string ToHtml(const Verdict& verdict, const RunResult& result, const sim::T
   html += "</div>\n";
   if (result.repeatability) html += StepsDiagram(result.repeatability->steps);
 
+  std::vector<std::string> hosts;
   std::vector<sim::Timeline::Lane> lanes;
   for (const wire::HostStatus& host : result.fabric.hosts) {
+    hosts.push_back(host.name);
     if (lanes.size() < kMostLanes)
       lanes.push_back({static_cast<uint32_t>(lanes.size()), host.name});
   }
+  html += charts.Html(hosts, result.fabric.now);
   if (result.fabric.hosts.size() > kMostLanes)
     html += Paragraph("dim", "The diagram has only the first four hosts.");
   return Page(verdict.passed() ? "simverbs-run passed" : "simverbs-run failed",

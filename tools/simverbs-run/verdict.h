@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "run.h"
+#include "simverbs/observe/load_charts.h"
 #include "simverbs/sim/timeline.h"
 
 namespace simverbs::tools::runner {
@@ -45,6 +46,7 @@ void Print(const Verdict& verdict, const RunResult& result);
 std::string ToJson(const Verdict& verdict, const Request& request, const RunResult& result);
 std::string ErrorJson(const std::string& message);
 std::string ToJunit(const Verdict& verdict, const RunResult& result);
-std::string ToHtml(const Verdict& verdict, const RunResult& result, const sim::Timeline& timeline);
+std::string ToHtml(const Verdict& verdict, const RunResult& result, const sim::Timeline& timeline,
+                   const sim::LoadCharts& charts);
 
 }  // namespace simverbs::tools::runner

@@ -11,17 +11,21 @@ namespace simverbs::sim {
   timeouts_.Insert(timer);
 }
 
-[[gnu::noinline]] bool Clock::RunEitherNext(Time limit) {
-  Timer* timeout = timeouts_.first();
-  const bool timeout_is_first = timeout != nullptr && timeout->Before(traffic_.first());
-  Timer& next = timeout_is_first ? *timeout : traffic_.first();
-  if (next.when > limit || next.when == kNever) return false;
-  if (timeout_is_first) {
-    timeouts_.Cancel(next);
-  } else {
+[[gnu::noinline]] bool Clock::RunAnyNext(Time limit) {
+  Timer* const in_line = &traffic_.first();
+  Timer* const timeout = timeouts_.first();
+  Timer* next = in_line;
+  if (hops_.earliest() != kNever && hops_.first().Before(*next)) next = &hops_.first();
+  if (timeout != nullptr && timeout->Before(*next)) next = timeout;
+  if (next->when > limit || next->when == kNever) return false;
+  if (next == timeout) {
+    timeouts_.Cancel(*next);
+  } else if (next == in_line) {
     traffic_.PopFirst();
+  } else {
+    hops_.PopFirst();
   }
-  Fire(next);
+  Fire(*next);
   return true;
 }
 

@@ -6,13 +6,16 @@
 #include <cstdint>
 
 #include "clock/timer_heap.h"
+#include "clock/timer_wheel.h"
 
 namespace simverbs::sim {
 
 class Clock {
  public:
   const Time& now() const { return now_; }
-  Time NextEventTime() const { return std::min(traffic_.first().when, timeouts_.earliest()); }
+  Time NextEventTime() const {
+    return std::min({traffic_.first().when, hops_.earliest(), timeouts_.earliest()});
+  }
 
   // Sets or moves a timer.
   void Schedule(Timer& timer, Time when);
@@ -25,11 +28,20 @@ class Clock {
     timer.sequence = next_sequence_++;
     if (!traffic_.TryInsert(timer)) Schedule(timer, when);
   }
+  // The same for a fabric of switches, whose many links are in no order.
+  void ScheduleHop(Timer& timer, Time when) {
+    assert(!timer.pending() && when >= now_);
+    if (when - now_ >= TimerWheel::kHorizon) return Schedule(timer, when);
+    timer.when = when;
+    timer.sequence = next_sequence_++;
+    hops_.Insert(timer);
+  }
 
   // Runs the next event if it is due by `limit`.
   bool RunNextEvent(Time limit) {
     Timer& next = traffic_.first();
-    if (next.when >= timeouts_.earliest()) return RunEitherNext(limit);
+    if (next.when >= timeouts_.earliest() || next.when >= hops_.earliest())
+      return RunAnyNext(limit);
     if (next.when > limit) return false;
     traffic_.PopFirst();
     Fire(next);
@@ -39,7 +51,7 @@ class Clock {
   void RunUntil(Time time);
 
  private:
-  bool RunEitherNext(Time limit);
+  bool RunAnyNext(Time limit);
 
   void Fire(Timer& timer) {
     now_ = timer.when;
@@ -51,6 +63,7 @@ class Clock {
   // Timeouts are many and rarely due, so they are kept out of the way of packets.
   TimerLine traffic_;
   TimerHeap timeouts_;
+  TimerWheel hops_;
 };
 
 }  // namespace simverbs::sim

@@ -85,7 +85,7 @@ Path PathOf(const CmId& id) {
                                  : device.hardware.fabric.DeviceAt(id.peer.ip);
     return {.lid = peer != kNoDevice ? device.hardware.devices[peer]->port.lid : uint16_t{0}};
   }
-  Path path{.gid = id.peer.ip, .traffic_class = id.tos};
+  Path path{.gid = id.peer.ip, .traffic_class = id.tos, .flow_label = id.route.flow_label};
   // Where the table has an address twice, the later entry is its RoCE v2 one.
   for (const GidEntry& entry : device.port.source_gids) {
     if (entry.gid == id.local.ip) path.source_gid_index = entry.index;
@@ -198,6 +198,9 @@ int Core::CmResolveRoute(CmIdHandle handle) {
   if (id->state != CmState::kAddressResolved) return EINVAL;
   if (id->route.destination == kNoDevice) return ENODEV;  // The loopback interface has no GID.
   id->route.traffic_class = id->tos;
+  // The two ports make the flow label, so a client's own port chooses its path among the switches.
+  if (id->device->is_roce())
+    id->route.flow_label = (id->local.port * 31U + id->peer.port) & kFlowLabelMask;
   id->state = CmState::kResolvingRoute;
   Schedule(id->timer, now_ + kResolveDelay);
   return 0;

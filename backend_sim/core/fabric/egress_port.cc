@@ -10,9 +10,6 @@ namespace simverbs::sim {
 namespace {
 
 constexpr int kFractionBits = 20;
-// Ethernet's header, checksum, preamble and gap.
-constexpr uint32_t kLinkOverheadBytes = 38;
-// How far ahead of the wire a port starts on packets, which spares most of them an event.
 constexpr Duration kLookAhead = std::chrono::microseconds(1);
 
 // Rounded up, so that nothing is ever faster than the line.
@@ -21,16 +18,17 @@ uint64_t TimePerByte(uint64_t bits_per_second) {
   return ((uint64_t{8'000'000'000} << kFractionBits) - 1) / bits_per_second + 1;
 }
 
-constexpr uint8_t BitOf(uint8_t priority) { return static_cast<uint8_t>(1U << priority); }
-
 }  // namespace
 
-EgressPort::EgressPort(Clock& clock, uint64_t bits_per_second, Link& link)
-    : clock_(clock), link_(link), time_per_byte_(TimePerByte(bits_per_second)) {
+EgressPort::EgressPort(Clock& clock, uint64_t bits_per_second, Link& link, Timing timing)
+    : clock_(clock),
+      link_(link),
+      look_ahead_(timing == Timing::kExact ? Duration::zero() : kLookAhead),
+      time_per_byte_(TimePerByte(bits_per_second)) {
   next_turn_.Bind<&EgressPort::Serve>(this);
 }
 
-bool EgressPort::IsWireBusy() const { return wire_free_at_ > clock_.now() + kLookAhead; }
+bool EgressPort::IsWireBusy() const { return wire_free_at_ > clock_.now() + look_ahead_; }
 
 bool EgressPort::HasRoomFor(uint8_t priority) const {
   return !IsWireBusy() && lanes_[priority].packets.empty() && (paused_ & BitOf(priority)) == 0;
@@ -69,12 +67,26 @@ void EgressPort::Withdraw(PacketSource& source) {
 
 void EgressPort::SetPaused(uint8_t priority, bool paused) {
   SIMVERBS_CHECK(priority < kPriorities);
-  if (paused) {
+  if (paused || is_stopped_) {
     paused_ |= BitOf(priority);
   } else {
     paused_ &= static_cast<uint8_t>(~BitOf(priority));
     WakeAt(clock_.now());
   }
+}
+
+void EgressPort::Stop() {
+  is_stopped_ = true;
+  paused_ = UINT8_MAX;
+}
+
+void EgressPort::SetRate(uint64_t bits_per_second) {
+  time_per_byte_ = TimePerByte(bits_per_second);
+}
+
+Time EgressPort::SendControlFrame(uint32_t bytes) {
+  TakeWire(bytes);
+  return wire_free_at_;
 }
 
 void EgressPort::JoinLine(PacketSource& source) {
@@ -96,7 +108,9 @@ void EgressPort::Rejoin(PacketSource& source) {
 }
 
 void EgressPort::WakeAt(Time time) {
-  if (is_idle()) clock_.ScheduleTraffic(next_turn_, time);
+  if (!is_idle()) return;
+  if (look_ahead_ == Duration::zero()) return clock_.ScheduleHop(next_turn_, time);
+  clock_.ScheduleTraffic(next_turn_, time);
 }
 
 // The priorities take turns. Null if none has anything that may be sent.
@@ -131,15 +145,20 @@ EgressPort::Lane* EgressPort::NextLane() {
   }
 }
 
-void EgressPort::Transmit(PacketBuffer& packet, DepartureListener* listener) {
+Duration EgressPort::TakeWire(uint32_t bytes) {
   if (wire_free_at_ < clock_.now()) {
     wire_free_at_ = clock_.now();
     fraction_ = 0;
   }
-  const uint64_t exact = (packet.wire_bytes() + kLinkOverheadBytes) * time_per_byte_ + fraction_;
+  const uint64_t exact = (bytes + kLinkOverheadBytes) * time_per_byte_ + fraction_;
   const Duration on_wire(exact >> kFractionBits);
   fraction_ = exact & ((1U << kFractionBits) - 1);
   wire_free_at_ += on_wire;
+  return on_wire;
+}
+
+void EgressPort::Transmit(PacketBuffer& packet, DepartureListener* listener) {
+  const Duration on_wire = TakeWire(packet.wire_bytes());
   if (listener != nullptr) listener->OnDeparture(wire_free_at_);
   link_.Carry(packet, wire_free_at_, on_wire);
 }

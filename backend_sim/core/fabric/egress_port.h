@@ -18,6 +18,11 @@ inline constexpr size_t kPriorities = 8;
 // The top three bits of the traffic class, as in the usual map from DSCP.
 constexpr uint8_t PriorityOf(const Route& route) { return route.traffic_class >> 5; }
 
+constexpr uint8_t BitOf(uint8_t priority) { return static_cast<uint8_t>(1U << priority); }
+
+// Ethernet's header, checksum, preamble and gap.
+inline constexpr uint32_t kLinkOverheadBytes = 38;
+
 class EgressPort;
 
 // Something that makes its packets only once the port has room for them, as a queue pair does.
@@ -54,6 +59,7 @@ class DepartureListener {
 struct PacketBuffer : Packet {
   PacketBuffer* next = nullptr;
   DepartureListener* listener = nullptr;
+  uint32_t port = 0;  // On a fabric of switches, the one that it arrives at, or last did.
   Timer arrival;
 };
 
@@ -68,7 +74,12 @@ class Link {
 
 class EgressPort {
  public:
-  EgressPort(Clock& clock, uint64_t bits_per_second, Link& link);
+  // An ideal fabric's port starts on packets up to 1 us ahead of the wire, which spares most of
+  // them an event. Among switches, what it holds and when it stops must be exact.
+  enum class Timing : uint8_t { kLooksAhead, kExact };
+
+  EgressPort(Clock& clock, uint64_t bits_per_second, Link& link,
+             Timing timing = Timing::kLooksAhead);
   EgressPort(const EgressPort&) = delete;
   EgressPort& operator=(const EgressPort&) = delete;
 
@@ -87,10 +98,18 @@ class EgressPort {
 
   // What has been started on still leaves.
   void SetPaused(uint8_t priority, bool paused);
+  // Pauses every priority for good.
+  void Stop();
+  void SetRate(uint64_t bits_per_second);
+  // Takes the wire, ahead of all queues, for a frame that is no packet. Returns when it has left.
+  Time SendControlFrame(uint32_t bytes);
 
   bool is_idle() const { return !next_turn_.pending(); }
   // Whether a packet of that priority would be started on at once.
   bool HasRoomFor(uint8_t priority) const;
+  const PacketBuffer* FirstQueued(uint8_t priority) const {
+    return lanes_[priority].packets.first();
+  }
 
  private:
   struct Lane {
@@ -105,11 +124,13 @@ class EgressPort {
   void WakeAt(Time time);
   Lane* NextLane();
   void Serve();
+  Duration TakeWire(uint32_t bytes);
   void Transmit(PacketBuffer& packet, DepartureListener* listener);
 
   Clock& clock_;
   Link& link_;
-  const uint64_t time_per_byte_;  // In nanoseconds, with kFractionBits below the point.
+  const Duration look_ahead_;
+  uint64_t time_per_byte_;  // In nanoseconds, with kFractionBits below the point.
   Time wire_free_at_{};
   uint64_t fraction_ = 0;  // Of a nanosecond, by which the wire is busy beyond that.
   Timer next_turn_;
@@ -119,6 +140,7 @@ class EgressPort {
   uint8_t in_use_ = 0;
   uint8_t paused_ = 0;
   uint8_t last_served_ = 0;
+  bool is_stopped_ = false;
 };
 
 }  // namespace simverbs::sim

@@ -7,15 +7,18 @@
 
 namespace simverbs::sim {
 
-EgressPort& Fabric::Connect(PortView& port, const HostConfig& config, PacketReceiver& receiver) {
+EgressPort& Fabric::Connect(DeviceView& device, PacketReceiver& receiver) {
+  PortView& port = device.port;
+  const HostConfig& config = device.config;
   const auto index = static_cast<DeviceIndex>(attachments_.size());
   devices_by_address_.emplace(port.source_gids[0].gid, index);
   for (const Gid& address : port.addresses) devices_by_address_.emplace(address, index);
   // An address that was asked for beats another device's default.
   for (const SocketAddress& address : config.addresses) devices_by_address_[address.ip] = index;
+  attachments_.push_back({port, config, receiver});
+  if (network_ != nullptr) return network_->Attach(device, receiver);
   Link& link = *this;
-  attachments_.push_back(
-      {port, config, receiver, std::make_unique<EgressPort>(clock_, config.bits_per_second, link)});
+  attachments_.back().egress = std::make_unique<EgressPort>(clock_, config.bits_per_second, link);
   return *attachments_.back().egress;
 }
 
@@ -41,6 +44,7 @@ PacketBuffer& Fabric::NewPacket(const PacketHeader& header, uint32_t payload_byt
     Pooled& fresh = *packets_.emplace_back(std::make_unique_for_overwrite<Pooled>());
     fresh.fabric = this;
     fresh.arrival.Bind<Arrive>(&fresh);
+    if (network_ != nullptr) fresh.arrival.Bind<ArriveInNetwork>(&fresh);
     free_ = &fresh;
   }
   PacketBuffer& packet = *free_;
@@ -53,14 +57,21 @@ PacketBuffer& Fabric::NewPacket(const PacketHeader& header, uint32_t payload_byt
 
 void Fabric::Release(PacketBuffer& packet) { packet.next = std::exchange(free_, &packet); }
 
-[[gnu::cold, gnu::noinline]] void Fabric::Lose(const Packet& packet, record::Loss why) {
+PacketBuffer& Fabric::Copy(const Packet& packet) {
+  PacketBuffer& copy = NewPacket(packet, packet.payload_bytes);
+  copy.buffer = packet.buffer;
+  return copy;
+}
+
+[[gnu::cold, gnu::noinline]] void Fabric::Lose(const Packet& packet, record::Loss why,
+                                               std::string_view where) {
   const Attachment& source = attachments_[packet.source];
   ++source.port.counters.drops;
-  recorder_.Emit<record::PacketLost>(packet.source, packet, why);
+  recorder_.Emit<record::PacketLost>(packet.source, packet, why, where);
   source.receiver.OnLoss(packet);
 }
 
-[[gnu::flatten]] void Fabric::Carry(PacketBuffer& packet, Time departure, Duration on_wire) {
+std::optional<Verdict> Fabric::Depart(PacketBuffer& packet) {
   const Verdict verdict = injector_ != nullptr ? injector_->OnPacket(packet) : Verdict{};
   const Attachment& source = attachments_[packet.source];
   ++source.port.counters.packets_sent;
@@ -71,16 +82,20 @@ void Fabric::Release(PacketBuffer& packet) { packet.next = std::exchange(free_, 
     Lose(packet, record::Loss::kNoSuchHost);
   } else {
     recorder_.Emit<record::PacketSent>(packet.source, packet);
-    if (!verdict.drop) {
-      const Time arrival =
-          departure + source.config.latency + Duration(packet.software_delay_ns) + verdict.delay;
-      Launch(packet, arrival);
-      if (verdict.duplicate) Duplicate(packet, arrival + on_wire);
-      return;
-    }
+    if (!verdict.drop) return verdict;
     Lose(packet, record::Loss::kFault);
   }
   Release(packet);
+  return std::nullopt;
+}
+
+[[gnu::flatten]] void Fabric::Carry(PacketBuffer& packet, Time departure, Duration on_wire) {
+  const std::optional<Verdict> verdict = Depart(packet);
+  if (!verdict) return;
+  const Time arrival = departure + attachments_[packet.source].config.latency +
+                       Duration(packet.software_delay_ns) + verdict->delay;
+  Launch(packet, arrival);
+  if (verdict->duplicate) clock_.ScheduleTraffic(Duplicate(packet).arrival, arrival + on_wire);
 }
 
 // Packets that follow each other on a wire are chained, and only the first has its timer set. So
@@ -93,11 +108,10 @@ void Fabric::Launch(PacketBuffer& packet, Time arrival) {
   ahead->next = &packet;
 }
 
-[[gnu::cold, gnu::noinline]] void Fabric::Duplicate(const Packet& packet, Time arrival) {
-  PacketBuffer& copy = NewPacket(packet, packet.payload_bytes);
-  copy.buffer = packet.buffer;
+[[gnu::cold, gnu::noinline]] PacketBuffer& Fabric::Duplicate(const Packet& packet) {
+  PacketBuffer& copy = Copy(packet);
   recorder_.Emit<record::PacketSent>(copy.source, copy);
-  clock_.ScheduleTraffic(copy.arrival, arrival);
+  return copy;
 }
 
 [[gnu::flatten]] void Fabric::Arrive(Pooled& packet) {
@@ -115,6 +129,8 @@ void Fabric::Launch(PacketBuffer& packet, Time arrival) {
   fabric.Release(packet);
 }
 
+void Fabric::ArriveInNetwork(Pooled& packet) { packet.fabric->network_->OnArrival(packet); }
+
 void Fabric::Deliver(Packet& packet) {
   const Attachment& destination = attachments_[packet.route.destination];
   if (destination.port.down) return Lose(packet, record::Loss::kReceiverDown);
@@ -124,13 +140,20 @@ void Fabric::Deliver(Packet& packet) {
   destination.receiver.Receive(packet);
 }
 
+std::vector<std::pair<DeviceIndex, uint32_t>> Fabric::MembersFor(const Packet& packet) const {
+  const auto members = groups_.find(packet.route.destination_gid);
+  if (members == groups_.end() || packet.destination_qp != kMulticastQp) return {};
+  std::vector<std::pair<DeviceIndex, uint32_t>> on_same_layer;
+  for (const auto& [device, qp_num] : members->second) {
+    if (attachments_[device].config.link_layer == attachments_[packet.source].config.link_layer)
+      on_same_layer.emplace_back(device, qp_num);
+  }
+  return on_same_layer;
+}
+
 // Each member gets a copy of its own, which a fault on its receive may change.
 [[gnu::noinline]] void Fabric::DeliverToGroup(const Packet& packet) {
-  const auto members = groups_.find(packet.route.destination_gid);
-  if (members == groups_.end() || packet.destination_qp != kMulticastQp) return;
-  const LinkLayer link_layer = attachments_[packet.source].config.link_layer;
-  for (const auto& [device, qp_num] : members->second) {
-    if (attachments_[device].config.link_layer != link_layer) continue;
+  for (const auto& [device, qp_num] : MembersFor(packet)) {
     Packet copy = packet;
     copy.route.destination = device;
     copy.destination_qp = qp_num;

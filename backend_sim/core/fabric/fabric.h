@@ -1,11 +1,14 @@
-// The ideal network between the ports: a switch that never queues or drops by itself. It knows who
-// has each address and who is in each multicast group, and owns all packets.
+// The network between the ports. It knows who has each address and who is in each multicast group,
+// and owns all packets. Unless it is given switches it is ideal, and never queues or drops by
+// itself.
 #pragma once
 
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -23,16 +26,33 @@ class PacketReceiver {
   virtual void Receive(Packet& packet) = 0;
   // A packet that this port sent will never arrive, which no real adapter would be told.
   virtual void OnLoss(const Packet& packet) = 0;
+  // Only a fabric of switches calls these: for each packet that can be marked, as it starts to
+  // leave, and for each that has been, just before Receive.
+  virtual void OnMarkableSent(const Packet& packet) = 0;
+  virtual void OnMarked(const Packet& packet) = 0;
+};
+
+// Switches between the ports.
+class Network {
+ public:
+  virtual ~Network() = default;
+
+  virtual EgressPort& Attach(DeviceView& device, PacketReceiver& receiver) = 0;
+  // The packet's `arrival` is due.
+  virtual void OnArrival(PacketBuffer& packet) = 0;
 };
 
 class Fabric final : private Link {
  public:
   Fabric(Clock& clock, const Recorder& recorder) : clock_(clock), recorder_(recorder) {}
 
+  // Only before the first port.
+  void UseNetwork(Network& network) { network_ = &network; }
   // Plugs in the port of the device with the next index, and gives it its transmit side. The fabric
   // keeps the port's counters of packets.
-  EgressPort& Connect(PortView& port, const HostConfig& config, PacketReceiver& receiver);
+  EgressPort& Connect(DeviceView& device, PacketReceiver& receiver);
   void SetInjector(Injector* injector) { injector_ = injector; }
+  Injector* injector() const { return injector_; }
   DeviceIndex DeviceAt(const Gid& address) const;
 
   void Join(const Gid& group, DeviceIndex device, uint32_t qp_num);
@@ -41,6 +61,17 @@ class Fabric final : private Link {
   // A packet from the pool. It goes back through EgressPort::Send, or through Release.
   PacketBuffer& NewPacket(const PacketHeader& header, uint32_t payload_bytes);
   void Release(PacketBuffer& packet);
+  PacketBuffer& Copy(const Packet& packet);
+
+  // The steps of a packet's way that any network has. Depart counts it as sent, and asks what
+  // faults do to it; if that is the end of it, it is released. The others leave that to the caller.
+  std::optional<Verdict> Depart(PacketBuffer& packet);
+  // A copy, which counts as sent.
+  PacketBuffer& Duplicate(const Packet& packet);
+  // The devices and queue pairs that a multicast packet is for.
+  std::vector<std::pair<DeviceIndex, uint32_t>> MembersFor(const Packet& packet) const;
+  void Deliver(Packet& packet);
+  void Lose(const Packet& packet, record::Loss why, std::string_view where = {});
 
  private:
   struct Pooled : PacketBuffer {
@@ -51,21 +82,20 @@ class Fabric final : private Link {
     PortView& port;
     const HostConfig& config;
     PacketReceiver& receiver;
-    std::unique_ptr<EgressPort> egress;
+    std::unique_ptr<EgressPort> egress{};  // A network has its own.
     PacketBuffer* last_on_wire = nullptr;
   };
 
   void Carry(PacketBuffer& packet, Time departure, Duration on_wire) override;
   void Launch(PacketBuffer& packet, Time arrival);
-  void Duplicate(const Packet& packet, Time arrival);
   static void Arrive(Pooled& packet);
-  void Deliver(Packet& packet);
+  static void ArriveInNetwork(Pooled& packet);
   void DeliverToGroup(const Packet& packet);
-  void Lose(const Packet& packet, record::Loss why);
 
   Clock& clock_;
   const Recorder& recorder_;
   Injector* injector_ = nullptr;
+  Network* network_ = nullptr;
   std::vector<Attachment> attachments_;  // By device.
   std::map<Gid, DeviceIndex> devices_by_address_;
   std::map<Gid, std::set<std::pair<DeviceIndex, uint32_t>>> groups_;

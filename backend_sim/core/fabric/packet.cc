@@ -95,6 +95,26 @@ void Packet::SetOpcode(Service new_service, WireOp new_op) {
   }
 }
 
+void Packet::SetCnp() {
+  service = Service::kCnp;
+  op = WireOp{1};
+  traits = 0;
+  header_bytes = 12;
+  payload_bytes = kCnpBytes;
+  std::memset(buffer.data(), 0, kCnpBytes);
+}
+
+// As Linux's rdma_get_udp_sport: from the flow label, or without one from the two QP numbers.
+uint16_t Packet::udp_source_port() const {
+  uint64_t label = route.flow_label;
+  if (label == 0) {
+    label = uint64_t{source_qp} * destination_qp;
+    label ^= label >> 20;
+    label = (label ^ label >> 40) & kFlowLabelMask;
+  }
+  return static_cast<uint16_t>(0xc000 | (label ^ label >> 14) % 0x4000);
+}
+
 CmMessage Packet::cm() const {
   static_assert(sizeof(CmMessage) <= sizeof buffer);
   CmMessage message;
@@ -104,6 +124,7 @@ CmMessage Packet::cm() const {
 
 std::string ShortName(const Packet& packet) {
   if (packet.is_cm()) return NameOf(packet.cm().type);
+  if (packet.is_cnp()) return "CNP";
   if (packet.service == Service::kUd) return packet.Is(kHasImmediate) ? "UD_SEND_IMM" : "UD_SEND";
   if (packet.op == WireOp::kAck && packet.syndrome != kSyndromeAck)
     return NameOfNak(packet.syndrome);
@@ -121,6 +142,7 @@ std::string Describe(const Packet& packet) {
     if (message.type == CmType::kRej) text += Format(" reason %u", message.reject_reason);
     return text;
   }
+  if (packet.is_cnp()) return text + Format(" to qp %u", packet.destination_qp);
   text += Format(" to qp %u psn %u", packet.destination_qp, packet.psn);
   if (packet.Is(kHasReth | kHasAtomicEth))
     text += Format(" 0x%" PRIx64 "+%u rkey 0x%x", packet.address, packet.dma_bytes, packet.key);

@@ -93,7 +93,7 @@ Device::Device(Hardware& hardware, NodeView& node, HostConfig config)
     : DeviceView(ViewOfNewDevice(static_cast<DeviceIndex>(hardware.devices.size()), node,
                                  std::move(config))),
       hardware(hardware),
-      egress(hardware.fabric.Connect(port, this->config, *this)),
+      egress(hardware.fabric.Connect(*this, *this)),
       doorbell_random(hardware.seed, Stream::kDoorbell, index) {
   node.devices.push_back(index);
 }

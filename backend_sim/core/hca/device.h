@@ -24,6 +24,8 @@ struct Device final : DeviceView, PacketReceiver {
   // arrivals.cc
   void Receive(Packet& packet) override;
   void OnLoss(const Packet& packet) override;
+  void OnMarkableSent(const Packet& packet) override;
+  void OnMarked(const Packet& packet) override;
 
   Hardware& hardware;
   EgressPort& egress;

@@ -27,6 +27,7 @@ struct Hardware {
 
   Injector* injector = nullptr;
   Caller caller{};
+  DcqcnConfig dcqcn{};
   uint64_t queue_bytes_left = UINT64_MAX;
   bool skips_retry_waits = false;
   bool has_late_writes = false;  // Some device has had one.

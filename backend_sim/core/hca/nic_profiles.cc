@@ -112,6 +112,7 @@ constexpr NicProfile kRxe = {
     .seven_retries_is_for_ever = true,
     .clamps_retry_counts = false,
     .rnr_spends_retries = true,
+    .has_dcqcn = false,  // The driver has no code for ECN or CNPs.
     .heeds_own_qkey_bit = false,
     .fails_long_datagrams = false,
 

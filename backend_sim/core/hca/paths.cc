@@ -74,6 +74,7 @@ Route FindRoute(const Device& source, const Path& path) {
   const GidEntry& own = *GidAt(source.port.source_gids, path.gid ? path.source_gid_index : 0);
   Route route{.source_gid = own.gid,
               .destination_gid = path.gid.value_or(Gid{}),
+              .flow_label = path.flow_label & kFlowLabelMask,
               .traffic_class = path.traffic_class,
               .hop_limit = path.hop_limit,
               .global = path.gid.has_value(),

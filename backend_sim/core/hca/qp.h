@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "hca/dcqcn.h"
 #include "hca/objects.h"
 #include "hca/qp_types.h"
 #include "hca/stall_diagnosis.h"
@@ -98,6 +99,9 @@ struct Qp : Object, QpView {
   WorkRing<ReceiveWqe> rq;
   ActiveReceive receive;
   CqFeed receive_feed;
+
+  std::unique_ptr<RateLimiter> rate_limiter;  // From its first CNP on.
+  Time next_cnp_at{};                         // It sends none before.
 
   std::unique_ptr<Transport> transport;
   StallDiagnosis diagnosis{*this};

@@ -149,6 +149,7 @@ void SetUp(Qp& qp, const QpParts& parts) {
 void StopTransport(Qp& qp) {
   qp.transport->Stop();
   qp.diagnosis.End();
+  qp.rate_limiter.reset();
   qp.device->egress.Withdraw(*qp.transport);
   qp.device->agent->OnQpStopped(qp);
 }

@@ -203,7 +203,7 @@ Outcome RcResponder::ExecuteRead(const Packet& packet) {
 // An acknowledgement goes straight into the port's queue. Data is fetched only once there is room.
 void RcResponder::Respond(Reply reply) {
   const bool must_wait = reply.kind == Reply::Kind::kReadData &&
-                         (qp_.device->write_order.is_weak() ||
+                         (qp_.device->write_order.is_weak() || qp_.rate_limiter != nullptr ||
                           !qp_.device->egress.HasRoomFor(PriorityOf(qp_.header.route)));
   if (replies_.empty() && !must_wait && SendPacket(reply)) return;
   replies_.push_back(reply);

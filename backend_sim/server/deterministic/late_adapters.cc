@@ -74,11 +74,16 @@ std::unique_ptr<sim::Tamper> LateAdapters::OnRequest(sim::DeviceIndex device, ui
   return tamper;
 }
 
+sim::Verdict LateAdapters::OnHop(const sim::Packet& packet, sim::Part from,
+                                 std::optional<sim::Part> link) {
+  return kernel_.injector().OnHop(packet, from, link);
+}
+
 sim::Verdict LateAdapters::OnPacket(const sim::Packet& packet) {
   sim::Verdict verdict = kernel_.injector().OnPacket(packet);
   if (packet.is_cm()) {
     verdict.delay += Pass(packet.source, Point::kCmMessage);
-  } else if (packet.payload_bytes != 0) {
+  } else if (packet.payload_bytes != 0 && !packet.is_cnp()) {
     StallAt(packet.source, Point::kDma, packet.source_qp);
   }
   return verdict;

@@ -25,6 +25,8 @@ class LateAdapters final : public sim::Injector {
   std::unique_ptr<sim::Tamper> OnRequest(sim::DeviceIndex device, uint32_t qp_num,
                                          sim::Trigger kind, uint32_t length) override;
   sim::Verdict OnPacket(const sim::Packet& packet) override;
+  sim::Verdict OnHop(const sim::Packet& packet, sim::Part from,
+                     std::optional<sim::Part> link) override;
 
   // Tells the keeper how many points there have been.
   void NoteCounts() const;

@@ -69,8 +69,9 @@ std::string PortMessage(const NetlinkScope& scope, const sim::DeviceView& device
 std::string CountersMessage(const NetlinkScope& scope, const sim::DeviceView& device) {
   NetlinkMessage message = About(scope, device, RDMA_NLDEV_CMD_STAT_GET);
   message.Put(RDMA_NLDEV_ATTR_PORT_INDEX, kOnlyPort);
+  scope.core.CountPauses(device.index);
   message.PutNested(RDMA_NLDEV_ATTR_STAT_HWCOUNTERS, [&] {
-    for (const PortCounter& counter : HardwareCounters(device.port.counters)) {
+    for (const PortCounter& counter : HardwareCounters(device)) {
       message.PutNested(RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY, [&] {
         message.PutText(RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY_NAME, counter.name);
         message.Put<uint64_t>(RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY_VALUE, counter.value);

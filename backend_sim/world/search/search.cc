@@ -24,6 +24,7 @@ search::Plan MakePlan(ScenarioRunner& runner, const SearchOptions& options,
     for (uint64_t variant = 0; variant < std::max<uint64_t>(options.variants, 1); ++variant) {
       const Census& census = references.emplace_back(runner.RunReference(variant, nic)).census;
       hosts.insert(hosts.end(), census.hosts.begin(), census.hosts.end());
+      hosts.insert(hosts.end(), census.parts.begin(), census.parts.end());
     }
   }
   const FaultFilter filter(options.only, options.skip, hosts);

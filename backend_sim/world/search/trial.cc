@@ -91,6 +91,8 @@ std::optional<Finding> FindViolation(World& world, const Auditor& auditor,
   const Simulation& simulation = world.simulation();
   // What follows an overrun is only its symptom.
   if (std::optional<Finding> overrun = FindOverrun(simulation.core)) return overrun;
+  if (const std::vector<std::string> cycles = world.PfcDeadlocks(); !cycles.empty())
+    return Finding{ViolationKind::kDeadlock, cycles.front()};
   if (std::optional<Finding> stall = FindStall(simulation)) return stall;
   if (!auditor.completion_breach().empty())
     return Finding{ViolationKind::kCompletion, auditor.completion_breach()};

@@ -98,9 +98,7 @@ absl::Status ReadSearch(const Words& words, Request& request) {
       return Misused("--explore: expected all, or a number of runs from 1 to 10^9, not " +
                      Quote(words.explore));
   }
-  const sim::FaultFilter filter(search.only, search.skip,
-                                HostAndRailNames(request.settings.hosts, request.settings.rails),
-                                true);
+  const sim::FaultFilter filter(search.only, search.skip, PlacesOfFaults(request.settings), true);
   if (!filter.error().empty()) return Misused("--only or --skip: " + filter.error());
   request.settings.is_deterministic = words.is_deterministic.value_or(true);
   if (filter.AsksOnlyForSchedules() && !request.settings.is_deterministic)

@@ -104,6 +104,7 @@ class Examiner {
     if (auto found = FindCrash()) return found;
     if (auto found = FindReport(ViolationKind::kOverrun)) return found;
     if (auto found = FindReport(ViolationKind::kMemory)) return found;
+    if (auto found = FindPfcDeadlock()) return found;
     if (auto found = FindHang()) return found;
     if (auto found = FindStoppedServing()) return found;
     if (auto found = FindWrongResult()) return found;
@@ -190,6 +191,12 @@ class Examiner {
                                     : ", with threads in " + absl::StrJoin(result_.stuck_in, ", ");
   }
 
+  std::optional<Found> FindPfcDeadlock() const {
+    const std::vector<std::string>& cycles = result_.fabric.pfc_deadlocks;
+    if (cycles.empty()) return std::nullopt;
+    return Found{ViolationKind::kDeadlock, cycles.front(), "a cycle of pauses among the switches"};
+  }
+
   std::optional<Found> FindHang() const {
     if (const std::string how = HowAServerLingered(result_); !how.empty())
       return Found{ViolationKind::kHang, how + WhereThreadsAre(), how + WhereThreadsAre()};
@@ -268,6 +275,7 @@ Norm Norm::From(const Request& request, const search::Trial& trial, std::span<co
             .work = first.fabric.bytes_placed,
             .unreliable = first.fabric.unreliable};
   sim::Census& census = norm.reference.census;
+  census.parts = first.fabric.parts_in_use;
   for (const wire::HostStatus& host : first.fabric.hosts) census.hosts.push_back(host.name);
   for (const wire::EventCount& events : first.fabric.events)
     census.sites.push_back(

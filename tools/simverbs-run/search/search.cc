@@ -27,7 +27,7 @@ bool IsUnfair(const Rule& rule, size_t server_count, const sim::FaultFilter& ask
   if (TraitsOf(rule.effect).deceives && !asked.AsksFor(rule.effect)) return true;
   // A time would not find the programs at the same point once anything before it has changed.
   if (rule.trigger == Trigger::kAt || rule.duration * kStretch > kLongestFault) return true;
-  if (rule.effect != Effect::kCrash) return false;
+  if (rule.effect != Effect::kCrash || sim::LooksLikeAPart(rule.target)) return false;
   // The program cannot be blamed for what it does on a host that has crashed.
   const std::string& victim = rule.target.empty() ? rule.host : rule.target;
   return std::ranges::count(HostNames(server_count), victim.substr(0, victim.find('/'))) == 0;
@@ -44,7 +44,9 @@ bool IsWorthARun(const Rule& rule, const sim::Census& census) {
   };
   if (rule.effect == Effect::kDisconnect && std::ranges::none_of(census.sites, is_cms))
     return false;
-  return rule.target.empty() && rule.trigger != Trigger::kPacket && rule.trigger != Trigger::kCall;
+  const bool is_aimed_at_another_host = !rule.target.empty() && !sim::LooksLikeAPart(rule.target);
+  return !is_aimed_at_another_host && rule.trigger != Trigger::kPacket &&
+         rule.trigger != Trigger::kCall;
 }
 
 // Whether a plain run passes in spite of it, unless it is strict.
@@ -169,9 +171,7 @@ class Search {
     const SearchRequest& wanted = *request_.search;
     std::vector<std::string> skip = wanted.skip;
     if (!is_deterministic()) skip.emplace_back("schedule");
-    sim::FaultFilter filter(wanted.only, skip,
-                            HostAndRailNames(request_.settings.hosts, request_.settings.rails),
-                            true);
+    sim::FaultFilter filter(wanted.only, skip, PlacesOfFaults(request_.settings), true);
     filter.Forbid([servers = request_.servers.size(), asked = filter](const Rule& rule) {
       return IsUnfair(rule, servers, asked);
     });

@@ -89,6 +89,8 @@ struct RcSettings {
   uint8_t retries = 6;
   uint8_t rnr_retries = 7;
   uint8_t min_rnr_timer = 12;
+  uint8_t traffic_class = 0;
+  uint32_t flow_label = 0;
 };
 
 // The change that takes an RC queue pair into `state`: INIT, RTR or RTS.

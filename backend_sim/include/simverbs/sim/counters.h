@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "simverbs/time.h"
+
 namespace simverbs::sim {
 
 struct Counters {
@@ -24,6 +26,17 @@ struct Counters {
   uint64_t discards = 0;                 // Packets that arrived and that no queue pair would take.
   uint64_t cq_overruns = 0;              // Those that the program caused, and no fault.
   uint64_t discards_for_no_receive = 0;  // The UC and UD messages that found no receive posted.
+  uint64_t link_downs = 0;
+
+  // These move only on a fabric of switches.
+  uint64_t marked_packets_received = 0;
+  uint64_t cnps_sent = 0;
+  uint64_t cnps_handled = 0;
+  uint64_t pause_frames_sent = 0;
+  uint64_t pause_frames_received = 0;
+  Duration pausing{};             // For how long it has held its switch up, in any priority.
+  Duration paused{};              // For how long it has been held up, on InfiniBand by credits.
+  uint64_t buffer_overflows = 0;  // Packets that came while it was slow, and found no room.
 };
 
 }  // namespace simverbs::sim

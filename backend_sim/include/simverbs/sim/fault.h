@@ -69,6 +69,9 @@ enum class Effect {
   kRemoveDevice,
   kCqOverrun,
   kGidChange,  // Anywhere.
+  kPauseStorm,
+  kSlowReceiver,
+  kPfcOff,  // Anywhere, on a fabric of switches.
 };
 
 // Which occurrences of an event, counted from 1 on each host.
@@ -105,10 +108,11 @@ struct Rule {
   uint64_t bytes = 0;  // For resize and drop-over; a patch's offset.
   std::vector<uint8_t> patch{};
   CompletionStatus status = CompletionStatus::kSuccess;
-  Duration duration{};  // For link-down, 0 is for good.
+  Duration duration{};  // For link-down and the faults of switched ports, 0 is for good.
   int error = 0;
   std::string target{};  // Empty is the trigger's host, or with kAt every host.
   std::string to{};      // Only the packets or CM messages for this host count; empty is all.
+  uint64_t bits_per_second = 0;  // For slow-receiver.
 };
 
 // The rule as a line of a script.
@@ -157,6 +161,16 @@ class When {
   Rule RemoveDevice(std::string_view host = "") const { return With(Effect::kRemoveDevice, host); }
   Rule CqOverrun(std::string_view host = "") const { return With(Effect::kCqOverrun, host); }
   Rule GidChange(std::string_view host = "") const { return With(Effect::kGidChange, host); }
+
+  // These need World::UseSwitches. Crash, LinkDown and PfcOff then also take a switch's name, and
+  // the last two a link's, such as "leaf1/spine0".
+  Rule PauseStorm(Duration time = {}, std::string_view host = "") const {
+    return With(Effect::kPauseStorm, host, time);
+  }
+  Rule SlowReceiver(uint64_t bits_per_second, Duration time = {}, std::string_view host = "") const;
+  Rule PfcOff(Duration time = {}, std::string_view host = "") const {
+    return With(Effect::kPfcOff, host, time);
+  }
 
  private:
   Rule With(Effect effect, std::string_view target = "", Duration duration = {}) const;

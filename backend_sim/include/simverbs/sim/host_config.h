@@ -12,7 +12,7 @@
 
 namespace simverbs::sim {
 
-// A host has one device with one port, on a link to a switch that never congests.
+// A host has one device with one port, on a link to the fabric.
 struct HostConfig {
   std::string name{};  // What fault rules call it; "host0", "host1", ... if empty.
   std::string device = "sim0";
@@ -34,6 +34,8 @@ struct HostConfig {
   uint32_t gpus = 1;  // Modelled ones, up to 16.
   // How much of a GPU's memory may be registered at once.
   std::optional<uint64_t> gpu_bar_bytes{};
+  // After World::UseSwitches, the switch that it is on; otherwise the next place on the leaves.
+  std::string switch_name{};
 };
 
 }  // namespace simverbs::sim

@@ -25,7 +25,12 @@ struct Event {
     kCmEvent,
     kFault,
     kMisuse,
+    kPacketMarked,  // On its sender's host.
+    kPauseFrame,
+    kPfcDeadlock,
   };
+
+  static constexpr uint32_t kNoHost = UINT32_MAX;  // For what a switch does, or what befalls one.
 
   Kind kind = Kind::kPost;
   Time time{};

@@ -38,6 +38,7 @@ std::string ToString(const ScriptError& error, std::string_view file);
 struct Dialect {
   std::vector<std::string_view> hosts{};     // Empty allows any name.
   std::vector<std::string_view> keywords{};  // First words of lines that are the caller's.
+  bool has_switches = false;  // Besides `hosts`, names such as leaf2 and leaf1/spine0 are allowed.
 };
 
 struct Script {

@@ -33,6 +33,8 @@ class Timeline final : public Observer {
   // A heading and a sequence diagram, for a page that has our style sheet; and such a page.
   std::string HtmlSection(std::span<const Lane> lanes) const;
   std::string HtmlPage(std::span<const Lane> lanes) const;
+  // With `html` ahead of the diagram.
+  std::string HtmlPage(std::span<const Lane> lanes, const std::string& html) const;
 
   void OnEvent(const Event& event) override;
 

@@ -19,6 +19,7 @@
 #include "simverbs/sim/host_config.h"
 #include "simverbs/sim/misuse.h"
 #include "simverbs/sim/observer.h"
+#include "simverbs/sim/switch.h"
 #include "simverbs/task.h"
 
 namespace simverbs::sim {
@@ -44,6 +45,10 @@ class World {
   World(const World&) = delete;
   World& operator=(const World&) = delete;
   ~World();
+
+  // Replaces the ideal fabric, which never queues. INVALID_ARGUMENT says what is impossible about
+  // the config; FAILED_PRECONDITION, that there is a host or a switch already.
+  absl::Status UseSwitches(const SwitchConfig& config);
 
   // INVALID_ARGUMENT for a config outside the limits that HostConfig states, or beyond 49151 hosts.
   absl::StatusOr<Backend*> TryAddHost(HostConfig config);
@@ -86,7 +91,11 @@ class World {
   Time NextEventTime() const;
   uint64_t seed() const;
   bool Crashed(const Backend& host) const;
+  // A pause that still lasts is counted up to this call.
   const Counters& CountersOf(const Backend& host) const;
+  std::vector<SwitchPortStatus> SwitchPorts() const;
+  // Each cycle of pauses that there has been, in words.
+  std::vector<std::string> PfcDeadlocks() const;
 
   // The rules that name a fixed occurrence or time, and have not fired.
   std::vector<Rule> UnfiredRules() const;
@@ -113,6 +122,10 @@ class World {
   // completion, or else the last ones. It has the first four hosts.
   void StartTimeline();
   std::string HtmlPage() const;
+  // On switches, the part of that page which plots rates, queues and pauses. StartTimeline starts
+  // it.
+  void StartCharts();
+  std::string HtmlCharts() const;
   // A hash of every event since StartTraceHash.
   void StartTraceHash();
   uint64_t trace_hash() const;

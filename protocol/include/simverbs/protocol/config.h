@@ -66,6 +66,9 @@ struct Config {
 
   // Where this end's data buffers are, if not in host memory. The peer cannot tell.
   std::optional<GpuChoice> gpu{};
+  // A client's own port, or 0 for any. Linux makes the flow label of the two ports, and the UDP
+  // source port of that, which switches hash to choose a path.
+  uint16_t source_port = 0;
 };
 
 // Why that end cannot have its buffers on a GPU; empty if it can.

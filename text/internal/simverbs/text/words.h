@@ -30,6 +30,10 @@ std::optional<uint64_t> ParseScaled(std::string_view text, uint64_t scale);
 std::optional<uint64_t> ParseBytes(std::string_view text, bool c_octal = false);
 // A number and one of ns, us, µs, ms, s, m, min and h; at most a year.
 std::optional<Duration> ParseDuration(std::string_view text);
+// Bits a second, as in 500Mb/s or 25G, in powers of 1000. A number alone is Gb/s. At least 1kb/s.
+std::optional<uint64_t> ParseRate(std::string_view text);
+// The shortest text that ParseRate reads as exactly that.
+std::string FormatRate(uint64_t bits_per_second);
 
 // With each number, decimal or hexadecimal, as "N". Reports that are alike become equal.
 std::string WithoutNumbers(std::string_view text);

@@ -95,6 +95,7 @@ struct Wait {
 
 struct ConnectionManager;
 struct Hardware;
+class Switches;
 
 class Core {
  public:
@@ -109,6 +110,8 @@ class Core {
   uint64_t seed() const;
   // Only before the first device.
   void Reseed(uint64_t seed);
+  // The same, and only once. The config must be valid.
+  void UseSwitches(const SwitchConfig& config);
   NodeIndex AddNode();
   const DeviceView& AddDevice(NodeIndex node, HostConfig config);
   uint32_t node_count() const;
@@ -122,6 +125,15 @@ class Core {
   void LimitQueueMemory(uint64_t bytes);
   // From then on, the retry timer for a packet that was lost runs out within 25 ms.
   void SkipRetryWaits();
+
+  // Switches. Without them these are null, empty, or do nothing.
+  const Topology* topology() const;
+  std::vector<SwitchPortStatus> SwitchPorts() const;
+  // The switches and links that have carried a packet.
+  std::vector<std::string> PartsInUse() const;
+  std::vector<std::string> PfcDeadlocks() const;
+  // Brings a device's counters of pauses up to now, which nothing else does.
+  void CountPauses(DeviceIndex device) const;
 
   // Time.
   Time now() const { return now_; }
@@ -270,6 +282,15 @@ class Core {
   // holding the programs up to the front end.
   void Crash(DeviceIndex device);
   void Pause(DeviceIndex device, Time until);
+  // These need switches, and nest as outages do. The hosts of a switch that is down lose their
+  // links.
+  void SetDown(Part switch_or_link, bool down);
+  void SetPfcOff(Part part, bool off);
+  void SetPauseStorm(DeviceIndex device, bool storms);
+  // Whether a pause from it would hold anything up.
+  bool CanPause(DeviceIndex device) const;
+  // The device takes packets no faster than the lowest such rate that is in force.
+  void SetReceiveLimit(DeviceIndex device, uint64_t bits_per_second, bool in_force);
   // Puts a packet on the wire of its `source` as it is, for whoever plays a peer.
   void Transmit(const Packet& packet);
   // Tells the observers.
@@ -278,6 +299,7 @@ class Core {
  private:
   struct Layers;
 
+  std::unique_ptr<Switches> switches_;  // Devices refer to its ports, so it outlives them.
   std::unique_ptr<Layers> layers_;
   // Each call is defined in the folder of its layer, which sees only that layer and those below.
   Hardware& hardware_;

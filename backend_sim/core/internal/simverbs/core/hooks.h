@@ -12,6 +12,7 @@
 
 #include "simverbs/core/handles.h"
 #include "simverbs/core/records.h"
+#include "simverbs/core/topology.h"
 
 namespace simverbs::sim {
 
@@ -94,6 +95,8 @@ class Injector {
   virtual std::unique_ptr<Tamper> OnRequest(DeviceIndex device, uint32_t qp_num, Trigger kind,
                                             uint32_t length) = 0;
   virtual Verdict OnPacket(const Packet& packet) = 0;
+  // The packet leaves a switch, by a link to another or else for its host.
+  virtual Verdict OnHop(const Packet& packet, Part from, std::optional<Part> link) = 0;
 };
 
 class RecordObserver {

@@ -29,7 +29,8 @@ inline std::array<uint8_t, 40> IpHeaderOf(const Packet& packet, uint32_t bytes_a
   const Route& route = packet.route;
   std::array<uint8_t, 40> header{};
   if (protocol == kProtocolInfiniBand || !IsMappedIpv4(route.destination_gid)) {
-    PutBigEndian(header.data(), 0x6000'0000U | uint32_t{route.traffic_class} << 20, 4);
+    PutBigEndian(header.data(),
+                 0x6000'0000U | uint32_t{route.traffic_class} << 20 | route.flow_label, 4);
     PutBigEndian(&header[4], bytes_after, 2);
     header[6] = protocol;
     header[7] = route.hop_limit;

@@ -109,6 +109,7 @@ struct NicProfile {
   bool seven_retries_is_for_ever = false;
   bool clamps_retry_counts = true;
   bool rnr_spends_retries = false;
+  bool has_dcqcn = true;
   bool heeds_own_qkey_bit = true;
   bool fails_long_datagrams = true;  // Otherwise one over the MTU succeeds, and is not sent.
 };

@@ -14,7 +14,7 @@
 namespace simverbs::sim {
 
 // The top three bits of the base transport header's opcode.
-enum class Service : uint8_t { kRc = 0x00, kUc = 0x20, kUd = 0x60, kXrc = 0xa0 };
+enum class Service : uint8_t { kRc = 0x00, kUc = 0x20, kUd = 0x60, kCnp = 0x80, kXrc = 0xa0 };
 
 // Its low five bits.
 enum class WireOp : uint8_t {
@@ -94,6 +94,7 @@ enum class CmType : uint16_t {
 inline constexpr uint32_t kUdpQkey = 0x0123'4567;
 inline constexpr uint32_t kCmQp = 1;
 inline constexpr uint32_t kMadBytes = 256;
+inline constexpr uint32_t kCnpBytes = 16;
 inline constexpr uint32_t kMaxMtuBytes = 4096;
 
 struct CmMessage {
@@ -118,12 +119,20 @@ struct CmMessage {
   std::array<char, 255> private_data{};
 };
 
+inline constexpr uint32_t kFlowLabelMask = 0xfffff;
+
+// The low two bits of the traffic class.
+inline constexpr uint8_t kEcnMask = 3;
+inline constexpr uint8_t kEcnCapable = 2;
+inline constexpr uint8_t kCongestionExperienced = 3;
+
 // The two ends of a path, and what the network headers say of it.
 struct Route {
   Gid source_gid{};
   Gid destination_gid{};
   DeviceIndex destination =
-      kNoDevice;              // Also for a multicast group, and where nobody has the address.
+      kNoDevice;  // Also for a multicast group, and where nobody has the address.
+  uint32_t flow_label = 0;
   uint8_t framing_bytes = 0;  // IP, UDP and ICRC; or LRH, GRH and both CRCs.
   uint8_t traffic_class = 0;
   uint8_t hop_limit = 64;
@@ -161,9 +170,15 @@ struct PacketHeader {
 struct Packet : PacketHeader {
   // Also sets `traits` and `header_bytes`.
   void SetOpcode(Service new_service, WireOp new_op);
+  // Makes it a congestion notification packet, whose payload is kCnpBytes that are reserved.
+  void SetCnp();
   uint8_t opcode() const { return static_cast<uint8_t>(service) | static_cast<uint8_t>(op); }
   bool Is(uint16_t trait) const { return (traits & trait) != 0; }
   bool is_cm() const { return destination_qp == kCmQp && source_qp == kCmQp; }
+  bool is_cnp() const { return service == Service::kCnp; }
+  uint8_t ecn() const { return route.traffic_class & kEcnMask; }
+  // That of RoCE v2, which switches hash to choose a path.
+  uint16_t udp_source_port() const;
 
   std::span<std::byte> payload() { return {buffer.data(), payload_bytes}; }
   std::span<const std::byte> payload() const { return {buffer.data(), payload_bytes}; }

@@ -1,30 +1,58 @@
-// A device's counters under the names that an mlx5 port has in /sys, for those that we model.
+// A device's counters under the names that Linux gives an mlx5 port's, for those that we model.
 #pragma once
 
+#include <chrono>
 #include <vector>
 
 #include "simverbs/attributes.h"
-#include "simverbs/sim/counters.h"
+#include "simverbs/core/views.h"
 
 namespace simverbs::sim {
 
-// The standard ones, which count data in words of 4 bytes.
-inline std::vector<PortCounter> StandardCounters(const Counters& counters) {
+inline uint64_t WholeMicroseconds(Duration time) {
+  return static_cast<uint64_t>(std::chrono::duration_cast<std::chrono::microseconds>(time).count());
+}
+
+// The standard ones, which count data in words of 4 bytes. The ticks of port_xmit_wait are as long
+// as a vendor likes, and ours are microseconds.
+inline std::vector<PortCounter> StandardCounters(const DeviceView& device) {
+  const Counters& counters = device.port.counters;
   return {{"port_xmit_packets", counters.packets_sent},
           {"port_rcv_packets", counters.packets_received},
           {"port_xmit_data", counters.bytes_sent / 4},
           {"port_rcv_data", counters.bytes_received / 4},
-          {"port_xmit_discards", counters.drops}};
+          {"port_xmit_discards", counters.drops},
+          {"port_xmit_wait", device.is_roce() ? 0 : WholeMicroseconds(counters.paused)},
+          {"link_downed", counters.link_downs}};
 }
 
-inline std::vector<PortCounter> HardwareCounters(const Counters& counters) {
-  return {{"roce_adp_retrans", counters.retransmissions},
-          {"local_ack_timeout_err", counters.timeouts},
-          {"duplicate_request", counters.duplicates},
-          {"out_of_sequence", counters.sequence_naks_sent},
-          {"packet_seq_err", counters.sequence_naks_received},
-          {"out_of_buffer", counters.rnr_naks_sent + counters.discards_for_no_receive},
-          {"rnr_nak_retry_err", counters.rnr_naks_received}};
+// Real drivers show those of pauses through ethtool. Their names are mlx4's, which has the sums
+// over all priorities.
+inline std::vector<PortCounter> CongestionCounters(const Counters& counters) {
+  return {{"np_ecn_marked_roce_packets", counters.marked_packets_received},
+          {"np_cnp_sent", counters.cnps_sent},
+          {"rp_cnp_handled", counters.cnps_handled},
+          {"rx_pause", counters.pause_frames_received},
+          {"rx_pause_duration", WholeMicroseconds(counters.paused)},
+          {"tx_pause", counters.pause_frames_sent},
+          {"tx_pause_duration", WholeMicroseconds(counters.pausing)},
+          {"rx_discards_phy", counters.buffer_overflows}};
+}
+
+inline std::vector<PortCounter> HardwareCounters(const DeviceView& device) {
+  const Counters& counters = device.port.counters;
+  std::vector<PortCounter> all = {
+      {"roce_adp_retrans", counters.retransmissions},
+      {"local_ack_timeout_err", counters.timeouts},
+      {"duplicate_request", counters.duplicates},
+      {"out_of_sequence", counters.sequence_naks_sent},
+      {"packet_seq_err", counters.sequence_naks_received},
+      {"out_of_buffer", counters.rnr_naks_sent + counters.discards_for_no_receive},
+      {"rnr_nak_retry_err", counters.rnr_naks_received}};
+  if (!device.is_roce()) return all;
+  const std::vector<PortCounter> congestion = CongestionCounters(counters);
+  all.insert(all.end(), congestion.begin(), congestion.end());
+  return all;
 }
 
 }  // namespace simverbs::sim

@@ -16,7 +16,8 @@ enum class Stream : uint64_t {
   kSlowArm,
   kSchedule,
   kProgram,
-  kWriteOrder
+  kWriteOrder,
+  kMarks
 };
 
 // Scrambles 64 bits, one to one (the SplitMix64 finaliser).

@@ -40,11 +40,20 @@ struct PacketSent {
   const Packet& packet;
 };
 
-enum class Loss { kSenderDown, kNoSuchHost, kFault, kReceiverDown };
+enum class Loss {
+  kSenderDown,
+  kNoSuchHost,
+  kFault,
+  kReceiverDown,
+  kBufferFull,
+  kLinkDown,
+  kNoRoute
+};
 
 struct PacketLost {
   const Packet& packet;
   Loss why = Loss::kFault;
+  std::string_view where{};  // The switch, or the port of one, if it was not at either end.
 };
 
 struct PacketArrived {
@@ -106,16 +115,53 @@ struct MemoryTouched {
   uint64_t length = 0;
 };
 
+// A port is named by its switch or host and by what it leads to: "leaf0/host3". Its index is its
+// place among all the ports of the fabric.
+struct PortName {
+  uint32_t index = 0;
+  std::string_view text{};
+};
+
+struct PacketMarked {
+  const Packet& packet;
+  PortName port;
+  uint64_t queued_bytes = 0;
+};
+
+// Each has a bit for each priority. Those that are named and not paused may go on.
+struct PauseFrameSent {
+  PortName port;
+  uint8_t named = 0;
+  uint8_t paused = 0;
+};
+
+struct PfcDeadlocked {
+  std::string_view text{};
+};
+
+struct QueueChanged {
+  PortName port;
+  uint64_t bytes = 0;
+};
+
+// The port has come to be held up in some priority, or no longer is in any.
+struct PauseChanged {
+  PortName port;
+  bool is_paused = false;
+};
+
 }  // namespace record
 
 struct Record {
   using What = std::variant<record::Posted, record::Retired, record::PacketSent, record::PacketLost,
                             record::PacketArrived, record::QpMoved, record::AsyncEventRaised,
                             record::CmEventRaised, record::FaultFired, record::Misused,
-                            record::Registered, record::Deregistered, record::MemoryTouched>;
+                            record::Registered, record::Deregistered, record::MemoryTouched,
+                            record::PacketMarked, record::PauseFrameSent, record::PfcDeadlocked,
+                            record::QueueChanged, record::PauseChanged>;
 
   Time time{};
-  DeviceIndex device = 0;
+  DeviceIndex device = 0;  // kNoDevice for what a switch does, or what befalls one.
   What what;
 };
 

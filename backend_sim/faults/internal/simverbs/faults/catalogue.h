@@ -21,12 +21,14 @@ struct Census {
   std::vector<std::string> hosts{};
   std::vector<Site> sites{};
   Time end{};
+  // The switches and links that carried a packet. There are none on the ideal fabric.
+  std::vector<std::string> parts{};
 };
 
 Census TakeCensus(const Core& core, const RuleInjector& injector);
 
 // Each fault that can strike at one site, for its first occurrence.
-std::vector<Rule> FaultsAt(const Rule& when, const std::vector<std::string>& hosts);
+std::vector<Rule> FaultsAt(const Rule& when, const Census& census);
 // One of those, moved to another occurrence.
 Rule AtOccurrence(Rule rule, uint64_t nth);
 

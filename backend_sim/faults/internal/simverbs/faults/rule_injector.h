@@ -1,4 +1,4 @@
-// Applies rules to a core, at its three hooks and at set times. It must not outlive the core, and
+// Applies rules to a core, at its hooks and at set times. It must not outlive the core, and
 // runs on the core's thread.
 #pragma once
 
@@ -19,7 +19,7 @@ namespace simverbs::sim {
 
 // A device that is called "host/rail" answers to that name and to "host", in either case.
 bool Names(std::string_view name, const DeviceView& device);
-// A name in the rule that no host has; empty if there is none.
+// A name in the rule that no host, switch or link has; empty if there is none.
 std::string MissingHostOf(const Core& core, const Rule& rule);
 
 class RuleInjector final : public Injector {
@@ -33,7 +33,8 @@ class RuleInjector final : public Injector {
   // The rule must be valid. Its hosts need not exist yet.
   void Add(Rule rule);
 
-  // No rule fires from now on, and what can be mended is: links come up, and no rejection waits.
+  // No rule fires from now on, and what can be mended is: links and switches come up, ports
+  // behave again, and no rejection waits.
   void EndFaults();
 
   std::vector<Rule> Fired() const;
@@ -46,6 +47,7 @@ class RuleInjector final : public Injector {
   std::unique_ptr<Tamper> OnRequest(DeviceIndex device, uint32_t qp_num, Trigger kind,
                                     uint32_t length) override;
   Verdict OnPacket(const Packet& packet) override;
+  Verdict OnHop(const Packet& packet, Part from, std::optional<Part> link) override;
 
  private:
   struct Armed {
@@ -55,6 +57,9 @@ class RuleInjector final : public Injector {
     bool fired = false;
     std::map<DeviceIndex, uint64_t>
         counts{};  // With `to`: by sender, the events that were for that host.
+    // For a rule on a switch or a link: which, and the events there that it has counted.
+    std::optional<Part> part{};
+    uint64_t hops = 0;
   };
 
   // One kind of event on one host.
@@ -71,14 +76,21 @@ class RuleInjector final : public Injector {
     size_t rules_seen = 0;
   };
 
+  // A fault that lasts, and that can be ended.
+  struct Standing {
+    const Rule* rule = nullptr;
+    Part victim{};
+  };
+
   // Something to do at a later time, or outside the core's present work.
   struct Pending {
     void OnDue();
 
     RuleInjector* injector = nullptr;
-    Armed* armed = nullptr;          // Null to end an outage of `host`'s link.
-    DeviceIndex device = kNoDevice;  // None for a rule whose time has come.
+    Armed* armed = nullptr;          // Null to end a fault that stands.
+    DeviceIndex device = kNoDevice;  // None for a rule that has yet to find its victims.
     uint32_t qp_num = 0;
+    std::list<Standing>::iterator standing{};
     Timer timer{};
     std::list<Pending>::iterator self{};
   };
@@ -98,6 +110,10 @@ class RuleInjector final : public Injector {
   // A rule that finds nothing to act on has not fired.
   bool HasVictim(Effect effect, DeviceIndex device, uint32_t qp_num) const;
   void Strike(Armed& armed, DeviceIndex device, uint32_t qp_num);
+  // The switch or link that the rule strikes, if it strikes one.
+  std::optional<Part> PartStruckBy(const Rule& rule) const;
+  void Begin(const Rule& rule, Part victim);
+  void Apply(const Standing& fault, bool in_force);
   void Defer(Duration delay, Pending pending);
   bool HasSeenEvent(const Armed& armed) const;
 
@@ -105,6 +121,9 @@ class RuleInjector final : public Injector {
   std::deque<Armed> rules_;
   std::vector<DeviceState> devices_;
   uint32_t device_count_ = 0;  // Its size.
+  std::vector<Armed*> rules_on_parts_;
+  size_t rules_seen_by_parts_ = 0;
+  std::list<Standing> standing_;
   std::list<Pending> pending_;
   bool has_ended_ = false;
 };

@@ -5,7 +5,9 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "simverbs/core/topology.h"
 #include "simverbs/sim/fault.h"
 
 namespace simverbs::sim {
@@ -14,7 +16,16 @@ namespace simverbs::sim {
 enum class Subject { kRequest, kPacket, kCall, kHost };
 
 // What follows an effect's word in a script. An effect on a host may also name the host.
-enum class Argument { kNone, kBytes, kPatch, kStatus, kErrno, kDuration, kOptionalDuration };
+enum class Argument {
+  kNone,
+  kBytes,
+  kPatch,
+  kStatus,
+  kErrno,
+  kDuration,
+  kOptionalDuration,
+  kRateAndOptionalDuration
+};
 
 struct EffectTraits {
   Effect effect;
@@ -29,6 +40,10 @@ struct EffectTraits {
   bool recoverable = false;
   // It only sets a flag, so it is safe while a packet is being sent, and catches that packet.
   bool instant = false;
+  bool needs_switches = false;
+  // What it can strike besides a host.
+  bool strikes_switches = false;
+  bool strikes_links = false;
 };
 
 inline constexpr EffectTraits kEffects[] = {
@@ -80,7 +95,11 @@ inline constexpr EffectTraits kEffects[] = {
     {.effect = Effect::kFlush, .word = "flush", .subject = Subject::kHost},
     {.effect = Effect::kDisconnect, .word = "disconnect", .subject = Subject::kHost},
     {.effect = Effect::kReject, .word = "reject", .subject = Subject::kHost},
-    {.effect = Effect::kCrash, .word = "crash", .subject = Subject::kHost, .instant = true},
+    {.effect = Effect::kCrash,
+     .word = "crash",
+     .subject = Subject::kHost,
+     .instant = true,
+     .strikes_switches = true},
     {.effect = Effect::kPause,
      .word = "pause",
      .subject = Subject::kHost,
@@ -92,10 +111,31 @@ inline constexpr EffectTraits kEffects[] = {
      .subject = Subject::kHost,
      .argument = Argument::kOptionalDuration,
      .recoverable = true,
-     .instant = true},
+     .instant = true,
+     .strikes_switches = true,
+     .strikes_links = true},
     {.effect = Effect::kRemoveDevice, .word = "remove-device", .subject = Subject::kHost},
     {.effect = Effect::kCqOverrun, .word = "cq-overrun", .subject = Subject::kHost},
     {.effect = Effect::kGidChange, .word = "gid-change", .subject = Subject::kHost},
+    // These come last, so that a search without switches can draw from the rest.
+    {.effect = Effect::kPauseStorm,
+     .word = "pause-storm",
+     .subject = Subject::kHost,
+     .argument = Argument::kOptionalDuration,
+     .recoverable = true,
+     .needs_switches = true},
+    {.effect = Effect::kSlowReceiver,
+     .word = "slow-receiver",
+     .subject = Subject::kHost,
+     .argument = Argument::kRateAndOptionalDuration,
+     .needs_switches = true},
+    {.effect = Effect::kPfcOff,
+     .word = "pfc-off",
+     .subject = Subject::kHost,
+     .argument = Argument::kOptionalDuration,
+     .needs_switches = true,
+     .strikes_switches = true,
+     .strikes_links = true},
 };
 
 struct TriggerTraits {
@@ -146,5 +186,16 @@ inline bool IsCertain(const Rule& rule) {
 std::string WhyMismatched(Trigger trigger, Effect effect);
 // What is wrong with a rule that was built in code; empty if nothing is.
 std::string WhyInvalid(const Rule& rule);
+
+// places.cc
+// Whether it is of the form leaf2, spine0 or leaf1/spine0.
+bool LooksLikeAPart(std::string_view name);
+// Why a valid rule does not fit those switches, or the ideal fabric if they are null; empty if it
+// does.
+std::string WhyNotOn(const Topology* topology, const Rule& rule);
+// The same for the first of several that does not, with the rule, where all hosts are known. `flag`
+// is what would bring switches.
+std::string WhyNotOn(const std::optional<SwitchConfig>& switches, const std::vector<Rule>& rules,
+                     const std::vector<std::string>& hosts, std::string_view flag);
 
 }  // namespace simverbs::sim

@@ -5,12 +5,15 @@
 #include <span>
 #include <vector>
 
-#include "simverbs/core/packet.h"
+#include "simverbs/core/records.h"
 
 namespace simverbs::sim {
 
 // Replaces `frame` with Ethernet, IP, UDP, the transport headers, payload, pad and ICRC.
 void EncodeFrame(const Packet& packet, std::vector<uint8_t>& frame);
+// Replaces `frame` with an IEEE 802.1Qbb frame, from that device or else from a switch.
+void EncodePauseFrame(const record::PauseFrameSent& pause, DeviceIndex device,
+                      std::vector<uint8_t>& frame);
 
 // The invariant CRC of an IPv4 or IPv6 packet that lacks only that. It goes on the wire low byte
 // first.

@@ -1,5 +1,5 @@
-// Writes each packet to a pcap file as it leaves its sender, lost ones too, in virtual time. Runs
-// on the core's thread.
+// Writes each packet to a pcap file as it leaves its sender, lost ones too, in virtual time; again
+// when a switch marks it; and each pause frame. Runs on the core's thread.
 #pragma once
 
 #include <ostream>
@@ -14,7 +14,9 @@ class PcapWriter final : public RecordObserver {
   // `out` must outlive the core's last event.
   explicit PcapWriter(std::ostream& out);
 
-  uint32_t interests() const override { return kMaskOf<record::PacketSent>; }
+  uint32_t interests() const override {
+    return kMaskOf<record::PacketSent, record::PacketMarked, record::PauseFrameSent>;
+  }
   void Observe(const Record& record) override;
 
  private:

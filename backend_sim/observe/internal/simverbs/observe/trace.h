@@ -13,7 +13,8 @@ namespace simverbs::sim {
 inline constexpr uint32_t kTracedKinds =
     kMaskOf<record::Posted, record::Retired, record::PacketSent, record::PacketLost,
             record::PacketArrived, record::QpMoved, record::AsyncEventRaised, record::CmEventRaised,
-            record::FaultFired, record::Misused>;
+            record::FaultFired, record::Misused, record::PacketMarked, record::PauseFrameSent,
+            record::PfcDeadlocked>;
 
 // A record of one of those kinds, in words.
 Event EventOf(const Record& record);

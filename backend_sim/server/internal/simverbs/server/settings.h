@@ -8,11 +8,13 @@
 #include <string>
 #include <vector>
 
+#include "simverbs/core/hooks.h"
 #include "simverbs/scheduler/schedule.h"
 #include "simverbs/sim/fault.h"
 #include "simverbs/sim/host_config.h"
 #include "simverbs/sim/nic.h"
 #include "simverbs/sim/observer.h"
+#include "simverbs/sim/switch.h"
 #include "simverbs/wire/gpus.h"
 
 namespace simverbs::server {
@@ -30,6 +32,7 @@ struct Settings {
   std::vector<sim::Nic> nics{};  // By host; those beyond its end are generic.
   bool weak_order = false;       // As HostConfig's.
   wire::GpuSettings gpus{};
+  std::optional<sim::SwitchConfig> switches{};  // Without them the fabric is ideal.
   // What a process that sees only one host calls its first device; empty for sim0, sim1, ...
   std::string device_name{};
   // The flags behind the above, for a command that joins to compare its own with.
@@ -47,6 +50,7 @@ struct Settings {
   bool traces_addresses = true;
   std::ostream* pcap = nullptr;
   sim::Observer* observer = nullptr;
+  sim::RecordObserver* charts = nullptr;
 };
 
 }  // namespace simverbs::server

@@ -299,16 +299,20 @@ struct Snapshot {
   bool used = false;
   std::vector<DeviceUser> device_users{};
   uint64_t data_packets = 0;  // All but the connection manager's, since that command came.
+  Time now{};
+  std::vector<sim::SwitchPortStatus> switch_ports{};  // Those that have been used.
+  std::vector<std::string> pfc_deadlocks{};
 
   // What a search needs, and only the command that made the fabric is told.
   std::vector<EventCount> events{};
   std::vector<std::string> fired_rules{};
-  uint64_t bytes_placed = 0;     // By the devices, into the memory of processes.
-  bool unreliable = false;       // There has been a UC or UD queue pair.
-  bool has_dead_device = false;  // It was removed, or its host crashed.
+  std::vector<std::string> parts_in_use{};  // As Census::parts.
+  uint64_t bytes_placed = 0;                // By the devices, into the memory of processes.
+  bool unreliable = false;                  // There has been a UC or UD queue pair.
+  bool has_dead_device = false;             // It was removed, or its host crashed.
   SIMVERBS_FIELDS(hosts, findings, findings_omitted, unfired_rules, tampered, problems, waits,
-                  own_processes, used, device_users, data_packets, events, fired_rules,
-                  bytes_placed, unreliable, has_dead_device)
+                  own_processes, used, device_users, data_packets, now, switch_ports, pfc_deadlocks,
+                  events, fired_rules, parts_in_use, bytes_placed, unreliable, has_dead_device)
 };
 
 // In place of Hello, from a simverbs-run that shares the fabric. EINVAL for rules that do not

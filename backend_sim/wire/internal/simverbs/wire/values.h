@@ -49,6 +49,11 @@ SIMVERBS_FIELDS_OF(sim::Counters, v.packets_sent, v.packets_received, v.bytes_se
                    v.bytes_received, v.retransmissions, v.timeouts, v.duplicates,
                    v.sequence_naks_sent, v.sequence_naks_received, v.rnr_naks_sent,
                    v.rnr_naks_received, v.drops, v.discards, v.cq_overruns,
-                   v.discards_for_no_receive);
+                   v.discards_for_no_receive, v.link_downs, v.marked_packets_received, v.cnps_sent,
+                   v.cnps_handled, v.pause_frames_sent, v.pause_frames_received, v.pausing,
+                   v.paused, v.buffer_overflows);
+SIMVERBS_FIELDS_OF(sim::SwitchPortStatus, v.name, v.packets_sent, v.bytes_sent, v.queued_bytes,
+                   v.most_queued_bytes, v.drops, v.marks, v.pause_frames_sent,
+                   v.pause_frames_received, v.paused);
 
 }  // namespace simverbs::wire
