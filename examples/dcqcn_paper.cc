@@ -54,10 +54,10 @@ void StartFlow(Testbed& bed, Node& sender, Node& receiver, uint32_t trial = 0) {
   bed.Start(sender, receiver, {.ack_timeout = 18, .flow_label = label});
 }
 
-// PFC has settled once the buffers are full, and DCQCN once alpha has.
-std::vector<double> SettledRates(Testbed& bed, Control control) {
-  bed.Run(control == Control::kDcqcn ? 60ms : 5ms);
-  return bed.Rates(control == Control::kDcqcn ? 20ms : 5ms);
+// It takes that long for the buffers of all tiers to fill, or for alpha to come down.
+std::vector<double> SettledRates(Testbed& bed) {
+  bed.Run(60ms);
+  return bed.Rates(40ms);
 }
 
 std::string Spread(std::vector<double> rates) {
@@ -88,7 +88,7 @@ void Unfairness() {
       Node& receiver = AddHost(bed, "T4");
       for (const char* rack : {"T1", "T2", "T3", "T4"})
         StartFlow(bed, AddHost(bed, rack), receiver, trial);
-      const std::vector<double> rates = SettledRates(bed, control);
+      const std::vector<double> rates = SettledRates(bed);
       far.insert(far.end(), {rates[1], rates[2], rates[3]});
       near.push_back(rates[4]);
     }
@@ -112,7 +112,7 @@ void Victim() {
         Node& receiver = AddHost(bed, "T4");
         for (int i = 0; i < 4 + more; ++i)
           StartFlow(bed, AddHost(bed, i < 4 ? "T1" : "T3"), receiver, trial);
-        victim.push_back(SettledRates(bed, control)[0]);
+        victim.push_back(SettledRates(bed)[0]);
       }
       if (control == Control::kPfcAlone) {
         Row(more == 0 ? "PFC alone" : "PFC alone, two more senders", Spread(victim),

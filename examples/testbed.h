@@ -98,8 +98,8 @@ class Testbed {
   std::deque<Flow> flows;
 
  private:
-  // A step is over before a queue pair can have sent all that it was given.
-  static constexpr uint32_t kDepth = 32;
+  // More is posted than all the buffers on a path can hold, so only the fabric slows a flow.
+  static constexpr uint32_t kDepth = 128;
   static constexpr simverbs::Duration kStep = std::chrono::microseconds(50);
 
   static void Check(const absl::Status& status) {

@@ -6,11 +6,27 @@
 #include <vector>
 
 namespace simverbs::mesh {
+namespace {
+
+// A ping's data goes to the server and back, and a bandwidth round's only there.
+Way WayOfWrongData(const Table& table, const Complaint& complaint, Nic server) {
+  if (complaint.phase.starts_with("bw")) return Way::kForward;
+  const auto port = table.ports().find(server);
+  if (port == table.ports().end() || !port->second.wrong_pings) return Way::kUnknown;
+  return *port->second.wrong_pings != 0 ? Way::kForward : Way::kBack;
+}
+
+}  // namespace
 
 Way BrokenWay(const Table& table, Nic from, Nic to) {
   const Cell& forth = table.at(from, to);
   const Cell& back = table.at(to, from);
-  if (back.state == PairState::kOk) return Way::kForward;
+  if (table.complaint(forth).outcome == protocol::Outcome::kDataMismatch)
+    return WayOfWrongData(table, table.complaint(forth), to);
+  // Only a rate is measured one way. A delay or a loss in either direction holds up a ping.
+  const bool is_only_narrow = forth.state != PairState::kFailed && forth.gbps != 0 &&
+                              !forth.stalled && !table.IsSlow(forth);
+  if (is_only_narrow && back.state == PairState::kOk) return Way::kForward;
   if (forth.state != PairState::kFailed || back.state != PairState::kFailed) return Way::kUnknown;
   // A peer that has left rejects a probe, which says nothing about the link.
   if (table.complaint(forth).outcome == protocol::Outcome::kRejected ||
@@ -22,13 +38,16 @@ Way BrokenWay(const Table& table, Nic from, Nic to) {
   return forth.lost == Lost::kServers && back.lost == Lost::kClients ? Way::kBack : Way::kUnknown;
 }
 
-Blame::Blame(const Shape& shape)
-    : shape_(shape),
-      by_node_(shape.nodes),
-      by_nic_(size_t{shape.nodes} * shape.rails),
-      by_rail_(shape.rails),
-      by_rail_pair_(size_t{shape.rails} * shape.rails),
-      by_group_(by_nic_.size()) {}
+Blame::Blame(const Table& table)
+    : table_(table),
+      shape_(table.shape()),
+      by_node_(shape_.nodes),
+      by_nic_(size_t{shape_.nodes} * shape_.rails),
+      by_rail_(shape_.rails),
+      by_rail_pair_(size_t{shape_.rails} * shape_.rails),
+      by_group_(by_nic_.size()),
+      by_switch_(table.switches().size()),
+      by_uplink_(table.switches().size()) {}
 
 size_t Blame::Add(Suspect suspect) {
   suspects.push_back(std::move(suspect));
@@ -84,9 +103,41 @@ void Blame::OnGroup(const std::vector<uint32_t>& members, uint32_t rail) {
   for (const uint32_t node : members) by_group_[PlaceOf({node, rail})] = place;
 }
 
-void Blame::OnLink(Suspect suspect) {
+void Blame::OnLink(Suspect suspect, std::set<std::pair<uint32_t, uint32_t>> rails) {
   const std::pair<uint32_t, uint32_t> link = std::minmax(*suspect.node, *suspect.peer);
-  by_link_[link] = Add(std::move(suspect));
+  by_link_[link] = {Add(std::move(suspect)), std::move(rails)};
+}
+
+void Blame::OnSwitch(uint32_t index) {
+  by_switch_[index] = Add({.kind = Suspect::Kind::kSwitch, .switch_index = index});
+}
+
+void Blame::OnUplinks(const std::vector<uint32_t>& switches, PairState least) {
+  Place place = by_uplink_[switches[0]].place;
+  if (!place) place = Add(UplinksOf(switches));
+  for (const uint32_t index : switches) by_uplink_[index] = {place, least};
+}
+
+void Blame::PassOn(Nic victim, Nic culprit) {
+  by_nic_[PlaceOf(victim)] =
+      by_node_[culprit.node] ? by_node_[culprit.node] : by_nic_[PlaceOf(culprit)];
+}
+
+Blame::Place Blame::OfSwitchAt(Nic end, Nic other, const Cell& cell) const {
+  const std::optional<uint32_t> own = table_.SwitchOf(end);
+  if (!own) return std::nullopt;
+  if (by_switch_[*own]) return by_switch_[*own];
+  const Uplink& uplink = by_uplink_[*own];
+  const bool is_explained =
+      own != table_.SwitchOf(other) && (!IsTroubled(cell) || cell.state >= uplink.least);
+  return is_explained ? uplink.place : std::nullopt;
+}
+
+Suspect UplinksOf(const std::vector<uint32_t>& switches) {
+  Suspect suspect{.kind = Suspect::Kind::kUplink};
+  if (switches.size() <= 2) suspect.switch_index = std::ranges::min(switches);
+  if (switches.size() == 2) suspect.peer_switch = std::ranges::max(switches);
+  return suspect;
 }
 
 std::optional<size_t> Blame::For(Nic from, Nic to) const {
@@ -100,13 +151,17 @@ std::optional<size_t> Blame::For(Nic from, Nic to) const {
   for (const auto& [end, other] : {std::pair(from, to), std::pair(to, from)}) {
     const Place& group = by_group_[PlaceOf(end)];
     for (const Place& place : {by_node_[end.node] ? by_node_[end.node] : by_nic_[PlaceOf(end)],
-                               group != by_group_[PlaceOf(other)] ? group : Place()}) {
+                               group != by_group_[PlaceOf(other)] ? group : Place(),
+                               OfSwitchAt(end, other, table_.at(from, to))}) {
       if (place && (!first || place < first)) first = place;
     }
   }
   if (first) return first;
-  const auto link = by_link_.find(std::minmax(from.node, to.node));
-  return link != by_link_.end() ? Place(link->second) : std::nullopt;
+  if (from.node > to.node) std::swap(from, to);
+  const auto link = by_link_.find({from.node, to.node});
+  if (link == by_link_.end() || !link->second.rails.contains({from.rail, to.rail}))
+    return std::nullopt;
+  return link->second.place;
 }
 
 }  // namespace simverbs::mesh

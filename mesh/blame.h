@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -13,13 +14,16 @@ namespace simverbs::mesh {
 
 inline bool IsTroubled(const Cell& cell) { return cell.state >= PairState::kOutlier; }
 
-// Which way the link between two NICs is broken, from the probes of both.
+// Which way the link between two NICs is broken, as far as the probes of both show it.
 enum class Way { kUnknown, kForward, kBack };
 Way BrokenWay(const Table& table, Nic from, Nic to);
 
+// The suspect for the uplinks of one switch, of either of two, or of more.
+Suspect UplinksOf(const std::vector<uint32_t>& switches);
+
 class Blame {
  public:
-  explicit Blame(const Shape& shape);
+  explicit Blame(const Table& table);
 
   // Each adds a suspect, which explains the pairs that no earlier one does.
   void OnNode(uint32_t node);
@@ -27,12 +31,20 @@ class Blame {
   void OnRails(const std::vector<uint32_t>& rails);
   void OnWaysBetween(const std::vector<std::pair<uint32_t, uint32_t>>& rails);
   void OnGroup(const std::vector<uint32_t>& members, uint32_t rail);
-  void OnLink(Suspect suspect);
+  // Each of `rails` has that of the node which comes first in the file, and then the other's.
+  void OnLink(Suspect suspect, std::set<std::pair<uint32_t, uint32_t>> rails);
+  void OnSwitch(uint32_t index);
+  // It explains the pairs that leave those switches, but for troubled ones milder than `least`.
+  void OnUplinks(const std::vector<uint32_t>& switches, PairState least);
+  // The NIC's trouble is that of another, which is a suspect.
+  void PassOn(Nic victim, Nic culprit);
 
   // The place of the suspect among `suspects`; nothing if the pair is unexplained.
   std::optional<size_t> For(Nic from, Nic to) const;
   bool Covers(Nic nic) const {
-    return by_node_[nic.node] || by_rail_[nic.rail] || by_nic_[PlaceOf(nic)];
+    const std::optional<uint32_t> own_switch = table_.SwitchOf(nic);
+    return (own_switch && by_switch_[*own_switch]) || by_node_[nic.node] || by_rail_[nic.rail] ||
+           by_nic_[PlaceOf(nic)];
   }
 
   std::vector<Suspect> suspects;
@@ -40,16 +52,34 @@ class Blame {
  private:
   using Place = std::optional<size_t>;
 
+  struct Uplink {
+    Place place;
+    PairState least = PairState::kFailed;
+  };
+
+  struct Link {
+    size_t place = 0;
+    std::set<std::pair<uint32_t, uint32_t>> rails;
+  };
+
+  Place OfSwitchAt(Nic end, Nic other, const Cell& cell) const;
   size_t Add(Suspect suspect);
   size_t PlaceOf(Nic nic) const { return size_t{nic.node} * shape_.rails + nic.rail; }
 
+  const Table& table_;
   const Shape shape_;
   std::vector<Place> by_node_;
   std::vector<Place> by_nic_;
   std::vector<Place> by_rail_;
   std::vector<Place> by_rail_pair_;
   std::vector<Place> by_group_;  // For each NIC.
-  std::map<std::pair<uint32_t, uint32_t>, size_t> by_link_;
+  std::vector<Place> by_switch_;
+  std::vector<Uplink> by_uplink_;
+  std::map<std::pair<uint32_t, uint32_t>, Link> by_link_;
 };
+
+// switch_blame.cc: blames the switches and uplinks that explain pairs of `least` or worse, and on
+// the way the NICs that would otherwise be taken for those.
+void BlameSwitches(const Table& table, PairState least, Blame& blame);
 
 }  // namespace simverbs::mesh

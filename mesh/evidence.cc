@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "simverbs/mesh/counters.h"
 #include "simverbs/text/display.h"
 #include "simverbs/text/format.h"
 
@@ -40,6 +41,11 @@ struct Dossier {
   double narrow_gbps = 0;
   uint64_t broken_from_it = 0;
   uint64_t broken_to_it = 0;
+  uint64_t troubled_inside_a_switch = 0;
+  uint64_t paths = 0;
+  uint64_t failed_paths = 0;
+  uint64_t flapping = 0;
+  Failures flaps;  // Those of the flapping pairs.
   // The first pair for each outcome and failing size.
   std::map<std::pair<protocol::Outcome, uint32_t>, Sample> samples;
 };
@@ -47,7 +53,17 @@ struct Dossier {
 void File(const Table& table, const Suspect& suspect, Nic from, Nic to, Dossier& dossier) {
   const Cell& cell = table.at(from, to);
   ++dossier.states[static_cast<size_t>(cell.state)];
+  dossier.paths += cell.paths;
   if (!IsTroubled(cell)) return;
+  if (cell.state == PairState::kFailed)
+    dossier.failed_paths += std::max<uint8_t>(cell.failed_paths, 1);
+  if (table.SwitchOf(from) == table.SwitchOf(to)) ++dossier.troubled_inside_a_switch;
+  if (const auto failed = table.failures().find({from, to});
+      failed != table.failures().end() && cell.passes != 0) {
+    if (dossier.flapping++ == 0) dossier.flaps = failed->second;
+    dossier.flaps.first = std::min(dossier.flaps.first, failed->second.first);
+    dossier.flaps.last = std::max(dossier.flaps.last, failed->second.last);
+  }
   if (cell.stalled) ++dossier.stalled;
   if (cell.state != PairState::kFailed && table.IsSlow(cell)) {
     ++dossier.slow;
@@ -73,7 +89,9 @@ class Writer {
       : table_(table), dossier_(dossier), suspect_(suspect) {}
 
   void Write() {
-    suspect_.title = Title();
+    suspect_.title = TitleOf(table_, suspect_);
+    if (suspect_.kind == Kind::kFabric && IsOnlyBetweenRails())
+      suspect_.title = "the ways between the rails";
     suspect_.bad_pairs = dossier_.troubled();
     for (const PairState state :
          {PairState::kOutlier, PairState::kMissedLimit, PairState::kFailed}) {
@@ -82,6 +100,9 @@ class Writer {
     AddSilence();
     AddPorts();
     AddCounts();
+    AddDirection();
+    AddSwitch();
+    AddFlaps();
     AddFailures();
     AddOutliers();
     suspect_.evidence.insert(suspect_.evidence.end(), counters_.begin(), counters_.end());
@@ -91,36 +112,6 @@ class Writer {
   }
 
  private:
-  std::string NameOf(Nic nic) const {
-    return table_.node(nic.node).name +
-           (table_.shape().rails > 1 ? absl::StrFormat(" rail %u", nic.rail) : "");
-  }
-
-  std::string Title() const {
-    constexpr size_t kMostNamed = 8;
-    const std::string node = suspect_.node ? table_.node(*suspect_.node).name : "";
-    const std::string peer = suspect_.peer ? table_.node(*suspect_.peer).name : "";
-    std::string rails = suspect_.rail ? absl::StrFormat("rail %u", *suspect_.rail) : "";
-    if (suspect_.peer_rail) absl::StrAppendFormat(&rails, " and rail %u", *suspect_.peer_rail);
-    const std::string on_rails = rails.empty() ? "" : ", on " + rails;
-    std::vector<std::string> members;
-    for (size_t i = 0; i < std::min(suspect_.members.size(), kMostNamed); ++i)
-      members.push_back(table_.node(suspect_.members[i]).name);
-    if (suspect_.members.size() > kMostNamed)
-      members.push_back(absl::StrFormat("and %u more", suspect_.members.size() - kMostNamed));
-    switch (suspect_.kind) {
-      case Kind::kNode: return "node " + node;
-      case Kind::kNic: return "the NIC of " + node + " on " + rails;
-      case Kind::kDirection: return "the direction from " + node + " to " + peer + on_rails;
-      case Kind::kPair: return "the pair " + node + " and " + peer + on_rails;
-      case Kind::kGroup: return "the group " + absl::StrJoin(members, ", ") + on_rails;
-      case Kind::kRail: return suspect_.peer_rail ? "the way between " + rails : rails;
-      case Kind::kFabric:
-        return IsOnlyBetweenRails() ? "the ways between the rails" : "the whole fabric";
-    }
-    return "";
-  }
-
   bool IsOnlyBetweenRails() const {
     const Shape& shape = table_.shape();
     return shape.cross_rail && dossier_.reported() <= shape.pairs() - shape.pairs() / shape.rails;
@@ -152,9 +143,9 @@ class Writer {
         advice_.push_back(news.listener.advice);
       }
       if (news.counters.moved.empty() || counters_.size() == kMostPorts) continue;
-      counters_.push_back(absl::StrFormat("%s, %s port %u, for the whole port: %s", NameOf(nic),
-                                          news.counters.device, news.counters.port,
-                                          news.counters.Describe()));
+      counters_.push_back(absl::StrFormat("%s, %s port %u, for the whole port: %s",
+                                          table_.NameOf(nic), news.counters.device,
+                                          news.counters.port, news.counters.Describe()));
     }
   }
 
@@ -167,18 +158,56 @@ class Writer {
       if (dossier_.of(state) != 0)
         parts.push_back(absl::StrFormat("%u %s", dossier_.of(state), verb));
     }
-    const char* whose =
-        suspect_.kind == Kind::kGroup ? "between it and the rest" : "that it has a part in";
+    const char* whose = "that it has a part in";
+    if (suspect_.kind == Kind::kGroup) whose = "between it and the rest";
+    if (suspect_.kind == Kind::kUplink) whose = "that cross them";
     reasons_.push_back(absl::StrFormat("of the %s %s, %s", Count(dossier_.reported(), "pair"),
                                        whose, absl::StrJoin(parts, ", ")));
     if (suspect_.kind == Kind::kGroup) reasons_.emplace_back("its members reach each other");
     if (suspect_.kind == Kind::kDirection) reasons_.emplace_back("the other direction works");
-    if (suspect_.kind != Kind::kNode && suspect_.kind != Kind::kNic) return;
+  }
+
+  // Where packets were only lost, the NIC's own counters say more than the probes can.
+  void AddDirection() {
+    if (suspect_.kind == Kind::kPair && dossier_.slow != 0)
+      reasons_.emplace_back(
+          "the delay may be in one direction alone, as a round trip cannot show which");
+    if ((suspect_.kind != Kind::kNode && suspect_.kind != Kind::kNic) || dossier_.troubled() == 0)
+      return;
     const auto nearly_all = [&](uint64_t count) { return 5 * count >= 4 * dossier_.troubled(); };
-    if (nearly_all(dossier_.broken_from_it))
-      reasons_.emplace_back("the trouble is with what it sends");
-    if (nearly_all(dossier_.broken_to_it))
-      reasons_.emplace_back("the trouble is with what is sent to it");
+    bool from_it = nearly_all(dossier_.broken_from_it);
+    bool to_it = nearly_all(dossier_.broken_to_it);
+    if (!from_it && !to_it && dossier_.of(PairState::kFailed) == 0) {
+      for (const Nic nic : NicsOf(table_, suspect_)) {
+        const auto port = table_.ports().find(nic);
+        if (port == table_.ports().end()) continue;
+        from_it |= ValueOf(port->second.counters.moved, Signal::kLostFromIt) != 0;
+        to_it |= ValueOf(port->second.counters.moved, Signal::kLostToIt) != 0;
+      }
+    }
+    if (from_it == to_it) return;
+    reasons_.emplace_back(from_it ? "the trouble is with what it sends"
+                                  : "the trouble is with what is sent to it");
+  }
+
+  void AddSwitch() {
+    if (suspect_.kind == Kind::kSwitch)
+      reasons_.push_back(
+          absl::StrFormat("%u of those never leave the switch", dossier_.troubled_inside_a_switch));
+    if (suspect_.kind != Kind::kUplink) return;
+    reasons_.emplace_back("pairs that stay inside a switch do not show it");
+    if (dossier_.failed_paths == 0 || dossier_.failed_paths >= dossier_.paths) return;
+    reasons_.push_back(absl::StrFormat(
+        "%u of %u connections failed, each on a path of its own, so some paths work",
+        dossier_.failed_paths, dossier_.paths));
+  }
+
+  void AddFlaps() {
+    if (dossier_.flapping == 0) return;
+    suspect_.causes.emplace_back("flapping");
+    reasons_.push_back(
+        Count(dossier_.flapping, "pair") + " passed at other times, and failed between " +
+        MomentText(dossier_.flaps.first) + " and " + MomentText(dossier_.flaps.last));
   }
 
   void AddFailures() {
@@ -195,7 +224,7 @@ class Writer {
               ? ""
               : std::string(Name(complaint.outcome)) + " (" + complaint.phase + "): ";
       suspect_.evidence.push_back(
-          absl::StrFormat("%s to %s%s: %s%s", NameOf(from), NameOf(to),
+          absl::StrFormat("%s to %s%s: %s%s", table_.NameOf(from), table_.NameOf(to),
                           count > 1 ? absl::StrFormat(", and %u more", count - 1) : "", outcome,
                           complaint.message));
     }
@@ -243,6 +272,10 @@ class Writer {
                "a route, a filter or one link of a bundle.";
       case Kind::kGroup:
         return "Start with what the group shares: its switch, and that switch's uplinks.";
+      case Kind::kSwitch: return "Start with that switch: its power, its log and its settings.";
+      case Kind::kUplink:
+        return "A host cannot see which uplink or spine it used, so start with the error counters "
+               "of the uplinks, at both of their ends.";
       case Kind::kRail:
       case Kind::kFabric: break;
     }
@@ -262,6 +295,35 @@ class Writer {
 };
 
 }  // namespace
+
+std::string TitleOf(const Table& table, const Suspect& suspect) {
+  constexpr size_t kMostNamed = 8;
+  const std::string node = suspect.node ? table.node(*suspect.node).name : "";
+  const std::string peer = suspect.peer ? table.node(*suspect.peer).name : "";
+  std::string rails = suspect.rail ? absl::StrFormat("rail %u", *suspect.rail) : "";
+  if (suspect.peer_rail) absl::StrAppendFormat(&rails, " and rail %u", *suspect.peer_rail);
+  const std::string on_rails = rails.empty() ? "" : ", on " + rails;
+  std::vector<std::string> members;
+  for (size_t i = 0; i < std::min(suspect.members.size(), kMostNamed); ++i)
+    members.push_back(table.node(suspect.members[i]).name);
+  if (suspect.members.size() > kMostNamed)
+    members.push_back(absl::StrFormat("and %u more", suspect.members.size() - kMostNamed));
+  switch (suspect.kind) {
+    case Kind::kNode: return "node " + node;
+    case Kind::kNic: return "the NIC of " + node + " on " + rails;
+    case Kind::kDirection: return "the direction from " + node + " to " + peer + on_rails;
+    case Kind::kPair: return "the path between " + node + " and " + peer + on_rails;
+    case Kind::kGroup: return "the group " + absl::StrJoin(members, ", ") + on_rails;
+    case Kind::kRail: return suspect.peer_rail ? "the way between " + rails : rails;
+    case Kind::kFabric: return "the whole fabric";
+    case Kind::kSwitch: return "the switch " + table.switches()[*suspect.switch_index];
+    case Kind::kUplink:
+      if (!suspect.switch_index) return "the links between the switches";
+      return "the uplinks of " + table.switches()[*suspect.switch_index] +
+             (suspect.peer_switch ? " or " + table.switches()[*suspect.peer_switch] : "");
+  }
+  return "";
+}
 
 bool FellSilent(const Table& table, uint32_t node) {
   const NodeRecord& record = table.node(node);

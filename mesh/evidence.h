@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "blame.h"
@@ -10,6 +11,9 @@ namespace simverbs::mesh {
 
 // Whether the node's output stops before it has told of all its pairs.
 bool FellSilent(const Table& table, uint32_t node);
+
+// "the NIC of n7 on rail 2".
+std::string TitleOf(const Table& table, const Suspect& suspect);
 
 // The blame's suspects, the worst first, without those that are left with nothing to explain.
 std::vector<Suspect> WithEvidence(const Table& table, const Blame& blame);

@@ -11,14 +11,14 @@ std::string Limits::MissedBy(const PairResult& pair) const {
   if (max_latency && pair.max_latency_us > Microseconds(*max_latency))
     return "a ping took longer than --max-latency " + FormatDuration(*max_latency);
   const auto least = static_cast<double>(min_bits_per_second.value_or(0));
-  if (pair.gbps * 1e9 >= least) return "";
-  if (pair.gbps == 0)
-    return "no rate was measured for --min-bandwidth, as the nodes ran without --bw";
+  if (pair.gbps == 0 || pair.gbps * 1e9 >= least) return "";
   return "the rate was below --min-bandwidth " + RateText(least);
 }
 
 std::string Limits::MissedBy(const PortNews& port) const {
-  if (!max_retransmits || port.counters.device.empty()) return "";
+  if (!max_retransmits) return "";
+  if (port.counters.device.empty())
+    return "a NIC's counters could not be read, so --max-retransmits cannot be checked";
   return port.counters.WhyOver(*max_retransmits);
 }
 

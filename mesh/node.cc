@@ -24,8 +24,22 @@ Node::~Node() = default;
 
 Task& Node::task(uint32_t rail) { return *rails_[rail]; }
 
-void Node::Tell(uint32_t rail, decltype(Line::what) what) const {
-  sink_({cluster_.shape(), round_, {index_, rail}, cluster_.name(index_), std::move(what)});
+void Node::Tell(uint32_t rail, decltype(Line::what) what) {
+  ++lines_told_;
+  sink_({cluster_.shape(),
+         round_,
+         {index_, rail},
+         cluster_.name(index_),
+         std::move(what),
+         settings_.run,
+         settings_.clock()});
+}
+
+// No rail is loaded while another is still being probed.
+void Node::OnRailProbed(Time now) {
+  if (++probed_rails_ < rails_.size()) return;
+  for (const std::unique_ptr<Rail>& rail : rails_) rail->BeginLoad(now);
+  if (on_change) on_change();
 }
 
 void Node::NoteAlive(uint32_t node, Time now) {
@@ -34,12 +48,13 @@ void Node::NoteAlive(uint32_t node, Time now) {
 
 void Node::OnRailSettled(Time now) {
   if (++settled_rails_ < rails_.size()) return;
-  for (const std::unique_ptr<Rail>& rail : rails_) rail->EndRound();
-  Tell(0, Ended{});
-  settled_rails_ = 0;
+  for (const std::unique_ptr<Rail>& rail : rails_) rail->EndRound(now);
+  Tell(0, Ended{lines_told_ + 1});
+  lines_told_ = settled_rails_ = 0;
   if (settings_.every) {
     ++round_;
-    round_start_ = std::max(now, After(*round_start_, *settings_.every));
+    round_start_ =
+        round_ > settings_.rounds ? kNever : std::max(now, After(*round_start_, *settings_.every));
   } else {
     done_ = true;
   }

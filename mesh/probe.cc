@@ -1,26 +1,41 @@
 #include "probe.h"
 
+#include <algorithm>
+
 #include "simverbs/text/display.h"
 
 namespace simverbs::mesh {
 namespace {
 
-protocol::Config ClientConfig(const Settings& settings, Job::Kind kind, const SocketAddress& from,
-                              const SocketAddress& to) {
-  protocol::Config config = kind == Job::Kind::kBandwidth ? *settings.bandwidth : settings.ping;
-  config.source = SocketAddress{from.ip, 0, from.scope};
-  // A link-local peer is reached through our own interface.
-  config.address = {to.ip, config.address.port, from.scope};
-  config.wait = {};
-  if (kind == Job::Kind::kCheck) {
-    config.size = config.sizes.front();
-    config.sizes.clear();
-    config.count = 1;
-  }
-  return config;
+protocol::Config ConfigFor(const Settings& settings, Job::Kind kind) {
+  if (kind == Job::Kind::kCheck) return OneSmallPing(settings);
+  return kind == Job::Kind::kBandwidth ? *settings.bandwidth : settings.ping;
+}
+
+double Gigabits(uint64_t bytes, Duration time) {
+  return time > Duration::zero()
+             ? 8 * static_cast<double>(bytes) / static_cast<double>(time.count())
+             : 0;
 }
 
 }  // namespace
+
+protocol::Config OneSmallPing(const Settings& settings) {
+  protocol::Config config = settings.ping;
+  config.size = config.sizes.front();
+  config.sizes.clear();
+  config.count = 1;
+  return config;
+}
+
+protocol::Config Between(protocol::Config kind, const SocketAddress& from,
+                         const SocketAddress& to) {
+  kind.source = SocketAddress{from.ip, 0, from.scope};
+  // A link-local peer is reached through our own interface.
+  kind.address = {to.ip, kind.address.port, from.scope};
+  kind.wait = {};
+  return kind;
+}
 
 protocol::Config ServerConfig(const Settings& settings, const SocketAddress& address) {
   protocol::Config config = settings.ping;
@@ -40,7 +55,7 @@ Probe::Probe(Backend& backend, const Settings& settings, Job job, const SocketAd
       started(now),
       expected_end(job.kind == Job::Kind::kBandwidth ? After(now, settings.bandwidth->duration)
                                                      : now),
-      client_(backend, ClientConfig(settings, job.kind, from, to)) {}
+      client_(backend, Between(ConfigFor(settings, job.kind), from, to)) {}
 
 PairResult Probe::PingResult() const {
   const protocol::Report total = report();
@@ -70,10 +85,13 @@ void Probe::AddBandwidthTo(PairResult& result) const {
   if (!total.ok()) {
     result.ending = total.ending;
     result.ending.phase = "bw: " + total.ending.phase;
-  } else if (total.ended > total.started) {
-    result.gbps = 8 * static_cast<double>(total.bytes) /
-                  static_cast<double>((total.ended - total.started).count());
+    return;
   }
+  result.gbps = Gigabits(total.bytes, total.ended - total.started);
+  // In duplex the slower direction counts.
+  if (total.peer_pings != 0)
+    result.gbps =
+        std::min(result.gbps, Gigabits(total.peer_pings * total.size, total.peer_elapsed));
 }
 
 }  // namespace simverbs::mesh

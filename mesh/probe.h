@@ -9,6 +9,7 @@ namespace simverbs::mesh {
 struct Job {
   enum class Kind {
     kPing,
+    kOtherPath,  // The same pings on another connection.
     kBandwidth,
     kCheck,  // One small ping, to learn whether the peer is still there.
   };
@@ -17,7 +18,10 @@ struct Job {
   Nic to{};
 };
 
-// That of the server which takes all three kinds.
+protocol::Config OneSmallPing(const Settings& settings);
+// A client of that kind, from one address to the other.
+protocol::Config Between(protocol::Config kind, const SocketAddress& from, const SocketAddress& to);
+// That of the server which takes all kinds.
 protocol::Config ServerConfig(const Settings& settings, const SocketAddress& address);
 
 class Probe {

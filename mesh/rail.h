@@ -2,6 +2,7 @@
 //
 //   Waiting   for the round's start
 //   Probing   each peer gets pings, and then with --bw a bandwidth round
+//   Loading   with --load, as load_rounds.h says
 //   Staying   the row is done, but peers that it reached have yet to probe this NIC
 //   Settled   it goes on serving, until the node's other rails have settled too
 //
@@ -20,6 +21,7 @@
 #include <optional>
 #include <vector>
 
+#include "load_rounds.h"
 #include "probe.h"
 #include "simverbs/mesh/node.h"
 
@@ -30,18 +32,22 @@ class Rail final : public Task, private protocol::EngineObserver {
   Rail(Node& node, uint32_t rail, Backend& backend);
 
   Progress Poll(Time now) override;
+  void BeginLoad(Time now);
   // Tells of the port, and of the clients that are still connected.
-  void EndRound();
+  void EndRound(Time now);
 
  private:
-  enum class State { kWaiting, kProbing, kStaying, kSettled };
+  enum class State { kWaiting, kProbing, kLoading, kStaying, kSettled };
 
   struct Peer {
     bool awaited() const { return reached && !has_probed_us; }
 
     std::unique_ptr<PairResult> result;  // From its first attempt until it is told.
     Duration backoff{};
-    Time busy_until = kNever;  // When to stop asking for a bandwidth turn.
+    Time busy_until = kNever;   // When to stop asking for a bandwidth turn.
+    uint8_t paths_left = 0;     // That it is still being pinged on.
+    uint32_t pings_served = 0;  // Its connections to us, which are one for each path.
+    bool passed = false;
     bool reached = false;
     bool has_probed_us = false;  // Or it never will.
     Reach told_reach = Reach::kNothing;
@@ -49,12 +55,15 @@ class Rail final : public Task, private protocol::EngineObserver {
 
   // The server's.
   void OnEnded(const protocol::Report& report) override;
+  void OnPing(protocol::Role role, std::span<const std::byte> data, Duration round_trip) override;
 
   void BeginRound(Time now);
   Progress PollProbes(Time now);
   // Starts the next job if it is due, and otherwise says when one may be.
   Progress StartProbe(Time now);
   void OnPinged(const Probe& probe, Time now);
+  void OnPingedAgain(const Probe& probe, Time now);
+  void AfterPings(Nic to, Time now);
   void OnMeasured(const Probe& probe, Time now);
   void OnChecked(const Probe& probe, Time now);
   bool MayBeLate(const Probe& probe, Time now) const;
@@ -63,6 +72,7 @@ class Rail final : public Task, private protocol::EngineObserver {
   void BeginStaying(Time now);
   void StopAwaiting(Peer& peer);
   void TellHeard(const protocol::Report& report);
+  void TellLoad(LoadResult result);
 
   Peer& PeerAt(Nic nic) {
     return peers_[nic.node * shape_.rails_per_peer() + (shape_.cross_rail ? nic.rail : 0)];
@@ -79,6 +89,7 @@ class Rail final : public Task, private protocol::EngineObserver {
 
   State state_ = State::kWaiting;
   uint64_t round_ = 0;
+  Time round_began_{};
   Time wait_ends_{};
   Time stay_ends_{};
   std::vector<Nic> row_;  // In the order of their probes.
@@ -92,6 +103,9 @@ class Rail final : public Task, private protocol::EngineObserver {
   protocol::Ending listener_ending_;
   RouteInfo route_;
   std::optional<protocol::PortWatch> watch_;
+  std::optional<uint64_t> wrong_pings_;
+  protocol::Histogram probe_times_;
+  std::optional<LoadRounds> load_;
 };
 
 }  // namespace simverbs::mesh

@@ -11,6 +11,7 @@
 
 #include "blame.h"
 #include "evidence.h"
+#include "findings.h"
 #include "simverbs/mesh/suspects.h"
 
 namespace simverbs::mesh {
@@ -21,15 +22,18 @@ constexpr uint32_t kFewestNodes = 3;
 
 class Detective {
  public:
-  explicit Detective(const Table& table) : table_(table), shape_(table.shape()), blame_(shape_) {}
+  explicit Detective(const Table& table) : table_(table), shape_(table.shape()), blame_(table) {}
 
   std::vector<Suspect> Run() {
-    BlameThoseWhoSaySo();
+    BlameTheSilent();
+    BlameStorms();
     // Failures go first, as a cause of failures may have slow pairs beside it, but not the reverse.
     for (const PairState least : {PairState::kFailed, PairState::kOutlier}) {
       least_ = least;
       BlameRails();
       BlameWaysBetweenRails();
+      BlameSwitches(table_, least, blame_);
+      BlameThoseWhoCannotServe();
       for (uint32_t rail = 0; rail < shape_.rails; ++rail) BlameGroups(rail);
       BlameNics();
       BlameNodes();
@@ -60,10 +64,23 @@ class Detective {
     });
   }
 
-  void BlameThoseWhoSaySo() {
+  void BlameTheSilent() {
     for (uint32_t node = 0; node < shape_.nodes; ++node) {
       if (FellSilent(table_, node)) blame_.OnNode(node);
     }
+  }
+
+  // A storm stops NICs that have nothing to do with it.
+  void BlameStorms() {
+    const std::vector<Nic> sources = StormSources(table_);
+    if (sources.empty()) return;
+    for (const Nic source : sources) blame_.OnNic(source);
+    for (const auto& [nic, port] : table_.ports()) {
+      if (WasLongPaused(port) && !blame_.Covers(nic)) blame_.PassOn(nic, sources.front());
+    }
+  }
+
+  void BlameThoseWhoCannotServe() {
     for (const auto& [nic, port] : table_.ports()) {
       if (port.listener.outcome != protocol::Outcome::kOk && !blame_.Covers(nic)) blame_.OnNic(nic);
     }
@@ -232,6 +249,7 @@ class Detective {
           (cell.state == PairState::kOutlier && !cell.stalled && !IsTroubled(table_.at(to, from))))
         return;
       Way way = BrokenWay(table_, from, to);
+      if (way == Way::kUnknown && table_.at(to, from).state == PairState::kOk) way = Way::kForward;
       if (from.node > to.node) {
         std::swap(from, to);
         if (way != Way::kUnknown) way = way == Way::kForward ? Way::kBack : Way::kForward;
@@ -253,7 +271,7 @@ class Detective {
         std::swap(suspect.rail, suspect.peer_rail);
       }
       if (suspect.peer_rail == suspect.rail) suspect.peer_rail.reset();
-      blame_.OnLink(std::move(suspect));
+      blame_.OnLink(std::move(suspect), link.rails);
     }
   }
 
@@ -266,11 +284,34 @@ class Detective {
 }  // namespace
 
 std::string_view Name(Suspect::Kind kind) {
-  constexpr std::string_view kNames[] = {"node",  "nic",  "direction", "pair",
-                                         "group", "rail", "fabric"};
+  constexpr std::string_view kNames[] = {"node", "nic",    "direction", "pair",  "group",
+                                         "rail", "fabric", "switch",    "uplink"};
   return kNames[static_cast<size_t>(kind)];
 }
 
-std::vector<Suspect> FindSuspects(const Table& table) { return Detective(table).Run(); }
+std::vector<Suspect> FindSuspects(const Table& table) {
+  Findings findings(table, Detective(table).Run());
+  AddHardwareFindings(findings);
+  AddLoadFindings(findings);
+  return findings.Take();
+}
+
+std::vector<Nic> NicsOf(const Table& table, const Suspect& suspect) {
+  std::vector<Nic> nics;
+  const auto add = [&](uint32_t node, std::optional<uint32_t> only_rail) {
+    for (uint32_t rail = 0; rail < table.shape().rails; ++rail) {
+      if (only_rail.value_or(rail) == rail) nics.push_back({node, rail});
+    }
+  };
+  if (suspect.node) add(*suspect.node, suspect.rail);
+  if (suspect.peer) add(*suspect.peer, suspect.peer_rail ? suspect.peer_rail : suspect.rail);
+  for (const uint32_t member : suspect.members) add(member, suspect.rail);
+  if (!suspect.switch_index) return nics;
+  for (const Nic nic : table.Nics()) {
+    const std::optional<uint32_t> own = table.SwitchOf(nic);
+    if (own && (own == suspect.switch_index || own == suspect.peer_switch)) nics.push_back(nic);
+  }
+  return nics;
+}
 
 }  // namespace simverbs::mesh

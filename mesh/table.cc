@@ -3,9 +3,15 @@
 #include <algorithm>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <utility>
 #include <variant>
 #include <vector>
+
+#include "absl/strings/str_format.h"
+#include "absl/time/time.h"
+#include "simverbs/mesh/counters.h"
+#include "simverbs/text/format.h"
 
 namespace simverbs::mesh {
 namespace {
@@ -21,21 +27,27 @@ double Percentile(const std::vector<float>& sorted, size_t percent) {
 
 // The typical pair is at the better quartile, which bad pairs do not move until they are most. How
 // far the best lie from it shows the noise of the run.
-Norm LatencyNorm(const std::vector<float>& sorted) {
+Norm LatencyNorm(const std::vector<float>& sorted, std::optional<double> factor) {
   if (sorted.empty()) return {};
   const double typical = Percentile(sorted, 25);
+  if (factor) return {typical, *factor * typical};
   if (sorted.size() < kFewestForANorm) return {typical};
   const double noise = typical - Percentile(sorted, 0);
   return {typical, std::max({3 * typical, typical + 20, typical + 20 * noise})};
 }
 
-Norm BandwidthNorm(const std::vector<float>& sorted) {
+Norm BandwidthNorm(const std::vector<float>& sorted, std::optional<double> share) {
   if (sorted.empty()) return {};
   const double typical = Percentile(sorted, 75);
+  if (share) return {typical, *share * typical};
   if (sorted.size() < kFewestForANorm) return {typical};
   const double noise = Percentile(sorted, 100) - typical;
-  return {typical, std::clamp(typical - 8 * noise, 0.1 * typical, 0.6 * typical)};
+  return {typical,
+          std::clamp(typical - 8 * noise, 0.1 * typical, Margins::kBandwidthShare * typical)};
 }
+
+// Of two texts, the one that is kept whichever came first.
+void KeepEither(std::string& kept, const std::string& other) { kept = std::max(kept, other); }
 
 }  // namespace
 
@@ -44,17 +56,42 @@ std::string_view Name(PairState state) {
   return kNames[static_cast<size_t>(state)];
 }
 
+std::string DateText(double time) {
+  constexpr double kLongerThanAnySimulation = 1e9;
+  if (time < kLongerThanAnySimulation) return absl::StrFormat("%.3f s", time);
+  return absl::FormatTime("%Y-%m-%d %H:%M:%S UTC",
+                          absl::FromUnixSeconds(static_cast<int64_t>(time)), absl::UTCTimeZone());
+}
+
+std::string MomentText(const Moment& moment) {
+  const std::string round = absl::StrFormat("round %u", moment.round);
+  return moment.time != 0 ? DateText(moment.time) + " (" + round + ")" : round;
+}
+
 void Table::Begin(const Shape& shape) {
   if (!empty()) return;
   shape_ = shape;
   nodes_.resize(shape.nodes);
+  nics_.resize(size_t{shape.nodes} * shape.rails);
   cells_.resize(size_t{shape.nodes} * shape.rails * shape.nodes * shape.rails_per_peer());
   Keep({});
 }
 
-void Table::Expect(const Shape& shape, uint32_t node, const std::string& name) {
-  Begin(shape);
-  nodes_[node].name = name;
+void Table::Expect(const Cluster& cluster) {
+  Begin(cluster.shape());
+  for (const Nic nic : Nics()) {
+    nodes_[nic.node].name = cluster.name(nic.node);
+    nics_[PlaceOf(nic)] = {.address = cluster.AddressText(nic),
+                           .switch_name = cluster.switch_name(nic)};
+  }
+}
+
+void Table::Place(const std::map<std::string, std::string>& topology) {
+  for (const Nic nic : Nics()) {
+    std::string& name = nics_[PlaceOf(nic)].switch_name;
+    const std::string* found = SwitchIn(topology, nodes_[nic.node].name);
+    if (name.empty() && found != nullptr) name = *found;
+  }
 }
 
 void Table::Add(const Line& line) {
@@ -68,39 +105,102 @@ void Table::Add(const Line& line) {
   NodeRecord& node = nodes_[line.nic.node];
   node.name = line.name;
   node.spoke = true;
-  if (pair != nullptr) AddPair(line.nic, *pair);
+  roll_call_.Add(line);
+  if (pair != nullptr) AddPair(line, *pair);
+  if (const auto* start = std::get_if<Started>(&line.what))
+    nodes_limit_retransmits_ |= start->max_retransmits.has_value();
   if (std::holds_alternative<Ended>(line.what)) node.ended = true;
   if (const auto* heard = std::get_if<Heard>(&line.what)) {
     Reach& reach = cells_[PlaceOf(heard->from, line.nic)].reach;
     reach = std::max(reach, heard->reach);
   }
-  if (const auto* port = std::get_if<PortNews>(&line.what)) {
-    PortNews& kept = ports_[line.nic] = *port;
-    if (kept.missed_limit.empty()) kept.missed_limit = limits_.MissedBy(kept);
+  if (const auto* port = std::get_if<PortNews>(&line.what)) AddPort(line.nic, *port);
+  if (const auto* load = std::get_if<LoadResult>(&line.what)) AddLoad(line.nic, *load);
+  if (const auto* nic = std::get_if<NicInfo>(&line.what)) {
+    NicInfo& kept = nics_[PlaceOf(line.nic)];
+    const bool is_slower = nic->link_gbps != 0 && nic->link_gbps < kept.link_gbps;
+    if (kept.link_gbps == 0 || is_slower) kept = *nic;
   }
 }
 
-void Table::AddPair(Nic from, const PairResult& pair) {
+void Table::AddPair(const Line& line, const PairResult& pair) {
   nodes_[pair.to.node].name = pair.to_name;
-  Cell& cell = cells_[PlaceOf(from, pair.to)];
-  if (cell.state == PairState::kUnreported) ++nodes_[from.node].pairs_told;
-  cell = {PairState::kOk,
-          std::max(cell.reach, pair.reach),
-          pair.lost,
-          pair.stalled_rounds != 0,
-          static_cast<float>(pair.latency_us),
-          static_cast<float>(pair.max_latency_us),
-          static_cast<float>(pair.gbps)};
-  const protocol::Ending& ending = pair.ending;
+  ++probes_;
+  Cell& cell = cells_[PlaceOf(line.nic, pair.to)];
+  const bool is_first = cell.state == PairState::kUnreported;
+  if (is_first) ++nodes_[line.nic.node].pairs_told;
+  cell.reach = std::max(cell.reach, pair.failed() ? pair.reach : Reach::kNothing);
+  cell.stalled |= pair.stalled_rounds != 0;
+  cell.latency_us = std::max(cell.latency_us, static_cast<float>(pair.latency_us));
+  cell.max_latency_us = std::max(cell.max_latency_us, static_cast<float>(pair.max_latency_us));
+  if (pair.gbps != 0 && (cell.gbps == 0 || pair.gbps < cell.gbps))
+    cell.gbps = static_cast<float>(pair.gbps);
+
+  PairState state = PairState::kOk;
+  uint32_t complaint = 0;
   const std::string missed = pair.missed_limit.empty() ? limits_.MissedBy(pair) : pair.missed_limit;
   if (pair.failed()) {
-    cell.state = PairState::kFailed;
-    cell.complaint = Keep({ending.outcome, pair.passing_size, pair.failing_size, ending.phase,
-                           ending.message, ending.advice});
-  } else if (!missed.empty()) {
-    cell.state = PairState::kMissedLimit;
-    cell.complaint = Keep({.message = missed});
+    NoteFailure(line, pair);
+    state = PairState::kFailed;
+    const protocol::Ending& ending = pair.ending;
+    complaint = Keep({ending.outcome, pair.passing_size, pair.failing_size, ending.phase,
+                      ending.message, ending.advice});
+  } else {
+    if (cell.passes != UINT16_MAX) ++cell.passes;
+    if (pair.gbps == 0) ++passes_without_rate_;
+    if (!missed.empty()) {
+      state = PairState::kMissedLimit;
+      complaint = Keep({.message = missed});
+    }
   }
+  // Of two that are as bad, the choice must not depend on which came first.
+  if (!is_first && std::tie(state, *complaints_[cell.complaint]) <=
+                       std::tie(cell.state, *complaints_[complaint]))
+    return;
+  cell.state = state;
+  cell.complaint = complaint;
+  cell.lost = pair.lost;
+  cell.paths = pair.paths;
+  cell.failed_paths = pair.failed_paths;
+}
+
+void Table::NoteFailure(const Line& line, const PairResult& pair) {
+  ++failed_probes_;
+  NicInfo& peer = nics_[PlaceOf(pair.to)];
+  if (peer.address.empty()) peer.address = pair.to_address;
+  if (peer.switch_name.empty()) peer.switch_name = pair.to_switch;
+  if (failures_.size() == kMaxFailedPairs && !failures_.contains({line.nic, pair.to})) return;
+  const Moment now{line.time, line.round};
+  Failures& failures =
+      failures_.try_emplace({line.nic, pair.to}, Failures{0, now, now}).first->second;
+  failures = {failures.count + 1, std::min(failures.first, now), std::max(failures.last, now)};
+}
+
+void Table::AddPort(Nic nic, const PortNews& news) {
+  PortNews& kept = ports_[nic];
+  KeepEither(kept.counters.device, news.counters.device);
+  kept.counters.port = std::max(kept.counters.port, news.counters.port);
+  kept.counters.counts_retransmissions |= news.counters.counts_retransmissions;
+  AddUp(kept.counters.moved, news.counters.moved);
+  if (std::tie(news.listener.outcome, news.listener.message) >
+      std::tie(kept.listener.outcome, kept.listener.message))
+    kept.listener = news.listener;
+  KeepEither(kept.missed_limit,
+             news.missed_limit.empty() ? limits_.MissedBy(news) : news.missed_limit);
+  kept.seconds += news.seconds;
+  kept.wrong_pings = std::max(kept.wrong_pings, news.wrong_pings);
+}
+
+void Table::AddLoad(Nic nic, const LoadResult& load) {
+  const auto [place, is_new] = loads_.try_emplace({load.step, nic}, load);
+  LoadResult& kept = place->second;
+  std::vector<PortCounter> counters = is_new ? std::vector<PortCounter>() : kept.counters;
+  AddUp(counters, load.counters);
+  const auto badness = [](const LoadResult& each) {
+    return std::tuple(each.was_missed, each.to.has_value(), each.ending.outcome, -each.gbps);
+  };
+  if (badness(load) > badness(kept)) kept = load;
+  kept.counters = std::move(counters);
 }
 
 uint32_t Table::Keep(Complaint complaint) {
@@ -121,9 +221,49 @@ std::vector<float> Table::Sorted(float Cell::*figure) const {
   return figures;
 }
 
+void Table::NumberSwitches() {
+  std::map<std::string, uint32_t> numbers;
+  for (const NicInfo& nic : nics_) {
+    switch_of_.emplace_back();
+    if (nic.switch_name.empty()) continue;
+    const auto [number, is_new] = numbers.emplace(nic.switch_name, switches_.size());
+    if (is_new) switches_.push_back(nic.switch_name);
+    switch_of_.back() = number->second;
+  }
+}
+
+std::string Table::NameOf(Nic nic) const {
+  return nodes_[nic.node].name + (shape_.rails > 1 ? absl::StrFormat(" rail %u", nic.rail) : "");
+}
+
+std::vector<Nic> Table::Nics() const {
+  std::vector<Nic> nics;
+  for (uint32_t node = 0; node < shape_.nodes; ++node) {
+    for (uint32_t rail = 0; rail < shape_.rails; ++rail) nics.push_back({node, rail});
+  }
+  return nics;
+}
+
+std::vector<std::string> Table::UncheckedLimits() const {
+  std::vector<std::string> lines;
+  if (limits_.min_bits_per_second && passes_without_rate_ != 0)
+    lines.push_back("--min-bandwidth cannot be checked: " + Count(passes_without_rate_, "probe") +
+                    " measured no rate, as the nodes ran without --bw");
+  if (!limits_.max_retransmits && !nodes_limit_retransmits_) return lines;
+  std::set<uint32_t> nodes = roll_call_.NodesThatLackLines();
+  for (const Nic nic : Nics()) {
+    if (!ports_.contains(nic)) nodes.insert(nic.node);
+  }
+  for (const uint32_t node : nodes)
+    lines.push_back(nodes_[node].name +
+                    ": lines are missing, so --max-retransmits cannot be checked");
+  return lines;
+}
+
 void Table::Finish() {
-  latency_ = LatencyNorm(Sorted(&Cell::latency_us));
-  bandwidth_ = BandwidthNorm(Sorted(&Cell::gbps));
+  NumberSwitches();
+  latency_ = LatencyNorm(Sorted(&Cell::latency_us), margins_.latency_factor);
+  bandwidth_ = BandwidthNorm(Sorted(&Cell::gbps), margins_.bandwidth_share);
   for (Cell& cell : cells_) {
     if (cell.state == PairState::kOk && (cell.stalled || IsSlow(cell) || IsNarrow(cell)))
       cell.state = PairState::kOutlier;

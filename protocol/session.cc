@@ -35,7 +35,11 @@ Session::Session(SessionHost& host, uint64_t number, ConnectRequest request)
               .mode = config_.mode,
               .path = {.tos = config_.tos.value_or(0)},
               .size = config_.role == Role::kClient ? config_.size : 0} {
-  if (config_.role == Role::kServer) connector_.emplace(std::move(request), SetupOptions());
+  if (config_.role != Role::kServer) return;
+  // The connection manager pads it with zeros.
+  const std::string& note = request.peer.private_data;
+  if (client_hello_.mode == Mode::kPing) report_.peer_note = note.substr(0, note.find('\0'));
+  connector_.emplace(std::move(request), SetupOptions());
 }
 
 Session::~Session() { Release(); }

@@ -146,7 +146,8 @@ ConnectorOptions Session::SetupOptions() {
       .capacity = {.send_depth = SendDepth(),
                    .receive_depth = Link::kReceives + 1,
                    .inline_bytes = kInlineBytes},
-      .params = {.private_data = config_.mode == Mode::kPing ? "" : OwnHello().ToPrivateData()},
+      .params = {.private_data =
+                     config_.mode == Mode::kPing ? config_.note : OwnHello().ToPrivateData()},
       .move_qp_by_hand = config_.manual_qp,
       .done_at_accept = true,
       .waker = this,

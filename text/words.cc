@@ -151,6 +151,15 @@ std::string FormatRate(uint64_t bits_per_second) {
   return std::to_string(kilobits / 1'000'000) + "Gb/s";
 }
 
+std::string ForShell(const std::string& word) {
+  constexpr std::string_view kPlain =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%";
+  if (!word.empty() && word.find_first_not_of(kPlain) == std::string::npos) return word;
+  std::string quoted = "'";
+  for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return quoted + "'";
+}
+
 std::string WithoutNumbers(std::string_view text) {
   std::string plain;
   while (!text.empty()) {

@@ -7,7 +7,8 @@ simverbs_library(rping_parts INTERNAL
     memory_limit.cc monitor.cc
     option_table.cc option_values.cc plan.cc prometheus.cc result.cc
     run.cc scenario.cc simulated.cc summary.cc sweep.cc
-    mesh/heat_map.cc mesh/metrics.cc mesh/usage.cc mesh/verdict.cc mesh/verdict_html.cc
+    mesh/heat_map.cc mesh/load_report.cc mesh/metrics.cc mesh/usage.cc mesh/verdict.cc
+    mesh/verdict_html.cc mesh/verdict_junit.cc
   PUBLIC simverbs::mesh simverbs::output simverbs::protocol simverbs::sim absl::strings absl::str_format
   PRIVATE simverbs::sim_faults)
 if(SIMVERBS_HAVE_IBVERBS)
@@ -23,8 +24,8 @@ simverbs_library(rping_formats INTERNAL
 target_compile_options(simverbs_rping_formats PRIVATE -O0)
 
 simverbs_executable(rping
-  SOURCES main.cc mesh/commands.cc mesh/merge.cc mesh/real.cc mesh/simulated.cc
-  LIBRARIES simverbs::rping_formats)
+  SOURCES main.cc mesh/commands.cc mesh/merge.cc mesh/real.cc mesh/simulated.cc mesh/switches.cc
+  LIBRARIES simverbs::rping_formats simverbs::sim_faults)
 
 if(SIMVERBS_INSTALL)
   # Under its own name, so that it never replaces the rping of rdmacm-utils.

@@ -71,7 +71,9 @@ absl::StatusOr<Request> ParseCommandLine(std::span<const char* const> argv) {
   CLI::App app;
   app.set_help_flag();
   app.allow_extras();
-  Request request;
+  Request request{.command = "rping"};
+  for (const char* word : argv.subspan(std::min<size_t>(argv.size(), 1)))
+    request.command += " " + ForShell(word);
   std::vector<std::pair<const OptionSpec*, CLI::Option*>> options;
   for (const OptionSpec& spec : OptionTable()) {
     CLI::Option* option = spec.argument.empty()

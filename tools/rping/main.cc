@@ -101,8 +101,10 @@ absl::StatusOr<int> Dispatch(std::span<const char* const> argv) {
     return kPassed;
   }
   if (options.list_devices) return ShowDevices(options);
-  if (!options.merge.empty()) return Merge(plan);
-  if (!options.mesh.empty()) return options.simulated ? RunSimulatedMesh(plan) : RunMeshNodes(plan);
+  if (!options.merge.empty()) return RunWithMetrics(options, [&] { return Merge(plan); });
+  if (!options.mesh.empty())
+    return RunWithMetrics(
+        options, [&] { return options.simulated ? RunSimulatedMesh(plan) : RunMeshNodes(plan); });
 
   std::vector<std::string> paths;
   SIMVERBS_ASSIGN_OR_RETURN(paths, ListScripts(options.scripts, options.files.junit));

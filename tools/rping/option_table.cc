@@ -135,6 +135,35 @@ std::string SetDevice(Options& o, Value value) {
              : Expected("a device, with any port from 1 to 255, as in mlx5_0:1", value);
 }
 
+std::string SetLoad(Options& o, Value value) {
+  return Choose(value, {"incast", "permutation", "all"}, [&](size_t i) {
+    o.incast |= i != 1;
+    o.permutation |= i != 0;
+  });
+}
+
+std::string SetLatencyMargin(Options& o, Value value) {
+  const std::string_view text =
+      value.text.substr(0, value.text.size() - (value.text.ends_with('x') ? 1 : 0));
+  const uint64_t thousandths = ParseScaled(text, 1000).value_or(0);
+  o.outlier_latency = static_cast<double>(thousandths) / 1000;
+  return thousandths > 1000 && thousandths <= 1'000'000
+             ? ""
+             : Expected("a factor above 1 and up to 1000, such as 1.5", value);
+}
+
+// "90%", "90" and "0.9" are the same.
+std::string SetBandwidthMargin(Options& o, Value value) {
+  const bool has_sign = value.text.ends_with('%');
+  const uint64_t thousandths =
+      ParseScaled(value.text.substr(0, value.text.size() - (has_sign ? 1 : 0)), 1000).value_or(0);
+  o.outlier_bandwidth =
+      static_cast<double>(thousandths) / (has_sign || thousandths >= 1000 ? 100'000 : 1000);
+  return thousandths != 0 && *o.outlier_bandwidth < 1
+             ? ""
+             : Expected("a share above 0 and below 100%, such as 90%", value);
+}
+
 using protocol::Config;
 
 // clang-format off
@@ -227,10 +256,24 @@ const OptionSpec kOptions[] = {
    }},
   {"cross-rail", 0, "", Scope::kRun, "also probe from each rail to each other",
    Enable<&Options::cross_rail>},
+  {"topology", 0, "FILE", Scope::kRun, "take the nodes' switches from Slurm's topology.conf",
+   [](Options& o, Value v) {
+     o.topology = v.text;
+     return WhyNotAFileName(v.text);
+   }},
+  {"load", 0, "PATTERN", Scope::kRun, "add timed rounds to a mesh: incast, permutation or all", SetLoad},
   {"every", 0, "TIME", Scope::kRun, "go on probing the mesh, a round at this interval",
    [](Options& o, Value v) { return SetDuration(o.every.emplace(), v); }},
   {"merge", 0, "FILE...", Scope::kRun, "find the bad nodes in a mesh's output; - is stdin",
    Collect<&Options::merge>},
+  {"strict", 0, "", Scope::kRun, "fail a mesh on a suspect, outlier, error counter or missing line",
+   Enable<&Options::strict>},
+  {"outlier-latency", 0, "FACTOR", Scope::kRun, "a pair is an outlier above this times the typical ping (3)",
+   SetLatencyMargin},
+  {"outlier-bandwidth", 0, "SHARE", Scope::kRun, "or below this share of the typical rate (75%)",
+   SetBandwidthMargin},
+  {"junit", 0, "FILE", Scope::kRun, "write the results of scripts or of a mesh as JUnit XML",
+   SetPath<&OutputPaths::junit>},
   {"interval", 0, "TIME", Scope::kRun, "print a line for each period",
    [](Options& o, Value v) { return SetDuration(o.interval, v); }},
   {"json", 0, "", Scope::kRun, "print one JSON object, and nothing else", Enable<&Options::json>},
@@ -279,8 +322,8 @@ const OptionSpec kOptions[] = {
    Collect<&Options::faults>},
   {"script", 0, "PATH...", Scope::kSimulatedRun, "run fault scripts: files, or folders of them",
    Collect<&Options::scripts>},
-  {"junit", 0, "FILE", Scope::kSimulatedRun, "write the scripts' results as JUnit XML",
-   SetPath<&OutputPaths::junit>},
+  {"rounds", 0, "N", Scope::kSimulatedRun, "with --every, how many (until the faults are over; at least 3)",
+   [](Options& o, Value v) { return SetNumber(o.rounds.emplace(), v, 1, 100'000); }},
   {"explore", 0, "all|N", Scope::kSimulatedRun, "try every single fault, or N random mixes",
    SetExplore},
   {"only", 0, "WORDS", Scope::kSimulatedRun, "explore only these faults, ends, events or calls",

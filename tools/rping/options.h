@@ -56,7 +56,14 @@ struct Options {
   std::optional<uint64_t> max_retransmits{};
   std::string mesh{};  // The hosts file.
   bool cross_rail = false;
+  std::string topology{};
   std::optional<Duration> every{};
+  std::optional<uint64_t> rounds{};
+  bool incast = false;
+  bool permutation = false;
+  bool strict = false;
+  std::optional<double> outlier_latency{};    // A factor.
+  std::optional<double> outlier_bandwidth{};  // A share.
   std::vector<std::string> merge{};
   std::vector<uint32_t> sizes{};
   std::vector<std::string> faults{};

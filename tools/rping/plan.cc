@@ -216,7 +216,7 @@ absl::StatusOr<Options> ApplySettings(Options options, std::span<const Setting> 
 }
 
 absl::StatusOr<Plan> MakePlan(const Request& request, std::span<const Setting> defaults) {
-  Plan plan{.warnings = request.warnings};
+  Plan plan{.warnings = request.warnings, .command = request.command};
   SIMVERBS_ASSIGN_OR_RETURN(plan.options, ApplySettings({}, defaults));
   SIMVERBS_ASSIGN_OR_RETURN(plan.options, ApplySettings(plan.options, request.flags));
   const Options& options = plan.options;

@@ -14,6 +14,7 @@ struct Request {
   std::vector<Setting> flags{};
   std::vector<std::vector<Setting>> strings{};
   std::vector<std::string> warnings{};
+  std::string command{};  // As it could be typed again.
 };
 
 struct End {
@@ -29,6 +30,7 @@ struct Plan {
   std::vector<sim::Rule> rules{};
   std::vector<std::string> warnings{};
   std::optional<sim::SwitchConfig> switches{};
+  std::string command{};
 };
 
 // Takes the options of `widest` and narrower scopes. `place` gives the start of an error message

@@ -20,8 +20,9 @@ void Metrics::Add(const std::string& name, std::string_view help, const Labels& 
                   double value) {
   std::string& family = families_[name];
   if (family.empty())
-    family = absl::StrFormat("# HELP simverbs_%s %s\n# TYPE simverbs_%s gauge\n", name,
-                             std::string(help), name);
+    family =
+        absl::StrFormat("# HELP simverbs_%s %s\n# TYPE simverbs_%s %s\n", name, std::string(help),
+                        name, name.ends_with("_total") ? "counter" : "gauge");
   std::string list;
   for (const auto& [label, text] : labels) {
     absl::StrAppendFormat(&list, "%s%s=\"%s\"", list.empty() ? "" : ",", std::string(label),

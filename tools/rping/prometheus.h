@@ -11,7 +11,7 @@
 
 namespace simverbs::tools::rping {
 
-// A set of gauges, each of which is written as one family.
+// A set of gauges and counters, each of which is written as one family.
 class Metrics {
  public:
   using Labels = std::vector<std::pair<std::string_view, std::string>>;
@@ -19,7 +19,7 @@ class Metrics {
   // It starts with the verdict, and the time now, by which a stale file shows.
   explicit Metrics(bool ok);
 
-  // `name` gets the prefix "simverbs_".
+  // `name` gets the prefix "simverbs_". One that ends in "_total" is a counter.
   void Add(const std::string& name, std::string_view help, const Labels& labels, double value);
   void AddCounters(const protocol::PortChange& change, Labels labels);
   std::string Text() const;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "mesh/metrics.h"
+#include "simverbs/errors.h"
 
 namespace simverbs::tools::rping {
 namespace {
@@ -19,8 +20,20 @@ constexpr uint64_t kPingsPerSize = 4;
 constexpr size_t kSmallPings = 4;
 constexpr uint32_t kBandwidthSize = 64 << 10;
 constexpr Duration kBandwidthTime = 500ms;
-// The model has no noise, so a few messages give its rate.
-constexpr uint64_t kSimulatedMessages = 16;
+constexpr Duration kSimulatedLoadTime = 4ms;
+
+// The model has no noise, so a few messages give its rate, if they last much longer than a round
+// trip.
+uint64_t SimulatedMessages(const Plan& plan, uint32_t size) {
+  constexpr double kFewest = 16;
+  constexpr double kMost = 4096;
+  const sim::HostConfig& host = plan.options.host;
+  const Duration round_trip =
+      plan.switches ? 4 * (host.latency + plan.switches->uplink_latency) + 2us : 2 * host.latency;
+  const double bytes = 12 * std::chrono::duration<double>(round_trip).count() *
+                       static_cast<double>(host.bits_per_second) / 8;
+  return static_cast<uint64_t>(std::clamp(bytes / size, kFewest, kMost));
+}
 
 }  // namespace
 
@@ -28,26 +41,66 @@ mesh::Limits LimitsOf(const Options& options) {
   return {options.max_latency, options.min_bits_per_second, options.max_retransmits};
 }
 
-mesh::Settings MeshSettingsOf(const Options& options) {
-  mesh::Settings settings{
-      .ping = options.config, .limits = LimitsOf(options), .every = options.every};
+mesh::Margins MarginsOf(const Options& options) {
+  return {options.outlier_latency, options.outlier_bandwidth};
+}
+
+absl::StatusOr<mesh::HostsFile> ReadHostsOf(const Options& options) {
+  mesh::HostsFile hosts;
+  SIMVERBS_ASSIGN_OR_RETURN(hosts, mesh::ReadHosts(options.mesh));
+  if (!options.topology.empty()) SIMVERBS_RETURN_IF_ERROR(AddTopology(options.topology, hosts));
+  return hosts;
+}
+
+std::vector<std::string> InputsOf(const Options& options) {
+  std::vector<std::string> inputs = options.merge;
+  inputs.insert(inputs.end(), options.scripts.begin(), options.scripts.end());
+  inputs.insert(inputs.end(), {options.mesh, options.topology});
+  std::erase(inputs, "");
+  return inputs;
+}
+
+absl::StatusOr<int> RunWithMetrics(const Options& options,
+                                   const std::function<absl::StatusOr<int>()>& run) {
+  SIMVERBS_RETURN_IF_ERROR(Files::Check(options.files, InputsOf(options)));
+  absl::StatusOr<int> status = run();
+  if (options.files.prometheus.empty() || (status.ok() && *status != kNoConnection)) return status;
+  const absl::Status written = ReplaceFile(options.files.prometheus, Metrics(false).Text());
+  if (!written.ok()) std::cerr << "rping: " << written.message() << "\n";
+  return status;
+}
+
+mesh::Settings MeshSettingsOf(const Plan& plan) {
+  const Options& options = plan.options;
+  mesh::Settings settings{.ping = options.config,
+                          .has_incast = options.incast,
+                          .has_permutation = options.permutation,
+                          .limits = LimitsOf(options),
+                          .every = options.every,
+                          .command = plan.command};
   protocol::Config& ping = settings.ping;
   const bool measures_bandwidth = ping.mode == protocol::Mode::kBandwidth;
   ping.validate = true;
-  if (measures_bandwidth) {
-    protocol::Config& bandwidth = settings.bandwidth.emplace(ping);
-    if (!options.has_size) bandwidth.size = kBandwidthSize;
-    bandwidth.count =
-        options.simulated && ping.duration == Duration::zero() ? kSimulatedMessages : 0;
-    if (bandwidth.count == 0 && ping.duration == Duration::zero())
-      bandwidth.duration = kBandwidthTime;
+  protocol::Config flow = ping;
+  flow.mode = protocol::Mode::kBandwidth;
+  flow.count = 0;
+  if (!options.has_size) flow.size = kBandwidthSize;
+  const bool has_duration = ping.duration != Duration::zero();
+  if (!has_duration) flow.duration = options.simulated ? kSimulatedLoadTime : kBandwidthTime;
+  settings.load = flow;
+  if (options.simulated && !has_duration) {
+    flow.duration = {};
+    flow.count = SimulatedMessages(plan, flow.size);
   }
+  if (measures_bandwidth) settings.bandwidth = flow;
+  const bool size_is_of_flows = measures_bandwidth || options.incast || options.permutation;
+  ping.duplex = false;
   ping.mode = protocol::Mode::kPing;
   ping.duration = {};
   if (!options.has_count) ping.count = kPingsPerSize;
   if (!options.has_wait) ping.wait = std::min(kStartWait, options.every.value_or(kNever));
   ping.sizes = options.sizes;
-  if (ping.sizes.empty() && options.has_size && !measures_bandwidth) ping.sizes = {ping.size};
+  if (ping.sizes.empty() && options.has_size && !size_is_of_flows) ping.sizes = {ping.size};
   if (ping.sizes.empty()) {
     // Small pings give the latency, and one of each larger size shows whether it gets through.
     ping.sizes.assign(options.has_count ? 1 : kSmallPings, 64);
@@ -60,6 +113,7 @@ mesh::Settings MeshSettingsOf(const Options& options) {
 
 int ReportMesh(MeshVerdict& verdict, const Options& options, Files& files) {
   if (files.html() != nullptr) WriteHtml(verdict, *files.html());
+  if (files.junit() != nullptr) *files.junit() << ToJunit(verdict);
   for (std::string& failure : files.Close()) verdict.problems.push_back(std::move(failure));
   if (!options.files.prometheus.empty()) {
     const absl::Status status = ReplaceFile(options.files.prometheus, ToPrometheus(verdict));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <optional>
 #include <string>
 #include <vector>
@@ -60,10 +61,17 @@ class HeatMap {
         block_((nodes_ + kMostSquares - 1) / kMostSquares),
         side_((nodes_ + block_ - 1) / block_),
         size_(std::min(kLargestSquare, kMostSide / side_)),
-        squares_(size_t{side_} * side_) {}
+        squares_(size_t{side_} * side_),
+        order_(nodes_),
+        places_(nodes_) {
+    std::iota(order_.begin(), order_.end(), 0);
+    std::ranges::stable_sort(order_, {}, [&](uint32_t node) { return SwitchOf(node); });
+    for (uint32_t place = 0; place < nodes_; ++place) places_[order_[place]] = place;
+  }
 
   void Add(mesh::Nic from, mesh::Nic to, int shade) {
-    Square& square = squares_[size_t{from.node / block_} * side_ + to.node / block_];
+    Square& square =
+        squares_[size_t{places_[from.node] / block_} * side_ + places_[to.node] / block_];
     if (shade > square.shade) square = {shade, from, to};
     if (shade >= kFirstTroubled) ++troubled_;
     ++pairs_;
@@ -83,11 +91,36 @@ class HeatMap {
                                  block_, block_));
     const double extent = kMargin + size_ * side_ + 2;
     absl::StrAppendFormat(&html, R"(<div class="map" style="max-width:%.0fpx">)", extent);
-    return html + OpenSvg(extent, extent, "a heat map of the pairs") + Squares() + Tips() +
-           Names(suspects) + "</svg></div>\n";
+    return html + OpenSvg(extent, extent, "a heat map of the pairs") + Squares() + Switches() +
+           Tips() + Names(suspects) + "</svg></div>\n";
   }
 
  private:
+  std::optional<uint32_t> SwitchOf(uint32_t node) const {
+    return table_->SwitchOf({node, rail_.value_or(0)});
+  }
+
+  // A frame round the pairs inside each switch, with its name where there is room.
+  std::string Switches() const {
+    std::string svg;
+    for (uint32_t start = 0, end = 0; start < nodes_ && table_->switches().size() > 1;
+         start = end) {
+      const std::optional<uint32_t> own = SwitchOf(order_[start]);
+      while (end < nodes_ && SwitchOf(order_[end]) == own) ++end;
+      if (!own) continue;
+      const std::string& name = table_->switches()[*own];
+      const double corner = kMargin + size_ * start / block_;
+      const double side = size_ * (end - start) / block_;
+      absl::StrAppendFormat(
+          &svg,
+          R"(<rect x="%.1f" y="%.1f" width="%.1f" height="%.1f" class="leaf"><title>%s</title></rect>)",
+          corner, corner, side, side, EscapeMarkup(name));
+      if (side >= 7 * static_cast<double>(name.size()))
+        svg += SvgText(corner + 2, corner + kNameHeight, "start", "", name);
+    }
+    return svg;
+  }
+
   std::string OpenGrid() const {
     return absl::StrFormat(R"svg(<g transform="translate(%g %g) scale(%g)")svg", kMargin, kMargin,
                            size_);
@@ -153,7 +186,7 @@ class HeatMap {
   }
 
   double MiddleOf(uint32_t node) const {
-    const uint32_t square = node / block_;
+    const uint32_t square = places_[node] / block_;
     return (square + 0.5) * size_;
   }
 
@@ -176,8 +209,8 @@ class HeatMap {
       }
       for (const uint32_t member : suspect.members) add(member, "bad");
     }
-    for (uint32_t node = 0; node < nodes_; node += block_ * (size_ >= kNameHeight ? 1 : 4))
-      add(node, "dim");
+    for (uint32_t place = 0; place < nodes_; place += block_ * (size_ >= kNameHeight ? 1 : 4))
+      add(order_[place], "dim");
     return svg;
   }
 
@@ -188,6 +221,8 @@ class HeatMap {
   uint32_t side_;   // In squares.
   double size_;     // Of a square.
   std::vector<Square> squares_;
+  std::vector<uint32_t> order_;   // The nodes, by switch.
+  std::vector<uint32_t> places_;  // Of each node in that.
   uint64_t pairs_ = 0;
   uint64_t troubled_ = 0;
 };
@@ -203,7 +238,7 @@ std::string HeatMapStyle() {
 .map text,.map svg .dim{font-size:10.5px}.map .bad{font-weight:700}
 .key span{white-space:nowrap;margin-right:14px}
 .key i{display:inline-block;width:12px;height:12px;margin-right:5px;vertical-align:-1px;background:var(--heat)}
-.suspect{margin:8px 0}
+.leaf{fill:none;stroke:var(--ink)}.suspect{margin:8px 0}
 </style>
 )";
 }

@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <csignal>
 #include <functional>
+#include <map>
 #include <string>
 #include <variant>
 #include <vector>
@@ -12,7 +13,6 @@
 #include "mesh/commands.h"
 #include "simverbs/errors.h"
 #include "simverbs/output/progress_line.h"
-#include "simverbs/text/format.h"
 
 namespace simverbs::tools::rping {
 namespace {
@@ -38,9 +38,10 @@ absl::Status ReadInto(mesh::LineReader& reader, const std::string& path,
 
 absl::StatusOr<int> Merge(const Plan& plan) {
   const Options& options = plan.options;
-  // An earlier page is kept until there is something to put in its place.
-  SIMVERBS_RETURN_IF_ERROR(Files::Check(options.files, options.merge));
-  mesh::Table table(LimitsOf(options));
+  std::map<std::string, std::string> topology;
+  if (!options.topology.empty())
+    SIMVERBS_ASSIGN_OR_RETURN(topology, mesh::ReadTopology(options.topology));
+  mesh::Table table(LimitsOf(options), MarginsOf(options));
   uint64_t pairs = 0;
   mesh::LineReader reader([&](const mesh::Line& line) {
     table.Add(line);
@@ -60,13 +61,14 @@ absl::StatusOr<int> Merge(const Plan& plan) {
     return absl::InvalidArgumentError(
         "--merge: the input has no line of an rping --mesh; see what the launcher said on stderr");
 
+  table.Place(topology);
   table.Finish();
-  MeshVerdict verdict(table, false);
-  if (reader.damaged() != 0)
-    verdict.warnings.push_back("left out " + Count(reader.damaged(), "line") +
-                               " that came cut off or damaged");
+  if (!topology.empty() && table.switches().empty())
+    return absl::InvalidArgumentError("--topology: " + options.topology + " has none of the nodes");
+  MeshVerdict verdict(table, plan, reader.damaged());
+  // An earlier page is kept until there is something to put in its place.
   Files files;
-  SIMVERBS_RETURN_IF_ERROR(files.Open(options.files, options.merge));
+  SIMVERBS_RETURN_IF_ERROR(files.Open(options.files, InputsOf(options)));
   std::signal(SIGPIPE, SIG_IGN);
   return ReportMesh(verdict, options, files);
 }

@@ -5,11 +5,51 @@
 #include <variant>
 
 namespace simverbs::tools::rping {
+namespace {
 
-std::string ToPrometheus(std::span<const mesh::Line> round, bool ok) {
+Metrics::Labels LabelsOf(const mesh::Line& line) {
+  Metrics::Labels labels = {{"node", line.name}, {"rail", std::to_string(line.nic.rail)}};
+  if (const auto* pair = std::get_if<mesh::PairResult>(&line.what))
+    labels.insert(labels.end(),
+                  {{"peer", pair->to_name}, {"peer_rail", std::to_string(pair->to.rail)}});
+  return labels;
+}
+
+}  // namespace
+
+void NodeTotals::Add(const mesh::Line& line) {
+  if (const auto* pair = std::get_if<mesh::PairResult>(&line.what)) {
+    Probes& probes = pairs_[LabelsOf(line)];
+    ++probes.all;
+    if (pair->failed() || !pair->missed_limit.empty()) ++probes.failed;
+  }
+  const auto* port = std::get_if<mesh::PortNews>(&line.what);
+  if (port == nullptr) return;
+  for (const PortCounter& counter : port->counters.moved) {
+    Metrics::Labels labels = LabelsOf(line);
+    labels.emplace_back("name", counter.name);
+    counters_[labels] += counter.value;
+  }
+}
+
+void NodeTotals::AddTo(Metrics& metrics) const {
+  for (const auto& [labels, probes] : pairs_) {
+    metrics.Add("mesh_pair_probes_total", "The pair's probes since the node's start.", labels,
+                static_cast<double>(probes.all));
+    metrics.Add("mesh_pair_failures_total", "Those that failed, or missed a limit.", labels,
+                static_cast<double>(probes.failed));
+  }
+  for (const auto& [labels, value] : counters_)
+    metrics.Add("port_trouble_total",
+                "How far a counter of the whole port has risen since the node's start.", labels,
+                static_cast<double>(value));
+}
+
+std::string ToPrometheus(std::span<const mesh::Line> round, const NodeTotals& totals, bool ok) {
   Metrics metrics(ok);
+  totals.AddTo(metrics);
   for (const mesh::Line& line : round) {
-    Metrics::Labels labels = {{"node", line.name}, {"rail", std::to_string(line.nic.rail)}};
+    const Metrics::Labels labels = LabelsOf(line);
     if (std::holds_alternative<mesh::Ended>(line.what))
       metrics.Add("mesh_round", "The number of the last round.", {labels[0]},
                   static_cast<double>(line.round));
@@ -17,8 +57,6 @@ std::string ToPrometheus(std::span<const mesh::Line> round, bool ok) {
       metrics.AddCounters(port->counters, labels);
     const auto* pair = std::get_if<mesh::PairResult>(&line.what);
     if (pair == nullptr) continue;
-    labels.insert(labels.end(),
-                  {{"peer", pair->to_name}, {"peer_rail", std::to_string(pair->to.rail)}});
     metrics.Add("mesh_pair_ok", "Whether the probe passed, within the limits.", labels,
                 !pair->failed() && pair->missed_limit.empty() ? 1 : 0);
     if (pair->failed()) continue;
@@ -41,6 +79,12 @@ std::string ToPrometheus(const MeshVerdict& verdict) {
     metrics.Add("mesh_pairs", "The pairs in each state.", {{"state", std::string(Name(state))}},
                 static_cast<double>(table.count(state)));
   }
+  metrics.Add("mesh_probes_total", "The probes of all rounds.", {},
+              static_cast<double>(table.probes()));
+  metrics.Add("mesh_failed_probes_total", "Those that failed.", {},
+              static_cast<double>(table.failed_probes()));
+  metrics.Add("mesh_flapping_pairs", "The pairs that failed at one time and passed at another.", {},
+              static_cast<double>(FlappingPairs(table).size()));
   metrics.Add("mesh_suspects", "The causes that explain the failures and outliers.", {},
               static_cast<double>(verdict.suspects.size()));
   for (const mesh::Suspect& suspect : verdict.suspects) {

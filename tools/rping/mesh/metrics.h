@@ -1,16 +1,36 @@
-// A mesh's results for --prometheus.
+// --prometheus for a mesh.
 #pragma once
 
+#include <map>
 #include <span>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "mesh/verdict.h"
 #include "prometheus.h"
 
 namespace simverbs::tools::rping {
 
-// Of one round of the nodes in this process.
-std::string ToPrometheus(std::span<const mesh::Line> round, bool ok);
+// What the nodes of this process have told since its start. A gauge shows only the last round, and
+// a scrape can miss that.
+class NodeTotals {
+ public:
+  void Add(const mesh::Line& line);
+  void AddTo(Metrics& metrics) const;
+
+ private:
+  struct Probes {
+    uint64_t all = 0;
+    uint64_t failed = 0;
+  };
+
+  std::map<Metrics::Labels, Probes> pairs_;
+  std::map<Metrics::Labels, uint64_t> counters_;
+};
+
+// For a node: the lines of its last round.
+std::string ToPrometheus(std::span<const mesh::Line> round, const NodeTotals& totals, bool ok);
 std::string ToPrometheus(const MeshVerdict& verdict);
 
 }  // namespace simverbs::tools::rping

@@ -1,4 +1,6 @@
 // --mesh on real devices: the nodes that have this machine's addresses.
+#include <unistd.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
@@ -45,9 +47,25 @@ absl::StatusOr<std::vector<uint32_t>> FindOwnNodes(const mesh::Cluster& cluster,
       own += (own.empty() ? "" : ", ") + ToString(address.ip);
   }
   if (!nodes.empty()) return std::vector(nodes.begin(), nodes.end());
+  std::string unknown;
+  for (uint32_t node = 0; node < cluster.shape().nodes && unknown.empty(); ++node) {
+    if (!cluster.address({node, 0}))
+      unknown = "; the name " + Quote(cluster.word({node, 0})) + " does not resolve here";
+  }
   return absl::InvalidArgumentError(absl::StrFormat(
-      "%s has no line with an address of %s, which has %s", options.mesh,
-      options.device ? options.device->name : "this machine", own.empty() ? "none" : own));
+      "%s has no line with an address of %s, which has %s%s", options.mesh,
+      options.device ? options.device->name : "this machine", own.empty() ? "none" : own, unknown));
+}
+
+double SecondsSince1970() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+mesh::Settings RealSettingsOf(const Plan& plan) {
+  mesh::Settings settings = MeshSettingsOf(plan);
+  settings.run = absl::StrFormat("%.0f.%d", 1000 * SecondsSince1970(), getpid());
+  settings.clock = SecondsSince1970;
+  return settings;
 }
 
 // mpirun ends every rank as soon as one fails, which would make the slower nodes look dead.
@@ -58,9 +76,9 @@ bool LauncherEndsJobOnFailure() {
 
 class RealMesh final : public Task {
  public:
-  RealMesh(const Options& options, const mesh::Cluster& cluster, std::span<const uint32_t> own,
+  RealMesh(const Plan& plan, const mesh::Cluster& cluster, std::span<const uint32_t> own,
            Backend& backend)
-      : options_(options), shape_(cluster.shape()), settings_(MeshSettingsOf(options)) {
+      : options_(plan.options), shape_(cluster.shape()), settings_(RealSettingsOf(plan)) {
     const std::vector<Backend*> backends(shape_.rails, &backend);
     for (const uint32_t index : own) {
       nodes_.emplace_back(cluster, index, settings_, backends,
@@ -95,6 +113,8 @@ class RealMesh final : public Task {
   static bool IsGood(const mesh::Line& line) {
     if (const auto* pair = std::get_if<mesh::PairResult>(&line.what))
       return !pair->failed() && pair->missed_limit.empty();
+    if (const auto* load = std::get_if<mesh::LoadResult>(&line.what))
+      return load->ending.outcome == protocol::Outcome::kOk;
     const auto* port = std::get_if<mesh::PortNews>(&line.what);
     return port == nullptr ||
            (port->listener.outcome == protocol::Outcome::kOk && port->missed_limit.empty());
@@ -107,6 +127,7 @@ class RealMesh final : public Task {
     passed_ &= IsGood(line);
     if (std::holds_alternative<mesh::PairResult>(line.what)) ++pairs_;
     if (options_.files.prometheus.empty()) return;
+    totals_.Add(line);
     open_rounds_[line.nic.node].push_back(line);
     if (!std::holds_alternative<mesh::Ended>(line.what)) return;
     last_rounds_[line.nic.node] = std::exchange(open_rounds_[line.nic.node], {});
@@ -117,8 +138,9 @@ class RealMesh final : public Task {
     std::vector<mesh::Line> lines;
     for (const auto& [node, round] : last_rounds_)
       lines.insert(lines.end(), round.begin(), round.end());
-    const absl::Status status = ReplaceFile(
-        options_.files.prometheus, ToPrometheus(lines, std::ranges::all_of(lines, IsGood)));
+    const absl::Status status =
+        ReplaceFile(options_.files.prometheus,
+                    ToPrometheus(lines, totals_, std::ranges::all_of(lines, IsGood)));
     if (!status.ok() && !write_failed_) absl::FPrintF(stderr, "rping: %s\n", status.message());
     write_failed_ = !status.ok();
   }
@@ -130,6 +152,7 @@ class RealMesh final : public Task {
   // By node.
   std::map<uint32_t, std::vector<mesh::Line>> open_rounds_;
   std::map<uint32_t, std::vector<mesh::Line>> last_rounds_;
+  NodeTotals totals_;
   uint64_t pairs_ = 0;
   bool changed_ = false;
   bool passed_ = true;
@@ -141,22 +164,24 @@ class RealMesh final : public Task {
 
 absl::StatusOr<int> RunMeshNodes(const Plan& plan) {
   const Options& options = plan.options;
-  std::vector<mesh::HostsLine> lines;
+  mesh::HostsFile hosts;
   mesh::Cluster cluster;
-  SIMVERBS_ASSIGN_OR_RETURN(lines, mesh::ReadHosts(options.mesh));
-  SIMVERBS_ASSIGN_OR_RETURN(cluster,
-                            mesh::Cluster::Make(lines, options.mesh, options.cross_rail, LookUp));
-  SIMVERBS_RETURN_IF_ERROR(Files::Check(options.files, {&options.mesh, 1}));
+  SIMVERBS_ASSIGN_OR_RETURN(hosts, ReadHostsOf(options));
+  SIMVERBS_ASSIGN_OR_RETURN(cluster, mesh::Cluster::Make(hosts, options.cross_rail, LookUp));
   const absl::StatusOr<std::unique_ptr<Backend>> backend = OpenRealBackend();
-  if (!backend.ok()) {
-    absl::FPrintF(stderr, "rping: %s\n", backend.status().message());
+  if (const absl::Status status = backend.ok() ? (*backend)->Devices().status() : backend.status();
+      !status.ok()) {
+    absl::FPrintF(stderr, "rping: %s; `rping --list-devices` says more\n", status.message());
     return kNoConnection;
   }
   std::vector<uint32_t> own;
   SIMVERBS_ASSIGN_OR_RETURN(own, FindOwnNodes(cluster, options, **backend));
+  // Once is enough for all the nodes.
+  for (const std::string& warning : own[0] == 0 ? hosts.warnings : std::vector<std::string>())
+    absl::FPrintF(stderr, "rping: warning: %s\n", warning);
 
   CatchSignals();
-  RealMesh mesh(options, cluster, own, **backend);
+  RealMesh mesh(plan, cluster, own, **backend);
   Run(**backend, mesh);
   return mesh.ExitStatus();
 }

@@ -1,5 +1,6 @@
 // The merged report as one page: the suspects, and then a heat map for each rail.
 #include <algorithm>
+#include <ctime>
 #include <ostream>
 #include <string>
 #include <vector>
@@ -17,11 +18,12 @@ namespace {
 constexpr size_t kMostSuspects = 200;
 constexpr size_t kMostLines = 200;
 
-std::string Card(const mesh::Suspect& suspect) {
+std::string Card(const MeshVerdict& verdict, const mesh::Suspect& suspect) {
   const bool fails = suspect.worst >= mesh::PairState::kMissedLimit;
   std::string html = absl::StrFormat(R"(<div class="end suspect"><h3 class="%s">%s</h3>)",
                                      fails ? "bad" : "fault", EscapeMarkup(suspect.title)) +
                      Paragraph("", suspect.why);
+  for (const std::string& line : verdict.Whereabouts(suspect)) html += Paragraph("", line);
   for (const std::string& line : suspect.evidence) html += Paragraph("dim", line);
   return html + Paragraph("", "Check: " + suspect.advice) + "</div>\n";
 }
@@ -34,6 +36,30 @@ std::string Paragraphs(const char* style, const std::vector<std::string>& lines)
     html += Paragraph(
         "dim", "and " + Count(lines.size() - kMostLines, "more line") + ", which --json has");
   return html;
+}
+
+std::string FlapsSection(const mesh::Table& table) {
+  std::vector<std::string> lines;
+  for (const auto& [from, to] : FlappingPairs(table)) {
+    const mesh::Failures& failures = table.failures().at({from, to});
+    lines.push_back(absl::StrFormat(
+        "%s to %s failed %s, first at %s and last at %s", table.NameOf(from), table.NameOf(to),
+        Count(failures.count, "time"), MomentText(failures.first), MomentText(failures.last)));
+  }
+  return lines.empty() ? "" : "<h2>Flaps</h2>\n" + Paragraphs("dim", lines);
+}
+
+// When, and by which commands.
+std::string Provenance(const MeshVerdict& verdict) {
+  const mesh::RollCall& roll_call = verdict.table.roll_call();
+  std::string html =
+      Paragraph("dim", "Written on " + mesh::DateText(static_cast<double>(std::time(nullptr))) +
+                           " by: " + verdict.command);
+  if (verdict.simulated || roll_call.last_time() == 0) return html;
+  return html +
+         Paragraph("dim", "The nodes ran from " + mesh::DateText(roll_call.first_time()) + " to " +
+                              mesh::DateText(roll_call.last_time()) +
+                              (roll_call.command().empty() ? "" : ": " + roll_call.command()));
 }
 
 std::string CountersSection(const mesh::Table& table) {
@@ -55,18 +81,24 @@ std::string CountersSection(const mesh::Table& table) {
 }  // namespace
 
 void WriteHtml(const MeshVerdict& verdict, std::ostream& out) {
-  std::string html = HeatMapStyle() + VerdictHeading("The mesh", verdict.passed()) +
-                     Paragraphs("", verdict.Totals()) + Paragraphs("bad", verdict.problems) +
-                     Paragraphs("fault", verdict.warnings);
+  const bool is_clean = verdict.passed() && verdict.suspects.empty();
+  const std::string headline = is_clean ? "passed" : verdict.Headline();
+  const char* style = verdict.passed() ? "fault" : "bad";
+  std::string html = HeatMapStyle() +
+                     absl::StrFormat(R"(<h1>The mesh <span class="%s">%s</span></h1>)",
+                                     is_clean ? "good" : style, headline) +
+                     Provenance(verdict) + Paragraphs("", verdict.Totals()) +
+                     Paragraphs("bad", verdict.problems) + Paragraphs("fault", verdict.warnings);
   html += verdict.suspects.empty() ? Paragraph("", "There is no suspect.") : "<h2>Suspects</h2>\n";
   for (size_t i = 0; i < std::min(verdict.suspects.size(), kMostSuspects); ++i)
-    html += Card(verdict.suspects[i]);
+    html += Card(verdict, verdict.suspects[i]);
   if (verdict.suspects.size() > kMostSuspects)
     html +=
         Paragraph("dim", "and " + Count(verdict.suspects.size() - kMostSuspects, "more suspect") +
                              ", which --json has");
-  html += HeatMaps(verdict.table, verdict.suspects) + CountersSection(verdict.table);
-  out << Page(verdict.passed() ? "The mesh passed" : "The mesh failed", html);
+  html += HeatMaps(verdict.table, verdict.suspects) + FlapsSection(verdict.table) +
+          LoadSection(verdict) + CountersSection(verdict.table);
+  out << Page("The mesh " + headline, html);
 }
 
 }  // namespace simverbs::tools::rping

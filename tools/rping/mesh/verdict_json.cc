@@ -12,6 +12,64 @@
 namespace simverbs::tools::rping {
 namespace {
 
+Json NicJson(const mesh::Table& table, mesh::Nic nic) {
+  const mesh::NicInfo& info = table.nic(nic);
+  Json json = {{"node", table.node(nic.node).name}, {"rail", nic.rail}};
+  const auto add = [&](const char* key, const auto& value) {
+    if (value != std::remove_cvref_t<decltype(value)>{}) json[key] = value;
+  };
+  add("address", info.address);
+  add("switch", info.switch_name);
+  add("device", info.device);
+  add("port", info.port);
+  add("link_gbps", info.link_gbps);
+  add("pcie_gts", info.pcie.gigatransfers_per_second);
+  add("pcie_lanes", info.pcie.lanes);
+  add("best_pcie_gts", info.best_pcie.gigatransfers_per_second);
+  add("best_pcie_lanes", info.best_pcie.lanes);
+  add("mtu", info.mtu_bytes);
+  add("firmware", info.firmware);
+  return json;
+}
+
+Json FlapsJson(const mesh::Table& table) {
+  Json list = Json::array();
+  for (const auto& [from, to] : FlappingPairs(table)) {
+    const mesh::Failures& failures = table.failures().at({from, to});
+    list.push_back({{"from", table.node(from.node).name},
+                    {"to", table.node(to.node).name},
+                    {"rail", from.rail},
+                    {"to_rail", to.rail},
+                    {"failures", failures.count},
+                    {"passes", table.at(from, to).passes},
+                    {"first_time", failures.first.time},
+                    {"first_round", failures.first.round},
+                    {"last_time", failures.last.time},
+                    {"last_round", failures.last.round}});
+  }
+  return list;
+}
+
+Json LoadJson(const MeshVerdict& verdict) {
+  Json list = Json::array();
+  for (const auto& [pattern, nics] : verdict.load) {
+    for (const auto& [nic, own] : nics) {
+      Json json = {{"pattern", Name(pattern)},
+                   {"node", verdict.table.node(nic.node).name},
+                   {"rail", nic.rail}};
+      for (const auto& [key, values] :
+           {std::pair("sent_gbps", &own.sent_gbps), std::pair("received_gbps", &own.received_gbps),
+            std::pair("fairness", &own.fairness), std::pair("ping_us", &own.ping_us)}) {
+        if (!values->empty()) json[key] = mesh::MeanOf(*values);
+      }
+      if (own.max_ping_us != 0) json["max_ping_us"] = own.max_ping_us;
+      json["counters"] = PortJson({.moved = own.counters})["counters"];
+      list.push_back(std::move(json));
+    }
+  }
+  return list;
+}
+
 Json SuspectJson(const mesh::Suspect& suspect, const mesh::Table& table) {
   Json json = {{"kind", Name(suspect.kind)}};
   if (suspect.node) json["node"] = table.node(*suspect.node).name;
@@ -19,11 +77,16 @@ Json SuspectJson(const mesh::Suspect& suspect, const mesh::Table& table) {
   if (suspect.peer) json["peer"] = table.node(*suspect.peer).name;
   if (suspect.peer_rail) json["peer_rail"] = *suspect.peer_rail;
   for (const uint32_t member : suspect.members) json["nodes"].push_back(table.node(member).name);
+  if (suspect.switch_index) json["switch"] = table.switches()[*suspect.switch_index];
+  if (suspect.peer_switch) json["peer_switch"] = table.switches()[*suspect.peer_switch];
   json.update({{"title", suspect.title},
+               {"causes", suspect.causes},
                {"why", suspect.why},
                {"evidence", suspect.evidence},
                {"advice", suspect.advice},
-               {"pairs", suspect.bad_pairs}});
+               {"pairs", suspect.bad_pairs},
+               {"nics", Json::array()}});
+  for (const mesh::Nic nic : NicsOf(table, suspect)) json["nics"].push_back(NicJson(table, nic));
   return json;
 }
 
@@ -34,6 +97,7 @@ Json HeadJson(const MeshVerdict& verdict) {
       {"ok", verdict.passed()},
       {"backend", verdict.simulated ? "sim" : "ibverbs"},
       {"times", verdict.simulated ? "modelled" : "measured"},
+      {"strict", verdict.strict},
       {"rails", table.shape().rails},
       {"cross_rail", table.shape().cross_rail},
       {"counts", Json::object()},
@@ -41,6 +105,9 @@ Json HeadJson(const MeshVerdict& verdict) {
       {"suspects", Json::array()},
       {"nodes", Json::array()},
       {"ports", Json::array()},
+      {"nics", Json::array()},
+      {"flaps", FlapsJson(table)},
+      {"load", LoadJson(verdict)},
       {"warnings", verdict.warnings},
       {"problems", verdict.problems}};
   for (int i = 0; i <= static_cast<int>(mesh::PairState::kFailed); ++i) {
@@ -56,6 +123,12 @@ Json HeadJson(const MeshVerdict& verdict) {
                              {"ended", node.ended},
                              {"pairs_reported", node.pairs_told}});
   }
+  for (const mesh::Nic nic : table.Nics()) json["nics"].push_back(NicJson(table, nic));
+  if (const mesh::RollCall& roll_call = table.roll_call();
+      !verdict.simulated && roll_call.last_time() != 0)
+    json.update({{"first_time", roll_call.first_time()},
+                 {"last_time", roll_call.last_time()},
+                 {"command", roll_call.command()}});
   for (const auto& [nic, port] : table.ports()) {
     if (port.counters.moved.empty()) continue;
     json["ports"]
@@ -85,6 +158,9 @@ class PairWriter {
       absl::StrAppendFormat(&text, R"(, "latency_us": %g, "max_latency_us": %g)", cell.latency_us,
                             cell.max_latency_us);
     if (cell.gbps != 0) absl::StrAppendFormat(&text, R"(, "gbps": %g)", cell.gbps);
+    if (cell.paths > 1)
+      absl::StrAppendFormat(&text, R"(, "paths": %u, "failed_paths": %u)", cell.paths,
+                            cell.failed_paths);
     if (cell.stalled) text += R"(, "stalled": true)";
     return text + ComplaintOf(cell) + "}";
   }

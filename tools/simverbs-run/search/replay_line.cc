@@ -6,18 +6,6 @@
 #include "simverbs/text/words.h"
 
 namespace simverbs::tools::runner {
-namespace {
-
-std::string ForShell(const std::string& word) {
-  constexpr std::string_view kPlain =
-      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%";
-  if (!word.empty() && word.find_first_not_of(kPlain) == std::string::npos) return word;
-  std::string quoted = "'";
-  for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
-  return quoted + "'";
-}
-
-}  // namespace
 
 std::string ReplayLine(const Request& request, const Order& order, bool is_strict) {
   const search::Trial& trial = order.trial;

@@ -7,19 +7,15 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "simverbs/address.h"
+#include "simverbs/mesh/hosts_file.h"
 
 namespace simverbs::mesh {
 
-inline constexpr uint32_t kMaxNodes = 4096;
-inline constexpr uint32_t kMaxRails = 32;
 inline constexpr uint64_t kMaxPairs = 20'000'000;
-inline constexpr size_t kMaxNameBytes = 64;
-inline constexpr size_t kMaxHostsFileBytes = size_t{8} << 20;
 
 // Both count from 0, in the order of the file.
 struct Nic {
@@ -50,37 +46,37 @@ struct Shape {
   bool cross_rail = false;
 };
 
-struct HostsLine {
-  size_t number = 0;
-  std::string name{};
-  std::vector<std::string> rails{};  // An address or a host name for each.
-};
-
-// INVALID_ARGUMENT says what is wrong, and starts with the `file` and the line's number.
-absl::StatusOr<std::vector<HostsLine>> ParseHosts(std::string_view text, const std::string& file);
-absl::StatusOr<std::vector<HostsLine>> ReadHosts(const std::string& file);
-
 class Cluster {
  public:
   // Gives the address that a word of the file stands for.
   using Resolver = std::function<std::optional<SocketAddress>(const std::string& word, Nic nic)>;
 
-  // It fails as ParseHosts does.
-  static absl::StatusOr<Cluster> Make(const std::vector<HostsLine>& lines, const std::string& file,
-                                      bool cross_rail, const Resolver& resolve);
+  // It fails as ParseHosts does. A host name that does not resolve is only that NIC's failure.
+  static absl::StatusOr<Cluster> Make(const HostsFile& hosts, bool cross_rail,
+                                      const Resolver& resolve);
 
   const Shape& shape() const { return shape_; }
-  const std::string& name(uint32_t node) const { return names_[node]; }
-  const SocketAddress& address(Nic nic) const {
-    return addresses_[nic.node * shape_.rails + nic.rail];
-  }
+  const std::string& name(uint32_t node) const { return lines_[node].name; }
+  // What the file says for the NIC.
+  const std::string& word(Nic nic) const { return lines_[nic.node].rails[nic.rail]; }
+  const std::optional<SocketAddress>& address(Nic nic) const { return addresses_[PlaceOf(nic)]; }
+  // As text; the word, if it has none.
+  std::string AddressText(Nic nic) const;
   std::optional<Nic> NicAt(const Gid& address) const;
 
+  // Empty where the file names no switches.
+  std::string switch_name(Nic nic) const;
+  // On how many connections a pair is pinged, each of which ECMP may send another way.
+  uint32_t PathsBetween(Nic one, Nic other) const;
+
  private:
+  size_t PlaceOf(Nic nic) const { return size_t{nic.node} * shape_.rails + nic.rail; }
+
   Shape shape_;
-  std::vector<std::string> names_;
-  std::vector<SocketAddress> addresses_;
+  std::vector<HostsLine> lines_;
+  std::vector<std::optional<SocketAddress>> addresses_;
   std::map<Gid, Nic> nics_;
+  std::vector<uint32_t> neighbours_;  // For each NIC, how many of its rail are on its switch.
 };
 
 }  // namespace simverbs::mesh

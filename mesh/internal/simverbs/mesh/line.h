@@ -9,6 +9,7 @@
 #include <string_view>
 #include <utility>
 #include <variant>
+#include <vector>
 
 #include "simverbs/mesh/cluster.h"
 #include "simverbs/protocol/port_watch.h"
@@ -22,7 +23,29 @@ enum class Reach : uint8_t { kNothing, kRequest, kMessage };
 // Whose large packets were lost, as the step at which the first large ping stopped shows.
 enum class Lost : uint8_t { kUnknown, kClients, kServers };
 
-struct Started {};
+struct Started {
+  std::string command{};
+  // What the node is to tell of later, so that the merge can miss it.
+  std::optional<uint64_t> max_retransmits{};
+};
+
+// What the line's NIC is. Each member is 0 or empty where that is not known.
+struct NicInfo {
+  std::string address{};
+  std::string switch_name{};
+  std::string device{};
+  uint8_t port = 0;
+  bool is_infiniband = false;
+  double link_gbps = 0;
+  PcieLink pcie{};
+  PcieLink best_pcie{};
+  uint32_t mtu_bytes = 0;
+  std::string firmware{};
+  uint8_t tos = 0;
+  bool counts_pauses = false;
+  bool counts_cnps = false;
+  std::vector<PortCounter> old_errors{};  // Those of its link, from before the run.
+};
 
 // The probe from the line's NIC to another.
 struct PairResult {
@@ -43,6 +66,13 @@ struct PairResult {
   uint32_t passing_size = 0;
   uint32_t failing_size = 0;
   Lost lost = Lost::kUnknown;
+
+  // The connections that it was pinged on. The rest is the worst of them.
+  uint8_t paths = 1;
+  uint8_t failed_paths = 0;
+  // After a failure, as the peer may never say so itself.
+  std::string to_address{};
+  std::string to_switch{};
 };
 
 // A probe of the line's NIC that failed, as its server saw it.
@@ -56,16 +86,47 @@ struct PortNews {
   protocol::PortChange counters{};
   protocol::Ending listener{};  // Why it could not serve, if it could not.
   std::string missed_limit{};
+  double seconds = 0;  // How long the round took.
+  // Of the pings that it served, how many came with the wrong data; nothing if it checked none.
+  std::optional<uint64_t> wrong_pings{};
 };
 
-struct Ended {};
+enum class Pattern : uint8_t {
+  kIncast,
+  kPermutation,  // Across the switches, where those are known.
+  kLocal,        // The same inside each switch, to compare with.
+};
+
+// "incast", "permutation", "local".
+std::string_view Name(Pattern pattern);
+
+// The line's NIC in one step of the load rounds.
+struct LoadResult {
+  uint32_t step = 0;
+  Pattern pattern = Pattern::kIncast;
+  double seconds = 0;       // For how long the step's flows ran.
+  bool was_missed = false;  // It could not start with the others, and so sent nothing.
+  std::optional<Nic> to{};  // Where it wrote, if it did.
+  protocol::Ending ending{};
+  double gbps = 0;
+  // Of pings to the same peer meanwhile. Both are 0 if none came back.
+  double median_ping_us = 0;
+  double max_ping_us = 0;
+  std::vector<PortCounter> counters{};
+};
+
+struct Ended {
+  uint64_t lines = 0;  // That the node has told in this round, this one too; 0 if it does not say.
+};
 
 struct Line {
   Shape shape{};
   uint64_t round = 1;
   Nic nic{};
   std::string name{};
-  std::variant<Started, PairResult, Heard, PortNews, Ended> what{};
+  std::variant<Started, PairResult, Heard, PortNews, Ended, NicInfo, LoadResult> what{};
+  std::string run{};  // It differs from one process to the next.
+  double time = 0;    // In seconds since 1970 by the node's clock, or since a simulation's start.
 };
 
 struct Limits {
@@ -80,7 +141,11 @@ struct Limits {
 
 using LineSink = std::function<void(const Line&)>;
 
-// One JSON object, and a newline.
+// More than these would not fit in a line. The rest go in further ones, which add up.
+inline constexpr size_t kMostCountersInALine = 6;
+
+// One JSON object, and a newline. Long texts are cut, so that with a launcher's prefix it stays
+// below the 1024 bytes at which Slurm splits a line.
 std::string ToJson(const Line& line);
 
 // Finds our lines among whatever else a launcher has printed. It trusts nothing: each line that it

@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "simverbs/mesh/line.h"
@@ -21,9 +22,20 @@ struct Settings {
   // but for the port. The servers take their limits from it too.
   protocol::Config ping{};
   std::optional<protocol::Config> bandwidth{};
+  // The flows of the load rounds, with their size and duration, if there is any pattern.
+  protocol::Config load{};
+  bool has_incast = false;
+  bool has_permutation = false;
   Limits limits{};
-  // With this the rounds never end, and each starts so long after the last one did.
+  // With this a node never ends, and each round starts so long after the last one did. After
+  // `rounds` it only serves.
   std::optional<Duration> every{};
+  uint64_t rounds = UINT64_MAX;
+
+  // For its lines.
+  std::string command{};
+  std::string run{};
+  std::function<double()> clock{};
 };
 
 class Rail;
@@ -45,7 +57,8 @@ class Node {
  private:
   friend class Rail;
 
-  void Tell(uint32_t rail, decltype(Line::what) what) const;
+  void Tell(uint32_t rail, decltype(Line::what) what);
+  void OnRailProbed(Time now);
   void NoteAlive(uint32_t node, Time now);
   void OnRailSettled(Time now);
 
@@ -59,6 +72,8 @@ class Node {
 
   uint64_t round_ = 1;
   std::optional<Time> round_start_;  // Nothing before the first poll.
+  uint64_t lines_told_ = 0;          // In this round.
+  size_t probed_rails_ = 0;
   size_t settled_rails_ = 0;
   bool done_ = false;
 };

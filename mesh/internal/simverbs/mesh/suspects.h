@@ -20,6 +20,10 @@ struct Suspect {
     kGroup,  // Its `members` cannot reach the rest.
     kRail,   // With a `peer_rail`, only the way between the two.
     kFabric,
+    kSwitch,
+    // The ways into and out of `switch_index`. With a `peer_switch` it may be either's, and with
+    // neither it is what all switches share.
+    kUplink,
   };
 
   Kind kind = Kind::kNode;
@@ -29,6 +33,8 @@ struct Suspect {
   std::optional<uint32_t> peer{};
   std::optional<uint32_t> peer_rail{};
   std::vector<uint32_t> members{};
+  std::optional<uint32_t> switch_index{};  // In Table::switches.
+  std::optional<uint32_t> peer_switch{};
 
   PairState worst = PairState::kUnreported;
   uint64_t bad_pairs = 0;  // Those that it explains.
@@ -36,12 +42,15 @@ struct Suspect {
   std::string why{};
   std::vector<std::string> evidence{};
   std::string advice{};
+  std::vector<std::string> causes{};  // Where the evidence shows one: "pause-storm".
 };
 
-// "node", "nic", "direction", "pair", "group", "rail", "fabric".
+// "node", "nic", "direction", "pair", "group", "rail", "fabric", "switch", "uplink".
 std::string_view Name(Suspect::Kind kind);
 
 // The table must be finished. The worst come first.
 std::vector<Suspect> FindSuspects(const Table& table);
+// The NICs that it names, or that are on the switch that it names.
+std::vector<Nic> NicsOf(const Table& table, const Suspect& suspect);
 
 }  // namespace simverbs::mesh

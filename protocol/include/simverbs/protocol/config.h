@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -69,6 +70,8 @@ struct Config {
   // A client's own port, or 0 for any. Linux makes the flow label of the two ports, and the UDP
   // source port of that, which switches hash to choose a path.
   uint16_t source_port = 0;
+  // For the ping only: up to 56 bytes that go with the connect request, into Report::peer_note.
+  std::string note{};
 };
 
 // Why that end cannot have its buffers on a GPU; empty if it can.

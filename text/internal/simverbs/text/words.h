@@ -38,6 +38,8 @@ std::string FormatRate(uint64_t bits_per_second);
 // With each number, decimal or hexadecimal, as "N". Reports that are alike become equal.
 std::string WithoutNumbers(std::string_view text);
 
+// As one word of a shell command.
+std::string ForShell(const std::string& word);
 // `text` in quotes, cut short, and with control bytes escaped.
 std::string Quote(std::string_view text);
 // "unknown `what` 'wrod'; did you mean 'word'?"

@@ -1,6 +1,4 @@
-// Version 1 of the mesh lines, which docs/mesh.md describes.
 #include <algorithm>
-#include <cmath>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <span>
@@ -10,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "line_words.h"
 #include "simverbs/mesh/line.h"
 #include "simverbs/text/display.h"
 
@@ -18,52 +17,10 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr uint64_t kVersion = 1;
 constexpr std::string_view kOpening = "{\"simverbs_mesh\":";
-// A line stays under the 4 KiB that a pipe passes on in one piece.
 constexpr size_t kMaxTextBytes = 700;
 constexpr size_t kMaxCounters = 48;
-
-constexpr std::string_view kTypes[] = {"start", "pair", "heard", "port", "end"};
-constexpr std::string_view kReaches[] = {"nothing", "request", "message"};
-constexpr std::string_view kLosses[] = {"unknown", "client's", "server's"};
-
-double Rounded(double value) { return std::round(value * 1e6) / 1e6; }
-
-void Write(const protocol::Ending& ending, Json& json) {
-  json["outcome"] = Name(ending.outcome);
-  if (ending.outcome == protocol::Outcome::kOk) return;
-  json["phase"] = ending.phase;
-  json["message"] = ending.message.substr(0, kMaxTextBytes);
-  json["advice"] = ending.advice.substr(0, kMaxTextBytes);
-}
-
-void Write(const PairResult& pair, Json& json) {
-  json.update({{"to", pair.to_name}, {"to_index", pair.to.node}, {"to_rail", pair.to.rail}});
-  Write(pair.ending, json);
-  if (pair.max_latency_us != 0)
-    json.update({{"latency_us", pair.latency_us}, {"max_latency_us", pair.max_latency_us}});
-  if (pair.gbps != 0) json["gbps"] = Rounded(pair.gbps);
-  if (pair.stalled_rounds != 0) json["stalled_rounds"] = pair.stalled_rounds;
-  if (!pair.missed_limit.empty()) json["missed_limit"] = pair.missed_limit;
-  if (pair.failed()) json["reach"] = kReaches[static_cast<size_t>(pair.reach)];
-  if (pair.failing_size == 0) return;
-  json.update({{"passing_size", pair.passing_size},
-               {"failing_size", pair.failing_size},
-               {"lost", kLosses[static_cast<size_t>(pair.lost)]}});
-}
-
-void Write(const PortNews& port, Json& json) {
-  json.update({{"device", port.counters.device},
-               {"port", port.counters.port},
-               {"counts_retransmissions", port.counters.counts_retransmissions},
-               {"counters", Json::object()}});
-  for (const PortCounter& counter : port.counters.moved) {
-    if (json["counters"].size() < kMaxCounters) json["counters"][counter.name] = counter.value;
-  }
-  Write(port.listener, json);
-  if (!port.missed_limit.empty()) json["missed_limit"] = port.missed_limit;
-}
+constexpr uint32_t kMaxLoadSteps = 64;
 
 // Reads the members of one object. One that is absent counts as 0 or empty, unless it is needed;
 // one of the wrong type or out of range spoils the line.
@@ -76,12 +33,18 @@ class Fields {
     for (const char* key : keys) good_ &= json_.contains(key);
   }
 
+  bool Has(const char* key) const { return json_.contains(key); }
+
   template <typename Number = uint32_t>
   Number Whole(const char* key) {
     const Json* value = Find(key, &Json::is_number_unsigned);
     const uint64_t number = value != nullptr ? value->get<uint64_t>() : 0;
     good_ &= number <= std::numeric_limits<Number>::max();
     return static_cast<Number>(number);
+  }
+
+  std::optional<uint64_t> WholeIfThere(const char* key) {
+    return Has(key) ? std::optional(Whole<uint64_t>(key)) : std::nullopt;
   }
 
   double Figure(const char* key) {
@@ -163,14 +126,52 @@ PairResult ReadPair(Fields& fields) {
           .reach = static_cast<Reach>(fields.Choice("reach", kReaches)),
           .passing_size = fields.Whole("passing_size"),
           .failing_size = fields.Whole("failing_size"),
-          .lost = static_cast<Lost>(fields.Choice("lost", kLosses))};
+          .lost = static_cast<Lost>(fields.Choice("lost", kLosses)),
+          .paths = std::max<uint8_t>(fields.Whole<uint8_t>("paths"), 1),
+          .failed_paths = fields.Whole<uint8_t>("failed_paths"),
+          .to_address = fields.Text("to_address", kMaxNameBytes),
+          .to_switch = fields.Text("to_switch", kMaxNameBytes)};
 }
 
 PortNews ReadPort(Fields& fields) {
   return {.counters = {fields.Text("device", kMaxNameBytes), fields.Whole<uint8_t>("port"),
                        fields.Counters("counters"), fields.Flag("counts_retransmissions")},
           .listener = ReadEnding(fields),
-          .missed_limit = fields.Text("missed_limit")};
+          .missed_limit = fields.Text("missed_limit"),
+          .seconds = fields.Figure("seconds"),
+          .wrong_pings = fields.WholeIfThere("wrong_pings")};
+}
+
+NicInfo ReadNic(Fields& fields) {
+  return {.address = fields.Text("address", kMaxNameBytes),
+          .switch_name = fields.Text("switch", kMaxNameBytes),
+          .device = fields.Text("device", kMaxNameBytes),
+          .port = fields.Whole<uint8_t>("port"),
+          .is_infiniband = fields.Flag("infiniband"),
+          .link_gbps = fields.Figure("link_gbps"),
+          .pcie = {fields.Figure("pcie_gts"), fields.Whole("pcie_lanes")},
+          .best_pcie = {fields.Figure("best_pcie_gts"), fields.Whole("best_pcie_lanes")},
+          .mtu_bytes = fields.Whole("mtu"),
+          .firmware = fields.Text("firmware", kMaxNameBytes),
+          .tos = fields.Whole<uint8_t>("tos"),
+          .counts_pauses = fields.Flag("counts_pauses"),
+          .counts_cnps = fields.Flag("counts_cnps"),
+          .old_errors = fields.Counters("old_errors")};
+}
+
+LoadResult ReadLoad(Fields& fields, uint32_t rail) {
+  fields.Need({"step", "pattern"});
+  return {.step = fields.Whole("step"),
+          .pattern = static_cast<Pattern>(fields.Choice("pattern", kPatterns)),
+          .seconds = fields.Figure("seconds"),
+          .was_missed = fields.Flag("missed"),
+          .to = fields.Has("to_index") ? std::optional(Nic{fields.Whole("to_index"), rail})
+                                       : std::nullopt,
+          .ending = ReadEnding(fields),
+          .gbps = fields.Figure("gbps"),
+          .median_ping_us = fields.Figure("median_ping_us"),
+          .max_ping_us = fields.Figure("max_ping_us"),
+          .counters = fields.Counters("counters")};
 }
 
 std::optional<Line> ReadLine(Fields& fields) {
@@ -178,7 +179,9 @@ std::optional<Line> ReadLine(Fields& fields) {
   Line line{.shape = {fields.Whole("nodes"), fields.Whole("rails"), fields.Flag("cross_rail")},
             .round = fields.Whole<uint64_t>("round"),
             .nic = {fields.Whole("index"), fields.Whole("rail")},
-            .name = fields.Text("node", kMaxNameBytes)};
+            .name = fields.Text("node", kMaxNameBytes),
+            .run = fields.Text("run", kMaxNameBytes),
+            .time = fields.Figure("time")};
   bool fits = line.shape.within_limits() && line.shape.Has(line.nic) && !line.name.empty();
   const std::string_view type = kTypes[fields.Choice("type", kTypes)];
   if (type == "pair") {
@@ -192,7 +195,14 @@ std::optional<Line> ReadLine(Fields& fields) {
   } else if (type == "port") {
     line.what = ReadPort(fields);
   } else if (type == "end") {
-    line.what = Ended{};
+    line.what = Ended{fields.Whole<uint64_t>("lines")};
+  } else if (type == "nic") {
+    line.what = ReadNic(fields);
+  } else if (type == "load") {
+    const LoadResult& load = line.what.emplace<LoadResult>(ReadLoad(fields, line.nic.rail));
+    fits &= load.step < kMaxLoadSteps && (!load.to || line.shape.HasPair(line.nic, *load.to));
+  } else {
+    line.what = Started{fields.Text("command"), fields.WholeIfThere("max_retransmits")};
   }
   return fits && fields.good() ? std::optional(std::move(line)) : std::nullopt;
 }
@@ -218,24 +228,6 @@ size_t ObjectBytes(std::string_view text) {
 }
 
 }  // namespace
-
-std::string ToJson(const Line& line) {
-  Json json = {{"simverbs_mesh", kVersion},
-               {"type", kTypes[line.what.index()]},
-               {"nodes", line.shape.nodes},
-               {"rails", line.shape.rails}};
-  if (line.shape.cross_rail) json["cross_rail"] = true;
-  json.update({{"round", line.round}, {"node", line.name}, {"index", line.nic.node}});
-  if (!std::holds_alternative<Started>(line.what) && !std::holds_alternative<Ended>(line.what))
-    json["rail"] = line.nic.rail;
-  if (const auto* pair = std::get_if<PairResult>(&line.what)) Write(*pair, json);
-  if (const auto* port = std::get_if<PortNews>(&line.what)) Write(*port, json);
-  if (const auto* heard = std::get_if<Heard>(&line.what))
-    json.update({{"from_index", heard->from.node},
-                 {"from_rail", heard->from.rail},
-                 {"reach", kReaches[static_cast<size_t>(heard->reach)]}});
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
-}
 
 void LineReader::Feed(std::string_view bytes) {
   while (!bytes.empty()) {

@@ -1,0 +1,123 @@
+#include "cells.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "simverbs/address.h"
+#include "simverbs/mesh/hosts_file.h"
+#include "simverbs/text/files.h"
+#include "simverbs/text/words.h"
+
+namespace simverbs::mesh {
+namespace {
+
+constexpr size_t kLongestWordWithRanges = 4096;
+
+std::optional<uint64_t> Decimal(const std::string& text) {
+  if (text.size() > 18 || text.find_first_not_of("0123456789") != std::string::npos)
+    return std::nullopt;
+  return ParseInteger(text);
+}
+
+// What is between two brackets: "01-04,09".
+std::optional<std::vector<std::string>> NumbersIn(const std::string& list) {
+  std::vector<std::string> numbers;
+  for (const std::string& range : std::vector<std::string>(absl::StrSplit(list, ','))) {
+    const size_t dash = range.find('-');
+    const std::string start = WithSingleBlanks(range.substr(0, dash));
+    const std::optional<uint64_t> first = Decimal(start);
+    const std::optional<uint64_t> last =
+        dash == std::string::npos ? first : Decimal(WithSingleBlanks(range.substr(dash + 1)));
+    if (!first || !last || *last < *first || *last - *first + numbers.size() >= kMaxNodes)
+      return std::nullopt;
+    for (uint64_t number = *first; number <= *last; ++number)
+      numbers.push_back(absl::StrFormat("%0*u", static_cast<int>(start.size()), number));
+  }
+  return numbers;
+}
+
+}  // namespace
+
+absl::Status Mistake(const std::string& file, size_t line, const std::string& what) {
+  return absl::InvalidArgumentError(file + (line != 0 ? ":" + std::to_string(line) : "") + ": " +
+                                    what);
+}
+
+std::vector<std::string> CellsOf(std::string_view line) {
+  std::vector<std::string> cells;
+  std::string cell;
+  bool has_cell_since_comma = false;
+  bool is_in_brackets = false;
+  const auto end_cell = [&] {
+    if (cell.empty()) return;
+    cells.push_back(std::exchange(cell, ""));
+    has_cell_since_comma = true;
+  };
+  while (!line.empty() && line.front() != '#') {
+    const char letter = line.front();
+    const bool may_open_quotes = letter == '"' && (cell.empty() || cell.back() == '=');
+    const size_t closing = may_open_quotes ? line.find('"', 1) : std::string_view::npos;
+    size_t taken = 1;
+    if (closing != std::string_view::npos) {
+      cell += WithSingleBlanks(line.substr(1, closing - 1));
+      taken = closing + 1;
+    } else if (!is_in_brackets && (letter == ',' || letter == ';')) {
+      end_cell();
+      if (!std::exchange(has_cell_since_comma, false)) cells.emplace_back();
+    } else if (!is_in_brackets && BlankBytes(line) != 0) {
+      end_cell();
+      taken = BlankBytes(line);
+    } else {
+      cell += letter;
+      is_in_brackets = letter == '[' || (is_in_brackets && letter != ']');
+    }
+    line.remove_prefix(taken);
+  }
+  end_cell();
+  while (!cells.empty() && cells.back().empty()) cells.pop_back();
+  return cells;
+}
+
+std::optional<std::vector<std::string>> ExpandRanges(const std::string& word) {
+  if (word.find('[') == std::string::npos || IsAddress(word)) return std::vector{word};
+  if (word.size() > kLongestWordWithRanges) return std::nullopt;
+  std::vector<std::string> names = {""};
+  size_t at = 0;
+  for (size_t open = 0; (open = word.find('[', at)) != std::string::npos;) {
+    const size_t close = word.find(']', open);
+    if (close == std::string::npos) return std::nullopt;
+    const auto numbers = NumbersIn(word.substr(open + 1, close - open - 1));
+    if (!numbers || names.size() * numbers->size() > kMaxNodes) return std::nullopt;
+    for (std::string& start : std::exchange(names, {})) {
+      start += word.substr(at, open - at);
+      for (const std::string& number : *numbers) names.push_back(start + number);
+    }
+    at = close + 1;
+  }
+  for (std::string& name : names) name += word.substr(at);
+  return names;
+}
+
+std::string WhyNotRanges(const std::string& word) {
+  return "expected ranges that count up, as in node[01-16,20], for at most 4,096 nodes; not " +
+         Quote(word);
+}
+
+std::string BareAddress(const std::string& word) {
+  std::string bare = word;
+  const size_t slash = bare.rfind('/');
+  if (slash != std::string::npos && Decimal(bare.substr(slash + 1)).value_or(129) <= 128)
+    bare.erase(slash);
+  if (bare.starts_with('[') && bare.ends_with(']')) bare = bare.substr(1, bare.size() - 2);
+  // The interface that a scope names may be another machine's.
+  return SocketAddress::Parse(bare.substr(0, bare.find('%'))) ? bare : word;
+}
+
+bool IsAddress(const std::string& word) {
+  const std::string bare = BareAddress(word);
+  return SocketAddress::Parse(bare.substr(0, bare.find('%'))).has_value();
+}
+
+}  // namespace simverbs::mesh

@@ -1,0 +1,90 @@
+#include "findings.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "evidence.h"
+
+namespace simverbs::mesh {
+
+Findings::Findings(const Table& table, std::vector<Suspect> suspects)
+    : table(table), suspects_(std::move(suspects)) {
+  for (const Suspect& suspect : suspects_) {
+    if (suspect.peer || suspect.kind == Suspect::Kind::kUplink) continue;
+    const std::vector<Nic> nics = NicsOf(table, suspect);
+    earlier_.insert(nics.begin(), nics.end());
+  }
+}
+
+bool Findings::Covers(const Suspect& suspect, const Suspect& part) const {
+  using Kind = Suspect::Kind;
+  const auto place = [](const Suspect& each) {
+    return std::tie(each.kind, each.node, each.rail, each.peer_rail, each.switch_index,
+                    each.peer_switch);
+  };
+  if (place(suspect) == place(part)) return true;
+  if (part.kind == Kind::kFabric) return suspect.kind == Kind::kRail && table.shape().rails == 1;
+  if (!part.node) return false;
+  if (suspect.kind == Kind::kNode) return suspect.node == part.node;
+  return suspect.kind == Kind::kSwitch &&
+         suspect.switch_index == table.SwitchOf({*part.node, part.rail.value_or(0)});
+}
+
+void Findings::Accuse(Suspect part, const Charge& charge) {
+  auto suspect =
+      std::ranges::find_if(suspects_, [&](const Suspect& each) { return Covers(each, part); });
+  if (suspect == suspects_.end()) {
+    part.title = TitleOf(table, part);
+    part.worst = PairState::kOutlier;
+    suspect = suspects_.insert(suspects_.end(), std::move(part));
+  }
+  if (std::ranges::count(suspect->causes, charge.cause) != 0) return;
+  suspect->causes.emplace_back(charge.cause);
+  // A cause says more than its symptoms, so it goes first.
+  suspect->why = charge.why + (suspect->why.empty() ? "" : "; ") + suspect->why;
+  suspect->advice = charge.advice + (suspect->advice.empty() ? "" : " ") + suspect->advice;
+}
+
+void Findings::AccuseRails(const std::map<uint32_t, Charge>& charges) {
+  if (charges.size() == table.shape().rails)
+    return Accuse({.kind = Suspect::Kind::kFabric}, charges.begin()->second);
+  for (const auto& [rail, charge] : charges)
+    Accuse({.kind = Suspect::Kind::kRail, .rail = rail}, charge);
+}
+
+void Findings::AccuseNics(const std::map<Nic, Charge>& charges) {
+  if (charges.empty()) return;
+  const Shape& shape = table.shape();
+  // Each of these has one that is not charged.
+  std::set<uint32_t> sound_rails;
+  std::set<uint32_t> sound_nodes;
+  std::set<std::optional<uint32_t>> sound_switches = {std::nullopt};
+  std::map<std::optional<uint32_t>, std::set<uint32_t>> nodes_by_switch;
+  for (const Nic nic : table.Nics()) {
+    nodes_by_switch[table.SwitchOf(nic)].insert(nic.node);
+    if (charges.contains(nic)) continue;
+    sound_rails.insert(nic.rail);
+    sound_nodes.insert(nic.node);
+    sound_switches.insert(table.SwitchOf(nic));
+  }
+  std::map<uint32_t, Charge> rails;
+  for (const auto& [nic, charge] : charges) {
+    const std::optional<uint32_t> own_switch = table.SwitchOf(nic);
+    const Charge example{charge.cause,
+                         "on each of its NICs, as on " + table.NameOf(nic) + ", " + charge.why,
+                         charge.advice};
+    if (!sound_rails.contains(nic.rail)) {
+      rails.emplace(nic.rail, example);
+    } else if (!sound_switches.contains(own_switch) && nodes_by_switch[own_switch].size() > 1) {
+      Accuse({.kind = Suspect::Kind::kSwitch, .switch_index = own_switch}, example);
+    } else if (!sound_nodes.contains(nic.node)) {
+      Accuse({.kind = Suspect::Kind::kNode, .node = nic.node}, shape.rails > 1 ? example : charge);
+    } else {
+      Accuse({.kind = Suspect::Kind::kNic, .node = nic.node, .rail = nic.rail}, charge);
+    }
+  }
+  if (!rails.empty()) AccuseRails(rails);
+}
+
+}  // namespace simverbs::mesh

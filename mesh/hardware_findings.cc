@@ -1,0 +1,112 @@
+#include <algorithm>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "findings.h"
+#include "simverbs/mesh/counters.h"
+#include "simverbs/text/display.h"
+
+namespace simverbs::mesh {
+namespace {
+
+std::string PcieText(const PcieLink& link) {
+  return link.lanes != 0 ? absl::StrFormat("%g GT/s x%u", link.gigatransfers_per_second, link.lanes)
+                         : "";
+}
+
+struct Trait {
+  const char* cause;
+  const char* noun;
+  std::string (*of)(const NicInfo& nic);  // Empty where it is not known.
+  const char* advice;
+};
+
+constexpr Trait kTraits[] = {
+    {"odd-link-rate", "link rate",
+     [](const NicInfo& nic) {
+       return nic.link_gbps != 0 ? absl::StrFormat("%g Gb/s", nic.link_gbps) : "";
+     },
+     "Check the cable, and the speed that the switch port is set to."},
+    {"odd-pcie", "PCIe link", [](const NicInfo& nic) { return PcieText(nic.pcie); },
+     "Seat the card again, or try another slot."},
+    {"odd-mtu", "MTU",
+     [](const NicInfo& nic) { return nic.mtu_bytes != 0 ? std::to_string(nic.mtu_bytes) : ""; },
+     "Set the interface's MTU as on the others."},
+    {"odd-firmware", "firmware", [](const NicInfo& nic) { return nic.firmware; },
+     "Bring the firmware into line with the others."},
+};
+
+// Rails may rightly differ, so a NIC is compared with the others of its own. Where two values are
+// as common, that of the earlier node is taken for the usual one.
+void AddOddOnesOut(Findings& findings, const Trait& trait) {
+  const Table& table = findings.table;
+  std::map<Nic, Charge> odd;
+  for (uint32_t rail = 0; rail < table.shape().rails; ++rail) {
+    std::vector<std::string> values;
+    std::map<std::string, uint32_t> counts;
+    for (uint32_t node = 0; node < table.shape().nodes; ++node) {
+      if (!values.emplace_back(trait.of(table.nic({node, rail}))).empty()) ++counts[values.back()];
+    }
+    const std::string usual =
+        std::ranges::max(values, {}, [&](const std::string& value) { return counts[value]; });
+    for (uint32_t node = 0; node < values.size(); ++node) {
+      if (values[node].empty() || values[node] == usual) continue;
+      odd[{node, rail}] = {trait.cause,
+                           absl::StrFormat("its %s is %s, where that of %u on its rail is %s",
+                                           trait.noun, values[node], counts[usual], usual),
+                           trait.advice};
+    }
+  }
+  findings.AccuseNics(odd);
+}
+
+void AddLinkErrors(Findings& findings) {
+  std::map<Nic, Charge> charges;
+  for (const auto& [nic, port] : findings.table.ports()) {
+    const std::string errors = Listed(port.counters.moved, Signal::kLinkErrors);
+    if (errors.empty()) continue;
+    charges[nic] = {"link-errors", "its link had errors during the run: " + errors,
+                    "Check the cable and the optics, and the switch port's own counters."};
+  }
+  findings.AccuseNics(charges);
+}
+
+// Where all pairs are slow alike, none is an outlier.
+void AddRatesBelowTheLinks(Findings& findings) {
+  const Table& table = findings.table;
+  std::vector<std::vector<std::pair<float, float>>> shares(
+      table.shape().rails);  // And the links' rates.
+  table.ForEach([&](Nic from, Nic to, const Cell& cell) {
+    const double link = std::min(table.nic(from).link_gbps, table.nic(to).link_gbps);
+    if (from.rail == to.rail && cell.gbps != 0 && link != 0)
+      shares[from.rail].emplace_back(cell.gbps / link, link);
+  });
+  std::map<uint32_t, Charge> charges;
+  for (uint32_t rail = 0; rail < shares.size(); ++rail) {
+    if (shares[rail].empty()) continue;
+    std::ranges::sort(shares[rail]);
+    // Pairs inside a switch may be few, and show best what the NICs can do.
+    const auto [share, link] = shares[rail][(shares[rail].size() - 1) * 95 / 100];
+    if (share >= table.bandwidth_share()) continue;
+    charges[rail] = {
+        "below-link-rate",
+        absl::StrFormat(
+            "even the faster pairs reach only %s, which is %.0f%% of their links' %g Gb/s",
+            RateText(1e9 * share * link), 100 * share, link),
+        "Look for what all nodes share: PCIe links, which `rping --list-devices` shows, the IOMMU, "
+        "a rate limit, or a small -S."};
+  }
+  if (!charges.empty()) findings.AccuseRails(charges);
+}
+
+}  // namespace
+
+void AddHardwareFindings(Findings& findings) {
+  for (const Trait& trait : kTraits) AddOddOnesOut(findings, trait);
+  AddLinkErrors(findings);
+  AddRatesBelowTheLinks(findings);
+}
+
+}  // namespace simverbs::mesh

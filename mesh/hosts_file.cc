@@ -1,0 +1,356 @@
+// A file is read in steps: into rows of cells, less a header and empty columns; each row into
+// nodes; and then the nodes are checked against each other.
+#include "simverbs/mesh/hosts_file.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "cells.h"
+#include "simverbs/address.h"
+#include "simverbs/errors.h"
+#include "simverbs/text/display.h"
+#include "simverbs/text/files.h"
+#include "simverbs/text/format.h"
+#include "simverbs/text/words.h"
+
+namespace simverbs::mesh {
+namespace {
+
+constexpr std::string_view kDigits = "0123456789";
+constexpr size_t kMaxCells = 256;
+// All but the first are launchers', and mean nothing here.
+constexpr std::string_view kKeys[] = {"switch", "slots", "max_slots", "cpu",
+                                      "count",  "ifhn",  "user"};
+constexpr std::string_view kWordsForNames[] = {"name", "host",  "hosts",    "hostname", "hostnames",
+                                               "node", "nodes", "nodename", "machine",  "server"};
+constexpr std::string_view kWordsForRails[] = {"",        "rail", "ip",   "ipv",      "addr",
+                                               "address", "nic",  "port", "ib",       "eth",
+                                               "roce",    "rdma", "mlx",  "interface"};
+constexpr std::string_view kWordsForSwitches[] = {"switch", "leaf", "tor"};
+
+struct Row {
+  size_t number = 0;
+  std::vector<std::string> cells{};
+};
+
+bool IsAmong(std::span<const std::string_view> words, std::string word) {
+  word = Lower(word);
+  word.erase(word.find_last_not_of("0123456789_- ") + 1);
+  return std::ranges::count(words, word) != 0;
+}
+
+bool HasDigit(const std::string& word) { return word.find_first_of(kDigits) != std::string::npos; }
+bool HasAddress(const Row& row) { return std::ranges::any_of(row.cells, IsAddress); }
+
+// Rows.
+
+// A spreadsheet puts quotes round a cell with blanks, which may hold a whole line or several
+// addresses. Only a name or a setting keeps its blanks.
+std::vector<std::string> WithQuotedListsOpened(const std::vector<std::string>& cells) {
+  std::vector<std::string> opened;
+  for (const std::string& cell : cells) {
+    const std::vector<std::string> inner = CellsOf(cell);
+    if (inner.size() > 1 && std::ranges::any_of(inner, IsAddress)) {
+      opened.insert(opened.end(), inner.begin(), inner.end());
+    } else {
+      opened.push_back(cell);
+    }
+  }
+  return opened;
+}
+
+bool IsHeader(const std::vector<Row>& rows) {
+  const Row& first = rows[0];
+  const std::span<const Row> rest = std::span(rows).subspan(1);
+  if (HasAddress(first) || HasDigit(first.cells[0])) return false;
+  const auto is_a_heading = [](const std::string& cell) {
+    return IsAmong(kWordsForNames, cell) || IsAmong(kWordsForRails, cell) ||
+           IsAmong(kWordsForSwitches, cell);
+  };
+  if (std::ranges::all_of(first.cells, is_a_heading)) return true;
+  // A node's rails are mostly named after it.
+  if (!std::ranges::all_of(rest, HasAddress) || first.cells.back().starts_with(first.cells[0]))
+    return false;
+  return IsAmong(kWordsForNames, first.cells[0]) ||
+         std::ranges::all_of(rest, [](const Row& row) { return HasDigit(row.cells[0]); });
+}
+
+// The header's last columns may be those of switches.
+void DropHeader(std::vector<Row>& rows) {
+  if (rows.size() < 2 || !IsHeader(rows)) return;
+  const auto switches = static_cast<size_t>(std::ranges::count_if(
+      rows[0].cells, [](const std::string& cell) { return IsAmong(kWordsForSwitches, cell); }));
+  rows.erase(rows.begin());
+  for (Row& row : rows) {
+    for (size_t i = row.cells.size() - std::min(switches, row.cells.size() - 1);
+         i < row.cells.size(); ++i) {
+      if (row.cells[i].find('=') == std::string::npos && !IsAddress(row.cells[i]))
+        row.cells[i].insert(0, "switch=");
+    }
+  }
+}
+
+absl::Status DropEmptyColumns(std::vector<Row>& rows, const std::string& file) {
+  std::array<bool, kMaxCells> is_used{};
+  for (const Row& row : rows) {
+    for (size_t column = 0; column < row.cells.size(); ++column)
+      is_used[column] |= !row.cells[column].empty();
+  }
+  for (Row& row : rows) {
+    for (size_t column = 0; column < row.cells.size(); ++column) {
+      if (row.cells[column].empty() && is_used[column])
+        return Mistake(file, row.number,
+                       Format("column %zu is empty, but not on every line; each node needs a name, "
+                              "and an address on each rail",
+                              column + 1));
+    }
+    std::erase(row.cells, "");
+  }
+  return absl::OkStatus();
+}
+
+// Every /etc/hosts has lines such as these.
+bool IsStockLineOfEtcHosts(const std::vector<std::string>& cells) {
+  const std::optional<SocketAddress> address = SocketAddress::Parse(cells[0]);
+  if (!address || cells.size() < 2 || IsAddress(cells[1])) return false;
+  return address->is_loopback() || cells[1].starts_with("ip6-") || cells[1] == "broadcasthost";
+}
+
+absl::StatusOr<std::vector<Row>> RowsOf(std::string_view text, const std::string& file) {
+  std::vector<Row> rows;
+  size_t number = 0;
+  for (const std::string& line : LinesOf(text)) {
+    ++number;
+    std::vector<std::string> cells = WithQuotedListsOpened(CellsOf(line));
+    if (cells.size() > kMaxCells) return Mistake(file, number, "over the limit of 32 rails");
+    if (!cells.empty() && !IsStockLineOfEtcHosts(cells)) rows.push_back({number, std::move(cells)});
+  }
+  DropHeader(rows);
+  SIMVERBS_RETURN_IF_ERROR(DropEmptyColumns(rows, file));
+  return rows;
+}
+
+// Nodes.
+
+// A row without its settings. Returns what is wrong with those.
+std::string SortCells(const Row& row, std::vector<std::string>& words,
+                      std::vector<std::string>& switches) {
+  for (const std::string& cell : row.cells) {
+    const size_t equals = cell.find('=');
+    const std::string key = cell.substr(0, equals);
+    if (equals == std::string::npos) {
+      // "switch=a,b" has come apart at its comma.
+      const bool goes_on = !switches.empty() && !IsAddress(cell) &&
+                           cell.find('[') == std::string::npos && !words.empty() &&
+                           IsAddress(words.back());
+      (goes_on ? switches : words).push_back(cell);
+    } else if (SameWord(key, kKeys[0])) {
+      switches.push_back(cell.substr(equals + 1));
+    } else if (std::ranges::none_of(kKeys,
+                                    [&](std::string_view known) { return SameWord(key, known); })) {
+      return UnknownWord("key", key, kKeys);
+    }
+  }
+  return words.empty() ? "expected a node's name or address" : "";
+}
+
+// A name alone is left without a rail. `stem` gets what an /etc/hosts name has before "-ib0".
+HostsLine NodeOf(std::vector<std::string> words, std::string& stem) {
+  for (std::string& word : words) word = BareAddress(word);
+  const std::vector<std::string> rest(words.begin() + 1, words.end());
+  if (!IsAddress(words[0])) {
+    // MPICH gives a count of slots as "node01:8".
+    const size_t colon = words[0].find(':');
+    if (rest.empty() && colon != std::string::npos && ParseInteger(words[0].substr(colon + 1)))
+      words[0].erase(colon);
+    return {.name = words[0], .rails = rest};
+  }
+  if (!rest.empty() && std::ranges::none_of(rest, IsAddress)) {
+    const std::string host = rest[0].substr(0, rest[0].find('.'));
+    const size_t dash = host.rfind('-');
+    const std::string suffix = dash != std::string::npos ? host.substr(dash + 1) : "";
+    const bool names_a_rail =
+        !suffix.empty() && !ParseInteger(suffix) && IsAmong(kWordsForRails, suffix);
+    stem = Lower(names_a_rail ? host.substr(0, dash) : host);
+    return {.name = rest[0], .rails = {words[0]}};
+  }
+  // An address that comes again is only the node's name.
+  return {.name = words[0], .rails = std::ranges::count(rest, words[0]) != 0 ? rest : words};
+}
+
+class Nodes {
+ public:
+  explicit Nodes(const std::string& file) : file_(file) {}
+
+  absl::Status AddRow(const Row& row) {
+    std::vector<std::string> words;
+    std::vector<std::string> switches;
+    if (const std::string why = SortCells(row, words, switches); !why.empty())
+      return Mistake(file_, row.number, why);
+    std::vector<std::vector<std::string>> columns;
+    for (const std::string& word : words) {
+      std::optional<std::vector<std::string>> column = ExpandRanges(word);
+      if (!column) return Mistake(file_, row.number, WhyNotRanges(word));
+      if (columns.emplace_back(*std::move(column)).size() == columns[0].size()) continue;
+      return Mistake(file_, row.number,
+                     Quote(words[0]) + " stands for " + Count(columns[0].size(), "node") +
+                         ", but " + Quote(word) + Format(" for %zu", columns.back().size()));
+    }
+    for (size_t nth = 0; nth < columns[0].size(); ++nth) {
+      for (size_t i = 0; i < words.size(); ++i) words[i] = columns[i][nth];
+      std::string stem;
+      HostsLine line = NodeOf(words, stem);
+      line.number = row.number;
+      line.switches = switches;
+      if (const auto [earlier, is_new] = stems_.emplace(stem, row.number); !is_new && !stem.empty())
+        return Mistake(file_, row.number,
+                       Quote(line.name) +
+                           Format(" seems to be the node of line %zu again, as in /etc/hosts; ",
+                                  earlier->second) +
+                           "give each node one line, with its name and then its addresses");
+      SIMVERBS_RETURN_IF_ERROR(Add(std::move(line)));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Add(HostsLine line) {
+    const auto mistake = [&](const std::string& what) { return Mistake(file_, line.number, what); };
+    const auto [earlier, is_new] = names_.emplace(Lower(line.name), line.number);
+    // A batch system's list has a name once for each slot.
+    if (!is_new && line.rails.empty() && lines.back().rails.empty()) return absl::OkStatus();
+    if (lines.size() == kMaxNodes) return mistake("over the limit of 4,096 nodes");
+    if (const std::string why = WhyNotANode(line); !why.empty()) return mistake(why);
+    if (!is_new)
+      return mistake("the name " + Quote(line.name) +
+                     Format(" is already on line %zu", earlier->second));
+    for (const std::string& word : line.rails) {
+      if (const auto [first, is_first] = addresses_.emplace(Lower(word), line.number); !is_first)
+        return mistake(Quote(word) + Format(" is already on line %zu", first->second));
+    }
+    lines.push_back(std::move(line));
+    return absl::OkStatus();
+  }
+
+  std::vector<HostsLine> lines;
+
+ private:
+  static std::string WhyNotAName(const std::string& name) {
+    if (name.empty()) return "expected a name after 'switch='";
+    if (name.size() > kMaxNameBytes) return "the name is over the limit of 64 bytes";
+    return Printable(name) != name ? "the name " + Quote(name) + " is not printable UTF-8 text"
+                                   : "";
+  }
+
+  static std::string WhyNotANode(const HostsLine& line) {
+    if (std::string why = WhyNotAName(line.name); !why.empty()) return why;
+    if (line.rails.size() > kMaxRails) return "over the limit of 32 rails";
+    for (const std::string& name : line.switches) {
+      if (std::string why = WhyNotAName(name); !why.empty()) return why;
+    }
+    if (line.switches.size() <= 1 || line.switches.size() == line.rails.size()) return "";
+    return Quote(line.name) + " has " + Count(line.rails.size(), "rail") +
+           Format(" and %zu switches; give one for the node, or one for each rail",
+                  line.switches.size());
+  }
+
+  const std::string& file_;
+  // Each gives the number of a line.
+  std::map<std::string, size_t> names_;
+  std::map<std::string, size_t> addresses_;
+  std::map<std::string, size_t> stems_;
+};
+
+// The whole file.
+
+// No node knows another's devices, and asking would need the very network that is under test.
+absl::Status GiveNamesTheirRail(HostsFile& hosts) {
+  const auto is_alone = [](const HostsLine& line) { return line.rails.empty(); };
+  const auto alone = std::ranges::find_if(hosts.lines, is_alone);
+  if (alone == hosts.lines.end()) return absl::OkStatus();
+  const auto has_one_word = [&](const HostsLine& line) {
+    return is_alone(line) || line.rails == std::vector{line.name};
+  };
+  if (!std::ranges::all_of(hosts.lines, has_one_word))
+    return Mistake(
+        hosts.path, alone->number,
+        "expected an address or a host name for each rail, after the name " + Quote(alone->name));
+  for (HostsLine& line : hosts.lines) line.rails = {line.name};
+  hosts.warnings.push_back(
+      hosts.path +
+      " has names alone, so only one rail is tested: the address that each name resolves to");
+  return absl::OkStatus();
+}
+
+// The ragged line is the one that differs from most, which may be the first.
+absl::Status CheckRails(const HostsFile& hosts) {
+  std::array<size_t, kMaxRails + 1> lines_with{};
+  for (const HostsLine& line : hosts.lines) ++lines_with[line.rails.size()];
+  const HostsLine& usual = *std::ranges::max_element(
+      hosts.lines, {}, [&](const HostsLine& line) { return lines_with[line.rails.size()]; });
+  for (const HostsLine& line : hosts.lines) {
+    if (line.rails.size() == usual.rails.size()) continue;
+    return Mistake(hosts.path, line.number,
+                   Quote(line.name) + " has " + Count(line.rails.size(), "rail") +
+                       Format(", but line %zu has %zu", usual.number, usual.rails.size()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status GiveEachRailItsSwitch(HostsFile& hosts) {
+  const auto has_switch = [](const HostsLine& line) { return !line.switches.empty(); };
+  const auto with = std::ranges::find_if(hosts.lines, has_switch);
+  if (with == hosts.lines.end()) return absl::OkStatus();
+  for (HostsLine& line : hosts.lines) {
+    if (!has_switch(line))
+      return Mistake(hosts.path, line.number,
+                     Quote(line.name) + Format(" has no switch=, but line %zu has", with->number));
+    line.switches.resize(line.rails.size(), std::string(line.switches[0]));
+  }
+  return absl::OkStatus();
+}
+
+bool IsTopologyConf(std::string_view text) {
+  for (const std::string& line : LinesOf(text)) {
+    if (const std::vector<std::string> cells = CellsOf(line); !cells.empty())
+      return Lower(cells[0]).starts_with("switchname=");
+  }
+  return false;
+}
+
+}  // namespace
+
+absl::StatusOr<HostsFile> ParseHosts(std::string_view text, const std::string& path) {
+  if (text.size() > kMaxHostsFileBytes)
+    return Mistake(path, 0, "the hosts file is over the limit of 8 MiB");
+  Nodes nodes(path);
+  if (IsTopologyConf(text)) {
+    std::vector<HostsLine> lines;
+    SIMVERBS_ASSIGN_OR_RETURN(lines, ParseTopology(text, path));
+    for (HostsLine& line : lines) SIMVERBS_RETURN_IF_ERROR(nodes.Add(std::move(line)));
+  } else {
+    std::vector<Row> rows;
+    SIMVERBS_ASSIGN_OR_RETURN(rows, RowsOf(text, path));
+    for (const Row& row : rows) SIMVERBS_RETURN_IF_ERROR(nodes.AddRow(row));
+  }
+  HostsFile hosts{path, std::move(nodes.lines)};
+  if (hosts.lines.size() < 2)
+    return Mistake(
+        path, 0,
+        "a mesh needs at least two nodes: a line for each, with its name and then its addresses");
+  SIMVERBS_RETURN_IF_ERROR(GiveNamesTheirRail(hosts));
+  SIMVERBS_RETURN_IF_ERROR(CheckRails(hosts));
+  SIMVERBS_RETURN_IF_ERROR(GiveEachRailItsSwitch(hosts));
+  return hosts;
+}
+
+absl::StatusOr<HostsFile> ReadHosts(const std::string& path) {
+  const TextFile content = ReadTextFile(path, kMaxHostsFileBytes);
+  if (content.error != 0) return ErrnoStatus(content.error, path + ": cannot read the hosts file");
+  return ParseHosts(content.text, path);
+}
+
+}  // namespace simverbs::mesh

@@ -1,0 +1,50 @@
+// Which runs a merge's lines are of, and whether any are missing. The order of the lines makes no
+// difference.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <tuple>
+
+#include "simverbs/mesh/line.h"
+
+namespace simverbs::mesh {
+
+class RollCall {
+ public:
+  void Add(const Line& line);
+
+  // The nodes that have told fewer lines of a round than its last one says, or that never ended
+  // their first. A standing probe is stopped in the middle of some later round.
+  std::set<uint32_t> NodesThatLackLines() const;
+  // Why the lines seem to be of more than one run; empty if they do not.
+  std::string WhyMixed() const;
+
+  // Each is 0 or empty if no line says.
+  double first_time() const;
+  double last_time() const;
+  const std::string& command() const { return command_; }
+
+ private:
+  struct Round {
+    uint64_t seen = 0;
+    uint64_t told = 0;
+    bool has_ended = false;
+  };
+
+  struct Span {
+    double first = 0;
+    double last = 0;
+  };
+
+  // By node, run and round. One that is whole is taken out.
+  std::map<std::tuple<uint32_t, std::string, uint64_t>, Round> rounds_;
+  std::map<uint32_t, std::string> runs_;
+  std::set<uint32_t> with_several_runs_;
+  std::map<uint32_t, Span> spans_;
+  std::string command_;
+};
+
+}  // namespace simverbs::mesh

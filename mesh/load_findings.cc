@@ -1,0 +1,307 @@
+// Tells the troubles of a loaded fabric apart:
+//
+//   a pause storm       a NIC pauses its switch for long, and takes nothing or at other times all
+//   a slow receiver     it takes little in every step, and pauses its switch if it can
+//   no PFC              a NIC sends again under load and not otherwise, and is never paused
+//   no ECN              incast builds a queue, and the target sends no CNP
+//   too little uplink   flows that leave a switch are far slower than those that stay in it
+//
+// A storm or a slow receiver holds up flows that have nothing to do with it, so it hides the
+// others.
+#include <algorithm>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "blame.h"
+#include "findings.h"
+#include "simverbs/mesh/counters.h"
+#include "simverbs/mesh/load_summary.h"
+#include "simverbs/text/display.h"
+#include "simverbs/text/format.h"
+
+namespace simverbs::mesh {
+namespace {
+
+// Of a step or a round, for a pause to count as long.
+constexpr double kLongShare = 0.25;
+// ECMP's collisions and DCQCN cost a loaded fabric a good part of its rate, even where it has room.
+constexpr double kLowShare = 0.6;
+
+std::string GigabitsText(double gbps) { return RateText(1e9 * gbps); }
+
+double SecondsOf(const std::vector<PortCounter>& counters, Signal signal) {
+  return static_cast<double>(ValueOf(counters, signal)) / 1e6;
+}
+
+// The most that each NIC was seen to take, in a bandwidth round or under load.
+std::map<Nic, double> BestIntakes(const Table& table) {
+  std::map<Nic, double> best;
+  table.ForEach([&](Nic /*from*/, Nic to, const Cell& cell) {
+    if (cell.gbps != 0) best[to] = std::max<double>(best[to], cell.gbps);
+  });
+  // A bandwidth round may be short enough for a buffer to take it, so the load says more.
+  std::map<Nic, double> under_load;
+  for (const auto& [pattern, nics] : SummariseLoad(table)) {
+    for (const auto& [nic, own] : nics) {
+      for (const double gbps : own.received_gbps) under_load[nic] = std::max(under_load[nic], gbps);
+    }
+  }
+  return under_load.empty() ? best : under_load;
+}
+
+double TypicalOf(const std::map<Nic, double>& intakes) {
+  std::vector<double> all;
+  all.reserve(intakes.size());
+  for (const auto& [nic, gbps] : intakes) all.push_back(gbps);
+  return MedianOf(all);
+}
+
+std::set<Nic> LongPausers(const Table& table) {
+  std::set<Nic> nics;
+  for (const auto& [nic, port] : table.ports()) {
+    if (port.seconds != 0 &&
+        SecondsOf(port.counters.moved, Signal::kMicrosecondsPausing) > kLongShare * port.seconds)
+      nics.insert(nic);
+  }
+  for (const auto& [key, load] : table.loads()) {
+    if (SecondsOf(load.counters, Signal::kMicrosecondsPausing) > kLongShare * load.seconds)
+      nics.insert(key.second);
+  }
+  return nics;
+}
+
+class LoadDetective {
+ public:
+  explicit LoadDetective(Findings& findings) : findings_(findings), table_(findings.table) {}
+
+  void Run() {
+    if (AddStorms() || AddSlowReceivers()) return;
+    AddLosses();
+    AddMissingEcn();
+    AddNarrowUplinks();
+  }
+
+ private:
+  const std::vector<PortCounter>& CountersOf(Nic nic) const {
+    static const std::vector<PortCounter> none;
+    const auto port = table_.ports().find(nic);
+    return port != table_.ports().end() ? port->second.counters.moved : none;
+  }
+
+  // Calls `visit(from, load)` for each flow whose way was fine without load.
+  template <typename Visit>
+  void ForEachFlow(Visit visit) const {
+    for (const auto& [key, load] : table_.loads()) {
+      const Nic from = key.second;
+      if (!load.to || findings_.WasSuspect(from) || findings_.WasSuspect(*load.to)) continue;
+      const auto was_fine = [&](const Cell& cell) {
+        return cell.state != PairState::kFailed && !cell.stalled;
+      };
+      if (was_fine(table_.at(from, *load.to)) && was_fine(table_.at(*load.to, from)))
+        visit(from, load);
+    }
+  }
+
+  bool AddStorms() {
+    std::map<Nic, Charge> charges;
+    for (const Nic nic : StormSources(table_)) {
+      const auto victims = std::ranges::count_if(table_.ports(), [&](const auto& port) {
+        return port.first != nic &&
+               ValueOf(port.second.counters.moved, Signal::kPausesReceived) != 0;
+      });
+      charges[nic] = {
+          "pause-storm",
+          absl::StrFormat(
+              "it is the source of a pause storm: it held its switch up for %s (%s), and %s had "
+              "pauses",
+              TimeText(std::chrono::microseconds(std::min<uint64_t>(
+                  ValueOf(CountersOf(nic), Signal::kMicrosecondsPausing), INT64_MAX / 1000))),
+              Listed(CountersOf(nic), Signal::kPausesSent),
+              Count(static_cast<uint64_t>(victims), "other NIC")),
+          "Take that port out of service, and see that the PFC watchdogs of the NICs and switches "
+          "are on."};
+    }
+    findings_.AccuseNics(charges);
+    return !charges.empty();
+  }
+
+  bool AddSlowReceivers() {
+    const std::map<Nic, double> intakes = BestIntakes(table_);
+    const double typical = TypicalOf(intakes);
+    std::map<Nic, Charge> charges;
+    for (const auto& [nic, gbps] : intakes) {
+      const std::string pauses = Listed(CountersOf(nic), Signal::kPausesSent);
+      const bool overflows =
+          std::ranges::count(CountersOf(nic), "rx_discards_phy", &PortCounter::name) != 0;
+      // An InfiniBand port holds its switch up without a frame, so there the rate must do.
+      const bool shows_it = !pauses.empty() || overflows ||
+                            (table_.nic(nic).is_infiniband && !findings_.WasSuspect(nic));
+      if (!shows_it || gbps >= table_.bandwidth_share() * typical) continue;
+      charges[nic] = {
+          "slow-receiver",
+          absl::StrFormat("it is a slow receiver: it takes at most %s, where %s is typical",
+                          GigabitsText(gbps), GigabitsText(typical)) +
+              (pauses.empty() ? "" : ", and pauses its switch (" + pauses + ")"),
+          "Look between the NIC and memory: its PCIe link, the IOMMU, and its NUMA node."};
+    }
+    findings_.AccuseNics(charges);
+    return !charges.empty();
+  }
+
+  void AddLosses() {
+    std::map<Nic, uint64_t> retransmissions;
+    std::map<Nic, uint64_t> pauses;
+    ForEachFlow([&](Nic from, const LoadResult& load) {
+      if (const uint64_t count = ValueOf(load.counters, Signal::kRetransmissions))
+        retransmissions[from] += count;
+      if (const uint64_t count = ValueOf(load.counters, Signal::kPausesReceived))
+        pauses[from] += count;
+    });
+    std::map<uint32_t, Charge> rails;
+    std::map<Nic, Charge> nics;
+    for (const auto& [nic, count] : retransmissions) {
+      const auto is_on_rail = [rail = nic.rail](const auto& each) {
+        return each.first.rail == rail;
+      };
+      const auto losers = static_cast<uint64_t>(std::ranges::count_if(retransmissions, is_on_rail));
+      const NicInfo& info = table_.nic(nic);
+      const std::string traffic = absl::StrFormat("ToS %u (DSCP %u)", info.tos, info.tos >> 2);
+      if (!info.counts_pauses || info.is_infiniband || pauses.contains(nic)) {
+        rails.emplace(nic.rail, Charge{"loss-under-load",
+                                       "packets are lost under load, and not without it: " +
+                                           Count(losers, "NIC") + " sent some again",
+                                       "Check PFC and its headroom on the links between the "
+                                       "switches, and the switches' counters of drops."});
+      } else if (losers > 1 && std::ranges::none_of(pauses, is_on_rail)) {
+        rails.emplace(
+            nic.rail,
+            Charge{"no-pfc",
+                   "PFC is missing for " + traffic + ": under load " + Count(losers, "NIC") +
+                       " sent packets again, and none was ever paused",
+                   "See which priority the NICs and switches map that DSCP to, and whether it has "
+                   "PFC; or give the --tos of the lossless class."});
+      } else {
+        nics[nic] = {"no-pfc",
+                     "PFC is missing on its port: under load it had " +
+                         Count(count, "retransmission") + ", and was never paused",
+                     "Check PFC for " + traffic + " on the NIC and on its switch port."};
+      }
+    }
+    findings_.AccuseNics(nics);
+    if (!rails.empty()) findings_.AccuseRails(rails);
+  }
+
+  void AddMissingEcn() {
+    constexpr double kLongQueueUs = 200;
+    std::set<Nic> congested;
+    ForEachFlow([&](Nic /*from*/, const LoadResult& load) {
+      const bool has_queue = load.median_ping_us > kLongQueueUs + 4 * table_.latency().typical ||
+                             ValueOf(load.counters, Signal::kPausesReceived) != 0 ||
+                             ValueOf(load.counters, Signal::kRetransmissions) != 0;
+      const NicInfo& target = table_.nic(*load.to);
+      if (load.pattern == Pattern::kIncast && has_queue && target.counts_cnps &&
+          !target.is_infiniband)
+        congested.insert(*load.to);
+    });
+    std::set<uint32_t> rails_with_cnps;
+    for (const auto& [nic, port] : table_.ports()) {
+      if (ValueOf(port.counters.moved, Signal::kCnpsSent) != 0) rails_with_cnps.insert(nic.rail);
+    }
+    std::map<uint32_t, Charge> rails;
+    std::map<Nic, Charge> nics;
+    for (const Nic nic : congested) {
+      if (!table_.ports().contains(nic) || ValueOf(CountersOf(nic), Signal::kCnpsSent) != 0)
+        continue;
+      const char* const advice =
+          "Check that the switches mark this traffic class below their PFC threshold, and that "
+          "DCQCN is on in the NICs.";
+      if (rails_with_cnps.contains(nic.rail)) {
+        nics[nic] = {"no-ecn",
+                     "ECN is not working for it: incast built a queue, and it sent no CNP", advice};
+      } else {
+        rails[nic.rail] = {
+            "no-ecn", "ECN is not working: incast built queues, and no NIC sent a CNP", advice};
+      }
+    }
+    findings_.AccuseNics(nics);
+    if (!rails.empty()) findings_.AccuseRails(rails);
+  }
+
+  void AddNarrowUplinks() {
+    std::vector<double> local;
+    std::vector<double> links;
+    bool is_congested = false;
+    // By switch, and then by step and direction. Where switches are not known, all count as one.
+    std::map<std::optional<uint32_t>, std::map<std::pair<uint32_t, bool>, std::vector<double>>>
+        crossing;
+    ForEachFlow([&](Nic from, const LoadResult& load) {
+      if (load.pattern == Pattern::kLocal) local.push_back(load.gbps);
+      const std::optional<uint32_t> own = table_.SwitchOf(from);
+      if (load.pattern != Pattern::kPermutation || (own && own == table_.SwitchOf(*load.to)))
+        return;
+      links.push_back(table_.nic(from).link_gbps);
+      is_congested |= ValueOf(load.counters, Signal::kCnpsHandled) != 0 ||
+                      ValueOf(load.counters, Signal::kPausesReceived) != 0;
+      crossing[own][{load.step, true}].push_back(load.gbps);
+      crossing[table_.SwitchOf(*load.to)][{load.step, false}].push_back(load.gbps);
+    });
+    // Without flows to compare with, only the fabric's own signs tell it from slow hosts.
+    if (local.empty() && !is_congested) return;
+    const double full = MedianOf(local.empty() ? links : local);
+    std::map<std::optional<uint32_t>, double> narrow;
+    for (const auto& [index, groups] : crossing) {
+      double best = 0;
+      for (const auto& [group, rates] : groups) best = std::max(best, MeanOf(rates));
+      if (best < kLowShare * full) narrow[index] = best;
+    }
+    for (const auto& [index, gbps] : narrow) {
+      std::vector<uint32_t> switches;
+      for (const auto& [other, rate] : narrow) {
+        if (other && (other == index || narrow.size() == crossing.size()))
+          switches.push_back(*other);
+      }
+      findings_.Accuse(
+          switches.empty() ? Suspect{.kind = Suspect::Kind::kUplink} : UplinksOf(switches),
+          {"too-little-uplink",
+           absl::StrFormat("there is too little uplink: when all send across the switches, a NIC "
+                           "gets %s, where %s %s",
+                           GigabitsText(gbps),
+                           local.empty() ? "its link has" : "inside a switch it gets",
+                           GigabitsText(full)),
+           "Unless the fabric is meant to be oversubscribed, look for uplinks that are down or "
+           "slow, and at ECMP's hash."});
+    }
+  }
+
+  Findings& findings_;
+  const Table& table_;
+};
+
+}  // namespace
+
+bool WasLongPaused(const PortNews& port) {
+  return port.seconds != 0 &&
+         SecondsOf(port.counters.moved, Signal::kMicrosecondsPaused) > kLongShare * port.seconds;
+}
+
+std::vector<Nic> StormSources(const Table& table) {
+  const std::set<Nic> pausers = LongPausers(table);
+  if (pausers.empty()) return {};
+  const std::map<Nic, double> intakes = BestIntakes(table);
+  const double typical = TypicalOf(intakes);
+  std::vector<Nic> sources;
+  for (const Nic nic : pausers) {
+    const double gbps = intakes.contains(nic) ? intakes.at(nic) : 0;
+    if (gbps == 0 || gbps >= table.bandwidth_share() * typical) sources.push_back(nic);
+  }
+  // Where most NICs do it, it is how they take a load that is too much for them.
+  if (2 * sources.size() > table.ports().size()) sources.clear();
+  return sources;
+}
+
+void AddLoadFindings(Findings& findings) { LoadDetective(findings).Run(); }
+
+}  // namespace simverbs::mesh

@@ -1,0 +1,76 @@
+#include "load_plan.h"
+
+#include <algorithm>
+#include <map>
+#include <string>
+
+namespace simverbs::mesh {
+namespace {
+
+constexpr size_t kLargestGroup = 8;
+
+using NodeList = std::vector<uint32_t>;
+
+std::vector<NodeList> BySwitch(const Cluster& cluster, uint32_t rail) {
+  std::vector<NodeList> switches;
+  std::map<std::string, size_t> places;
+  for (uint32_t node = 0; node < cluster.shape().nodes; ++node) {
+    const auto [place, is_new] = places.emplace(cluster.switch_name({node, rail}), switches.size());
+    if (is_new) switches.emplace_back();
+    switches[place->second].push_back(node);
+  }
+  return switches;
+}
+
+size_t PlaceIn(const NodeList& nodes, uint32_t node) {
+  return static_cast<size_t>(std::ranges::find(nodes, node) - nodes.begin());
+}
+
+std::optional<uint32_t> Shifted(const NodeList& ring, uint32_t node, size_t shift) {
+  const uint32_t other = ring[(PlaceIn(ring, node) + shift) % ring.size()];
+  return other != node ? std::optional(other) : std::nullopt;
+}
+
+void AddPermutations(const std::vector<NodeList>& switches, const NodeList& order, uint32_t node,
+                     std::vector<LoadStep>& steps) {
+  // Without switches, nodes that are far apart in the file are likeliest to be on different ones.
+  size_t shift = order.size() / 2;
+  if (switches.size() > 1) {
+    shift = std::min(shift, std::ranges::max(switches, {}, &NodeList::size).size());
+    for (const NodeList& own : switches) {
+      if (PlaceIn(own, node) != own.size())
+        steps.push_back({Pattern::kLocal, Shifted(own, node, 1)});
+    }
+  }
+  steps.push_back({Pattern::kPermutation, Shifted(order, node, shift)});
+  steps.push_back({Pattern::kPermutation, Shifted(order, node, order.size() - shift)});
+}
+
+void AddIncasts(const NodeList& order, uint32_t node, std::vector<LoadStep>& steps) {
+  const size_t groups = (order.size() + kLargestGroup - 1) / kLargestGroup;
+  const auto group_of = [&](size_t place) { return place * groups / order.size(); };
+  const size_t own = group_of(PlaceIn(order, node));
+  NodeList group;
+  for (size_t place = 0; place < order.size(); ++place) {
+    if (group_of(place) == own) group.push_back(order[place]);
+  }
+  for (size_t turn = 0; turn < (order.size() + groups - 1) / groups; ++turn) {
+    LoadStep& step =
+        steps.emplace_back(LoadStep{.senders = static_cast<uint32_t>(group.size() - 1)});
+    if (turn < group.size() && group[turn] != node) step.to = group[turn];
+  }
+}
+
+}  // namespace
+
+std::vector<LoadStep> PlanLoad(const Cluster& cluster, const Settings& settings, Nic nic) {
+  const std::vector<NodeList> switches = BySwitch(cluster, nic.rail);
+  NodeList order;
+  for (const NodeList& each : switches) order.insert(order.end(), each.begin(), each.end());
+  std::vector<LoadStep> steps;
+  if (settings.has_permutation) AddPermutations(switches, order, nic.node, steps);
+  if (settings.has_incast) AddIncasts(order, nic.node, steps);
+  return steps;
+}
+
+}  // namespace simverbs::mesh

@@ -1,0 +1,96 @@
+// One NIC's part in the load rounds, which have a server of their own on the next port.
+//
+// The nodes must start together, with no coordinator and with clocks that may disagree. So each,
+// once it has probed its rows, picks a start a little ahead, and sends every peer a note of how far
+// off that is. A NIC that has the notes of all its good peers takes the latest start. From there
+// on, the steps follow by the length of time alone, which any two clocks agree on:
+//
+//   0     the flows connect and write
+//   1/4   the rate is measured from here
+//   1     to here, and the flows stop
+//   7/4   one that has not drained is broken off, and the counters are read
+//   2     the next step
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <list>
+#include <map>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "load_plan.h"
+#include "simverbs/protocol/engine.h"
+
+namespace simverbs::mesh {
+
+class LoadRounds final : private protocol::EngineObserver {
+ public:
+  // What the probes have shown of the nodes on this rail.
+  struct Peers {
+    std::deque<uint32_t> reached{};
+    std::set<uint32_t> good{};
+    Duration probe_time{};  // That of a typical one.
+    Duration patience{};    // How long a peer may yet need for its rows.
+  };
+
+  // The NIC must have an address. `route` is the way to that.
+  LoadRounds(const Cluster& cluster, const Settings& settings, Nic nic, Backend& backend,
+             RouteInfo route, std::function<void(LoadResult)> tell);
+
+  // Until this it only serves.
+  void Begin(Peers peers, Time now);
+  // It goes on serving when it is done.
+  Progress Poll(Time now);
+  bool done() const { return state_ == State::kDone; }
+
+ private:
+  enum class State {
+    kServing,
+    kGathering,
+    kAwaitingStep,
+    kWarmingUp,
+    kMeasuring,
+    kDraining,
+    kDone
+  };
+
+  void OnEnded(const protocol::Report& report) override;
+  bool ReadsPingData() const override { return false; }
+
+  protocol::Config ClientConfig(const protocol::Config& kind, uint32_t node) const;
+  Progress SendNotes(Time now);
+  // Each moves on if it is time, and returns when it next will be.
+  Time Gather(Time now);
+  Time Advance(Time now);
+  Time TimeOf(int quarters) const;
+  void StartStep(Time now);
+  void EndStep();
+
+  const Cluster& cluster_;
+  const Settings& settings_;
+  const Nic nic_;
+  Backend& backend_;
+  const RouteInfo route_;
+  const std::function<void(LoadResult)> tell_;
+  const std::vector<LoadStep> steps_;
+  protocol::Engine server_;
+
+  State state_ = State::kServing;
+  Peers peers_;
+  Time own_start_{};
+  std::map<uint32_t, Time> starts_;  // That the notes have given, by node.
+  std::list<protocol::Engine> notes_;
+  Time start_{};
+
+  size_t step_ = 0;
+  LoadResult result_;
+  std::optional<protocol::PortWatch> watch_;
+  std::optional<protocol::Engine> flow_;
+  std::optional<protocol::Engine> pings_;
+  Time measured_from_{};
+  uint64_t bytes_before_ = 0;
+};
+
+}  // namespace simverbs::mesh

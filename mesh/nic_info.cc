@@ -1,0 +1,40 @@
+#include "nic_info.h"
+
+#include <vector>
+
+#include "simverbs/mesh/counters.h"
+
+namespace simverbs::mesh {
+
+NicInfo DescribeNic(const Cluster& cluster, const Settings& settings, Nic nic, Backend& backend,
+                    const RouteInfo& route) {
+  NicInfo info{.address = cluster.AddressText(nic),
+               .switch_name = cluster.switch_name(nic),
+               .device = route.device,
+               .port = route.port,
+               .tos = settings.ping.tos.value_or(0)};
+  for (Device* device : backend.Devices().value_or(std::vector<Device*>())) {
+    if (device->info().name != route.device) continue;
+    const PortInfo port = device->QueryPort(route.port).value_or(PortInfo{});
+    const PortHardware hardware = device->QueryHardware(route.port);
+    info.is_infiniband = port.link_layer == LinkLayer::kInfiniBand;
+    // What a port that is down says of its link means nothing.
+    if (port.state == PortState::kActive) {
+      info.link_gbps = static_cast<double>(hardware.bits_per_second) / 1e9;
+      info.mtu_bytes = port.mtu_bytes;
+    }
+    info.pcie = hardware.pcie.value_or(PcieLink{});
+    info.best_pcie = hardware.best_pcie.value_or(PcieLink{});
+    info.firmware = hardware.firmware;
+    for (const PortCounter& counter : device->QueryCounters(route.port)) {
+      info.counts_pauses |= Tells(counter.name, Signal::kPausesReceived);
+      info.counts_cnps |= Tells(counter.name, Signal::kCnpsSent);
+      if (counter.value != 0 && Tells(counter.name, Signal::kLinkErrors) &&
+          info.old_errors.size() < kMostCountersInALine)
+        info.old_errors.push_back(counter);
+    }
+  }
+  return info;
+}
+
+}  // namespace simverbs::mesh
