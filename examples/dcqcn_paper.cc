@@ -118,8 +118,7 @@ void Victim() {
         Row(more == 0 ? "PFC alone" : "PFC alone, two more senders", Spread(victim),
             more == 0 ? "10, in place of 20" : "4.5");
       } else {
-        Row(more == 0 ? "DCQCN" : "DCQCN, two more senders", Spread(victim),
-            more == 0 ? "20 or more" : "unchanged");
+        Row(more == 0 ? "DCQCN" : "DCQCN, two more senders", Spread(victim), "not affected");
       }
     }
   }

@@ -7,7 +7,8 @@
 namespace simverbs::mesh {
 namespace {
 
-constexpr size_t kLargestGroup = 8;
+// Fewer senders than such a group has may never fill a buffer.
+constexpr size_t kSmallestGroup = 8;
 
 using NodeList = std::vector<uint32_t>;
 
@@ -47,7 +48,7 @@ void AddPermutations(const std::vector<NodeList>& switches, const NodeList& orde
 }
 
 void AddIncasts(const NodeList& order, uint32_t node, std::vector<LoadStep>& steps) {
-  const size_t groups = (order.size() + kLargestGroup - 1) / kLargestGroup;
+  const size_t groups = std::max<size_t>(order.size() / kSmallestGroup, 1);
   const auto group_of = [&](size_t place) { return place * groups / order.size(); };
   const size_t own = group_of(PlaceIn(order, node));
   NodeList group;

@@ -3,7 +3,7 @@
 //
 // The NICs of a rail stand in the order of their switches. A permutation shifts that order by the
 // size of the largest switch, one way and then the other, so that all flows that can leave their
-// switch do. For incast the order is cut into groups of up to eight, and each member has its turn
+// switch do. For incast the order is cut into groups of 8 to 15, and each member has its turn
 // as the target.
 #pragma once
 

@@ -19,6 +19,7 @@ constexpr size_t kNotesAtOnce = 32;
 // A flow has several, so that ECMP spreads it, and so that DCQCN, which slows each by itself, does
 // not hide whether PFC works.
 constexpr uint32_t kConnections = 8;
+constexpr uint32_t kConnectionsToATarget = 96;
 // What is under way to one target: more than a switch's buffer is likely to let one queue take.
 constexpr uint64_t kBytesUnderWay = 16 << 20;
 constexpr uint64_t kMostUnderWayOnAConnection = 512 << 10;
@@ -160,10 +161,14 @@ void LoadRounds::StartStep(Time now) {
 
   protocol::Config flow = ClientConfig(settings_.load, *step.to);
   flow.duration = {};
-  flow.clients = kConnections;
+  // In a permutation each NIC sends and receives as it is.
+  flow.duplex &= step.pattern == Pattern::kIncast;
+  flow.clients = step.senders > 1 ? std::max(kConnections, kConnectionsToATarget / step.senders)
+                                  : kConnections;
   const uint64_t bytes =
-      std::min(kBytesUnderWay / step.senders / kConnections, kMostUnderWayOnAConnection);
-  flow.tx_depth = static_cast<uint32_t>(std::clamp<uint64_t>(bytes / flow.size + 1, 2, 256));
+      std::min(kBytesUnderWay / step.senders / flow.clients, kMostUnderWayOnAConnection);
+  flow.tx_depth = static_cast<uint32_t>(
+      std::min<uint64_t>(std::max<uint64_t>(bytes / flow.size + 1, 2), flow.tx_depth));
   flow_.emplace(backend_, flow);
   protocol::Config pings = ClientConfig(OneSmallPing(settings_), *step.to);
   pings.count = 0;

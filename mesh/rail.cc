@@ -51,7 +51,8 @@ Rail::Rail(Node& node, uint32_t rail, Backend& backend)
       shape_(node.cluster_.shape()),
       nic_{node.index_, rail},
       backend_(backend),
-      timeout_(settings_.ping.timeout) {
+      timeout_(settings_.ping.timeout),
+      jitter_(1 + nic_.node * kMaxRails + rail) {
   // At each step every NIC has a different target.
   for (uint32_t shift = 1; shift < shape_.nodes; ++shift) {
     for (uint32_t turn = 0; turn < shape_.rails_per_peer(); ++turn)
@@ -76,7 +77,12 @@ void Rail::BeginRound(Time now) {
   peers_.clear();
   peers_.resize(size_t{shape_.nodes} * shape_.rails_per_peer());
   untold_ = row_.size();
-  for (const Nic to : row_) jobs_.emplace(now, Job{Job::Kind::kPing, to});
+  Time start =
+      now + settings_.pace * (nic_.rail * shape_.nodes + nic_.node) / (shape_.rails * shape_.nodes);
+  for (const Nic to : row_) {
+    jobs_.emplace(start, Job{Job::Kind::kPing, to});
+    start += settings_.pace;
+  }
 
   const std::optional<SocketAddress>& address = node_.cluster_.address(nic_);
   if (address && !watch_) {
@@ -171,6 +177,8 @@ Progress Rail::StartProbe(Time now) {
     PeerAt(job.to).result =
         std::make_unique<PairResult>(PairResult{.to = job.to, .ending = NameIsUnknown(name)});
     Conclude(job.to, now);
+  } else if (MustLeaveTheLink(job)) {
+    RetryBandwidth(job, now);
   } else if (job.kind != Job::Kind::kCheck || PeerAt(job.to).awaited()) {
     probes_.emplace_back(backend_, settings_, job, *cluster.address(nic_), *cluster.address(job.to),
                          now);
@@ -240,13 +248,36 @@ void Rail::AfterPings(Nic to, Time now) {
   jobs_.emplace(now, Job{Job::Kind::kBandwidth, to});
 }
 
+// A duplex round fills both directions, so a NIC is then a client or a server, and not both.
+bool Rail::NeedsTheLink() const {
+  const auto is_bandwidth = [](const Probe& probe) {
+    return probe.job.kind == Job::Kind::kBandwidth;
+  };
+  return settings_.bandwidth && settings_.bandwidth->duplex &&
+         std::ranges::any_of(probes_, is_bandwidth);
+}
+
+bool Rail::MustLeaveTheLink(const Job& job) const {
+  if (job.kind != Job::Kind::kBandwidth || !settings_.bandwidth->duplex) return false;
+  // A client that is frozen would keep its turn for ever.
+  if (backend_.Now() > After(round_began_, settings_.ping.wait + RowTime())) return false;
+  return std::ranges::count(server_->Running(), protocol::Mode::kBandwidth,
+                            &protocol::Report::mode) != 0;
+}
+
+// Those that have refused each other must not all come back at once.
+void Rail::RetryBandwidth(const Job& job, Time now) {
+  const Duration part_of_a_turn =
+      std::clamp<Duration>(settings_.bandwidth->duration / 4, 100us, kLongestBackoff);
+  const Duration jitter = part_of_a_turn * static_cast<int64_t>(jitter_() % 64) / 8;
+  Retry(job, part_of_a_turn, settings_.bandwidth->duplex ? now + jitter : now);
+}
+
 void Rail::OnMeasured(const Probe& probe, Time now) {
   Peer& peer = PeerAt(probe.job.to);
   if (probe.report().server_busy) {
     peer.busy_until = std::min(peer.busy_until, After(now, RowTime()));
-    const Duration part_of_a_turn =
-        std::clamp<Duration>(settings_.bandwidth->duration / 4, 100us, kLongestBackoff);
-    if (now < peer.busy_until) return Retry(probe.job, part_of_a_turn, now);
+    if (now < peer.busy_until) return RetryBandwidth(probe.job, now);
   }
   probe.AddBandwidthTo(*peer.result);
   Conclude(probe.job.to, now);

@@ -19,6 +19,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <random>
 #include <vector>
 
 #include "load_rounds.h"
@@ -56,6 +57,7 @@ class Rail final : public Task, private protocol::EngineObserver {
   // The server's.
   void OnEnded(const protocol::Report& report) override;
   void OnPing(protocol::Role role, std::span<const std::byte> data, Duration round_trip) override;
+  bool NeedsTheLink() const override;
 
   void BeginRound(Time now);
   Progress PollProbes(Time now);
@@ -66,6 +68,8 @@ class Rail final : public Task, private protocol::EngineObserver {
   void AfterPings(Nic to, Time now);
   void OnMeasured(const Probe& probe, Time now);
   void OnChecked(const Probe& probe, Time now);
+  bool MustLeaveTheLink(const Job& job) const;
+  void RetryBandwidth(const Job& job, Time now);
   bool MayBeLate(const Probe& probe, Time now) const;
   void Retry(const Job& job, Duration first_backoff, Time now);
   void Conclude(Nic to, Time now);
@@ -104,6 +108,7 @@ class Rail final : public Task, private protocol::EngineObserver {
   RouteInfo route_;
   std::optional<protocol::PortWatch> watch_;
   std::optional<uint64_t> wrong_pings_;
+  std::minstd_rand jitter_;
   protocol::Histogram probe_times_;
   std::optional<LoadRounds> load_;
 };

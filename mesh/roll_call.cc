@@ -16,7 +16,7 @@ void RollCall::Add(const Line& line) {
     round->second.has_ended = true;
     round->second.told = end->lines;
   }
-  if (round->second.seen == round->second.told) rounds_.erase(round);
+  if (line.round > 1 && round->second.seen == round->second.told) rounds_.erase(round);
 
   if (runs_.try_emplace(node, line.run).first->second != line.run) with_several_runs_.insert(node);
   if (const auto* start = std::get_if<Started>(&line.what))

@@ -231,7 +231,9 @@ class Detective {
         all_troubled &= blame_.Covers(nic) || !open.empty();
         bad_peers.merge(open);
       }
-      if ((all_troubled && bad_nics[node] >= 2) || bad_peers.size() >= 3) blame_.OnNode(node);
+      const size_t enough_peers = bad_nics[node] != 0 ? 2 : 3;
+      if ((all_troubled && bad_nics[node] >= 2) || bad_peers.size() >= enough_peers)
+        blame_.OnNode(node);
     }
   }
 
@@ -249,7 +251,10 @@ class Detective {
           (cell.state == PairState::kOutlier && !cell.stalled && !IsTroubled(table_.at(to, from))))
         return;
       Way way = BrokenWay(table_, from, to);
-      if (way == Way::kUnknown && table_.at(to, from).state == PairState::kOk) way = Way::kForward;
+      // A packet that was lost once may have been going either way.
+      if (way == Way::kUnknown && cell.state != PairState::kOutlier &&
+          table_.at(to, from).state == PairState::kOk)
+        way = Way::kForward;
       if (from.node > to.node) {
         std::swap(from, to);
         if (way != Way::kUnknown) way = way == Way::kForward ? Way::kBack : Way::kForward;

@@ -107,7 +107,8 @@ class SwitchDetective {
       const uint32_t other = *table_.SwitchOf(to);
       Traffic& between = traffic[std::min(one, other)][std::max(one, other)];
       ++between.pairs;
-      if (cell.state < least_) return;
+      // A switch that loses packets may fail long paths, and only slow the short ones.
+      if (one == other ? !IsTroubled(cell) : cell.state < least_) return;
       ++between.bad;
       between.has_good_path_beside_bad |= cell.failed_paths != 0 && cell.failed_paths < cell.paths;
       between.bad_links.insert(std::minmax(from.node, to.node));

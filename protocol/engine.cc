@@ -151,6 +151,7 @@ class Engine::Impl final : public Waker {
 
   bool TakeBandwidthTurn(const Session& session) {
     const Time now = host.backend.Now();
+    if (host.observer.NeedsTheLink()) return false;
     if (host.has_bandwidth_turn != nullptr && now < host.bandwidth_turn_ends) return false;
     host.has_bandwidth_turn = &session;
     host.bandwidth_turn_ends = After(now, host.config.bandwidth_turn);

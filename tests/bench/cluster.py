@@ -34,13 +34,13 @@ def cluster() -> None:
         folder = Path(name)
         large, small = in_turn(
             ROUNDS,
-            lambda: microseconds_a_pair(folder, 64, 8),
+            lambda: microseconds_a_pair(folder, 128, 8),
             lambda: microseconds_a_pair(folder, 16, 2),
         )
-        at_most_times("A simulated mesh of 64 by 8, beside 16 by 2", large, small, "us a pair", 2)
+        at_most_times("A simulated mesh of 128 by 8, beside 16 by 2", large, small, "us a pair", 2)
 
         large, small = [instructions_a_pair(folder, 64, 8)], [instructions_a_pair(folder, 16, 2)]
-        at_most_times("The same, counted", large, small, "instructions a pair", 2)
+        at_most_times("That of 64 by 8, counted", large, small, "instructions a pair", 2)
 
         nodes = 1001
         with (folder / "lines").open("w") as lines:

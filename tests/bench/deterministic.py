@@ -35,7 +35,7 @@ def in_both_modes(rounds: int, runner: list[Word], *words: Word) -> list[Samples
 def search() -> None:
     words = ["--server", f"{STOCK} -s", "--", STOCK, "-c", "-a", "host0", "-C", "3"]
 
-    def seconds_of_a_sweep(*flags: Word) -> float:
+    def seconds_of_a_sweep(*flags: str) -> float:
         start = time.monotonic()
         done = subprocess.run(
             [RUNNER, "--explore=all", *flags, *words], capture_output=True, text=True, check=False

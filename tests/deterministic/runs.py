@@ -35,8 +35,8 @@ class Repeats(Case):
     def repeat(
         self, runner: Sequence[Word], *words: Word, at_once: int = 3, **options: Any
     ) -> Done:
-        """Runs it side by side with itself, and beside a busy loop. Asserts that there is no escape,
-        and only one status, JSON, output, trace and capture."""
+        """Runs it side by side with itself, and beside a busy loop. Asserts that there is no
+        escape, and only one status, JSON, output, trace and capture."""
 
         def once(index: int) -> tuple[Done, str, str]:
             trace, capture = self.scratch / f"{index}.trace", self.scratch / f"{index}.pcap"

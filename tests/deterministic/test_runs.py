@@ -1,4 +1,4 @@
-"""One seed gives one run: threads, time, chance, deadlocks, and the tools that people debug with."""
+"""One seed gives one run: threads, time, chance, deadlocks, and the tools for debugging."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from pathlib import Path
 from deterministic.runs import DETERMINISTIC, SUBJECT, Repeats, deterministic, report_of
 from preload.test_processes import CLIENT, SERVER, sample
 from preload.test_runner import PLAIN, RUNNER
-from tools.harness import BIN, RPING, Case, main, run
+from tools.harness import BIN, RPING, Case, Word, main, run
 
 HERE = Path(__file__).parent
 
@@ -46,8 +46,9 @@ class Repeatability(Repeats):
         self.check(self.repeat([RUNNER], "--devices=4", "sh", "-c", script), 0, "12 ok")
 
     def test_under_the_restrictions_of_docker_only_addresses_may_differ(self) -> None:
-        words = [BIN / "sandbox", "docker", *DETERMINISTIC, "--trace=-"]
-        for command in ([SERVER, "--", *CLIENT], [BIN / "linux_test"]):
+        words: list[Word] = [BIN / "sandbox", "docker", *DETERMINISTIC, "--trace=-"]
+        commands: list[list[Word]] = [[SERVER, "--", *CLIENT], [BIN / "linux_test"]]
+        for command in commands:
             first, second = (run(*words, *command) for _ in range(2))
             self.check(first, 0, "address randomisation cannot be turned off")
             self.assertNotIn("may not repeat", first.stderr)

@@ -8,11 +8,11 @@ from typing import Any
 Cause = tuple[str, tuple[str, ...], int | None]
 
 
-def hosts_file(nodes: int, rails: int) -> str:
+def hosts_file(nodes: int, rails: int, per_leaf: int = 0) -> str:
     return "".join(
         f"n{node} "
         + " ".join(f"10.{rail}.{node // 250}.{node % 250 + 1}" for rail in range(rails))
-        + "\n"
+        + (f" switch=leaf{node // per_leaf}\n" if per_leaf else "\n")
         for node in range(nodes)
     )
 
@@ -20,7 +20,7 @@ def hosts_file(nodes: int, rails: int) -> str:
 def causes_in(report: Any) -> set[Cause]:
     causes: set[Cause] = set()
     for suspect in report["suspects"]:
-        ends = [suspect[key] for key in ("node", "peer") if key in suspect]
+        ends = [suspect[key] for key in ("node", "peer", "switch", "peer_switch") if key in suspect]
         causes.add((suspect["kind"], tuple(suspect.get("nodes", ends)), suspect.get("rail")))
     return causes
 

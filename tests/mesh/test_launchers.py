@@ -11,7 +11,15 @@ from tools.harness import RPING, Case, Done, Word, both_ends, finish, main, run,
 
 MESH = ["./rping", "--mesh", "hosts", "--timeout=3"]
 MPIRUN = ["mpirun", "--oversubscribe", "--tag-output", "-x", "SIMVERBS_HOST=rank"]
-SRUN = ["/usr/bin/python3", "slurm.py", "-N8", "-K0", "--label", "--export=ALL,SIMVERBS_HOST=rank"]
+SRUN = [
+    "/usr/bin/python3",
+    "slurm.py",
+    "-N8",
+    "-K0",
+    "-W0",
+    "--label",
+    "--export=ALL,SIMVERBS_HOST=rank",
+]
 
 
 class Launchers(Case):
@@ -52,6 +60,7 @@ class Launchers(Case):
         report = self.merged(nodes, 1, "--prometheus", metrics)
         self.assertRegex(nodes.stdout, r"(?m)^7: \{")
         self.assertEqual(failed_causes(report), {("node", ("n5",), None)})
+        self.assertLess(max(len(each.encode()) for each in nodes.stdout.splitlines()), 1024)
         self.assertEqual((len(report["pairs"]), report["counts"]["failed"]), (56, 14))
         self.assertIn('simverbs_mesh_pairs{state="failed"} 14', self.promtool_accepts(metrics))
 
@@ -64,8 +73,27 @@ class Launchers(Case):
         for state in ("simverbs_ok 0", "simverbs_ok 1"):
             wait_until(lambda: metrics.exists() and state in metrics.read_text())
             self.assertIn("simverbs_mesh_pair_ok{", self.promtool_accepts(metrics))
+        self.assertRegex(metrics.read_text(), r"simverbs_mesh_pair_failures_total\{.*\} [1-9]")
         probe.terminate()
         self.assertIn('"round":3,', finish(probe).stdout)
+
+    def test_real_nodes_that_start_apart_are_loaded_together(self) -> None:
+        node = "./rping --mesh hosts --load all --duration 2ms"
+        script = f"for n in 0 1 2 3; do SIMVERBS_HOST=host$n {node} & sleep 1; done; wait"
+        self.write("hosts", "host[0-3]\n")
+        fabric = ["--deterministic", "--devices=4", "--switch=pfc=off,buffer=1M"]
+        nodes = run(*self.runner, *fabric, "--", "sh", "-c", script)
+        report = self.merged(nodes, 0)
+        self.assertEqual([suspect["causes"] for suspect in report["suspects"]][-1:], [["no-pfc"]])
+        self.assertEqual((len(report["load"]), report["warnings"]), (8, []))
+
+    def test_no_device_gets_status_3_and_ends_an_old_pass(self) -> None:
+        metrics = self.write("mesh.prom", "simverbs_ok 1\n")
+        self.write("hosts", "a 192.0.2.1\nb 192.0.2.2\n")
+        script = "ibv_devinfo >/dev/null; sleep 1; ./rping --mesh hosts --prometheus mesh.prom"
+        done = run(*self.runner, "--fault=at 1ms: remove-device", "--", "sh", "-c", script)
+        self.check(done, 3, "no RDMA device")
+        self.assertIn("simverbs_ok 0\n", metrics.read_text())
 
     def test_promtool_accepts_a_single_runs_file(self) -> None:
         metrics = self.scratch / "run.prom"

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from typing import Any
 
 from mesh.clusters import causes_in, healthy_row, line, pair_line
@@ -24,6 +25,22 @@ def around(node: int, **what: Any) -> list[str]:
     others = [other for other in range(NODES) if other != node]
     ends = [(node, other) for other in others] + [(other, node) for other in others]
     return [pair_line(one, other, NODES, **what) for one, other in ends]
+
+
+def whole(**on_n3: Any) -> list[str]:
+    """With all the lines that a node prints. Node 3 has those changes to its `nic` or `port`."""
+    lines = []
+    for node in range(NODES):
+        changes = on_n3 if node == 3 else {}
+        device: Any = {"device": "mlx5_0", "port": 1}
+        nic: Any = {"address": f"10.0.0.{node}", "switch": f"leaf{node % 2}", "link_gbps": 400}
+        nic |= {"pcie_gts": 32, "pcie_lanes": 16, "mtu": 4096, "firmware": "28.2"}
+        port: Any = {"counts_retransmissions": True, "outcome": "ok"}
+        row = list(healthy_row(node, NODES))[:-1]
+        row.append(line("nic", node, NODES, **{**device, **nic, **changes.get("nic", {})}))
+        row.append(line("port", node, NODES, **{**device, **port, **changes.get("port", {})}))
+        lines += [*row, line("end", node, NODES, lines=len(row) + 1)]
+    return lines
 
 
 class Merge(Case):
@@ -69,9 +86,77 @@ class Merge(Case):
 
     def test_a_ports_retransmissions_can_fail_the_run(self) -> None:
         port: Any = {"device": "mlx5_0", "port": 1, "counts_retransmissions": True, "outcome": "ok"}
-        lines = [*HEALTHY, line("port", 1, NODES, counters={"roce_adp_retrans": 7}, **port)]
+        lines = [*whole(), line("port", 1, NODES, counters={"roce_adp_retrans": 7}, **port)]
         self.check(merge(lines, "--max-retransmits=7"), 0, "moved on 1 port")
         self.check(merge(lines, "--max-retransmits=6"), 1, "n1: roce_adp_retrans", "rose by 7")
+
+    def test_a_failure_in_any_round_counts_in_any_order(self) -> None:
+        bad = around(2, outcome="timeout", round=2, time=1800000060.5, run="b")
+        good = [each.replace('"round": 1', '"round": 3') for each in HEALTHY]
+        self.assertEqual(report_of(bad + good), report_of(good + bad))
+        metrics = self.scratch / "prom"
+        done = merge(bad + good, "--prometheus", metrics)
+        self.check(
+            done, 1, "20 ok, 10 failed", "flaps: 10 pairs", "2027-01-15 08:01:00 UTC (round 2)"
+        )
+        self.check(done, 1, "are of more than one run")
+        self.assertIn("counter\nsimverbs_mesh_failed_probes_total 10\n", metrics.read_text())
+
+    def test_a_limit_that_could_not_be_checked_is_not_met(self) -> None:
+        self.check(merge(whole(), "--max-retransmits=0", "--strict"), 0, "mesh: ok")
+        cut = whole()[:-2]
+        self.check(merge(cut), 0, "warning: lines are missing from n5")
+        self.check(merge(cut, "--max-retransmits=0"), 1, "n5: lines are missing, so --max-ret")
+        self.check(merge(cut, "--strict"), 1, "--strict: lines are missing from n5")
+        self.check(merge(whole()[1:], "--strict"), 1, "--strict: lines are missing from n0")
+        done = merge(HEALTHY, "--min-bandwidth=1G")
+        self.check(done, 1, "mesh: failed ---", "30 ok", "the nodes ran without --bw")
+
+    def test_the_margins_of_outliers_can_be_set(self) -> None:
+        rates = [each.replace("9.0}", '9.0, "gbps": 390}') for each in HEALTHY]
+        cases: list[tuple[int, list[str], int]] = [
+            (245, [], 10),
+            (350, [], 0),
+            (350, ["--outlier-bandwidth=90%"], 10),
+            (245, ["--outlier-bandwidth=0.5"], 0),
+        ]
+        for gbps, flags, outliers in cases:
+            self.assertEqual(
+                report_of(rates + around(1, gbps=gbps), *flags)["counts"]["outlier"], outliers
+            )
+        slower = HEALTHY + around(1, latency_us=8.0)
+        self.check(merge(slower, "--outlier-latency=1.5"), 0, "suspect: node n1")
+        self.check(merge(slower, "--outlier-latency=0.5"), 2, "a factor above 1")
+
+    def test_odd_hardware_and_link_errors_name_their_nic(self) -> None:
+        cases: list[tuple[Any, str]] = [
+            (
+                {"nic": {"link_gbps": 200}},
+                "link rate is 200 Gb/s, where that of 5 on its rail is 400",
+            ),
+            ({"nic": {"pcie_lanes": 8}}, "PCIe link is 32 GT/s x8"),
+            ({"nic": {"mtu": 1024}}, "MTU is 1024"),
+            ({"nic": {"firmware": "28.1"}}, "firmware is 28.1"),
+            ({"port": {"counters": {"symbol_error": 50000, "link_downed": 3}}}, "link_downed +3"),
+        ]
+        for changes, words in cases:
+            where = "n3: mlx5_0 port 1, 10.0.0.3, on leaf1"
+            self.check(merge(whole(**changes)), 0, "but with 1 suspect", "node n3", words, where)
+            self.check(merge(whole(**changes), "--strict"), 1)
+        resent = whole(port={"counters": {"roce_adp_retrans": 1}})
+        self.check(merge(resent, "--strict"), 1, "error counters moved on n3 (roce_adp_retrans +1)")
+        self.check(merge(whole(port={"counters": {"np_cnp_sent": 9}}), "--strict"), 0)
+
+    def test_the_heat_map_is_in_the_order_of_the_switches(self) -> None:
+        page = self.scratch / "page.html"
+        self.check(merge(whole(), "--html", page), 0)
+        labels = re.findall(r'text-anchor="end" class="dim">(n\d)<', page.read_text())
+        self.assertEqual(labels, ["n0", "n2", "n4", "n1", "n3", "n5"])
+
+    def test_no_verdict_leaves_no_old_pass_behind(self) -> None:
+        metrics = self.write("prom", "simverbs_ok 1\n")
+        self.check(merge(["srun: error\n"], "--prometheus", metrics), 2)
+        self.assertIn("simverbs_ok 0\n", metrics.read_text())
 
     def test_lines_that_lie_are_left_out(self) -> None:
         lies: list[dict[str, Any]] = [

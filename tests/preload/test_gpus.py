@@ -4,13 +4,13 @@ import json
 from signal import SIGSEGV
 
 from preload.test_runner import RUNNER
-from tools.harness import BIN, RPING, Case, Done, main, run
+from tools.harness import BIN, RPING, Case, Done, Word, main, run
 
 PASSED = "[  PASSED  ] 1 test"
 
 
 def sample(name: str, *flags: str) -> Done:
-    program = [BIN / "gpu_samples", f"--gtest_filter=OnGpu.{name}"]
+    program: list[Word] = [BIN / "gpu_samples", f"--gtest_filter=OnGpu.{name}"]
     return run(RUNNER, "--devices=2", "--gpus=1", "--strict", *flags, "--", *program)
 
 
@@ -68,13 +68,14 @@ class RealBackend(Case):
 
     def test_each_cause_has_its_words_and_status_3(self) -> None:
         efault = ["--gpu-registration=peermem", "--fault=on host1 call reg_mr 2: fail EFAULT"]
-        for flags, client, words in [
+        cases: list[tuple[list[str], str, str]] = [
             ([], "--memory cuda:1", "there is no GPU 1"),
             (["--gpu-registration=none"], "", "the GPU's driver has no dma-buf support"),
             (["--nic=rxe"], "", "the NIC's driver has no dma-buf support"),
             (efault, "", "EFAULT for a device pointer"),
             (["--gpu-bar=1M"], "-S2M", "the BAR of cuda:0 is too small: 4096 KiB"),
-        ]:
+        ]
+        for flags, client, words in cases:
             self.check(ping("--deterministic", *flags, server="", client=client), 3, words)
 
     def test_a_driver_without_a_gpu_is_told_from_no_driver(self) -> None:

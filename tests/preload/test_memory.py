@@ -1,14 +1,14 @@
 """Pinned pages, the order in which writes land, and dma-bufs, for unmodified programs."""
 
 from preload.test_runner import RUNNER
-from tools.harness import BIN, RPING, Case, Done, main, run
+from tools.harness import BIN, RPING, Case, Done, Word, main, run
 
 PASSED = "[  PASSED  ]"
 CLOCKS = ("--no-deterministic", "--deterministic")
 
 
 def sample(name: str, *flags: str) -> Done:
-    program = [BIN / "memory_samples", f"--gtest_filter={name}"]
+    program: list[Word] = [BIN / "memory_samples", f"--gtest_filter={name}"]
     return run(RUNNER, "--devices=2", "--strict", *flags, "--", *program)
 
 
@@ -37,7 +37,8 @@ class Pinning(Case):
     def test_the_report_has_both_stacks(self) -> None:
         self.assertRegex(
             sample("Stale.AfterMunmap").stderr,
-            r"it was used in .*Post.* at fixture.h:\d+, from .*WriteTo.* at memory_samples.cc:\d+, .*"
+            r"it was used in .*Post.* at fixture.h:\d+, "
+            r"from .*WriteTo.* at memory_samples.cc:\d+, .*"
             r"; its pages were let go in .*ReleaseBuffer.* at memory_samples.cc:\d+, from ",
         )
 
@@ -66,7 +67,7 @@ class Order(Case):
             self.check(run(RUNNER, *flags, f"--server={RPING} -s {mode}", "--", *client), 0)
 
     def test_a_search_replays_with_the_flag(self) -> None:
-        program = [BIN / "gpu_samples", "--gtest_filter=OnGpu.TouchIt"]
+        program: list[Word] = [BIN / "gpu_samples", "--gtest_filter=OnGpu.TouchIt"]
         done = run(RUNNER, "--devices=2", "--weak-order", "--gpus=1", "--explore=1", "--", *program)
         self.check(done, 1, "--devices 2 --weak-order --gpus 1 ")
 

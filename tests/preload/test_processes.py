@@ -174,8 +174,8 @@ class Habits(Case):
         )
 
     def test_exit_from_a_signal_handler_can_free_a_region(self) -> None:
-        for mode in ([], ["--deterministic"]):
-            self.check(sample("ExitFromAHandler", "--timeout=60s", *mode), 0)
+        for mode in ("--no-deterministic", "--deterministic"):
+            self.check(sample("ExitFromAHandler", "--timeout=60s", mode), 0)
 
     def test_the_other_habits_do_no_harm(self) -> None:
         self.check(sample("EndTheMainThreadFirst", "--timeout=60s"), 0, "worked alone")

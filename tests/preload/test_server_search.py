@@ -154,14 +154,15 @@ class Shards(Case):
 
         [other] = self.shards(1, "--explore=1", *TWO_CRASHES)
         cut = self.write("cut", (self.scratch / "1-of-2.json").read_text()[:500])
-        for files, words in [
+        cases: list[tuple[list[Word], str]] = [
             ([second], "shard 1 of 2 is missing"),
             ([first, first], "are both shard 1"),
             ([first, other], "are of different searches"),
             ([cut, second], "cut: this is not the JSON of a shard"),
             ([self.write("plain", "{}")], "not the JSON of a search with --shard"),
             ([first, second, "--seed=2"], "--seed has no use"),
-        ]:
+        ]
+        for files, words in cases:
             with self.subTest(words):
                 self.check(run(RUNNER, "--merge", *files), 2, words)
 

@@ -10,7 +10,7 @@ CONGESTED = "buffer=512k,kmin=20k,kmax=200k"
 
 
 def incast(name: str, settings: str, *flags: Word) -> Done:
-    program = [BIN / "incast_samples", f"--gtest_filter=Incast.{name}"]
+    program: list[Word] = [BIN / "incast_samples", f"--gtest_filter=Incast.{name}"]
     fabric = ["--deterministic", "--devices=8", "--switch", settings]
     return run(RUNNER, *fabric, *flags, "--", *program)
 
@@ -58,7 +58,8 @@ class Runs(Case):
 
     def test_a_storm_shows_in_sys_while_it_lasts(self) -> None:
         folder = "/sys/class/infiniband/sim0/ports/1/hw_counters"
-        read = f"ibv_devinfo >/dev/null; sleep 1; cat {folder}/tx_pause {folder}/tx_pause_duration {folder}/np_cnp_sent"
+        read = f"ibv_devinfo >/dev/null; sleep 1; cd {folder}; "
+        read += "cat tx_pause tx_pause_duration np_cnp_sent"
         storm = ["--switch=leaves=1", "--fault=at 0s: pause-storm host0"]
         done = run(RUNNER, "--deterministic", *storm, "--", "sh", "-c", read)
         frames, microseconds, cnps = map(int, done.stdout.split())

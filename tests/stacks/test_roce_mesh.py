@@ -37,16 +37,26 @@ class ThreeDevices(GuestCase):
         for node in range(len(ADDRESSES)):
             self.add_device(f"mesh{node}")
 
-    def mesh(self, status: int) -> Any:
+    def mesh(self, status: int, *flags: str) -> Any:
         hosts = self.write("hosts", "".join(f"n{i} {each}\n" for i, each in enumerate(ADDRESSES)))
         nodes = [
-            self.start(RPING, "--mesh", hosts, f"--device=on-mesh{node}", "-C1")
+            self.start(RPING, "--mesh", hosts, f"--device=on-mesh{node}", "-C1", *flags)
             for node in range(len(ADDRESSES))
         ]
         output = "".join(finish(node).stdout for node in nodes)
         done = run(RPING, "--json", "--merge", "-", input=output)
         self.check(done, status)
         return json.loads(done.stdout)
+
+    def test_each_node_sends_and_takes_a_load(self) -> None:
+        report = self.mesh(0, "--load=all", "--duration=2s", "-S4k", "--txdepth=4")
+        self.assertEqual(report["warnings"], [])
+        self.assertEqual(
+            {nic["device"] for nic in report["nics"]}, {f"on-mesh{n}" for n in range(3)}
+        )
+        for row in report["load"]:
+            self.assertGreater(min(row["sent_gbps"], row["received_gbps"]), 0, row)
+        self.assertEqual(len(report["load"]), 6)
 
     def test_it_passes_until_one_direction_is_filtered(self) -> None:
         self.assertEqual([pair["ok"] for pair in self.mesh(0)["pairs"]], [True] * 6)

@@ -83,6 +83,14 @@ uint64_t RoundsFor(const std::vector<sim::Rule>& rules, Duration every) {
   return std::clamp<uint64_t>(static_cast<uint64_t>(last / every) + 2, 3, 1000);
 }
 
+// With thousands of connections at once, nearly every event misses the processor's caches. So a
+// large mesh takes longer in virtual time, and has only a few dozen under way.
+Duration PaceFor(size_t nics) {
+  constexpr size_t kMostAtOnce = 64;
+  if (nics <= kMostAtOnce) return {};
+  return std::min<Duration>(std::chrono::microseconds(6) * nics, std::chrono::milliseconds(50));
+}
+
 class SimulatedMesh {
  public:
   explicit SimulatedMesh(Plan plan)
@@ -113,6 +121,7 @@ class SimulatedMesh {
     settings_.clock = [this] { return std::chrono::duration<double>(world_.Now()).count(); };
     settings_.rounds =
         options_.every ? options_.rounds.value_or(RoundsFor(rules, *options_.every)) : 1;
+    settings_.pace = PaceFor(hosts_.size());
     table_.Expect(cluster_);
     return absl::OkStatus();
   }

@@ -31,6 +31,8 @@ struct Settings {
   // `rounds` it only serves.
   std::optional<Duration> every{};
   uint64_t rounds = UINT64_MAX;
+  // A NIC starts one pair in each such period, and the NICs are spread over it. 0 is all at once.
+  Duration pace{};
 
   // For its lines.
   std::string command{};

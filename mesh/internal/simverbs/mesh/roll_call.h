@@ -39,7 +39,7 @@ class RollCall {
     double last = 0;
   };
 
-  // By node, run and round. One that is whole is taken out.
+  // By node, run and round. Later ones are taken out once they are whole.
   std::map<std::tuple<uint32_t, std::string, uint64_t>, Round> rounds_;
   std::map<uint32_t, std::string> runs_;
   std::set<uint32_t> with_several_runs_;

@@ -28,6 +28,8 @@ class EngineObserver {
   }
   // Whether OnPing looks at the bytes. Those on a GPU are otherwise fetched only to be validated.
   virtual bool ReadsPingData() const { return true; }
+  // While this is true, a server refuses bandwidth clients with Report::server_busy.
+  virtual bool NeedsTheLink() const { return false; }
   // A connection's outcome is known; it is about to be closed.
   virtual void OnEnded(const Report& /*report*/) {}
 };
