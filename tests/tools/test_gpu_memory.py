@@ -7,9 +7,9 @@ from tools.harness import RPING, Case, main, run, sim, sim_json
 
 class ModelledGpus(Case):
     def test_each_mode_validates_with_either_order(self) -> None:
-        for mode in ([], ["--rlat"], ["--bw"], ["--bw", "--duplex"]):
-            for order in ([], ["--sim-weak-order"]):
-                done = sim("--memory=device", "-V", "-S9000", *mode, *order)
+        for mode in ("", "--rlat", "--bw", "--bw --duplex"):
+            for order in ("", "--sim-weak-order"):
+                done = sim("--memory=device", "-V", "-S9000", *mode.split(), *order.split())
                 self.check(done, 0, "validated", "buffers on device:0")
 
     def test_each_end_chooses_by_itself(self) -> None:
@@ -21,11 +21,12 @@ class ModelledGpus(Case):
     def test_the_data_is_fetched_to_be_checked_and_printed(self) -> None:
         self.check(sim("--memory=device", "-v", "-C2"), 0, "server ping data: rdma-ping-1: BCD")
         for mode, rule in [
-            ([], "on server write 2: corrupt"),
-            (["--rlat"], "on client read 2: corrupt"),
-            (["--bw"], "on client write 10: corrupt"),
+            ("", "on server write 2: corrupt"),
+            ("--rlat", "on client read 2: corrupt"),
+            ("--bw", "on client write 10: corrupt"),
         ]:
-            self.check(sim("--memory=device", "-V", *mode, "--fault", rule), 1, "data-mismatch")
+            done = sim("--memory=device", "-V", *mode.split(), "--fault", rule)
+            self.check(done, 1, "data-mismatch")
 
     def test_no_single_fault_breaks_it(self) -> None:
         self.check(sim("--memory=device", "--sim-weak-order", "--explore=all"), 0)
