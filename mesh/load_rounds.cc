@@ -20,9 +20,9 @@ constexpr size_t kNotesAtOnce = 32;
 // not hide whether PFC works.
 constexpr uint32_t kConnections = 8;
 constexpr uint32_t kConnectionsToATarget = 96;
-// What is under way to one target: more than a switch's buffer is likely to let one queue take.
-constexpr uint64_t kBytesUnderWay = 16 << 20;
-constexpr uint64_t kMostUnderWayOnAConnection = 512 << 10;
+// With less, all that a sender has posted can be lost in one overflow. No later packet would then
+// show the gap, and the transport's timer outlasts a step.
+constexpr uint64_t kBytesUnderWay = 512 << 10;  // On each connection.
 
 protocol::Config LoadServerConfig(const Settings& settings, const SocketAddress& address) {
   protocol::Config config = ServerConfig(settings, address);
@@ -165,10 +165,7 @@ void LoadRounds::StartStep(Time now) {
   flow.duplex &= step.pattern == Pattern::kIncast;
   flow.clients = step.senders > 1 ? std::max(kConnections, kConnectionsToATarget / step.senders)
                                   : kConnections;
-  const uint64_t bytes =
-      std::min(kBytesUnderWay / step.senders / flow.clients, kMostUnderWayOnAConnection);
-  flow.tx_depth = static_cast<uint32_t>(
-      std::min<uint64_t>(std::max<uint64_t>(bytes / flow.size + 1, 2), flow.tx_depth));
+  flow.tx_depth = std::min(flow.tx_depth, static_cast<uint32_t>(kBytesUnderWay / flow.size + 2));
   flow_.emplace(backend_, flow);
   protocol::Config pings = ClientConfig(OneSmallPing(settings_), *step.to);
   pings.count = 0;

@@ -23,7 +23,7 @@ std::vector<uint32_t> CycleIn(std::map<uint32_t, std::set<uint32_t>> waits) {
     port = *std::ranges::find_if(waits[port], [&](uint32_t next) { return waits.contains(next); });
   }
   walk.erase(walk.begin(), std::ranges::find(walk, port));
-  std::ranges::rotate(walk, std::ranges::min_element(walk));
+  std::rotate(walk.begin(), std::ranges::min_element(walk), walk.end());
   return walk;
 }
 
