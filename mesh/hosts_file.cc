@@ -120,14 +120,30 @@ bool IsStockLineOfEtcHosts(const std::vector<std::string>& cells) {
   return address->is_loopback() || cells[1].starts_with("ip6-") || cells[1] == "broadcasthost";
 }
 
+bool HasNameBehindAddresses(const Row& row) {
+  const std::vector<std::string>& cells = row.cells;
+  if (cells.size() < 3 || !IsAddress(cells[0]) || !IsAddress(cells[1]) || cells[0] == cells[1])
+    return false;
+  const auto other = std::ranges::find_if_not(cells, IsAddress);
+  return other != cells.end() && !other->empty() && other->find_first_of("=[") == std::string::npos;
+}
+
 absl::StatusOr<std::vector<Row>> RowsOf(std::string_view text, const std::string& file) {
   std::vector<Row> rows;
   size_t number = 0;
   for (const std::string& line : LinesOf(text)) {
     ++number;
+    // Excel's word on its separator.
+    if (number == 1 && line.starts_with("sep=")) continue;
     std::vector<std::string> cells = WithQuotedListsOpened(CellsOf(line));
     if (cells.size() > kMaxCells) return Mistake(file, number, "over the limit of 32 rails");
     if (!cells.empty() && !IsStockLineOfEtcHosts(cells)) rows.push_back({number, std::move(cells)});
+  }
+  for (const Row& row : rows) {
+    if (HasNameBehindAddresses(row))
+      return Mistake(
+          file, row.number,
+          "the line starts with addresses and has a name behind them; put the node's name first");
   }
   DropHeader(rows);
   SIMVERBS_RETURN_IF_ERROR(DropEmptyColumns(rows, file));

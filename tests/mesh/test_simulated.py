@@ -33,7 +33,7 @@ class HostsFiles(Case):
         topology += "SwitchName=top Switches=s[0-1]\n"
         for text, meant in [
             ("Hostname,Rail 0,Rail 1\na,10.0.0.1,\nb,10.0.0.2,\n", one),
-            ("name ip\na,,10.0.0.1/24\nb,,10.0.0.2/24\n", one),
+            ("sep=,\nname ip\na,,10.0.0.1/24\nb,,10.0.0.2/24\n", one),
             ("127.0.0.1 localhost\nff02::1 ip6-allnodes\n10.0.0.1 a a.lan\n10.0.0.2 b\n", one),
             ('"a 10.0.0.1"\n"b 10.0.0.2"\n', one),
             ('"a 1"," 10.0.0.1"\nb;10.0.0.2\n', one.replace("a", "a 1")),
@@ -71,6 +71,7 @@ class HostsFiles(Case):
             ("a,,10.1.0.1\nb,10.0.0.2,\n", "hosts:1: column 2 is empty"),
             ("10.0.0.1 a-ib0\n10.1.0.1 a-ib1\n", "hosts:2: 'a-ib1' seems to be the node of line 1"),
             ("n[1-3] 10.0.0.[1-2]", "stands for 3 nodes, but '10.0.0.[1-2]' for 2"),
+            ("10.0.0.1,10.1.0.1,a\n10.0.0.2,10.1.0.2,b", "put the node's name first"),
             ("n[3-1]", "expected ranges that count up"),
             ("n[1-999][1-999]", "at most 4,096 nodes"),
             (good + "c 10.0.0.3 swich=x", "did you mean 'switch'"),
