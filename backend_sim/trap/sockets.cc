@@ -37,7 +37,7 @@ void MendName(int fd, Tag tag, SocketName& name, bool is_own) {
   if (tag.Has(Tag::kUdp)) return MendUdpName(fd, tag, name, is_own);
   std::string_view rest = name.unix_name();
   if (TakePrefix(rest, PrivateNameStart().view())) {
-    name = SocketName::OfUnixSocket({"", 1}, rest);
+    name = SocketName::OfUnixSocket({"\0", 1}, rest);
   } else if (TakePrefix(rest, kShortFolder)) {
     const bool is_in_overlay = TakePrefix(rest, wire::kOverlayFolder);
     name = SocketName::OfUnixSocket(is_in_overlay ? "" : wire::kStableFolder, rest);
@@ -69,7 +69,7 @@ long Bind(const Call& call, Tag tag, SocketName name) {
   if (name.family() != AF_UNIX) return call.Forward();
   // With no name, Linux would choose five characters by chance.
   if (name.unix_name().empty())
-    name = SocketName::OfUnixSocket({"", 1}, Text<16>(10000 + ThisRun().names_made++).view());
+    name = SocketName::OfUnixSocket({"\0", 1}, Text<16>(10000 + ThisRun().names_made++).view());
   if (const long error = ToRealUnixName(name)) return error;
   return name.PassTo(SYS_bind, fd);
 }

@@ -80,7 +80,8 @@ TEST_F(Tcp, ALongWriteAndAWaitForAllMoveEverything) {
         {{first.data(), first.size()}, {second.data(), second.size()}}};
     EXPECT_EQ(writev(client.fd, parts.data(), 2), 12'000'001);
   });
-  std::string got(12'000'001, '\0');
+  std::string got;
+  got.resize(12'000'001);
   EXPECT_EQ(recv(server.fd, got.data(), got.size(), MSG_WAITALL), 12'000'001);
   EXPECT_TRUE(got == first + second);
 }

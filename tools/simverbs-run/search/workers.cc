@@ -180,7 +180,8 @@ Workers::Workers(const Request& request) : request_(request) {
     if (CPU_ISSET(processor, &allowed)) processors_.push_back(processor);
   }
   // Searches that share a machine should not all begin on its first processor.
-  std::ranges::rotate(processors_, std::ranges::find(processors_, sched_getcpu()));
+  std::rotate(processors_.begin(), std::ranges::find(processors_, sched_getcpu()),
+              processors_.end());
   if (processors_.empty()) processors_ = {sched_getcpu()};
 }
 

@@ -11,6 +11,7 @@ namespace simverbs::scheduler {
 
 // Names a futex word, whichever process it is seen from.
 struct FutexKey {
+  // NOLINTNEXTLINE(modernize-use-nullptr): it mistakes the 0 in the compiler's own comparison.
   auto operator<=>(const FutexKey&) const = default;
 
   uint64_t device = 0;  // 0 for private memory.
