@@ -12,6 +12,8 @@ from tools.harness import Case, main, scaled, sim, sim_json
 CLUSTERS = 240
 # The seeds whose verdict is not exactly right.
 KNOWN_MISSES = [48, 120]
+# `tools/dev test-repeats` tries all the seeds, and CI the first quarter.
+SHARE = 1 if "SIMVERBS_REPEATS" in os.environ else 4
 
 
 @dataclass
@@ -135,7 +137,7 @@ class Switched(Case):
         return f"seed {seed}: {cluster.flags} gave {causes_in(report)} {named}"
 
     def test_97_in_100_get_exactly_the_right_suspects_and_causes(self) -> None:
-        seeds = range(max(scaled(CLUSTERS), len(CAUSES)))
+        seeds = range(max(scaled(CLUSTERS // SHARE), len(CAUSES)))
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             mistakes = {
                 seed: text for seed, text in zip(seeds, pool.map(self.mistake, seeds)) if text
@@ -154,7 +156,7 @@ class Switched(Case):
             self.assertEqual(len(report["load"]), 3 * len(report["nics"]))
             return report["problems"] + report["warnings"]
 
-        seeds = range(max(scaled(20), len(extras)))
+        seeds = range(max(scaled(20 // SHARE), len(extras)))
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             self.assertEqual(list(pool.map(complaints, seeds)), [[]] * len(seeds))
 
