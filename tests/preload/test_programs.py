@@ -103,15 +103,16 @@ class Programs(Repeats):
 
     def test_the_search_finds_the_races_that_the_docs_list(self) -> None:
         program = self.build("gloo_allreduce.cc", "-lgloo", "-libverbs", "-DSTOCK_BARRIER")
-        pairs = {name: (server, client) for name, server, client in ROWS}
-        pairs["gloo"] = (f"{program} 0 2 $SIMVERBS_SCRATCH", f"{program} 1 2 $SIMVERBS_SCRATCH")
+        pairs = {name: as_a_pair(server, client) for name, server, client in ROWS}
+        pairs["rping"] = ["--server=rping -s -C3", "--", "rping", "-c", "-a", "host0", "-C3"]
+        pairs["gloo"] = as_a_pair(*(f"{program} {rank} 2 $SIMVERBS_SCRATCH" for rank in (0, 1)))
         for name, words in [
             ("rping", "rdma_get_cm_event: Bad file descriptor"),
             ("ib_write_bw-cm", "ib_write_bw on host1 was killed by SIGSEGV"),
             ("gloo", "did not end after the program had"),
         ]:
             with self.subTest(name):
-                search = ["--json", "--explore=150", "--only=schedule", *as_a_pair(*pairs[name])]
+                search = ["--json", "--explore=150", "--only=schedule", *pairs[name]]
                 self.assertIn(
                     words, json.dumps(json.loads(run(*self.runner, *search).stdout)["examples"])
                 )

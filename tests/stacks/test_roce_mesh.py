@@ -35,6 +35,7 @@ class ThreeDevices(GuestCase):
                     commands.append(f"neighbour add {other} dev {name} lladdr {mac_of(peer)}")
         must("ip", "-batch", self.write("commands", "\n".join(commands)))
         for node in range(len(ADDRESSES)):
+            self.addCleanup(must, "ip", "rule", "del", "pref", str(20 + node))
             self.add_device(f"mesh{node}")
 
     def mesh(self, status: int, *flags: str) -> Any:
