@@ -15,10 +15,13 @@ target_link_libraries(simverbs_preload PRIVATE
 target_compile_options(simverbs_preload PRIVATE -U_FORTIFY_SOURCE -fno-delete-null-pointer-checks)
 target_link_options(simverbs_preload PRIVATE LINKER:-Bsymbolic-functions LINKER:--exclude-libs,ALL LINKER:-z,now
   LINKER:-soname,libsimverbs_preload.so LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+# A program with an allocator of its own comes before us, and what that gave must go back to it.
+target_link_options(simverbs_preload PRIVATE
+  LINKER:--export-dynamic-symbol=free LINKER:--export-dynamic-symbol=realloc)
 add_dependencies(simverbs_preload simverbs-fabric)
 # A sanitizer calls sigaction and mmap while it starts, when instrumented code cannot run yet.
 set_source_files_properties(crashes/fatal_signals.cc libc/dlopen.cc pinning/memory_calls.cc PROPERTIES
-  SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "-O2;-fno-sanitize=all")
+  SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "-O2;-fno-sanitize=all;-fno-lto")
 
 # What dlopen gives for libibverbs: a library with no code, whose symbols are ours and then the real one's.
 add_library(simverbs_verbs_handle MODULE libc/verbs_handle.cc)

@@ -214,9 +214,9 @@ class Habits(Case):
         self.check(run(RUNNER, "--strict", "--", *checked, PLAIN), 0, "message 5: success")
 
     def test_memory_that_address_sanitizer_has_poisoned_is_reported(self) -> None:
-        self.check(
-            run(RUNNER, "--strict", BIN / "overflow"), 1, "poisoned, from byte 100 on", "in main"
-        )
+        # The second has the sanitizer's allocator inside it, ahead of our free.
+        for program in (BIN / "overflow", BIN / "own_allocator"):
+            self.check(run(RUNNER, "--strict", program), 1, "poisoned, from byte 100 on", "in main")
 
 
 class Reports(Case):
