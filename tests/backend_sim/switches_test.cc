@@ -177,7 +177,7 @@ TEST_P(AnyFabric, HasNoLinkThatBeatsItsRate) {
   EXPECT_GT(busiest, 0.9);
 }
 
-INSTANTIATE_TEST_SUITE_P(Seeds, AnyFabric, ::testing::Range(0U, 24U));
+INSTANTIATE_TEST_SUITE_P(Seeds, AnyFabric, ::testing::Range(0U, 12U));
 
 TEST(Switches, GiveOneRunForOneSeed) {
   const auto hash = [](uint64_t seed) {

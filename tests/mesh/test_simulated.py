@@ -171,6 +171,20 @@ class Meshes(Case):
         done = sim("--mesh", self.hosts(8, 1), *slow, "--strict")
         self.check(done, 1, "suspect: the whole fabric", "% of their links' 100 Gb/s")
 
+    def test_with_two_switches_neither_is_singled_out(self) -> None:
+        hosts = self.write("hosts", hosts_file(4, 1, 2))
+        done = sim("--mesh", hosts, "--fault=on leaf1/spine0 packet 1..: drop")
+        self.check(
+            done, 1, "the uplinks of leaf0 or leaf1", "of 64 connections failed", "cannot see"
+        )
+
+    def test_a_small_cluster_under_load_has_its_figures_and_its_cause(self) -> None:
+        hosts, page = self.write("hosts", hosts_file(4, 1, 2)), self.scratch / "page.html"
+        flags = ["--load=all", "--sim-bandwidth=5G", "--sim-switch=buffer=256k,pfc=off,ecn=off"]
+        done = sim("--mesh", hosts, *flags, "--html", page)
+        self.check(done, 0, "incast: a NIC takes", "; fairness ", "PFC is missing for ToS 0")
+        self.assertIn("<h2>Under load</h2>", page.read_text())
+
     def test_a_large_mesh_is_paced_and_finds_the_same(self) -> None:
         report = sim_json("--mesh", self.hosts(20, 4), "--bw", "--fault=at 0s: link-down n9/2")
         self.assertEqual(causes_in(report), {("nic", ("n9",), 2)})

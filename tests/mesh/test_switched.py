@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mesh.clusters import Cause, causes_in, hosts_file
-from tools.harness import Case, main, scaled, sim, sim_json
+from tools.harness import Case, main, scaled, sim_json
 
 CLUSTERS = 240
 # The seeds whose verdict is not exactly right.
@@ -165,13 +165,6 @@ class Switched(Case):
         cluster.flags += ["--sim-switch=uplink=50G,spines=1,ecn=off,buffer=1M"]
         across = [row for row in self.report(0, cluster)["load"] if row["pattern"] == "permutation"]
         self.assertEqual([round(row["sent_gbps"] / 5) for row in across], [5] * 4)
-
-    def test_with_two_switches_neither_is_singled_out(self) -> None:
-        hosts = self.write("hosts", hosts_file(4, 1, 2))
-        done = sim("--mesh", hosts, "--fault=on leaf1/spine0 packet 1..: drop")
-        self.check(
-            done, 1, "the uplinks of leaf0 or leaf1", "of 64 connections failed", "cannot see"
-        )
 
 
 if __name__ == "__main__":
