@@ -17,6 +17,16 @@ Findings::Findings(const Table& table, std::vector<Suspect> suspects)
   }
 }
 
+bool Findings::CrossesSuspectUplinks(Nic from, Nic to) const {
+  const std::optional<uint32_t> one = table.SwitchOf(from);
+  const std::optional<uint32_t> other = table.SwitchOf(to);
+  return one != other && std::ranges::any_of(suspects_, [&](const Suspect& suspect) {
+           return suspect.kind == Suspect::Kind::kUplink &&
+                  (!suspect.switch_index || suspect.switch_index == one ||
+                   suspect.switch_index == other);
+         });
+}
+
 bool Findings::Covers(const Suspect& suspect, const Suspect& part) const {
   using Kind = Suspect::Kind;
   const auto place = [](const Suspect& each) {

@@ -30,6 +30,7 @@ class Findings {
 
   // Whether the pairs alone had made it a suspect, or a part of one.
   bool WasSuspect(Nic nic) const { return earlier_.contains(nic); }
+  bool CrossesSuspectUplinks(Nic from, Nic to) const;
   std::vector<Suspect> Take() { return std::move(suspects_); }
 
   const Table& table;

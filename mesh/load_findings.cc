@@ -155,6 +155,7 @@ class LoadDetective {
     std::map<Nic, uint64_t> retransmissions;
     std::map<Nic, uint64_t> pauses;
     ForEachFlow([&](Nic from, const LoadResult& load) {
+      if (findings_.CrossesSuspectUplinks(from, *load.to)) return;
       if (const uint64_t count = ValueOf(load.counters, Signal::kRetransmissions))
         retransmissions[from] += count;
       if (const uint64_t count = ValueOf(load.counters, Signal::kPausesReceived))

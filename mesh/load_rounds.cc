@@ -87,7 +87,8 @@ Progress LoadRounds::SendNotes(Time now) {
   return all;
 }
 
-void LoadRounds::OnEnded(const protocol::Report& report) {
+// A note counts from the first step of its connection, as its ping may be held up.
+void LoadRounds::OnStep(const protocol::Report& report, std::string_view /*step*/) {
   const std::optional<Nic> from = cluster_.NicAt(report.path.peer.ip);
   int64_t nanoseconds = 0;
   if (!from || !report.peer_note.starts_with(kNote) ||
@@ -119,23 +120,20 @@ Time LoadRounds::TimeOf(int quarters) const {
 }
 
 Time LoadRounds::Advance(Time now) {
-  const auto bytes = [&] { return flow_ ? flow_->Total().bytes : 0; };
   switch (state_) {
     case State::kAwaitingStep:
       if (now < TimeOf(0)) return TimeOf(0);
-      state_ = step_ == steps_.size() ? State::kDone : State::kWarmingUp;
+      state_ = step_ == steps_.size() ? State::kDone : State::kWriting;
       if (!done()) StartStep(now);
       return now;
-    case State::kWarmingUp:
-      if (now < TimeOf(1)) return TimeOf(1);
-      measured_from_ = now;
-      bytes_before_ = bytes();
-      state_ = State::kMeasuring;
-      return now;
-    case State::kMeasuring:
+    case State::kWriting:
       if (now < TimeOf(4)) return TimeOf(4);
-      result_.gbps = 8 * static_cast<double>(bytes() - bytes_before_) /
-                     static_cast<double>(std::max(now - measured_from_, Duration(1)).count());
+      // From the first WRITE on, since a later start would count WRITEs that were all but done by
+      // then.
+      if (const protocol::Report total = flow_ ? flow_->Total() : protocol::Report{};
+          total.bytes != 0)
+        result_.gbps = 8 * static_cast<double>(total.bytes) /
+                       static_cast<double>((now - total.started).count());
       for (std::optional<protocol::Engine>* client : {&flow_, &pings_}) {
         if (client->has_value()) (*client)->Interrupt();
       }
@@ -182,6 +180,9 @@ void LoadRounds::EndStep() {
     result_.median_ping_us = Microseconds(pings_->latency().Percentile(500));
     result_.max_ping_us = Microseconds(pings_->latency().max());
   }
+  // The peer has left, so a note that was sent twice has given us a start that was too late.
+  if (result_.ending.outcome == protocol::Outcome::kRejected)
+    result_ = {result_.step, result_.pattern, result_.seconds, true};
   flow_.reset();
   pings_.reset();
   for (protocol::PortChange& change :

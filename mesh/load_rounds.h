@@ -6,8 +6,7 @@
 // on, the steps follow by the length of time alone, which any two clocks agree on:
 //
 //   0     the flows connect and write
-//   1/4   the rate is measured from here
-//   1     to here, and the flows stop
+//   1     their rate is taken, and they stop
 //   7/4   one that has not drained is broken off, and the counters are read
 //   2     the next step
 #pragma once
@@ -46,17 +45,9 @@ class LoadRounds final : private protocol::EngineObserver {
   bool done() const { return state_ == State::kDone; }
 
  private:
-  enum class State {
-    kServing,
-    kGathering,
-    kAwaitingStep,
-    kWarmingUp,
-    kMeasuring,
-    kDraining,
-    kDone
-  };
+  enum class State { kServing, kGathering, kAwaitingStep, kWriting, kDraining, kDone };
 
-  void OnEnded(const protocol::Report& report) override;
+  void OnStep(const protocol::Report& report, std::string_view step) override;
   bool ReadsPingData() const override { return false; }
 
   protocol::Config ClientConfig(const protocol::Config& kind, uint32_t node) const;
@@ -89,8 +80,6 @@ class LoadRounds final : private protocol::EngineObserver {
   std::optional<protocol::PortWatch> watch_;
   std::optional<protocol::Engine> flow_;
   std::optional<protocol::Engine> pings_;
-  Time measured_from_{};
-  uint64_t bytes_before_ = 0;
 };
 
 }  // namespace simverbs::mesh

@@ -160,6 +160,12 @@ class Switched(Case):
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             self.assertEqual(list(pool.map(complaints, seeds)), [[]] * len(seeds))
 
+    def test_a_lossy_uplink_does_not_put_the_load_out_of_step(self) -> None:
+        flags = ["--load=permutation", "--fault=on leaf1/spine0 packet 2%: drop"]
+        report = self.report(1, Cluster(random.Random(0), 3, 4, flags))
+        self.assertEqual(report["problems"] + report["warnings"], [])
+        self.assertEqual(causes_in(report), {("uplink", ("leaf1",), None)})
+
     def test_the_load_starts_together_though_one_node_is_a_minute_late(self) -> None:
         cluster = Cluster(random.Random(0), 2, 2, ["--load=all", "--fault=at 0s: pause 60s n3"])
         cluster.flags += ["--sim-switch=uplink=50G,spines=1,ecn=off,buffer=1M"]
