@@ -52,7 +52,7 @@ uint64_t RunPlan(Runner& runner, const Plan& plan, Shard shard, Tally& tally) {
   const auto index_of = [&](uint64_t own) {
     return plan.IndexAt(own * shard.count + shard.number - 1);
   };
-  const uint64_t count = (plan.size() + shard.count - shard.number) / shard.count;
+  const uint64_t count = shard.ShareOf(plan.size());
   uint64_t left = count;
   runner.Run(
       Runner::Purpose::kExplore, count, [&](uint64_t own) { return plan.At(index_of(own)); },

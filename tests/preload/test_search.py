@@ -51,6 +51,11 @@ class Search(Case):
         self.assertFalse(report["complete"])
         self.assertEqual(report["scenarios"] + report["left_out"]["unreached"], 1_000_002)
 
+    def test_the_rest_is_counted_though_no_run_has_ended(self) -> None:
+        flags = ["--explore=7", "--no-deterministic", "--budget=1s", "--json"]
+        report = json.loads(run(RUNNER, *flags, "sleep", "500").stdout)
+        self.assertEqual((report["scenarios"], report["left_out"]["unreached"]), (0, 3 + 7))
+
     def test_a_lost_packet_costs_no_retry_timer(self) -> None:
         # The CM would send its request again after 4.3 s, and rping waits for only 3.
         pair = ["--server", f"{RPING} -s", "--", RPING, "-c", "-a", "host0", "-C1", "--timeout=3s"]

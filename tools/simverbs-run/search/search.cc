@@ -79,7 +79,7 @@ class Search {
     const bool has_switches_to_try =
         plan.has_switches() && (request_.search->mixes || !request_.search->only.empty());
     if (references_.empty() || plan.has_faults() || has_switches_to_try) {
-      result_.unreached = RunPlan(runner_, plan, shard(), tally_);
+      result_.unreached += RunPlan(runner_, plan, shard(), tally_);
     } else if (!request_.search->only.empty() || !request_.search->skip.empty()) {
       return absl::InvalidArgumentError("--only and --skip leave no fault to try in this run");
     } else {
@@ -127,6 +127,16 @@ class Search {
       result_.notes.insert(difference + "; so the search relies on reruns");
     }
     for (const sim::Nic nic : request_.search->nics) AddReference(nic, runs[nic]);
+    CountWhatWasCutOff(runs);
+  }
+
+  void CountWhatWasCutOff(const std::map<sim::Nic, std::vector<Outcome>>& runs) {
+    uint64_t missing = 0;
+    for (const auto& [nic, own] : runs) missing += runs_without_faults() - own.size();
+    if (shard().number == 1) result_.unreached += missing;
+    // Without a reference there is no plan that could count the mixes.
+    if (missing != 0 && references_.empty())
+      result_.unreached += shard().ShareOf(request_.search->mixes.value_or(0));
   }
 
   void AddReference(sim::Nic nic, const std::vector<Outcome>& runs) {

@@ -12,6 +12,8 @@ namespace simverbs::search {
 
 // One of `count` equal shares of a plan.
 struct Shard {
+  uint64_t ShareOf(uint64_t trials) const { return (trials + count - number) / count; }
+
   uint64_t number = 1;
   uint64_t count = 1;
 };
