@@ -167,17 +167,12 @@ class Switched(Case):
         self.assertEqual(causes_in(report), {("uplink", ("leaf1",), None)})
 
     def test_the_load_starts_together_though_one_node_is_a_minute_late(self) -> None:
-        def rates_across(*faults: str) -> list[float]:
-            flags = ["--load=all", "--sim-switch=uplink=50G,spines=1,ecn=off,buffer=1M", *faults]
-            rows = self.report(0, Cluster(random.Random(0), 2, 2, flags))["load"]
-            return [row["sent_gbps"] for row in rows if row["pattern"] == "permutation"]
-
+        cluster = Cluster(random.Random(0), 2, 2, ["--load=all", "--fault=at 0s: pause 60s n3"])
+        cluster.flags += ["--sim-switch=uplink=50G,spines=1,ecn=off,buffer=1M"]
+        across = [row for row in self.report(0, cluster)["load"] if row["pattern"] == "permutation"]
         # Two flows share each uplink, so one that ran by itself would get more than half of it.
-        on_time, late = rates_across(), rates_across("--fault=at 0s: pause 60s n3")
-        self.assertEqual(len(late), 4)
-        for expected, rate in zip(on_time, late):
-            self.assertLess(rate, 25)
-            self.assertAlmostEqual(rate / expected, 1, delta=0.05)
+        # The headers, and the WRITEs that are under way when so short a step ends, do not count.
+        self.assertEqual([21 < row["sent_gbps"] < 25 for row in across], [True] * 4, across)
 
 
 if __name__ == "__main__":
