@@ -207,6 +207,13 @@ class Habits(Case):
         library = BIN / "../lib/simverbs/libsimverbs_preload.so"
         self.check(run("env", f"LD_PRELOAD={library}", PLAIN), 0, "message 5: success")
 
+    def test_a_library_that_starts_before_ours_keeps_its_heap_and_its_dlerror(self) -> None:
+        for mode in ("--no-deterministic", "--deterministic"):
+            done = run("env", f"LD_PRELOAD={BIN / 'libearly_library.so'}", RUNNER, mode, PLAIN)
+            self.check(done, 0, "message 5: success")
+            # simverbs-run itself has the library too.
+            self.assertEqual(done.stdout.count("undefined symbol: no_such_function\n"), 2)
+
     def test_valgrind_finds_nothing_of_ours(self) -> None:
         if not shutil.which("valgrind"):
             self.skipTest("valgrind is not installed")

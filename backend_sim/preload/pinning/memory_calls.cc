@@ -7,8 +7,12 @@
 #include <sys/mman.h>
 #include <sys/shm.h>
 
+#include <algorithm>
+#include <atomic>
 #include <cstdarg>
 #include <cstdlib>
+#include <cstring>
+#include <utility>
 
 #include "libc/next.h"
 #include "pinning/losses.h"
@@ -21,8 +25,36 @@ using How = sim::LostPages::How;
 // The name is missing from older headers.
 constexpr int kDiscardEvenIfLocked = 24;
 
-// dlsym may itself call free.
-thread_local bool is_finding_free [[gnu::tls_model("initial-exec")]] = false;
+// The constructors of other libraries run before ours. If free or realloc looked up the next
+// definition then, it might be inside dlerror, whose memory dlsym frees. So blocks wait in a list,
+// each with the address of the next in its first bytes.
+std::atomic<void*> early_blocks = nullptr;
+
+bool IsEarly() {
+  return next_functions[IndexOfNext("realloc")].load(std::memory_order_relaxed) == nullptr ||
+         next_functions[IndexOfNext("free")].load(std::memory_order_relaxed) == nullptr;
+}
+
+void FreeLater(void* block) {
+  void*& next = *static_cast<void**>(block);
+  next = early_blocks.load();
+  while (!early_blocks.compare_exchange_weak(next, block)) {
+  }
+}
+
+void* ReallocateEarly(void* block, size_t bytes) {
+  if (block == nullptr) return malloc(bytes);
+  void* moved = bytes != 0 ? malloc(bytes) : nullptr;
+  if (moved != nullptr) std::memcpy(moved, block, std::min(bytes, malloc_usable_size(block)));
+  if (moved != nullptr || bytes == 0) FreeLater(block);
+  return moved;
+}
+
+[[gnu::constructor]] void FreeEarlyBlocks() {
+  FindAllNext();
+  void* block = early_blocks.exchange(nullptr);
+  while (block != nullptr) SIMVERBS_NEXT(free)(std::exchange(block, *static_cast<void**>(block)));
+}
 
 bool StartsAPage(const void* address) {
   return reinterpret_cast<uintptr_t>(address) % kPageBytes == 0;
@@ -82,16 +114,15 @@ int shmdt(const void* address) noexcept {
 }
 
 void free(void* block) noexcept {
-  if (block == nullptr || is_finding_free) return;
-  is_finding_free = next_functions[IndexOfNext("free")].load(std::memory_order_relaxed) == nullptr;
-  const auto next = SIMVERBS_NEXT(free);
-  is_finding_free = false;
-  if (!WatchesPins()) return next(block);
+  if (block == nullptr) return;
+  if (IsEarly()) return FreeLater(block);
+  if (!WatchesPins()) return SIMVERBS_NEXT(free)(block);
   const FreeWatch watch(block);
-  next(block);
+  SIMVERBS_NEXT(free)(block);
 }
 
 void* realloc(void* block, size_t bytes) noexcept {
+  if (IsEarly()) return ReallocateEarly(block, bytes);
   if (!WatchesPins()) return SIMVERBS_NEXT(realloc)(block, bytes);
   const FreeWatch watch(block);
   return SIMVERBS_NEXT(realloc)(block, bytes);
