@@ -112,8 +112,10 @@ std::string Machine::Round() const {
 }
 
 bool Machine::ShouldStop(uint64_t rounds, Time now) const {
-  return interrupted_ || (rounds_wanted_ != 0 && rounds >= rounds_wanted_) ||
-         (config_.duration != Duration::zero() && now - report_.started >= config_.duration);
+  if (interrupted_ || (rounds_wanted_ != 0 && rounds >= rounds_wanted_)) return true;
+  // A run whose time was up before its first round would pass without having tested anything.
+  return rounds != 0 && config_.duration != Duration::zero() &&
+         now - report_.started >= config_.duration;
 }
 
 void Machine::EndRun(Time now) {

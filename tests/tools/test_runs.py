@@ -109,6 +109,10 @@ class Pings(Case):
             sim("--bw", "-S64k", "--sim-bandwidth=10G", "--min-bandwidth=11G"), 1, "--min-bandwidth"
         )
 
+    def test_a_timed_run_makes_a_round_however_short_it_is(self) -> None:
+        for mode in ("--bw", "--rlat", "--wlat", "--fr"):
+            self.assertGreater(sim_json("--duration=1ns", mode)["client"]["pings"], 0, mode)
+
     def test_a_timed_run_prints_a_line_for_each_period(self) -> None:
         report = sim_json("--duration=3500us", "--interval=1ms")
         self.assertEqual([period["end_us"] for period in report["intervals"]], [1000, 2000, 3000])
