@@ -169,6 +169,7 @@ LoadResult ReadLoad(Fields& fields, uint32_t rail) {
                                        : std::nullopt,
           .ending = ReadEnding(fields),
           .gbps = fields.Figure("gbps"),
+          .writing_seconds = fields.Figure("writing_seconds"),
           .median_ping_us = fields.Figure("median_ping_us"),
           .max_ping_us = fields.Figure("max_ping_us"),
           .counters = fields.Counters("counters")};

@@ -102,6 +102,7 @@ void Write(const LoadResult& load, Json& json) {
   if (load.to) {
     json.update({{"to_index", load.to->node},
                  {"gbps", Rounded(load.gbps)},
+                 {"writing_seconds", Rounded(load.writing_seconds)},
                  {"median_ping_us", load.median_ping_us},
                  {"max_ping_us", load.max_ping_us}});
   }

@@ -197,10 +197,16 @@ class LoadDetective {
 
   void AddMissingEcn() {
     constexpr double kLongQueueUs = 200;
+    std::map<std::pair<uint32_t, Nic>, int> writers;  // By step and target.
+    ForEachFlow([&](Nic /*from*/, const LoadResult& load) {
+      if (load.gbps != 0) ++writers[{load.step, *load.to}];
+    });
     std::set<Nic> congested;
     ForEachFlow([&](Nic /*from*/, const LoadResult& load) {
-      const bool has_queue = load.median_ping_us > kLongQueueUs + 4 * table_.latency().typical ||
-                             ValueOf(load.counters, Signal::kPausesReceived) != 0 ||
+      // The ping of a flow that is alone waits in its own NIC, where nothing is marked.
+      const bool is_slow = writers[{load.step, *load.to}] > 1 &&
+                           load.median_ping_us > kLongQueueUs + 4 * table_.latency().typical;
+      const bool has_queue = is_slow || ValueOf(load.counters, Signal::kPausesReceived) != 0 ||
                              ValueOf(load.counters, Signal::kRetransmissions) != 0;
       const NicInfo& target = table_.nic(*load.to);
       if (load.pattern == Pattern::kIncast && has_queue && target.counts_cnps &&

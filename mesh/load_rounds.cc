@@ -128,12 +128,7 @@ Time LoadRounds::Advance(Time now) {
       return now;
     case State::kWriting:
       if (now < TimeOf(4)) return TimeOf(4);
-      // From the first WRITE on, since a later start would count WRITEs that were all but done by
-      // then.
-      if (const protocol::Report total = flow_ ? flow_->Total() : protocol::Report{};
-          total.bytes != 0)
-        result_.gbps = 8 * static_cast<double>(total.bytes) /
-                       static_cast<double>((now - total.started).count());
+      if (flow_) TakeRate(now);
       for (std::optional<protocol::Engine>* client : {&flow_, &pings_}) {
         if (client->has_value()) (*client)->Interrupt();
       }
@@ -168,6 +163,14 @@ void LoadRounds::StartStep(Time now) {
   protocol::Config pings = ClientConfig(OneSmallPing(settings_), *step.to);
   pings.count = 0;
   pings_.emplace(backend_, pings);
+}
+
+// From the first WRITE on, since a later start would count WRITEs that were all but done by then.
+void LoadRounds::TakeRate(Time now) {
+  const protocol::Report total = flow_->Total();
+  if (total.bytes == 0) return;
+  result_.writing_seconds = std::chrono::duration<double>(now - total.started).count();
+  result_.gbps = 8e-9 * static_cast<double>(total.bytes) / result_.writing_seconds;
 }
 
 void LoadRounds::EndStep() {

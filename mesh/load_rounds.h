@@ -57,6 +57,7 @@ class LoadRounds final : private protocol::EngineObserver {
   Time Advance(Time now);
   Time TimeOf(int quarters) const;
   void StartStep(Time now);
+  void TakeRate(Time now);
   void EndStep();
 
   const Cluster& cluster_;

@@ -7,10 +7,24 @@
 #include "simverbs/mesh/counters.h"
 
 namespace simverbs::mesh {
+namespace {
+
+// Flows connect one after another, so the sum of their rates could be above the link's. Each is
+// taken over the time for which the first of them wrote.
+std::vector<double> RatesOverOneTime(const std::vector<const LoadResult*>& flows) {
+  const double longest = std::ranges::max(flows, {}, &LoadResult::writing_seconds)->writing_seconds;
+  std::vector<double> rates;
+  rates.reserve(flows.size());
+  for (const LoadResult* flow : flows)
+    rates.push_back(longest != 0 ? flow->gbps * flow->writing_seconds / longest : flow->gbps);
+  return rates;
+}
+
+}  // namespace
 
 LoadSummary SummariseLoad(const Table& table) {
   LoadSummary summary;
-  std::map<std::tuple<uint32_t, Pattern, Nic>, std::vector<double>> arriving;
+  std::map<std::tuple<uint32_t, Pattern, Nic>, std::vector<const LoadResult*>> arriving;
   for (const auto& [key, load] : table.loads()) {
     const auto& [step, nic] = key;
     NicUnderLoad& own = summary[load.pattern][nic];
@@ -19,10 +33,11 @@ LoadSummary SummariseLoad(const Table& table) {
     own.sent_gbps.push_back(load.gbps);
     if (load.median_ping_us != 0) own.ping_us.push_back(load.median_ping_us);
     own.max_ping_us = std::max(own.max_ping_us, load.max_ping_us);
-    arriving[{step, load.pattern, *load.to}].push_back(load.gbps);
+    arriving[{step, load.pattern, *load.to}].push_back(&load);
   }
-  for (const auto& [key, rates] : arriving) {
+  for (const auto& [key, flows] : arriving) {
     const auto& [step, pattern, target] = key;
+    const std::vector<double> rates = RatesOverOneTime(flows);
     NicUnderLoad& own = summary[pattern][target];
     own.received_gbps.push_back(std::reduce(rates.begin(), rates.end()));
     if (rates.size() > 1) own.fairness.push_back(FairnessOf(rates));

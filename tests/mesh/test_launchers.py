@@ -77,15 +77,23 @@ class Launchers(Case):
         probe.terminate()
         self.assertIn('"round":3,', finish(probe).stdout)
 
-    def test_real_nodes_that_start_apart_are_loaded_together(self) -> None:
-        node = "./rping --mesh hosts --load all --duration 2ms"
+    def loaded(self, duration: str, switch: str) -> Any:
+        node = f"./rping --mesh hosts --load incast --duration {duration}"
         script = f"for n in 0 1 2 3; do SIMVERBS_HOST=host$n {node} & sleep 1; done; wait"
         self.write("hosts", "host[0-3]\n")
-        fabric = ["--deterministic", "--devices=4", "--switch=pfc=off,buffer=1M"]
-        nodes = run(*self.runner, *fabric, "--", "sh", "-c", script)
-        report = self.merged(nodes, 0)
-        self.assertEqual([suspect["causes"] for suspect in report["suspects"]][-1:], [["no-pfc"]])
-        self.assertEqual((len(report["load"]), report["warnings"]), (8, []))
+        fabric = ["--deterministic", "--devices=4", f"--switch={switch}"]
+        return self.merged(run(*self.runner, *fabric, "--", "sh", "-c", script), 0)
+
+    def test_real_nodes_that_start_apart_are_loaded_together(self) -> None:
+        report = self.loaded("6ms", "pfc=off,buffer=1M")
+        self.assertEqual([suspect["causes"] for suspect in report["suspects"]], [["no-pfc"]])
+        self.assertEqual([0 < row["received_gbps"] < 100 for row in report["load"]], [True] * 4)
+        self.assertNotIn("missed", " ".join(report["warnings"]))
+
+    def test_a_step_too_short_to_connect_in_is_said_and_blames_nothing(self) -> None:
+        report = self.loaded("1ms", "pfc=on")
+        self.assertEqual(report["suspects"], [])
+        self.assertIn(" flows of the load wrote nothing", " ".join(report["warnings"]))
 
     def test_no_device_gets_status_3_and_ends_an_old_pass(self) -> None:
         metrics = self.write("mesh.prom", "simverbs_ok 1\n")

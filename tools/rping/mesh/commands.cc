@@ -20,6 +20,8 @@ constexpr uint64_t kPingsPerSize = 4;
 constexpr size_t kSmallPings = 4;
 constexpr uint32_t kBandwidthSize = 64 << 10;
 constexpr Duration kBandwidthTime = 500ms;
+// The target of an incast accepts about a hundred connections, which may take milliseconds each.
+constexpr Duration kLoadTime = 2s;
 constexpr Duration kSimulatedLoadTime = 4ms;
 
 // The model has no noise, so a few messages give its rate, if they last much longer than a round
@@ -86,11 +88,13 @@ mesh::Settings MeshSettingsOf(const Plan& plan) {
   flow.count = 0;
   if (!options.has_size) flow.size = kBandwidthSize;
   const bool has_duration = ping.duration != Duration::zero();
-  if (!has_duration) flow.duration = options.simulated ? kSimulatedLoadTime : kBandwidthTime;
   settings.load = flow;
-  if (options.simulated && !has_duration) {
-    flow.duration = {};
+  if (!has_duration && options.simulated) {
+    settings.load.duration = kSimulatedLoadTime;
     flow.count = SimulatedMessages(plan, flow.size);
+  } else if (!has_duration) {
+    settings.load.duration = kLoadTime;
+    flow.duration = kBandwidthTime;
   }
   if (measures_bandwidth) settings.bandwidth = flow;
   const bool size_is_of_flows = measures_bandwidth || options.incast || options.permutation;

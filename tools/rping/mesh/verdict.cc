@@ -48,6 +48,12 @@ std::vector<std::string> Gaps(const mesh::Table& table, uint64_t damaged_lines) 
   if (!names.empty())
     gaps.push_back("steps of the load were missed by " + Some(names) +
                    ", which could not start with the others");
+  const auto idle = std::ranges::count_if(
+      table.loads(), [](const auto& each) { return each.second.to && each.second.gbps == 0; });
+  if (idle != 0)
+    gaps.push_back(
+        Count(static_cast<uint64_t>(idle), "flow") +
+        " of the load wrote nothing, for want of a way through or of a longer --duration");
   return gaps;
 }
 

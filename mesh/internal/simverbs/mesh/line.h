@@ -109,6 +109,7 @@ struct LoadResult {
   std::optional<Nic> to{};  // Where it wrote, if it did.
   protocol::Ending ending{};
   double gbps = 0;
+  double writing_seconds = 0;  // That the rate is of: the step, less the time to connect.
   // Of pings to the same peer meanwhile. Both are 0 if none came back.
   double median_ping_us = 0;
   double max_ping_us = 0;
