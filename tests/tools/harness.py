@@ -16,6 +16,9 @@ BIN = Path(os.environ.get("SIMVERBS_BIN", ROOT / "build/dev/bin"))
 RPING = str(BIN / "rping")
 # Only a guard against hangs: no test passes or fails by speed.
 PATIENCE_S = 200
+IS_OPTIMISED = os.environ.get("SIMVERBS_OPTIMISED", "1") == "1"
+# Every single fault, or where that would take minutes, mixes that are drawn from the same ones.
+SWEEP = "--explore=all" if IS_OPTIMISED else "--explore=100"
 
 Done = subprocess.CompletedProcess[str]
 Process = subprocess.Popen[str]
@@ -24,7 +27,7 @@ Word = str | int | Path
 
 def scaled(count: int) -> int:
     """How many cases to try. A build that is not optimised, and so far slower, tries a few."""
-    return count if os.environ.get("SIMVERBS_OPTIMISED", "1") == "1" else max(1, count // 25)
+    return count if IS_OPTIMISED else max(1, count // 25)
 
 
 def run(*words: Word, **options: Any) -> Done:

@@ -1,6 +1,6 @@
 """The searches, on our own engine. The planted bugs of the unit tests show that they can fail."""
 
-from tools.harness import Case, main, scaled, sim, sim_json
+from tools.harness import SWEEP, Case, main, scaled, sim, sim_json
 from tools.test_runs import MODES
 
 
@@ -8,7 +8,7 @@ class Searches(Case):
     def test_no_single_fault_breaks_any_mode(self) -> None:
         for mode in MODES:
             with self.subTest(mode):
-                report = sim_json("--explore=all", f"{mode},count=2,txdepth=4")
+                report = sim_json(SWEEP, f"{mode},count=2,txdepth=4")
                 self.assertEqual((report["violations"], report["examples"]), (0, []))
                 self.assertEqual(sum(report["by_outcome"].values()), report["scenarios"])
                 self.assertGreaterEqual(len(report["by_fault"]), 18)
@@ -22,7 +22,7 @@ class Searches(Case):
             for mode in modes[: scaled(len(modes))]:
                 with self.subTest(nic=nic, mode=mode):
                     self.check(
-                        sim("--explore=all", "--sim-nic", nic, f"{mode},count=2"),
+                        sim(SWEEP, "--sim-nic", nic, f"{mode},count=2"),
                         0,
                         " 0 violations",
                     )

@@ -2,7 +2,7 @@
 
 import os
 
-from tools.harness import RPING, Case, main, run, sim, sim_json
+from tools.harness import RPING, SWEEP, Case, main, run, sim, sim_json
 
 
 class ModelledGpus(Case):
@@ -29,7 +29,7 @@ class ModelledGpus(Case):
             self.check(done, 1, "data-mismatch")
 
     def test_no_single_fault_breaks_it(self) -> None:
-        self.check(sim("--memory=device", "--sim-weak-order", "--explore=all"), 0)
+        self.check(sim("--memory=device", "--sim-weak-order", SWEEP), 0)
 
     def test_a_mesh_takes_it(self) -> None:
         hosts = self.write("hosts", "a 10.0.0.1\nb 10.0.0.2\n")

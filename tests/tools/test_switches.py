@@ -3,7 +3,7 @@
 import re
 
 from tools.frames import is_roce, read_pcap
-from tools.harness import BIN, Case, main, run, sim, sim_json
+from tools.harness import BIN, Case, main, run, scaled, sim, sim_json
 
 TWO_LEAVES = "--sim-switch=leaves=2,spines=2"
 
@@ -44,7 +44,7 @@ class Switches(Case):
         switched = sim_json("--explore=all", "-C1", TWO_LEAVES)
         self.assertTrue(switched["ok"])
         self.assertGreater(switched["scenarios"], ideal["scenarios"])
-        self.check(sim("--explore=500", TWO_LEAVES), 0)
+        self.check(sim("--explore", scaled(500), TWO_LEAVES), 0)
         self.check(sim("--explore=all", "--only=pause-storm"), 2, "no fault to try")
 
     def test_bad_settings_get_status_2(self) -> None:
