@@ -6,7 +6,7 @@ add_library(simverbs_preload MODULE
   unsupported.cc user_memory.cc work_request_builder.cc
   crashes/children.cc crashes/fatal_signals.cc crashes/notes.cc
   libc/cm_device.cc libc/descriptors.cc libc/dlopen.cc libc/files.cc libc/interfaces.cc libc/names.cc
-  libc/netlink.cc libc/next.cc libc/socket_calls.cc libc/sockets.cc
+  libc/netlink.cc libc/next.cc libc/socket_calls.cc libc/sockets.cc libc/spin_locks.cc
   pinning/losses.cc pinning/memory_calls.cc pinning/pins.cc)
 simverbs_configure(simverbs_preload)
 target_link_libraries(simverbs_preload PRIVATE

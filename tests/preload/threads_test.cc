@@ -1,12 +1,25 @@
 // Descriptors, blocking calls and the pump.
 #include <fcntl.h>
 #include <sys/epoll.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <atomic>
 #include <thread>
 
 #include "preload/fixture.h"
+
+namespace {
+
+// A thread that wants its yields counted says where.
+thread_local std::atomic<int>* counted_yields = nullptr;
+
+}  // namespace
+
+extern "C" int sched_yield() noexcept {
+  if (counted_yields != nullptr) ++*counted_yields;
+  return static_cast<int>(syscall(SYS_sched_yield));
+}
 
 namespace simverbs::preload {
 namespace {
@@ -32,6 +45,25 @@ TEST_F(Threads, CanSpinOnMemoryWithNoFurtherCall) {
   a.memory[0] = 1;
   ASSERT_EQ(Write(), 0);
   EXPECT_TRUE(Eventually([&] { return std::atomic_ref(b.memory[0]).load() == 1; }));
+}
+
+TEST_F(Threads, YieldWhileTheyWaitForASpinLock) {
+  pthread_spinlock_t lock{};
+  ASSERT_EQ(pthread_spin_init(&lock, PTHREAD_PROCESS_PRIVATE), 0);
+  ASSERT_EQ(pthread_spin_lock(&lock), 0);
+  std::atomic<int> yields = 0;
+  bool released = false;
+  std::thread waiter([&] {
+    counted_yields = &yields;
+    EXPECT_EQ(pthread_spin_lock(&lock), 0);
+    EXPECT_TRUE(released);
+    pthread_spin_unlock(&lock);
+  });
+  EXPECT_TRUE(Eventually([&] { return yields > 2; }));
+  released = true;
+  pthread_spin_unlock(&lock);
+  waiter.join();
+  pthread_spin_destroy(&lock);
 }
 
 TEST_F(Threads, CanPollAChannelThatDoesNotBlock) {

@@ -35,7 +35,7 @@ inline constexpr std::string_view kNextNames[] = {
   // Memory.
   "free", "madvise", "malloc_trim", "mmap", "mremap", "munmap", "realloc", "shmdt",
   // The rest.
-  "dlopen",
+  "dlopen", "pthread_spin_trylock",
 };
 // clang-format on
 
