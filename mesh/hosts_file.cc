@@ -1,15 +1,14 @@
-// A file is read in steps: into rows of cells, less a header and empty columns; each row into
-// nodes; and then the nodes are checked against each other.
+// Each row of the file is made into nodes, and then the nodes are checked against each other.
 #include "simverbs/mesh/hosts_file.h"
 
 #include <algorithm>
 #include <array>
 #include <map>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "cells.h"
+#include "rows.h"
 #include "simverbs/address.h"
 #include "simverbs/errors.h"
 #include "simverbs/text/display.h"
@@ -20,137 +19,9 @@
 namespace simverbs::mesh {
 namespace {
 
-constexpr std::string_view kDigits = "0123456789";
-constexpr size_t kMaxCells = 256;
 // All but the first are launchers', and mean nothing here.
 constexpr std::string_view kKeys[] = {"switch", "slots", "max_slots", "cpu",
                                       "count",  "ifhn",  "user"};
-constexpr std::string_view kWordsForNames[] = {"name", "host",  "hosts",    "hostname", "hostnames",
-                                               "node", "nodes", "nodename", "machine",  "server"};
-constexpr std::string_view kWordsForRails[] = {"",        "rail", "ip",   "ipv",      "addr",
-                                               "address", "nic",  "port", "ib",       "eth",
-                                               "roce",    "rdma", "mlx",  "interface"};
-constexpr std::string_view kWordsForSwitches[] = {"switch", "leaf", "tor"};
-
-struct Row {
-  size_t number = 0;
-  std::vector<std::string> cells{};
-};
-
-bool IsAmong(std::span<const std::string_view> words, std::string word) {
-  word = Lower(word);
-  word.erase(word.find_last_not_of("0123456789_- ") + 1);
-  return std::ranges::count(words, word) != 0;
-}
-
-bool HasDigit(const std::string& word) { return word.find_first_of(kDigits) != std::string::npos; }
-bool HasAddress(const Row& row) { return std::ranges::any_of(row.cells, IsAddress); }
-
-// Rows.
-
-// A spreadsheet puts quotes round a cell with blanks, which may hold a whole line or several
-// addresses. Only a name or a setting keeps its blanks.
-std::vector<std::string> WithQuotedListsOpened(const std::vector<std::string>& cells) {
-  std::vector<std::string> opened;
-  for (const std::string& cell : cells) {
-    const std::vector<std::string> inner = CellsOf(cell);
-    if (inner.size() > 1 && std::ranges::any_of(inner, IsAddress)) {
-      opened.insert(opened.end(), inner.begin(), inner.end());
-    } else {
-      opened.push_back(cell);
-    }
-  }
-  return opened;
-}
-
-bool IsHeader(const std::vector<Row>& rows) {
-  const Row& first = rows[0];
-  const std::span<const Row> rest = std::span(rows).subspan(1);
-  if (HasAddress(first) || HasDigit(first.cells[0])) return false;
-  const auto is_a_heading = [](const std::string& cell) {
-    return IsAmong(kWordsForNames, cell) || IsAmong(kWordsForRails, cell) ||
-           IsAmong(kWordsForSwitches, cell);
-  };
-  if (std::ranges::all_of(first.cells, is_a_heading)) return true;
-  // A node's rails are mostly named after it.
-  if (!std::ranges::all_of(rest, HasAddress) || first.cells.back().starts_with(first.cells[0]))
-    return false;
-  return IsAmong(kWordsForNames, first.cells[0]) ||
-         std::ranges::all_of(rest, [](const Row& row) { return HasDigit(row.cells[0]); });
-}
-
-// The header's last columns may be those of switches.
-void DropHeader(std::vector<Row>& rows) {
-  if (rows.size() < 2 || !IsHeader(rows)) return;
-  const auto switches = static_cast<size_t>(std::ranges::count_if(
-      rows[0].cells, [](const std::string& cell) { return IsAmong(kWordsForSwitches, cell); }));
-  rows.erase(rows.begin());
-  for (Row& row : rows) {
-    for (size_t i = row.cells.size() - std::min(switches, row.cells.size() - 1);
-         i < row.cells.size(); ++i) {
-      if (row.cells[i].find('=') == std::string::npos && !IsAddress(row.cells[i]))
-        row.cells[i].insert(0, "switch=");
-    }
-  }
-}
-
-absl::Status DropEmptyColumns(std::vector<Row>& rows, const std::string& file) {
-  std::array<bool, kMaxCells> is_used{};
-  for (const Row& row : rows) {
-    for (size_t column = 0; column < row.cells.size(); ++column)
-      is_used[column] |= !row.cells[column].empty();
-  }
-  for (Row& row : rows) {
-    for (size_t column = 0; column < row.cells.size(); ++column) {
-      if (row.cells[column].empty() && is_used[column])
-        return Mistake(file, row.number,
-                       Format("column %zu is empty, but not on every line; each node needs a name, "
-                              "and an address on each rail",
-                              column + 1));
-    }
-    std::erase(row.cells, "");
-  }
-  return absl::OkStatus();
-}
-
-// Every /etc/hosts has lines such as these.
-bool IsStockLineOfEtcHosts(const std::vector<std::string>& cells) {
-  const std::optional<SocketAddress> address = SocketAddress::Parse(cells[0]);
-  if (!address || cells.size() < 2 || IsAddress(cells[1])) return false;
-  return address->is_loopback() || cells[1].starts_with("ip6-") || cells[1] == "broadcasthost";
-}
-
-bool HasNameBehindAddresses(const Row& row) {
-  const std::vector<std::string>& cells = row.cells;
-  if (cells.size() < 3 || !IsAddress(cells[0]) || !IsAddress(cells[1]) || cells[0] == cells[1])
-    return false;
-  const auto other = std::ranges::find_if_not(cells, IsAddress);
-  return other != cells.end() && !other->empty() && other->find_first_of("=[") == std::string::npos;
-}
-
-absl::StatusOr<std::vector<Row>> RowsOf(std::string_view text, const std::string& file) {
-  std::vector<Row> rows;
-  size_t number = 0;
-  for (const std::string& line : LinesOf(text)) {
-    ++number;
-    // Excel's word on its separator.
-    if (number == 1 && line.starts_with("sep=")) continue;
-    std::vector<std::string> cells = WithQuotedListsOpened(CellsOf(line));
-    if (cells.size() > kMaxCells) return Mistake(file, number, "over the limit of 32 rails");
-    if (!cells.empty() && !IsStockLineOfEtcHosts(cells)) rows.push_back({number, std::move(cells)});
-  }
-  for (const Row& row : rows) {
-    if (HasNameBehindAddresses(row))
-      return Mistake(
-          file, row.number,
-          "the line starts with addresses and has a name behind them; put the node's name first");
-  }
-  DropHeader(rows);
-  SIMVERBS_RETURN_IF_ERROR(DropEmptyColumns(rows, file));
-  return rows;
-}
-
-// Nodes.
 
 // A row without its settings. Returns what is wrong with those.
 std::string SortCells(const Row& row, std::vector<std::string>& words,
@@ -189,9 +60,7 @@ HostsLine NodeOf(std::vector<std::string> words, std::string& stem) {
     const std::string host = rest[0].substr(0, rest[0].find('.'));
     const size_t dash = host.rfind('-');
     const std::string suffix = dash != std::string::npos ? host.substr(dash + 1) : "";
-    const bool names_a_rail =
-        !suffix.empty() && !ParseInteger(suffix) && IsAmong(kWordsForRails, suffix);
-    stem = Lower(names_a_rail ? host.substr(0, dash) : host);
+    stem = Lower(IsWordForARail(suffix) ? host.substr(0, dash) : host);
     return {.name = rest[0], .rails = {words[0]}};
   }
   // An address that comes again is only the node's name.

@@ -45,6 +45,10 @@ class HostsFiles(Case):
             ("n[08,09] 192.0.2.[1-2]\n", names),
             ("a 10.0.0.1 switch=x 10.1.0.1 switch=y\nb 10.0.0.2 10.1.0.2 switch=x,y\n", two),
             ("Node,Address,Switch\nn08,192.0.2.1,s0\nn09,192.0.2.2,s1\n", leaves),
+            ("Node,Leaf Switch,Address\nn08,s0,192.0.2.1\nn09,s1,192.0.2.2\n", leaves),
+            ("Node,IP 0,ToR 0,IP 1,ToR 1\na,10.0.0.1,x,10.1.0.1,y\nb,10.0.0.2,x,10.1.0.2,y", two),
+            ("Node,Fabric A,Notes\na,10.0.0.1,\nb,10.0.0.2,\n", one),
+            ("IP,Hostname\n10.0.0.1,a\n10.0.0.2,b\n", one),
             (topology, leaves),
         ]:
             self.assertEqual(nics(text), meant, text)
@@ -72,6 +76,10 @@ class HostsFiles(Case):
             ("10.0.0.1 a-ib0\n10.1.0.1 a-ib1\n", "hosts:2: 'a-ib1' seems to be the node of line 1"),
             ("n[1-3] 10.0.0.[1-2]", "stands for 3 nodes, but '10.0.0.[1-2]' for 2"),
             ("10.0.0.1,10.1.0.1,a\n10.0.0.2,10.1.0.2,b", "put the node's name first"),
+            ("Node,IP,Serial\na,10.0.0.1,s1\nb,10.0.0.2,s2", "hosts:2: the header has a column"),
+            ("Node,IP,Switch,Switch Port\na,10.0.0.1,x,e1\nb,10.0.0.2,x,e2", "not understood"),
+            ("Node,Switch,Rail\na,x,a-ib\nb,y,b-ib", "the rails and then the switches"),
+            ("Rack,Node,IP\nr,a,10.0.0.1\ns,b,10.0.0.2", "not understood"),
             ("n[3-1]", "expected ranges that count up"),
             ("n[1-999][1-999]", "at most 4,096 nodes"),
             (good + "c 10.0.0.3 swich=x", "did you mean 'switch'"),
