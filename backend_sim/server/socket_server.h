@@ -27,8 +27,6 @@ struct Claims {
 std::unique_ptr<Server> MakeWallClockServer(const Settings& settings, Claims claims);
 std::unique_ptr<Server> MakeDeterministicServer(const Settings& settings, Claims claims);
 
-inline Time WallTime() { return std::chrono::steady_clock::now().time_since_epoch(); }
-
 class SocketServer : public Server {
  public:
   // `shown_folder` is what the processes are to call the fabric's folder.

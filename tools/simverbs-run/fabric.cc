@@ -16,7 +16,6 @@
 #include <vector>
 
 #include "simverbs/errors.h"
-#include "simverbs/server/server.h"
 #include "simverbs/text/words.h"
 #include "simverbs/wire/socket.h"
 
@@ -166,7 +165,7 @@ absl::StatusOr<std::unique_ptr<Fabric>> Fabric::Open(const Request& request,
     SIMVERBS_ASSIGN_OR_RETURN(meeting, Meet(request.shared_fabric));
     if (meeting.is_first) break;
     auto joined = std::make_unique<JoinedFabric>(meeting.socket, wake_fd);
-    const absl::Status status = joined->Join(request);
+    absl::Status status = joined->Join(request);
     if (status.ok()) return std::unique_ptr<Fabric>(std::move(joined));
     if (!absl::IsUnavailable(status)) return status;
   }

@@ -1,18 +1,18 @@
 // The fabric that a run's processes are on: our own, or with --fabric perhaps another command's.
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <string>
 
 #include "request.h"
 #include "simverbs/server/deterministic_run.h"
+#include "simverbs/server/server.h"
 #include "simverbs/wire/calls.h"
 
 namespace simverbs::tools::runner {
 
-inline Time WallTime() { return std::chrono::steady_clock::now().time_since_epoch(); }
+using server::WallTime;
 
 class Fabric {
  public:

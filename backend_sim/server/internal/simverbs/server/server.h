@@ -3,6 +3,7 @@
 // its own, and one thread uses it.
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <string>
 
@@ -11,6 +12,8 @@
 #include "simverbs/wire/calls.h"
 
 namespace simverbs::server {
+
+inline Time WallTime() { return std::chrono::steady_clock::now().time_since_epoch(); }
 
 class Server {
  public:
