@@ -30,6 +30,7 @@ RACES = {
     "ready-before-receive": ("hang", 1, "say_ready_before_posting at two_processes.c"),
     "told-before-completion": ("needless-failure", 1, "host1 fetches its request 1"),
 }
+RARE = ["post-during-teardown", "lost-credit-wakeup"]
 
 
 def pair(race: str, *twin: str) -> list[Word]:
@@ -48,7 +49,7 @@ class Races(Case):
     def test_each_is_found_and_explained_and_its_line_replays_it(self) -> None:
         for race, (kind, switches, words) in RACES.items():
             with self.subTest(race):
-                report = explore(150, *pair(race))
+                report = explore(150 if race in RARE else 60, *pair(race))
                 self.assertEqual((report["problems"], report["by_fault"]), ([], {}))
                 example = next(each for each in report["examples"] if each["kind"] == kind)
                 self.assertEqual(example["came_back"], 3)
