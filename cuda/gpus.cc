@@ -80,7 +80,7 @@ class CudaMemory final : public DeviceMemory {
 
  private:
   const Driver& driver_;
-  const Driver::Context context_;
+  Driver::Context context_;
   const uint64_t allocation_;
 };
 

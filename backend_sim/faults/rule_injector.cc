@@ -84,8 +84,8 @@ bool AddToVerdict(const Rule& rule, const Packet& packet, Verdict& verdict) {
 
 bool Names(std::string_view name, const DeviceView& device) {
   const std::string_view full = device.config.name;
-  if (!(full.size() == name.size() || (full.size() > name.size() && full[name.size()] == '/')))
-    return false;
+  if (full.size() < name.size()) return false;
+  if (full.size() > name.size() && full[name.size()] != '/') return false;
   return Lower(full.substr(0, name.size())) == Lower(name);
 }
 

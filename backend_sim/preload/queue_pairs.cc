@@ -93,7 +93,7 @@ int CheckMask(Session& session, const ibv_qp& qp, const ibv_qp_attr& attr, int m
     return EOPNOTSUPP;
   if ((mask & ~(ibverbs::kKnownQpMask | IBV_QP_CUR_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY)) != 0)
     return refuse("has mask bits that no step takes");
-  if ((mask & IBV_QP_EN_SQD_ASYNC_NOTIFY) != 0 && !(moves && attr.qp_state == IBV_QPS_SQD))
+  if ((mask & IBV_QP_EN_SQD_ASYNC_NOTIFY) != 0 && (!moves || attr.qp_state != IBV_QPS_SQD))
     return refuse("asks for SQ_DRAINED without moving to SQD");
   return 0;
 }
