@@ -4,6 +4,7 @@
 #include <ucontext.h>
 
 #include <array>
+#include <csignal>
 #include <optional>
 #include <type_traits>
 
