@@ -19,7 +19,7 @@ class Escapes(Case):
         self.assertIn(f"warning: this run may not repeat: {escape}", done.stderr)
 
     def test_a_static_program(self) -> None:
-        for script in ("{} race", "(sleep 0.1; echo go) | ({} race; cat)"):
+        for script in ("{} machine", "(sleep 0.1; echo go) | ({} machine; cat)"):
             done = deterministic("--json", "sh", "-c", script.format(BIN / "subject_static"))
             self.check_escape(done, 0, "subject_static is a static")
 

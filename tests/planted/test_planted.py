@@ -45,13 +45,15 @@ def explore(server: str, client: str, *flags: Word) -> Any:
 
 class Planted(Case):
     def test_the_careful_twin_has_no_finding(self) -> None:
-        for how_many, outcomes in (
-            ("all", {"failed": 136, "ok": 133}),
-            ("100", {"failed": 24, "ok": 78}),
-        ):
+        def outcomes(how_many: str) -> Any:
             report = explore("none", "none", "--explore", how_many, "--check", CHECK)
             self.assertEqual((report["examples"], report["complete"]), ([], True), report)
-            self.assertEqual(report["by_outcome"], outcomes)
+            return report["by_outcome"]
+
+        self.assertEqual(outcomes("all"), {"failed": 136, "ok": 133})
+        # Which mixes are drawn depends on the system calls that the installed libraries make.
+        mixes = outcomes("100")
+        self.assertEqual((sorted(mixes), sum(mixes.values())), (["failed", "ok"], 102))
 
     def test_each_bug_is_found_and_comes_back(self) -> None:
         for end, bug, kind, words in BUGS:
