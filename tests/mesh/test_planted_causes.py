@@ -92,6 +92,10 @@ def plant(seed: int, count: int) -> tuple[int, Cluster]:
     return nodes, cluster
 
 
+# The seeds whose verdict is not exactly right.
+KNOWN_MISSES = [190, 656, 905]
+
+
 class PlantedCauses(Case):
     def mistake(self, seed: int, count: int) -> str:
         """Says how the verdict on one cluster is wrong, if it is."""
@@ -105,18 +109,19 @@ class PlantedCauses(Case):
             return ""
         return f"seed {seed}: planted {cluster.causes} by {cluster.rules[-3:]}, found {found}"
 
-    def mistakes(self, counts: list[int]) -> list[str]:
+    def mistakes(self, counts: list[int]) -> dict[int, str]:
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            return [each for each in pool.map(self.mistake, range(len(counts)), counts) if each]
+            texts = pool.map(self.mistake, range(len(counts)), counts)
+            return {seed: text for seed, text in enumerate(texts) if text}
 
     def test_99_in_100_clusters_get_exactly_the_right_suspects(self) -> None:
         clusters = scaled(1000)
         mistakes = self.mistakes([1 + seed % 3 for seed in range(clusters)])
-        print(f"{clusters - len(mistakes)} of {clusters} are right", *mistakes, sep="\n")
-        self.assertLessEqual(100 * len(mistakes), clusters)
+        known = [seed for seed in KNOWN_MISSES if seed < clusters]
+        self.assertEqual(list(mistakes), known, "\n" + "\n".join(mistakes.values()))
 
     def test_healthy_clusters_get_none(self) -> None:
-        self.assertEqual(self.mistakes([0] * scaled(100)), [])
+        self.assertEqual(self.mistakes([0] * scaled(100)), {})
 
 
 if __name__ == "__main__":
