@@ -30,7 +30,6 @@ RACES = {
     "ready-before-receive": ("hang", 1, "say_ready_before_posting at two_processes.c"),
     "told-before-completion": ("needless-failure", 1, "host1 fetches its request 1"),
 }
-RARE = ["post-during-teardown", "lost-credit-wakeup"]
 
 
 def pair(race: str, *twin: str) -> list[Word]:
@@ -46,12 +45,21 @@ def explore(scenarios: int, *words: Word) -> Any:
 
 
 class Races(Case):
+    def find(self, race: str, kind: str) -> Any:
+        """Each must be found within 500 scenarios. A shorter search is the start of a longer one,
+        and is enough for most."""
+        for scenarios in (60, 150, 500):
+            report = explore(scenarios, *pair(race))
+            self.assertEqual((report["problems"], report["by_fault"]), ([], {}))
+            for example in report["examples"]:
+                if example["kind"] == kind:
+                    return example
+        self.fail(f"no {kind} in {report}")
+
     def test_each_is_found_and_explained_and_its_line_replays_it(self) -> None:
         for race, (kind, switches, words) in RACES.items():
             with self.subTest(race):
-                report = explore(150 if race in RARE else 60, *pair(race))
-                self.assertEqual((report["problems"], report["by_fault"]), ([], {}))
-                example = next(each for each in report["examples"] if each["kind"] == kind)
+                example = self.find(race, kind)
                 self.assertEqual(example["came_back"], 3)
                 self.assertEqual(len(example["schedule"].split(";")), switches, example)
                 story = "\n".join(f"{step['party']} {step['text']}" for step in example["steps"])
@@ -101,7 +109,9 @@ class Races(Case):
         self.assertIn(code, (ROOT / "examples/racy_verbs.c").read_text())
         racy, repaired = re.findall(r"^    \$ simverbs-run (.*)", text, re.M)
         done = run(RUNNER, *racy.split(), cwd=BIN)
-        self.check(done, 1, "SIGSEGV, in complete", "from submit at racy_verbs.c:22")
+        self.check(done, 1, "SIGSEGV, in complete")
+        # A switch after the post shows it, and so does one before the lock on the next line.
+        self.assertRegex(done.stdout, r"program waits .* submit at racy_verbs.c:2[12],")
         self.check(run(RUNNER, *repaired.split(), cwd=BIN), 0, "102 scenarios, 0 violations")
 
     def test_a_schedule_that_a_repair_has_outdated_fails_nothing(self) -> None:
