@@ -120,4 +120,8 @@ bool IsAddress(const std::string& word) {
   return SocketAddress::Parse(bare.substr(0, bare.find('%'))).has_value();
 }
 
+bool IsPlainWord(const std::string& cell) {
+  return !cell.empty() && cell.find_first_of("=[") == std::string::npos && !IsAddress(cell);
+}
+
 }  // namespace simverbs::mesh

@@ -27,4 +27,7 @@ std::string WhyNotRanges(const std::string& word);
 std::string BareAddress(const std::string& word);
 bool IsAddress(const std::string& word);
 
+// Neither an address, a range nor a setting.
+bool IsPlainWord(const std::string& cell);
+
 }  // namespace simverbs::mesh

@@ -31,9 +31,8 @@ std::string SortCells(const Row& row, std::vector<std::string>& words,
     const std::string key = cell.substr(0, equals);
     if (equals == std::string::npos) {
       // "switch=a,b" has come apart at its comma.
-      const bool goes_on = !switches.empty() && !IsAddress(cell) &&
-                           cell.find('[') == std::string::npos && !words.empty() &&
-                           IsAddress(words.back());
+      const bool goes_on =
+          !switches.empty() && IsPlainWord(cell) && !words.empty() && IsAddress(words.back());
       (goes_on ? switches : words).push_back(cell);
     } else if (SameWord(key, kKeys[0])) {
       switches.push_back(cell.substr(equals + 1));

@@ -39,11 +39,6 @@ bool IsHeading(const std::string& cell) {
          IsAmong(kWordsForSwitches, cell);
 }
 
-// Neither an address, a range nor a setting.
-bool IsPlainWord(const std::string& cell) {
-  return !cell.empty() && cell.find_first_of("=[") == std::string::npos && !IsAddress(cell);
-}
-
 // A spreadsheet puts quotes round a cell with blanks, which may hold a whole line or several
 // addresses. Only a name or a setting keeps its blanks.
 std::vector<std::string> WithQuotedListsOpened(const std::vector<std::string>& cells) {
