@@ -119,6 +119,7 @@ class PlantedCauses(Case):
         mistakes = self.mistakes([1 + seed % 3 for seed in range(clusters)])
         known = [seed for seed in KNOWN_MISSES if seed < clusters]
         self.assertEqual(list(mistakes), known, "\n" + "\n".join(mistakes.values()))
+        self.assertLessEqual(100 * len(mistakes), clusters)
 
     def test_healthy_clusters_get_none(self) -> None:
         self.assertEqual(self.mistakes([0] * scaled(100)), {})
