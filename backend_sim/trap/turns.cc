@@ -21,7 +21,7 @@ using SlotState = wire::ThreadSlot::State;
 constexpr uint32_t kPollsBetweenNaps = 16;
 constexpr Duration kEmptyPollTime = 20ns;
 constexpr Duration kNapPerPoll = 160ns;
-constexpr Duration kLongestNap = 1ms;
+constexpr Duration kLongestNap = 50ms;
 
 // Each reading in a row takes longer too, but slowly: programs calibrate one clock by another.
 constexpr Duration kClockReadingTime = 10ns;

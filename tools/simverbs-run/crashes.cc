@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 #include <fstream>
 #include <optional>
 #include <span>
@@ -14,11 +15,23 @@
 #include "signals.h"
 #include "simverbs/server/symbols.h"
 #include "simverbs/text/words.h"
+#include "simverbs/wire/crash_notes.h"
 
 namespace simverbs::tools::runner {
 namespace {
 
 constexpr size_t kMostFrames = 12;
+
+// That a signal ended a process, as one witness saw it.
+struct Death {
+  wire::DeathWitness witness = wire::DeathWitness::kItsParent;
+  int signal = 0;
+  pid_t pid = 0;
+  std::string program{};  // The witness's, as is the host.
+  std::string host{};
+  bool touched_gpu = false;
+  std::vector<wire::NameSite::Frame> frames{};
+};
 
 bool IsFault(int signal) {
   constexpr int kFaults[] = {SIGABRT, SIGBUS,  SIGFPE,  SIGILL, SIGSEGV,
@@ -79,10 +92,9 @@ Crash Describe(const Death& death, const wire::DeviceUser* user) {
   if (!blamed.empty()) crash.what += ", in " + blamed;
   if (death.touched_gpu)
     crash.what += ": the processor touched GPU memory, which only the driver's copies can reach";
+  crash.cause = crash.what;
   return crash;
 }
-
-}  // namespace
 
 std::vector<Death> ReadDeaths(const std::string& path) {
   constexpr size_t kMostDeaths = 1000;
@@ -111,6 +123,26 @@ std::vector<Crash> FindCrashes(std::span<const Death> deaths,
     crashes.back().may_be_meant = !is_certain;
   }
   return crashes;
+}
+
+}  // namespace
+
+CrashLog::CrashLog(const std::string& folder, const std::string& shown_folder, uint32_t command)
+    : path_(folder + "/crashes" + std::to_string(command)),
+      shown_path_(shown_folder + path_.substr(folder.size())) {}
+
+Environment CrashLog::environment() const {
+  // g++'s AddressSanitizer otherwise insists on being the first library.
+  std::string options = "verify_asan_link_order=0";
+  if (const char* users = std::getenv("ASAN_OPTIONS")) options += std::string(":") + users;
+  return {{wire::kCrashesVariable, shown_path_}, {"ASAN_OPTIONS", options}};
+}
+
+std::vector<Crash> CrashLog::Crashes(std::span<const wire::DeviceUser> device_users,
+                                     std::span<const int> exit_statuses) const {
+  std::vector<Death> deaths = ReadDeaths(path_);
+  for (const auto& [pid, signal] : orphans_) deaths.push_back({.signal = signal, .pid = pid});
+  return FindCrashes(deaths, device_users, exit_statuses);
 }
 
 std::optional<Crash> FindSanitizerReport(std::string_view output) {

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "simverbs/wire/calls.h"
@@ -19,29 +20,37 @@ struct Crash {
   // A SIGPIPE, say, which may be a bug or the work of a `head` further down the pipe.
   bool may_be_meant = false;
   std::string host{};  // Empty if it is not known.
-  SIMVERBS_FIELDS(what, stack, may_be_meant, host)
+  // What tells this bug from others, and is the same after a rebuild.
+  std::string cause{};
+  bool is_leak = false;  // It is LeakSanitizer's report, and so no crash.
+  uint64_t count = 1;    // Of the deaths that were alike.
+  SIMVERBS_FIELDS(what, stack, may_be_meant, host, cause, is_leak, count)
 };
 
-// That a signal ended a process, as one witness saw it.
-struct Death {
-  wire::DeathWitness witness = wire::DeathWitness::kItsParent;
-  int signal = 0;
-  pid_t pid = 0;
-  std::string program{};  // The witness's, as is the host.
-  std::string host{};
-  bool touched_gpu = false;
-  std::vector<wire::NameSite::Frame> frames{};
+using Environment = std::vector<std::pair<std::string, std::string>>;
+
+// Collects what one command's processes say of their deaths.
+class CrashLog {
+ public:
+  // `folder` is the fabric's, which the processes know as `shown_folder`.
+  CrashLog(const std::string& folder, const std::string& shown_folder, uint32_t command);
+
+  // What each process needs in order to write to it.
+  Environment environment() const;
+  // A signal has ended a process whose parent had gone. `pid` is as the run's processes know it.
+  void NoteOrphansDeath(pid_t pid, int signal) { orphans_.emplace_back(pid, signal); }
+
+  // Programs end their helpers with signals all the time, so not every death is a crash. It is one
+  // if the signal is a fault's, if a shell passed it on in one of `exit_statuses`, or if the
+  // process had a device open and the signal is not one that asks it to end.
+  std::vector<Crash> Crashes(std::span<const wire::DeviceUser> device_users,
+                             std::span<const int> exit_statuses) const;
+
+ private:
+  const std::string path_;
+  const std::string shown_path_;
+  std::vector<std::pair<pid_t, int>> orphans_;
 };
-
-// The first 1,000 in the file that wire::kCrashesVariable named.
-std::vector<Death> ReadDeaths(const std::string& path);
-
-// Programs end their helpers with signals all the time, so not every death is a crash. It is one if
-// the signal is a fault's, if a shell passed it on in one of `exit_statuses`, or if the process had
-// a device open and the signal is not one that asks it to end.
-std::vector<Crash> FindCrashes(std::span<const Death> deaths,
-                               std::span<const wire::DeviceUser> device_users,
-                               std::span<const int> exit_statuses);
 
 // The first report in a program's output, other than one of leaks.
 std::optional<Crash> FindSanitizerReport(std::string_view output);

@@ -9,6 +9,7 @@
 #include "simverbs/server/deterministic_run.h"
 #include "simverbs/server/server.h"
 #include "simverbs/wire/calls.h"
+#include "simverbs/wire/turns.h"
 
 namespace simverbs::tools::runner {
 
@@ -25,6 +26,10 @@ class Fabric {
 
   // What the processes need in their environment.
   virtual const std::string& folder() const = 0;
+  // The processes of a deterministic run must not see the folder's random name.
+  std::string shown_folder() const {
+    return deterministic() != nullptr ? wire::kStableFolder : folder();
+  }
   virtual uint32_t command() const = 0;
   std::string scratch() const { return folder() + "/scratch" + std::to_string(command()); }
   // What this command is to remove when it ends.

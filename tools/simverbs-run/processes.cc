@@ -16,7 +16,6 @@
 #include <vector>
 
 #include "simverbs/errno_names.h"
-#include "simverbs/wire/turns.h"
 
 namespace simverbs::tools::runner {
 namespace {
@@ -35,7 +34,8 @@ std::string Before(const char* variable, const std::string& item) {
 }  // namespace
 
 absl::StatusOr<Launcher> Launcher::For(const Fabric& fabric, const Signals& signals,
-                                       const Janitor& janitor, const Request& request) {
+                                       const Janitor& janitor, const CrashLog& crash_log,
+                                       const Request& request) {
   std::error_code error;
   fs::path library = (fs::read_symlink("/proc/self/exe", error).parent_path() / SIMVERBS_PRELOAD)
                          .lexically_normal();
@@ -44,8 +44,7 @@ absl::StatusOr<Launcher> Launcher::For(const Fabric& fabric, const Signals& sign
   for (const fs::path& needed : {library, deterministic != nullptr ? trap : library}) {
     if (!fs::exists(needed, error)) return absl::NotFoundError("cannot find " + needed.string());
   }
-  // The processes of a deterministic run must not see the folder's random name.
-  const std::string folder = deterministic != nullptr ? wire::kStableFolder : fabric.folder();
+  const std::string folder = fabric.shown_folder();
   const auto as_shown = [&](const std::string& path) {
     return folder + path.substr(fabric.folder().size());
   };
@@ -61,25 +60,17 @@ absl::StatusOr<Launcher> Launcher::For(const Fabric& fabric, const Signals& sign
   fs::create_directory(fabric.scratch(), error);
   Launcher launcher(signals, janitor, request);
   launcher.deterministic_ = deterministic;
-  launcher.crash_notes_ = fabric.folder() + "/crashes" + std::to_string(fabric.command());
   launcher.environment_ = {{wire::kFolderVariable, folder},
                            {wire::kCommandVariable, std::to_string(fabric.command())},
-                           {wire::kCrashesVariable, as_shown(launcher.crash_notes_)},
                            {kScratchVariable, as_shown(fabric.scratch())},
-                           {"LD_PRELOAD", Before("LD_PRELOAD", preload)},
-                           // g++'s AddressSanitizer otherwise insists on being the first library.
-                           {"ASAN_OPTIONS", Before("ASAN_OPTIONS", "verify_asan_link_order=0")}};
+                           {"LD_PRELOAD", Before("LD_PRELOAD", preload)}};
+  for (const auto& variable : crash_log.environment()) launcher.environment_.push_back(variable);
   if (request.settings.gpus.count != 0) {
     if (!fs::exists(library.parent_path() / "cuda/libcuda.so.1", error))
       return absl::NotFoundError("cannot find " +
                                  (library.parent_path() / "cuda/libcuda.so.1").string());
     launcher.environment_.emplace_back("LD_LIBRARY_PATH",
                                        Before("LD_LIBRARY_PATH", libraries + "/cuda"));
-  }
-  if (deterministic != nullptr) {
-    // Runs side by side choose the same temporary names.
-    fs::create_directory(fabric.folder() + "/tmp", error);
-    launcher.environment_.emplace_back("TMPDIR", folder + "/tmp");
   }
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   // We hold two descriptors for each channel of each process.

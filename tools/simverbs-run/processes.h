@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "crashes.h"
 #include "fabric.h"
 #include "janitor.h"
 #include "signals.h"
@@ -27,12 +28,10 @@ class Launcher {
   // From then on, descendants whose parents have ended become our children. With --json the
   // processes' stdout is our stderr.
   static absl::StatusOr<Launcher> For(const Fabric& fabric, const Signals& signals,
-                                      const Janitor& janitor, const Request& request);
+                                      const Janitor& janitor, const CrashLog& crash_log,
+                                      const Request& request);
 
   pid_t Start(std::vector<std::string> command, const Placement& placement) const;
-
-  // The file that dying processes and their parents write to.
-  const std::string& crash_notes() const { return crash_notes_; }
 
  private:
   Launcher(const Signals& signals, const Janitor& janitor, const Request& request)
@@ -42,8 +41,7 @@ class Launcher {
   const Janitor* janitor_;
   const Request* request_;
   server::DeterministicRun* deterministic_ = nullptr;
-  std::string crash_notes_;
-  std::vector<std::pair<std::string, std::string>> environment_;
+  Environment environment_;
   rlimit descriptors_{};
 };
 

@@ -47,11 +47,12 @@ std::string LastLineOf(const std::string& path) {
 class Supervisor {
  public:
   Supervisor(const Request& request, Fabric& fabric, Signals& signals, const Janitor& janitor,
-             Launcher launcher)
+             CrashLog& crash_log, Launcher launcher)
       : request_(request),
         fabric_(fabric),
         signals_(signals),
         janitor_(janitor),
+        crash_log_(crash_log),
         launcher_(std::move(launcher)),
         deterministic_(fabric.deterministic()) {}
 
@@ -314,9 +315,6 @@ class Supervisor {
   }
 
   std::vector<Crash> CrashesSoFar() {
-    std::vector<Death> deaths = ReadDeaths(launcher_.crash_notes());
-    deaths.insert(deaths.end(), orphans_deaths_.begin(), orphans_deaths_.end());
-    if (deaths.empty()) return {};
     std::vector<int> exit_statuses;
     const auto add_status = [&](const Child& child) {
       // A signal that we passed on is no crash.
@@ -325,7 +323,7 @@ class Supervisor {
     };
     add_status(program_);
     std::ranges::for_each(servers_, add_status);
-    return FindCrashes(deaths, fabric_.Inspect(false).device_users, exit_statuses);
+    return crash_log_.Crashes(fabric_.Inspect(false).device_users, exit_statuses);
   }
 
   // Ends the servers, or `all` descendants. What they then leave behind is no leak.
@@ -417,9 +415,8 @@ class Supervisor {
         child->running = false;
         child->end.wait_status = status;
       } else if (WIFSIGNALED(status)) {
-        orphans_deaths_.push_back(
-            {.signal = WTERMSIG(status),
-             .pid = deterministic_ != nullptr ? deterministic_->IdOf(pid) : pid});
+        crash_log_.NoteOrphansDeath(deterministic_ != nullptr ? deterministic_->IdOf(pid) : pid,
+                                    WTERMSIG(status));
       }
     }
   }
@@ -428,6 +425,7 @@ class Supervisor {
   Fabric& fabric_;
   Signals& signals_;
   const Janitor& janitor_;
+  CrashLog& crash_log_;
   const Launcher launcher_;
   server::DeterministicRun* const deterministic_;
   Time deadline_ = kNever;
@@ -436,7 +434,6 @@ class Supervisor {
   Child program_;
   Child ready_;  // The command of --ready.
   Child probe_;
-  std::vector<Death> orphans_deaths_;
   bool was_asked_to_end_ = false;
   int stop_signal_ = 0;  // One that asked for it while there was no program to pass it to.
 };
@@ -448,9 +445,10 @@ absl::StatusOr<RunResult> Run(const Request& request, const server::Settings& se
   std::unique_ptr<Fabric> fabric;
   SIMVERBS_ASSIGN_OR_RETURN(fabric, Fabric::Open(request, settings, signals.fd()));
   const Janitor janitor(fabric->own_folder());
-  absl::StatusOr<Launcher> launcher = Launcher::For(*fabric, signals, janitor, request);
+  CrashLog crash_log(fabric->folder(), fabric->shown_folder(), fabric->command());
+  absl::StatusOr<Launcher> launcher = Launcher::For(*fabric, signals, janitor, crash_log, request);
   if (!launcher.ok()) return launcher.status();
-  return Supervisor(request, *fabric, signals, janitor, *std::move(launcher)).Run();
+  return Supervisor(request, *fabric, signals, janitor, crash_log, *std::move(launcher)).Run();
 }
 
 }  // namespace simverbs::tools::runner

@@ -8,6 +8,7 @@
 #include <span>
 
 #include "simverbs/wire/calls.h"
+#include "simverbs/wire/crash_notes.h"
 
 namespace simverbs::preload {
 

@@ -40,6 +40,7 @@ class DeterministicServer final : public SocketServer, public DeterministicRun {
   int IdOf(pid_t pid) const override { return ShownPid(pid); }
   bool IsBusy(pid_t group) const override;
   bool is_deadlocked() const override { return is_deadlocked_; }
+  uint64_t turns() const override { return turns_granted_; }
   Duration real_time() const override { return has_debugger_ ? Duration::zero() : real_time_; }
   void LimitRealTime(Duration limit) override { real_limit_ = limit; }
   std::vector<std::string> DescribeThreads() const override;

@@ -132,6 +132,9 @@ void SharedTurns::PrepareChild() const {
   dup2(files[2], wire::kWatchFd);
   dup2(files[3], wire::kFolderFd);
   personality(personality(kQueryPersonality) | ADDR_NO_RANDOMIZE);
+  // Runs side by side choose the same temporary names.
+  mkdirat(wire::kFolderFd, "tmp", 0700);
+  setenv("TMPDIR", (std::string(wire::kStableFolder) + "/tmp").c_str(), 1);
 }
 
 void SharedTurns::Release(wire::ThreadSlot& slot, wire::ThreadSlot::State state) {

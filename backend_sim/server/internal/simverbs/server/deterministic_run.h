@@ -50,6 +50,9 @@ class DeterministicRun {
 
   // Whether every thread waits, and nothing is left that could end any wait.
   virtual bool is_deadlocked() const = 0;
+  // How many turns the threads have had. It measures the run's work, and is the same on any
+  // machine.
+  virtual uint64_t turns() const = 0;
   // Without the time for which the run was stopped. It stays 0 under a debugger.
   virtual Duration real_time() const = 0;
   // Serve returns at once from then on, until this is called again.

@@ -29,11 +29,6 @@ inline constexpr char kFolderVariable[] = "SIMVERBS_RUN_FOLDER";
 inline constexpr char kSocketFile[] = "/socket";
 // Which of the commands that share a fabric a process descends from.
 inline constexpr char kCommandVariable[] = "SIMVERBS_RUN_COMMAND";
-// It names a file that gets a line for each process that dies of a signal. Between the tabs are a
-// DeathWitness, the signal, the pid (0 if that is not known), the witness's program and host, a 1
-// if it faulted on a modelled GPU's memory, and a file and an address for each frame of the stack.
-inline constexpr char kCrashesVariable[] = "SIMVERBS_RUN_CRASHES";
-enum class DeathWitness : char { kItself = 'i', kItsHandler = 'h', kItsParent = 'p' };
 inline constexpr char kHostVariable[] = "SIMVERBS_HOST";
 
 // In place of an errno: a pause fault holds the host's programs, so ask again in a moment.
