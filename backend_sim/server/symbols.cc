@@ -1,53 +1,22 @@
 #include "simverbs/server/symbols.h"
 
-#include <cxxabi.h>
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
 
 #include <algorithm>
 #include <cinttypes>
 #include <cstdlib>
-#include <filesystem>
-#include <map>
-#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 
+#include "elf_files.h"
 #include "simverbs/text/format.h"
 
 namespace simverbs::server {
 namespace {
 
 std::string BaseName(const std::string& path) { return path.substr(path.rfind('/') + 1); }
-
-std::string WithoutVersion(const std::string& name) { return name.substr(0, name.find('@')); }
-
-std::string Demangle(const char* name) {
-  const std::unique_ptr<char, void (*)(void*)> plain(
-      abi::__cxa_demangle(name, nullptr, nullptr, nullptr), std::free);
-  return plain != nullptr && std::string_view(name).starts_with("_Z") ? plain.get() : name;
-}
-
-// Null for what is not an ELF file. Each is read once, and kept.
-Dwfl_Module* ModuleOf(const std::string& file) {
-  constexpr size_t kMostFiles = 256;
-  static constexpr Dwfl_Callbacks kCallbacks = {nullptr, dwfl_standard_find_debuginfo,
-                                                dwfl_offline_section_address, nullptr};
-  struct Opened {
-    std::unique_ptr<Dwfl, void (*)(Dwfl*)> session{dwfl_begin(&kCallbacks), dwfl_end};
-    Dwfl_Module* module = nullptr;
-  };
-  static std::map<std::string, Opened> opened;
-  if (const auto known = opened.find(file); known != opened.end()) return known->second.module;
-  // A process names the file, and anything else might block a read for ever.
-  if (std::error_code ignored; !std::filesystem::is_regular_file(file, ignored)) return nullptr;
-  if (opened.size() == kMostFiles) opened.clear();
-  Opened& entry = opened[file];
-  entry.module = dwfl_report_elf(entry.session.get(), "", file.c_str(), -1, 0, true);
-  dwfl_report_end(entry.session.get(), nullptr, nullptr);
-  return entry.module;
-}
 
 bool IsRdmaHeader(std::string_view file) {
   return file.ends_with("infiniband/verbs.h") || file.ends_with("rdma/rdma_verbs.h");
@@ -77,19 +46,15 @@ void LeaveHeaders(Dwarf_Die& unit, Dwarf_Addr address, const char*& file, int& l
   std::free(innermost);
 }
 
-// It asks each compilation unit, because clang writes no table from addresses to units.
 std::string LineAt(Dwfl_Module* module, Dwarf_Addr address) {
-  Dwarf_Addr bias = 0;
-  for (Dwarf_Die* unit = nullptr; (unit = dwfl_module_nextcu(module, unit, &bias)) != nullptr;) {
-    if (dwarf_haspc(unit, address - bias) <= 0) continue;
-    Dwarf_Line* row = dwarf_getsrc_die(unit, address - bias);
-    const char* file = dwarf_linesrc(row, nullptr, nullptr);
-    int line = 0;
-    if (file == nullptr || dwarf_lineno(row, &line) != 0) return "";
-    if (IsRdmaHeader(file)) LeaveHeaders(*unit, address - bias, file, line);
-    return file != nullptr ? BaseName(file) + ":" + std::to_string(line) : "";
-  }
-  return "";
+  Dwarf_Die* unit = UnitAt(module, address);
+  if (unit == nullptr) return "";
+  Dwarf_Line* row = dwarf_getsrc_die(unit, address);
+  const char* file = dwarf_linesrc(row, nullptr, nullptr);
+  int line = 0;
+  if (file == nullptr || dwarf_lineno(row, &line) != 0) return "";
+  if (IsRdmaHeader(file)) LeaveHeaders(*unit, address, file, line);
+  return file != nullptr ? BaseName(file) + ":" + std::to_string(line) : "";
 }
 
 }  // namespace
@@ -114,12 +79,7 @@ SourcePlace Locate(const wire::NameSite::Frame& frame) {
   SourcePlace place{BaseName(frame.file) + Format("+0x%" PRIx64, frame.address)};
   Dwfl_Module* module = ModuleOf(frame.file);
   if (module == nullptr) return place;
-  GElf_Sym symbol{};
-  GElf_Off offset = 0;
-  const char* name =
-      dwfl_module_addrinfo(module, frame.address, &offset, &symbol, nullptr, nullptr, nullptr);
-  if (name != nullptr && offset < symbol.st_size)
-    place.function = Demangle(WithoutVersion(name).c_str());
+  place.function = SymbolAt(module, frame.address);
   place.line = LineAt(module, frame.address);
   return place;
 }

@@ -1,7 +1,9 @@
 // From an address in a program to its place in the source, by elfutils' libdw.
 #pragma once
 
+#include <span>
 #include <string>
+#include <vector>
 
 #include "simverbs/wire/calls.h"
 
@@ -25,5 +27,12 @@ bool IsProgramsOwn(const wire::NameSite::Frame& frame);
 SourcePlace Locate(const wire::NameSite::Frame& frame);
 // That of the innermost frame which is the program's own.
 SourcePlace Locate(const wire::NameSite& site);
+
+// The innermost `most` of the program's own functions in a stack, innermost first and ending at
+// main. They are the same after a rebuild: inlined functions are among them if there is debugging
+// information, each is named once, and a name has no parameters, template arguments or suffix of
+// the optimiser's. Runtimes, such as the C++ library, glog and the sanitizers, are left out. A
+// stripped program has none.
+std::vector<std::string> OwnFunctionsIn(std::span<const wire::NameSite::Frame> frames, size_t most);
 
 }  // namespace simverbs::server
