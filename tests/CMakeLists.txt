@@ -31,7 +31,7 @@ simverbs_test(unit_test
     backend_sim/iwarp_test.cc backend_sim/mistakes_test.cc backend_sim/profiles_test.cc
     backend_sim/requester_test.cc backend_sim/responder_test.cc
     backend_sim/script_test.cc backend_sim/search_test.cc backend_sim/steering_test.cc
-    backend_sim/switches_test.cc
+    backend_sim/revival_test.cc backend_sim/switches_test.cc
     testing/mocks_test.cc backend_sim/world_test.cc backend_sim/write_order_test.cc
   LIBRARIES simverbs::cuda simverbs::protocol simverbs::sim simverbs::sim_faults simverbs::sim_observe
             simverbs::text)
@@ -112,7 +112,7 @@ if(TARGET simverbs-run)
     simverbs_configure(early_library)
     set_target_properties(early_library PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${simverbs_BINARY_DIR}/bin)
     target_compile_definitions(samples PRIVATE SIMVERBS_PLUGIN="$<TARGET_FILE:plugin>")
-    foreach(name memory_samples gpu_samples incast_samples)
+    foreach(name memory_samples misuse_samples gpu_samples incast_samples)
       simverbs_test_program(${name} SOURCES preload/${name}.cc LIBRARIES PkgConfig::SIMVERBS_RDMA ${CMAKE_DL_LIBS})
       target_compile_options(${name} PRIVATE -g)
     endforeach()
@@ -139,6 +139,7 @@ if(TARGET simverbs-run)
     set_target_properties(planted_race PROPERTIES UNITY_BUILD OFF)
     simverbs_python_test(preload.planted planted.test_planted)
     simverbs_python_test(preload.races planted.test_races)
+    simverbs_python_test(preload.misuses preload.test_misuses)
     foreach(name search server_search processes verdicts libc queues foreign memory gpus switches)
       simverbs_python_test(preload.${name} preload.test_${name})
       set_tests_properties(preload.${name} PROPERTIES COST 50)

@@ -171,6 +171,20 @@ void Core::Pause(DeviceIndex index, Time until) {
   node.paused_until = std::max(node.paused_until, until);
 }
 
+void Core::Revive(NodeIndex index) {
+  NodeView& node = hardware_.nodes[index];
+  for (const DeviceIndex own : node.devices) {
+    Device& device = *hardware_.devices[own];
+    if (!device.dead()) continue;
+    device.removed = false;
+    device.port.down = device.port.outages != 0;
+    while (PacketBuffer* unsent = device.egress.TakeQueued()) hardware_.fabric.Release(*unsent);
+    device.egress.Restart();
+    if (switches_) switches_->OnLinkChanged(own);
+  }
+  node.crashed = false;
+}
+
 void Core::Transmit(const Packet& packet) {
   hardware_.devices[packet.source]->Send(hardware_.fabric.Copy(packet));
 }

@@ -2,8 +2,8 @@
 #include <cerrno>
 #include <map>
 #include <string>
+#include <tuple>
 #include <type_traits>
-#include <utility>
 #include <vector>
 
 #include "cm/cm.h"
@@ -45,7 +45,9 @@ void DisposeAll(ConnectionManager& cm, Doomed doomed) {
   ForEachObject(cm, [&](auto& object) {
     if (!doomed(object)) return;
     if (object.users == 0) return Dispose(object);
+    if (object.process == object.context->process) return;
     object.process = object.context->process;
+    object.creation_site = object.site = 0;  // Each process has its own numbers for sites.
   });
 }
 
@@ -54,29 +56,23 @@ void CloseContext(ConnectionManager& cm, Context& context) {
   Free(cm.hardware.contexts, context);
 }
 
-// Counts objects by device and kind, and reports each count.
+// Counts objects by device, kind and the call that made them, and reports each count.
 class LeakTally {
  public:
   void Add(const Object& object) {
-    if (object.is_internal) return;
-    Entry& entry = entries_[{object.device->index, object.kind}];
-    if (entry.count++ == 0) entry.first = &object;
+    if (!object.is_internal)
+      ++counts_[{object.device->index, object.kind, object.process, object.creation_site}];
   }
 
-  void Report() const {
-    for (const auto& [where, entry] : entries_) {
-      sim::Report(*entry.first, MisuseKind::kLeak,
-                  Count(entry.count, NounOf(entry.first->kind)) + " leaked");
+  void Report(Core& core) const {
+    for (const auto& [origin, count] : counts_) {
+      const auto& [device, kind, process, site] = origin;
+      core.ReportLeak({process, device, site}, count, NounOf(kind));
     }
   }
 
  private:
-  struct Entry {
-    const Object* first = nullptr;
-    uint32_t count = 0;
-  };
-
-  std::map<std::pair<DeviceIndex, ObjectKind>, Entry> entries_;
+  std::map<std::tuple<DeviceIndex, ObjectKind, ProcessHandle, uint64_t>, uint64_t> counts_;
 };
 
 }  // namespace
@@ -101,6 +97,7 @@ void Core::CloseProcess(ProcessHandle handle) {
 }
 
 void Core::SetCaller(const Caller& caller) { hardware_.caller = caller; }
+const Caller& Core::caller() const { return hardware_.caller; }
 
 Made<ContextHandle> Core::OpenContext(DeviceIndex index) {
   Device& device = *hardware_.devices[index];
@@ -120,7 +117,7 @@ int Core::Destroy(ContextHandle handle) {
   ForEachObject(cm_, [&](const Object& object) {
     if (object.context == context) leaks.Add(object);
   });
-  leaks.Report();
+  leaks.Report(*this);
   CloseContext(cm_, *context);
   return 0;
 }
@@ -129,8 +126,9 @@ std::vector<Resource> Core::ResourcesOf(DeviceIndex device) const {
   std::vector<Resource> resources;
   const auto add = [&]<typename T>(const T& object) {
     if (object.device->index != device) return;
-    Resource& resource = resources.emplace_back(
-        Resource{object.kind, object.process, SlotOf(object.handle) + 1, object.users});
+    Resource& resource =
+        resources.emplace_back(Resource{object.kind, object.process, SlotOf(object.handle) + 1,
+                                        object.users, object.creation_site, object.is_internal});
     if constexpr (std::is_same_v<T, Qp>) {
       resource.number = object.number;
       resource.qp = &object;
@@ -152,7 +150,13 @@ void Core::ReportLeaks(ProcessHandle process, bool contexts_too) {
   };
   ForEachObject(cm_, add);
   if (contexts_too) hardware_.contexts.ForEach(add);
-  leaks.Report();
+  leaks.Report(*this);
+}
+
+void Core::ReportLeak(const Caller& maker, uint64_t count, const char* noun) {
+  const std::string text = Count(count, noun) + " leaked";
+  hardware_.recorder.Emit<record::Misused>(maker.device, MisuseKind::kLeak, text, maker.process,
+                                           maker.site);
 }
 
 }  // namespace simverbs::sim

@@ -229,9 +229,11 @@ std::string Sysfs::Prepare(const Client& client) {
                     device.port.counters.paused + device.port.counters.pausing,
                     device.port.gid_changes, device.port.outages != 0, device.removed};
     const auto [shown, is_new] = shown_.try_emplace({view, index}, now);
-    if (is_new) WriteDevice(root, client, device);
     if (!is_new && shown->second == now) continue;
-    if (is_new || shown->second.gid_changes != now.gid_changes) WriteGids(root, client, device);
+    const bool has_appeared = is_new || (shown->second.removed && !now.removed);
+    if (has_appeared) WriteDevice(root, client, device);
+    if (has_appeared || shown->second.gid_changes != now.gid_changes)
+      WriteGids(root, client, device);
     shown->second = now;
     if (device.removed) {
       RemoveDevice(root, client, device);

@@ -5,17 +5,16 @@
 #include <cerrno>
 #include <cstring>
 #include <deque>
+#include <map>
 #include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include "simverbs/text/format.h"
-
 namespace simverbs::server {
 
 AnswerTo<wire::OpenCmChannel> Ucma::Serve(Client& client, const wire::OpenCmChannel& /*call*/) {
-  Channel channel{client.process};
+  Channel channel{client.process, core_.caller().site};
   if (!channel.events.Open()) return {errno};
   const wire::ChannelId id{++last_number_};
   return {0, id, channels_.emplace(id, std::move(channel)).first->second.events.fd()};
@@ -172,10 +171,12 @@ void Ucma::OnConnectRequest(sim::CmIdHandle listener_end, sim::CmIdHandle end,
 }
 
 void Ucma::ReportLeaks(const Client& client) {
-  const auto is_its = [&](const auto& entry) { return entry.second.owner == client.process; };
-  if (const auto count = static_cast<uint64_t>(std::ranges::count_if(channels_, is_its))) {
-    core_.Report(client.home(), sim::MisuseKind::kLeak, Count(count, "event channel") + " leaked");
+  std::map<uint64_t, uint64_t> counts;  // By site.
+  for (const auto& [id, channel] : channels_) {
+    if (channel.owner == client.process) ++counts[channel.site];
   }
+  for (const auto& [site, count] : counts)
+    core_.ReportLeak({client.process, client.home(), site}, count, "event channel");
 }
 
 void Ucma::OnExit(const Client& client) {

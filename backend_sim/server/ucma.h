@@ -46,6 +46,7 @@ class Ucma {
 
   struct Channel {
     sim::ProcessHandle owner{};
+    uint64_t site = 0;  // Of the call that made it.
     Mailbox<Event> events{};
   };
 

@@ -7,8 +7,6 @@
 #include <utility>
 #include <vector>
 
-#include "simverbs/text/format.h"
-
 namespace simverbs::server {
 namespace {
 
@@ -84,7 +82,7 @@ Uverbs::Channel* Uverbs::FindChannel(const Client& client, wire::ChannelId id) {
 AnswerTo<wire::CreateChannel> Uverbs::Serve(Client& client, const wire::CreateChannel& call) {
   const sim::DeviceView* device = core_.DeviceOf(call.context);
   if (device == nullptr) return {EINVAL};
-  Channel channel{device->index, call.context, client.process};
+  Channel channel{device->index, call.context, client.process, core_.caller().site};
   if (!channel.events.Open()) return {errno};
   const wire::ChannelId id{++last_channel_};
   return {0, id, channels_.emplace(id, std::move(channel)).first->second.events.fd()};
@@ -159,12 +157,12 @@ void Uverbs::ForgetTheDead() {
 }
 
 void Uverbs::ReportLeaks(const Client& client) {
-  std::map<sim::DeviceIndex, uint64_t> counts;
+  std::map<std::pair<sim::DeviceIndex, uint64_t>, uint64_t> counts;  // By device and site.
   for (const auto& [id, channel] : channels_) {
-    if (channel.owner == client.process) ++counts[channel.device];
+    if (channel.owner == client.process) ++counts[{channel.device, channel.site}];
   }
-  for (const auto& [device, count] : counts)
-    core_.Report(device, sim::MisuseKind::kLeak, Count(count, "completion channel") + " leaked");
+  for (const auto& [origin, count] : counts)
+    core_.ReportLeak({client.process, origin.first, origin.second}, count, "completion channel");
 }
 
 void Uverbs::OnExit(const Client& client) {

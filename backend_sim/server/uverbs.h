@@ -98,6 +98,7 @@ class Uverbs {
     sim::DeviceIndex device = 0;
     sim::ContextHandle context{};
     sim::ProcessHandle owner{};
+    uint64_t site = 0;  // Of the call that made it.
     uint32_t cqs = 0;
     Mailbox<uint64_t> events{};
   };

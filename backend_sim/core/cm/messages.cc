@@ -89,7 +89,7 @@ void OnReq(CmAgent& agent, const Packet& packet, const CmMessage& message) {
   if (id == nullptr) return;
   --listener->backlog_left;
   id->process = listener->process;
-  id->site = listener->site;
+  id->creation_site = id->site = listener->site;
   id->state = CmState::kReqReceived;
   id->space = listener->space;
   id->qp_type = message.qp_type == kXrcSend ? kXrcReceive : message.qp_type;

@@ -31,7 +31,8 @@ EgressPort::EgressPort(Clock& clock, uint64_t bits_per_second, Link& link, Timin
 bool EgressPort::IsWireBusy() const { return wire_free_at_ > clock_.now() + look_ahead_; }
 
 bool EgressPort::HasRoomFor(uint8_t priority) const {
-  return !IsWireBusy() && lanes_[priority].packets.empty() && (paused_ & BitOf(priority)) == 0;
+  return !IsWireBusy() && lanes_[priority].packets.empty() &&
+         (held_priorities() & BitOf(priority)) == 0;
 }
 
 void EgressPort::Send(PacketBuffer& packet, DepartureListener* listener) {
@@ -67,7 +68,7 @@ void EgressPort::Withdraw(PacketSource& source) {
 
 void EgressPort::SetPaused(uint8_t priority, bool paused) {
   SIMVERBS_CHECK(priority < kPriorities);
-  if (paused || is_stopped_) {
+  if (paused) {
     paused_ |= BitOf(priority);
   } else {
     paused_ &= static_cast<uint8_t>(~BitOf(priority));
@@ -75,9 +76,16 @@ void EgressPort::SetPaused(uint8_t priority, bool paused) {
   }
 }
 
-void EgressPort::Stop() {
-  is_stopped_ = true;
-  paused_ = UINT8_MAX;
+void EgressPort::Restart() {
+  stopped_ = 0;
+  WakeAt(clock_.now());
+}
+
+PacketBuffer* EgressPort::TakeQueued() {
+  for (Lane& lane : lanes_) {
+    if (!lane.packets.empty()) return &lane.packets.Pop();
+  }
+  return nullptr;
 }
 
 void EgressPort::SetRate(uint64_t bits_per_second) {
@@ -115,7 +123,7 @@ void EgressPort::WakeAt(Time time) {
 
 // The priorities take turns. Null if none has anything that may be sent.
 EgressPort::Lane* EgressPort::NextLane() {
-  while (const auto eligible = static_cast<uint8_t>(in_use_ & ~paused_)) {
+  while (const auto eligible = static_cast<uint8_t>(in_use_ & ~held_priorities())) {
     const int start = last_served_ + 1;
     const auto priority =
         static_cast<uint8_t>((start + std::countr_zero(std::rotr(eligible, start))) % kPriorities);

@@ -98,8 +98,11 @@ class EgressPort {
 
   // What has been started on still leaves.
   void SetPaused(uint8_t priority, bool paused);
-  // Pauses every priority for good.
-  void Stop();
+  // Sends nothing, whatever is paused, until Restart.
+  void Stop() { stopped_ = UINT8_MAX; }
+  void Restart();
+  // Takes a packet that waits out of its queue. Null if there is none.
+  PacketBuffer* TakeQueued();
   void SetRate(uint64_t bits_per_second);
   // Takes the wire, ahead of all queues, for a frame that is no packet. Returns when it has left.
   Time SendControlFrame(uint32_t bytes);
@@ -117,6 +120,7 @@ class EgressPort {
     IntrusiveQueue<PacketSource> sources;
   };
 
+  uint8_t held_priorities() const { return paused_ | stopped_; }
   bool IsWireBusy() const;
   void JoinLine(PacketSource& source);
   void StandAside(PacketSource& source);
@@ -139,8 +143,8 @@ class EgressPort {
   // A bit for each priority. A lane that has nothing waiting may still have its bit in `in_use_`.
   uint8_t in_use_ = 0;
   uint8_t paused_ = 0;
+  uint8_t stopped_ = 0;
   uint8_t last_served_ = 0;
-  bool is_stopped_ = false;
 };
 
 }  // namespace simverbs::sim

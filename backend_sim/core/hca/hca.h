@@ -13,8 +13,6 @@ namespace simverbs::sim {
 
 // objects.cc
 
-// "protection domain".
-const char* NounOf(ObjectKind kind);
 bool WasForkedFrom(const Hardware& hardware, ProcessHandle process, ProcessHandle ancestor);
 void ReportStale(const Hardware& hardware, ObjectKind kind);
 
@@ -77,7 +75,7 @@ T* Create(HandleTable<T>& table, Device& device, Context* context, ObjectKind ki
   object.device = &device;
   object.context = context;
   object.process = device.hardware.caller.process;
-  object.site = device.hardware.caller.site;
+  object.creation_site = object.site = device.hardware.caller.site;
   object.is_internal = device.hardware.caller.is_internal;
   return &object;
 }

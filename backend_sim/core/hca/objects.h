@@ -30,9 +30,10 @@ struct Object {
   Device* device = nullptr;
   Context* context = nullptr;  // Null for a context and for a CM id.
   ProcessHandle process{};
-  uint32_t users = 0;        // The objects that keep this one from being destroyed.
-  uint64_t site = 0;         // Of the last call that made or used it.
-  uint64_t queue_bytes = 0;  // Its share of Core::LimitQueueMemory.
+  uint32_t users = 0;          // The objects that keep this one from being destroyed.
+  uint64_t creation_site = 0;  // Of the call that made it.
+  uint64_t site = 0;           // Of the last call that made or used it.
+  uint64_t queue_bytes = 0;    // Its share of Core::LimitQueueMemory.
 };
 
 struct Context : Object {

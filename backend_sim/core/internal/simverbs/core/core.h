@@ -151,10 +151,13 @@ class Core {
   Made<ProcessHandle> OpenProcess(AddressSpace* space, ProcessHandle forked_from = {});
   void CloseProcess(ProcessHandle process);
   void SetCaller(const Caller& caller);
+  const Caller& caller() const;
   Made<ContextHandle> OpenContext(DeviceIndex device);
   int Destroy(ContextHandle context);
-  // Reports what the process still holds: "2 regions leaked".
+  // Reports what the process still holds, once for each site that made some: "2 regions leaked".
   void ReportLeaks(ProcessHandle process, bool contexts_too);
+  // The same for objects that only a front end knows. `maker` is who made them, and where.
+  void ReportLeak(const Caller& maker, uint64_t count, const char* noun);
   // For a mistake that only a front end can see. Returns `error`.
   int Report(DeviceIndex device, MisuseKind kind, const std::string& text, int error = 0);
 
@@ -282,6 +285,9 @@ class Core {
   // holding the programs up to the front end.
   void Crash(DeviceIndex device);
   void Pause(DeviceIndex device, Time until);
+  // Undoes Crash and RemoveDevice for the node, as a reboot would. Close its old processes first.
+  // A link that was cut stays cut.
+  void Revive(NodeIndex node);
   // These need switches, and nest as outages do. The hosts of a switch that is down lose their
   // links.
   void SetDown(Part switch_or_link, bool down);

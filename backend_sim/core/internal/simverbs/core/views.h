@@ -185,12 +185,17 @@ struct CmIdView {
 enum class ObjectKind : uint8_t { kPd, kMr, kMw, kCq, kQp, kSrq, kAh, kCmId, kXrcd, kContext };
 inline constexpr size_t kObjectKinds = 10;
 
+// What reports call an object of that kind: "protection domain".
+const char* NounOf(ObjectKind kind);
+
 // An object of any process, as `rdma resource` lists it. Only the view of its kind is not null.
 struct Resource {
   ObjectKind kind{};
   ProcessHandle process{};
   uint32_t number = 0;
   uint32_t users = 0;
+  uint64_t site = 0;         // Of the call that made it, as Caller::site.
+  bool is_internal = false;  // As Caller::is_internal.
   const QpView* qp = nullptr;
   const QpAttributes* qp_attributes = nullptr;
   const CqView* cq = nullptr;
