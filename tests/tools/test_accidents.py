@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import stat
 from xml.etree import ElementTree
 
 from tools.harness import RPING, Case, finish, main, run, sim, sim_json, wait_until
@@ -99,6 +100,84 @@ class LostFiles(Case):
             report = ElementTree.parse(junit)
             self.assertEqual(len(report.findall(".//testcase")), cases)
             self.assertEqual(len(report.findall(".//error")), 1)
+
+
+class ReplacedFiles(Case):
+    """Each output's flag comes with some words that its file has."""
+
+    OUTPUTS = {
+        "--html": "</html>",
+        "--trace": "SEND",
+        "--prometheus": "simverbs_",
+        "--stats-file": "-sim0",
+        "--ready-file": "7174",
+    }
+
+    def test_a_symbolic_link_stays_and_its_target_is_written(self) -> None:
+        (self.scratch / "real").mkdir()
+        for flag, words in self.OUTPUTS.items():
+            link, target = self.scratch / flag, self.scratch / "real" / flag
+            link.symlink_to(f"real/{flag}")
+            for _ in ("dangling", "stale"):
+                self.check(sim(flag, link), 0)
+                self.assertTrue(link.is_symlink())
+                self.assertIn(words, target.read_text())
+                target.write_text("stale")
+        self.assertEqual(sorted(os.listdir(self.scratch / "real")), sorted(self.OUTPUTS))
+
+    def test_a_file_keeps_its_mode_and_its_other_names(self) -> None:
+        for flag in ("--html", "--trace", "--prometheus"):
+            output, other = self.write(flag, "stale"), self.scratch / f"{flag}-link"
+            output.chmod(0o640)
+            self.check(sim(flag, output), 0)
+            self.assertEqual(stat.S_IMODE(output.stat().st_mode), 0o640)
+            output.write_text("stale" * 100_000)
+            os.link(output, other)
+            self.check(sim(flag, output), 0)
+            self.assertIn(self.OUTPUTS[flag], other.read_text())
+            self.assertNotIn("stalestale", other.read_text())
+
+    def test_a_file_is_written_in_a_folder_that_cannot_be(self) -> None:
+        unprivileged = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+        page, metrics = self.write("page", "stale"), self.write("metrics", "stale")
+        self.scratch.chmod(0o555)
+        self.addCleanup(self.scratch.chmod, 0o700)
+        rping = [*unprivileged, RPING, "--backend=sim"]
+        self.check(run(*rping, "--html", self.scratch / "new"), 2, "EACCES")
+        self.check(run(*rping, "--html", page, "--prometheus", metrics), 0)
+        self.assertIn("</html>", page.read_text())
+        self.assertIn("simverbs_", metrics.read_text())
+
+    def test_stdout_by_its_name_keeps_what_else_goes_there(self) -> None:
+        for flag in ("--html", "--trace", "--prometheus"):
+            log = self.write("log", "earlier\n")
+            script = f'"$0" --backend=sim {flag} /dev/stdout >>"$1"'
+            self.check(run("sh", "-c", script, RPING, log), 0)
+            for words in ("earlier\n", self.OUTPUTS[flag], "min/avg/max"):
+                self.assertIn(words, log.read_text())
+
+    def test_a_fifo_gets_the_page(self) -> None:
+        fifo = self.scratch / "fifo"
+        os.mkfifo(fifo)
+        process = self.start(RPING, "--backend=sim", "--html", fifo)
+        self.assertIn("</html>", fifo.read_text())
+        self.check(finish(process), 0)
+        self.assertTrue(fifo.is_fifo())
+
+    def test_a_run_that_is_killed_leaves_the_old_page_and_nothing_else(self) -> None:
+        page, ready = self.write("page", "precious"), self.scratch / "ready"
+        process = self.start(RPING, "--backend=sim", "-C0", "--html", page, "--ready-file", ready)
+        wait_until(ready.exists)
+        process.kill()
+        finish(process)
+        self.assertEqual(page.read_text(), "precious")
+        self.assertEqual(sorted(os.listdir(self.scratch)), ["page", "ready"])
+
+    def test_a_page_that_does_not_fit_leaves_the_old_one(self) -> None:
+        page = self.write("page", "precious")
+        script = 'trap "" XFSZ; ulimit -f 1; exec "$0" --backend=sim --html "$1"'
+        self.check(run("sh", "-c", script, RPING, page), 1, "could not write all of", "EFBIG")
+        self.assertEqual((page.read_text(), os.listdir(self.scratch)), ("precious", ["page"]))
 
 
 class Hangs(Case):

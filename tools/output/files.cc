@@ -8,7 +8,9 @@
 #include <filesystem>
 #include <fstream>
 #include <tuple>
+#include <utility>
 
+#include "destination.h"
 #include "simverbs/errors.h"
 
 namespace simverbs::tools {
@@ -24,31 +26,24 @@ std::string IncompleteWrite(const std::string& name, int error) {
   return std::string(ErrnoStatus(error, "could not write all of " + name).message());
 }
 
-std::string TemporaryFor(const std::string& path) {
-  return path + "." + std::to_string(getpid()) + ".tmp";
-}
-
-// Finds out without creating or changing anything. A file that is `replaced` needs its folder.
+// Finds out without changing anything. A file that is `replaced` may be written again and again.
 absl::Status CheckWritable(const std::string& flag, const std::string& path, bool replaced) {
-  std::error_code ignored;
-  const fs::file_status status = fs::status(path, ignored);
+  std::error_code error;
+  const fs::file_status status = fs::status(path, error);
   const std::string what = flag + ": cannot write " + path;
+  if (!fs::status_known(status)) return ErrnoStatus(error.value(), what);
   if (fs::is_directory(status)) return ErrnoStatus(EISDIR, what);
   if (replaced && fs::exists(status) && !fs::is_regular_file(status))
     return absl::InvalidArgumentError(what + ": it is not a regular file");
-  const std::string needed = fs::exists(status) && !replaced
-                                 ? path
-                                 : (fs::absolute(path, ignored).parent_path() / ".").string();
-  return ErrnoStatus(access(needed.c_str(), W_OK) == 0 ? 0 : errno, what);
-}
-
-// Where a write to `path` would land. A link may point to a file that does not exist yet.
-fs::path Destination(fs::path path) {
-  constexpr int kMostLinks = 40;
-  std::error_code ignored;
-  for (int links = 0; links < kMostLinks && fs::is_symlink(path, ignored); ++links)
-    path = path.parent_path() / fs::read_symlink(path, ignored);
-  return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
+  if (fs::exists(status)) {
+    if (access(path.c_str(), W_OK) == 0) return absl::OkStatus();
+    if (!replaced) return ErrnoStatus(errno, what);
+  }
+  // Only creating a file shows whether one can be. Whoever watches for `path` must not see it.
+  const fs::path trial = TemporaryBeside(Destination(path));
+  if (!std::ofstream(trial, std::ios::app)) return ErrnoStatus(errno, what);
+  fs::remove(trial, error);
+  return absl::OkStatus();
 }
 
 bool SameFile(const std::string& a, const std::string& b) {
@@ -107,7 +102,6 @@ absl::Status Files::Check(const OutputPaths& paths, std::span<const std::string>
                            {"--ready-file", paths.ready_file, true},
                            {"--prometheus", paths.prometheus, true},
                            {"--write-baseline", paths.baseline, true}};
-  std::error_code ignored;
   std::vector<std::string> taken(inputs.begin(), inputs.end());
   taken.emplace_back("/proc/self/fd/0");
   for (const Wanted& file : wanted) {
@@ -116,15 +110,6 @@ absl::Status Files::Check(const OutputPaths& paths, std::span<const std::string>
     if (file.path.empty() || file.path == "-") continue;
     SIMVERBS_RETURN_IF_ERROR(CheckUnclaimed(file.flag, file.path, taken));
     SIMVERBS_RETURN_IF_ERROR(CheckWritable(file.flag, file.path, file.is_replaced));
-  }
-  // Only creating a file shows whether it can be; appending empties none.
-  for (const Wanted& file : wanted) {
-    if (file.path.empty() || file.path == "-" || fs::exists(file.path, ignored)) continue;
-    // Whoever watches for a file that is replaced must never see it empty.
-    const std::string trial = file.is_replaced ? TemporaryFor(file.path) : file.path;
-    if (!std::ofstream(trial, std::ios::app))
-      return ErrnoStatus(errno, std::string(file.flag) + ": cannot write " + file.path);
-    fs::remove(Destination(trial), ignored);
   }
   return absl::OkStatus();
 }
@@ -138,10 +123,11 @@ absl::Status Files::Open(const OutputPaths& paths, std::span<const std::string> 
     SIMVERBS_RETURN_IF_ERROR(
         ErrnoStatus(output->Open(path), std::string(flag) + ": cannot write " + path));
   }
-  std::error_code ignored;
   // One left by an earlier server would say "ready" too soon.
-  if (!paths.ready_file.empty()) fs::remove(paths.ready_file, ignored);
-  return absl::OkStatus();
+  std::error_code error;
+  if (!paths.ready_file.empty() && !IsStream(paths.ready_file))
+    fs::remove(Destination(paths.ready_file), error);
+  return ErrnoStatus(error.value(), "--ready-file: cannot remove the old " + paths.ready_file);
 }
 
 std::vector<std::string> Files::Close() {
@@ -154,18 +140,31 @@ std::vector<std::string> Files::Close() {
 }
 
 int Files::Output::Open(const std::string& path) {
+  std::error_code ignored;
+  name_ = path == "-" ? kStandardOutput : path;
+  path_ = fs::absolute(path, ignored);
   if (path == "-") {
-    name_ = kStandardOutput;
     file_ = {stdout, std::fflush};
-  } else {
-    name_ = path;
-    file_ = {std::fopen(path.c_str(), "we"), std::fclose};
+  } else if (IsStream(path)) {
+    // The reader of a FIFO waits for this, and would wait for ever after a refusal.
+    Start();
   }
-  return file_ != nullptr ? 0 : errno;
+  return error_;
+}
+
+void Files::Output::Start() {
+  const int fd = OpenForWriting(path_);
+  file_ = {fd >= 0 ? fdopen(fd, "w") : nullptr, std::fclose};
+  if (file_ == nullptr) error_ = errno;
+  const std::string held = std::exchange(held_, {});
+  xsputn(held.data(), static_cast<std::streamsize>(held.size()));
 }
 
 int Files::Output::Close() {
-  if (file_ == nullptr) return 0;
+  if (path_.empty()) return 0;
+  if (file_ == nullptr && error_ == 0) error_ = WriteWhole(path_, std::exchange(held_, {}));
+  path_.clear();
+  if (file_ == nullptr) return error_;
   sync();
   // The caller reports it, so FinishStandardOutput need not.
   if (error_ != 0) std::clearerr(file_.get());
@@ -174,7 +173,12 @@ int Files::Output::Close() {
 }
 
 std::streamsize Files::Output::xsputn(const char* bytes, std::streamsize count) {
-  if (file_ == nullptr || error_ != 0) return 0;
+  if (path_.empty() || error_ != 0) return 0;
+  if (file_ == nullptr) {
+    held_.append(bytes, static_cast<size_t>(count));
+    if (grows_ && held_.size() >= BUFSIZ) Start();
+    return count;
+  }
   const size_t written = std::fwrite(bytes, 1, static_cast<size_t>(count), file_.get());
   if (written != static_cast<size_t>(count)) error_ = errno;
   return static_cast<std::streamsize>(written);
@@ -186,6 +190,7 @@ std::streambuf::int_type Files::Output::overflow(int_type letter) {
 }
 
 int Files::Output::sync() {
+  if (grows_ && !path_.empty() && file_ == nullptr && error_ == 0) Start();
   if (file_ != nullptr && error_ == 0 && std::fflush(file_.get()) != 0) error_ = errno;
   return error_ == 0 ? 0 : -1;
 }
@@ -201,14 +206,7 @@ std::string FinishStandardOutput() {
 }
 
 absl::Status ReplaceFile(const std::string& path, const std::string& content) {
-  const std::string temporary = TemporaryFor(path);
-  std::ofstream out(temporary);
-  out << content;
-  out.close();
-  if (out && std::rename(temporary.c_str(), path.c_str()) == 0) return absl::OkStatus();
-  const int error = errno != 0 ? errno : EIO;
-  std::remove(temporary.c_str());
-  return ErrnoStatus(error, "could not write " + path);
+  return ErrnoStatus(WriteWhole(path, content), "could not write " + path);
 }
 
 void ReserveStandardDescriptors() {

@@ -41,6 +41,7 @@ absl::StatusOr<int> Search(const Plan& plan, const Request& request) {
 absl::StatusOr<int> RunOne(const Scenario& scenario, Files& files) {
   if (!scenario.mistake.empty()) {
     if (files.junit() != nullptr) *files.junit() << JunitXml(RunBatch({&scenario, 1}, true));
+    for (const std::string& problem : files.Close()) absl::FPrintF(stderr, "rping: %s\n", problem);
     return absl::InvalidArgumentError(scenario.mistake);
   }
   const Options& options = scenario.plan.options;

@@ -1,4 +1,5 @@
-// The files that a run writes. All are checked before any is emptied, and before the run starts.
+// The files that a run writes. All are checked before the run starts, and a command that is then
+// refused leaves each as it was.
 #pragma once
 
 #include <cstdio>
@@ -33,9 +34,11 @@ class Files {
  public:
   // No output may be one of `inputs`, the standard input, a program or another output, by any link.
   static absl::Status Check(const OutputPaths& paths, std::span<const std::string> inputs);
-  // Makes that check, and then empties the files.
+  // Makes that check, and changes no file but an old ready file, which it removes. A trace or a
+  // capture is emptied when it is first flushed or its buffer is full.
   absl::Status Open(const OutputPaths& paths, std::span<const std::string> inputs);
-  // Says which could not be written in full.
+  // Writes the page and the JUnit report, as ReplaceFile does; without this call they stay as they
+  // were. It says which files could not be written in full.
   std::vector<std::string> Close();
 
   // Each is null unless it was asked for.
@@ -48,31 +51,40 @@ class Files {
   // A stream keeps only that a write has failed. This keeps why.
   class Output : private std::streambuf {
    public:
+    explicit Output(bool grows) : grows_(grows) {}
+
     // Each returns an errno, and Close the first that any write met.
     int Open(const std::string& path);
     int Close();
 
-    std::ostream* IfOpen() { return file_ != nullptr ? &stream_ : nullptr; }
+    std::ostream* IfOpen() { return !path_.empty() ? &stream_ : nullptr; }
     const std::string& name() const { return name_; }
 
    private:
+    void Start();
     std::streamsize xsputn(const char* bytes, std::streamsize count) override;
     int_type overflow(int_type letter) override;
     int sync() override;
 
+    const bool grows_;  // It is written during the run, and not whole at the end.
     std::string name_;
+    std::string path_;  // Empty unless it is open.
+    std::string held_;  // What has come while there is no `file_`.
     std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, nullptr};
     int error_ = 0;
     std::ostream stream_{this};
   };
 
-  Output trace_;
-  Output pcap_;
-  Output html_;
-  Output junit_;
+  Output trace_{true};
+  Output pcap_{true};
+  Output html_{false};
+  Output junit_{false};
 };
 
-// A reader sees the old content or the new, never a part.
+// It follows symbolic links, and the file keeps its owner, its mode and its other names. A reader
+// sees the old content or the new, never a part, unless the file has to be written in place: one
+// with hard links or an ACL, another user's, a mounted one, or one in a folder that we cannot
+// write.
 absl::Status ReplaceFile(const std::string& path, const std::string& content);
 
 // Call it in place of fflush, straight after printing, while errno still has the cause of a
