@@ -24,6 +24,16 @@ function(simverbs_configure target)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
 endfunction()
 
+# For a library that is loaded into users' programs. A C program then gets no C++ runtime from it,
+# and a C++ program keeps its own, which may be newer. A sanitizer's runtime needs the shared one.
+function(simverbs_hide_cxx_runtime target)
+  target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL)
+  if(NOT SIMVERBS_SANITIZE)
+    target_link_options(${target} PRIVATE -static-libstdc++ -static-libgcc LINKER:--as-needed
+                        LINKER:--gc-sections)
+  endif()
+endfunction()
+
 # simverbs_library(NAME [INTERNAL] [HOT] SOURCES ... [PUBLIC ...] [PRIVATE ...]) makes simverbs::NAME.
 # Those who link it see two folders beside the caller: include/, which is installed, and internal/,
 # which is only for the project. That is what keeps the dependency arrows. An INTERNAL library is not

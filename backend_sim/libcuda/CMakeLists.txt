@@ -1,6 +1,7 @@
 # The libcuda.so.1 of simverbs-run --gpus. It has a folder to itself, which goes on LD_LIBRARY_PATH.
 add_library(simverbs_libcuda SHARED contexts.cc devices.cc lookup.cc memory.cc)
 simverbs_configure(simverbs_libcuda)
+simverbs_hide_cxx_runtime(simverbs_libcuda)
 target_link_libraries(simverbs_libcuda PRIVATE
   simverbs::sim_wire $<TARGET_FILE:simverbs_preload> ${CMAKE_DL_LIBS})
 target_link_options(simverbs_libcuda PRIVATE LINKER:-Bsymbolic-functions

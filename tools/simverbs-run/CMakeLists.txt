@@ -8,6 +8,7 @@ simverbs_executable(simverbs-run
     search/baseline.cc search/exploration.cc search/flags.cc search/judge.cc
     search/program_runner.cc search/replay_line.cc search/report.cc search/search.cc
     search/shards.cc search/workers.cc
+    deaths.cc
   LIBRARIES simverbs::output simverbs::sim_observe simverbs::sim_search simverbs::sim_server
             CLI11::CLI11 nlohmann_json::nlohmann_json)
 # CLI11 and nlohmann-json are slow to compile, and all that is hot is in the libraries.

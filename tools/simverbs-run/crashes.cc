@@ -1,151 +1,153 @@
 #include "crashes.h"
 
+#include <sys/shm.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <csignal>
 #include <cstdlib>
-#include <fstream>
+#include <map>
 #include <optional>
+#include <random>
+#include <set>
 #include <span>
 #include <sstream>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <utility>
 #include <vector>
 
-#include "signals.h"
-#include "simverbs/server/symbols.h"
-#include "simverbs/text/words.h"
+#include "deaths.h"
+#include "simverbs/errno_names.h"
 #include "simverbs/wire/crash_notes.h"
 
 namespace simverbs::tools::runner {
 namespace {
 
-constexpr size_t kMostFrames = 12;
-
-// That a signal ended a process, as one witness saw it.
-struct Death {
-  wire::DeathWitness witness = wire::DeathWitness::kItsParent;
-  int signal = 0;
-  pid_t pid = 0;
-  std::string program{};  // The witness's, as is the host.
-  std::string host{};
-  bool touched_gpu = false;
-  std::vector<wire::NameSite::Frame> frames{};
-};
-
-bool IsFault(int signal) {
+bool IsFault(wire::CrashEvent event) {
   constexpr int kFaults[] = {SIGABRT, SIGBUS,  SIGFPE,  SIGILL, SIGSEGV,
                              SIGSYS,  SIGTRAP, SIGXCPU, SIGXFSZ};
-  return std::ranges::count(kFaults, signal) != 0;
+  return event >= wire::kSanitizersError || std::ranges::count(kFaults, event) != 0;
 }
 
-bool AsksToEnd(int signal) {
+bool AsksToEnd(wire::CrashEvent event) {
   constexpr int kRequests[] = {SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM};
-  return std::ranges::count(kRequests, signal) != 0;
+  return std::ranges::count(kRequests, event) != 0;
 }
 
-std::optional<Death> ParseDeath(const std::string& line) {
-  constexpr size_t kFixedFields = 6;
-  std::vector<std::string> fields;
-  std::istringstream stream(line + '\t');
-  for (std::string field; std::getline(stream, field, '\t');) fields.push_back(field);
-  if (fields.size() < kFixedFields || fields[0].empty()) return std::nullopt;
-  Death death{static_cast<wire::DeathWitness>(fields[0][0]),
-              static_cast<int>(ParseInteger(fields[1]).value_or(0) % NSIG),
-              static_cast<pid_t>(ParseInteger(fields[2]).value_or(0)),
-              fields[3],
-              fields[4],
-              fields[5] == "1"};
-  for (size_t i = kFixedFields; i + 1 < fields.size() && death.frames.size() < kMostFrames; i += 2)
-    death.frames.push_back({fields[i], ParseInteger(fields[i + 1]).value_or(0)});
-  return death;
-}
-
-// A process notes its own death before its parent can.
-bool Repeats(const Death& death, std::span<const Death> earlier) {
-  return std::ranges::any_of(earlier, [&](const Death& other) {
-    return death.pid != 0 ? other.pid == death.pid : other.signal == death.signal;
-  });
-}
-
-std::string WhoDied(const Death& death, const wire::DeviceUser* user) {
-  const auto on = [](const std::string& host) { return host.empty() ? "" : " on " + host; };
-  if (user != nullptr) return user->program + on(user->host);
-  if (death.witness != wire::DeathWitness::kItsParent) return death.program + on(death.host);
-  return (death.program.empty() ? "a process" : "a child of " + death.program) + on(death.host);
-}
-
-Crash Describe(const Death& death, const wire::DeviceUser* user) {
-  const bool exited = death.witness == wire::DeathWitness::kItsHandler;
-  Crash crash{WhoDied(death, user) + (exited ? " exited from its handler of " : " was killed by ") +
-              SignalName(death.signal)};
-  crash.host = user != nullptr ? user->host : death.host;
-  std::string blamed;
-  for (const wire::NameSite::Frame& frame : death.frames) {
-    const server::SourcePlace place = server::Locate(frame);
-    std::string text = place.name();
-    if (!place.function.empty()) text += " (" + place.offset + ")";
-    crash.stack.push_back(place.line.empty() ? text : text + " at " + place.line);
-    if (blamed.empty() && server::IsProgramsOwn(frame) && !place.is_from_a_header())
-      blamed = place.name();
+// Gives -1 and errno if it cannot. A deterministic run numbers the segments of its programs from 1,
+// so ours must have none of the first ids.
+int MakeSegment() {
+  constexpr int kLowestId = 32768;
+  while (true) {
+    const int id = shmget(IPC_PRIVATE, sizeof(wire::CrashNotes), 0600);
+    if (id < 0 || id >= kLowestId) return id;
+    shmctl(id, IPC_RMID, nullptr);
   }
-  if (!blamed.empty()) crash.what += ", in " + blamed;
-  if (death.touched_gpu)
-    crash.what += ": the processor touched GPU memory, which only the driver's copies can reach";
-  crash.cause = crash.what;
-  return crash;
 }
 
-std::vector<Death> ReadDeaths(const std::string& path) {
-  constexpr size_t kMostDeaths = 1000;
-  std::vector<Death> deaths;
-  std::ifstream file(path);
-  for (std::string line; deaths.size() < kMostDeaths && std::getline(file, line);) {
-    if (std::optional<Death> death = ParseDeath(line)) deaths.push_back(*std::move(death));
+// How many of a note's deaths each program on each host had, of those that had a device open.
+using Users = std::map<std::pair<std::string, std::string>, uint64_t>;
+
+std::map<uint32_t, Users> UsersByNote(wire::CrashNotes& notes,
+                                      std::span<const wire::DeviceUser> device_users) {
+  std::map<uint32_t, Users> users;
+  std::set<int32_t> seen;
+  // Of the processes that have had a pid, the note is about the last.
+  for (auto user = device_users.rbegin(); user != device_users.rend(); ++user) {
+    const uint32_t number = notes.NoteAbout(user->pid);
+    if (number != 0 && seen.insert(user->pid).second) ++users[number][{user->program, user->host}];
   }
-  return deaths;
+  return users;
 }
 
-std::vector<Crash> FindCrashes(std::span<const Death> deaths,
-                               std::span<const wire::DeviceUser> device_users,
-                               std::span<const int> exit_statuses) {
-  constexpr size_t kMostCrashes = 16;
-  std::vector<Crash> crashes;
-  for (size_t i = 0; i < deaths.size() && crashes.size() < kMostCrashes; ++i) {
-    const Death& death = deaths[i];
-    if (Repeats(death, deaths.first(i))) continue;
-    const auto found = std::ranges::find(device_users, death.pid, &wire::DeviceUser::pid);
-    const wire::DeviceUser* user = found != device_users.end() ? &*found : nullptr;
+// Crashes in the order of their first deaths, with those that are alike as one.
+class CrashList {
+ public:
+  explicit CrashList(std::span<const int> exit_statuses) : exit_statuses_(exit_statuses) {}
+
+  void Add(const Death& death, const wire::DeviceUser* user, uint64_t count) {
     const bool is_certain =
-        IsFault(death.signal) || std::ranges::count(exit_statuses, 128 + death.signal) != 0;
-    if (!is_certain && (user == nullptr || AsksToEnd(death.signal))) continue;
-    crashes.push_back(Describe(death, user));
-    crashes.back().may_be_meant = !is_certain;
+        IsFault(death.event) || std::ranges::count(exit_statuses_, 128 + death.event) != 0;
+    if (count == 0 || (!is_certain && (user == nullptr || AsksToEnd(death.event)))) return;
+    Crash crash = Describe(death, user);
+    crash.may_be_meant = !is_certain;
+    crash.count = 0;
+    const auto [entry, is_new] =
+        indexes_.try_emplace({crash.what, crash.cause, crash.host}, crashes_.size());
+    if (is_new) crashes_.push_back(std::move(crash));
+    crashes_[entry->second].count += count;
   }
-  return crashes;
-}
+
+  std::vector<Crash> Take() { return std::move(crashes_); }
+
+ private:
+  const std::span<const int> exit_statuses_;
+  std::vector<Crash> crashes_;
+  std::map<std::tuple<std::string, std::string, std::string>, size_t> indexes_;
+};
 
 }  // namespace
 
 CrashLog::CrashLog(const std::string& folder, const std::string& shown_folder, uint32_t command)
-    : path_(folder + "/crashes" + std::to_string(command)),
-      shown_path_(shown_folder + path_.substr(folder.size())) {}
+    : shown_path_(shown_folder + "/crashes" + std::to_string(command)) {
+  const int id = MakeSegment();
+  void* address = id >= 0 ? shmat(id, nullptr, 0) : nullptr;
+  const int error = errno;
+  // Linux keeps it, and lets others attach, until the last process has let go of it.
+  if (id >= 0) shmctl(id, IPC_RMID, nullptr);
+  if (id < 0 || reinterpret_cast<intptr_t>(address) == -1) {
+    problem_ = "there is no System V shared memory for their notes: " + DescribeErrno(error);
+    return;
+  }
+  notes_.reset(static_cast<wire::CrashNotes*>(address), shmdt);
+  std::random_device random;
+  notes_->token = std::uniform_int_distribution<uint64_t>(1)(random);
+  const std::string path = folder + shown_path_.substr(shown_folder.size());
+  unlink(path.c_str());
+  // So short a target lies in the link's inode, and needs no room on the disk.
+  if (symlink((std::to_string(id) + " " + std::to_string(notes_->token)).c_str(), path.c_str()) !=
+      0)
+    problem_ = "cannot make " + path + ": " + DescribeErrno(errno);
+}
 
 Environment CrashLog::environment() const {
-  // g++'s AddressSanitizer otherwise insists on being the first library.
-  std::string options = "verify_asan_link_order=0";
-  if (const char* users = std::getenv("ASAN_OPTIONS")) options += std::string(":") + users;
-  return {{wire::kCrashesVariable, shown_path_}, {"ASAN_OPTIONS", options}};
+  std::string options = wire::kAsanOption;
+  if (const char* users = std::getenv(wire::kAsanVariable)) options += std::string(":") + users;
+  return {{wire::kCrashesVariable, shown_path_}, {wire::kAsanVariable, options}};
+}
+
+void CrashLog::NoteOrphansDeath(pid_t pid, int signal) {
+  if (notes_ != nullptr) notes_->AddChild(getpid(), pid, signal, {});
 }
 
 std::vector<Crash> CrashLog::Crashes(std::span<const wire::DeviceUser> device_users,
                                      std::span<const int> exit_statuses) const {
-  std::vector<Death> deaths = ReadDeaths(path_);
-  for (const auto& [pid, signal] : orphans_) deaths.push_back({.signal = signal, .pid = pid});
-  return FindCrashes(deaths, device_users, exit_statuses);
+  // A check that did not run has not passed.
+  if (!problem_.empty()) {
+    const std::string what = "crashes could not be watched for, because " + problem_;
+    return {{.what = what, .cause = what}};
+  }
+  if (!notes_->has_notes()) return {};
+  std::map<uint32_t, Users> users = UsersByNote(*notes_, device_users);
+  CrashList crashes(exit_statuses);
+  for (const Death& death : ReadDeaths(*notes_)) {
+    uint64_t left = death.count;
+    for (const auto& [names, count] : users[death.note]) {
+      const wire::DeviceUser user{.program = names.first, .host = names.second};
+      if (!death.MayBeOf(user)) continue;
+      crashes.Add(death, &user, std::min(count, left));
+      left -= std::min(count, left);
+    }
+    crashes.Add(death, nullptr, left);
+  }
+  return crashes.Take();
 }
 
 std::optional<Crash> FindSanitizerReport(std::string_view output) {
+  constexpr size_t kMostFrames = 12;
   constexpr std::string_view kSummary = "SUMMARY: ";
   std::optional<Crash> crash;
   bool in_first_stack = true;

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -11,6 +12,7 @@
 #include <vector>
 
 #include "simverbs/wire/calls.h"
+#include "simverbs/wire/crash_notes.h"
 
 namespace simverbs::tools::runner {
 
@@ -38,18 +40,19 @@ class CrashLog {
   // What each process needs in order to write to it.
   Environment environment() const;
   // A signal has ended a process whose parent had gone. `pid` is as the run's processes know it.
-  void NoteOrphansDeath(pid_t pid, int signal) { orphans_.emplace_back(pid, signal); }
+  void NoteOrphansDeath(pid_t pid, int signal);
 
   // Programs end their helpers with signals all the time, so not every death is a crash. It is one
   // if the signal is a fault's, if a shell passed it on in one of `exit_statuses`, or if the
-  // process had a device open and the signal is not one that asks it to end.
+  // process had a device open and the signal is not one that asks it to end. Each report of a
+  // sanitizer is one too. They come in the order in which each first happened.
   std::vector<Crash> Crashes(std::span<const wire::DeviceUser> device_users,
                              std::span<const int> exit_statuses) const;
 
  private:
-  const std::string path_;
   const std::string shown_path_;
-  std::vector<std::pair<pid_t, int>> orphans_;
+  std::shared_ptr<wire::CrashNotes> notes_;
+  std::string problem_;  // Why the processes cannot reach the notes.
 };
 
 // The first report in a program's output, other than one of leaks.

@@ -1,5 +1,5 @@
 // Each way in which a parent learns how its child has ended. It sees the deaths that no handler
-// does, such as by a stack overflow or in a static program, and a shell would hide them in a
+// does, such as by SIGPIPE or in a static program, and a shell would hide them in a
 // status.
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -8,15 +8,15 @@
 #include <cstdlib>
 
 #include "crashes/notes.h"
+#include "libc/exec.h"
 #include "libc/next.h"
 
 namespace simverbs::preload {
 namespace {
 
 // Returns `status`. A `pid` of 0 is one that is not known.
-int NoteIfKilled(pid_t pid, int status) {
-  if (status != -1 && WIFSIGNALED(status))
-    NoteDeath(wire::DeathWitness::kItsParent, WTERMSIG(status), pid);
+int NoteIfKilled(pid_t pid, int status, bool stays = false) {
+  if (status != -1 && WIFSIGNALED(status)) NoteChildsDeath(WTERMSIG(status), pid, stays);
   return status;
 }
 
@@ -61,11 +61,12 @@ int waitid(idtype_t type, id_t which, siginfo_t* out, int options) {
   if (result != 0) return result;
   if (out != nullptr) *out = info;
   if (info.si_pid != 0 && (info.si_code == CLD_KILLED || info.si_code == CLD_DUMPED))
-    NoteIfKilled(info.si_pid, W_EXITCODE(0, info.si_status));
+    NoteIfKilled(info.si_pid, W_EXITCODE(0, info.si_status), (options & WNOWAIT) != 0);
   return result;
 }
 
 int system(const char* command) {
+  simverbs::preload::RestoreRunVariables();
   const int status = SIMVERBS_NEXT(system)(command);
   return command != nullptr ? NoteIfKilled(0, status) : status;
 }

@@ -1,7 +1,7 @@
 #include "crashes/notes.h"
 
-#include <fcntl.h>
 #include <link.h>
+#include <sys/shm.h>
 #include <unistd.h>
 
 #include <array>
@@ -17,71 +17,94 @@ namespace simverbs::preload {
 namespace {
 
 // A handler can allocate nothing, so all that it needs is here.
-std::array<char, PATH_MAX> note_path;
+wire::CrashNotes* crash_notes = nullptr;
 std::array<char, PATH_MAX> program_path;
 std::array<char, 32> note_host;
 
-struct Note {
-  template <typename... Arguments>
-  void Add(const char* format, Arguments... arguments) {
-    const int added = std::snprintf(&text[size], text.size() - size, format, arguments...);
-    if (added > 0 && size + static_cast<size_t>(added) + 1 < text.size())
-      size += static_cast<size_t>(added);
-  }
+wire::CrashNotes* AttachNotes(const char* link) {
+  std::array<char, 64> target{};
+  int id = -1;
+  uint64_t token = 0;
+  if (readlink(link, target.data(), target.size() - 1) < 0 ||
+      std::sscanf(target.data(), "%d %" SCNu64, &id, &token) != 2)
+    return nullptr;
+  void* address = shmat(id, nullptr, 0);
+  if (reinterpret_cast<intptr_t>(address) == -1) return nullptr;
+  auto* notes = static_cast<wire::CrashNotes*>(address);
+  if (notes->token == token) return notes;
+  shmdt(address);
+  return nullptr;
+}
 
-  std::span<char> text;
-  size_t size = 0;
-  uintptr_t address = 0;  // The one that AddFrame is to look for.
+// An address in the process, and then in the file that holds it.
+struct FileAddress {
+  uintptr_t address = 0;
+  const char* file = nullptr;
 };
 
-int AddFrame(dl_phdr_info* info, size_t /*size*/, void* data) {
-  auto& note = *static_cast<Note*>(data);
-  const uintptr_t address = note.address - info->dlpi_addr;
+int FindFile(dl_phdr_info* info, size_t /*size*/, void* data) {
+  auto& place = *static_cast<FileAddress*>(data);
+  const uintptr_t address = place.address - info->dlpi_addr;
   for (const auto& segment : std::span(info->dlpi_phdr, info->dlpi_phnum)) {
     if (segment.p_type != PT_LOAD || address - segment.p_vaddr >= segment.p_memsz) continue;
-    note.Add("\t%s\t%" PRIuPTR, *info->dlpi_name != '\0' ? info->dlpi_name : program_path.data(),
-             address);
+    place = {address, *info->dlpi_name != '\0' ? info->dlpi_name : program_path.data()};
     return 1;
   }
   return 0;
 }
 
+wire::NoteHead Signed(wire::NoteHead head) {
+  constexpr size_t kLongestName = 64;
+  head.program = std::string_view(program_invocation_short_name).substr(0, kLongestName);
+  head.host = note_host.data();
+  return head;
+}
+
+void AddOwnNote(wire::CrashEvent event, const wire::NoteHead& head, Addresses stack) {
+  crash_notes->Add(event, head.witness, getpid(), [&](auto& put) {
+    Signed(head).Write(put);
+    for (const uintptr_t address : stack) {
+      FileAddress place{address};
+      if (dl_iterate_phdr(FindFile, &place) == 0) continue;
+      put(place.file);
+      wire::NoteHead::PutNumber(put, place.address);
+    }
+  });
+}
+
 }  // namespace
 
 bool NotesCrashes() {
-  if (note_path[0] != '\0') return true;
-  const char* path = std::getenv(wire::kCrashesVariable);
-  if (path == nullptr) return false;
+  if (crash_notes != nullptr) return true;
+  const char* link = std::getenv(wire::kCrashesVariable);
+  if (link == nullptr) return false;
+  const int error = errno;
   const char* host = std::getenv(wire::kHostVariable);
   std::snprintf(note_host.data(), note_host.size(), "%s", host != nullptr ? host : "");
   [[maybe_unused]] const ssize_t size =
       readlink("/proc/self/exe", program_path.data(), program_path.size() - 1);
-  std::snprintf(note_path.data(), note_path.size(), "%s", path);
-  return true;
+  crash_notes = AttachNotes(link);
+  errno = error;
+  return crash_notes != nullptr;
 }
 
-void NoteDeath(wire::DeathWitness witness, int signal, pid_t pid, std::span<const uintptr_t> stack,
-               bool touched_gpu) {
-  // A handler may be on a small stack. Only the first thread to die has the room for its frames.
-  static std::array<char, 8192> long_text;
-  static std::atomic_flag long_text_taken;
-  std::array<char, 256> short_text;
-  if (note_path[0] == '\0') return;
-  if (!stack.empty() && long_text_taken.test_and_set()) stack = {};
+void NoteOwnDeath(int signal, wire::NoteHead head, Addresses stack) {
+  // A child of vfork shares this with its parent.
+  static std::atomic<pid_t> dead_process = 0;
+  if (crash_notes == nullptr || dead_process == getpid()) return;
+  AddOwnNote(static_cast<wire::CrashEvent>(signal), head, stack);
+  if (head.witness != wire::DeathWitness::kItsHandler) crash_notes->TellParent(getppid(), signal);
+  dead_process = getpid();
+}
 
-  const int error = errno;
-  Note note{stack.empty() ? std::span<char>(short_text) : long_text};
-  note.Add("%c\t%d\t%d\t%.64s\t%s\t%d", static_cast<char>(witness), signal, pid,
-           program_invocation_short_name, note_host.data(), touched_gpu ? 1 : 0);
-  for (const uintptr_t address : stack) {
-    note.address = address;
-    dl_iterate_phdr(AddFrame, &note);
-  }
-  note.text[note.size++] = '\n';
-  const int file = open(note_path.data(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
-  [[maybe_unused]] const ssize_t written = write(file, note.text.data(), note.size);
-  close(file);
-  errno = error;
+void NoteChildsDeath(int signal, pid_t child, bool stays) {
+  if (crash_notes != nullptr) crash_notes->AddChild(getpid(), child, signal, Signed({}), stays);
+}
+
+void NoteSanitizersReport(wire::CrashEvent event, std::string_view message, Addresses stack) {
+  // It may come from the constructor of a library, before ours have run.
+  if (NotesCrashes())
+    AddOwnNote(event, {.witness = wire::DeathWitness::kASanitizer, .message = message}, stack);
 }
 
 }  // namespace simverbs::preload

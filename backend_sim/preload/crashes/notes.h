@@ -1,22 +1,27 @@
-// The lines that tell simverbs-run of the processes that die of a signal, in the file that
-// wire::kCrashesVariable names. All of this is safe in a signal handler.
+// This process's end of wire::CrashNotes. All of this is safe in a signal handler.
 #pragma once
 
 #include <sys/types.h>
 
 #include <cstdint>
 #include <span>
+#include <string_view>
 
 #include "simverbs/wire/calls.h"
 #include "simverbs/wire/crash_notes.h"
 
 namespace simverbs::preload {
 
-// Whether there is such a file. The first call must not come from a handler.
+// Whether simverbs-run keeps such notes. The first call must not come from a handler.
 bool NotesCrashes();
 
-// `stack` has an address in each frame's instruction, the innermost first.
-void NoteDeath(wire::DeathWitness witness, int signal, pid_t pid,
-               std::span<const uintptr_t> stack = {}, bool touched_gpu = false);
+// An address in each frame's instruction, the innermost first.
+using Addresses = std::span<const uintptr_t>;
+
+// This fills in the program and the host of `head`. A process dies only once.
+void NoteOwnDeath(int signal, wire::NoteHead head, Addresses stack);
+// As wire::CrashNotes::AddChild.
+void NoteChildsDeath(int signal, pid_t child, bool stays);
+void NoteSanitizersReport(wire::CrashEvent event, std::string_view message, Addresses stack);
 
 }  // namespace simverbs::preload

@@ -32,6 +32,8 @@ inline constexpr std::string_view kNextNames[] = {
   // Signals, and the ends of processes.
   "_exit", "exit", "pclose", "quick_exit", "sigaction", "signal", "system", "sysv_signal",
   "wait4", "waitid", "waitpid",
+  // The starts of programs.
+  "clearenv", "execve", "execveat", "execvpe", "fexecve", "popen", "posix_spawn", "posix_spawnp",
   // Memory.
   "free", "madvise", "malloc_trim", "mmap", "mremap", "munmap", "realloc", "shmdt",
   // The rest.
