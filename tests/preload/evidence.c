@@ -2,6 +2,7 @@
 // failed ibv_alloc_pd.
 #define _GNU_SOURCE
 #include <assert.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <infiniband/verbs.h>
 #include <limits.h>
@@ -109,6 +110,17 @@ static void many_then_one(void) {
   in_a_child(wild_write);
 }
 
+// More kinds of death than there are notes for.
+static void unlike_then_one(void) {
+  static char name[16];
+  program_invocation_short_name = name;
+  for (int i = 0; i < 4200; ++i) {
+    snprintf(name, sizeof name, "worker%d", i);
+    in_a_child(be_ended);
+  }
+  in_a_child(wild_write);
+}
+
 static void crash_without_means(void) {
   const struct rlimit none = {0, 0};
   if (chdir("/") != 0) return;
@@ -201,6 +213,7 @@ int main(int argc, char** argv) {
   WAY(recurse);
   WAY(handled_in_a_thread);
   WAY(many_then_one);
+  WAY(unlike_then_one);
   WAY(unwatched);
   WAY(start_in_each_way);
   WAY(cancel_in_open);

@@ -45,6 +45,9 @@ class HiddenCrashes(EvidenceCase):
         self.check(done, 1)
         self.assertEqual(crashes_in(done), ["evidence was killed by SIGSEGV, in wild_write"])
 
+    def test_a_crash_counts_when_there_is_no_room_to_describe_it(self) -> None:
+        self.check(run(RUNNER, EVIDENCE, "unlike_then_one"), 1, "a process was killed by SIGSEGV")
+
     def test_a_crash_needs_no_descriptor_no_file_and_no_parent_that_waits(self) -> None:
         killed = "evidence was killed by "
         self.expect(
@@ -123,6 +126,10 @@ class CxxRuntime(Case):
         self.assertNotRegex(run("ldd", *libraries).stdout, r"libstdc\+\+|libgcc_s")
         exported = run("nm", "-D", "--defined-only", *libraries).stdout
         self.assertNotRegex(exported, r"__cxa_|_Unwind_|__gxx_|_Znw")
+
+    def test_an_exception_passes_through_our_functions(self) -> None:
+        for clock in CLOCKS:
+            self.check(run(RUNNER, *clock, BIN / "evidence_in_cxx", "catch"), 0, "caught")
 
     def test_a_thread_can_be_cancelled_inside_our_functions(self) -> None:
         os.mkfifo(self.scratch / "fifo")
