@@ -177,3 +177,13 @@ if(TARGET simverbs_trap)
     set_tests_properties(deterministic.escapes PROPERTIES LABELS long)
   endif()
 endif()
+
+if(TARGET simverbs_trap AND NOT SIMVERBS_SANITIZE)
+  simverbs_test_program(behaviour_test
+    SOURCES
+      differential/behaviours/files_test.cc differential/behaviours/identity_test.cc
+      differential/behaviours/sockets_test.cc differential/behaviours/threads_test.cc
+      differential/behaviours/timers_test.cc
+    LIBRARIES Threads::Threads)
+  simverbs_executable(raw_host SOURCES differential/raw_host.cc)
+endif()

@@ -1,0 +1,247 @@
+// TCP, UDP and Unix sockets. All traffic is on loopback.
+#include <arpa/inet.h>
+#include <netinet/tcp.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <cstring>
+#include <optional>
+
+#include "differential/behaviours/fixture.h"
+
+namespace simverbs::deterministic_test {
+namespace {
+
+// `call` is bind or connect. Returns its errno.
+int UsePort(decltype(&connect) call, int fd, uint16_t port) {
+  const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
+  return ErrorOf(call(fd, reinterpret_cast<const sockaddr*>(&address), sizeof address));
+}
+
+uint16_t PortOf(int fd) {
+  sockaddr_in address{};
+  socklen_t size = sizeof address;
+  EXPECT_EQ(getsockname(fd, reinterpret_cast<sockaddr*>(&address), &size), 0);
+  return ntohs(address.sin_port);
+}
+
+int BoundSocket(int type) {
+  const int fd = socket(AF_INET, type, 0);
+  EXPECT_EQ(UsePort(bind, fd, 0), 0);
+  return fd;
+}
+
+int Listener(int backlog) {
+  const int fd = BoundSocket(SOCK_STREAM);
+  EXPECT_EQ(listen(fd, backlog), 0);
+  return fd;
+}
+
+void SetOption(int fd, int level, int name, const auto& value) {
+  EXPECT_EQ(ErrorOf(setsockopt(fd, level, name, &value, sizeof value)), 0);
+}
+
+template <typename Value = int>
+Value OptionOf(int fd, int level, int name) {
+  Value value{};
+  socklen_t size = sizeof value;
+  EXPECT_EQ(ErrorOf(getsockopt(fd, level, name, &value, &size)), 0);
+  return value;
+}
+
+int UnreadBytes(int fd) {
+  int bytes = 0;
+  EXPECT_EQ(ioctl(fd, FIONREAD, &bytes), 0);
+  return bytes;
+}
+
+// Receives one byte, and returns the control message of that type which came with it.
+template <typename Value>
+std::optional<Value> ReceiveControl(int fd, int type) {
+  char byte = 0;
+  iovec data{&byte, 1};
+  alignas(cmsghdr) std::array<char, 256> control{};
+  msghdr message{nullptr, 0, &data, 1, control.data(), control.size(), 0};
+  EXPECT_EQ(recvmsg(fd, &message, 0), 1);
+  for (cmsghdr* part = CMSG_FIRSTHDR(&message); part; part = CMSG_NXTHDR(&message, part)) {
+    if (part->cmsg_type != type) continue;
+    Value value;
+    std::memcpy(&value, CMSG_DATA(part), sizeof value);
+    return value;
+  }
+  return std::nullopt;
+}
+
+void ExpectAStampBetweenSendAndReceive(int sender, int receiver) {
+  SetOption(receiver, SOL_SOCKET, SO_TIMESTAMP, 1);
+  const auto before = std::chrono::system_clock::now().time_since_epoch();
+  WriteAll(sender, "x");
+  const auto stamp = ReceiveControl<timeval>(receiver, SCM_TIMESTAMP);
+  const auto after = std::chrono::system_clock::now().time_since_epoch();
+  ASSERT_TRUE(stamp.has_value());
+  const auto at = stamp->tv_sec * 1s + stamp->tv_usec * 1us;
+  EXPECT_GT(at + 1us, before);
+  EXPECT_LE(at, after);
+}
+
+class Connection : public testing::Test {
+ protected:
+  void SetUp() override {
+    const int listener = Listener(1);
+    ASSERT_EQ(UsePort(connect, client, PortOf(listener)), 0);
+    server = accept(listener, nullptr, nullptr);
+    ASSERT_GE(server, 0);
+  }
+
+  int client = socket(AF_INET, SOCK_STREAM, 0);
+  int server = -1;
+};
+
+TEST_F(Connection, ACloseThatLingersForNoTimeResetsIt) {
+  SetOption(client, SOL_SOCKET, SO_LINGER, linger{1, 0});
+  close(client);
+  char byte = 0;
+  EXPECT_EQ(ErrorOf(read(server, &byte, 1)), ECONNRESET);
+}
+
+TEST_F(Connection, ItsBufferIsCountedInBytesAndNotInWrites) {
+  for (int sent = 0; sent < 4000; ++sent) ASSERT_EQ(send(client, "12345678", 8, MSG_DONTWAIT), 8);
+  std::string all(32'000, '\0');
+  EXPECT_EQ(recv(server, all.data(), all.size(), MSG_WAITALL), std::ssize(all));
+}
+
+TEST_F(Connection, ItKeepsTheOptionsThatOnlyTcpHas) {
+  SetOption(client, SOL_SOCKET, SO_ZEROCOPY, 1);
+  SetOption(client, IPPROTO_TCP, TCP_KEEPIDLE, 45);
+  EXPECT_EQ(OptionOf(client, SOL_SOCKET, SO_ZEROCOPY), 1);
+  EXPECT_EQ(OptionOf(client, IPPROTO_TCP, TCP_KEEPIDLE), 45);
+}
+
+TEST_F(Connection, TcpInfoFollowsItsState) {
+  EXPECT_EQ(OptionOf<tcp_info>(client, IPPROTO_TCP, TCP_INFO).tcpi_state, TCP_ESTABLISHED);
+  close(server);
+  EXPECT_EQ(ReadSome(client), "");
+  EXPECT_EQ(OptionOf<tcp_info>(client, IPPROTO_TCP, TCP_INFO).tcpi_state, TCP_CLOSE_WAIT);
+}
+
+TEST_F(Connection, AShutdownEndsTheReadOfAnotherThread) {
+  const auto other = Soon([this] { shutdown(server, SHUT_RDWR); });
+  EXPECT_EQ(ReadSome(server), "");
+}
+
+// The reader is known to be inside its call once it has taken the first of two bytes.
+class ConnectionWithAReader : public Connection {
+ protected:
+  void SetUp() override {
+    Connection::SetUp();
+    WriteAll(client, "a");
+    ASSERT_EQ(Await(server, POLLIN), POLLIN);
+    reader = std::jthread([this] {
+      std::array<char, 2> bytes;
+      received = recv(server, bytes.data(), bytes.size(), MSG_WAITALL);
+    });
+    while (UnreadBytes(server) > 0) std::this_thread::sleep_for(1ms);
+  }
+
+  ssize_t received = 0;
+  std::jthread reader;
+};
+
+TEST_F(ConnectionWithAReader, TheReadOutlastsACloseOfItsDescriptor) {
+  close(server);
+  WriteAll(client, "b");
+  reader.join();
+  EXPECT_EQ(received, 2);
+  EXPECT_EQ(ReadSome(client), "");
+}
+
+TEST_F(ConnectionWithAReader, AShutdownAndACloseEndTheReadWithNoError) {
+  shutdown(server, SHUT_RDWR);
+  close(server);
+  reader.join();
+  EXPECT_EQ(received, 1);
+}
+
+TEST(Listeners, SocketsThatReuseAnAddressShareItUntilOneListens) {
+  const std::array sockets{socket(AF_INET, SOCK_STREAM, 0), socket(AF_INET, SOCK_STREAM, 0)};
+  for (const int fd : sockets) SetOption(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+  ASSERT_EQ(UsePort(bind, sockets[0], 0), 0);
+  ASSERT_EQ(UsePort(bind, sockets[1], PortOf(sockets[0])), 0);
+  EXPECT_EQ(ErrorOf(listen(sockets[1], 1)), 0);
+  EXPECT_EQ(ErrorOf(listen(sockets[0], 1)), EADDRINUSE);
+}
+
+TEST(Listeners, AFullBacklogDoesNotBlockANonBlockingConnect) {
+  const int listener = Listener(1);
+  for (int client = 0; client < 5; ++client) {
+    const int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
+    EXPECT_EQ(UsePort(connect, fd, PortOf(listener)), EINPROGRESS);
+  }
+  EXPECT_GE(accept(listener, nullptr, nullptr), 0);
+  EXPECT_GE(accept(listener, nullptr, nullptr), 0);
+}
+
+TEST(Listeners, AShutdownEndsTheAcceptOfAnotherThread) {
+  const int listener = Listener(1);
+  const auto other = Soon([listener] { shutdown(listener, SHUT_RDWR); });
+  EXPECT_EQ(ErrorOf(accept(listener, nullptr, nullptr)), EINVAL);
+}
+
+TEST(Listeners, WhereThereIsNoneTheFirstReadReportsTheRefusal) {
+  const int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
+  ASSERT_EQ(UsePort(connect, fd, PortOf(BoundSocket(SOCK_STREAM))), EINPROGRESS);
+  EXPECT_EQ(Await(fd, POLLIN), POLLIN | POLLERR | POLLHUP);
+  char byte = 0;
+  EXPECT_EQ(ErrorOf(read(fd, &byte, 1)), ECONNREFUSED);
+  EXPECT_EQ(read(fd, &byte, 1), 0);
+}
+
+TEST(Udp, ADatagramIsStampedByTheClockThatTheProgramReads) {
+  const int receiver = BoundSocket(SOCK_DGRAM);
+  const int sender = socket(AF_INET, SOCK_DGRAM, 0);
+  ASSERT_EQ(UsePort(connect, sender, PortOf(receiver)), 0);
+  ExpectAStampBetweenSendAndReceive(sender, receiver);
+}
+
+class UnixSockets : public testing::Test {
+ protected:
+  void SetUp() override { ASSERT_EQ(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends.data()), 0); }
+
+  std::array<int, 2> ends{};
+};
+
+TEST_F(UnixSockets, ADatagramIsStampedByTheClockThatTheProgramReads) {
+  ExpectAStampBetweenSendAndReceive(ends[0], ends[1]);
+}
+
+TEST_F(UnixSockets, CredentialsHoldTheIdThatForkReturned) {
+  SetOption(ends[1], SOL_SOCKET, SO_PASSCRED, 1);
+  const pid_t child = InChild([this] { return ErrorOf(write(ends[0], "x", 1)); });
+  EXPECT_EQ(ReceiveControl<ucred>(ends[1], SCM_CREDENTIALS).value_or(ucred{}).pid, child);
+  EXPECT_EQ(WaitStatusOf(child), 0);
+}
+
+TEST_F(UnixSockets, ThePeerOfAPairIsTheProcessThatMadeIt) {
+  EXPECT_EQ(OptionOf<ucred>(ends[0], SOL_SOCKET, SO_PEERCRED).pid, getpid());
+}
+
+// NCCL passes the size of the whole structure, so the zeros after its name are part of the name.
+TEST_F(UnixSockets, AnAbstractNameMayFillTheWholeAddress) {
+  const sockaddr_un name{AF_UNIX, "\0padded"};
+  const auto* address = reinterpret_cast<const sockaddr*>(&name);
+  const int receiver = socket(AF_UNIX, SOCK_DGRAM, 0);
+  ASSERT_EQ(ErrorOf(bind(receiver, address, sizeof name)), 0);
+  EXPECT_EQ(ErrorOf(sendto(ends[0], "short", 5, 0, address, sizeof name - 1)), ECONNREFUSED);
+  ASSERT_EQ(ErrorOf(sendto(ends[0], "whole", 5, 0, address, sizeof name)), 0);
+  EXPECT_EQ(ReadSome(receiver), "whole");
+
+  sockaddr_un reported{};
+  socklen_t size = sizeof reported;
+  ASSERT_EQ(getsockname(receiver, reinterpret_cast<sockaddr*>(&reported), &size), 0);
+  EXPECT_EQ(size, sizeof name);
+  EXPECT_EQ(std::memcmp(&reported, &name, sizeof name), 0);
+}
+
+}  // namespace
+}  // namespace simverbs::deterministic_test

@@ -1,0 +1,79 @@
+"""What a deterministic run shows of its machine has Linux's form, and nothing of the real one."""
+
+import re
+import sys
+
+from deterministic.runs import DETERMINISTIC
+from differential.sides import Comparison, isolated, on_linux
+from tools.harness import main, run
+
+READ_RANDOM_BYTES = """
+import os
+for name in ("/dev/urandom", "/dev/random"):
+    fd, buffer = os.open(name, os.O_RDONLY), bytearray(16)
+    print(os.pread(fd, 16, 0).hex(), os.read(os.dup(fd), 16).hex())
+    print(os.readv(fd, [buffer]) and buffer.hex(), os.preadv(fd, [buffer], 0) and buffer.hex())
+"""
+
+RECEIVE_CONTROL_MESSAGES = """
+import socket
+SO_TIMESTAMP = 29
+sender, receiver = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
+for option in (SO_TIMESTAMP, socket.SO_PASSCRED):
+    receiver.setsockopt(socket.SOL_SOCKET, option, 1)
+sender.send(b"x")
+for level, kind, data in receiver.recvmsg(1, 256)[1]:
+    print(level, kind, len(data), data.hex())
+"""
+
+
+class Machine(Comparison):
+    def test_every_way_to_read_random_bytes_follows_the_seed(self) -> None:
+        command = [sys.executable, "-c", READ_RANDOM_BYTES]
+        first, again, other = (self.deterministic_output(*command, seed=n) for n in (1, 1, 2))
+        self.assertEqual(len(first), len(on_linux(*command).stdout))
+        self.assertEqual(again, first)
+        self.assertEqual(len({*first.split(), *other.split()}), 16)
+
+    def test_time_stamps_and_credentials_repeat(self) -> None:
+        def without_data(output: str) -> list[list[str]]:
+            return [line.split()[:3] for line in output.splitlines()]
+
+        command = [sys.executable, "-c", RECEIVE_CONTROL_MESSAGES]
+        first, again = (self.deterministic_output(*command) for _ in range(2))
+        self.assertEqual(without_data(first), without_data(on_linux(*command).stdout))
+        self.assertEqual(again, first)
+
+    def test_resource_limits_do_not_depend_on_those_of_the_caller(self) -> None:
+        command = [*isolated(), *DETERMINISTIC, "bash", "-c", "ulimit -a; cat /proc/self/limits"]
+        first, again = (run(*command) for _ in range(2))
+        lowered = run("prlimit", "--nofile=1024:", "--sigpending=999:", "--msgqueue=9:", *command)
+        self.check(first, 0, "open files", "Max file locks")
+        self.assertEqual(again.stdout, first.stdout)
+        self.assertEqual(lowered.stdout, first.stdout)
+
+    def test_a_program_can_lower_a_limit_and_is_then_held_to_it(self) -> None:
+        script = "ulimit -Sn 20; ulimit -Sn; bash -c 'ulimit -Sn; exec 25</dev/null' 2>&1; true"
+        expected = on_linux("bash", "-c", script).stdout
+        self.assertIn("Bad file descriptor", expected)
+        self.assertEqual(self.deterministic_output("bash", "-c", script), expected)
+
+    def test_pgrep_finds_a_process_of_the_run(self) -> None:
+        script = """
+            sleep 100 &
+            until [ "$(cat /proc/$!/comm)" = sleep ]; do sleep 0.01; done
+            [ "$(pgrep --parent $$ --exact sleep)" = $! ] && echo found
+            kill $!"""
+        self.assertEqual(on_linux("sh", "-c", script).stdout, "found\n")
+        self.assertEqual(self.deterministic_output("sh", "-c", script), "found\n")
+
+    def test_pgrep_finds_no_process_outside_the_run(self) -> None:
+        self.start("sleep", "200")
+        self.check(on_linux("pgrep", "--exact", "sleep"), 0)
+        listed = self.deterministic_output("sh", "-c", "pgrep --list-name .; true")
+        self.assertRegex(listed, re.compile(r"^\d+ sh$", re.M))
+        self.assertNotIn("sleep", listed)
+
+
+if __name__ == "__main__":
+    main()
