@@ -43,6 +43,8 @@ Ending ExplainFailedCall(const absl::Status& status, Phase phase, const Config& 
 Ending ExplainRegistration(const absl::Status& status, uint64_t needed_bytes, Backend& backend);
 Ending ExplainCmEvent(const CmEvent& event, const Config& config);
 Ending ExplainModeMismatch(const Hello& client, const Hello& server, Outcome outcome);
+// For a bw run that is to be validated, where `peer` cannot have each WRITE checked.
+Ending ExplainUncheckedWrites(Role peer);
 Ending ExplainMissingCapability(const DeviceInfo& device, std::string_view capability);
 // Adds the chain of route, interface, device and GID, and blames a missing link if there is one.
 void AddRoute(Ending& ending, Backend& backend, const Config& config);

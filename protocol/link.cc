@@ -66,7 +66,7 @@ SendRequest Link::Invalidate(SendFlags flags) {
   return {.opcode = Opcode::kLocalInvalidate, .flags = flags, .rkey = window_->key};
 }
 
-void Link::Advertise(const Buffer& buffer, uint32_t length, Access access) {
+void Link::Advertise(const Buffer& buffer, uint32_t length, Access access, uint32_t slots) {
   if (!window_ || access == Access::kNone) return Send({buffer.iova, buffer.rkey, length});
   std::array<SendRequest, 2> requests;
   size_t count = 0;
@@ -74,7 +74,7 @@ void Link::Advertise(const Buffer& buffer, uint32_t length, Access access) {
   if (bound_ && window_->type == WindowType::kType2)
     requests[count++] = Invalidate(SendFlags::kNone);
   Binding binding;
-  requests[count++] = Bind(binding, buffer, length, access);
+  requests[count++] = Bind(binding, buffer, length * slots, access);
   Post({requests.data(), count}, length);
   Send({buffer.iova, window_->key, length});
 }

@@ -65,8 +65,8 @@ class Link {
   // Gives the requests their ids, and posts them. Enough are signalled to keep the queue moving.
   void Post(std::span<SendRequest> requests, uint32_t length);
   void Send(const Message& message, std::optional<uint32_t> invalidate = std::nullopt);
-  // With a window, first moves it to `buffer` under a new key.
-  void Advertise(const Buffer& buffer, uint32_t length, Access access);
+  // With a window, first moves it to `buffer` under a new key, over `slots` times the length.
+  void Advertise(const Buffer& buffer, uint32_t length, Access access, uint32_t slots = 1);
 
   // The request that binds the window; `binding` must live until it is posted.
   SendRequest Bind(Binding& binding, const Buffer& buffer, uint32_t length, Access access);

@@ -100,8 +100,9 @@ Progress Machine::Poll(Time now) {
   End(ExplainTimeout(Awaited(), config_.timeout, report_));
 }
 
-std::string Machine::Round() const {
-  return absl::StrCat(report_.mode == Mode::kPing ? "ping " : "round ", report_.pings);
+std::string Machine::Round(std::optional<uint64_t> round) const {
+  return absl::StrCat(report_.mode == Mode::kPing ? "ping " : "round ",
+                      round.value_or(report_.pings));
 }
 
 [[gnu::cold]] void Machine::End(Ending ending) {
@@ -163,25 +164,28 @@ void Machine::NeedBuffers(uint32_t size) {
 }
 
 std::optional<Ending> Machine::Compare(std::span<const std::byte> sent,
-                                       std::span<const std::byte> got) const {
+                                       std::span<const std::byte> got,
+                                       std::optional<uint64_t> round) const {
   if (sent.empty() || std::memcmp(sent.data(), got.data(), sent.size()) == 0) return std::nullopt;
   const auto [expected, actual] = std::mismatch(sent.begin(), sent.end(), got.begin());
   return Ending{Outcome::kDataMismatch,
                 absl::StrFormat("%s differs first at offset %d of %u: sent 0x%02x, got 0x%02x",
-                                Round(), expected - sent.begin(), report_.size,
+                                Round(round), expected - sent.begin(), report_.size,
                                 static_cast<int>(*expected), static_cast<int>(*actual)),
                 *actual == std::byte{0xff}
                     ? "That byte was never written: the peer moved fewer bytes than were "
                       "advertised. Check that both ends use the same size."
                     : "The link's CRC passed, so suspect memory, the PCIe path or the adapter's "
-                      "firmware on either host."};
+                      "firmware on either host.",
+                "", Round(round)};
 }
 
-[[gnu::noinline]] bool Machine::CopyGpu(const Buffer& buffer, bool is_upload) {
-  const std::span<std::byte> bytes = buffer.bytes.first(report_.size);
+[[gnu::noinline]] bool Machine::CopyGpu(const Buffer& buffer, uint32_t slot, bool is_upload) {
+  const std::span<std::byte> bytes = PartOf(buffer, slot);
+  const size_t offset = size_t{slot} * report_.size;
   buffer.gpu_region->AwaitWrites();
   const absl::Status status =
-      is_upload ? buffer.on_gpu->CopyIn(0, bytes) : buffer.on_gpu->CopyOut(0, bytes);
+      is_upload ? buffer.on_gpu->CopyIn(offset, bytes) : buffer.on_gpu->CopyOut(offset, bytes);
   if (status.ok()) return true;
   End({Outcome::kSetupFailed, "a copy to or from " + Name(buffer.on_gpu->gpu()) + " failed",
        "Look for an Xid error in the kernel log.", std::string(status.message())});

@@ -57,6 +57,8 @@ class Machine {
 
   // Before the connection is made, because the peer may send at once and set no RNR retries.
   void PostReceives();
+  // For a client, before it starts.
+  virtual void OnServerHello(const Hello& /*server*/) {}
   // For a client, at ESTABLISHED. For a server, at the accept: its first RECV can come earlier.
   void Start(Time now);
 
@@ -112,9 +114,10 @@ class Machine {
   bool CheckAdvertised(uint32_t length);
   // Asks for data buffers of `size` bytes, unless they are already as large.
   void NeedBuffers(uint32_t size);
-  // Says where `got` first differs from `sent`; nothing if nowhere.
-  std::optional<Ending> Compare(std::span<const std::byte> sent,
-                                std::span<const std::byte> got) const;
+  // Says where `got` first differs from `sent`; nothing if nowhere. Without a `round` it is the
+  // present one.
+  std::optional<Ending> Compare(std::span<const std::byte> sent, std::span<const std::byte> got,
+                                std::optional<uint64_t> round = std::nullopt) const;
   void EndUnexpectedMessage();
 
   const Config& config() const { return config_; }
@@ -122,18 +125,25 @@ class Machine {
   Link& link() { return link_; }
   const Buffers& buffers() const { return buffers_; }
   // The parts of the data buffers that the present size uses.
-  std::span<std::byte> source() { return buffers().source.bytes.first(report().size); }
-  std::span<std::byte> sink() { return buffers().sink.bytes.first(report().size); }
+  std::span<std::byte> source() { return PartOf(buffers().source, 0); }
+  std::span<std::byte> sink(uint32_t slot = 0) { return PartOf(buffers().sink, slot); }
   // Where a buffer is on a GPU, these copy that part to it and from it. They are false, and end the
   // machine, if that fails.
-  bool Upload(const Buffer& buffer) { return buffer.on_gpu == nullptr || CopyGpu(buffer, true); }
-  bool Download(const Buffer& buffer) { return buffer.on_gpu == nullptr || CopyGpu(buffer, false); }
+  bool Upload(const Buffer& buffer, uint32_t slot = 0) {
+    return buffer.on_gpu == nullptr || CopyGpu(buffer, slot, true);
+  }
+  bool Download(const Buffer& buffer, uint32_t slot = 0) {
+    return buffer.on_gpu == nullptr || CopyGpu(buffer, slot, false);
+  }
   Latencies& latencies() { return latencies_; }
   EngineObserver& observer() { return observer_; }
 
  private:
-  std::string Round() const;
-  bool CopyGpu(const Buffer& buffer, bool is_upload);
+  std::span<std::byte> PartOf(const Buffer& buffer, uint32_t slot) const {
+    return buffer.bytes.subspan(size_t{slot} * report_.size, report_.size);
+  }
+  std::string Round(std::optional<uint64_t> round = std::nullopt) const;
+  bool CopyGpu(const Buffer& buffer, uint32_t slot, bool is_upload);
   void GiveUp();
   void NoteStall(Duration round);
   void OnFailedCompletion(const Completion& completion, Time now);

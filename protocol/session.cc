@@ -26,7 +26,7 @@ std::unique_ptr<const Config> ConfigToServe(const Config& server, const Hello& c
 
 Session::Session(SessionHost& host, uint64_t number, ConnectRequest request)
     : host_(host),
-      client_hello_(host.config.role == Role::kClient ? HelloOf(host.config)
+      client_hello_(host.config.role == Role::kClient ? Hello::Of(host.config)
                                                       : Hello::From(request.peer.private_data)),
       own_config_(ConfigToServe(host.config, client_hello_)),
       config_(own_config_ ? *own_config_ : host.config),

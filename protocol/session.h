@@ -73,7 +73,7 @@ class Session final : public Waker {
   // The connector's hooks. Each gives nothing if the set-up may go on.
   std::optional<Ending> CheckDevice(Device& device);
   std::optional<Ending> CreateMachine();
-  std::optional<Ending> CheckServer(const ConnectParams& server) const;
+  std::optional<Ending> CheckServer(const ConnectParams& server);
   // Keeps a hook's objection, and stops the connector with it.
   absl::Status StopFor(std::optional<Ending> objection);
   void OnSetupFailed(Time now);
@@ -81,8 +81,7 @@ class Session final : public Waker {
   // The same where the server may only be late, so that a client which waits tries again.
   void MissServer(Ending ending, Time now);
   Phase phase() const;
-  static Hello HelloOf(const Config& config);
-  Hello OwnHello() const { return HelloOf(config_); }
+  Hello OwnHello() const { return Hello::Of(config_); }
   void StartRunning(Time now);
   void NotePath();
 

@@ -59,6 +59,14 @@ uint32_t SessionMemory::Grown(uint32_t size) const {
   return static_cast<uint32_t>(std::clamp<uint64_t>(doubled, size, UINT32_MAX));
 }
 
+size_t SessionMemory::SinkBytes(uint32_t size) const {
+  return size_t{size} * (plan_.sink_has_slots ? SlotsFor(size) : 1);
+}
+
+uint64_t SessionMemory::CostOf(uint32_t size) const {
+  return SinkBytes(Grown(size)) + (plan_.source ? Grown(size) : 0);
+}
+
 // Behind a window the region itself grants the peer nothing, unless the plan asks for both.
 Access SessionMemory::RegionRights(Access needed) const {
   if (!plan_.window || !IsRemote(needed) || Has(needed, Access::kBindWindow)) return needed;
@@ -112,7 +120,7 @@ absl::StatusOr<Buffers> SessionMemory::Allocate(uint32_t size) {
   const size_t source_bytes = plan_.source ? size : 0;
   const size_t sink_offset =
       message_bytes + (source_bytes + kCacheLine - 1) / kCacheLine * kCacheLine;
-  const size_t total = sink_offset + size;
+  const size_t total = sink_offset + SinkBytes(size);
   registered_bytes_ = Link::kMessageAreaBytes + data_bytes_ + cost;
   blocks_.push_back({{static_cast<std::byte*>(std::calloc(total + kCacheLine, 1)), &std::free}});
   std::byte* memory = blocks_.back().bytes.get();

@@ -24,8 +24,9 @@ struct MemoryPlan {
   Access sink = Access::kLocalWrite;
   std::optional<WindowType> window{};
   bool invalidates = false;
-  bool one_region = false;     // Local and remote access go through one region over everything.
-  bool one_local_key = false;  // Local access does.
+  bool sink_has_slots = false;  // As many as SlotsFor says.
+  bool one_region = false;      // Local and remote access go through one region over everything.
+  bool one_local_key = false;   // Local access does.
 };
 
 class SessionMemory {
@@ -35,7 +36,7 @@ class SessionMemory {
       : pd_(pd), plan_(plan), gpu_(gpu) {}
 
   // The bytes that data buffers of `size` would add.
-  uint64_t CostOf(uint32_t size) const { return uint64_t{Grown(size)} * (plan_.source ? 2 : 1); }
+  uint64_t CostOf(uint32_t size) const;
   // What is held for data buffers, and all that the last Allocate set out to have registered.
   uint64_t data_bytes() const { return data_bytes_; }
   uint64_t registered_bytes() const { return registered_bytes_; }
@@ -56,6 +57,7 @@ class SessionMemory {
   };
 
   uint32_t Grown(uint32_t size) const;
+  size_t SinkBytes(uint32_t size) const;
   Access RegionRights(Access needed) const;
   absl::StatusOr<const Region*> Register(std::span<std::byte> bytes, Access access);
   absl::StatusOr<Buffer> Carve(std::span<std::byte> bytes, Access needed, const Region* whole);

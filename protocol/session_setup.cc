@@ -75,10 +75,6 @@ bool Compatible(const Hello& client, const Hello& server) {
 
 }  // namespace
 
-Hello Session::HelloOf(const Config& config) {
-  return {config.mode, config.duplex, config.validate, config.count};
-}
-
 Phase Session::phase() const {
   if (config_.role == Role::kServer) return Phase::kAccept;
   if (!connector_ || connector_->step() == Connector::Step::kResolveAddress)
@@ -178,6 +174,10 @@ absl::Status Session::StopFor(std::optional<Ending> objection) {
       host_.observer.OnStep(report_, Name(CmEventType::kConnectRequest));
       if (!Compatible(client_hello_, OwnHello()))
         return Refuse(ExplainModeMismatch(client_hello_, OwnHello(), Outcome::kUnsupported));
+      // It would say "validated" after a check of its last WRITE alone.
+      if (client_hello_.validate && client_hello_.checks == Hello::Checks::kUnsaid &&
+          OwnHello().checks == Hello::Checks::kEachWrite)
+        return Refuse(ExplainUncheckedWrites(Role::kClient));
     }
   }
   state_deadline_ = connector_->Poll(now).deadline;
@@ -243,7 +243,9 @@ std::optional<Ending> Session::CreateMachine() {
   context.hello = client_hello_;
   context.writes_land_in_order = qp().PlacesInOrder(Opcode::kWrite);
   context.disconnect_flushes = iwarp;
-  memory_.emplace(connector_->pd(), MemoryPlan::For(config_, iwarp), gpu_);
+  MemoryPlan plan = MemoryPlan::For(config_, iwarp);
+  plan.sink_has_slots = ChecksEachWrite(config_.role, client_hello_, OwnHello());
+  memory_.emplace(connector_->pd(), plan, gpu_);
   if (std::optional<Ending> failure = AllocateBuffers(report_.size, context.buffers))
     return failure;
   const auto window = memory_->CreateWindow();
@@ -255,10 +257,15 @@ std::optional<Ending> Session::CreateMachine() {
   return std::nullopt;
 }
 
-std::optional<Ending> Session::CheckServer(const ConnectParams& server) const {
+std::optional<Ending> Session::CheckServer(const ConnectParams& server) {
   const Hello hello = Hello::From(server.private_data);
-  if (Compatible(client_hello_, hello)) return std::nullopt;
-  return ExplainModeMismatch(client_hello_, hello, Outcome::kUnsupported);
+  if (!Compatible(client_hello_, hello))
+    return ExplainModeMismatch(client_hello_, hello, Outcome::kUnsupported);
+  if (client_hello_.validate && client_hello_.checks == Hello::Checks::kEachWrite &&
+      hello.checks != Hello::Checks::kEachWrite)
+    return ExplainUncheckedWrites(Role::kServer);
+  machine_->OnServerHello(hello);
+  return std::nullopt;
 }
 
 void Session::NotePath() {

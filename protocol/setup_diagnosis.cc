@@ -174,6 +174,13 @@ Ending ExplainModeMismatch(const Hello& client, const Hello& server, Outcome out
           "connect"};
 }
 
+Ending ExplainUncheckedWrites(Role peer) {
+  return {Outcome::kUnsupported,
+          "the " + std::string(Name(peer)) +
+              " validates only the last WRITE of a bandwidth test, as earlier releases do",
+          "Run this release at both ends, or leave -V out at the client.", "", "connect"};
+}
+
 Ending ExplainMissingCapability(const DeviceInfo& device, std::string_view capability) {
   return {Outcome::kUnsupported, device.name + " lacks " + std::string(capability),
           "Leave out the option that needs it; `ibv_devinfo -v` lists what the device has.", "",

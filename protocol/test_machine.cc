@@ -19,12 +19,16 @@ void TestMachine::Advance(Time now) {
     return End({.message = "stopped"});
   if (state_ == State::kAdvertiseDue) {
     FillPayload(0, source());
-    SpoilPayload(sink());
-    if (!Upload(buffers().source) || !Upload(buffers().sink)) return;
+    if (!Upload(buffers().source)) return;
+    for (uint32_t slot = 0; slot < SinkSlots(); ++slot) {
+      SpoilPayload(sink(slot));
+      if (!Upload(buffers().sink, slot)) return;
+    }
     link().Advertise(exposed_ == Access::kRemoteRead ? buffers().source : buffers().sink,
-                     report().size, exposed_);
+                     report().size, exposed_, SinkSlots());
     state_ = is_client() ? State::kAwaitingAdvert : State::kRunning;
   }
+  AnswerPeer();
   if (state_ != State::kRunning) return;
   const bool busy = RunRounds(now);
   if (done()) return;
@@ -61,6 +65,8 @@ void TestMachine::OnAdvertisement(const Message& message, Time now) {
 
 void TestMachine::OnMessage(const Message& message, const Completion& /*completion*/, Time now) {
   if (state_ == State::kAwaitingAdvert) return OnAdvertisement(message, now);
+  if (const std::optional<WriteCount> count = WriteCount::From(message))
+    return state_ == State::kAdvertiseDue ? EndUnexpectedMessage() : OnWriteCount(*count);
   if (farewell_ || state_ != (is_client() ? State::kClosing : State::kRunning))
     return EndUnexpectedMessage();
   farewell_ = Farewell::From(message);

@@ -27,6 +27,11 @@ class TestMachine : public Machine {
   // Posts the rounds that are due. False once this end has none in flight and none to begin.
   virtual bool RunRounds(Time now) = 0;
   virtual void OnRoundCompleted(const Tag& tag, Time now) = 0;
+  // These three are for a receiver that checks each WRITE: how many its sink holds, a count from
+  // the peer, and the answer to one, which may be due after this end's farewell too.
+  virtual uint32_t SinkSlots() { return 1; }
+  virtual void OnWriteCount(const WriteCount& /*count*/) { EndUnexpectedMessage(); }
+  virtual void AnswerPeer() {}
   // The check of what the peer wrote, once it has finished.
   virtual std::optional<Ending> CheckAtEnd() { return std::nullopt; }
 

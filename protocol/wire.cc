@@ -12,6 +12,7 @@ namespace {
 constexpr uint64_t kHelloMagic = 0x73696d7665726201;  // "simverb", version 1.
 constexpr size_t kHelloBytes = size_t{2} * kMessageBytes;
 constexpr uint32_t kMismatchBit = 1U << 31;
+constexpr uint64_t kWriteCountBit = uint64_t{1} << 63;
 
 constexpr size_t kCycle = 58;
 constexpr size_t kRun = kCycle * 64;
@@ -46,14 +47,43 @@ Message Farewell::ToMessage() const {
           static_cast<uint32_t>(rounds)};
 }
 
+std::optional<WriteCount> WriteCount::From(const Message& message) {
+  if ((message.address & kWriteCountBit) == 0) return std::nullopt;
+  return WriteCount{(message.address & 1) != 0, (message.address & 2) != 0,
+                    uint64_t{message.rkey} << 32 | message.length};
+}
+
+Message WriteCount::ToMessage() const {
+  return {kWriteCountBit | (is_answer ? 1U : 0) | (mismatch ? 2U : 0),
+          static_cast<uint32_t>(writes >> 32), static_cast<uint32_t>(writes)};
+}
+
+uint32_t SlotsFor(uint32_t size) {
+  constexpr uint32_t kBytesWanted = 1 << 20;
+  constexpr uint32_t kMostSlots = 64;
+  constexpr uint32_t kLargestToDouble = 64 << 20;
+  if (size > kLargestToDouble) return 1;
+  return std::clamp(kBytesWanted / std::max(size, 1U), 2U, kMostSlots);
+}
+
+Hello Hello::Of(const Config& config) {
+  Hello hello{config.mode, config.duplex, config.validate, config.count};
+  if (config.mode == Mode::kBandwidth)
+    hello.checks = config.checks_last_write_only ? Checks::kLastWrite : Checks::kEachWrite;
+  return hello;
+}
+
 Hello Hello::From(std::string_view private_data) {
   if (private_data.size() < kHelloBytes) return {};
   const auto* bytes = reinterpret_cast<const std::byte*>(private_data.data());
   const Message head = Decode(bytes);
   if (head.address != kHelloMagic || head.rkey > static_cast<uint32_t>(Mode::kFastRegister))
     return {};
-  return {static_cast<Mode>(head.rkey), (head.length & 1) != 0, (head.length & 2) != 0,
-          Decode(bytes + kMessageBytes).address};
+  Hello hello{static_cast<Mode>(head.rkey), (head.length & 1) != 0, (head.length & 2) != 0,
+              Decode(bytes + kMessageBytes).address};
+  if (hello.mode == Mode::kBandwidth && private_data.size() > kHelloBytes)
+    hello.checks = static_cast<Checks>(bytes[kHelloBytes]);
+  return hello;
 }
 
 std::string Hello::ToPrivateData() const {
@@ -62,7 +92,15 @@ std::string Hello::ToPrivateData() const {
   Encode({kHelloMagic, static_cast<uint32_t>(mode), (duplex ? 1U : 0) | (validate ? 2U : 0)},
          bytes);
   Encode({.address = count}, bytes + kMessageBytes);
+  if (checks != Checks::kUnsaid) data.push_back(static_cast<char>(checks));
   return data;
+}
+
+bool ChecksEachWrite(Role receiver, const Hello& client, const Hello& server) {
+  if (client.checks != Hello::Checks::kEachWrite || server.checks != client.checks) return false;
+  // A client makes its buffers before it hears from the server.
+  if (receiver == Role::kClient) return client.duplex && client.validate;
+  return client.validate || server.validate;
 }
 
 void FillPayload(uint64_t ping, std::span<std::byte> out) {

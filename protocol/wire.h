@@ -37,9 +37,29 @@ struct Farewell {
   uint64_t rounds = 0;    // The other 63 bits.
 };
 
+// In a bw run that checks each WRITE, a sender tells how many it has made, and the receiver answers
+// with how many it has checked. The top bit of the address field, which no farewell has, marks it.
+struct WriteCount {
+  // Nothing for any other message.
+  static std::optional<WriteCount> From(const Message& message);
+  Message ToMessage() const;
+
+  bool is_answer = false;  // Bit 0 of the address field.
+  bool mismatch = false;   // Bit 1.
+  uint64_t writes = 0;     // The rkey and length fields.
+};
+
+// Those WRITEs go to so many slots of their size in turn.
+uint32_t SlotsFor(uint32_t size);
+
 // The test modes look alike on the wire until one goes wrong, so their ends name the mode in the
 // connection's private data. A ping sends none, as rping and krping do.
 struct Hello {
+  // Which WRITEs a bw end checks, if either end validates. It is an optional 33rd byte, and ends of
+  // releases that do not send it check the last.
+  enum class Checks : uint8_t { kUnsaid, kEachWrite, kLastWrite };
+
+  static Hello Of(const Config& config);
   // A ping's, unless `private_data` holds a valid hello.
   static Hello From(std::string_view private_data);
   std::string ToPrivateData() const;
@@ -48,7 +68,11 @@ struct Hello {
   bool duplex = false;
   bool validate = false;
   uint64_t count = 0;
+  Checks checks = Checks::kUnsaid;
 };
+
+// Whether the end in the role of `receiver` checks each WRITE that comes to it.
+bool ChecksEachWrite(Role receiver, const Hello& client, const Hello& server);
 
 // The private data of a reject that means "another bandwidth client has its turn".
 inline constexpr std::string_view kBusy = "simverbs: busy";

@@ -4,6 +4,7 @@
 
 #include "diagnosis.h"
 #include "simulation.h"
+#include "simverbs/connector.h"
 #include "simverbs/sim/world.h"
 #include "simverbs/testing/endpoint.h"
 
@@ -61,6 +62,33 @@ TEST_F(Engines, AServerRejectsBeyondItsClientsAndItsMemory) {
     EXPECT_EQ(clients.Total().pings, 300);
     EXPECT_EQ(engines[engines.size() - 2]->Total().ending.outcome, Outcome::kRejected);
   }
+}
+
+TEST_F(Engines, AClientThatWouldValidateOnlyItsLastWriteIsRefused) {
+  for (const bool validate : {false, true}) {
+    const Engine& server = Spawn(server_host, {.role = Role::kServer, .mode = Mode::kBandwidth});
+    world.RunUntil(world.Now() + 1ms);
+    const Hello earlier{.mode = Mode::kBandwidth, .validate = validate};
+    {
+      Connector client(client_host, ClientConfig().address,
+                       {.params = {.private_data = earlier.ToPrivateData()}});
+      testing::Await(client_host, [&] { return client.Poll(world.Now()).done; });
+      EXPECT_EQ(client.status().ok(), !validate);
+    }
+    world.Run();
+    EXPECT_EQ(server.Total().ending.outcome == Outcome::kUnsupported, validate);
+  }
+}
+
+TEST_F(Engines, AClientDoesNotValidateWithAServerThatChecksOnlyTheLastWrite) {
+  Spawn(server_host,
+        {.role = Role::kServer, .mode = Mode::kBandwidth, .checks_last_write_only = true});
+  Config config = ClientConfig();
+  config.mode = Mode::kBandwidth;
+  const Engine& client = Spawn(client_host, config);
+  world.Run();
+  EXPECT_EQ(client.Total().ending.outcome, Outcome::kUnsupported);
+  EXPECT_THAT(client.Total().ending.message, ::testing::HasSubstr("only the last WRITE"));
 }
 
 TEST_F(Engines, NoConnectionStarvesOnALinkThatIsFull) {

@@ -101,7 +101,8 @@ TEST_F(TestModes, BwKeepsTxDepthWritesInFlight) {
   EXPECT_EQ(report.stats.write_bytes, 64);
 }
 
-TEST_F(TestModes, ABwServerChecksTheDataAtTheEndAndTellsTheClient) {
+TEST_F(TestModes, ABwServerThatChecksOnlyTheLastWriteTellsTheClient) {
+  config.checks_last_write_only = true;
   config.validate = true;
   Open<Bandwidth>(Role::kServer, Mode::kBandwidth);
   sink = source;
@@ -110,6 +111,15 @@ TEST_F(TestModes, ABwServerChecksTheDataAtTheEndAndTellsTheClient) {
   Deliver(Farewell{1ms, false, 9}.ToMessage());
   machine->OnDisconnected();
   EXPECT_EQ(outcome(), Outcome::kDataMismatch);
+}
+
+TEST_F(TestModes, ABwEndTakesNoCountThatItDidNotAskFor) {
+  for (const WriteCount count : {WriteCount{.writes = 1}, WriteCount{.is_answer = true}}) {
+    receives.clear();
+    Open<Bandwidth>(Role::kServer, Mode::kBandwidth);
+    EXPECT_TRUE(Deliver(count.ToMessage()).done);
+    EXPECT_EQ(outcome(), Outcome::kCompletionError);
+  }
 }
 
 TEST_F(TestModes, InDuplexTheServerWritesTheClientsCount) {

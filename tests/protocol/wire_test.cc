@@ -39,6 +39,14 @@ TEST(Wire, AnythingButAValidHelloIsAPing) {
   EXPECT_EQ(Hello::From(data).mode, Mode::kPing);
 }
 
+TEST(Wire, AHelloStartsWithTheBytesOfVersion1) {
+  const Hello hello = Hello::Of({.mode = Mode::kBandwidth, .validate = true, .count = 7});
+  const std::string old = Hello{Mode::kBandwidth, false, true, 7}.ToPrivateData();
+  EXPECT_EQ(hello.ToPrivateData(), old + '\1');
+  EXPECT_EQ(Hello::From(old).checks, Hello::Checks::kUnsaid);
+  EXPECT_EQ(Hello::From(old + std::string(24, '\0')).checks, Hello::Checks::kUnsaid);
+}
+
 TEST(Histograms, PercentilesAreWithinTheStatedErrorAndTheExtremesExact) {
   std::mt19937_64 random(1);
   std::vector<int64_t> samples(20000);

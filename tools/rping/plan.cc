@@ -229,6 +229,9 @@ absl::StatusOr<Plan> MakePlan(const Request& request, std::span<const Setting> d
   if (const std::string why = WhyNotForMesh(request, options); !why.empty()) return Misused(why);
   SIMVERBS_RETURN_IF_ERROR(ReadSwitches(plan));
   if (!options.mesh.empty()) SIMVERBS_RETURN_IF_ERROR(CheckGpu(options));
+  // A mesh's pings check the data. Its flows measure the fabric, so the processor must not slow
+  // them.
+  plan.options.config.checks_last_write_only = !options.mesh.empty();
   if (options.list_devices || !options.mesh.empty() || !options.merge.empty()) return plan;
 
   std::vector<Options> ends(std::max<size_t>(request.strings.size(), 1), options);

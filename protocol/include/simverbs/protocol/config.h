@@ -72,6 +72,8 @@ struct Config {
   uint16_t source_port = 0;
   // For the ping only: up to 56 bytes that go with the connect request, into Report::peer_note.
   std::string note{};
+  // For bw: `validate` checks only the last WRITE, so that checking does not lower the rate.
+  bool checks_last_write_only = false;
 };
 
 // Why that end cannot have its buffers on a GPU; empty if it can.
