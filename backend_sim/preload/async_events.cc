@@ -58,8 +58,9 @@ int ibv_get_async_event(ibv_context* raw, ibv_async_event* out) {
 }
 
 void ibv_ack_async_event(ibv_async_event* event) {
-  const Session session;
-  if (Proxy* subject = ProxyAt(SubjectOf(*event))) --subject->unacknowledged;
+  Session session;
+  if (Proxy* subject = ProxyAt(SubjectOf(*event)))
+    Acknowledge(session, *subject, 1, "asynchronous events");
 }
 
 }  // extern "C"

@@ -2,7 +2,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <memory>
 #include <utility>
@@ -154,11 +153,7 @@ void ibv_ack_cq_events(ibv_cq* raw, unsigned count) {
   Proxy* proxy = ProxyAt(raw);
   if (proxy == nullptr) return;
   raw->comp_events_completed += count;
-  if (count > proxy->unacknowledged) {
-    session.Report(DeviceOf(raw->context).index, sim::MisuseKind::kBadCall,
-                   "more CQ events are acknowledged than were read, so a real destroy would hang");
-  }
-  proxy->unacknowledged -= std::min<int64_t>(proxy->unacknowledged, count);
+  Acknowledge(session, *proxy, count, "CQ events");
 }
 
 }  // extern "C"

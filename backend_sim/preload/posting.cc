@@ -57,15 +57,15 @@ PostResult PostInParts(std::vector<Wr>& requests, PostPart post) {
   return result;
 }
 
-// Watching a send's buffer is slow, and reusing one too early is a mistake that is in every round
-// of a loop. So only each queue pair's first posts are watched, and then one now and again.
+// A watched post waits for the fabric's answer. Where that is too slow for all, those watched are
+// each queue pair's first posts, and then one now and again.
 bool ShouldWatch(QpProxy& qp, const std::vector<wire::SendWr>& requests) {
   constexpr uint64_t kFirstPostsWatched = 64;
   constexpr uint64_t kPostsBetweenWatches = 256;
   if (std::ranges::all_of(requests, [](const wire::SendWr& wr) { return wr.sges.empty(); }))
     return false;
   const uint64_t nth = ++qp.posts_with_buffers;
-  return nth <= kFirstPostsWatched || nth % kPostsBetweenWatches == 0;
+  return qp.watches_every_send || nth <= kFirstPostsWatched || nth % kPostsBetweenWatches == 0;
 }
 
 int PostSendChain(ibv_qp* qp, ibv_send_wr* first, ibv_send_wr** bad) {

@@ -1,9 +1,12 @@
 #include "proxies.h"
 
+#include <algorithm>
 #include <cstdio>
+#include <ctime>
 #include <deque>
 #include <map>
 #include <memory>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -19,6 +22,23 @@ struct Proxies {
 Proxies& TheProxies() {
   static Proxies& proxies = *new Proxies;
   return proxies;
+}
+
+void WakeDestroyer(const Proxy& proxy) {
+  if (proxy.acknowledged != nullptr) sem_post(proxy.acknowledged.get());
+}
+
+// Blocks until the semaphore is posted, and says why if that takes a second.
+void AwaitPost(sem_t& semaphore, const char* why) {
+  timespec deadline{};
+  clock_gettime(CLOCK_MONOTONIC, &deadline);
+  ++deadline.tv_sec;
+  do {
+    if (sem_clockwait(&semaphore, CLOCK_MONOTONIC, &deadline) == 0) return;
+  } while (errno == EINTR);
+  std::fprintf(stderr, "simverbs: %s\n", why);
+  while (sem_wait(&semaphore) != 0) {
+  }
 }
 
 }  // namespace
@@ -37,6 +57,7 @@ Proxy* ProxyAt(const void* raw) {
 void Retire(Proxy& proxy) {
   constexpr size_t kRetiredKept = 4096;
   proxy.OnRetire();
+  WakeDestroyer(proxy);
   Proxies& proxies = TheProxies();
   proxies.retired.push_back(std::move(proxies.live.extract(proxy.address).mapped()));
   if (proxies.retired.size() > kRetiredKept) proxies.retired.pop_front();
@@ -50,19 +71,24 @@ void RetireAllOf(const ibv_context* context) {
   for (Proxy* proxy : doomed) Retire(*proxy);
 }
 
+void Acknowledge(Session& session, Proxy& proxy, unsigned count, const char* what) {
+  if (count > proxy.unacknowledged) {
+    session.Report(DeviceOf(proxy.context).index, sim::MisuseKind::kBadCall,
+                   std::string("more ") + what +
+                       " are acknowledged than were read, so a real destroy would hang");
+  }
+  proxy.unacknowledged -= std::min<int64_t>(proxy.unacknowledged, count);
+  if (proxy.unacknowledged == 0) WakeDestroyer(proxy);
+}
+
 void RetireOnceAcknowledged(Session& session, const void* raw) {
-  constexpr int kNapsPerSecond = 1000;
   constexpr char kWait[] = "a destroy is waiting for an event that was read and never acknowledged";
-  const auto must_wait = [&] {
-    const Proxy* proxy = ProxyAt(raw);
-    return proxy != nullptr && proxy->unacknowledged > 0;
-  };
-  if (must_wait()) {
+  if (Proxy* proxy = ProxyAt(raw); proxy != nullptr && proxy->unacknowledged > 0) {
+    // Another thread may end the proxy meanwhile, and this one may be cancelled.
+    const auto acknowledged = proxy->acknowledged = std::make_shared<sem_t>();
+    sem_init(acknowledged.get(), 0, 0);
     session.NoteWait(kWait);
-    for (int naps = 0; must_wait(); ++naps) {
-      if (naps == kNapsPerSecond) std::fprintf(stderr, "simverbs: %s\n", kWait);
-      session.Nap();
-    }
+    session.Block([&] { AwaitPost(*acknowledged, kWait); });
     session.NoteWait();
   }
   if (Proxy* proxy = ProxyAt(raw)) Retire(*proxy);

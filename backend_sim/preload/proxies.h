@@ -3,6 +3,7 @@
 #pragma once
 
 #include <infiniband/verbs.h>
+#include <semaphore.h>
 
 #include <array>
 #include <cerrno>
@@ -22,8 +23,9 @@ struct Proxy {
 
   const void* address =
       nullptr;  // Of the struct that the program knows, and the server's cookie for it.
-  ibv_context* context = nullptr;  // The one whose closing ends it.
-  int64_t unacknowledged = 0;      // Events that were read. A destroy waits for them.
+  ibv_context* context = nullptr;       // The one whose closing ends it.
+  int64_t unacknowledged = 0;           // Events that were read. A destroy waits for them.
+  std::shared_ptr<sem_t> acknowledged;  // What that destroy sleeps on.
 };
 
 template <typename Raw>
@@ -89,6 +91,7 @@ struct QpProxy : ProxyOf<ExtendedQp> {
 
   ibv_qp_cap cap{};
   bool signal_all = false;
+  bool watches_every_send = false;
   uint64_t posts_with_buffers = 0;
   std::optional<uint64_t> builder_operations;  // Set if it was made for the ibv_wr_* calls.
   SendList batch;
@@ -102,6 +105,8 @@ Proxy* ProxyAt(const void* raw);
 // there and not garbage.
 void Retire(Proxy& proxy);
 void RetireAllOf(const ibv_context* context);
+// `what` names the events in a report of too many: "CQ events".
+void Acknowledge(Session& session, Proxy& proxy, unsigned count, const char* what);
 // First waits until the proxy's events have been acknowledged, as libibverbs does.
 void RetireOnceAcknowledged(Session& session, const void* raw);
 

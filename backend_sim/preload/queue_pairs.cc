@@ -62,6 +62,7 @@ ibv_qp* CreateQpEx(ibv_context* context, ibv_qp_init_attr_ex* attr) {
 
   QpProxy& proxy = Keep(std::move(fresh), context);
   attr->cap = proxy.cap = ibverbs::ToIbv(made.value.capacity);
+  proxy.watches_every_send = made.value.watches_every_send;
   ibv_qp& qp = *proxy.qp();
   qp.context = context;
   qp.qp_context = attr->qp_context;

@@ -221,10 +221,8 @@ void Session::Leave() {
 }
 
 void Session::Nap() {
-  Leave();
   const timespec millisecond{0, 1'000'000};
-  nanosleep(&millisecond, nullptr);
-  Enter();
+  Block([&] { nanosleep(&millisecond, nullptr); });
 }
 
 const wire::Hello::Reply& Session::fabric() const {

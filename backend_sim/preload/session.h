@@ -99,8 +99,13 @@ class Session {
   // Moves our socket to another number, as the program wants the one that it has.
   void MoveSocket();
 
-  // Lets go for a millisecond.
-  void Nap();
+  // Lets go of the Session while `wait` runs.
+  template <typename Wait>
+  void Block(Wait wait) {
+    Leave();
+    wait();
+    Enter();
+  }
 
  private:
   // librdmacm makes these calls for purposes of its own, and the program never sees them.
@@ -124,6 +129,8 @@ class Session {
   }
 
   static void ConnectOnce();
+  // Lets go for a millisecond.
+  void Nap();
   void Enter();
   void Leave();
   std::span<char> buffer();

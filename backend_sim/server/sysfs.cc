@@ -79,6 +79,18 @@ void WriteCommon(const fs::path& root, bool with_real_interfaces) {
     Link(fs::canonical(real.path(), ignored), root / real.path().relative_path());
 }
 
+// They are the same in every run.
+void WriteIdentity(const fs::path& root, sim::NodeIndex host) {
+  const std::string name = wire::HostName(host);
+  const std::string machine_id = Format("73696d7665724273b0000000%08x", host + 1);
+  WriteFiles(root,
+             {{"proc/sys/kernel/random/boot_id", Format("73696d76-6572-4273-a000-%012x", host + 1)},
+              {"proc/sys/kernel/hostname", name},
+              {"etc/hostname", name},
+              {"etc/machine-id", machine_id},
+              {"var/lib/dbus/machine-id", machine_id}});
+}
+
 void WritePort(const fs::path& port, const sim::DeviceView& device) {
   WriteFiles(port, {{"link_layer", device.is_roce() ? "Ethernet" : "InfiniBand"},
                     {"rate", "100 Gb/sec (4X EDR)"},
@@ -219,6 +231,7 @@ std::string Sysfs::Prepare(const Client& client) {
   if (!shown_.contains({view, client.home()})) {
     WriteCommon(root, all);
     WriteGpus(root, client);
+    if (!all) WriteIdentity(root, client.node->index);
   }
   for (sim::DeviceIndex index = 0; index < core_.device_count(); ++index) {
     if (!client.Sees(index)) continue;

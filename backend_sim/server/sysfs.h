@@ -1,5 +1,6 @@
-// What processes see of /sys and /dev: a tree of plain files for each host, and one for all hosts,
-// under the server's folder. The preload library turns their paths into these.
+// What processes see of /sys and /dev, and of their host's identity: a tree of plain files for each
+// host, and one for all hosts, under the server's folder. The preload library turns their paths
+// into these.
 #pragma once
 
 #include <cstdint>

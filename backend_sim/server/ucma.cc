@@ -68,7 +68,11 @@ sim::DeviceIndex Ucma::DeviceFor(const Client& client, const SocketAddress& addr
 }
 
 int Ucma::AddEnd(Id& id, sim::DeviceIndex device) {
+  // To the program, the id was made by rdma_create_id.
+  const sim::Caller caller = core_.caller();
+  if (id.maker.process == caller.process) core_.SetCaller(id.maker);
   const sim::Made<sim::CmIdHandle> end = core_.CreateCmId(device, id.space, id.type);
+  core_.SetCaller(caller);
   if (end.error != 0) return end.error;
   core_.CmSetOptions(end.handle, id.options);
   id.ends.push_back(end.handle);
@@ -171,11 +175,18 @@ void Ucma::OnConnectRequest(sim::CmIdHandle listener_end, sim::CmIdHandle end,
 }
 
 void Ucma::ReportLeaks(const Client& client) {
-  std::map<uint64_t, uint64_t> counts;  // By site.
-  for (const auto& [id, channel] : channels_) {
-    if (channel.owner == client.process) ++counts[channel.site];
+  std::map<uint64_t, uint64_t> ids;  // By site, as are the channels.
+  for (const auto& [number, id] : ids_) {
+    // The core reports those that have an address.
+    if (id.ends.empty() && id.maker.process == client.process) ++ids[id.maker.site];
   }
-  for (const auto& [site, count] : counts)
+  std::map<uint64_t, uint64_t> channels;
+  for (const auto& [id, channel] : channels_) {
+    if (channel.owner == client.process) ++channels[channel.site];
+  }
+  for (const auto& [site, count] : ids)
+    core_.ReportLeak({client.process, client.home(), site}, count, "CM id");
+  for (const auto& [site, count] : channels)
     core_.ReportLeak({client.process, client.home(), site}, count, "event channel");
 }
 

@@ -59,6 +59,7 @@ class Ucma {
     sim::CmOptions options{};
     std::vector<sim::CmIdHandle> ends{};
     uint32_t events_reported = 0;
+    sim::Caller maker{};          // Of one that the program has created.
     bool chose_its_port = false;  // So that a client can know it.
   };
 

@@ -189,6 +189,7 @@ int Ucma::CreateId(Request& request, const rdma_ucm_create_id& command) {
   }
   if (ids_.size() >= sim::kMaxObjectsOfAKind) return ENOMEM;
   id.number = ++last_number_;
+  id.maker = core_.caller();
   ids_[id.number] = id;
   return Respond(request.reply, command.response, rdma_ucm_create_id_resp{id.number});
 }

@@ -17,7 +17,10 @@ namespace simverbs::server {
 class Uverbs {
  public:
   Uverbs(sim::Core& core, CompletionRings& completions, bool is_on_wall_clock)
-      : core_(core), completions_(completions), is_on_wall_clock_(is_on_wall_clock) {}
+      : core_(core),
+        completions_(completions),
+        is_on_wall_clock_(is_on_wall_clock),
+        watches_every_send_(!is_on_wall_clock) {}
   Uverbs(const Uverbs&) = delete;
   Uverbs& operator=(const Uverbs&) = delete;
   ~Uverbs();
@@ -78,6 +81,8 @@ class Uverbs {
   // arms may be late.
   bool holds_doorbells() const { return is_on_wall_clock_; }
   sim::LateArms LateArmsOfACq() const;
+  // On the wall clock a watched post is slow, so without this only a sample is watched there.
+  void WatchEverySend() { watches_every_send_ = true; }
 
   void ReportLeaks(const Client& client);
   // Called once the core has closed the process.
@@ -146,6 +151,7 @@ class Uverbs {
   sim::Core& core_;
   CompletionRings& completions_;
   const bool is_on_wall_clock_;
+  bool watches_every_send_;
   std::map<sim::ContextHandle, ContextState> contexts_;
   std::map<wire::ChannelId, Channel> channels_;
   std::map<sim::AsyncSubject, Subject> subjects_;

@@ -110,7 +110,7 @@ AnswerTo<wire::CreateQp> Uverbs::Serve(Client& client, const wire::CreateQp& cal
   Remember(client, made.handle, call.cookie);
   const sim::QpView& qp = *core_.View(made.handle);
   if (qp.type == QpType::kUnreliable || qp.type == QpType::kDatagram) has_had_unreliable_qp_ = true;
-  return {0, {made.handle, qp.number, qp.capacity}};
+  return {0, {made.handle, qp.number, qp.capacity, watches_every_send_}};
 }
 
 AnswerTo<wire::ModifyQp> Uverbs::Serve(Client& /*client*/, const wire::ModifyQp& call) {

@@ -75,6 +75,103 @@ TEST_F(Misuses, ABufferReusedTooEarlyReachesThePeerChanged) {
               ElementsAre("a: the buffer of WRITE 0 on QP 17 changed before its completion"));
 }
 
+TEST_F(Misuses, AChangeOfAnyByteOfABufferShows) {
+  uint64_t changes = 0;
+  for (const uint32_t length : {1U, 31U, 32U, 33U, 4096U, 4097U, 16384U}) {
+    for (const uint32_t offset : {0U, length / 2, length - 1}) {
+      ASSERT_EQ(a.Send(ToB(Opcode::kWrite), a.At(0, length)), 0);
+      a.memory[offset] ^= std::byte{0x80};
+      ASSERT_TRUE(a.Next().ok());
+      ASSERT_EQ(world.misuses().at(0).count, ++changes) << offset << " of " << length;
+    }
+  }
+}
+
+TEST_F(Misuses, ABufferBehindAReadIsWatchedUnlessTheReadFillsIt) {
+  b.memory[0] = std::byte{9};
+  SendRequest fenced = ToB(Opcode::kWrite);
+  fenced.flags = fenced.flags | SendFlags::kFence;
+  ASSERT_EQ(a.Send(ToB(Opcode::kRead), a.At(0, 8)) + a.Send(fenced, a.At(0, 8)), 0);
+  ASSERT_TRUE(a.Next().ok() && a.Next().ok());
+  EXPECT_THAT(Reports(), ElementsAre());
+
+  ASSERT_EQ(a.Send(ToB(Opcode::kRead), a.At(0, 8)) + a.Send(fenced, a.At(8, 8)), 0);
+  a.memory[8] = std::byte{1};
+  ASSERT_TRUE(a.Next().ok() && a.Next().ok());
+  EXPECT_THAT(Reports(), ElementsAre(HasSubstr("changed before its completion")));
+}
+
+TEST_F(Misuses, ABufferOnAGpuIsWatchedToo) {
+  const auto memory = Must(Must(a.backend.Gpus(GpuKind::kModelled))[0]->Allocate(64));
+  const auto region = Must(a.pd->RegisterDeviceMemory(*memory, Access::kNone));
+  ASSERT_EQ(a.Send(ToB(Opcode::kWrite), region->Slice(0, 64)), 0);
+  Must(memory->CopyIn(5, std::array{std::byte{1}}));
+  ASSERT_TRUE(a.Next().ok());
+  EXPECT_THAT(Reports(), ElementsAre(HasSubstr("changed before its completion")));
+}
+
+TEST_F(Misuses, AGidIndexThatAnAddressHasLeftIsOnlyANote) {
+  Path path = a.PathTo(b);
+  Must(world.Inject("on a write 1: gid-change"));
+  path.source_gid_index = 9;
+  EXPECT_THAT(a.pd->CreateAddressHandle(path), FailsWithErrno(ENODATA));
+  Do(ToB(Opcode::kWrite), a.At(0, 8));
+  EXPECT_THAT(a.pd->CreateAddressHandle(a.PathTo(b)), FailsWithErrno(ENODATA));
+  ASSERT_THAT(Reports(), ElementsAre(HasSubstr("source GID 9, which is empty")));
+  EXPECT_EQ(world.misuses()[0].count, 1);
+  EXPECT_THAT(world.notes().back().text, HasSubstr("look the index up again"));
+}
+
+class LostSends : public Misuses {
+ protected:
+  void FailWithSends(int posted, int polled) {
+    for (int i = 0; i < posted; ++i) ASSERT_EQ(a.Send(ToB(Opcode::kWrite), a.At(0, 8)), 0);
+    Must(a.qp->Modify({.state = QpState::kError}));
+    for (int i = 0; i < polled; ++i) ASSERT_FALSE(a.Next().ok());
+  }
+
+  void ConnectAgainAndSend() {
+    for (Endpoint* end : {&a, &b}) Must(end->qp->Modify({.state = QpState::kReset}));
+    testing::Connect(a, b);
+    ASSERT_TRUE(Do(ToB(Opcode::kWrite), a.At(0, 8)).ok());
+  }
+};
+
+TEST_F(LostSends, AreAMisuseOnceALaterConnectionSendsFromTheirRegion) {
+  FailWithSends(4, 1);
+  ConnectAgainAndSend();
+  EXPECT_THAT(Reports(), ElementsAre(HasSubstr("completions for 3 of its send buffers")));
+}
+
+TEST_F(LostSends, AreNoneIfAllWerePolled) {
+  FailWithSends(4, 4);
+  ConnectAgainAndSend();
+  EXPECT_THAT(Reports(), ElementsAre());
+  EXPECT_THAT(world.notes(), ElementsAre());
+}
+
+TEST_F(LostSends, HarmNobodyAtATeardown) {
+  FailWithSends(4, 1);
+  a.qp.reset();
+  EXPECT_THAT(Reports(), ElementsAre());
+  EXPECT_THAT(world.notes(), ElementsAre());
+}
+
+TEST_F(LostSends, HarmNobodyIfTheirRegionGoesWithTheConnection) {
+  FailWithSends(4, 1);
+  Must(a.qp->Modify({.state = QpState::kReset}));
+  a.region = Must(a.pd->Register(a.memory, Access::kNone));
+  ConnectAgainAndSend();
+  EXPECT_THAT(Reports(), ElementsAre());
+}
+
+TEST_F(LostSends, AreANoteForAProgramWithOneInFlight) {
+  FailWithSends(1, 0);
+  ConnectAgainAndSend();
+  EXPECT_THAT(Reports(), ElementsAre());
+  EXPECT_THAT(world.notes().at(0).text, HasSubstr("1 of its send buffers"));
+}
+
 TEST_F(Misuses, TheThreeCommonMistakesAreExplained) {
   EXPECT_FALSE(Must(a.device.CreateCompletionQueue({.channel = false}))->Arm(Notify::kAny).ok());
   EXPECT_FALSE(a.pd->CreateAddressHandle({.gid = Gid{}}).ok());

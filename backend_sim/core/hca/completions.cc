@@ -316,6 +316,8 @@ void RetireSend(Qp& qp, CompletionStatus status) {
     ++qp.slots_unclaimed;
   }
   const bool ok = status == CompletionStatus::kSuccess;
+  wqe.status = status;
+  if (!ok && Has(wqe.flags, SendFlags::kSignaled)) ++qp.signalled_sends_failed;
   const bool silent = ok && !Has(wqe.flags, SendFlags::kSignaled);
   if (!silent || recorder.Wants<record::Retired>()) {
     Completion completion = ok ? Completion{.id = wqe.id,

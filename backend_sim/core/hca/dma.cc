@@ -6,7 +6,6 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 
 #include "hca/report.h"
 
@@ -40,7 +39,7 @@ const char* Describe(LostPages::How how) {
 [[gnu::cold, gnu::noinline]] void ReportIfLost(const Qp& qp, std::optional<uint64_t> site,
                                                const Key& key, uint64_t iova, size_t bytes) {
   const Key::Loss* loss = key.LossAt(iova, bytes);
-  if (loss == nullptr || std::exchange(loss->reported, true)) return;
+  if (loss == nullptr || !loss->reported.insert(site).second) return;
   const Mkey& region = MkeyOf(key.pinner());
   const std::string text = Format(
       "%s uses the key of region %u, whose memory was %s after it was registered. The "

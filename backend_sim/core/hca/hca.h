@@ -129,6 +129,17 @@ void StartWqe(Qp& qp, uint64_t sequence);
 // Fills `out` from the request's payload, starting at `offset`. False if a key is bad.
 bool FetchPayload(Qp& qp, uint64_t sequence, uint32_t offset, std::span<std::byte> out);
 
+// buffer_reuse.cc
+// Called for a request that is about to be queued, and then as its last byte is fetched.
+void WatchBuffer(Qp& qp, SendWqe& wqe, std::span<const Sge> sges);
+void CheckUnchanged(const Qp& qp, SendWqe& wqe, std::span<const Sge> sges);
+
+// lost_sends.cc
+// Called before a program destroys or resets a queue pair, on an adapter that then cleans its CQ.
+void NoteLostSends(Qp& qp, const char* how);
+// Called for each request of a queue pair that `follows_lost_sends`.
+void ReportLostSends(Qp& qp, std::span<const Sge> sges);
+
 // receive_queues.cc
 void DestroySrq(Srq& srq);
 // Called before a program destroys or resets a queue pair, which may `clean` its CQ.

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -70,6 +72,15 @@ struct SlotClaim {
   uint32_t count = 0;
 };
 
+// The report that is due for sends whose completions went with their queue pair.
+struct LostSends {
+  std::string text{};
+  // Of the destroy or the reset.
+  ProcessHandle process{};
+  uint64_t site = 0;
+  bool is_misuse = false;
+};
+
 struct Cq : Object, CqView {
   struct Entry {
     Completion completion;
@@ -80,6 +91,7 @@ struct Cq : Object, CqView {
   std::vector<Entry> ring;  // It grows, up to `entries`, as it is needed.
   uint32_t head = 0;
   Timer fail_users;
+  std::map<uint32_t, LostSends> lost_sends;  // By the handle of their region.
 };
 
 struct Ah : Object {

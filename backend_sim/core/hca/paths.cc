@@ -61,8 +61,15 @@ int CheckPath(const Device& device, const Path& path, const char* what) {
     if (!path.gid) return refuse("has no GID, which RoCE needs (is_global)");
     if (*path.gid == Gid{}) return refuse("has an all-zero GID, which RoCE cannot route to");
   }
-  if (path.gid && GidAt(device.port.source_gids, path.source_gid_index) == nullptr)
-    return refuse(Format("names source GID %u, which is empty", path.source_gid_index), ENODATA);
+  if (path.gid && GidAt(device.port.source_gids, path.source_gid_index) == nullptr) {
+    const std::string why = Format("names source GID %u, which is empty", path.source_gid_index);
+    if (device.port.gid_changes == 0) return refuse(why, ENODATA);
+    // The index may have been right when the program looked it up.
+    return Note(
+        device, MisuseKind::kBadCall,
+        std::string(what) + " " + why + ": look the index up again after IBV_EVENT_GID_CHANGE",
+        ENODATA);
+  }
   if (device.is_roce() && !IsMulticast(*path.gid)) {
     if (const std::string why = WhyFamiliesDiffer(device, path); !why.empty()) return refuse(why);
     return CheckNeighbour(device, path, what);

@@ -32,7 +32,8 @@ struct SendWqe {
   uint64_t compare_or_add = 0;
   uint64_t swap = 0;
   uint64_t checksum = 0;  // Of the payload at the post; 0 if it is not watched.
-  CompletionStatus status = CompletionStatus::kSuccess;  // A local error, due once it is oldest.
+  // A local error, which is due once it is the oldest. After that, what it completed with.
+  CompletionStatus status = CompletionStatus::kSuccess;
   bool started = false;
   bool sink_reported = false;  // A READ's or an atomic's own key was bad from the start.
   uint32_t remote_srq = 0;
@@ -83,8 +84,10 @@ struct Qp : Object, QpView {
   // and get a note if the client has sent nothing yet.
   bool awaits_client = false;
   bool client_sends_first = false;
-  std::optional<Time> gave_up_at;  // When it ran out of retries.
-  uint32_t posts_in_error = 0;     // Since a port came back.
+  std::optional<Time> gave_up_at;       // When it ran out of retries.
+  uint32_t posts_in_error = 0;          // Since a port came back.
+  uint64_t signalled_sends_failed = 0;  // Since its last reset.
+  bool follows_lost_sends = false;      // Its send CQ had some when it reached RTS.
   std::vector<Gid> multicast_groups;
 
   WorkRing<SendWqe> sq;

@@ -204,6 +204,7 @@ int Core::Destroy(QpHandle handle) {
         Format("QP %u destroyed while it is attached to a multicast group", qp->number), EBUSY);
   }
   NoteLostReceives(*qp, "destroyed", qp->device->nic.cleans_cq_at_destroy);
+  if (qp->device->nic.cleans_cq_at_destroy) NoteLostSends(*qp, "destroyed");
   DestroyQp(*qp);
   return 0;
 }
@@ -266,6 +267,7 @@ void ResetQp(Qp& qp) {
   qp.awaits_client = qp.client_sends_first = qp.has_been_ready = false;
   qp.gave_up_at.reset();
   qp.posts_in_error = 0;
+  qp.signalled_sends_failed = 0;
   qp.diagnosis.Reset();
   qp.posted_psn = 0;
   qp.transport->Reset();

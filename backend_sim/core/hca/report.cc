@@ -17,6 +17,13 @@ void Blame(const Object& object, MisuseKind kind, const std::string& text,
                                           in_call ? hardware.caller.site : object.site, severity);
 }
 
+void BlameCaller(const Device& device, MisuseKind kind, const std::string& text,
+                 record::Severity severity) {
+  const Caller& caller = device.hardware.caller;
+  device.hardware.recorder.Emit<record::Misused>(device.index, kind, text, caller.process,
+                                                 caller.site, severity);
+}
+
 // Where the request with the packet `psn` was posted; or else the oldest.
 uint64_t SiteOfRequest(const Qp& requester, uint32_t psn) {
   const WorkRing<SendWqe>& queue = requester.sq;
@@ -31,9 +38,13 @@ uint64_t SiteOfRequest(const Qp& requester, uint32_t psn) {
 
 [[gnu::cold, gnu::noinline]] int Report(const Device& device, MisuseKind kind,
                                         const std::string& text, int error) {
-  const Caller& caller = device.hardware.caller;
-  device.hardware.recorder.Emit<record::Misused>(device.index, kind, text, caller.process,
-                                                 caller.site);
+  BlameCaller(device, kind, text, record::Severity::kMisuse);
+  return error;
+}
+
+[[gnu::cold, gnu::noinline]] int Note(const Device& device, MisuseKind kind,
+                                      const std::string& text, int error) {
+  BlameCaller(device, kind, text, record::Severity::kNote);
   return error;
 }
 

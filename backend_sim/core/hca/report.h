@@ -20,6 +20,7 @@ struct EarlierCall {
 int Report(const Device& device, MisuseKind kind, const std::string& text, int error = 0);
 int Report(const Object& object, MisuseKind kind, const std::string& text, int error = 0);
 // The same for what a correct program may also do, such as probing a limit.
+int Note(const Device& device, MisuseKind kind, const std::string& text, int error = 0);
 int Note(const Object& object, MisuseKind kind, const std::string& text, int error = 0);
 // The blame goes to an earlier call of the object's process.
 void ReportAt(const Object& object, uint64_t site, MisuseKind kind, const std::string& text,

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cassert>
 #include <cerrno>
-#include <cinttypes>
 #include <optional>
 #include <span>
 #include <string>
@@ -134,9 +133,8 @@ uint64_t StorePayload(Qp& qp, SendWqe& wqe, const SendRequest& request, bool wat
     return request.inline_data.size();
   }
   if (IsLocal(request.opcode)) return 0;
-  // An earlier READ may rightly be about to fill this buffer.
-  if (watch && !AwaitsData(request.opcode) && qp.reads_queued == 0)
-    wqe.checksum = Checksum(*qp.pd, request.sges);
+  if (watch && !AwaitsData(request.opcode)) WatchBuffer(qp, wqe, request.sges);
+  if (qp.follows_lost_sends) ReportLostSends(qp, request.sges);
   return qp.sq.StoreSges(request.sges);
 }
 
@@ -242,15 +240,6 @@ CompletionStatus Start(Qp& qp, uint64_t sequence) {
   const uint32_t most = qp.traits->connected ? qp.device->config.max_message_bytes : qp.mtu_bytes;
   if (wqe.length > most) return ReportBadLength(qp, wqe, Format("this QP sends at most %u", most));
   return CompletionStatus::kSuccess;
-}
-
-[[gnu::cold, gnu::noinline]] void CheckUnchanged(const Qp& qp, SendWqe& wqe,
-                                                 std::span<const Sge> sges) {
-  if (wqe.checksum == Checksum(*qp.pd, sges)) return;
-  wqe.checksum = 0;
-  Report(qp, MisuseKind::kBufferReuse,
-         Format("the buffer of %s %" PRIu64 " on QP %u changed before its completion",
-                std::string(Name(wqe.opcode)).c_str(), wqe.id, qp.number));
 }
 
 [[gnu::cold, gnu::noinline]] void NoteEarlySend(Qp& qp) {

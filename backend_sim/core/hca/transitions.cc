@@ -212,9 +212,13 @@ int ApplyChange(Qp& qp, const QpAttributes& change) {
     if (const int error = CheckPath(*qp.device, *change.path, "a QP's address vector"))
       return error;
   }
-  if (to == QpState::kReadyToSend) qp.has_been_ready = true;
+  if (to == QpState::kReadyToSend && !qp.has_been_ready) {
+    qp.has_been_ready = true;
+    qp.follows_lost_sends = qp.traits->sends && !qp.send_feed.cq->lost_sends.empty();
+  }
   if (to == QpState::kReset) {
     NoteLostReceives(qp, "reset", qp.device->nic.cleans_cq_at_reset);
+    if (qp.device->nic.cleans_cq_at_reset) NoteLostSends(qp, "reset");
     ResetQp(qp);
   } else if (to == QpState::kError) {
     FailQp(qp);

@@ -39,6 +39,7 @@ class WriteOrder {
   // Until it is used, a strictly ordered write needs nothing of it, and nor does a read.
   bool is_used() const { return is_used_; }
   bool is_weak() const { return is_weak_; }
+  bool has_unflushed_writes() const { return !unflushed_.empty(); }
 
   // As Key::Write.
   bool Write(const Qp& qp, const Key& key, uint64_t iova, std::span<const std::byte> data,

@@ -1,8 +1,6 @@
 #include "memory/keys.h"
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <cctype>
 #include <cstring>
 #include <optional>
@@ -64,21 +62,25 @@ bool ForEachPage(const Key& key, uint64_t at, size_t size, Move move) {
 }  // namespace
 
 void Key::Lose(const Loss& loss) {
-  constexpr size_t kMostLosses = 1024;
   SIMVERBS_CHECK(!is_window && space != nullptr);
-  const auto covers = [&](const Loss& earlier) {
-    return earlier.address <= loss.address &&
-           loss.address + loss.length <= earlier.address + earlier.length;
-  };
-  if (losses.size() < kMostLosses && std::ranges::none_of(losses, covers)) losses.push_back(loss);
+  const uint64_t end = std::min(loss.address + loss.length, address + length);
+  for (uint64_t start = std::max(loss.address, address); start < end;) {
+    const auto next = losses.upper_bound(start);
+    if (next != losses.end() && next->second.address <= start) {
+      start = next->first;
+      continue;
+    }
+    const uint64_t gap_end = next != losses.end() ? std::min(end, next->second.address) : end;
+    losses.emplace(gap_end, Loss{{start, gap_end - start, loss.how}, loss.site});
+    start = gap_end;
+  }
 }
 
 const Key::Loss* Key::LossAt(uint64_t at, uint64_t bytes) const {
   const uint64_t start = AddressOf(at);
-  for (const Loss& loss : pinner().losses) {
-    if (start < loss.address + loss.length && loss.address < start + bytes) return &loss;
-  }
-  return nullptr;
+  const auto next = pinner().losses.upper_bound(start);
+  if (next == pinner().losses.end() || next->second.address >= start + bytes) return nullptr;
+  return &next->second;
 }
 
 bool Key::Read(uint64_t at, std::span<std::byte> out, uint64_t ahead) const {
@@ -149,25 +151,6 @@ std::optional<Dma> FindBadSge(const KeyDomain& pd, std::span<const Sge> sges, Ac
     if (sge.length != 0 && CheckAccess(dma) == nullptr) return dma;
   }
   return std::nullopt;
-}
-
-[[gnu::noinline]] uint64_t Checksum(const KeyDomain& pd, std::span<const Sge> sges) {
-  uint64_t sum = 0;
-  for (const Sge& sge : sges) {
-    const Key* mkey = CheckAccess({&pd, 0, sge.lkey, Access::kNone, sge.address, sge.length});
-    if (mkey != nullptr && mkey->is_device_memory) return 0;
-    for (uint64_t done = 0; mkey != nullptr && done < sge.length;) {
-      std::array<uint64_t, 512> words;
-      const size_t bytes = std::min<size_t>(sizeof words, sge.length - done);
-      words[(bytes - 1) / 8] = 0;
-      const std::span<std::byte> piece = std::as_writable_bytes(std::span(words)).first(bytes);
-      if (!mkey->Read(sge.address + done, piece, sge.length - done - bytes)) break;
-      for (size_t i = 0; i * 8 < bytes; ++i)
-        sum = std::rotl(sum ^ words[i], 23) * 0x9e3779b97f4a7c15;
-      done += bytes;
-    }
-  }
-  return sum == 0 ? 1 : sum;
 }
 
 }  // namespace simverbs::sim

@@ -3,7 +3,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -33,8 +35,10 @@ struct Key : MkeyView {
   // Pages that the process has let go, and the call that did it, as Caller::site.
   struct Loss : LostPages {
     uint64_t site = 0;
-    mutable bool reported = false;
+    // The sites of the requests that have been reported; nothing stands for a peer's.
+    mutable std::set<std::optional<uint64_t>> reported{};
   };
+  // Pages that are lost already keep their first loss.
   void Lose(const Loss& loss);
   // The first loss that an access meets; null if none.
   const Loss* LossAt(uint64_t at, uint64_t bytes) const;
@@ -49,7 +53,7 @@ struct Key : MkeyView {
   AddressSpace* space = nullptr;  // Null for the memory that the core is in.
   uint64_t address = 0;           // Of the first byte, in that space.
   bool is_device_memory = false;
-  std::vector<Loss> losses;  // Only a region has these.
+  std::map<uint64_t, Loss> losses;  // By their ends; none overlap. Only a region has these.
 
   bool is_window = false;
   WindowType window_type = WindowType::kType1;
@@ -101,9 +105,5 @@ std::string WhyRefused(const Dma& dma);
 
 // The first SGE that its key does not cover, as an access; nothing if all are good.
 std::optional<Dma> FindBadSge(const KeyDomain& pd, std::span<const Sge> sges, Access access);
-
-// Of the bytes that the SGEs cover. It is 0 only where some are in device memory, which can change
-// by itself, as an earlier write becomes visible.
-uint64_t Checksum(const KeyDomain& pd, std::span<const Sge> sges);
 
 }  // namespace simverbs::sim

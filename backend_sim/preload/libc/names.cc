@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <bit>
 #include <cstdio>
 #include <cstring>
 #include <optional>
@@ -171,6 +172,15 @@ int gethostname(char* name, size_t size) noexcept {
   if (size <= own.size()) return simverbs::preload::MinusOne(ENAMETOOLONG);
   std::memcpy(name, own.c_str(), own.size() + 1);
   return 0;
+}
+
+// Without /etc/hostid, libc's is the host's IPv4 address with its halves swapped.
+long gethostid() {
+  const auto host = simverbs::preload::OnlyHost();
+  if (!host) return SIMVERBS_NEXT(gethostid)();
+  uint32_t address = 0;
+  std::memcpy(&address, &simverbs::preload::SimulatedAddress(*host, 0, false)[12], sizeof address);
+  return static_cast<int32_t>(std::rotl(address, 16));
 }
 
 int __gethostname_chk(char* name, size_t size, size_t room) {

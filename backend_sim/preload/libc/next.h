@@ -27,8 +27,8 @@ inline constexpr std::string_view kNextNames[] = {
   "recvfrom", "recvmmsg", "recvmsg", "send", "sendmsg", "sendto", "setsockopt", "socket",
   // Names and interfaces.
   "freeifaddrs", "getaddrinfo", "gethostbyaddr", "gethostbyaddr_r", "gethostbyname",
-  "gethostbyname2", "gethostbyname2_r", "gethostbyname_r", "gethostname", "getifaddrs",
-  "getnameinfo", "if_indextoname", "if_nametoindex", "uname",
+  "gethostbyname2", "gethostbyname2_r", "gethostbyname_r", "gethostid", "gethostname",
+  "getifaddrs", "getnameinfo", "if_indextoname", "if_nametoindex", "uname",
   // Signals, and the ends of processes.
   "_exit", "exit", "pclose", "quick_exit", "sigaction", "signal", "system", "sysv_signal",
   "wait4", "waitid", "waitpid",

@@ -163,7 +163,8 @@ struct CreateQp {
     sim::QpHandle handle{};
     uint32_t number = 0;
     QpCapacity capacity{};
-    SIMVERBS_FIELDS(handle, number, capacity)
+    bool watches_every_send = false;  // Otherwise PostSend::watch_buffers is for a sample.
+    SIMVERBS_FIELDS(handle, number, capacity, watches_every_send)
   };
   sim::QpSetup setup{};
   uint64_t cookie = 0;
@@ -239,8 +240,9 @@ struct PostSend {
   std::vector<SendWr> requests{};
   // If set, all of these are taken or none, and only if there is room for so many more.
   std::optional<uint32_t> all_with_room_for{};
-  // The fabric is to report a buffer that changes in flight. It then holds the doorbell until the
-  // process's next call, or for a millisecond, so that a buffer which is reused at once is caught.
+  // The fabric is to report a buffer that changes in flight. On the wall clock it then holds the
+  // doorbell until the process's next call, or for a millisecond, so that a buffer which is reused
+  // at once is caught.
   bool watch_buffers = false;
   SIMVERBS_FIELDS(qp, requests, all_with_room_for, watch_buffers)
 };
