@@ -219,10 +219,4 @@ bool Scheduler::HasOtherWork(ThreadId thread) const {
   });
 }
 
-bool Scheduler::WaitsForInput() const {
-  return std::ranges::any_of(threads_, [](const auto& entry) {
-    return entry.second.state == State::kBlocked && entry.second.wait.needs_input;
-  });
-}
-
 }  // namespace simverbs::scheduler

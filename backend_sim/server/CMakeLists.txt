@@ -11,6 +11,7 @@ simverbs_library(sim_server INTERNAL
     deterministic/late_adapters.cc deterministic/stacks.cc deterministic/switch_story.cc
     deterministic/thread_report.cc deterministic/thread_switches.cc deterministic/turns.cc
     elf_files.cc own_functions.cc
+    deterministic/name_locks.cc deterministic/outsiders.cc
     netlink/message.cc netlink/netlink.cc netlink/rdma.cc netlink/route.cc
   PUBLIC simverbs::sim_wire
   PRIVATE simverbs::ibv_structs simverbs::sim_faults simverbs::sim_observe simverbs::text

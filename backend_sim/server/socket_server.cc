@@ -44,6 +44,14 @@ void SocketServer::FlushStreams() {
   }
 }
 
+Client* SocketServer::ClientOf(pid_t real_pid) const {
+  for (const auto& [fd, connection] : connections_) {
+    if (connection.client->real_pid == real_pid && connection.death.valid())
+      return connection.client;
+  }
+  return nullptr;
+}
+
 void SocketServer::Add(int fd, Source source, std::optional<int> key) {
   epoll_event event{EPOLLIN, {}};
   event.data.u64 =

@@ -51,6 +51,8 @@ class SocketServer : public Server {
   // Waits as epoll_wait does, and deals with what is ready. False if nothing was.
   bool ServeSockets(int milliseconds);
   void FlushStreams();
+  // That of a live process; or null.
+  Client* ClientOf(pid_t real_pid) const;
 
   // Brings the fabric's time up to date: before a call is served, and before it is answered.
   virtual void CatchUp() = 0;

@@ -1,6 +1,6 @@
 add_library(simverbs_trap MODULE
   addresses.cc bytes.cc chance.cc clocks.cc debugger.cc descriptors.cc dispatch.cc exec.cc futexes.cc
-  identity.cc interposed.cc kernel.cc operands.cc paths.cc polls.cc proc_files.cc processes.cc
+  identity.cc interposed.cc kernel.cc mappings.cc names.cc operands.cc output.cc paths.cc polls.cc proc_files.cc processes.cc
   signals.cc sockets.cc spins.cc start.cc tcp.cc timers.cc transfers.cc turns.cc udp.cc)
 simverbs_configure(simverbs_trap)
 # It takes only headers from these.

@@ -50,6 +50,7 @@ Result PerformDescriptorCall(Call& call);
 Result PerformExecCall(Call& call);
 Result PerformFutexCall(Call& call);
 Result PerformIdentityCall(Call& call);
+Result PerformMemoryCall(Call& call);
 Result PerformPathCall(Call& call);
 Result PerformPollCall(Call& call);
 Result PerformProcessCall(Call& call);

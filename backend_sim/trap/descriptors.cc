@@ -47,12 +47,22 @@ long DuplicateOnto(const Call& call) {
   return result;
 }
 
+// `call` has been changed into one that does not wait.
+long AwaitLock(const Call& call) {
+  if (const long result = call.Forward(); result != -EAGAIN) return result;
+  const int fd = ThisSlot().descriptors[0] = call.Get<int>(0);
+  const bool is_outside = Ask({.kind = RequestKind::kFindLockHolder, .descriptor = fd}) != 0;
+  return RetryUntilFree(
+      call, -EAGAIN, [&] { return call.Forward(); },
+      is_outside ? Wait::Outside::kOtherLock : Wait::Outside::kOwnLock);
+}
+
 long Control(Call& call) {
   if (IsReserved(call.Get<int>(0))) return -EBADF;
   const int command = call.Get<int>(1);
   if (command == F_SETLKW || command == F_OFD_SETLKW) {
     call.Set(1, command == F_SETLKW ? F_SETLK : F_OFD_SETLK);
-    return RetryUntilFree(call, -EAGAIN, [&] { return call.Forward(); });
+    return AwaitLock(call);
   }
   if (command == F_SETOWN) call.Set(2, RealId(call.Get<int>(2)));
   const long result = call.Forward();
@@ -67,13 +77,13 @@ long Control(Call& call) {
 long LockFile(Call& call) {
   if ((call.arguments[1] & LOCK_NB) != 0) return call.Forward();
   call.arguments[1] |= LOCK_NB;
-  return RetryUntilFree(call, -EAGAIN, [&] { return call.Forward(); });
+  return AwaitLock(call);
 }
 
 long ControlDevice(Call& call) {
   const auto request = call.Get<unsigned>(1);
   if (request == FIONREAD || request == TIOCOUTQ) return call.Forward();
-  // Whether the run's output is a terminal must not change its schedule.
+  // Whether the run's input is a terminal must not change its schedule.
   call.cost = Call::Cost::kFree;
   if (request == FIOCLEX && IsReserved(call.Get<int>(0))) return -EBADF;
   if (request == TIOCSPGRP) {
@@ -104,9 +114,7 @@ wire::FileIdentity IdentityOf(int fd) {
 bool IsInherited(const struct stat& file) {
   constexpr dev_t kControllingTerminal = 5 << 8;
   if (S_ISCHR(file.st_mode) && file.st_rdev == kControllingTerminal) return true;
-  const wire::FileIdentity* first = turns->inherited.data();
-  return std::count(first, first + turns->inherited_count,
-                    wire::FileIdentity{file.st_dev, file.st_ino}) != 0;
+  return turns->IsInherited({file.st_dev, file.st_ino});
 }
 
 bool IsInherited(int fd) {

@@ -70,9 +70,10 @@ long Perform(Call& call) {
   }
   PassPointBefore(call);
   for (const auto perform :
-       {PerformTransferCall, PerformClockCall, PerformPollCall, PerformFutexCall, PerformSignalCall,
-        PerformDescriptorCall, PerformPathCall, PerformSocketCall, PerformIdentityCall,
-        PerformTimerCall, PerformChanceCall, PerformProcessCall, PerformExecCall}) {
+       {PerformTransferCall, PerformClockCall, PerformPollCall, PerformFutexCall, PerformMemoryCall,
+        PerformSignalCall, PerformDescriptorCall, PerformPathCall, PerformSocketCall,
+        PerformIdentityCall, PerformTimerCall, PerformChanceCall, PerformProcessCall,
+        PerformExecCall}) {
     if (const Result result = perform(call)) return *result;
   }
   if (const std::string_view name = UncontrolledNameOf(call.number); !name.empty())

@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 
 #include "call.h"
+#include "output.h"
 #include "paths.h"
 #include "signals.h"
 #include "spins.h"
@@ -50,6 +51,7 @@ long Exec(Call& call, size_t index) {
   wire::ThreadSlot& slot = ThisSlot();
   SetSubject(path);
   StopTicks();
+  RestoreRealOutput();
   const SignalSet all = SetMask(MaskIn(call.context));
   Kernel(SYS_prctl, PR_SET_TSC, PR_TSC_ENABLE);
   slot.is_in_exec = true;
@@ -57,6 +59,7 @@ long Exec(Call& call, size_t index) {
   slot.is_in_exec = false;
   Kernel(SYS_prctl, PR_SET_TSC, PR_TSC_SIGSEGV);
   SetMask(all);
+  HideRealOutput();
   StartTicks();
   return error;
 }

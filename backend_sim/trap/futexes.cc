@@ -1,41 +1,16 @@
-#include "futexes.h"
-
+// Futexes. Their waiters are in the scheduler's queues, and never in the kernel's.
 #include <linux/futex.h>
 
 #include <climits>
 
 #include "call.h"
 #include "clocks.h"
+#include "mappings.h"
 #include "signals.h"
 #include "turns.h"
 
 namespace simverbs::trap {
 namespace {
-
-using Mapping = ProcessState::Mapping;
-
-// A line is "7f00-7f40 rw-s 00001000 00:01 1234 /dev/shm/name".
-Mapping FindMapping(uintptr_t address) {
-  Mapping found{};
-  ForEachLine("/proc/thread-self/maps", [&](std::string_view line) {
-    const auto hexadecimal_before = [&](char separator) {
-      std::string_view word = TakeUntil(line, separator);
-      return TakeNumber(word, 16);
-    };
-    const uintptr_t start = hexadecimal_before('-');
-    const uintptr_t end = hexadecimal_before(' ');
-    if (address >= end) return true;
-    found = {start, end, {0, ThisProcess().address_space, start}};
-    if (TakeUntil(line, ' ').back() == 's') {
-      found.key.offset = hexadecimal_before(' ');
-      const uint64_t major = hexadecimal_before(':');
-      found.key.device = (major + 1) << 32 | hexadecimal_before(' ');
-      found.key.object = TakeNumber(line);
-    }
-    return false;
-  });
-  return found;
-}
 
 struct Futex {
   Futex(const Call& call, size_t index)
@@ -143,14 +118,6 @@ long UseFutex(const Call& call) {
 
 }  // namespace
 
-scheduler::FutexKey KeyOf(uintptr_t address, bool is_private) {
-  ProcessState& process = ThisProcess();
-  if (is_private) return {0, process.address_space, address};
-  Mapping& mapping = process.last_mapping;
-  if (address < mapping.start || address >= mapping.end) mapping = FindMapping(address);
-  return {mapping.key.device, mapping.key.object, mapping.key.offset + (address - mapping.start)};
-}
-
 Result PerformFutexCall(Call& call) {
   constexpr long kFutexWaitv = 449;
   constexpr long kFutexWake = 454;
@@ -163,12 +130,6 @@ Result PerformFutexCall(Call& call) {
     case kFutexWake:
     case kFutexWait:
     case kFutexRequeue: return -ENOSYS;
-    // An address may mean something else after these. Another file performs them.
-    case SYS_mmap:
-    case SYS_mremap:
-    case SYS_munmap:
-    case SYS_shmat:
-    case SYS_shmdt: ThisProcess().last_mapping = {}; return std::nullopt;
     default: return std::nullopt;
   }
 }

@@ -9,6 +9,7 @@
 #include <chrono>
 
 #include "call.h"
+#include "mappings.h"
 #include "signals.h"
 #include "simverbs/wire/verb_points.h"
 #include "turns.h"
@@ -115,6 +116,11 @@ bool simverbs_pass(simverbs::wire::VerbPoint point) {
     case simverbs::wire::VerbPoint::kProgress: trap::NoteProgress(); break;
   }
   return true;
+}
+
+bool simverbs_watch_pins(simverbs::wire::PinFinder finder) {
+  trap::find_pins = finder;
+  return trap::turns != nullptr;
 }
 
 // clang-format off

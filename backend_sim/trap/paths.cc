@@ -9,6 +9,7 @@
 
 #include "descriptors.h"
 #include "identity.h"
+#include "names.h"
 #include "polls.h"
 #include "proc_files.h"
 
@@ -28,19 +29,7 @@ bool IsAtOrBelowAny(std::string_view path, std::initializer_list<std::string_vie
                              [&](std::string_view each) { return TakeFolder(path, each); });
 }
 
-bool HoldsAnId(std::string_view name) {
-  for (; !name.empty(); name.remove_prefix(name.empty() ? 0 : 1)) {
-    if (TakeNumber(name) - wire::kFirstId < turns->id_count) return true;
-  }
-  return false;
-}
-
 bool IsInOverlay(std::string_view path) {
-  if (TakePrefix(path, "/tmp/")) return HoldsAnId(TakeUntil(path, '/'));
-  if (TakePrefix(path, "/dev/shm/")) {
-    const Text<NAME_MAX + 16> real("/dev/shm/", TakeUntil(path, '/'));
-    return Kernel(SYS_access, real.c_str(), F_OK) != 0;
-  }
   if (!IsAtOrBelowAny(path, {"/proc/cpuinfo", "/proc/loadavg", "/proc/meminfo", "/proc/stat",
                              "/proc/sys/kernel/random/boot_id", "/sys/bus/cpu", "/sys/bus/node",
                              "/sys/devices/system/cpu", "/sys/devices/system/node"}))
@@ -120,19 +109,52 @@ bool HasHadAWriter(int fifo) {
 }
 
 // The open of a FIFO waits for its other end. The flags are the argument at `index`.
-long OpenFifo(Call& call, size_t index) {
+long OpenFifo(Call& call, size_t index, Wait::Outside outside) {
   const int flags = call.Get<int>(index);
   call.Set(index, flags | O_NONBLOCK);
-  const auto fd = static_cast<int>(RetryUntilFree(call, -ENXIO, [&] { return call.Forward(); }));
+  const auto fd = static_cast<int>(RetryUntilFree(
+      call, -ENXIO, [&] { return call.Forward(); }, outside));
   if (fd < 0) return fd;
   ThisThread().made_progress = true;
   if ((flags & O_ACCMODE) == O_RDONLY &&
-      RetryUntilFree(call, 0, [&] { return HasHadAWriter(fd) ? 1 : 0; }) == kInterrupted) {
+      RetryUntilFree(
+          call, 0, [&] { return HasHadAWriter(fd) ? 1 : 0; }, outside) == kInterrupted) {
     Kernel(SYS_close, fd);
     return kInterrupted;
   }
   Kernel(SYS_fcntl, fd, F_SETFL, flags);
   return fd;
+}
+
+// The folder from which the path at `index` starts, if it is relative.
+int FolderOf(const Call& call, size_t index) {
+  const bool has_folder = index != 0 && call.number != SYS_link && call.number != SYS_rename &&
+                          call.number != SYS_symlink && call.number != SYS_inotify_add_watch;
+  return has_folder ? call.Get<int>(index - 1) : AT_FDCWD;
+}
+
+// `mode` is that of the file before the open; or 0 if there was none.
+void NoteCreation(NameGuard& name, std::string_view path, long result, int flags, mode_t mode) {
+  const bool is_exclusive = (flags & O_EXCL) != 0;
+  // Runs may share a log that they append to, or a file that they only lock.
+  const bool overwrites =
+      S_ISREG(mode) && (flags & O_ACCMODE) != O_RDONLY && (flags & O_APPEND) == 0;
+  if (result == -EEXIST && name.is_temporary() && !name.is_claimed())
+    ReportEscape(wire::Escape::kTakenName, path);
+  if (result >= 0 && is_exclusive) name.ClaimAsNew();
+  if (result >= 0 && !is_exclusive && (mode == 0 || overwrites)) name.Claim();
+}
+
+// For a call whose last path is a name that it makes. `first` and `last` are their arguments.
+long MakeName(const Call& call, size_t first, size_t last) {
+  // The old name is only waited for, since a lock on it might be in the way of the new one's.
+  if (first != last)
+    NameGuard(FolderOf(call, first), call.Get<const char*>(first), NameGuard::Use::kLook).Unlock();
+  NameGuard name(FolderOf(call, last), call.Get<const char*>(last), NameGuard::Use::kCreate);
+  const long result = call.Forward();
+  if (result == 0 && first == last) name.ClaimAsNew();
+  if (result == 0 && first != last) name.Claim();
+  return result;
 }
 
 // `path` is as the program gave it. The real one is the argument at `index`, and the flags follow.
@@ -141,19 +163,24 @@ long OpenFile(Call& call, std::string_view path, size_t index) {
   if (path == "/dev/ptmx") return -ENOSPC;
   const int flags = call.Get<int>(index + 1);
   if (const Result made = OpenProcFile(call.Get<const char*>(index), flags)) return *made;
+  const int folder = FolderOf(call, index);
+  const bool may_create = (flags & (O_CREAT | O_TRUNC)) != 0;
+  NameGuard name(folder, call.Get<const char*>(index),
+                 may_create ? NameGuard::Use::kCreate : NameGuard::Use::kLook);
   struct stat file {};
-  Kernel(SYS_newfstatat, index == 0 ? AT_FDCWD : call.Get<int>(0), call.arguments[index], &file, 0);
-  if (S_ISFIFO(file.st_mode) && (flags & (O_NONBLOCK | O_PATH)) == 0 && !StartsWith(path, "/dev/"))
-    return OpenFifo(call, index + 1);
+  const bool exists = Kernel(SYS_newfstatat, folder, call.arguments[index], &file, 0) == 0;
+  if (S_ISFIFO(file.st_mode) && (flags & (O_NONBLOCK | O_PATH)) == 0 &&
+      !StartsWith(path, "/dev/fd/") && !StartsWith(path, "/dev/std")) {
+    name.Unlock();
+    return OpenFifo(call, index + 1,
+                    name.is_claimed() ? Wait::Outside::kUnlikely : Wait::Outside::kFifo);
+  }
 
   const long fd = call.Forward();
+  if (may_create) NoteCreation(name, path, fd, flags, exists ? file.st_mode : 0);
   const bool is_gpu =
       StartsWith(path, "/dev/nvidia") || IsAtOrBelowAny(path, {"/dev/kfd", "/dev/dri"});
   if (fd >= 0 && is_gpu && !S_ISDIR(file.st_mode)) ReportEscape(wire::Escape::kGpu, path);
-  // This is how mkstemp finds that its random name is in use.
-  const bool is_temporary = (flags & O_EXCL) != 0 && call.Get<mode_t>(index + 2) == 0600;
-  if (fd == -EEXIST && is_temporary && path.rfind('/') == 4 && StartsWith(path, "/tmp/"))
-    ReportEscape(wire::Escape::kTakenName, path);
   return fd;
 }
 
@@ -182,7 +209,7 @@ long DescribeFile(Call& call, std::string_view path, size_t out_index) {
 unsigned PathArgumentsOf(long number) {
   // clang-format off
   switch (number) {
-    case SYS_access: case SYS_chdir: case SYS_chmod: case SYS_chown: case SYS_creat:
+    case SYS_access: case SYS_chdir: case SYS_chmod: case SYS_chown:
     case SYS_getxattr: case SYS_lchown: case SYS_lgetxattr: case SYS_listxattr: case SYS_llistxattr:
     case SYS_lremovexattr: case SYS_lsetxattr: case SYS_lstat: case SYS_mkdir: case SYS_mknod:
     case SYS_open: case SYS_readlink: case SYS_removexattr: case SYS_rmdir: case SYS_setxattr:
@@ -214,6 +241,10 @@ std::string_view ShortRealPath(const char* path, Path& buffer) {
 
 Result PerformPathCall(Call& call) {
   if (call.number == SYS_getcwd) return GetWorkingFolder(call);
+  if (call.number == SYS_creat) {
+    call.number = SYS_open;
+    call.arguments = {call.arguments[0], O_CREAT | O_WRONLY | O_TRUNC, call.arguments[1]};
+  }
   const unsigned paths = PathArgumentsOf(call.number);
   if (paths == 0) return std::nullopt;
   const auto index = static_cast<size_t>(std::countr_zero(paths));
@@ -225,6 +256,22 @@ Result PerformPathCall(Call& call) {
   switch (call.number) {
     case SYS_open:
     case SYS_openat: return OpenFile(call, path, index);
+    case SYS_link:
+    case SYS_linkat:
+    case SYS_mkdir:
+    case SYS_mkdirat:
+    case SYS_mknod:
+    case SYS_mknodat:
+    case SYS_rename:
+    case SYS_renameat:
+    case SYS_renameat2:
+    case SYS_symlink:
+    case SYS_symlinkat:
+      return MakeName(call, index, static_cast<size_t>(std::bit_width(paths)) - 1);
+    default: break;
+  }
+  const NameGuard name(FolderOf(call, index), call.Get<const char*>(index), NameGuard::Use::kLook);
+  switch (call.number) {
     case SYS_readlink:
     case SYS_readlinkat: return ReadLink(call, path, index);
     case SYS_lstat:

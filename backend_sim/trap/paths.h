@@ -2,9 +2,7 @@
 //
 //   /proc/ID/...                         that of the real process or thread
 //   wire::kStableFolder                  the run's folder
-//   /proc/cpuinfo and its like           the overlay's, which describe the same machine in every
-//   run new names in /dev/shm                the overlay's, since runs side by side choose the same
-//   names in /tmp that hold a run's id   the overlay's, for the same reason
+//   /proc/cpuinfo and its like           the overlay's, which describe one machine in every run
 #pragma once
 
 #include <string_view>

@@ -32,7 +32,6 @@ WaitEnd AwaitDescriptors(ForEach for_each, Time deadline, SignalSet mask) {
     if (slot.descriptor_count < slot.descriptors.size())
       slot.descriptors[slot.descriptor_count] = fd;
     ++slot.descriptor_count;
-    if (fd == 0 || slot.descriptor_count == 1) wait.needs_input |= IsInherited(fd);
     if (!can_watch) return;
     epoll_event event{static_cast<uint16_t>(events) | EPOLLONESHOT, {.u64 = key}};
     // It is refused where another thread waits for the same descriptor.

@@ -13,10 +13,12 @@ WaitEnd AwaitDescriptor(const Call& call, int fd, int events, Time deadline = kN
 
 // Calls `attempt` until that gives something other than `busy`, for what no descriptor can watch.
 template <typename Attempt>
-long RetryUntilFree(const Call& call, long busy, Attempt attempt) {
+long RetryUntilFree(const Call& call, long busy, Attempt attempt,
+                    Wait::Outside outside = Wait::Outside::kUnlikely) {
   while (true) {
     if (const long result = attempt(); result != busy) return result;
-    if (BlockUnlessSignalled({Wait::Kind::kAnyChange}, MaskIn(call.context)) == WaitEnd::kSignalled)
+    if (BlockUnlessSignalled({.kind = Wait::Kind::kAnyChange, .outside = outside},
+                             MaskIn(call.context)) == WaitEnd::kSignalled)
       return kInterrupted;
   }
 }

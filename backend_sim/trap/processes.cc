@@ -8,8 +8,8 @@
 #include <cstring>
 
 #include "call.h"
-#include "futexes.h"
 #include "identity.h"
+#include "mappings.h"
 #include "signals.h"
 #include "spins.h"
 #include "timers.h"

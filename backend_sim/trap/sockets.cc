@@ -5,6 +5,7 @@
 #include "clocks.h"
 #include "descriptors.h"
 #include "identity.h"
+#include "names.h"
 #include "paths.h"
 #include "polls.h"
 #include "tcp.h"
@@ -71,7 +72,11 @@ long Bind(const Call& call, Tag tag, SocketName name) {
   if (name.unix_name().empty())
     name = SocketName::OfUnixSocket({"\0", 1}, Text<16>(10000 + ThisRun().names_made++).view());
   if (const long error = ToRealUnixName(name)) return error;
-  return name.PassTo(SYS_bind, fd);
+  const Text<kLongestUnixName + 1> path(name.unix_name());
+  NameGuard guard(AT_FDCWD, path.c_str(), NameGuard::Use::kCreate);
+  const long result = name.PassTo(SYS_bind, fd);
+  if (result == 0) guard.ClaimAsNew();
+  return result;
 }
 
 ucred PeerOf(int fd) {
@@ -91,7 +96,9 @@ long ConnectUnix(const Call& call, const SocketName& given) {
   const int fd = call.Get<int>(0);
   SocketName name = given;
   if (const long error = ToRealUnixName(name)) return error;
+  const Text<kLongestUnixName + 1> path(name.unix_name());
   const auto attempt = [&] {
+    const NameGuard guard(AT_FDCWD, path.c_str(), NameGuard::Use::kLook);
     return WithoutBlocking(fd, [&] {
       const long result = name.PassTo(SYS_connect, fd);
       return result == -ECONNREFUSED ? given.PassTo(SYS_connect, fd) : result;

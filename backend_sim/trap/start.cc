@@ -9,6 +9,7 @@
 #include "clocks.h"
 #include "debugger.h"
 #include "exec.h"
+#include "output.h"
 #include "signals.h"
 #include "timers.h"
 #include "turns.h"
@@ -88,6 +89,7 @@ void BeginProgram(wire::ThreadSlot& slot) {
   Attach(*slot);
   InstallHandlers();
   DropTimersAfterExec();
+  HideRealOutput();
   RememberOwnFile(environment);
   Kernel(SYS_prctl, PR_SET_TSC, PR_TSC_SIGSEGV);
   constexpr size_t kRandomBytes = 16;

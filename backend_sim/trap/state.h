@@ -91,7 +91,10 @@ struct ThreadState {
   Duration real_cpu_time_when_quiet;
   Stepping stepping;
 
+  SignalSet pending_before_write;
+
   std::array<Path, 2> paths;
+  Path parent_path;
 };
 
 struct ProcessState {
@@ -118,6 +121,8 @@ struct RunState {
   uint32_t ports_given;
   bool has_machine_files;
   bool has_preempted;
+  uint32_t claim_count;
+  std::array<wire::NameKey, 8192> claims;  // A hash table of the names that the run has locked.
   uint32_t segment_count;
   std::array<int, 16384> segments;  // The real ids of System V shared memory.
 

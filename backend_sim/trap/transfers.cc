@@ -11,6 +11,7 @@
 #include "chance.h"
 #include "descriptors.h"
 #include "identity.h"
+#include "output.h"
 #include "polls.h"
 #include "sockets.h"
 #include "tcp.h"
@@ -144,10 +145,12 @@ long OnSocket(const Call& call, const Transfer& transfer) {
   return transfer.is_out() ? SendOnSocket(call, transfer) : ReceiveOnSocket(call, transfer);
 }
 
-// Whoever reads the run's output may be slow, and virtual time stands still meanwhile.
-long WriteOutput(const Call& call) {
+// Whoever reads an inherited pipe may be slow, and virtual time stands still meanwhile.
+long WriteInherited(const Call& call, int fd) {
   ThisSlot().writes_output = true;
-  const long result = call.Forward();
+  long result = call.Forward();
+  for (pollfd entry{fd, POLLOUT, 0}; result == -EAGAIN; result = call.Forward())
+    Kernel(SYS_poll, &entry, 1, -1);
   ThisSlot().writes_output = false;
   return result;
 }
@@ -201,8 +204,10 @@ long OnAnyFile(Call& call, const Transfer& transfer) {
   }
   if (S_ISCHR(file.st_mode) && file.st_rdev >> 8 == 1)
     return OnMemoryDevice(call, transfer, file.st_rdev);
+  if (const std::optional<int> stream = OutputStreamOf(file); stream && transfer.is_out())
+    return WriteOutput(call, *stream, transfer.parts());
   if (IsInherited(file))
-    return transfer.is_out() ? WriteOutput(call) : ReadInput(call, transfer.fd);
+    return transfer.is_out() ? WriteInherited(call, transfer.fd) : ReadInput(call, transfer.fd);
   if (S_ISSOCK(file.st_mode)) return OnSocket(call, transfer);
   const long result = MoveBytes(call, transfer, transfer.is_out(), [&](std::span<iovec> parts) {
     return WithoutBlocking(transfer.fd, [&] {
@@ -259,10 +264,14 @@ long WithMessages(const Call& call, Direction direction) {
 // sendfile, splice and tee, which may move less than they are asked to.
 long BetweenFiles(const Call& call, int in, int out, bool may_wait) {
   if (IsInherited(in)) return -EINVAL;
-  if (IsInherited(out)) return WriteOutput(call);
+  if (IsInherited(out)) return WriteInherited(call, out);
+  struct stat file {};
+  Kernel(SYS_fstat, out, &file);
   const auto attempt = [&] {
-    return WithoutBlocking(in,
-                           [&] { return WithoutBlocking(out, [&] { return call.Forward(); }); });
+    const long moved =
+        WithoutBlocking(in, [&] { return WithoutBlocking(out, [&] { return call.Forward(); }); });
+    if (const std::optional<int> stream = OutputStreamOf(file)) DrainOutput(call, *stream);
+    return moved;
   };
   if (!may_wait || IsNonBlocking(in) || IsNonBlocking(out)) return attempt();
   return RetryUntilFree(call, -EAGAIN, attempt);

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/auxv.h>
+#include <sys/epoll.h>
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -115,6 +116,20 @@ void Crash() {
   Fail(Interleave());
 }
 
+// Writes as an event loop does, and then tells the time.
+void Flood() {
+  const std::string line(1000, 'x');
+  fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK);
+  const int epoll = epoll_create1(0);
+  epoll_event event{EPOLLOUT, {}};
+  epoll_ctl(epoll, EPOLL_CTL_ADD, STDOUT_FILENO, &event);
+  for (int lines = 0; lines < 300;) {
+    epoll_wait(epoll, &event, 1, -1);
+    if (write(STDOUT_FILENO, line.data(), line.size()) > 0) ++lines;
+  }
+  std::fprintf(stderr, "%llu\n", __builtin_ia32_rdtsc());
+}
+
 void Leak() {
   std::thread([] { std::printf("%d\n", *new int(1)); }).join();
   std::thread(pause).detach();
@@ -123,10 +138,16 @@ void Leak() {
 }  // namespace
 
 int main(int /*argc*/, char** argv) {
-  const std::map<std::string, void (*)()> programs = {
-      {"chance", ShowChance}, {"compute", ComputeForEver}, {"count", CountTurnsOfASpin},
-      {"crash", Crash},       {"deadlock", Deadlock},      {"io_uring", UseIoUring},
-      {"leak", Leak},         {"machine", ShowMachine},    {"race", Race},
-      {"spin", SpinForEver}};
+  const std::map<std::string, void (*)()> programs = {{"chance", ShowChance},
+                                                      {"compute", ComputeForEver},
+                                                      {"count", CountTurnsOfASpin},
+                                                      {"crash", Crash},
+                                                      {"deadlock", Deadlock},
+                                                      {"io_uring", UseIoUring},
+                                                      {"leak", Leak},
+                                                      {"machine", ShowMachine},
+                                                      {"race", Race},
+                                                      {"spin", SpinForEver},
+                                                      {"flood", Flood}};
   programs.at(argv[1])();
 }

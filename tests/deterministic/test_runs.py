@@ -29,7 +29,7 @@ class Repeatability(Repeats):
 
     def test_every_machine_looks_the_same(self) -> None:
         self.check(self.repeat([RUNNER], SUBJECT, "machine"), 0, "pid 5000003, processor 0 of 4")
-        script = "date -u +%F; nproc; grep -c ^processor /proc/cpuinfo; cat /proc/uptime; mktemp"
+        script = "date -u +%F; nproc; grep -c ^processor /proc/cpuinfo; cat /proc/uptime; mktemp -u"
         self.check(self.repeat([RUNNER], "sh", "-c", script), 0, "2030-01-01\n4\n4\n1000.")
 
     def test_threads_in_python(self) -> None:

@@ -4,6 +4,7 @@
 #include <malloc.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -69,6 +70,17 @@ TEST_F(Stale, AfterMunmap) {
   Register(pages);
   ReleaseBuffer(pages);
   ExpectStale(MapPages(pages));
+}
+
+// UCX and libfabric patch libc's functions, and then make the system call themselves.
+TEST_F(Stale, AfterASystemCall) {
+  char* pages = MapPages();
+  Register(pages);
+  ASSERT_EQ(syscall(SYS_munmap, pages, kBytes), 0);
+  ASSERT_EQ(mmap(pages, kPage, PROT_READ | PROT_WRITE,
+                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0),
+            pages);
+  ExpectStale(pages);
 }
 
 TEST_F(Stale, AsTheSourceOfASend) {

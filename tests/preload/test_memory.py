@@ -34,6 +34,11 @@ class Pinning(Case):
                 with self.subTest(name=name, clock=clock):
                     self.check(sample(name, clock), 1, PASSED + " 1 test", words)
 
+    def test_a_deterministic_run_sees_the_system_call_itself(self) -> None:
+        done = sample("Stale.AfterASystemCall", "--deterministic")
+        self.check(done, 1, PASSED + " 1 test", "was unmapped")
+        self.assertRegex(done.stderr, r"its pages were let go in .*AfterASystemCall")
+
     def test_the_report_has_both_stacks(self) -> None:
         self.assertRegex(
             sample("Stale.AfterMunmap").stderr,

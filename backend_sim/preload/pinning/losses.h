@@ -11,7 +11,8 @@ namespace simverbs::preload {
 
 // Whether a call of the program's needs watching at all.
 [[gnu::always_inline]] inline bool WatchesPins() {
-  return pins_made.load(std::memory_order_relaxed) != 0 && !inside_simverbs;
+  return pins_made.load(std::memory_order_relaxed) != 0 && !inside_simverbs &&
+         !trap_watches_pins.load(std::memory_order_relaxed);
 }
 
 // `pins` is pins_made from before the call, since another thread may have mapped and registered new

@@ -56,6 +56,12 @@ void* ReallocateEarly(void* block, size_t bytes) {
   while (block != nullptr) SIMVERBS_NEXT(free)(std::exchange(block, *static_cast<void**>(block)));
 }
 
+// Tells the trap's report why pages go.
+struct Freeing {
+  Freeing() { is_freeing = true; }
+  ~Freeing() { is_freeing = false; }
+};
+
 bool StartsAPage(const void* address) {
   return reinterpret_cast<uintptr_t>(address) % kPageBytes == 0;
 }
@@ -116,6 +122,7 @@ int shmdt(const void* address) noexcept {
 void free(void* block) noexcept {
   if (block == nullptr) return;
   if (IsEarly()) return FreeLater(block);
+  const Freeing freeing;
   if (!WatchesPins()) return SIMVERBS_NEXT(free)(block);
   const FreeWatch watch(block);
   SIMVERBS_NEXT(free)(block);
@@ -123,12 +130,14 @@ void free(void* block) noexcept {
 
 void* realloc(void* block, size_t bytes) noexcept {
   if (IsEarly()) return ReallocateEarly(block, bytes);
+  const Freeing freeing;
   if (!WatchesPins()) return SIMVERBS_NEXT(realloc)(block, bytes);
   const FreeWatch watch(block);
   return SIMVERBS_NEXT(realloc)(block, bytes);
 }
 
 int malloc_trim(size_t padding) noexcept {
+  const Freeing freeing;
   if (!WatchesPins()) return SIMVERBS_NEXT(malloc_trim)(padding);
   const TrimWatch watch;
   return SIMVERBS_NEXT(malloc_trim)(padding);

@@ -76,10 +76,23 @@ constinit std::atomic<PinTable*> pin_table = nullptr;
   pthread_atfork(nullptr, nullptr, [] { pin_table = nullptr; });
 }
 
+// A wire::PinFinder.
+void FindPins(const wire::PageLoss& loss, void (*report)(const wire::PageLoss&)) {
+  const PinTable* table = pin_table;
+  if (table == nullptr || inside_simverbs) return;
+  table->ForEachIn({loss.start, loss.end}, [&](sim::MrHandle mr, uint64_t, Pages share) {
+    report({static_cast<uint64_t>(mr), share.start, share.end,
+            is_freeing ? wire::PageLoss::Cause::kFreed : loss.cause});
+  });
+}
+
 }  // namespace
 
 PinId Pin(sim::MrHandle mr, Pages pages) {
-  if (pin_table == nullptr) pin_table = new PinTable;
+  if (pin_table == nullptr) {
+    pin_table = new PinTable;
+    trap_watches_pins = simverbs_watch_pins != nullptr && simverbs_watch_pins(FindPins);
+  }
   const PinId id{pages.start, ++pins_made};
   pin_table.load()->Add(id, {mr, pages.end});
   return id;

@@ -36,6 +36,11 @@ struct PinId {
 // How many pins there have been. It can be read before any constructor has run.
 inline constinit std::atomic<uint64_t> pins_made = 0;
 
+// Whether the trap of a deterministic run reports losses, so that libc's calls need no watching.
+inline constinit std::atomic<bool> trap_watches_pins = false;
+// Set while the thread is in free, realloc or malloc_trim.
+inline thread_local bool is_freeing [[gnu::tls_model("initial-exec")]] = false;
+
 // These three need a Session.
 PinId Pin(sim::MrHandle mr, Pages pages);
 void Unpin(PinId pin);

@@ -10,7 +10,7 @@
 #include <memory>
 #include <utility>
 
-#include "deterministic/overlay.h"
+#include "deterministic/outsiders.h"
 #include "deterministic/stacks.h"
 #include "deterministic/thread_report.h"
 
@@ -43,7 +43,7 @@ DeterministicServer::DeterministicServer(const Settings& settings, Claims claims
                                          bool has_fixed_addresses)
     : SocketServer(settings, std::move(claims), wire::kStableFolder),
       has_fixed_addresses_(has_fixed_addresses),
-      turns_(folder(), settings.seed, loopback_net()),
+      turns_(folder(), settings.seed, loopback_net(), names_),
       turn_poller_(epoll_create1(EPOLL_CLOEXEC)),
       scheduler_(settings.schedule ? scheduler::Scheduler() : scheduler::Scheduler(settings.seed)),
       keeper_(settings.schedule.value_or(scheduler::Schedule())),
@@ -55,11 +55,8 @@ DeterministicServer::DeterministicServer(const Settings& settings, Claims claims
   epoll_event ring{EPOLLIN | EPOLLET, {.u64 = wire::kMaxProcesses}};
   epoll_ctl(turn_poller_.get(), EPOLL_CTL_ADD, turns_.doorbell(), &ring);
   kernel_.core().AddObserver(trace_hasher_);
-  MakeOverlay(folder());
   StayOnThisProcessor();
 }
-
-DeterministicServer::~DeterministicServer() { KeepTemporaryFiles(folder()); }
 
 pid_t DeterministicServer::Fork(const std::string& name) {
   newest_ = turns_.NewProcess();
@@ -82,6 +79,7 @@ pid_t DeterministicServer::Fork(const std::string& name) {
 
 void DeterministicServer::AwaitFirstTurn(const std::string& program) {
   SharedTurns::AwaitRelease(*newest_);
+  SharedTurns::PrepareOutput(turns_->processes[newest_->process]);
   newest_->subject = {};
   program.copy(newest_->subject.data(), newest_->subject.size() - 1);
   newest_->is_in_exec = true;
@@ -89,6 +87,7 @@ void DeterministicServer::AwaitFirstTurn(const std::string& program) {
 
 void DeterministicServer::Signal(pid_t pid, int signal) {
   if (!ProcessTable::MustSend(signal) || processes_.Matching(pid).empty()) kill(pid, signal);
+  holder_was_signalled_ = true;
   processes_.OnSignal(pid, signal);
   ForgetEndedThreads();
   is_deadlocked_ = false;
@@ -190,7 +189,7 @@ void DeterministicServer::Grant(const scheduler::Turn& turn, Time end) {
   turns_->holder = turn.thread;
   slot.why = turn.why;
   holder_ = turn.thread;
-  is_deadlocked_ = false;
+  is_deadlocked_ = holder_was_signalled_ = false;
   ++turns_granted_;
   Resume(slot);
 }
@@ -201,13 +200,46 @@ void DeterministicServer::Resume(wire::ThreadSlot& slot) {
   SharedTurns::Release(slot);
 }
 
+bool DeterministicServer::WaitsForOutsideLock() {
+  std::erase_if(outside_lock_waiters_, [&](ThreadId thread) {
+    const scheduler::Wait* wait = scheduler_.WaitOf(thread);
+    return wait == nullptr || wait->outside != scheduler::Wait::Outside::kOtherLock;
+  });
+  return !outside_lock_waiters_.empty();
+}
+
+bool DeterministicServer::WaitsForOutsider(ThreadId thread) {
+  const scheduler::Wait* wait = scheduler_.WaitOf(thread);
+  if (wait == nullptr) return false;
+  const wire::ThreadSlot& slot = turns_->threads[thread];
+  const pid_t process = processes_.RealIdOf(processes_.ProcessOf(thread));
+  const std::vector<pid_t> members = processes_.RealIds();
+  if (wait->outside == scheduler::Wait::Outside::kOwnLock)
+    return IsLockedFromOutside(process, slot.descriptors[0], members);
+  if (wait->outside == scheduler::Wait::Outside::kFifo) {
+    escapes_.Add(ProgramOfThread(thread) + " waited for a process outside the run to open a FIFO");
+    return true;
+  }
+  const size_t count = std::min<size_t>(slot.descriptor_count, slot.descriptors.size());
+  return std::ranges::any_of(std::span(slot.descriptors).first(count),
+                             [&](int fd) { return LeadsOutside(*turns_, process, fd, members); });
+}
+
 // No thread is ready. Time jumps to the first thing that a thread may notice.
 void DeterministicServer::PassIdleTime(Time end) {
   const bool is_stuck = scheduler_.IsStuck() && NextFabricEvent() == kNever;
   const Time until = std::min(scheduler_.NextDeadline(), end);
-  if (!detached_.empty() || escapes_.involve_outsiders() ||
-      (is_stuck && scheduler_.WaitsForInput()))
+  if (!detached_.empty() || escapes_.involve_outsiders())
     return KeepPace(std::min(until, NextFabricEvent()));
+  // Where nothing in the run is due, a wait for an outsider's lock takes no virtual time.
+  if (WaitsForOutsideLock())
+    return KeepPace(is_stuck ? kNever : std::min(until, NextFabricEvent()));
+  // A caller that only looks in for a moment is still starting or ending processes.
+  const bool would_be_deadlock = is_stuck && end - Now() > kTick;
+  if (would_be_deadlock && std::ranges::any_of(processes_.AllThreads(), [&](ThreadId thread) {
+        return WaitsForOutsider(thread);
+      }))
+    return KeepPace(until);
   if (is_stuck && (!std::exchange(is_deadlocked_, true) || end == kNever)) {
     should_return_ = true;
     return;
@@ -222,14 +254,16 @@ void DeterministicServer::PassIdleTime(Time end) {
   }
 }
 
-// Something outside the run may act at any moment, so virtual time passes only as real time does.
+// Something outside the run may act at any moment, so virtual time passes only as real time does,
+// and not at all if nothing is due.
 void DeterministicServer::KeepPace(Time until) {
   const Time start = WallTime();
   const timespec length{0, std::clamp<Duration>(until - Now(), {}, kTick).count()};
   std::array<pollfd, 3> sources = {
       {{turn_poller_.get(), POLLIN, 0}, {turns_.watch(), POLLIN, 0}, {poller(), POLLIN, 0}}};
   ppoll(sources.data(), sources.size(), &length, nullptr);
-  scheduler_.AdvanceTo(std::min(until, Now() + (WallTime() - start)));
+  if (until != kNever) scheduler_.AdvanceTo(std::min(until, Now() + (WallTime() - start)));
+  is_keeping_pace_ = true;
   AwaitRequests(0);
   scheduler_.OnProgress(wire::kMaxThreads);
   scheduler_.OnChildChanged();
@@ -242,7 +276,9 @@ void DeterministicServer::Serve(Duration time) {
     if (!holder_) Settle();
     if (std::exchange(deaths_seen_, processes_.deaths()) != processes_.deaths()) break;
     if (should_return_ || (!holder_ && Now() >= end)) break;
-    if (holder_) {
+    if (holder_ && awaited_name_) {
+      AwaitName();
+    } else if (holder_) {
       AwaitRequests(kTick.count());
     } else if (const std::optional<scheduler::Turn> turn = scheduler_.NextTurn()) {
       Grant(*turn, end);

@@ -24,7 +24,6 @@ namespace simverbs::server {
 class DeterministicServer final : public SocketServer, public DeterministicRun {
  public:
   DeterministicServer(const Settings& settings, Claims claims, bool has_fixed_addresses);
-  ~DeterministicServer() override;
   bool ok() const { return is_ready() && turns_.ok() && turn_poller_.valid(); }
 
   // The descriptor is not looked at: Serve returns within a tick of any signal but SIGCHLD.
@@ -47,6 +46,7 @@ class DeterministicServer final : public SocketServer, public DeterministicRun {
   std::vector<std::string> FunctionsOfThreads() const override;
   void AddEscape(const std::string& text) override { escapes_.Add(text); }
   Repeatability Summarise() const override;
+  void SetAsideLeftovers() override { names_.SetAsideLeftovers(); }
 
  private:
   // deterministic_server.cc: time.
@@ -59,6 +59,8 @@ class DeterministicServer final : public SocketServer, public DeterministicRun {
   void Grant(const scheduler::Turn& turn, Time end);
   void Resume(wire::ThreadSlot& slot);
   void PassIdleTime(Time end);
+  bool WaitsForOutsider(ThreadId thread);
+  bool WaitsForOutsideLock();
   void KeepPace(Time until);
 
   // turns.cc: the thread that has the turn.
@@ -67,6 +69,8 @@ class DeterministicServer final : public SocketServer, public DeterministicRun {
   // The reply, for a request with which the thread keeps its turn.
   std::optional<int> ServeWithinTurn(ThreadId thread, const wire::Request& request);
   void ServeAtEndOfTurn(ThreadId thread, const wire::Request& request);
+  void AwaitName();
+  void LosePages(ThreadId thread, const wire::PageLoss& loss);
   void OnDeath(ProcessId process);
   void LookAtWallClock();
   void LookAtSlowHolder();
@@ -75,6 +79,7 @@ class DeterministicServer final : public SocketServer, public DeterministicRun {
   std::string ProgramOfThread(ThreadId thread) const;
 
   const bool has_fixed_addresses_;
+  NameLocks names_;
   const SharedTurns turns_;
   const Descriptor turn_poller_;  // The doorbell, and the processes' pidfds.
   scheduler::Scheduler scheduler_;
@@ -87,7 +92,12 @@ class DeterministicServer final : public SocketServer, public DeterministicRun {
   Escapes escapes_;
 
   std::optional<ThreadId> holder_;
+  std::optional<wire::NameKey> awaited_name_;  // The holder waits for another run.
+  bool holder_was_signalled_ = false;
+  bool is_keeping_pace_ = false;
   std::set<ThreadId> detached_;
+  std::set<ThreadId> outside_lock_waiters_;
+  int losses_located_ = 0;
   wire::ThreadSlot* newest_ = nullptr;  // That of the child which Fork made last.
   std::optional<Time> origin_;          // When the fabric's own time was 0.
   uint64_t deliveries_seen_ = 0;

@@ -28,7 +28,12 @@ std::string InWords(wire::Escape escape, const std::string& program, const std::
              " made no call for 3 s, in a long computation or a spin loop that counts its turns, "
              "and was preempted by the wall clock";
     case wire::Escape::kTakenName:
-      return program + " chose the temporary name " + subject + ", which another run has taken";
+      return program + " could not create " + subject +
+             ", which exists; runs choose the same temporary names, so remove it if an earlier run "
+             "has left it";
+    case wire::Escape::kSharedName:
+      return program + " used " + subject +
+             ", which another run has created, without waiting for that run to end";
     case wire::Escape::kRealClock:
       return program +
              " reads the real clock, because the vDSO cannot be changed through /proc/self/mem";

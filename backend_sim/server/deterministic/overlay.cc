@@ -88,23 +88,10 @@ class Overlay {
 
 }  // namespace
 
-void MakeOverlay(const std::string& folder) {
-  std::error_code ignored;
-  for (const char* path : {"/tmp", "/dev/shm"})
-    std::filesystem::create_directories(folder + wire::kOverlayFolder + path, ignored);
-}
-
 void WriteMachineFiles(const std::string& folder) {
   const Overlay overlay(folder);
   overlay.WriteProc();
   overlay.WriteSys();
-}
-
-void KeepTemporaryFiles(const std::string& folder) {
-  std::error_code ignored;
-  for (const auto& entry :
-       std::filesystem::directory_iterator(folder + wire::kOverlayFolder + "/tmp", ignored))
-    std::filesystem::rename(entry.path(), "/tmp" / entry.path().filename(), ignored);
 }
 
 }  // namespace simverbs::server

@@ -5,11 +5,7 @@
 
 namespace simverbs::server {
 
-// Each takes the run's folder.
-void MakeOverlay(const std::string& folder);
-// Those of /proc and /sys, which most programs never look at.
+// Writes those of /proc and /sys into the run's folder. Most programs never look at them.
 void WriteMachineFiles(const std::string& folder);
-// Moves what the programs have left in the overlay's /tmp to the real one.
-void KeepTemporaryFiles(const std::string& folder);
 
 }  // namespace simverbs::server

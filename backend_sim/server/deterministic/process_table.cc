@@ -95,6 +95,20 @@ std::vector<ProcessId> ProcessTable::Matching(pid_t target) const {
   return found;
 }
 
+std::vector<ThreadId> ProcessTable::AllThreads() const {
+  std::vector<ThreadId> threads;
+  threads.reserve(owners_.size());
+  for (const auto& [thread, process] : owners_) threads.push_back(thread);
+  return threads;
+}
+
+std::vector<pid_t> ProcessTable::RealIds() const {
+  std::vector<pid_t> ids;
+  ids.reserve(processes_.size());
+  for (const auto& [id, process] : processes_) ids.push_back(process.real_id);
+  return ids;
+}
+
 bool ProcessTable::MustSend(int signal) {
   return signal == SIGKILL || signal == SIGSTOP || signal == SIGCONT;
 }

@@ -48,6 +48,8 @@ class ProcessTable {
   // The oldest first.
   std::vector<ProcessId> Matching(pid_t target) const;
   std::vector<ProcessId> All() const { return Matching(0); }
+  std::vector<ThreadId> AllThreads() const;
+  std::vector<pid_t> RealIds() const;
   uint64_t deaths() const { return deaths_; }
 
  private:

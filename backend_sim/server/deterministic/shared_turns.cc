@@ -35,6 +35,24 @@ bool IsCompleteInput(int fd) {
   return (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY && poll(&entry, 1, kMoment) == 1;
 }
 
+// One descriptor for both ends. A program that has become another user can still open it again.
+Descriptor OpenOutputPipe() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return Descriptor();
+  const Descriptor reader(ends[0]);
+  const Descriptor writer(ends[1]);
+  fchmod(reader.get(), 0622);
+  const std::string path = "/proc/self/fd/" + std::to_string(reader.get());
+  return Descriptor(open(path.c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC));
+}
+
+// With an empty `path` it is the file of `fd`. All zeros if there is none.
+wire::FileIdentity IdentityOf(int fd, const char* path) {
+  struct stat file {};
+  if (path != nullptr) fstatat(fd, path, &file, fd != AT_FDCWD ? AT_EMPTY_PATH : 0);
+  return {file.st_dev, file.st_ino};
+}
+
 }  // namespace
 
 std::string WhyNoTurns() {
@@ -67,10 +85,13 @@ bool CanFixAddresses() {
   return true;
 }
 
-SharedTurns::SharedTurns(const std::string& folder, uint64_t seed, uint16_t loopback_net)
+SharedTurns::SharedTurns(const std::string& folder, uint64_t seed, uint16_t loopback_net,
+                         const NameLocks& names)
     : doorbell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
       watch_(epoll_create1(EPOLL_CLOEXEC)),
-      folder_(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
+      folder_(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)),
+      names_(names.fd()),
+      output_pipes_{OpenOutputPipe(), OpenOutputPipe()} {
   if (!ok()) return;
   wire::Turns& turns = **this;
   turns.seed = seed;
@@ -85,6 +106,12 @@ SharedTurns::SharedTurns(const std::string& folder, uint64_t seed, uint16_t loop
       .copy(turns.folder.data(), turns.folder.size() - 1);
   for (const pid_t real_id : {getpid(), getpgrp(), getsid(0)}) turns.NewId(real_id);
   ListInheritedFiles();
+  turns.output_pipes = {IdentityOf(output_pipes_[0].get(), ""),
+                        IdentityOf(output_pipes_[1].get(), "")};
+  turns.run_number = names.run();
+  turns.temporary_folders = {IdentityOf(AT_FDCWD, "/tmp"), IdentityOf(AT_FDCWD, "/var/tmp"),
+                             IdentityOf(AT_FDCWD, "/dev/shm"),
+                             IdentityOf(AT_FDCWD, std::getenv("TMPDIR"))};
 }
 
 void SharedTurns::ListInheritedFiles() const {
@@ -125,16 +152,20 @@ wire::ThreadSlot* SharedTurns::NewProcess() const {
 
 void SharedTurns::PrepareChild() const {
   // They are moved out of the way first, in case one of them has one of the numbers.
-  std::array<int, 4> files = {memory_.fd(), doorbell_.get(), watch_.get(), folder_.get()};
+  std::array files = {memory_.fd(), doorbell_.get(),        watch_.get(),          folder_.get(),
+                      names_,       output_pipes_[0].get(), output_pipes_[1].get()};
   for (int& fd : files) fd = fcntl(fd, F_DUPFD_CLOEXEC, wire::kLastReservedFd + 1);
-  dup2(files[0], wire::kTurnsFd);
-  dup2(files[1], wire::kDoorbellFd);
-  dup2(files[2], wire::kWatchFd);
-  dup2(files[3], wire::kFolderFd);
+  int reserved = wire::kFirstReservedFd;
+  for (const int fd : files) dup2(fd, reserved++);
   personality(personality(kQueryPersonality) | ADDR_NO_RANDOMIZE);
-  // Runs side by side choose the same temporary names.
-  mkdirat(wire::kFolderFd, "tmp", 0700);
-  setenv("TMPDIR", (std::string(wire::kStableFolder) + "/tmp").c_str(), 1);
+}
+
+void SharedTurns::PrepareOutput(wire::ProcessSlot& process) {
+  process.output_streams.fill(wire::kNoStream);
+  for (const int8_t stream : {int8_t{0}, int8_t{1}}) {
+    const int fd = STDOUT_FILENO + stream;
+    if (dup2(fd, wire::kRealOutputFd + stream) >= 0) process.output_streams[fd] = stream;
+  }
 }
 
 void SharedTurns::Release(wire::ThreadSlot& slot, wire::ThreadSlot::State state) {

@@ -1,9 +1,11 @@
 // The memory and the descriptors that every process of a deterministic run inherits.
 #pragma once
 
+#include <array>
 #include <string>
 
 #include "descriptor.h"
+#include "deterministic/name_locks.h"
 #include "shared_memory.h"
 #include "simverbs/wire/turns.h"
 
@@ -15,8 +17,12 @@ bool CanFixAddresses();
 class SharedTurns {
  public:
   // If it cannot be made, ok() is false and errno is set.
-  SharedTurns(const std::string& folder, uint64_t seed, uint16_t loopback_net);
-  bool ok() const { return memory_.ok() && doorbell_.valid() && watch_.valid() && folder_.valid(); }
+  SharedTurns(const std::string& folder, uint64_t seed, uint16_t loopback_net,
+              const NameLocks& names);
+  bool ok() const {
+    return memory_.ok() && doorbell_.valid() && watch_.valid() && folder_.valid() &&
+           output_pipes_[0].valid() && output_pipes_[1].valid();
+  }
 
   wire::Turns& operator*() const { return memory_.At<wire::Turns>(); }
   wire::Turns* operator->() const { return &**this; }
@@ -27,6 +33,8 @@ class SharedTurns {
   wire::ThreadSlot* NewProcess() const;
   // For that child, before its exec.
   void PrepareChild() const;
+  // The same, once its stdout and stderr are in place.
+  static void PrepareOutput(wire::ProcessSlot& process);
 
   // Lets a thread that has asked go on.
   static void Release(wire::ThreadSlot& slot,
@@ -40,6 +48,8 @@ class SharedTurns {
   const Descriptor doorbell_;
   const Descriptor watch_;
   const Descriptor folder_;
+  const int names_;
+  const std::array<Descriptor, 2> output_pipes_;
 };
 
 }  // namespace simverbs::server

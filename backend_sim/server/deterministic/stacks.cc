@@ -99,6 +99,16 @@ std::string PublicName(std::string_view function) {
 
 }  // namespace
 
+wire::NameSite SiteOf(const wire::ThreadSlot& thread) {
+  wire::NameSite site;
+  const StackWalker walker(thread);
+  for (const wire::NameSite::Frame& frame : walker.frames()) {
+    if (IsProgramsOwn(frame) && site.frames.size() < wire::NameSite::kMostFrames)
+      site.frames.push_back(frame);
+  }
+  return site;
+}
+
 // Of our own frames, only the function that the program called is of interest.
 std::vector<std::string> StackOf(const wire::ThreadSlot& thread) {
   constexpr size_t kMostLines = 12;

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "simverbs/wire/calls.h"
 #include "simverbs/wire/turns.h"
 
 namespace simverbs::server {
@@ -20,6 +21,9 @@ std::optional<T> ReadFrom(pid_t thread, uint64_t address) {
   if (process_vm_readv(thread, &local, 1, &remote, 1, 0) != sizeof value) return std::nullopt;
   return value;
 }
+
+// The innermost frames that are the program's own.
+wire::NameSite SiteOf(const wire::ThreadSlot& thread);
 
 // An indented line for each frame, the innermost first.
 std::vector<std::string> StackOf(const wire::ThreadSlot& thread);

@@ -33,7 +33,8 @@ std::string DescribeFutex(const wire::Turns& turns, const wire::ThreadSlot& thre
 // "descriptor 5 (pipe)". The kernel's own number for it would differ from run to run.
 std::string DescribeDescriptors(const wire::ThreadSlot& thread) {
   if (thread.descriptor_count == 0) return "a signal";
-  const size_t named = std::min<size_t>(thread.descriptor_count, thread.descriptors.size());
+  constexpr size_t kMostNamed = 4;
+  const size_t named = std::min<size_t>(thread.descriptor_count, kMostNamed);
   std::string text;
   for (const int fd : std::span(thread.descriptors).first(named)) {
     std::error_code ignored;

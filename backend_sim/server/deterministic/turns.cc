@@ -6,11 +6,15 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <filesystem>
 #include <utility>
 
 #include "deterministic/deterministic_server.h"
+#include "deterministic/outsiders.h"
 #include "deterministic/overlay.h"
 #include "deterministic/real_processes.h"
+#include "deterministic/stacks.h"
+#include "simverbs/text/format.h"
 
 namespace simverbs::server {
 namespace {
@@ -21,6 +25,16 @@ using RequestKind = wire::Request::Kind;
 bool IsReadable(int fd) {
   pollfd entry{fd, POLLIN, 0};
   return poll(&entry, 1, 0) > 0;
+}
+
+sim::LostPages::How HowOf(wire::PageLoss::Cause cause) {
+  switch (cause) {
+    case wire::PageLoss::Cause::kMappedOver: return sim::LostPages::How::kMappedOver;
+    case wire::PageLoss::Cause::kRemapped: return sim::LostPages::How::kRemapped;
+    case wire::PageLoss::Cause::kDiscarded: return sim::LostPages::How::kDiscarded;
+    case wire::PageLoss::Cause::kFreed: return sim::LostPages::How::kFreed;
+    default: return sim::LostPages::How::kUnmapped;
+  }
 }
 
 // simverbs-run blocks those that it watches for.
@@ -41,7 +55,8 @@ std::string DeterministicServer::ProgramOfThread(ThreadId thread) const {
 void DeterministicServer::AwaitRequests(int milliseconds) {
   std::array<epoll_event, 16> events;
   const int count = epoll_wait(turn_poller_.get(), events.data(), events.size(), milliseconds);
-  if (holder_ && turns_->threads[*holder_].state == SlotState::kAsking) OnRequest(*holder_);
+  if (holder_ && !awaited_name_ && turns_->threads[*holder_].state == SlotState::kAsking)
+    OnRequest(*holder_);
   for (int i = 0; i < count; ++i) {
     const auto process = static_cast<ProcessId>(events[i].data.u64);
     if (processes_.HasProcess(process)) OnDeath(process);
@@ -60,6 +75,10 @@ void DeterministicServer::OnRequest(ThreadId thread) {
   scheduler_.SetAlarm(process, turns_->processes[process].next_timer);
   scheduler_.AdvanceTo(turns_->now);
   slot.reply = 0;
+  if (request.kind == RequestKind::kAwaitName && holder_ == thread) {
+    awaited_name_ = request.name;
+    return;
+  }
   if (const std::optional<int> reply = ServeWithinTurn(thread, request)) {
     slot.reply = *reply;
     if (holder_ == thread) return Resume(slot);
@@ -83,6 +102,19 @@ std::optional<int> DeterministicServer::ServeWithinTurn(ThreadId thread,
     case RequestKind::kEscape:
       escapes_.Add(request.escape, ProgramOfThread(thread), slot);
       return 0;
+    case RequestKind::kNewTemporaryName: {
+      std::error_code ignored;
+      names_.NoteExclusiveName(std::filesystem::read_symlink(
+          Format("/proc/%d/fd/%d", slot.real_id, request.descriptor), ignored));
+      return 0;
+    }
+    case RequestKind::kLosePages: LosePages(thread, request.loss); return 0;
+    case RequestKind::kFindLockHolder:
+      if (!IsLockedFromOutside(processes_.RealIdOf(processes_.ProcessOf(thread)),
+                               request.descriptor, processes_.RealIds()))
+        return 0;
+      escapes_.Add(ProgramOfThread(thread) + " waited for a lock that was held outside the run");
+      return 1;
     case RequestKind::kPreempt:
       // A long computation is left alone where nothing else could happen meanwhile.
       if (!scheduler_.HasOtherWork(thread) && NextFabricEvent() == kNever &&
@@ -97,7 +129,10 @@ void DeterministicServer::ServeAtEndOfTurn(ThreadId thread, const wire::Request&
   wire::ThreadSlot& slot = turns_->threads[thread];
   const scheduler::Wait& wait = request.wait;
   switch (request.kind) {
-    case RequestKind::kWait: return scheduler_.Block(thread, wait);
+    case RequestKind::kWait:
+      if (wait.outside == scheduler::Wait::Outside::kOtherLock)
+        outside_lock_waiters_.insert(thread);
+      return scheduler_.Block(thread, wait);
     case RequestKind::kEndThread:
       return processes_.OnThreadExit(thread,
                                      request.count != 0 ? std::optional(wait.futex) : std::nullopt);
@@ -135,8 +170,40 @@ void DeterministicServer::ServeAtEndOfTurn(ThreadId thread, const wire::Request&
   scheduler_.Yield(thread);
 }
 
+void DeterministicServer::AwaitName() {
+  constexpr int kMillisecondsBetweenLooks = 2;
+  wire::ThreadSlot& slot = turns_->threads[*holder_];
+  const NameLocks::Wait wait = names_.LookAt(*awaited_name_);
+  if (wait == NameLocks::Wait::kGoesOn && !holder_was_signalled_)
+    return AwaitRequests(kMillisecondsBetweenLooks);
+  if (wait != NameLocks::Wait::kOver) {
+    escapes_.Add(wire::Escape::kSharedName, ProgramOfThread(*holder_), slot);
+    turns_->shares_names = true;
+  }
+  awaited_name_.reset();
+  Resume(slot);
+}
+
+void DeterministicServer::LosePages(ThreadId thread, const wire::PageLoss& loss) {
+  // A walk of a stack takes milliseconds, and a registration cache loses pages all the time.
+  constexpr int kMostLocated = 256;
+  const wire::ThreadSlot& slot = turns_->threads[thread];
+  Client* client = ClientOf(turns_->processes[processes_.ProcessOf(thread)].real_id);
+  if (client == nullptr) return;
+  uint32_t site = 0;
+  if (losses_located_ < kMostLocated) {
+    ++losses_located_;
+    kernel_.Serve(*client, wire::Encode(SiteOf(slot)), Descriptor());
+    site = static_cast<uint32_t>(client->sites.size());
+  }
+  const wire::LosePages call{static_cast<sim::MrHandle>(loss.region),
+                             {loss.start, loss.end - loss.start, HowOf(loss.cause)}};
+  kernel_.Serve(*client, wire::Encode(call, site), Descriptor());
+}
+
 void DeterministicServer::ForgetEndedThreads() {
   if (holder_ && !processes_.Has(*holder_)) holder_.reset();
+  if (!holder_) awaited_name_.reset();
   std::erase_if(detached_, [&](ThreadId thread) { return !processes_.Has(thread); });
 }
 
@@ -158,8 +225,12 @@ void DeterministicServer::OnDeath(ProcessId process) {
 void DeterministicServer::LookAtWallClock() {
   const Time now = WallTime();
   if (now - last_tick_ < kTick) return;
+  const bool waits_for_reader = holder_ && turns_->threads[*holder_].writes_output;
   // A long gap means that we were stopped, as by a terminal.
-  real_time_ += std::min<Duration>(now - last_tick_, 10 * kTick);
+  if ((!waits_for_reader && !awaited_name_) || holder_was_signalled_)
+    real_time_ += std::min<Duration>(now - last_tick_, 10 * kTick);
+  const bool was_idle = std::exchange(is_keeping_pace_, false);
+  if (!awaited_name_) names_.SetWaitsForOutside(waits_for_reader || was_idle || has_debugger_);
   last_tick_ = now;
   if (real_time() >= real_limit_ || HasPendingSignal()) should_return_ = true;
   if (holder_) {
@@ -175,7 +246,7 @@ void DeterministicServer::LookAtSlowHolder() {
   const uint64_t activity = turns_granted_ + slot.calls;
   if (process.debugger != 0) has_debugger_ = true;
   if (std::exchange(activity_at_last_tick_, activity) != activity || slot.writes_output ||
-      process.debugger != 0) {
+      awaited_name_ || process.debugger != 0) {
     ticks_asleep_ = 0;
     return;
   }

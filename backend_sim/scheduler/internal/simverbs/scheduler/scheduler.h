@@ -87,7 +87,6 @@ class Scheduler {
   bool IsStuck() const;
   // Whether another thread could go on, now or later, if this one gave up its turn.
   bool HasOtherWork(ThreadId thread) const;
-  bool WaitsForInput() const;
   // Of every turn so far: whose it was, and when.
   uint64_t hash() const { return hash_; }
 

@@ -38,8 +38,14 @@ struct Wait {
   uint32_t bitset = ~0U;
   // The kernel releases a robust or priority-inheriting lock when its owner ends, and tells nobody.
   bool ends_with_any_thread = false;
-  // It is for the run's standard input, which something outside may yet write to.
-  bool needs_input = false;
+  // Why a process outside the run may end it. The scheduler does not look at this.
+  enum class Outside : uint8_t {
+    kUnlikely,
+    kFifo,       // It is for the other end of a FIFO that the run did not make.
+    kOwnLock,    // It is for a file lock, which a process of the run held when it began.
+    kOtherLock,  // The same, but the holder was outside.
+  };
+  Outside outside = Outside::kUnlikely;
 };
 
 // Why a thread has the turn again.

@@ -53,7 +53,8 @@ class DeterministicRun {
   // How many turns the threads have had. It measures the run's work, and is the same on any
   // machine.
   virtual uint64_t turns() const = 0;
-  // Without the time for which the run was stopped. It stays 0 under a debugger.
+  // Without the time for which the run was stopped, or waited for a reader of its output or for
+  // another run. It stays 0 under a debugger.
   virtual Duration real_time() const = 0;
   // Serve returns at once from then on, until this is called again.
   virtual void LimitRealTime(Duration limit) = 0;
@@ -64,6 +65,9 @@ class DeterministicRun {
   virtual std::vector<std::string> FunctionsOfThreads() const = 0;
   virtual void AddEscape(const std::string& text) = 0;
   virtual Repeatability Summarise() const = 0;
+  // For the end of a search's scenario. Renames the temporary files and folders that the run has
+  // made and left, since the next scenario would choose the same names.
+  virtual void SetAsideLeftovers() = 0;
 
  protected:
   ~DeterministicRun() = default;

@@ -13,6 +13,8 @@
 
 #include "simverbs/scheduler/point.h"
 #include "simverbs/scheduler/wait.h"
+#include "simverbs/wire/name_locks.h"
+#include "simverbs/wire/verb_points.h"
 
 namespace simverbs::wire {
 
@@ -22,8 +24,12 @@ inline constexpr int kDoorbellFd = 1001;  // An eventfd.
 // An epoll, to which a thread adds the descriptors that it waits for. The data is WatchKeyOf it.
 inline constexpr int kWatchFd = 1002;
 inline constexpr int kFolderFd = 1003;  // The run's folder.
+inline constexpr int kNamesFd = 1004;   // The file of name_locks.h.
+// Each of these is for stdout, and the next number is for stderr.
+inline constexpr int kOutputPipeFd = 1005;  // The pipe that programs see, open at both ends.
+inline constexpr int kRealOutputFd = 1007;
 inline constexpr int kFirstReservedFd = kTurnsFd;
-inline constexpr int kLastReservedFd = kFolderFd;
+inline constexpr int kLastReservedFd = kRealOutputFd + 1;
 
 // The name of the run's folder, which is the same in every run.
 inline constexpr char kStableFolder[] = "/proc/self/fd/1003";
@@ -55,6 +61,7 @@ enum class Escape : uint8_t {
   kInput,
   kEndlessLoop,
   kTakenName,
+  kSharedName,
   kRealClock,
 };
 
@@ -65,7 +72,11 @@ struct Request {
     kServeFabric,        // Answers the process's verbs call. The thread keeps the turn.
     kWriteMachineFiles,  // Puts those of /proc and /sys into the overlay. It keeps the turn.
     kEscape,             // It keeps the turn.
-    kWakeFutex,          // The reply is how many it woke and moved.
+    kAwaitName,          // Until no other run has `name`. It keeps the turn.
+    kNewTemporaryName,   // It has just made the file of `descriptor`, and keeps the turn.
+    kLosePages,          // It keeps the turn.
+    kFindLockHolder,  // The reply is 1 if an outsider has locked `descriptor`. It keeps the turn.
+    kWakeFutex,       // The reply is how many it woke and moved.
     kStartThread,
     kEndThread,  // It gets no reply. Its joiner waits on `wait.futex`, if `count` is not 0.
     kExec,       // The process has a new program, and no other thread.
@@ -87,6 +98,9 @@ struct Request {
   int32_t signal = 0;
   Escape escape{};
   scheduler::Point point{};
+  NameKey name{};
+  int32_t descriptor = -1;
+  PageLoss loss{};
 };
 
 // A thread's points of one kind. simverbs-run sets it up when the thread starts.
@@ -117,11 +131,13 @@ struct ThreadSlot {
   // These are for the report of a deadlock.
   uint64_t context;  // The address of the ucontext_t in which the program was stopped.
   uint32_t descriptor_count;
-  std::array<int32_t, 4> descriptors;  // The first that it waits for.
+  std::array<int32_t, 64> descriptors;  // The first that it waits for.
   uint64_t futex_address;
 
-  alignas(64) std::byte trap_state[16384];
+  alignas(64) std::byte trap_state[20480];
 };
+
+inline constexpr int8_t kNoStream = -1;
 
 struct ProcessSlot {
   std::atomic<bool> in_use;
@@ -131,6 +147,8 @@ struct ProcessSlot {
   int32_t debugger;  // The real pid of the gdb that stands in its place; or 0.
   int32_t parent_death_signal;
   Time next_timer;
+  // During an exec, which of the first descriptors are the run's stdout (0) and stderr (1).
+  std::array<int8_t, 10> output_streams;
   alignas(64) std::byte trap_state[16384];
 };
 
@@ -159,6 +177,13 @@ struct Turns {
     return 0;
   }
 
+  bool IsInherited(FileIdentity file) const {
+    for (uint32_t i = 0; i < inherited_count && i < inherited.size(); ++i) {
+      if (inherited[i] == file) return true;
+    }
+    return false;
+  }
+
   template <typename Slot, size_t kCount>
   static Slot* Claim(std::array<Slot, kCount>& slots) {
     for (Slot& slot : slots) {
@@ -179,6 +204,11 @@ struct Turns {
   // any more is not among them.
   uint32_t inherited_count;
   std::array<FileIdentity, 32> inherited;
+  std::array<FileIdentity, 2> output_pipes;
+
+  uint32_t run_number;  // Among the runs that share the locks on names.
+  bool shares_names;    // It has given up waiting for the other runs.
+  std::array<FileIdentity, 4> temporary_folders;
 
   uint32_t id_count;
   std::array<int32_t, kMaxIds> real_ids;

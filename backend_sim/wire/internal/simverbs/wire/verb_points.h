@@ -1,6 +1,8 @@
 // How the preload library tells the trap of a deterministic run what a thread is doing. The
-// function exists only where libsimverbs_trap.so is loaded.
+// functions exist only where libsimverbs_trap.so is loaded.
 #pragma once
+
+#include <cstdint>
 
 namespace simverbs::wire {
 
@@ -13,8 +15,25 @@ enum class VerbPoint : int {
   kProgress,  // A verb has done something, so the thread is not in a loop that only polls.
 };
 
+// Whole pages that a system call has taken away from a process.
+struct PageLoss {
+  enum class Cause : uint8_t { kUnmapped, kMappedOver, kRemapped, kDiscarded, kFreed };
+
+  uint64_t region = 0;  // A sim::MrHandle.
+  uint64_t start = 0;
+  uint64_t end = 0;
+  Cause cause{};
+};
+
+// Calls `report` with each region's share of `loss`. It runs in a signal handler, perhaps under an
+// allocator's lock, and so must neither allocate nor make a system call.
+using PinFinder = void (*)(const PageLoss& loss, void (*report)(const PageLoss&));
+
 }  // namespace simverbs::wire
 
 // False, having done nothing, in a process that does not take turns.
 extern "C" [[gnu::weak, gnu::visibility("default")]] bool simverbs_pass(
     simverbs::wire::VerbPoint point);
+// Has the trap report the pages that system calls take away. False as above.
+extern "C" [[gnu::weak, gnu::visibility("default")]] bool simverbs_watch_pins(
+    simverbs::wire::PinFinder finder);

@@ -1,0 +1,22 @@
+// Tells whether a process outside a deterministic run could end a thread's wait. If one could, the
+// wait is no deadlock. Each function reads /proc for every process of the run, so it is slow.
+#pragma once
+
+#include <sys/types.h>
+
+#include <span>
+
+#include "simverbs/wire/turns.h"
+
+namespace simverbs::server {
+
+// `members` are the real pids of the run's processes, and `fd` is a descriptor of `waiter`.
+
+// Whether no member holds a lock on that file, other than through that descriptor.
+bool IsLockedFromOutside(pid_t waiter, int fd, std::span<const pid_t> members);
+
+// Whether it is inherited, or is a FIFO whose other end no member has, or is an epoll with such a
+// descriptor.
+bool LeadsOutside(const wire::Turns& turns, pid_t waiter, int fd, std::span<const pid_t> members);
+
+}  // namespace simverbs::server
