@@ -143,6 +143,15 @@ TEST_F(LostSends, AreAMisuseOnceALaterConnectionSendsFromTheirRegion) {
   EXPECT_THAT(Reports(), ElementsAre(HasSubstr("completions for 3 of its send buffers")));
 }
 
+TEST_F(LostSends, GoWithADestroyedQpToo) {
+  FailWithSends(4, 1);
+  a.qp = Must(a.pd->CreateQueuePair({.send_cq = a.cq.get(), .receive_cq = a.cq.get()}));
+  a.ConnectTo(b);
+  EXPECT_THAT(Reports(), ElementsAre());
+  ASSERT_EQ(a.Send(ToB(Opcode::kWrite), a.At(0, 8)), 0);
+  EXPECT_THAT(Reports(), ElementsAre(HasSubstr("QP 17 is destroyed after a failure")));
+}
+
 TEST_F(LostSends, AreNoneIfAllWerePolled) {
   FailWithSends(4, 4);
   ConnectAgainAndSend();

@@ -43,9 +43,9 @@ class Bandwidth(Case):
             "--sim-nic=iwarp",
             "--sim-without=inline",
         ):
-            for ways in ([], ["--duplex"]):
-                with self.subTest(flags=flags, ways=ways):
-                    done = sim("--bw", "-V", "-C300", *flags.split(), *ways)
+            for mode in ("--bw", "--bw --duplex"):
+                with self.subTest(flags=flags, mode=mode):
+                    done = sim("-V", "-C300", *mode.split(), *flags.split())
                     self.check(done, 0, "300 rounds", "validated")
                     self.assertEqual(done.stderr, "")
 
