@@ -188,4 +188,12 @@ if(TARGET simverbs_trap AND NOT SIMVERBS_SANITIZE)
       differential/behaviours/timers_test.cc
     LIBRARIES Threads::Threads)
   simverbs_executable(raw_host SOURCES differential/raw_host.cc)
+  simverbs_executable(sequences
+    SOURCES
+      differential/sequences/addresses.cc differential/sequences/descriptors.cc
+      differential/sequences/futexes.cc differential/sequences/main.cc
+      differential/sequences/sequence.cc differential/sequences/signals.cc
+      differential/sequences/sockets.cc differential/sequences/timers.cc
+      differential/sequences/waits.cc
+    LIBRARIES absl::strings Threads::Threads)
 endif()
