@@ -24,7 +24,7 @@ def without_order(output: str) -> str:
 class Languages(Repeats):
     def check_output(self, done: Done, expected: str) -> None:
         self.check(done, 0)
-        self.assertEqual(without_order(done.stdout), expected)
+        self.assertEqual(without_order(done.stdout), expected, done.stderr)
 
     def check_deterministic(self, words: list[Word], expected: str) -> None:
         done = self.repeat([*isolated(), RUNNER], "--timeout=10s", *words)
@@ -72,7 +72,8 @@ class Languages(Repeats):
 
     def test_go_finds_a_server_on_another_host_by_its_name(self) -> None:
         program = self.build_go("greeting")
-        script = f"on host0 {program} &\non host1 {program} host0\nwait $!"
+        # The pipe ends the server with the client, even if that fails.
+        script = f"on host1 {program} host0 | on host0 {program}"
         expected = "host1 hears: host0 at 192.0.2.1 greets 192.0.2.2\n"
         self.check_output(on_two_linux_hosts(script), expected)
         self.check_both_clocks(on_two_simulated_hosts(script), expected)

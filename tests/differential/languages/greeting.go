@@ -1,4 +1,5 @@
-// With no argument it greets one client. With the name of a host, it is that host's client.
+// With no argument it greets a client, and meanwhile copies its input until that ends. With the
+// name of a host, it is that host's client.
 package main
 
 import "C"
@@ -51,7 +52,9 @@ func main() {
 	name, err := os.Hostname()
 	check(err)
 	if len(os.Args) == 1 {
-		serve(name)
+		go serve(name)
+		_, err := io.Copy(os.Stdout, os.Stdin)
+		check(err)
 	} else {
 		ask(name, os.Args[1])
 	}

@@ -1,4 +1,6 @@
 // Steps on two futex words, with threads that wait on them.
+//
+// Linux does not promise which of a word's waiters is woken, so all waiters are alike.
 #include <linux/futex.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -16,11 +18,11 @@ namespace simverbs::sequences {
 namespace {
 
 struct Waiter {
-  int step = 0;
-  int first_word = 0;
   std::atomic<bool> is_woken = false;
   std::jthread thread;
 };
+
+constexpr int kWaitersBits = 2;
 
 std::array<int, 2> words;
 std::list<Waiter> waiters;
@@ -31,37 +33,34 @@ long Futex(int* word, int operation, int value, intptr_t limit = 0, int* other =
   return syscall(SYS_futex, word, operation | FUTEX_PRIVATE_FLAG, value, limit, other, last);
 }
 
-// Joins that many waiters, once they have woken, and returns the result with their names.
+// Joins that many waiters, once they have woken, and returns the outcome of the call.
 std::string CollectWoken(long count) {
   std::string text = Outcome(count);
   const auto is_woken = [](const Waiter& waiter) { return waiter.is_woken.load(); };
   while (std::count_if(waiters.begin(), waiters.end(), is_woken) < count) usleep(10);
-  for (const Waiter& waiter : waiters) {
-    if (waiter.is_woken) absl::StrAppend(&text, ", waiter", waiter.step);
-  }
   waiters.remove_if(is_woken);
   return text;
 }
 
+long CountWaiters(int& word) { return Futex(&word, FUTEX_CMP_REQUEUE, 0, INT_MAX, &word, word); }
+
 void StartWaiter(Sequence& sequence) {
   if (waiters.size() == 3) return;
   const int word = sequence.Below(words.size());
-  const int bits = sequence.OneOf({1, 2, 3});
+  const long before = CountWaiters(words.at(word));
   Waiter& waiter = waiters.emplace_back();
-  waiter.step = sequence.step();
   // The thread inherits this mask, so all signals go to the main thread.
   sigset_t all;
   sigset_t old;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &old);
-  waiter.thread = std::jthread([&waiter, bits] {
-    Futex(&waiter.first_word, FUTEX_WAIT_BITSET, 0, 0, nullptr, bits);
+  waiter.thread = std::jthread([&waiter, word] {
+    Futex(&words.at(word), FUTEX_WAIT_BITSET, words.at(word), 0, nullptr, kWaitersBits);
     waiter.is_woken = true;
   });
   pthread_sigmask(SIG_SETMASK, &old, nullptr);
-  // It first waits on a word of its own. To move it from there proves that it is asleep.
-  while (Futex(&waiter.first_word, FUTEX_CMP_REQUEUE, 0, 1, &words.at(word)) == 0) usleep(10);
-  sequence.Log("waiter", waiter.step, " waits on word", word, " with bits ", bits);
+  while (CountWaiters(words.at(word)) == before) usleep(10);
+  sequence.Log("a thread waits on word", word, " with bits ", kWaitersBits);
 }
 
 void Wake(Sequence& sequence) {
@@ -88,7 +87,7 @@ void Requeue(Sequence& sequence) {
   const std::string outcome = Outcome(result);
   sequence.Log("FUTEX_CMP_REQUEUE(word", from, ", wake ", to_wake, ", move ", to_move, ", expect ",
                expected, ") = ", outcome);
-  if (result > 0) sequence.Log("  woken: ", CollectWoken(to_wake));
+  if (result > 0) CollectWoken(to_wake);
 }
 
 void WakeWithAnOperation(Sequence& sequence) {
