@@ -73,7 +73,11 @@ class Difference:
 
     def kind(self) -> str:
         """The two lines without their numbers and arguments, which is the same for most repeats."""
-        return re.sub(r"\d+'*|(?<=\().*(?=\) =)| {2,}", "", f"{self.real}\n{self.simulated}")
+        text = f"{self.real}\n{self.simulated}"
+        if self.simulated.startswith("status"):
+            # A run of several seeds loses the end of its log with it, so Linux's line says nothing.
+            text = self.simulated.splitlines()[0]
+        return re.sub(r"\d+'*|(?<=\().*(?=\) =)| {2,}", "", text)
 
     def steps(self) -> list[int]:
         text = "\n".join([*self.agreed, self.real, self.simulated])

@@ -119,9 +119,9 @@ void PassInAMessage(Sequence& sequence, const Descriptor& original) {
     sequence.Log("the socket that holds the message is closed");
   } else {
     control.fd = -1;
-    recvmsg(ends[1], &message, MSG_DONTWAIT);
+    const std::string outcome = Outcome(recvmsg(ends[1], &message, MSG_DONTWAIT));
     const Descriptor copy = sequence.Add(original.kind, control.fd, original.domain, &original);
-    sequence.Log(copy.name, " = recvmsg(SCM_RIGHTS)");
+    sequence.Log(copy.name, " comes from recvmsg(SCM_RIGHTS) = ", outcome);
   }
   for (const int end : ends) close(end);
   if (original.kind == kTcp) sequence.Settle();
