@@ -8,6 +8,7 @@ install(FILES ${PROJECT_BINARY_DIR}/simverbs-config.cmake
               ${PROJECT_BINARY_DIR}/simverbs-config-version.cmake DESTINATION ${cmake_folder})
 install(EXPORT simverbs-targets NAMESPACE simverbs:: DESTINATION ${cmake_folder})
 install(DIRECTORY docs/ TYPE DOC)
+install(FILES CHANGELOG.md TYPE DOC)
 
 # Paths are relative to the file, so that an installation can be moved.
 function(simverbs_pkg_config name description requires libs)

@@ -25,15 +25,17 @@ void Tally::Add(uint64_t index, Trial trial, Judgement judgement) {
   if (!judgement.violation) return;
   ++report_.violations;
 
-  Group& group = groups_[judgement.cause];
+  const std::string key = judgement.cause + judgement.diagnosis.Key();
+  Group& group = groups_[key];
   group.first = group.count++ == 0 ? index : std::min(group.first, index);
   Example& example = group.candidates.emplace_back();
+  example.group = key;
   example.preference = {judgement.fired.size(), judgement.switches.size(), index};
   example.Become(std::move(trial), std::move(judgement));
   std::ranges::stable_sort(group.candidates, {}, &Example::preference);
   if (group.candidates.size() > most_candidates_) group.candidates.pop_back();
-  // The same causes are given up in any order, so the counts of those that stay are whole.
-  if (groups_.size() > kMostCauses) groups_.erase(std::prev(groups_.end()));
+  // The same groups are given up in any order, so the counts of those that stay are whole.
+  if (groups_.size() > kMostGroups) groups_.erase(std::prev(groups_.end()));
   report_.causes = groups_.size();
 }
 

@@ -39,6 +39,11 @@ struct Client {
   // Empty for a process that is on every host.
   std::string host_name() const { return node != nullptr ? wire::HostName(node->index) : ""; }
 
+  // Empty for a site that it has not named.
+  wire::CallStack StackAt(uint64_t site) const {
+    return site != 0 && site <= sites.size() ? sites[site - 1].frames : wire::CallStack();
+  }
+
   Kind kind = Kind::kNew;
   int pid = 0;  // As the process knows it.
   int real_pid = 0;

@@ -9,11 +9,16 @@
 
 namespace simverbs::server {
 
-std::vector<std::string> Findings::StackOf(sim::ProcessHandle process, uint64_t site) const {
+const Client* Findings::ClientOf(sim::ProcessHandle process) const {
   const auto found = processes_.find(process);
-  if (found == processes_.end() || site == 0 || site > found->second->sites.size()) return {};
+  return found != processes_.end() ? found->second : nullptr;
+}
+
+std::vector<std::string> Findings::StackOf(sim::ProcessHandle process, uint64_t site) const {
+  const Client* client = ClientOf(process);
+  if (client == nullptr) return {};
   std::vector<std::string> stack;
-  for (const wire::NameSite::Frame& frame : found->second->sites[site - 1].frames) {
+  for (const wire::NameSite::Frame& frame : client->StackAt(site)) {
     const SourcePlace place = Locate(frame);
     if (IsProgramsOwn(frame) && !place.is_from_a_header())
       stack.push_back(place.line.empty() ? place.name() : place.name() + " at " + place.line);
@@ -22,47 +27,61 @@ std::vector<std::string> Findings::StackOf(sim::ProcessHandle process, uint64_t 
   return stack;
 }
 
-void Findings::Observe(const sim::Record& record) {
-  const auto& misused = std::get<sim::record::Misused>(record.what);
-  const bool leak = misused.kind == sim::MisuseKind::kLeak;
-  // The number in a leak's report is what it has to say.
-  Key key{record.device, misused.process, misused.site,
-          leak ? std::string(misused.text) : WithoutNumbers(misused.text)};
-  if (const auto known = places_.find(key); known != places_.end()) {
-    wire::Finding& earlier = findings_[known->second];
-    // A suspicion that has come true is not a second mistake.
-    if (earlier.severity >= misused.severity) ++earlier.count;
-    earlier.severity = std::max(earlier.severity, misused.severity);
-    return;
+// It counts the report, as kept or as omitted.
+bool Findings::HasRoomFor(const sim::record::Misused& misused) {
+  if (misused.is_note() ? notes_ == kMostNotes : misuses_ == kMostMisuses) {
+    ++(misused.is_note() ? omitted_notes_ : omitted_misuses_);
+    return false;
   }
-  if (findings_.size() >= kMaxKept) {
-    ++omitted_;
-    return;
-  }
+  ++(misused.is_note() ? notes_ : misuses_);
+  return true;
+}
 
-  places_.emplace(std::move(key), findings_.size());
-  wire::Finding& finding =
-      findings_.emplace_back(wire::Finding{.kind = misused.kind,
-                                           .severity = misused.severity,
-                                           .host = core_.device(record.device).config.name,
-                                           .text = std::string(misused.text),
-                                           .count = 1});
+wire::Finding Findings::Describe(sim::DeviceIndex device,
+                                 const sim::record::Misused& misused) const {
+  wire::Finding finding{.kind = misused.kind,
+                        .severity = misused.severity,
+                        .host = core_.device(device).config.name,
+                        .text = std::string(misused.text),
+                        .count = 1};
   if (misused.requester != sim::kNoDevice)
     finding.requester = core_.device(misused.requester).config.name;
   if (misused.earlier_site != 0) {
     finding.stack = StackOf(misused.process, misused.site);
     finding.earlier_stack = StackOf(misused.earlier_process, misused.earlier_site);
   }
-  const auto process = processes_.find(misused.process);
-  if (process == processes_.end()) return;
-  const Client& client = *process->second;
-  finding.program = client.program;
-  finding.pid = client.pid;
-  finding.command = client.command;
-  if (misused.site == 0 || misused.site > client.sites.size()) return;
-  const SourcePlace place = Locate(client.sites[misused.site - 1]);
+  const Client* client = ClientOf(misused.process);
+  if (client == nullptr) return finding;
+  finding.program = client->program;
+  finding.pid = client->pid;
+  finding.command = client->command;
+  const wire::CallStack stack = client->StackAt(misused.site);
+  if (stack.empty()) return finding;
+  const SourcePlace place = Locate(wire::NameSite{stack});
   finding.function = place.name();
   finding.line = place.line;
+  finding.callers = OwnFunctionsIn(stack, wire::Finding::kMostCallers);
+  return finding;
+}
+
+void Findings::Observe(const sim::Record& record) {
+  const auto& misused = std::get<sim::record::Misused>(record.what);
+  // The number in a leak's report is what it has to say.
+  const bool is_leak = misused.kind == sim::MisuseKind::kLeak;
+  std::string text = is_leak ? std::string(misused.text) : WithoutNumbers(misused.text);
+  Key key{record.device, 0, "", {}, text};
+  if (const Client* client = ClientOf(misused.process))
+    key = {record.device, client->command, client->program, client->StackAt(misused.site), text};
+
+  if (const auto known = places_.find(key); known != places_.end()) {
+    wire::Finding& earlier = findings_[known->second];
+    // A suspicion that has come true is not a second mistake.
+    if (earlier.severity >= misused.severity) ++earlier.count;
+    earlier.severity = std::max(earlier.severity, misused.severity);
+  } else if (HasRoomFor(misused)) {
+    places_.emplace(std::move(key), findings_.size());
+    findings_.push_back(Describe(record.device, misused));
+  }
 }
 
 }  // namespace simverbs::server

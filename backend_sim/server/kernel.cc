@@ -88,6 +88,13 @@ void Truncate(std::vector<T>& items) {
   if (items.size() > kMaxLinesTold) items.resize(kMaxLinesTold);
 }
 
+template <typename T>
+void KeepPage(std::vector<T>& items, size_t page) {
+  items.resize(std::min(items.size(), (page + 1) * wire::Inspect::kPageLength));
+  items.erase(items.begin(),
+              items.begin() + std::min(items.size(), page * wire::Inspect::kPageLength));
+}
+
 }  // namespace
 
 Kernel::Kernel(const Settings& settings, std::string folder, uint16_t loopback_net,
@@ -106,6 +113,7 @@ Kernel::Kernel(const Settings& settings, std::string folder, uint16_t loopback_n
   if (!ok()) return;
   status_memory_.MakeReadOnly();
   uverbs_.emplace(core_, completions_.emplace(core_, status_page()), !settings.is_deterministic);
+  if (settings.watches_every_send) uverbs_->WatchEverySend();
   if (settings.switches) core_.UseSwitches(*settings.switches);
   for (uint32_t i = 0; i < settings.hosts; ++i) {
     const sim::NodeIndex node = core_.AddNode();
@@ -132,6 +140,7 @@ Kernel::Kernel(const Settings& settings, std::string folder, uint16_t loopback_n
     observers_.push_back(std::make_unique<sim::EventRelay>(*settings.observer));
   if (settings.charts != nullptr) core_.AddObserver(*settings.charts);
   core_.AddObserver(findings_);
+  core_.AddObserver(fault_sites_);
   for (const auto& observer : observers_) core_.AddObserver(*observer);
   for (const sim::Rule& rule : settings.rules) AddRule(rule);
 }
@@ -192,6 +201,7 @@ Kernel::Reply Kernel::Serve(Client& client, std::string_view message, Descriptor
     return RefuseBuild(client, envelope, *other);
   Reply reply = Decode(client, envelope, reader);
   core_.SetCaller({});
+  fault_sites_.SetCall(nullptr, 0);
   passed_ = Descriptor();
   return reply;
 }
@@ -235,6 +245,7 @@ Kernel::Reply Kernel::Dispatch(Client& client, const wire::Envelope& envelope, c
     if (CanRemoveCompletions(call)) completions_->Withdraw();
     SetCaller(client, envelope.site, envelope.is_internal);
     site_ = envelope.site;
+    fault_sites_.SetCall(&client, site_);
     if constexpr (requires { Answer(client, call); }) {
       return Encode(Answer(client, call));
     } else {
@@ -327,11 +338,9 @@ AnswerTo<wire::AddRules> Kernel::Command(Client& client, const wire::AddRules& c
 
 AnswerTo<wire::Inspect> Kernel::Command(Client& client, const wire::Inspect& call) {
   wire::Snapshot snapshot = Inspect(client.command, call.with_waits);
-  snapshot.findings_omitted +=
-      snapshot.findings.size() - std::min(snapshot.findings.size(), kMaxLinesTold);
   snapshot.data_packets -= client.data_packets_before;
-  Truncate(snapshot.device_users);
-  Truncate(snapshot.findings);
+  KeepPage(snapshot.device_users, call.page);
+  KeepPage(snapshot.findings, call.page);
   Truncate(snapshot.unfired_rules);
   Truncate(snapshot.waits);
   Truncate(snapshot.switch_ports);

@@ -14,6 +14,7 @@
 #include <string_view>
 #include <vector>
 
+#include "fault_sites.h"
 #include "findings.h"
 #include "simverbs/faults/rule_injector.h"
 #include "simverbs/server/settings.h"
@@ -72,6 +73,8 @@ class Kernel final : public sim::EventSink {
 
   // Command 0 made the fabric, and is told of all that happens on it.
   wire::Snapshot Inspect(uint32_t command, bool with_waits);
+  // What the processes that are on one host each have made, and not destroyed.
+  std::vector<wire::Holding> Holdings() const;
   void ForgiveLeaks(uint32_t command) { forgiven_commands_.insert(command); }
   size_t guests() const;
   sim::RuleInjector& injector() { return injector_; }
@@ -144,6 +147,7 @@ class Kernel final : public sim::EventSink {
   sim::Core core_;
   sim::RuleInjector injector_{core_};
   Findings findings_{core_, processes_};
+  FaultSites fault_sites_;
   std::vector<std::unique_ptr<sim::RecordObserver>> observers_;
   std::optional<CompletionRings> completions_;
   std::optional<Uverbs> uverbs_;

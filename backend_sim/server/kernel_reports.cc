@@ -1,7 +1,9 @@
 // What the Kernel tells simverbs-run about its fabric.
 #include <algorithm>
 #include <iterator>
+#include <map>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -20,9 +22,7 @@ bool IsInUse(const sim::SwitchPortStatus& port) {
 }  // namespace
 
 void Kernel::NoteDeviceUser(Client& client) {
-  constexpr size_t kMaxDeviceUsers = 4096;
-  if (std::exchange(client.has_opened_device, true) || device_users_.size() == kMaxDeviceUsers)
-    return;
+  if (std::exchange(client.has_opened_device, true)) return;
   device_users_.push_back({client.pid, client.program, client.host_name(), client.command});
 }
 
@@ -46,17 +46,40 @@ void Kernel::DescribeWork(wire::Snapshot& snapshot) const {
   snapshot.parts_in_use = census.parts;
   for (const auto& [when, count] : census.sites)
     snapshot.events.push_back({when.host, when.trigger, when.call, count});
-  for (const sim::Rule& rule : injector_.Fired()) snapshot.fired_rules.push_back(ToString(rule));
+  for (const sim::Rule& rule : injector_.Fired())
+    snapshot.fired_rules.push_back({ToString(rule), fault_sites_.StackOf(rule)});
   snapshot.bytes_placed = bytes_of_the_departed_;
   for (const auto& [process, client] : processes_)
     snapshot.bytes_placed += client->memory->bytes_written();
   snapshot.unreliable = uverbs_->has_had_unreliable_qp();
 }
 
+std::vector<wire::Holding> Kernel::Holdings() const {
+  std::map<std::tuple<sim::ProcessHandle, sim::ObjectKind, uint64_t>, wire::Holding> by_site;
+  for (sim::DeviceIndex device = 0; device < core_.device_count(); ++device) {
+    for (const sim::Resource& object : core_.ResourcesOf(device)) {
+      const auto owner = processes_.find(object.process);
+      if (object.is_internal || owner == processes_.end() || owner->second->node == nullptr)
+        continue;
+      const Client& client = *owner->second;
+      wire::Holding& holding = by_site[{object.process, object.kind, object.site}];
+      if (holding.count == 0)
+        holding = {client.host_name(), client.program, object.kind, client.StackAt(object.site)};
+      ++holding.count;
+      if (object.qp != nullptr && object.qp->state == QpState::kReadyToSend) ++holding.connected;
+    }
+  }
+  std::vector<wire::Holding> holdings;
+  for (auto& [site, holding] : by_site) holdings.push_back(std::move(holding));
+  return holdings;
+}
+
 wire::Snapshot Kernel::Inspect(uint32_t command, bool with_waits) {
   const auto concerns = [&](uint32_t other) { return command == 0 || other == command; };
-  wire::Snapshot snapshot{
-      .findings_omitted = findings_.omitted(), .used = used_, .data_packets = CountDataPackets()};
+  wire::Snapshot snapshot{.omitted_notes = findings_.omitted_notes(),
+                          .omitted_misuses = findings_.omitted_misuses(),
+                          .used = used_,
+                          .data_packets = CountDataPackets()};
   std::ranges::copy_if(device_users_, std::back_inserter(snapshot.device_users),
                        [&](const wire::DeviceUser& user) { return concerns(user.command); });
   if (!foreign_library_.empty()) snapshot.problems.push_back(foreign_library_);
@@ -64,10 +87,9 @@ wire::Snapshot Kernel::Inspect(uint32_t command, bool with_waits) {
     const sim::DeviceView& device = core_.device(index);
     const sim::NodeIndex host = device.node->index;
     core_.CountPauses(index);
-    if (device.dead()) snapshot.has_dead_device = true;
     snapshot.hosts.push_back({host, device.config.name,
                               ucma_.listens(host) || tcp_listeners_.contains(host),
-                              calls_by_host_[host], device.port.counters});
+                              calls_by_host_[host], device.port.counters, device.dead()});
   }
   snapshot.now = core_.now();
   snapshot.pfc_deadlocks = core_.PfcDeadlocks();

@@ -50,7 +50,7 @@ TEST(Shrink, LeavesJustTheSwitchesThatAreNeededInFewRuns) {
     NeedsSwitches runner(needed);
     Tally tally;
     tally.Add(0, trial, runner.Judge(trial));
-    Group* group = &tally.by_cause().at("hang");
+    Group* group = &tally.groups().at("hang");
     Shrink(runner, {&group, 1});
     const Trial& smallest = group->example().trial;
     ASSERT_EQ(smallest.switches(), needed.size()) << seed;
@@ -71,7 +71,7 @@ TEST(Shards, ShareOutEveryTrialOnce) {
       EXPECT_EQ(RunPlan(runner, plan, {number, count}, tally), 0U);
     EXPECT_EQ(tally.report().scenarios, plan.size());
     EXPECT_EQ(tally.report().violations, 1U);
-    EXPECT_EQ(tally.by_cause().at("hang").first, 6U + 36U);
+    EXPECT_EQ(tally.groups().at("hang").first, 6U + 36U);
   }
 }
 

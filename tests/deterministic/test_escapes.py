@@ -32,8 +32,8 @@ class Escapes(Case):
         self.assertIn("it ended", done.stderr)
 
     def test_a_thread_that_computes_for_ever_meets_the_real_limit(self) -> None:
-        done = deterministic("--json", "--timeout=1ms", SUBJECT, "compute")
-        self.check(done, 124, "10002ms of real time", "ended by the wall clock")
+        done = deterministic("--json", "--stall-timeout=1s", SUBJECT, "compute")
+        self.check(done, 124, "stood still for 1s of real time", "ended by the wall clock")
 
     def test_a_socket_to_the_outside(self) -> None:
         path = str(self.scratch / "socket")

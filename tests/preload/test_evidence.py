@@ -1,22 +1,24 @@
 """Nothing hides a crash or a sanitizer's report, and a crash's cause tells its bug from others."""
 
+import json
 import os
+import re
 import shutil
 import unittest
 from pathlib import Path
 
-from preload.test_runner import RUNNER
+from preload.test_runner import PLAIN, RUNNER
 from tools.harness import BIN, Case, Done, Word, main, run
 
 SOURCE = Path(__file__).parent / "evidence.c"
+CXX_SOURCE = SOURCE.with_name("evidence_in_cxx.cc")
 EVIDENCE = BIN / "evidence"
 HAS_TURNS = (BIN / "../lib/simverbs/libsimverbs_trap.so").exists()
 CLOCKS: list[list[Word]] = [[], ["--deterministic"]] if HAS_TURNS else [[]]
 
 
 def crashes_in(done: Done) -> list[str]:
-    lines = [line.partition("crash: ")[2] for line in done.stderr.splitlines()]
-    return [line for line in lines if line]
+    return re.findall(r"^simverbs-run: (?:note: )?(?:crash|leak): (.*)", done.stderr, re.M)
 
 
 class EvidenceCase(Case):
@@ -80,6 +82,44 @@ class HiddenCrashes(EvidenceCase):
             self.assertEqual(done.stdout, "host1\n1 devices\n" * 5, done.stderr)
             done = run(*host, "env", "-u", "SIMVERBS_HOST", EVIDENCE, "count_devices")
             self.assertEqual(done.stdout, "3 devices\n")
+
+
+class Causes(EvidenceCase):
+    def cause_of(self, *command: Word) -> str:
+        baseline = self.scratch / "baseline"
+        baseline.unlink(missing_ok=True)
+        search = ["--explore=all", "--only=alloc_pd", f"--write-baseline={baseline}"]
+        done = run(RUNNER, *search, "--json", "--", *command)
+        self.assertEqual(json.loads(done.stdout)["examples"][0]["kind"], "crash")
+        return baseline.read_text().partition("crash: evidence was killed by ")[2].splitlines()[0]
+
+    def test_a_cause_tells_bugs_apart_and_survives_a_rebuild(self) -> None:
+        for build in (["cc", "-O0"], ["cc", "-O2", "-flto"]):
+            program = self.build(*build)
+            for way, cause in [
+                ("assertion", "SIGABRT (Assertion `zero == N' failed), in assertion, from main"),
+                ("recurse", "SIGSEGV (stack overflow), in recurse"),
+                ("handled_in_a_thread", "SIGSEGV, in wild_write, from crash_in_thread"),
+                (
+                    "double_free",
+                    "SIGABRT (free(): double free detected in tcache N), in double_free, from main",
+                ),
+            ]:
+                with self.subTest(build=build, way=way):
+                    self.assertEqual(self.cause_of(program, way, "if-no-pd"), cause)
+
+    def test_failures_through_one_helper_have_causes_of_their_own(self) -> None:
+        for way in ("old_bug", "new_bug"):
+            cause = f"SIGABRT, in check_failed, from {way}, from main"
+            self.assertEqual(self.cause_of(EVIDENCE, way, "if-no-pd"), cause)
+
+    def test_a_name_in_cxx_is_the_same_in_every_build(self) -> None:
+        cause = "SIGABRT, in store::Queue::Pop, from store::Drain, from main::operator, from main"
+        program = self.scratch / "evidence"
+        for build in (["g++", "-O0"], ["g++", "-O2", "-g"], ["clang++", "-O2", "-g"]):
+            with self.subTest(build):
+                self.check(run(*build, "-std=c++17", CXX_SOURCE, "-o", program), 0)
+                self.assertEqual(self.cause_of("sh", "-c", f"{PLAIN} || {program}"), cause)
 
 
 class Sanitizers(EvidenceCase):

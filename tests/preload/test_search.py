@@ -8,6 +8,7 @@ import subprocess
 from typing import Any
 from xml.etree import ElementTree
 
+from preload.test_aftermath import LEAKER
 from preload.test_runner import PLAIN, RUNNER
 from tools.harness import BIN, RPING, Case, Done, Word, finish, main, run, wait_until
 
@@ -24,10 +25,13 @@ def report_of(*words: Word) -> Any:
 
 class Search(Case):
     def test_a_long_loop_is_sampled_and_the_report_says_so(self) -> None:
-        report = report_of("--only=hold,read", *PAIR, "-C100")
+        junit = self.scratch / "junit.xml"
+        report = report_of("--only=hold,read", "--junit", junit, *PAIR, "-C100")
         self.assertEqual(report["by_fault"], {"hold": 8})
         self.assertEqual(report["left_out"], {"unsampled": 92, "unreached": 0})
-        self.assertTrue(report["ok"] and report["complete"])
+        self.assertEqual((report["ok"], report["complete"]), (True, False))
+        [skipped] = ElementTree.parse(junit).findall(".//testcase[skipped]")
+        self.assertIn("92 faults", skipped.attrib["name"])
 
     def test_its_json_has_the_keys_of_rpings(self) -> None:
         ours = report_of("--only=alloc_pd", *PAIR, "-C1")
@@ -83,6 +87,50 @@ class Search(Case):
         self.assertEqual(example["kind"], "crash")
         self.assertIn("AddressSanitizer", example["message"])
         self.assertIn("main", "".join(example["stack"]))
+
+    def test_a_strict_one_fails_for_a_misuse_that_every_run_has(self) -> None:
+        words: list[Word] = ["--devices=2", "--only=modify_qp", "sh", "-c", f"{LEAKER}; {PLAIN}"]
+        self.assertTrue(report_of(*words)["ok"])
+        report = report_of("--strict", *words)
+        self.assertEqual((report["ok"], report["by_fault"]), (False, {"fail": 3}))
+        self.check(run("sh", "-c", report["examples"][0]["replay"]), 1, "leaked")
+
+    def test_a_timed_program_that_does_less_has_ignored_nothing(self) -> None:
+        report = report_of("--only=delay,host1", *PAIR, "--duration=100us")
+        self.assertEqual(report["examples"], [])
+        self.assertIn("ignored-failure is not judged", report["notes"][0])
+
+    def test_a_program_may_wait_for_a_deadline_of_its_own(self) -> None:
+        for seconds, kinds in [(300, []), (3000, ["hang"])]:
+            script = f"{PLAIN} || (sleep {seconds}; exit 1)"
+            report = report_of("--only=alloc_pd", "sh", "-c", script)
+            self.assertEqual([example["kind"] for example in report["examples"]], kinds)
+
+    def test_runs_that_share_a_name_make_no_finding(self) -> None:
+        script = f"mkdir work || exit 9; sleep 0.05; {PLAIN}; status=$?; rmdir work; exit $status"
+        for clock in ("--deterministic", "--no-deterministic"):
+            words = [clock, "--explore=all", "--jobs=4", "--only=duplicate", "sh", "-c", script]
+            self.check(run(RUNNER, *words, cwd=self.scratch), 0, " 0 violations")
+
+    def test_each_run_gets_the_standard_input_and_what_none_reads_is_left(self) -> None:
+        search = f"{RUNNER} --explore=all --only=alloc_pd sh -c"
+        reader = f"'read word; {PLAIN} || [ $word != boom ] || kill -SEGV $$; exit 0'"
+        path = self.write("input", "boom\n")
+        for command, phrase in [
+            (f"{search} {reader} <{path}", f" <{path}\n"),
+            (f"(sleep 0.5; echo boom) | {search} {reader}", "give a replay line the same input"),
+        ]:
+            self.check(run("sh", "-c", command), 1, "crash: sh was killed by SIGSEGV", phrase)
+        self.check(run("sh", "-c", f"{search} {PLAIN}; cat", input="still here"), 0, "still here")
+
+    def test_a_replay_leaves_out_what_the_run_without_faults_has(self) -> None:
+        script = f"{LEAKER}; {PLAIN}"
+        words: list[Word] = [RUNNER, "--devices=2", "--replay", "--deterministic", "--fault"]
+        done = run(*words, "on host0 call create_qp 1: fail ENOMEM", "sh", "-c", script)
+        self.check(done, 0, "a search finds nothing wrong")
+        done = run(*words, "on host0 send 3: flush", "sh", "-c", script)
+        self.check(done, 1, "ignored-failure: the program exited 0", "CQ destroyed while")
+        self.check(run(*words, "on host0 send 9: flush", "sh", "-c", script), 1, "never fired")
 
     def test_the_example_is_one_that_comes_back_every_time(self) -> None:
         # It ignores a failed create_qp always, and a failed alloc_pd every second time.
@@ -145,6 +193,9 @@ class Search(Case):
             (["--probe", ""], "--probe: expected a command"),
             (["--suppressions", f"{BIN}/overflow"], "overflow:1: this is a binary"),
             (["--budget=1s"], "needs --explore"),
+            (["--explore=all", "--replay"], "cannot go with --explore"),
+            (["--settle=soon"], "--settle: expected a time"),
+            (["--stall-timeout=0"], "--stall-timeout: expected a time above 0"),
             (["--nic=all"], "only --explore tries several"),
         ]:
             with self.subTest(flags):

@@ -3,14 +3,15 @@
 import json
 from typing import Any
 
-from preload.test_runner import RUNNER
+from preload.test_aftermath import LEAKER, served
+from preload.test_runner import PLAIN, RUNNER
 from tools.harness import BIN, RPING, Case, Done, Word, main, run
 
 PING = f"{RPING} -c -a host0 -C1 --timeout=1s"
 STURDY = f"{RPING} -s -P --timeout=1s"
 # It goes on listening for only as long as its clients behave.
 FRAGILE = f"while {RPING} -s --timeout=1s; do :; done; sleep 1000"
-PROBE = f"sleep 2; {PING}"
+PROBE = PING
 ASSERTING_CLIENT = ["sh", "-c", f"{PING} || kill -ABRT $$"]
 
 
@@ -19,8 +20,18 @@ def buggy(server: str, client: str) -> list[Word]:
 
 
 TWO_CRASHES = ["--only=fail", *buggy("double-free", "unchecked-region")]
-CLIENTS_CRASH = "crash: planted_client on hostN was killed by SIGSEGV, in sge_of"
-SERVERS_CRASH = "crash: planted_server on hostN was killed by SIGABRT, in close_link"
+CLIENTS_CRASH = (
+    "crash: planted_client on hostN was killed by SIGSEGV, "
+    "in sge_of, from post_receive, from exchange, from main"
+)
+CLIENTS_ENTRY = (
+    f"{CLIENTS_CRASH}\n  under: host1 call reg_mr: fail, in make_queues, from connect_to_server\n"
+)
+SERVERS_CRASH = (
+    "crash: planted_server on hostN was killed by SIGABRT "
+    "(free(): double free detected in tcache N), in close_link, from main"
+)
+SERVERS_ENTRY = f"{SERVERS_CRASH}\n  under: host0 call accept: fail, in accept_client, from main\n"
 
 
 def sweep(*words: Word) -> Done:
@@ -82,7 +93,7 @@ class Baselines(Case):
         path = self.scratch / "accepted"
         one = ["--only=fail", *buggy("none", "unchecked-region")]
         self.check(sweep("--write-baseline", path, *one), 0, "now accepts 1 cause")
-        self.assertEqual(path.read_text(), f"simverbs baseline 1\n{CLIENTS_CRASH}\n")
+        self.assertEqual(path.read_text(), f"simverbs baseline 2\n{CLIENTS_ENTRY}")
         self.check(sweep("--baseline", path, *one), 0, f"accepted, in 1 scenario: {CLIENTS_CRASH}")
 
         report = report_of("--explore=all", "--baseline", path, *TWO_CRASHES)
@@ -91,15 +102,48 @@ class Baselines(Case):
         done = sweep("--baseline", path, "--only=fail", *buggy("none", "none"))
         self.check(done, 0, f"gone, though the baseline has it: {CLIENTS_CRASH}")
 
-    def test_a_rewrite_keeps_the_comments_of_a_file_from_any_editor(self) -> None:
+    def test_a_narrow_rewrite_keeps_all_that_it_did_not_try_from_any_editor(self) -> None:
         path = self.scratch / "accepted"
-        text = f"# Ours.\r\nSimverbs  baseline 1\r\n\r\n# Bug 7.\r\n {CLIENTS_CRASH} \r\nleak: old"
-        path.write_text(text, encoding="utf-16", newline="")
+        untried = "leak: old\n  under: host0 send: flush\n"
+        text = f"# Ours.\nSimverbs  baseline 2\n\n# Bug 7.\n {CLIENTS_ENTRY}# Bug 8.\n{untried}"
+        path.write_text(text + "misuse: bare", encoding="utf-16", newline="\r\n")
         self.check(sweep("--baseline", path, "--write-baseline", path, *TWO_CRASHES), 0)
         self.assertEqual(
             path.read_text(),
-            f"# Ours.\nsimverbs baseline 1\n# Bug 7.\n{CLIENTS_CRASH}\n{SERVERS_CRASH}\n",
+            f"# Ours.\nsimverbs baseline 2\n# Bug 7.\n{CLIENTS_ENTRY}{SERVERS_ENTRY}"
+            f"# Bug 8.\n{untried}misuse: bare\n",
         )
+
+    def test_version_1_opens_says_what_it_cannot_vouch_for_and_is_migrated(self) -> None:
+        timer = "crash: service on hostN was killed by SIGABRT, in on_timer"
+        path = self.write(
+            "accepted", f"simverbs baseline 1\n# Bug 7.\n{timer}\n# Bug 8.\nleak: old\n"
+        )
+        done = sweep("--baseline", path, "--only=accept", *served("stale-timer"))
+        self.check(done, 0, "accepted, in 1 scenario", "2 causes with no 'under:'", "cannot vouch")
+        self.check(sweep("--write-baseline", path, *served("stale-timer")), 0, "gone: leak: old")
+        text = path.read_text()
+        self.assertIn(f"baseline 2\n# Bug 7.\n{timer}, from serve, from main\n  under: ", text)
+        self.assertTrue(text.endswith("# Bug 8.\n# gone: leak: old\n"), text)
+
+    def test_a_new_way_to_stop_serving_is_new(self) -> None:
+        path, only = self.scratch / "accepted", "--only=host0,create_qp,accept"
+        self.check(sweep("--write-baseline", path, only, *served("deaf-after-qp")), 0)
+        self.check(sweep("--baseline", path, only, *served("deaf-after-qp")), 0)
+        done = sweep("--baseline", path, only, *served("deaf-after-qp", "deaf-after-accept"))
+        self.check(
+            done, 1, "but not under:", "host0 call accept: fail, in on_request", "1 violations"
+        )
+
+    def test_an_accepted_finding_hides_no_other_of_its_scenario(self) -> None:
+        path = self.scratch / "accepted"
+        words: list[Word] = ["--devices=2", "--only=flush,send", "sh", "-c"]
+        script = f"{PLAIN} | grep -q Flushed && %s >/dev/null; true"
+        self.check(sweep("--write-baseline", path, *words, script % ":"), 0)
+        self.check(sweep("--baseline", path, *words, script % ":"), 0)
+        report = report_of("--explore=all", "--baseline", path, *words, script % LEAKER)
+        self.assertIn("LeakIn", report["examples"][0]["message"])
+        self.assertIn("CQ destroyed while", str(report["accepted"]))
 
     def test_a_search_that_is_cut_short_leaves_the_file_alone(self) -> None:
         text = "simverbs baseline 1\nleak: old\n"
@@ -114,7 +158,8 @@ class Baselines(Case):
         for text, words in [
             ("", "file:1: a baseline starts with"),
             ("# Notes\nCQ leaked\n", "file:2: a baseline starts with"),
-            ("simverbs baseline 2\n", "file:1: this release reads only"),
+            ("simverbs baseline 3\n", "file:1: this release reads only"),
+            ("simverbs baseline 2\nunder: no fault\n", "file:2: a line that starts with"),
             ("simverbs baseline 1\n\nsmash: x\n", "file:3: expected a finding"),
             ("simverbs baseline 1\n\0\1", "file:2: this is a binary file"),
         ]:
@@ -165,6 +210,21 @@ class Shards(Case):
         for files, words in cases:
             with self.subTest(words):
                 self.check(run(RUNNER, "--merge", *files), 2, words)
+
+    def test_a_merge_refuses_shards_whose_flags_or_runs_without_faults_differ(self) -> None:
+        known = self.write("known", "leaked\n")
+
+        def shard(number: int, script: str, *flags: Word) -> Word:
+            words: list[Word] = ["--explore=2", f"--shard={number}/2", "--json", *flags]
+            program = self.write("program", script)
+            return self.write(f"{number}.json", run(RUNNER, *words, "sh", program).stdout)
+
+        first = shard(1, f"{PLAIN}")
+        for flag in ("--strict", "--timeout=9s", "--settle=1s", f"--suppressions={known}"):
+            done = run(RUNNER, "--merge", first, shard(2, f"{PLAIN}", flag))
+            self.check(done, 2, "are of different searches")
+        done = run(RUNNER, "--merge", first, shard(2, f"sleep 1; {PLAIN}"))
+        self.check(done, 2, "had different runs without faults")
 
 
 if __name__ == "__main__":

@@ -31,6 +31,8 @@ def scaled(count: int) -> int:
 
 
 def run(*words: Word, **options: Any) -> Done:
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
     return subprocess.run(
         [str(word) for word in words],
         capture_output=True,

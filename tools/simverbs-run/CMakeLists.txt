@@ -3,12 +3,11 @@ find_package(nlohmann_json REQUIRED)
 
 simverbs_executable(simverbs-run
   SOURCES
-    crashes.cc fabric.cc janitor.cc main.cc processes.cc request.cc run.cc signals.cc
-    steps.cc suppressions.cc verdict.cc
-    search/baseline.cc search/exploration.cc search/flags.cc search/judge.cc
-    search/program_runner.cc search/replay_line.cc search/report.cc search/search.cc
-    search/shards.cc search/workers.cc
-    deaths.cc
+    crashes.cc deaths.cc ending.cc fabric.cc janitor.cc main.cc processes.cc readiness.cc request.cc
+    run.cc signals.cc steps.cc supervisor.cc suppressions.cc verdict.cc
+    search/baseline.cc search/exploration.cc search/flags.cc search/holdings.cc search/input.cc
+    search/judge.cc search/norm.cc search/order.cc search/program_runner.cc search/replay.cc
+    search/report.cc search/search.cc search/shards.cc search/workers.cc
   LIBRARIES simverbs::output simverbs::sim_observe simverbs::sim_search simverbs::sim_server
             CLI11::CLI11 nlohmann_json::nlohmann_json)
 # CLI11 and nlohmann-json are slow to compile, and all that is hot is in the libraries.

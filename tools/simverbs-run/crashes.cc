@@ -8,13 +8,10 @@
 #include <csignal>
 #include <cstdlib>
 #include <map>
-#include <optional>
 #include <random>
 #include <set>
 #include <span>
-#include <sstream>
 #include <string>
-#include <string_view>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -144,28 +141,6 @@ std::vector<Crash> CrashLog::Crashes(std::span<const wire::DeviceUser> device_us
     crashes.Add(death, nullptr, left);
   }
   return crashes.Take();
-}
-
-std::optional<Crash> FindSanitizerReport(std::string_view output) {
-  constexpr size_t kMostFrames = 12;
-  constexpr std::string_view kSummary = "SUMMARY: ";
-  std::optional<Crash> crash;
-  bool in_first_stack = true;
-  std::istringstream lines{std::string(output)};
-  for (std::string line; std::getline(lines, line);) {
-    const auto has = [&](std::string_view words) { return line.find(words) != std::string::npos; };
-    const bool opens =
-        has("Sanitizer: ") && (has("ERROR: ") || has("WARNING: ")) && !has("LeakSanitizer");
-    if (!crash && (opens || has(": runtime error: "))) crash = Crash{line};
-    if (!crash) continue;
-    if (line.starts_with(kSummary)) return Crash{line.substr(kSummary.size()), crash->stack};
-    if (line.starts_with("    #") && in_first_stack && crash->stack.size() < kMostFrames) {
-      crash->stack.push_back(line.substr(line.find(' ', 4) + 1));
-    } else if (!crash->stack.empty()) {
-      in_first_stack = false;
-    }
-  }
-  return crash;
 }
 
 }  // namespace simverbs::tools::runner

@@ -4,10 +4,8 @@
 #include <sys/types.h>
 
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -54,8 +52,5 @@ class CrashLog {
   std::shared_ptr<wire::CrashNotes> notes_;
   std::string problem_;  // Why the processes cannot reach the notes.
 };
-
-// The first report in a program's output, other than one of leaks.
-std::optional<Crash> FindSanitizerReport(std::string_view output);
 
 }  // namespace simverbs::tools::runner

@@ -38,7 +38,9 @@ class OwnFabric final : public Fabric {
   void Serve(Duration time) override { server_->Serve(time); }
   wire::Snapshot Inspect(bool with_waits) override { return server_->Inspect(with_waits); }
   void ForgiveLeaks() override { server_->ForgiveLeaks(); }
+  std::vector<wire::Holding> Holdings() const override { return server_->Holdings(); }
   void EndFaults() override { server_->EndFaults(); }
+  void Revive(sim::NodeIndex host) override { server_->Revive(host); }
   bool has_guests() const override { return server_->guests() != 0; }
 
  private:
@@ -92,10 +94,20 @@ class JoinedFabric final : public Fabric {
   }
 
   wire::Snapshot Inspect(bool with_waits) override {
-    auto answer = Ask(wire::Inspect{with_waits});
-    if (answer.error != 0)
-      return {.problems = {"the command that served the fabric has gone"}, .used = true};
-    return std::move(answer.value);
+    wire::Snapshot whole;
+    for (uint32_t page = 0;; ++page) {
+      auto answer = Ask(wire::Inspect{with_waits, page});
+      if (answer.error != 0)
+        return {.problems = {"the command that served the fabric has gone"}, .used = true};
+      wire::Snapshot& part = answer.value;
+      const bool is_last =
+          std::max(part.findings.size(), part.device_users.size()) < wire::Inspect::kPageLength;
+      part.findings.insert(part.findings.begin(), whole.findings.begin(), whole.findings.end());
+      part.device_users.insert(part.device_users.begin(), whole.device_users.begin(),
+                               whole.device_users.end());
+      whole = std::move(part);
+      if (is_last) return whole;
+    }
   }
 
   void ForgiveLeaks() override { Ask(wire::ForgiveLeaks{}); }

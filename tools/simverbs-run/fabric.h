@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "request.h"
 #include "simverbs/server/deterministic_run.h"
@@ -44,8 +45,10 @@ class Fabric {
   virtual void Serve(Duration time) = 0;
   virtual wire::Snapshot Inspect(bool with_waits) = 0;
   virtual void ForgiveLeaks() = 0;
-  // Only the command that made the fabric can.
+  // These three are as the Server's. Only the command that made the fabric can call on them.
+  virtual std::vector<wire::Holding> Holdings() const { return {}; }
   virtual void EndFaults() {}
+  virtual void Revive(sim::NodeIndex /*host*/) {}
   // Whether other commands need this one to go on serving.
   virtual bool has_guests() const = 0;
 };

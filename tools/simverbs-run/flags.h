@@ -19,6 +19,8 @@ struct Words {
   std::string gpu_registration;
   std::string gpu_bar;
   std::string timeout;
+  std::string stall_timeout;
+  std::string settle;
   std::string schedule;
   std::vector<std::string> nics;
   std::vector<std::string> suppressions;
@@ -51,11 +53,15 @@ inline CLI::Validator WholeNumber(uint64_t least, uint64_t most) {
 }
 
 // A number alone is seconds.
+inline std::optional<Duration> ParseTime(const std::string& text) {
+  const std::optional<Duration> time = ParseDuration(text);
+  return time ? time : ParseDuration(text + "s");
+}
+
 inline absl::Status ReadTime(const std::string& flag, const std::string& text,
                              std::optional<Duration>& time) {
   if (text.empty()) return absl::OkStatus();
-  time = ParseDuration(text);
-  if (!time) time = ParseDuration(text + "s");
+  time = ParseTime(text);
   if (time.value_or(Duration::zero()) != Duration::zero()) return absl::OkStatus();
   return Misused(flag + ": expected a time above 0 and up to a year, such as 500ms or 10s, not " +
                  Quote(text));

@@ -25,12 +25,17 @@ rlim_t NewMark() {
   return std::uniform_int_distribution<rlim_t>(rlim_t{1} << 32, rlim_t{1} << 62)(random);
 }
 
+std::optional<uint32_t> FamilyUnder(rlim_t mark, pid_t pid) {
+  rlimit locks{};
+  if (prlimit(pid, RLIMIT_LOCKS, nullptr, &locks) != 0 || locks.rlim_cur - mark > UINT32_MAX)
+    return std::nullopt;
+  return static_cast<uint32_t>(locks.rlim_cur - mark);
+}
+
 std::vector<pid_t> ProcessesWith(rlim_t mark) {
   std::vector<pid_t> marked;
   for (const Process& process : LiveProcesses()) {
-    rlimit locks{};
-    if (prlimit(process.pid, RLIMIT_LOCKS, nullptr, &locks) == 0 && locks.rlim_cur == mark)
-      marked.push_back(process.pid);
+    if (FamilyUnder(mark, process.pid)) marked.push_back(process.pid);
   }
   return marked;
 }
@@ -77,10 +82,12 @@ Janitor::~Janitor() {
   close(lifeline_);
 }
 
-void Janitor::MarkChild() const {
+std::optional<uint32_t> Janitor::FamilyOf(pid_t pid) const { return FamilyUnder(mark_, pid); }
+
+void Janitor::MarkChild(uint32_t family) const {
   rlimit locks{};
   getrlimit(RLIMIT_LOCKS, &locks);
-  locks.rlim_cur = mark_;
+  locks.rlim_cur = mark_ + family;
   setrlimit(RLIMIT_LOCKS, &locks);
 }
 

@@ -4,6 +4,8 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
+#include <cstdint>
+#include <optional>
 #include <string>
 
 namespace simverbs::tools::runner {
@@ -17,14 +19,16 @@ class Janitor {
   Janitor& operator=(const Janitor&) = delete;
   ~Janitor();
 
-  // For a child, before its exec: it and all its descendants belong to the run.
-  void MarkChild() const;
+  // For a child, before its exec: it and all its descendants belong to the run, and to `family`.
+  void MarkChild(uint32_t family) const;
+  // Nothing for a process that has lost its mark.
+  std::optional<uint32_t> FamilyOf(pid_t pid) const;
   pid_t pid() const { return pid_; }
 
  private:
   // Orphans have no parent to be known by, and may have changed their session and environment. But
   // they keep their resource limits, and Linux has ignored RLIMIT_LOCKS since 2.4. This is its
-  // value.
+  // value in the first family, and the others count up from it.
   rlim_t mark_;
   pid_t pid_ = -1;
   int lifeline_ = -1;

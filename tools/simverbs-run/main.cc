@@ -6,23 +6,32 @@
 #include <string>
 #include <string_view>
 
+#include "search/replay.h"
 #include "search/report.h"
 #include "search/search.h"
 #include "search/shards.h"
 #include "signals.h"
 #include "simverbs/errors.h"
+#include "simverbs/text/display.h"
 #include "simverbs/text/format.h"
 #include "verdict.h"
 
 namespace simverbs::tools::runner {
 namespace {
 
-// A search that was cut short would drop the causes that it did not reach.
-std::string WriteBaseline(const std::string& path, const Conclusion& conclusion) {
-  if (!conclusion.report.complete)
-    return "the search is not complete, so " + path + " is as it was";
-  const Baseline old = Baseline::Read(path).value_or(Baseline());
-  return std::string(ReplaceFile(path, old.Rewritten(conclusion.causes)).message());
+// A search that was cut short would not accept the causes that it did not reach.
+absl::Status WriteBaseline(const std::string& path, const Conclusion& conclusion,
+                           std::set<std::string>& notes) {
+  if (!conclusion.has_finished)
+    return absl::AbortedError("the search did not finish, so " + path + " is as it was");
+  Baseline baseline = Baseline::Read(path).value_or(Baseline());
+  const std::vector<std::string> gone = baseline.Gone(conclusion.coverage);
+  baseline.Update(conclusion.coverage);
+  SIMVERBS_RETURN_IF_ERROR(ReplaceFile(path, baseline.Text()));
+  notes.insert(path + " now accepts " + Count(baseline.size(), "cause"));
+  for (const std::string& cause : gone)
+    notes.insert(path + " no longer has this, which is gone: " + Printable(cause));
+  return absl::OkStatus();
 }
 
 absl::StatusOr<int> SearchAndReport(const Request& request) {
@@ -40,10 +49,8 @@ absl::StatusOr<int> SearchAndReport(const Request& request) {
   if (files.html() != nullptr) *files.html() << ToHtml(exploration, conclusion);
   std::vector<std::string> problems = files.Close();
   if (const std::string& path = request.outputs.baseline; !path.empty()) {
-    const std::string problem = WriteBaseline(path, conclusion);
-    if (!problem.empty()) problems.push_back(problem);
-    if (problem.empty())
-      exploration.notes.insert(path + " now accepts " + Count(conclusion.causes.size(), "cause"));
+    const absl::Status status = WriteBaseline(path, conclusion, exploration.notes);
+    if (!status.ok()) problems.emplace_back(status.message());
   }
   for (const std::string& problem : problems)
     exploration.problem += (exploration.problem.empty() ? "" : "; ") + problem;
@@ -56,15 +63,8 @@ absl::StatusOr<int> SearchAndReport(const Request& request) {
   return W_EXITCODE(conclusion.passed ? 0 : kFailed, 0);
 }
 
-// The wait status to end with; or for bad usage, the reason.
-absl::StatusOr<int> RunAndReport(const Request& request) {
-  if (!request.help.empty()) {
-    std::fputs(request.help.c_str(), stdout);
-    return 0;
-  }
-  if (request.search || !request.shard_files.empty()) return SearchAndReport(request);
-  Files files;
-  SIMVERBS_RETURN_IF_ERROR(files.Open(request.outputs, request.inputs));
+// `replay` is null for a plain run.
+absl::StatusOr<int> RunOnce(const Request& request, Files& files, const Replay* replay) {
   sim::Timeline timeline;
   timeline.MarkFirstFailure();
   server::Settings settings = request.settings;
@@ -76,13 +76,32 @@ absl::StatusOr<int> RunAndReport(const Request& request) {
 
   RunResult result;
   SIMVERBS_ASSIGN_OR_RETURN(result, Run(request, settings));
-  Verdict verdict = Judge(request, result, {});
+  const auto judge = [&](const std::vector<std::string>& problems) {
+    if (replay == nullptr) return Judge(request, result, problems);
+    return JudgeReplay(request, result, problems, replay->ViolationsIn(result));
+  };
+  Verdict verdict = judge({});
   if (files.junit() != nullptr) *files.junit() << ToJunit(verdict, result);
   if (files.html() != nullptr) *files.html() << ToHtml(verdict, result, timeline, charts);
-  verdict = Judge(request, result, files.Close());
+  verdict = judge(files.Close());
   Print(verdict, result);
   if (request.json) std::fputs(ToJson(verdict, request, result).c_str(), stdout);
   return verdict.wait_status;
+}
+
+// The wait status to end with; or for bad usage, the reason.
+absl::StatusOr<int> RunAndReport(const Request& request) {
+  if (!request.help.empty()) {
+    std::fputs(request.help.c_str(), stdout);
+    return 0;
+  }
+  if (request.search || !request.shard_files.empty()) return SearchAndReport(request);
+  Files files;
+  SIMVERBS_RETURN_IF_ERROR(files.Open(request.outputs, request.inputs));
+  if (!request.is_replay) return RunOnce(request, files, nullptr);
+  const absl::StatusOr<Replay> replay = Replay::Prepare(request);
+  if (!replay.ok()) return replay.status();
+  return RunOnce(replay->request(), files, &*replay);
 }
 
 int Main(std::span<char* const> argv) {

@@ -5,13 +5,13 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cinttypes>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <map>
 #include <optional>
-#include <sstream>
 #include <string>
 #include <vector>
 
@@ -22,13 +22,34 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// As a shell has them.
-constexpr int kCannotRun = 126;
-constexpr int kNotFound = 127;
-
 std::string Before(const char* variable, const std::string& item) {
   const char* old = std::getenv(variable);
   return old != nullptr && *old != '\0' ? item + ":" + old : item;
+}
+
+// Nothing for one that has ended.
+std::optional<Process> ReadLiveProcess(pid_t pid) {
+  // "12 (name) S 1 12 ...", where the name can hold anything.
+  const std::string folder = "/proc/" + std::to_string(pid);
+  std::string line;
+  std::getline(std::ifstream(folder + "/stat"), line, '\0');
+  const size_t name_start = line.find('(') + 1;
+  const size_t name_end = line.rfind(')');
+  if (name_end == std::string::npos) return std::nullopt;
+  Process process{.pid = pid, .name = line.substr(name_start, name_end - name_start)};
+  char state = 0;
+  uint64_t user_ticks = 0;
+  uint64_t system_ticks = 0;
+  int threads = 0;
+  std::sscanf(&line[name_end + 1],
+              " %c %d %d %*d %*d %*d %*u %*u %*u %*u %*u %" SCNu64 " %" SCNu64
+              " %*d %*d %*d %*d %d",
+              &state, &process.parent, &process.group, &user_ticks, &system_ticks, &threads);
+  process.busy = state == 'R' || state == 'D';
+  process.processor_ticks = user_ticks + system_ticks;
+  // A process whose main thread has ended shows as a zombie, but still has other threads.
+  if (state == 'X' || (state == 'Z' && threads <= 1)) return std::nullopt;
+  return process;
 }
 
 }  // namespace
@@ -80,14 +101,15 @@ absl::StatusOr<Launcher> Launcher::For(const Fabric& fabric, const Signals& sign
   return launcher;
 }
 
-pid_t Launcher::Start(std::vector<std::string> command, const Placement& placement) const {
+pid_t Launcher::Start(std::vector<std::string> command, const Placement& placement,
+                      uint32_t family) const {
   const pid_t child = deterministic_ != nullptr ? deterministic_->Fork(placement.name) : fork();
   // Both sides set the group, so that it is there whichever runs first.
   if (placement.in_background && child >= 0) setpgid(child, child);
   if (child != 0) return child;
 
   signals_->RestoreInChild();
-  janitor_->MarkChild();
+  janitor_->MarkChild(family);
   if (placement.in_background) dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
   if (placement.output >= 0) dup2(placement.output, STDERR_FILENO);
   if (placement.output >= 0 || request_->json) dup2(STDERR_FILENO, STDOUT_FILENO);
@@ -109,18 +131,10 @@ std::vector<Process> LiveProcesses() {
   std::vector<Process> processes;
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator("/proc", error)) {
-    // "12 (name) S 1 12 ...", where the name can hold anything.
-    std::string line;
-    Process process;
-    if (std::sscanf(entry.path().filename().c_str(), "%d", &process.pid) != 1) continue;
-    std::getline(std::ifstream(entry.path() / "stat"), line, '\0');
-    char state = 0;
-    std::istringstream(line.substr(line.rfind(')') + 1)) >> state >> process.parent >>
-        process.group;
-    process.busy = state == 'R' || state == 'D';
-    // A process whose main thread has ended shows as a zombie, but still has other threads.
-    const bool ended = state == 'Z' && fs::hard_link_count(entry.path() / "task", error) <= 3;
-    if (!ended) processes.push_back(process);
+    pid_t pid = 0;
+    if (std::sscanf(entry.path().filename().c_str(), "%d", &pid) != 1) continue;
+    if (std::optional<Process> process = ReadLiveProcess(pid))
+      processes.push_back(*std::move(process));
   }
   return processes;
 }

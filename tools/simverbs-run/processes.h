@@ -15,6 +15,10 @@
 
 namespace simverbs::tools::runner {
 
+// As a shell has them.
+inline constexpr int kCannotRun = 126;
+inline constexpr int kNotFound = 127;
+
 class Launcher {
  public:
   struct Placement {
@@ -31,7 +35,8 @@ class Launcher {
                                       const Janitor& janitor, const CrashLog& crash_log,
                                       const Request& request);
 
-  pid_t Start(std::vector<std::string> command, const Placement& placement) const;
+  // `family` is as for Janitor::MarkChild.
+  pid_t Start(std::vector<std::string> command, const Placement& placement, uint32_t family) const;
 
  private:
   Launcher(const Signals& signals, const Janitor& janitor, const Request& request)
@@ -49,7 +54,10 @@ struct Process {
   pid_t pid = 0;
   pid_t parent = 0;
   pid_t group = 0;
+  std::string name{};
   bool busy = false;  // It runs, or waits for a disk.
+  uint64_t processor_ticks = 0;
+  std::optional<uint32_t> family{};  // The Supervisor fills this in.
 };
 
 // Those that have not ended: on the whole machine, and among our descendants.

@@ -81,6 +81,34 @@ void DeclareMemoryFlags(CLI::App& app, server::Settings& settings, Words& words)
       ->needs("--gpus");
 }
 
+void DeclareVerdictFlags(CLI::App& app, Request& request, Words& words) {
+  app.add_option("--timeout", words.timeout,
+                 "end the run then, with status 124, and say who waits for what")
+      ->type_name("TIME");
+  app.add_option("--stall-timeout", words.stall_timeout,
+                 "end a deterministic run whose virtual time stands still for so much real time")
+      ->type_name("TIME");
+  app.add_option("--settle", words.settle,
+                 "let the servers run on for so long after the program (10s if deterministic)")
+      ->type_name("TIME");
+  app.add_option("--check", request.check,
+                 "a shell command that judges the result, after an exit of 0")
+      ->type_name("COMMAND");
+  app.add_option("--probe", request.probe,
+                 "a shell command that the servers must serve after the program, with no faults")
+      ->type_name("COMMAND");
+  app.add_option("--judge", words.judged, "hold only these hosts' processes to account")
+      ->type_name("HOSTS")
+      ->allow_extra_args(false);
+  app.add_flag("--skip-retry-waits", request.settings.skips_retry_waits,
+               "send a lost packet again within 25 ms");
+  app.add_flag("--strict", request.strict, "fail on a misuse report or a leak");
+  app.add_flag("--await-servers", request.awaits_servers,
+               "fail with status 124 if a server outlasts a program that has passed by 2 s");
+  app.add_flag("--require-traffic", request.requires_traffic,
+               "fail if no data went through a simulated device");
+}
+
 void DeclareFlags(CLI::App& app, Request& request, Words& words) {
   const auto repeatable = [&](const char* flag, std::vector<std::string>& values, const char* type,
                               const char* help) {
@@ -111,23 +139,7 @@ void DeclareFlags(CLI::App& app, Request& request, Words& words) {
        "share one fabric with the other commands that name this path");
   repeatable("--fault", words.faults, "RULE", "such as 'on host0 send 3: flush'; repeatable");
   repeatable("--script", words.scripts, "FILE", "a file of rules; repeatable");
-  app.add_option("--timeout", words.timeout,
-                 "end the run then, with status 124, and say who waits for what")
-      ->type_name("TIME");
-  app.add_option("--check", request.check,
-                 "a shell command that judges the result, after an exit of 0")
-      ->type_name("COMMAND");
-  app.add_option("--probe", request.probe,
-                 "a shell command that the servers must serve after the program, with no faults")
-      ->type_name("COMMAND");
-  repeatable("--judge", words.judged, "HOSTS", "hold only these hosts' processes to account");
-  app.add_flag("--skip-retry-waits", settings.skips_retry_waits,
-               "send a lost packet again within 25 ms");
-  app.add_flag("--strict", request.strict, "fail on a misuse report or a leak");
-  app.add_flag("--await-servers", request.awaits_servers,
-               "fail with status 124 if a server outlasts a program that has passed by 2 s");
-  app.add_flag("--require-traffic", request.requires_traffic,
-               "fail if no data went through a simulated device");
+  DeclareVerdictFlags(app, request, words);
   repeatable("--suppressions", words.suppressions, "FILE",
              "a file of reports to ignore, one on each line; repeatable");
   app.add_flag("--json", request.json,
@@ -248,6 +260,15 @@ absl::Status ReadSchedule(const Words& words, Request& request) {
   return parsed.error.empty() ? absl::OkStatus() : Misused("--schedule: " + parsed.error);
 }
 
+absl::Status ReadTimes(const Words& words, Request& request) {
+  SIMVERBS_RETURN_IF_ERROR(ReadTime("--timeout", words.timeout, request.timeout));
+  SIMVERBS_RETURN_IF_ERROR(ReadTime("--stall-timeout", words.stall_timeout, request.stall_timeout));
+  if (ParseTime(words.settle) != Duration::zero())
+    return ReadTime("--settle", words.settle, request.settle);
+  request.settle = Duration::zero();
+  return absl::OkStatus();
+}
+
 absl::Status ReadGpus(const Words& words, wire::GpuSettings& gpus) {
   const std::string& way = words.gpu_registration;
   gpus.dma_buf = way != "peermem" && way != "none";
@@ -284,8 +305,9 @@ absl::Status Complete(Words& words, Request& request) {
   SIMVERBS_RETURN_IF_ERROR(ReadSwitches(words, settings));
   SIMVERBS_RETURN_IF_ERROR(ReadRules(words, request));
   SIMVERBS_RETURN_IF_ERROR(ReadGpus(words, settings.gpus));
+  settings.watches_every_send = request.strict || request.search || request.is_replay;
   settings.description = DescriptionOf(words, settings);
-  SIMVERBS_RETURN_IF_ERROR(ReadTime("--timeout", words.timeout, request.timeout));
+  SIMVERBS_RETURN_IF_ERROR(ReadTimes(words, request));
   SIMVERBS_RETURN_IF_ERROR(ReadSchedule(words, request));
   SIMVERBS_RETURN_IF_ERROR(ReadJudgedHosts(words, request));
   if (!request.probe.empty() && !request.shared_fabric.empty())
@@ -326,7 +348,15 @@ std::vector<std::string> OptionalFabricFlags(const Words& words, const server::S
 
 bool Request::Judges(std::string_view host) const {
   return judged_hosts.empty() || host.empty() ||
-         std::ranges::count(judged_hosts, host.substr(0, host.find('/'))) != 0;
+         std::ranges::count(judged_hosts, HostOf(host)) != 0;
+}
+
+std::optional<size_t> Request::programs_host() const {
+  return servers.empty() ? std::nullopt : std::optional(servers.size());
+}
+
+Duration Request::stall_limit() const {
+  return stall_timeout.value_or(timeout ? 2 * *timeout + std::chrono::seconds(10) : kNever);
 }
 
 std::vector<std::string> HostNames(size_t count) {

@@ -41,6 +41,10 @@ struct Request {
   // Whether what goes wrong on that host, or on a rail of it, counts. A process on no one host has
   // an empty name, and always does.
   bool Judges(std::string_view host) const;
+  // That after the servers'. Without any, the program is on whichever its environment says.
+  std::optional<size_t> programs_host() const;
+  // The real time for which the virtual time of a deterministic run may stand still.
+  Duration stall_limit() const;
 
   // The streams and the observer are left null.
   server::Settings settings;
@@ -54,15 +58,19 @@ struct Request {
   std::string probe;
   std::vector<std::string> judged_hosts;  // Empty for all.
   std::optional<Duration> timeout;
+  std::optional<Duration> stall_timeout;
+  std::optional<Duration> settle;
   std::optional<SearchRequest> search;
+  bool is_replay = false;
   std::vector<std::string> shard_files;  // With any, nothing is run: they are merged.
   std::optional<Baseline> baseline;
 
   // No flag sets these; a search does, for its trials.
   Duration grace = std::chrono::seconds(2);  // How long the servers may outlast the program.
   Duration grace_after_failure = grace;
-  int server_output = -1;  // A descriptor for their stdout and stderr.
-  bool is_trial = false;   // A signal ends the run, and no process outlives it.
+  int server_output = -1;        // A descriptor for their stdout and stderr.
+  Duration real_limit = kNever;  // For the program of a deterministic run, however it progresses.
+  bool is_trial = false;         // A signal ends the run, and processes get little time to end.
 
   Suppressions suppressions;
   bool strict = false;
@@ -75,6 +83,10 @@ struct Request {
   std::string help;  // If it is not empty, print it and do no more.
 };
 
+// "host0", for that or for "host0/1".
+inline std::string HostOf(std::string_view device) {
+  return std::string(device.substr(0, device.find('/')));
+}
 // "host0", "host1", ...
 std::vector<std::string> HostNames(size_t count);
 // Those, and with several rails also "host0/0", "host0/1", ...

@@ -1,24 +1,20 @@
 #include "run.h"
 
-#include <fcntl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <chrono>
 #include <cstdio>
-#include <fstream>
 #include <memory>
-#include <optional>
-#include <string>
 #include <utility>
-#include <vector>
 
-#include "processes.h"
-#include "simverbs/errno_names.h"
+#include "absl/strings/str_join.h"
+#include "ending.h"
+#include "readiness.h"
 #include "simverbs/errors.h"
 #include "simverbs/text/display.h"
+#include "simverbs/text/format.h"
 #include "simverbs/text/words.h"
 
 namespace simverbs::tools::runner {
@@ -26,416 +22,405 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration kQuietTime = 1s;
-// A server that makes calls, or runs, or waits for a processor, is still starting for this long.
-constexpr Duration kLongestStart = 15s;
-constexpr Duration kPauseBetweenBusyChecks = 100ms;
-constexpr Duration kTimeToDie = 1s;
-constexpr Duration kLookAgain = 2ms;
-constexpr Duration kLongestWaitForReady = 60s;
-constexpr Duration kPauseBetweenTries = 20ms;
+constexpr Duration kDefaultSettleTime = 10s;
+// After the probe, the servers have this long to give up what their clients have left behind.
+constexpr Duration kTimeToLetGo = 60s;
+// Servers that are to be probed will not end, and only have to see that the program has gone.
+constexpr Duration kGraceBeforeProbe = 200ms;
 
-std::string LastLineOf(const std::string& path) {
-  std::ifstream file(path);
-  std::string last;
-  for (std::string line; std::getline(file, line);) {
-    if (!line.empty()) last = line.substr(0, 200);
+// "gzip (pid 12), tee (pid 13)".
+std::string SomeOf(std::vector<std::string> names) {
+  constexpr size_t kMostNamed = 8;
+  if (const size_t count = names.size(); count > kMostNamed) {
+    names.resize(kMostNamed);
+    names.push_back("and " + Count(count - kMostNamed, "other"));
   }
-  return last;
+  return absl::StrJoin(names, ", ");
 }
 
-class Supervisor {
+bool IsAmong(const Crash& crash, const std::vector<Crash>& crashes) {
+  return std::ranges::any_of(crashes, [&](const Crash& other) {
+    return other.cause == crash.cause && other.host == crash.host;
+  });
+}
+
+uint64_t CountConnections(const std::vector<wire::Holding>& holdings) {
+  uint64_t count = 0;
+  for (const wire::Holding& holding : holdings) {
+    if (holding.kind == sim::ObjectKind::kQp || holding.kind == sim::ObjectKind::kCmId)
+      count += holding.count;
+  }
+  return count;
+}
+
+class Stages {
  public:
-  Supervisor(const Request& request, Fabric& fabric, Signals& signals, const Janitor& janitor,
-             CrashLog& crash_log, Launcher launcher)
+  Stages(const Request& request, Supervisor& supervisor, const CrashLog& crash_log)
       : request_(request),
-        fabric_(fabric),
-        signals_(signals),
-        janitor_(janitor),
+        supervisor_(supervisor),
         crash_log_(crash_log),
-        launcher_(std::move(launcher)),
-        deterministic_(fabric.deterministic()) {}
+        fabric_(supervisor.fabric()),
+        deterministic_(supervisor.deterministic()) {}
 
   RunResult Run() {
-    const Time start = fabric_.Now();
-    RunResult result;
-    SetDeadline();
-    StartServers();
-    if (request_.ready.empty()) {
-      AwaitServers();
-    } else {
-      result.unready = AwaitReady();
-    }
-    StartProgram(result.unready.empty());
-    AwaitProgram();
-    result.timed_out = program_.running || (!result.unready.empty() && !HasTimeUntil(deadline_));
-    result.elapsed = fabric_.Now() - start;
-    std::vector<std::string> waits;
-    if (result.timed_out) {
-      waits = fabric_.Inspect(true).waits;
-      if (deterministic_ != nullptr) DescribeHang(result);
-    }
-    const std::optional<wire::Snapshot> before_probe = Probe(result);
-    if (!result.timed_out && stop_signal_ == 0 && result.unready.empty()) {
-      const Duration grace =
-          program_.end.wait_status == 0 ? request_.grace : request_.grace_after_failure;
-      ServeUntil(fabric_.Now() + grace, [&] { return AllHaveLeft(); });
-      result.lingering = LingeringHost();
-      if (!result.lingering.empty()) {
-        waits = fabric_.Inspect(true).waits;
-        if (deterministic_ != nullptr) DescribeThreads(result);
-      }
-    }
-    // What processes do once we have begun to end them is no finding.
-    result.crashes = CrashesSoFar();
-    // Those of a deterministic run could not go on without us.
-    EndTheRest(result.timed_out || probe_.running || request_.is_trial || was_asked_to_end_ ||
-               !result.unready.empty() || deterministic_ != nullptr);
+    const Time real_start = WallTime();
+    RunProgram();
+    if (IsWorthGoingOn() && !result_.timed_out) AwaitServers(!request_.probe.empty());
+    // What comes later is not the program's work, and no fault is to strike it.
+    const wire::Snapshot work = fabric_.Inspect(false);
+    if (IsWorthGoingOn()) RunAftermath();
+    // What processes do once we have begun to end them is no crash.
+    result_.crashes = CrashesSoFar();
+    EndEverything();
     AwaitGuests();
-
-    result.program = program_.end;
-    for (const Child& server : servers_) result.servers.push_back(server.end);
-    result.fabric = fabric_.Inspect(false);
-    result.fabric.waits = std::move(waits);
-    if (before_probe) {
-      result.probe = probe_.end;
-      // The probe's work is not the program's.
-      result.fabric.events = before_probe->events;
-      result.fabric.bytes_placed = before_probe->bytes_placed;
-      result.fabric.data_packets = before_probe->data_packets;
-      if (result.fabric.waits.empty()) result.fabric.waits = before_probe->waits;
-    }
-    if (!result.timed_out && result.program.wait_status == 0 && stop_signal_ == 0 &&
-        !request_.check.empty())
-      result.check = RunCheck();
-    if (deterministic_ != nullptr) result.repeatability = deterministic_->Summarise();
-    return result;
+    DescribeFabric(work);
+    if (program_ != nullptr) result_.program = program_->end;
+    for (const Child* server : servers_) result_.servers.push_back(server->end);
+    RunCheck();
+    NoteWhatWasNotRun();
+    if (deterministic_ != nullptr && request_.is_trial) deterministic_->SetAsideLeftovers();
+    if (deterministic_ != nullptr) result_.repeatability = deterministic_->Summarise();
+    result_.real_time = WallTime() - real_start;
+    return std::move(result_);
   }
 
  private:
-  struct Child {
-    ProcessEnd end{};
-    pid_t pid = -1;
-    bool running = false;
-  };
-
-  void SetDeadline() {
-    if (!request_.timeout) return;
-    deadline_ = After(fabric_.Now(), *request_.timeout);
-    if (deterministic_ != nullptr) LimitRealTime(RealLimitBehind(*request_.timeout));
+  // The program, the probe and the check each have the whole of the limits.
+  Time StartClock() {
+    supervisor_.Resume({.stall = request_.stall_limit(), .total = request_.real_limit});
+    return After(supervisor_.Now(), request_.timeout.value_or(kNever));
   }
 
-  void LimitRealTime(Duration from_now) {
-    real_deadline_ = After(deterministic_->real_time(), from_now);
-    deterministic_->LimitRealTime(real_deadline_);
-  }
-
-  bool HasTimeUntil(Time deadline) const {
-    return fabric_.Now() < deadline &&
-           (deterministic_ == nullptr || deterministic_->real_time() < real_deadline_);
-  }
-
-  bool IsDeadlocked() const { return deterministic_ != nullptr && deterministic_->is_deadlocked(); }
-
-  void AwaitProgram() {
-    ServeUntil(deadline_, [&] { return !program_.running || IsDeadlocked(); });
-  }
-
-  void DescribeThreads(RunResult& result) const {
-    result.stuck_in = deterministic_->FunctionsOfThreads();
-    if (request_.settings.explains) result.threads = deterministic_->DescribeThreads();
-  }
-
-  void DescribeHang(RunResult& result) {
-    result.deadlocked = IsDeadlocked() && program_.running;
-    result.ran_out_of_real_time = !HasTimeUntil(kNever);
-    DescribeThreads(result);
-    if (result.ran_out_of_real_time)
+  // False if it is still running.
+  bool Await(Child& child, Time deadline) {
+    supervisor_.ServeUntil(deadline,
+                           [&] { return !child.is_running || supervisor_.IsDeadlocked(); });
+    child.end.ended_by_us = child.is_running;
+    child.end.ran_out_of_time = child.is_running && !supervisor_.IsDeadlocked();
+    if (child.is_running && !supervisor_.exceeded_limit().empty())
       deterministic_->AddEscape("the run was ended by the wall clock");
+    return !child.is_running;
   }
 
-  void Kill(pid_t pid, int number) const {
-    if (deterministic_ != nullptr) return deterministic_->Signal(pid, number);
-    kill(pid, number);
+  // Says who waits for what. Of several hangs, the first that counts is described.
+  void DescribeHang() {
+    if (result_.timed_out && request_.Judges(result_.program.host) && has_described_hang_) return;
+    has_described_hang_ = true;
+    waits_ = fabric_.Inspect(true).waits;
+    if (deterministic_ == nullptr) return;
+    result_.stuck_in = deterministic_->FunctionsOfThreads();
+    if (request_.settings.explains) result_.threads = deterministic_->DescribeThreads();
   }
 
-  void Start(Child& child, std::vector<std::string> command, const Launcher::Placement& placement) {
-    if (placement.host) child.end.host = "host" + std::to_string(*placement.host);
-    child.pid = launcher_.Start(std::move(command), placement);
-    child.running = child.pid > 0;
-    if (child.running) return;
-    std::fprintf(stderr, "simverbs-run: cannot start a process: %s\n",
-                 DescribeErrno(errno).c_str());
-    child.end.wait_status = W_EXITCODE(126, 0);
-  }
-
-  void StartServers() {
+  void RunProgram() {
+    const Time start = supervisor_.Now();
+    const Time deadline = StartClock();
     for (const std::string& command : request_.servers) {
-      Child& server = servers_.emplace_back(Child{{command}});
-      Start(server, {"/bin/sh", "-c", command},
-            {.name = "server" + std::to_string(servers_.size() - 1),
-             .host = servers_.size() - 1,
-             .in_background = true,
-             .output = request_.server_output});
+      servers_.push_back(
+          &supervisor_.StartInShell(command, {.name = "server" + std::to_string(servers_.size()),
+                                              .host = servers_.size(),
+                                              .in_background = true,
+                                              .output = request_.server_output}));
     }
-  }
+    result_.unready = AwaitReadiness(supervisor_, request_, servers_, deadline);
+    for (const Child* server : servers_) {
+      if (server->end.failed() && !IsUp(*server)) refuser_ = server;
+    }
+    result_.holdings_at_start = fabric_.Holdings();
 
-  std::optional<size_t> ProgramsHost() const {
-    return servers_.empty() ? std::nullopt : std::optional(servers_.size());
-  }
-
-  void StartProgram(bool is_ready) {
-    for (const std::string& word : request_.command)
-      program_.end.command += (program_.end.command.empty() ? "" : " ") + word;
-    if (stop_signal_ != 0) {
-      program_.end.wait_status = W_EXITCODE(0, stop_signal_);
-    } else if (!is_ready) {
-      program_.end.wait_status = W_EXITCODE(kFailed, 0);
+    result_.program = {absl::StrJoin(request_.command, " ")};
+    if (supervisor_.interruption() != 0) {
+      result_.program.wait_status = W_EXITCODE(0, supervisor_.interruption());
+    } else if (!result_.unready.empty()) {
+      result_.program.wait_status = W_EXITCODE(kFailed, 0);
+      result_.timed_out = supervisor_.is_halted() || supervisor_.Now() >= deadline;
     } else {
-      Start(program_, request_.command, {.name = "program", .host = ProgramsHost()});
+      program_ = &supervisor_.Start(result_.program.command, request_.command,
+                                    {.name = "program", .host = request_.programs_host()});
+      result_.program.host = program_->end.host;
+      supervisor_.PassSignalsTo(*program_);
+      result_.timed_out = !Await(*program_, deadline) && supervisor_.interruption() == 0;
     }
+    result_.elapsed = supervisor_.Now() - start;
+    if (!result_.timed_out) return;
+    result_.deadlocked = program_ != nullptr && supervisor_.IsDeadlocked();
+    result_.exceeded_limit = supervisor_.exceeded_limit();
+    DescribeHang();
   }
 
-  // Runs the command of --probe, unless it could show nothing. Gives the fabric as it was before,
-  // but with the waits of a probe that hung.
-  std::optional<wire::Snapshot> Probe(RunResult& result) {
-    if (request_.probe.empty() || stop_signal_ != 0 || was_asked_to_end_ || !result.unready.empty())
-      return std::nullopt;
-    wire::Snapshot before = fabric_.Inspect(false);
-    if (before.has_dead_device || (result.timed_out && request_.Judges(program_.end.host)))
-      return std::nullopt;
-    SetDeadline();
-    program_.end.ended_by_us = program_.running;
-    for (const Process& process : UsersProcesses()) {
-      if (result.timed_out && process.group == getpgrp()) Kill(process.pid, SIGKILL);
-    }
-    fabric_.EndFaults();
-    const Time start = fabric_.Now();
-    probe_ = {{request_.probe}};
-    Start(probe_, {"/bin/sh", "-c", request_.probe}, {.name = "probe", .host = ProgramsHost()});
-    ServeUntil(deadline_, [&] { return !probe_.running || IsDeadlocked() || stop_signal_ != 0; });
-    result.probe_time = fabric_.Now() - start;
-    probe_.end.ended_by_us = probe_.running;
-    if (probe_.running) before.waits = fabric_.Inspect(true).waits;
-    if (probe_.running && deterministic_ != nullptr) DescribeThreads(result);
-    return before;
+  bool IsWorthGoingOn() const {
+    return program_ != nullptr && supervisor_.interruption() == 0 && result_.stall.empty();
   }
 
-  // It takes the program's place, and has as much time as the run had.
-  ProcessEnd RunCheck() {
-    program_ = {{request_.check}};
-    SetDeadline();
-    Start(program_, {"/bin/sh", "-c", request_.check}, {.name = "check"});
-    AwaitProgram();
-    if (program_.running || was_asked_to_end_ || deterministic_ != nullptr) EndTheRest(true);
-    return program_.end;
+  bool IsUp(const Child& server) const {
+    return server.is_running || !supervisor_.FamilyOf(server).empty();
   }
 
-  // Our descendants, less our own helpers.
-  std::vector<Process> UsersProcesses() const {
-    std::vector<Process> processes = LiveDescendants();
-    std::erase_if(processes, [&](const Process& process) {
-      return process.pid == signals_.witness() || process.pid == janitor_.pid();
+  bool IsServers(const Process& process) const {
+    return std::ranges::any_of(
+        servers_, [&](const Child* server) { return process.family == server->family; });
+  }
+
+  bool AnyServerIsUp() const {
+    return std::ranges::any_of(servers_, &Child::is_running) ||
+           std::ranges::any_of(servers_, [&](const Child* server) { return IsUp(*server); });
+  }
+
+  // No process may keep the turn for ever, even where the user has given no limit for the program.
+  void WatchForStalls() {
+    constexpr Duration kLongestStall = 60s;
+    const Duration limit = request_.stall_limit();
+    supervisor_.Resume({.stall = limit != kNever ? limit : kLongestStall});
+  }
+
+  void NoteStall() {
+    if (supervisor_.exceeded_limit().empty() || !result_.stall.empty()) return;
+    result_.stall =
+        "after the program, a process computed without end: " + supervisor_.exceeded_limit();
+    deterministic_->AddEscape("the run was ended by the wall clock");
+    DescribeHang();
+  }
+
+  // Gives them a moment to end by themselves.
+  void AwaitServers(bool is_before_probe) {
+    const bool has_passed = program_->end.succeeded();
+    Duration grace = has_passed ? request_.grace : request_.grace_after_failure;
+    if (is_before_probe) grace = kGraceBeforeProbe;
+    WatchForStalls();
+    supervisor_.ServeUntil(supervisor_.Now() + grace, [&] {
+      return !AnyServerIsUp() && fabric_.Inspect(false).own_processes == 0;
     });
-    if (deterministic_ != nullptr)
-      std::ranges::sort(processes, {},
-                        [&](const Process& each) { return deterministic_->IdOf(each.pid); });
-    return processes;
-  }
-
-  // Tries the command of --ready until it succeeds. If it never does, this says so.
-  std::string AwaitReady() {
-    const Time end = request_.timeout ? deadline_ : fabric_.Now() + kLongestWaitForReady;
-    const std::string output_path = fabric_.scratch() + ".ready";
-    const auto is_stopped = [&] { return stop_signal_ != 0; };
-    std::string said;
-    bool servers_have_ended = false;
-    while (!is_stopped() && !servers_have_ended && HasTimeUntil(end)) {
-      servers_have_ended = !servers_.empty() && UsersProcesses().empty();
-      const int output = open(output_path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-      Start(ready_, {"/bin/sh", "-c", request_.ready},
-            {.name = "ready", .host = ProgramsHost(), .in_background = true, .output = output});
-      close(output);
-      ServeUntil(end, [&] { return !ready_.running || is_stopped(); });
-      if (ready_.running) break;
-      if (ready_.end.wait_status == 0) return "";
-      said = LastLineOf(output_path);
-      ServeUntil(std::min(end, fabric_.Now() + kPauseBetweenTries), is_stopped);
-    }
-    if (is_stopped()) return "";
-    return "the program was not started, because --ready " + Quote(request_.ready) +
-           " had not succeeded when " +
-           (servers_have_ended ? "the servers had ended" : "time ran out") +
-           (said.empty() ? "" : "; it said: " + EscapeBytes(said));
-  }
-
-  bool IsBusy(const Child& server) const {
-    if (deterministic_ != nullptr) return deterministic_->IsBusy(server.pid);
-    const auto its_own = [&](const Process& process) {
-      return process.busy && process.group == server.pid;
-    };
-    return std::ranges::any_of(LiveDescendants(), its_own);
-  }
-
-  // Until each listens, has ended, or has been idle for a while.
-  void AwaitServers() {
-    const Time start = fabric_.Now();
-    for (size_t host = 0; host < servers_.size(); ++host) {
-      uint64_t calls = 0;
-      Time last_active = start;
-      Time last_checked = start;
-      const auto is_ready = [&] {
-        const wire::Snapshot snapshot = fabric_.Inspect(false);
-        const auto status = std::ranges::find(snapshot.hosts, host, &wire::HostStatus::host);
-        if (stop_signal_ != 0 || status == snapshot.hosts.end() || status->listens) return true;
-        if (!servers_[host].running && kill(-servers_[host].pid, 0) != 0) return true;
-        const Time now = fabric_.Now();
-        if (std::exchange(calls, status->calls) != status->calls) last_active = now;
-        if (now - last_checked >= kPauseBetweenBusyChecks) {
-          last_checked = now;
-          if (IsBusy(servers_[host])) last_active = now;
-        }
-        return now - last_active >= kQuietTime || now - start >= kLongestStart;
-      };
-      ServeUntil(deadline_, is_ready, kLookAgain);
+    NoteStall();
+    if (!request_.awaits_servers || !has_passed || is_before_probe || !IsWorthGoingOn()) return;
+    for (const Child* server : servers_) {
+      if (!request_.Judges(server->end.host) || !IsUp(*server)) continue;
+      result_.lingering = server->end.host;
+      return DescribeHang();
     }
   }
 
-  std::string LingeringHost() const {
-    if (!request_.awaits_servers || program_.end.wait_status != 0) return "";
-    const auto server = std::ranges::find_if(servers_, [&](const Child& each) {
-      return each.running && request_.Judges(each.end.host);
-    });
-    return server != servers_.end() ? server->end.host : "";
+  void RunAftermath() {
+    const bool was_asked_to_end = supervisor_.request_to_end() != 0;
+    if (was_asked_to_end || (result_.timed_out && !AnyServerIsUp())) return;
+    // On a shared fabric the rules may be those of other commands.
+    if (request_.shared_fabric.empty()) fabric_.EndFaults();
+    if (result_.timed_out) EndFamilyOf(*program_);
+    const bool has_settled = Settle();
+    if (IsWorthGoingOn()) Probe();
+    if (IsWorthGoingOn()) LetLeftoversFinish();
+    if (IsWorthGoingOn() && has_settled) AwaitLettingGo();
   }
 
-  bool AllHaveLeft() {
-    return std::ranges::none_of(servers_, &Child::running) &&
-           fabric_.Inspect(false).own_processes == 0;
+  // As RunOn, until no server is up. A server that ends meanwhile is late.
+  bool RunServersOn(Duration time, uint64_t most_turns) {
+    std::vector<Child*> running;
+    std::ranges::copy_if(servers_, std::back_inserter(running), &Child::is_running);
+    const std::vector<Crash> crashes_before = CrashesSoFar();
+    WatchForStalls();
+    const bool is_done = RunOn(supervisor_, time, most_turns, [&] { return !AnyServerIsUp(); });
+    NoteStall();
+    for (Child* server : running) {
+      server->end.is_late = !server->is_running;
+      if (server->end.is_late && server->end.wait_status != 0)
+        hosts_without_leaks_.push_back(server->end.host);
+    }
+    // The SIGALRM of a watchdog, say, is another way for a server to end when it is idle.
+    for (const Crash& crash : CrashesSoFar()) {
+      if (crash.may_be_meant && !IsAmong(crash, crashes_before)) excused_crashes_.push_back(crash);
+    }
+    return is_done;
   }
 
-  std::vector<Crash> CrashesSoFar() {
+  uint64_t MostTurns() const { return request_.settle ? UINT64_MAX : kMostTurnsOfAWait; }
+
+  // Lets the servers' timers run. False if they were given no time, or not all of it.
+  bool Settle() {
+    const Duration time =
+        request_.settle.value_or(deterministic_ != nullptr ? kDefaultSettleTime : 0s);
+    if (time == 0s || !AnyServerIsUp()) return false;
+    if (RunServersOn(time, MostTurns())) return true;
+    result_.were_servers_busy = IsWorthGoingOn();
+    return false;
+  }
+
+  // Empty if the probe is to run.
+  std::string WhyNoProbe() const {
+    if (refuser_ != nullptr) return "the server on " + refuser_->end.host + " refused to start";
+    for (const wire::HostStatus& device : fabric_.Inspect(false).hosts) {
+      if (device.is_dead && device.host < servers_.size() && request_.Judges(device.name))
+        return device.name + " has crashed or lost its device, which nothing can repair";
+    }
+    return "";
+  }
+
+  // The probe needs a host, even if a fault has struck down that of the program.
+  void ReviveProgramsHost() {
+    for (const wire::HostStatus& device : fabric_.Inspect(false).hosts) {
+      if (!device.is_dead || device.host < servers_.size()) continue;
+      if (!result_.timed_out) LetLeftoversFinish();
+      EndFamilyOf(*program_);
+      fabric_.Revive(device.host);
+    }
+  }
+
+  void Probe() {
+    if (request_.probe.empty()) return;
+    if (const std::string why = WhyNoProbe(); !why.empty())
+      return result_.notes.push_back("the probe was left out, because " + why);
+    ReviveProgramsHost();
+    const Time start = supervisor_.Now();
+    const Time deadline = StartClock();
+    Child& probe = supervisor_.StartInShell(request_.probe,
+                                            {.name = "probe", .host = request_.programs_host()});
+    const bool has_ended = Await(probe, deadline);
+    if (supervisor_.interruption() != 0) return;
+    result_.probe_time = supervisor_.Now() - start;
+    result_.probe = probe.end;
+    if (has_ended) return AwaitServers(false);
+    DescribeHang();
+    EndFamilyOf(probe);
+  }
+
+  // Those that the program has left behind, such as the gzip of `>(gzip >log.gz)`.
+  void LetLeftoversFinish() {
+    const auto is_left_over = [&](const Process& process) { return !IsServers(process); };
+    WatchForStalls();
+    LetFinish(supervisor_, is_left_over, request_.is_trial ? 1s : 5s);
+    std::vector<std::string> names;
+    for (const Process& process : supervisor_.Processes()) {
+      if (is_left_over(process)) names.push_back(supervisor_.NameOf(process));
+    }
+    if (names.empty() || supervisor_.interruption() != 0) return;
+    result_.notes.push_back("these outlived the program, did not finish, and were ended: " +
+                            SomeOf(names));
+  }
+
+  // A server may rightly keep a connection until a timer says that its client has gone.
+  void AwaitLettingGo() {
+    // A server whose timers are quick is costly to watch, and so gets more turns only if needed.
+    constexpr uint64_t kTurnsInAnyCase = 5000;
+    const Time end = supervisor_.Now() + kTimeToLetGo;
+    if (deterministic_ != nullptr && !RunServersOn(kTimeToLetGo, kTurnsInAnyCase) &&
+        IsWorthGoingOn() &&
+        CountConnections(fabric_.Holdings()) > CountConnections(result_.holdings_at_start))
+      result_.were_servers_busy = !RunServersOn(end - supervisor_.Now(), MostTurns());
+    if (!result_.were_servers_busy) result_.holdings = fabric_.Holdings();
+  }
+
+  std::vector<Crash> CrashesSoFar() const {
     std::vector<int> exit_statuses;
-    const auto add_status = [&](const Child& child) {
+    const auto add_status = [&](const Child* child) {
       // A signal that we passed on is no crash.
-      if (WIFEXITED(child.end.wait_status) && !was_asked_to_end_)
-        exit_statuses.push_back(WEXITSTATUS(child.end.wait_status));
+      if (child != nullptr && child->end.failed() && WIFEXITED(child->end.wait_status) &&
+          supervisor_.request_to_end() == 0)
+        exit_statuses.push_back(WEXITSTATUS(child->end.wait_status));
     };
     add_status(program_);
     std::ranges::for_each(servers_, add_status);
-    return crash_log_.Crashes(fabric_.Inspect(false).device_users, exit_statuses);
+    std::vector<Crash> crashes =
+        crash_log_.Crashes(fabric_.Inspect(false).device_users, exit_statuses);
+    std::erase_if(crashes, [&](const Crash& crash) { return IsAmong(crash, excused_crashes_); });
+    return crashes;
   }
 
-  // Ends the servers, or `all` descendants. What they then leave behind is no leak.
-  void EndTheRest(bool all) {
-    const auto is_doomed = [&](const Process& process) {
-      return all || std::ranges::count(servers_, process.group, &Child::pid) != 0;
-    };
-    const auto none_left = [&] { return std::ranges::none_of(UsersProcesses(), is_doomed); };
-    if ((!all && servers_.empty()) || none_left()) return;
-    fabric_.ForgiveLeaks();
-    for (Child& server : servers_) server.end.ended_by_us = server.running;
-    if (program_.running) program_.end.ended_by_us = true;
-    for (const int number : {request_.is_trial ? SIGKILL : SIGTERM, SIGKILL}) {
-      if (deterministic_ != nullptr) LimitRealTime(RealLimitBehind(kTimeToDie));
-      for (const Process& process : UsersProcesses()) {
-        if (is_doomed(process)) Kill(process.pid, number);
-      }
-      for (const Time end = fabric_.Now() + kTimeToDie; !none_left() && HasTimeUntil(end);)
-        Serve(10 * kLookAgain);
+  void End(const ProcessFilter& is_doomed) {
+    // A search has no use for a server's last words, unless a check may look at them.
+    const int signal = request_.is_trial && request_.check.empty() ? SIGKILL : SIGTERM;
+    const bool is_in_a_hurry =
+        request_.is_trial || result_.timed_out || supervisor_.request_to_end() != 0;
+    const std::vector<std::string> killed =
+        EndProcesses(supervisor_, is_doomed, signal, is_in_a_hurry ? 1s : 10s);
+    if (!killed.empty())
+      result_.notes.push_back("these did not end at SIGTERM, and were killed: " + SomeOf(killed));
+  }
+
+  // What then befalls its own host is our doing. What befalls a server still counts.
+  void EndFamilyOf(const Child& child) {
+    const std::vector<Crash> crashes_before = CrashesSoFar();
+    End([&](const Process& process) { return process.family == child.family; });
+    for (const Crash& crash : CrashesSoFar()) {
+      if (crash.host == child.end.host && !IsAmong(crash, crashes_before))
+        excused_crashes_.push_back(crash);
     }
-    if (deterministic_ != nullptr) LimitRealTime(kNever);
-    Reap();
+    hosts_without_leaks_.push_back(child.end.host);
+  }
+
+  // What they then leave behind is no leak.
+  void EndEverything() {
+    if (supervisor_.Processes().empty()) return;
+    for (Child* server : servers_) server->end.ended_by_us = IsUp(*server) && !server->end.failed();
+    fabric_.ForgiveLeaks();
+    End([](const Process& /*process*/) { return true; });
   }
 
   void AwaitGuests() {
     fabric_.Serve({});
-    if (!fabric_.has_guests() || stop_signal_ != 0) return;
+    if (!fabric_.has_guests() || supervisor_.interruption() != 0) return;
     if (isatty(STDERR_FILENO) != 0)
       std::fputs("simverbs-run: serving the fabric until its other commands end\n", stderr);
-    ServeUntil(deadline_, [&] { return !fabric_.has_guests() || stop_signal_ != 0; });
+    supervisor_.ServeUntil(result_.timed_out ? supervisor_.Now() : StartClock(),
+                           [&] { return !fabric_.has_guests(); });
   }
 
-  // `done` is looked at after each signal and each process that leaves the fabric, and every
-  // `period`.
-  template <typename Done>
-  void ServeUntil(Time deadline, Done done, Duration period = kNever) {
-    // A signal can bring the run's own deadline forward.
-    while (!done() && HasTimeUntil(std::min(deadline, deadline_)))
-      Serve(std::min(std::min(deadline, deadline_) - fabric_.Now(), period));
-  }
-
-  void Serve(Duration time) {
-    fabric_.Serve(time);
-    while (const std::optional<Signals::Signal> signal = signals_.Take()) OnSignal(*signal);
-    Reap();
-  }
-
-  // The program decides what a signal means, for as long as there is one.
-  void OnSignal(const Signals::Signal& signal) {
-    was_asked_to_end_ |= signal.asks_to_end();
-    if (deterministic_ != nullptr) {
-      deterministic_->AddEscape(SignalName(signal.number) + " came from outside the run");
-      deterministic_->Signal(-getpgrp(), 0);
+  void DescribeFabric(const wire::Snapshot& work) {
+    wire::Snapshot& fabric = result_.fabric = fabric_.Inspect(false);
+    fabric.waits = std::move(waits_);
+    if (request_.shared_fabric.empty()) {
+      fabric.events = work.events;
+      fabric.bytes_placed = work.bytes_placed;
+      fabric.data_packets = work.data_packets;
     }
-    if (request_.is_trial) {
-      stop_signal_ = signal.number;
-      deadline_ = fabric_.Now();
-    } else if (program_.running) {
-      if (!signal.went_to_group) PassOn(signal);
-    } else if (signal.asks_to_end()) {
-      stop_signal_ = signal.number;
-    }
+    // Findings are only ever added, so those beyond the earlier ones come from the aftermath.
+    const auto later =
+        fabric.findings.begin() + std::min(work.findings.size(), fabric.findings.size());
+    const auto is_excused = [&](const wire::Finding& finding) {
+      return finding.kind == sim::MisuseKind::kLeak &&
+             std::ranges::count(hosts_without_leaks_, HostOf(finding.host)) != 0;
+    };
+    fabric.findings.erase(std::remove_if(later, fabric.findings.end(), is_excused),
+                          fabric.findings.end());
   }
 
-  // A shell passes no signal to the command that it waits for. So one that asks for the end goes to
-  // all that a terminal would send it to.
-  void PassOn(const Signals::Signal& signal) const {
-    const std::vector<Process> processes = UsersProcesses();
-    Kill(program_.pid, signal.number);
-    if (!signal.asks_to_end()) return;
-    for (const Process& process : processes) {
-      if (process.pid != program_.pid && process.group == getpgrp())
-        Kill(process.pid, signal.number);
+  void RunCheck() {
+    if (request_.check.empty() || supervisor_.interruption() != 0) return;
+    if (!result_.program.succeeded()) {
+      if (!request_.Judges(result_.program.host))
+        result_.notes.emplace_back("the check was left out, because the program did not exit 0");
+      return;
     }
+    const Time deadline = StartClock();
+    Child& check = supervisor_.StartInShell(request_.check, {.name = "check"});
+    supervisor_.PassSignalsTo(check);
+    if (Await(check, deadline) && supervisor_.request_to_end() == 0) LetLeftoversFinish();
+    if (supervisor_.interruption() == 0) result_.check = check.end;
+    EndEverything();
   }
 
-  Child* ChildWith(pid_t pid) {
-    if (pid == program_.pid) return &program_;
-    if (pid == ready_.pid) return &ready_;
-    if (pid == probe_.pid) return &probe_;
-    const auto server = std::ranges::find(servers_, pid, &Child::pid);
-    return server != servers_.end() ? &*server : nullptr;
-  }
-
-  void Reap() {
-    int status = 0;
-    for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-      if (Child* child = ChildWith(pid)) {
-        child->running = false;
-        child->end.wait_status = status;
-      } else if (WIFSIGNALED(status)) {
-        crash_log_.NoteOrphansDeath(deterministic_ != nullptr ? deterministic_->IdOf(pid) : pid,
-                                    WTERMSIG(status));
-      }
-    }
+  void NoteWhatWasNotRun() {
+    result_.interruption = supervisor_.interruption();
+    if (supervisor_.request_to_end() == 0) return;
+    const std::string why =
+        " did not finish, because of " + SignalName(supervisor_.request_to_end());
+    if (!request_.probe.empty() && !result_.probe) result_.not_run.push_back("the probe" + why);
+    if (!request_.check.empty() && !result_.check) result_.not_run.push_back("the check" + why);
   }
 
   const Request& request_;
+  Supervisor& supervisor_;
+  const CrashLog& crash_log_;
   Fabric& fabric_;
-  Signals& signals_;
-  const Janitor& janitor_;
-  CrashLog& crash_log_;
-  const Launcher launcher_;
   server::DeterministicRun* const deterministic_;
-  Time deadline_ = kNever;
-  Duration real_deadline_ = kNever;  // By DeterministicRun::real_time.
-  std::vector<Child> servers_;
-  Child program_;
-  Child ready_;  // The command of --ready.
-  Child probe_;
-  bool was_asked_to_end_ = false;
-  int stop_signal_ = 0;  // One that asked for it while there was no program to pass it to.
+
+  std::vector<Child*> servers_;     // By host.
+  Child* program_ = nullptr;        // Null if it was never started.
+  const Child* refuser_ = nullptr;  // A server that had failed before the program was started.
+
+  RunResult result_;
+  std::vector<std::string> waits_;
+  bool has_described_hang_ = false;
+  // What befell these after the program was our doing, or was to be expected.
+  std::vector<std::string> hosts_without_leaks_;
+  std::vector<Crash> excused_crashes_;
 };
 
 }  // namespace
@@ -448,7 +433,8 @@ absl::StatusOr<RunResult> Run(const Request& request, const server::Settings& se
   CrashLog crash_log(fabric->folder(), fabric->shown_folder(), fabric->command());
   absl::StatusOr<Launcher> launcher = Launcher::For(*fabric, signals, janitor, crash_log, request);
   if (!launcher.ok()) return launcher.status();
-  return Supervisor(request, *fabric, signals, janitor, crash_log, *std::move(launcher)).Run();
+  Supervisor supervisor(request, *fabric, signals, janitor, crash_log, *std::move(launcher));
+  return Stages(request, supervisor, crash_log).Run();
 }
 
 }  // namespace simverbs::tools::runner

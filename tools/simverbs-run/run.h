@@ -1,4 +1,5 @@
-// One run: the servers, then the program, and the end of them all.
+// One run: the servers, then the program, then what shows whether the servers are still sound, and
+// the end of them all.
 #pragma once
 
 #include <optional>
@@ -14,12 +15,18 @@ namespace simverbs::tools::runner {
 
 struct ProcessEnd {
   bool succeeded() const { return wait_status == 0 && !ended_by_us; }
+  bool failed() const { return wait_status != 0 && !ended_by_us && !is_late; }
 
   std::string command{};
   std::string host{};  // Empty for a program that was not put on one.
   int wait_status = 0;
   bool ended_by_us = false;
-  SIMVERBS_FIELDS(command, host, wait_status, ended_by_us)
+  // We ended it at its deadline, and not in a deadlock, so with more time it might have finished.
+  bool ran_out_of_time = false;
+  // It is a server that ended while time ran on after the program. Many do so, with any status,
+  // when no client has come for a while.
+  bool is_late = false;
+  SIMVERBS_FIELDS(command, host, wait_status, ended_by_us, ran_out_of_time, is_late)
 };
 
 struct RunResult {
@@ -27,8 +34,9 @@ struct RunResult {
   std::vector<ProcessEnd> servers{};
   bool timed_out = false;  // It was ended as a hang, for either of the next two reasons too.
   bool deadlocked = false;
-  bool ran_out_of_real_time = false;
+  std::string exceeded_limit{};  // As Supervisor::exceeded_limit.
   Duration elapsed{};
+  Duration real_time{};               // Of the whole run.
   wire::Snapshot fabric{};            // With waits after a timeout.
   std::optional<ProcessEnd> check{};  // If it was run.
   std::optional<ProcessEnd> probe{};  // The same. One that hung was ended by us.
@@ -36,19 +44,27 @@ struct RunResult {
   std::vector<Crash> crashes{};
   std::string unready{};    // Why the program was never started, if --ready held it back.
   std::string lingering{};  // With --await-servers, the host of the first that did not end.
+  std::string stall{};      // That a process computed for ever after the program, if one did.
+  // What the servers that were still up held at last; nothing unless they had had time to settle.
+  std::optional<std::vector<wire::Holding>> holdings{};
+  std::vector<wire::Holding> holdings_at_start{};
+  bool were_servers_busy = false;      // So they were not watched for as long as is usual.
+  int interruption = 0;                // The signal that cut the run short.
+  std::vector<std::string> not_run{};  // That the probe or the check was left out for a signal.
+  std::vector<std::string> notes{};
   // These are for a deterministic run, and the last two only for one that hung.
   std::optional<server::Repeatability> repeatability{};
   std::vector<std::string> threads{};
   std::vector<std::string> stuck_in{};  // As DeterministicRun::FunctionsOfThreads.
-  SIMVERBS_FIELDS(program, servers, timed_out, deadlocked, ran_out_of_real_time, elapsed, fabric,
-                  check, probe, probe_time, crashes, unready, lingering, repeatability, threads,
-                  stuck_in)
+  SIMVERBS_FIELDS(program, servers, timed_out, deadlocked, exceeded_limit, elapsed, real_time,
+                  fabric, check, probe, probe_time, crashes, unready, lingering, stall, holdings,
+                  holdings_at_start, were_servers_busy, interruption, not_run, notes, repeatability,
+                  threads, stuck_in)
 };
 
-// In a deterministic run, the real time that may pass before virtual time reaches `timeout`.
-constexpr Duration RealLimitBehind(Duration timeout) {
-  return 2 * timeout + std::chrono::seconds(10);
-}
+inline constexpr char kBusyServers[] =
+    "the servers stayed too busy to be watched for long after the program, so late crashes and "
+    "what they still hold were not checked; --settle gives them a time in any case";
 
 // `settings` are the request's, with its streams and observer. It fails only if nothing could be
 // started.

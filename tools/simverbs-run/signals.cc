@@ -32,11 +32,21 @@ namespace {
 
 }  // namespace
 
+sigset_t SignalsThatAskToEnd() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  for (const int number : {SIGHUP, SIGINT, SIGQUIT}) {
+    struct sigaction action {};
+    sigaction(number, nullptr, &action);
+    if (action.sa_handler != SIG_IGN) sigaddset(&signals, number);
+  }
+  return signals;
+}
+
 Signals::Signals() {
-  sigset_t watched;
-  sigemptyset(&watched);
-  for (const int number : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGPIPE})
-    sigaddset(&watched, number);
+  sigset_t watched = SignalsThatAskToEnd();
+  for (const int number : {SIGCHLD, SIGUSR1, SIGUSR2, SIGPIPE}) sigaddset(&watched, number);
   std::signal(SIGCHLD, SIG_DFL);
   sigprocmask(SIG_BLOCK, &watched, &before_);
 

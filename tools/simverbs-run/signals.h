@@ -43,6 +43,9 @@ class Signals {
   int to_witness_ = -1;
 };
 
+// Without those of a terminal that we were started to ignore, as under nohup.
+sigset_t SignalsThatAskToEnd();
+
 // "SIGSEGV", or "signal 40" for one that has no name.
 std::string SignalName(int number);
 

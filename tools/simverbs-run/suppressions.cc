@@ -6,8 +6,11 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "simverbs/errors.h"
 #include "simverbs/text/files.h"
+#include "simverbs/text/format.h"
 #include "simverbs/text/words.h"
 
 namespace simverbs::tools::runner {
@@ -20,7 +23,8 @@ std::string Plain(std::string_view text) {
        {"simverbs-run: ", "misuse: ", "note: ", "; N times", " (N times)"}) {
     if (const size_t at = plain.find(noise); at != std::string::npos) plain.erase(at, noise.size());
   }
-  return plain;
+  // A number stands for any number, and so for one too.
+  return absl::StrReplaceAll(plain, {{"s leaked", " leaked"}});
 }
 
 std::vector<std::string> PiecesOf(const std::string& pattern) {
@@ -61,6 +65,14 @@ absl::Status Suppressions::Read(const std::string& path) {
     patterns_.push_back(PiecesOf(pattern));
   }
   return absl::OkStatus();
+}
+
+std::string Suppressions::InShort() const {
+  std::string text;
+  for (const std::vector<std::string>& pieces : patterns_)
+    text += absl::StrJoin(pieces, "*") + "\n";
+  return Count(patterns_.size(), "line") +
+         Format(", with the hash %zx", std::hash<std::string>()(text));
 }
 
 bool Suppressions::Cover(std::string_view report) const {

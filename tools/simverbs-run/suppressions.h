@@ -15,6 +15,8 @@ class Suppressions {
   static constexpr size_t kMaxPatterns = 1000;
 
   absl::Status Read(const std::string& path);
+  // "3 lines, with the hash 1f2e3d4c". It is the same for files that suppress the same.
+  std::string InShort() const;
   bool Cover(std::string_view report) const;
 
  private:

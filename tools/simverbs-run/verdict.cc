@@ -48,10 +48,18 @@ bool IsMereNote(const wire::Finding& finding, const Verdict& verdict) {
   return finding.severity == sim::record::Severity::kSuspect ? verdict.passed() : finding.is_note();
 }
 
+// Every report has been judged by now, so this limit decides nothing.
+void KeepFirstLines(std::vector<std::string>& lines, uint64_t omitted, const char* noun) {
+  constexpr size_t kMostLines = 1000;
+  omitted += lines.size() - std::min(lines.size(), kMostLines);
+  lines.resize(std::min(lines.size(), kMostLines));
+  if (omitted != 0) lines.push_back("and " + Count(omitted, noun));
+}
+
 // Returns whether any of them fails a strict run.
 bool AddFindings(const wire::Snapshot& fabric, const Request& request, Verdict& verdict) {
   std::vector<const wire::Finding*> leaks;
-  bool misused = false;
+  bool misused = fabric.omitted_misuses != 0;
   for (const wire::Finding& finding : fabric.findings) {
     const std::string line = LineFor(finding);
     if (request.suppressions.Cover(line)) {
@@ -66,13 +74,13 @@ bool AddFindings(const wire::Snapshot& fabric, const Request& request, Verdict& 
       misused |= finding.kind != sim::MisuseKind::kRemoteKey || !fabric.tampered;
     }
   }
-  if (fabric.findings_omitted != 0)
-    verdict.misuses.push_back("and " + Count(fabric.findings_omitted, "more report"));
   if (verdict.passed()) {
     for (const wire::Finding* leak : leaks) verdict.misuses.push_back(LineFor(*leak));
   } else if (!leaks.empty()) {
     verdict.misuses.push_back(InOneLine(leaks));
   }
+  KeepFirstLines(verdict.notes, fabric.omitted_notes, "more note");
+  KeepFirstLines(verdict.misuses, fabric.omitted_misuses, "more report");
   return misused || !leaks.empty();
 }
 
@@ -80,13 +88,14 @@ void AddCrashes(const RunResult& result, const Request& request, Verdict& verdic
   for (const Crash& crash : result.crashes) {
     const std::string line = LineFor(crash);
     if (request.suppressions.Cover(line)) {
-      ++verdict.suppressed;
+      verdict.suppressed += crash.count;
     } else if (crash.may_be_meant || !request.Judges(crash.host)) {
       verdict.notes.push_back(line);
     } else {
       verdict.problems.push_back(line);
     }
   }
+  KeepFirstLines(verdict.problems, 0, "more problem");
 }
 
 // A run that has failed needs no second reason, and seldom got as far as its data.
@@ -112,13 +121,26 @@ void AddFailures(const Request& request, const RunResult& result, Verdict& verdi
   }
   for (const ProcessEnd& server : result.servers) {
     if (server.ended_by_us || server.wait_status == 0) continue;
-    const bool is_judged = request.Judges(server.host);
+    const bool is_judged = request.Judges(server.host) && server.failed();
     (is_judged ? verdict.problems : verdict.notes)
         .push_back("the server on " + server.host + ", '" + server.command + "', " +
-                   HowItEnded(server));
+                   HowItEnded(server) + (server.is_late ? ", some time after the program" : ""));
     if (is_judged && verdict.passed())
       verdict.wait_status = W_EXITCODE(StatusOf(server.wait_status), 0);
   }
+}
+
+// One that did not run has not passed.
+void AddProbeAndCheck(const RunResult& result, Verdict& verdict) {
+  if (const std::string line = HowTheProbeFailed(result); !line.empty())
+    verdict.problems.push_back(line);
+  if (result.check && !result.check->succeeded())
+    verdict.problems.push_back("the check '" + result.check->command + "' " +
+                               HowItEnded(*result.check));
+  verdict.problems.insert(verdict.problems.end(), result.not_run.begin(), result.not_run.end());
+  if (result.interruption == 0) return;
+  verdict.problems.push_back("the run was interrupted by " + SignalName(result.interruption));
+  verdict.wait_status = W_EXITCODE(0, result.interruption);
 }
 
 // A repair may rightly take a point away, so this fails nothing.
@@ -211,10 +233,10 @@ std::string HowItHung(const Request& request, const RunResult& result) {
   if (result.deadlocked)
     return "deadlock after " + TimeText(result.elapsed) +
            ": every thread waits, and nothing is left to wake one";
-  const Duration timeout = request.timeout.value_or(result.elapsed);
-  if (!result.ran_out_of_real_time) return "timed out after " + FormatDuration(timeout);
-  return "timed out after " + FormatDuration(RealLimitBehind(timeout)) +
-         " of real time, in which virtual time reached only " + TimeText(result.elapsed);
+  if (result.exceeded_limit.empty())
+    return "timed out after " + FormatDuration(request.timeout.value_or(result.elapsed));
+  return "timed out after " + TimeText(result.elapsed) + ", because " + result.exceeded_limit +
+         "; if a thread rightly computes for that long, raise --stall-timeout";
 }
 
 std::string HowAServerLingered(const RunResult& result) {
@@ -224,8 +246,13 @@ std::string HowAServerLingered(const RunResult& result) {
 
 std::string HowTheProbeFailed(const RunResult& result) {
   if (!result.probe || result.probe->succeeded()) return "";
+  const auto late = std::ranges::find_if(result.servers, &ProcessEnd::is_late);
   return "the probe '" + result.probe->command + "' " +
-         (result.probe->ended_by_us ? "did not end" : HowItEnded(*result.probe));
+         (result.probe->ended_by_us ? "did not end" : HowItEnded(*result.probe)) +
+         (late == result.servers.end()
+              ? ""
+              : "; the server on " + late->host + " " + HowItEnded(*late) +
+                    " some time after the program (if it is meant to, give --settle 0)");
 }
 
 const std::string& CulpritOf(const wire::Finding& finding) {
@@ -243,7 +270,10 @@ std::string LineFor(const wire::Finding& finding) {
          (finding.line.empty() ? "" : " at " + finding.line) + BothStacks(finding);
 }
 
-std::string LineFor(const Crash& crash) { return "crash: " + EscapeBytes(crash.what); }
+std::string LineFor(const Crash& crash) {
+  return (crash.is_leak ? "leak: " : "crash: ") + EscapeBytes(crash.what) +
+         (crash.count > 1 ? " (" + std::to_string(crash.count) + " times)" : "");
+}
 
 std::string LackOfTraffic(const Request& request, const RunResult& result) {
   if (result.fabric.data_packets != 0) return "";
@@ -265,18 +295,19 @@ Verdict Judge(const Request& request, const RunResult& result,
   const bool hung = result.timed_out && request.Judges(result.program.host);
   // A run that timed out has failed, even if its program then took our SIGTERM well.
   if (hung) verdict.wait_status = W_EXITCODE(kTimedOut, 0);
-  if (!result.lingering.empty()) {
+  for (const std::string& line : {HowAServerLingered(result), result.stall}) {
+    if (line.empty()) continue;
     verdict.wait_status = W_EXITCODE(kTimedOut, 0);
-    verdict.problems.push_back(HowAServerLingered(result));
+    verdict.problems.push_back(line);
   }
   if (!result.unready.empty()) verdict.problems.push_back(result.unready);
   AddCrashes(result, request, verdict);
-  if (const std::string line = HowTheProbeFailed(result); !line.empty())
-    verdict.problems.push_back(line);
+  AddProbeAndCheck(result, verdict);
   AddUnmadeSwitches(request, result, verdict);
-  if (result.check && result.check->wait_status != 0)
-    verdict.problems.push_back("the check '" + result.check->command + "' " +
-                               HowItEnded(*result.check));
+  if (result.were_servers_busy) verdict.notes.emplace_back(kBusyServers);
+  for (const std::string& note : result.notes) {
+    if (!request.suppressions.Cover(note)) verdict.notes.push_back(note);
+  }
   if (verdict.passed() && !verdict.problems.empty()) verdict.wait_status = W_EXITCODE(kFailed, 0);
 
   AddLackOfTraffic(request, result, verdict);
@@ -298,6 +329,28 @@ Verdict Judge(const Request& request, const RunResult& result,
   if (result.repeatability && !result.repeatability->has_fixed_addresses &&
       !request.suppressions.Cover(kRandomAddresses))
     verdict.notes.emplace_back(kRandomAddresses);
+  return verdict;
+}
+
+Verdict JudgeReplay(const Request& request, const RunResult& result,
+                    const std::vector<std::string>& problems,
+                    const std::vector<std::string>& violations) {
+  Verdict verdict = Judge(request, result, problems);
+  const bool shows_nothing = result.interruption != 0 || !problems.empty() ||
+                             !result.fabric.problems.empty() ||
+                             !result.fabric.unfired_rules.empty();
+  if (shows_nothing) return verdict;
+  if (violations.empty()) {
+    verdict.notes.insert(verdict.notes.end(), verdict.problems.begin(), verdict.problems.end());
+    verdict.notes.emplace_back("a search finds nothing wrong with this run");
+    verdict.problems.clear();
+    verdict.wait_status = 0;
+  } else if (verdict.passed()) {
+    verdict.wait_status = W_EXITCODE(kFailed, 0);
+  }
+  for (const std::string& line : violations) {
+    if (std::ranges::count(verdict.problems, line) == 0) verdict.problems.push_back(line);
+  }
   return verdict;
 }
 

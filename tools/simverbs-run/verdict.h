@@ -41,6 +41,11 @@ std::string LackOfTraffic(const Request& request, const RunResult& result);
 Verdict Judge(const Request& request, const RunResult& result,
               const std::vector<std::string>& problems);
 
+// The same for --replay, which fails for its `violations`, and not for how the programs ended.
+Verdict JudgeReplay(const Request& request, const RunResult& result,
+                    const std::vector<std::string>& problems,
+                    const std::vector<std::string>& violations);
+
 // To stderr.
 void Print(const Verdict& verdict, const RunResult& result);
 std::string ToJson(const Verdict& verdict, const Request& request, const RunResult& result);

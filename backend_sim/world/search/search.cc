@@ -45,7 +45,7 @@ SearchReport Explore(const Scenario& scenario, const SearchOptions& options,
   const uint64_t left_out = RunPlan(runner, MakePlan(runner, options, mixes), {}, tally);
 
   std::vector<search::Group*> groups;
-  for (auto& [cause, group] : tally.by_cause()) groups.push_back(&group);
+  for (auto& [key, group] : tally.groups()) groups.push_back(&group);
   std::ranges::sort(groups, {}, &search::Group::first);
   groups.resize(std::min(groups.size(), SearchReport::kMaxExamples));
   Shrink(runner, groups);

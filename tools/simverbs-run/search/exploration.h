@@ -11,10 +11,17 @@
 
 namespace simverbs::tools::runner {
 
-// A cause, with its best example.
+// Some scenarios that went wrong in the same way, with their best example.
 struct Finding {
+  // Of two, the one with the lesser of these makes the better example.
+  auto Rank() const { return std::tuple(reruns == 0, reruns - came_back, preference); }
+  // Adds the other's scenarios, and takes its example if that is better.
+  void Absorb(const Finding& other);
+
+  std::string group{};  // Its key in the Tally.
   std::string cause{};
-  sim::Violation violation{};  // It has the cause's count. Its seed and rules are in `script`.
+  search::Diagnosis diagnosis{};  // As it was found, before any shrinking.
+  sim::Violation violation{};     // It has the count. Its seed and rules are in `script`.
   search::Preference preference{};
   std::string script{};
   std::string schedule{};  // Empty on the wall clock.
@@ -26,15 +33,19 @@ struct Finding {
 };
 
 struct Exploration {
-  std::string description{};  // It is the same for the shards of one search, and only for those.
+  // These two are the same for the shards of one search, and only for those.
+  std::string description{};
+  std::string references{};  // What the runs without faults did, in short.
   std::optional<search::Shard> shard{};
   uint64_t seed = 0;
   bool is_deterministic = false;
+  bool is_whole = false;  // As Coverage's, and so is the next.
+  std::set<std::string> faults_tried{};
 
   sim::SearchReport totals{};  // Of all violations, with no examples.
   std::map<std::string, search::StrategyScore> by_strategy{};
-  std::map<std::string, Finding> findings{};  // By cause.
-  bool work_varies = false;                   // Even without any fault.
+  std::map<std::string, Finding> findings{};  // By group.
+  bool work_varies = false;                   // Even without any failure.
 
   uint64_t unsampled = 0;  // Single faults in long loops.
   uint64_t unreached = 0;  // Trials that the budget or a signal left no time for.
@@ -44,21 +55,26 @@ struct Exploration {
   std::set<std::string> notes{};
 };
 
-// The findings that count and are new, up to `most`. Each kind gets a place before any gets a
-// second, and the commonest come first.
-std::vector<const Finding*> Leading(const Exploration& exploration, const Request& request,
-                                    size_t most);
+// The first of its symptoms that counts and that the baseline does not accept; or null.
+const search::Symptom* NewSymptomOf(const Finding& finding, const Exploration& exploration,
+                                    const Request& request);
 
-// It points into the Exploration.
+// One finding for each new cause. Each kind gets a place before any gets a second, and the
+// commonest come first.
+std::vector<Finding> NewFindings(const Exploration& exploration, const Request& request);
+
+// Whether it is a hang or a failure that no rerun showed again, as a busy machine can cause.
+bool IsNoise(const Finding& finding);
+
 struct Conclusion {
   bool passed = false;
+  bool has_finished = false;   // It made every trial of its plan, which may have sampled loops.
   sim::SearchReport report{};  // Of the violations that count and are new.
-  std::vector<const Finding*> examples{};
-  // Hangs and failures that no rerun showed again. They are no violations.
-  std::vector<const Finding*> unconfirmed{};
-  std::set<std::string> causes{};  // All that count, new or not.
-  std::vector<const Finding*> accepted{};
-  std::vector<std::string> gone{};  // The baseline's causes that a whole search did not find.
+  std::vector<Finding> examples{};
+  std::vector<Finding> unconfirmed{};          // They are noise, and no violations.
+  Coverage coverage{};                         // It has all that counts, new or not.
+  std::map<std::string, uint64_t> accepted{};  // How many scenarios had each cause.
+  std::vector<std::string> gone{};  // The baseline's causes that this search would have found.
   std::vector<std::string> notes{};
 };
 

@@ -57,6 +57,9 @@ void DeclareSearchFlags(CLI::App& app, Request& request, Words& words) {
   add("--write-baseline", request.outputs.baseline, "FILE", "accept all that is found")
       ->check(is_file_name);
   add("--shard", words.shard, "I/N", "make only the Ith of N shares of the search");
+  app.add_flag("--replay", request.is_replay,
+               "judge one run as a search does, so that it passes once its finding is repaired")
+      ->group("The search");
   add("--merge", request.shard_files, "FILE...",
       "make one report of the shards' JSON, and run nothing");
 }
@@ -83,6 +86,10 @@ absl::Status CheckSearchFlags(const CLI::App& app) {
         "--explore chooses its own faults, schedules and fabrics, and writes no trace or "
         "capture; add " +
         flag + " to a finding's replay line");
+  }
+  for (const std::string flag : {"--explore", "--fabric"}) {
+    if (has(flag) && has("--replay"))
+      return Misused("--replay makes one scenario of a search again, and cannot go with " + flag);
   }
   if (has("--shard") && has("--write-baseline"))
     return Misused("a shard has only part of the findings; give --write-baseline to --merge");

@@ -6,13 +6,14 @@
 #include <chrono>
 #include <cinttypes>
 #include <optional>
-#include <span>
+#include <set>
 #include <sstream>
 #include <string>
 #include <vector>
 
 #include "absl/strings/str_join.h"
 #include "simverbs/faults/causes.h"
+#include "simverbs/server/symbols.h"
 #include "simverbs/text/display.h"
 #include "simverbs/text/format.h"
 #include "simverbs/text/words.h"
@@ -22,10 +23,6 @@ namespace simverbs::tools::runner {
 namespace {
 
 using sim::ViolationKind;
-
-// A run with faults may take so many times as long as one without, and this much more.
-constexpr int kTimeFactor = 10;
-constexpr Duration kSpareTime = std::chrono::seconds(5);
 
 std::vector<std::string> LastLines(const std::string& output) {
   constexpr size_t kLines = 6;
@@ -52,40 +49,43 @@ std::vector<std::string> WithoutBareFrames(const std::vector<std::string>& threa
   return lines;
 }
 
-std::string GistOf(const wire::Finding& report) {
-  return report.program + (report.function.empty() ? "" : ", in " + report.function) + ": " +
-         report.text;
-}
-
-std::string CauseOfReport(const wire::Finding& report) {
-  return CauseOf(KindOf(report.kind), GistOf(report));
-}
-
-// The commands of --ready, --probe and --check are only our means.
-bool IsUnderTest(const scheduler::PointCount& points) {
-  return !points.party.starts_with("ready") && !points.party.starts_with("probe") &&
-         !points.party.starts_with("check");
-}
-
-bool Failed(const ProcessEnd& end) { return !end.ended_by_us && end.wait_status != 0; }
-
 std::string NameOf(const ProcessEnd& end, const RunResult& result) {
   return &end == &result.program ? "the program" : "the server on " + end.host;
 }
 
-// The program, or else the first server, of which `holds` is true.
-template <typename Holds>
-const ProcessEnd* FirstProcess(const RunResult& result, Holds holds) {
-  if (holds(result.program)) return &result.program;
-  const auto server = std::ranges::find_if(result.servers, holds);
-  return server != result.servers.end() ? &*server : nullptr;
+// The program, and then the servers.
+std::vector<const ProcessEnd*> ProcessesOf(const RunResult& result) {
+  std::vector<const ProcessEnd*> processes = {&result.program};
+  for (const ProcessEnd& server : result.servers) processes.push_back(&server);
+  return processes;
+}
+
+// The server on that host, or else the program.
+const ProcessEnd& ProcessOn(const std::string& host, const RunResult& result) {
+  const auto server = std::ranges::find(result.servers, HostOf(host), &ProcessEnd::host);
+  return server != result.servers.end() ? *server : result.program;
+}
+
+// The last thing that a process said is the best sign of the path that it took.
+std::string LastWords(const std::string& output) {
+  const std::vector<std::string> lines = LastLines(output);
+  return lines.empty() ? "" : "; it last said: " + lines.back();
+}
+
+// Whether a peer could have left without a word because of it. One loss is enough: a CM id that is
+// destroyed sends its DREQ only once.
+bool CanHideADeparture(const sim::Rule& rule) {
+  return LosesPackets(rule) || rule.effect == sim::Effect::kCrash ||
+         rule.effect == sim::Effect::kRemoveDevice || rule.effect == sim::Effect::kGidChange;
 }
 
 struct Found {
   ViolationKind kind;
   std::string message;
-  std::string gist;  // What tells its cause from others of its kind.
+  std::string gist;          // What tells its cause from others of its kind.
+  std::string short_gist{};  // Empty if it is the same.
   std::vector<std::string> stack{};
+  std::vector<std::string> objects{};
 };
 
 class Examiner {
@@ -99,19 +99,25 @@ class Examiner {
         result_(outcome.result),
         fired_(fired) {}
 
-  // A cause comes before its symptoms.
-  std::optional<Found> FirstViolation() const {
-    if (auto found = FindCrash()) return found;
-    if (auto found = FindReport(ViolationKind::kOverrun)) return found;
-    if (auto found = FindReport(ViolationKind::kMemory)) return found;
-    if (auto found = FindPfcDeadlock()) return found;
-    if (auto found = FindHang()) return found;
-    if (auto found = FindStoppedServing()) return found;
-    if (auto found = FindWrongResult()) return found;
-    if (auto found = FindIgnoredFailure()) return found;
-    if (auto found = FindNeedlessFailure()) return found;
-    if (auto found = FindReport(ViolationKind::kLeak)) return found;
-    return FindReport(ViolationKind::kMisuse);
+  // A cause comes before its effects.
+  std::vector<Found> FindAll() && {
+    FindCrashes();
+    FindReports(ViolationKind::kOverrun);
+    FindReports(ViolationKind::kMemory);
+    FindPfcDeadlock();
+    // What follows from the end of a process is no second bug.
+    if (!has_server_crashed_) {
+      if (!has_program_crashed_) FindHang();
+      FindStoppedServing();
+      FindWrongResult();
+      FindIgnoredFailure();
+      if (!has_program_crashed_) FindNeedlessFailure();
+    }
+    FindReports(ViolationKind::kLeak);
+    FindLeaksOfMemory();
+    FindSurplusHoldings();
+    FindReports(ViolationKind::kMisuse);
+    return std::move(found_);
   }
 
  private:
@@ -130,32 +136,48 @@ class Examiner {
 
   bool Judges(const std::string& host) const { return norm_ == nullptr || request_.Judges(host); }
 
-  std::optional<Found> FindCrash() const {
-    std::optional<Crash> crash;
-    if (Judges(result_.program.host)) crash = FindSanitizerReport(outcome_.program_output);
-    const auto is_judged = [&](const ProcessEnd& server) { return Judges(server.host); };
-    if (!crash && std::ranges::any_of(result_.servers, is_judged))
-      crash = FindSanitizerReport(outcome_.server_output);
-    for (const Crash& noted : result_.crashes) {
-      if (!crash && Judges(noted.host) && !request_.suppressions.Cover(LineFor(noted)))
-        crash = noted;
+  bool Counts(const Crash& crash) const {
+    return Judges(crash.host) && !request_.suppressions.Cover(LineFor(crash));
+  }
+
+  void NoteCrashOn(const std::string& host) {
+    crashed_hosts_.insert(host);
+    const ProcessEnd& process = ProcessOn(host, result_);
+    if (&process == &result_.program) {
+      has_program_crashed_ |= process.failed();
+    } else {
+      has_server_crashed_ |= !process.ended_by_us;
     }
-    if (crash) {
-      // A sanitizer names the build, which is no part of a cause.
-      return Found{ViolationKind::kCrash, crash->what,
-                   crash->what.substr(0, crash->what.find(" (BuildId")), crash->stack};
+  }
+
+  void FindCrashes() {
+    std::set<std::string> hosts_with_a_note;
+    for (const Crash& crash : result_.crashes) {
+      if (crash.is_leak) continue;
+      hosts_with_a_note.insert(crash.host);
+      if (!Counts(crash)) continue;
+      found_.push_back({ViolationKind::kCrash, crash.what, crash.cause, crash.what, crash.stack});
+      NoteCrashOn(crash.host);
     }
-    const ProcessEnd* killed = FirstProcess(result_, [&](const ProcessEnd& end) {
-      return Judges(end.host) && Failed(end) && WIFSIGNALED(end.wait_status);
-    });
-    if (killed == nullptr) return std::nullopt;
-    const std::string what = NameOf(*killed, result_) + " " + HowItEnded(*killed);
-    return Found{ViolationKind::kCrash, what, what};
+    for (const ProcessEnd* end : ProcessesOf(result_)) {
+      if (!Judges(end->host) || !end->failed() || !WIFSIGNALED(end->wait_status) ||
+          hosts_with_a_note.contains(end->host))
+        continue;
+      const std::string what = NameOf(*end, result_) + " " + HowItEnded(*end);
+      found_.push_back({ViolationKind::kCrash, what, what});
+      NoteCrashOn(end->host);
+    }
+  }
+
+  void FindLeaksOfMemory() {
+    for (const Crash& leak : result_.crashes) {
+      if (leak.is_leak && norm_ != nullptr && Counts(leak) && !norm_->Has(leak))
+        found_.push_back({ViolationKind::kLeak, leak.what, leak.cause, leak.what, leak.stack});
+    }
   }
 
   bool Counts(const wire::Finding& report) const {
-    if (report.is_note() || !Judges(CulpritOf(report)) ||
-        norm_->reports.contains(CauseOfReport(report)) ||
+    if (report.is_note() || !Judges(CulpritOf(report)) || norm_->Has(report) ||
         request_.suppressions.Cover(LineFor(report)))
       return false;
     switch (report.kind) {
@@ -163,27 +185,40 @@ class Examiner {
       case sim::MisuseKind::kNoReceive:
       case sim::MisuseKind::kWrongPeer: return Recoverable();
       case sim::MisuseKind::kLeak: {
-        const auto server = std::ranges::find(
-            result_.servers, report.host.substr(0, report.host.find('/')), &ProcessEnd::host);
-        return (server != result_.servers.end() ? *server : result_.program).wait_status == 0;
+        const ProcessEnd& owner = ProcessOn(report.host, result_);
+        return owner.wait_status == 0 && !crashed_hosts_.contains(owner.host);
       }
       default: return true;
     }
   }
 
-  std::optional<Found> FindReport(ViolationKind kind) const {
-    if (norm_ == nullptr) return std::nullopt;
+  void FindReports(ViolationKind kind) {
+    if (norm_ == nullptr) return;
     for (const wire::Finding& report : result_.fabric.findings) {
       if (KindOf(report.kind) == kind && Counts(report))
-        return Found{kind, LineFor(report), GistOf(report)};
+        found_.push_back({kind, LineFor(report), GistOf(report, true), GistOf(report, false)});
     }
-    return std::nullopt;
+    if (kind == ViolationKind::kMisuse && result_.fabric.omitted_misuses != 0) {
+      const std::string what = "there were too many different reports to judge each";
+      found_.push_back({kind, what, what});
+    }
   }
 
-  // The last thing that a process said is the best sign of the path that it took.
-  static std::string LastWords(const std::string& output) {
-    const std::vector<std::string> lines = LastLines(output);
-    return lines.empty() ? "" : "; it last said: " + lines.back();
+  void FindSurplusHoldings() {
+    if (norm_ == nullptr || !norm_->holdings || !result_.holdings) return;
+    const bool may_have_lost_a_peer = std::ranges::any_of(fired_, CanHideADeparture);
+    for (const Surplus& surplus : norm_->holdings->SurplusIn(*result_.holdings)) {
+      const bool is_dead = std::ranges::any_of(result_.fabric.hosts, [&](const auto& device) {
+        return device.is_dead && HostOf(device.name) == surplus.host;
+      });
+      const bool is_server = &ProcessOn(surplus.host, result_) != &result_.program;
+      if (!is_server || !Judges(surplus.host) || is_dead ||
+          (surplus.has_live_connections && may_have_lost_a_peer) ||
+          request_.suppressions.Cover(surplus.gist))
+        continue;
+      found_.push_back(
+          {ViolationKind::kLeak, surplus.message, surplus.gist, "", {}, surplus.places});
+    }
   }
 
   std::string WhereThreadsAre() const {
@@ -191,66 +226,74 @@ class Examiner {
                                     : ", with threads in " + absl::StrJoin(result_.stuck_in, ", ");
   }
 
-  std::optional<Found> FindPfcDeadlock() const {
+  void FindPfcDeadlock() {
     const std::vector<std::string>& cycles = result_.fabric.pfc_deadlocks;
-    if (cycles.empty()) return std::nullopt;
-    return Found{ViolationKind::kDeadlock, cycles.front(), "a cycle of pauses among the switches"};
+    if (cycles.empty()) return;
+    found_.push_back(
+        {ViolationKind::kDeadlock, cycles.front(), "a cycle of pauses among the switches"});
   }
 
-  std::optional<Found> FindHang() const {
-    if (const std::string how = HowAServerLingered(result_); !how.empty())
-      return Found{ViolationKind::kHang, how + WhereThreadsAre(), how + WhereThreadsAre()};
-    if (!result_.timed_out) return std::nullopt;
-    if (!result_.unready.empty())
-      return Found{ViolationKind::kHang, result_.unready, "the servers never became ready"};
-    if (!Judges(result_.program.host)) return std::nullopt;
-    const std::string how =
-        result_.deadlocked ? "the program was in a deadlock"
-                           : "the program was still running after " + FormatDuration(order_.limit);
-    return Found{
-        ViolationKind::kHang, how + WhereThreadsAre(),
-        "the program did not end" + WhereThreadsAre() + LastWords(outcome_.program_output)};
+  std::string HowTheProgramHung() const {
+    if (result_.deadlocked) return "the program was in a deadlock";
+    if (!result_.exceeded_limit.empty())
+      return "the program was still running when " + result_.exceeded_limit;
+    return "the program was still running after " + FormatDuration(order_.limits.time);
   }
 
-  std::optional<Found> FindStoppedServing() const {
-    if (!result_.probe || result_.probe->succeeded()) return std::nullopt;
-    return Found{ViolationKind::kStoppedServing,
-                 "with the faults over, " + HowTheProbeFailed(result_),
-                 "the probe failed" + WhereThreadsAre() + LastWords(outcome_.server_output)};
+  void FindHang() {
+    for (const std::string& how : {HowAServerLingered(result_), result_.stall}) {
+      if (!how.empty())
+        found_.push_back({ViolationKind::kHang, how + WhereThreadsAre(), how + WhereThreadsAre()});
+    }
+    if (!result_.timed_out) return;
+    if (!result_.unready.empty()) {
+      found_.push_back({ViolationKind::kHang, result_.unready, "the servers never became ready"});
+    } else if (Judges(result_.program.host)) {
+      found_.push_back(
+          {ViolationKind::kHang, HowTheProgramHung() + WhereThreadsAre(),
+           "the program did not end" + WhereThreadsAre() + LastWords(outcome_.program_output)});
+    }
   }
 
-  std::optional<Found> FindWrongResult() const {
-    if (!result_.check || result_.check->wait_status == 0) return std::nullopt;
-    return Found{ViolationKind::kWrongResult,
-                 "the program exited 0, and the check " + HowItEnded(*result_.check),
-                 "the check " + HowItEnded(*result_.check)};
+  void FindStoppedServing() {
+    if (!result_.probe || result_.probe->succeeded()) return;
+    found_.push_back({ViolationKind::kStoppedServing,
+                      "with the faults over, " + HowTheProbeFailed(result_),
+                      "the probe failed" + WhereThreadsAre() + LastWords(outcome_.server_output)});
   }
 
-  std::optional<Found> FindIgnoredFailure() const {
-    const uint64_t work = result_.fabric.bytes_placed;
+  void FindWrongResult() {
+    if (!result_.check || result_.check->succeeded()) return;
+    const std::string how = "the check " + HowItEnded(*result_.check);
+    found_.push_back({ViolationKind::kWrongResult, "the program exited 0, and " + how, how});
+  }
+
+  void FindIgnoredFailure() {
     if (norm_ == nullptr || fired_.empty() || !Judges(result_.program.host) ||
-        !result_.program.succeeded() || work >= norm_->work.value_or(0) ||
-        HarmedUnreliableTraffic())
-      return std::nullopt;
-    return Found{
-        ViolationKind::kIgnoredFailure,
-        Format("the program exited 0, though only %" PRIu64 " of %" PRIu64 " bytes were delivered",
-               work, *norm_->work),
-        "the program exited with success" + LastWords(outcome_.program_output)};
+        !DidLessWork(*norm_, result_) || HarmedUnreliableTraffic())
+      return;
+    found_.push_back(
+        {ViolationKind::kIgnoredFailure,
+         Format("the program exited 0, though only %" PRIu64 " of %" PRIu64 " bytes were delivered",
+                result_.fabric.bytes_placed, *norm_->work),
+         "the program exited with success" + LastWords(outcome_.program_output)});
   }
 
-  std::optional<Found> FindNeedlessFailure() const {
-    const ProcessEnd* failed = FirstProcess(
-        result_, [&](const ProcessEnd& end) { return Judges(end.host) && Failed(end); });
-    if (failed == nullptr || !Recoverable()) return std::nullopt;
+  // A peer fails too when the first does, so only the first is named.
+  void FindNeedlessFailure() {
+    const std::vector<const ProcessEnd*> processes = ProcessesOf(result_);
+    const auto failed = std::ranges::find_if(
+        processes, [&](const ProcessEnd* end) { return Judges(end->host) && end->failed(); });
+    if (failed == processes.end() || !Recoverable()) return;
+    if (result_.timed_out && !result_.unready.empty()) return;
     const std::string what = result_.unready.empty()
-                                 ? NameOf(*failed, result_) + " " + HowItEnded(*failed)
+                                 ? NameOf(**failed, result_) + " " + HowItEnded(**failed)
                                  : result_.unready;
-    return Found{
-        ViolationKind::kNeedlessFailure,
-        what + (fired_.empty() ? ", with no fault at all" : ", though every fault was recoverable"),
-        what + LastWords(failed == &result_.program ? outcome_.program_output
-                                                    : outcome_.server_output)};
+    found_.push_back({ViolationKind::kNeedlessFailure,
+                      what + (fired_.empty() ? ", with no fault at all"
+                                             : ", though every fault was recoverable"),
+                      what + LastWords(*failed == &result_.program ? outcome_.program_output
+                                                                   : outcome_.server_output)});
   }
 
   const Request& request_;
@@ -259,83 +302,108 @@ class Examiner {
   const Outcome& outcome_;
   const RunResult& result_;
   const std::vector<sim::Rule>& fired_;
+
+  std::vector<Found> found_;
+  std::set<std::string> crashed_hosts_;
+  // Each is set if a crash has ended that process, and not only a worker of it.
+  bool has_program_crashed_ = false;
+  bool has_server_crashed_ = false;
 };
 
 std::string OutcomeOf(const RunResult& result) {
   if (result.timed_out) return "timeout";
   if (WIFSIGNALED(result.program.wait_status)) return "killed";
-  return FirstProcess(result, Failed) == nullptr ? "ok" : "failed";
+  return std::ranges::any_of(ProcessesOf(result), &ProcessEnd::failed) ? "failed" : "ok";
+}
+
+// "host0 call accept: fail, in on_request, from main". It leaves out which occurrence that was, and
+// the rule's arguments, since those change with the program's inputs.
+std::string DescribeFault(const sim::Rule& rule, const wire::CallStack& fired_in) {
+  constexpr size_t kMostCallers = 2;
+  std::string text = rule.trigger == sim::Trigger::kAt
+                         ? "a time"
+                         : rule.host + " " + std::string(TraitsOf(rule.trigger).word);
+  if (rule.trigger == sim::Trigger::kCall) text += " " + std::string(TraitsOf(rule.call).word);
+  text += ": " + std::string(Name(rule.effect)) + (rule.target.empty() ? "" : " " + rule.target);
+  if (TraitsOf(rule.effect).recoverable && !sim::AllRecoverable({rule}, kNever, kLongestFault))
+    text += " for long";
+  const std::vector<std::string> callers = server::OwnFunctionsIn(fired_in, kMostCallers);
+  return EscapeBytes(text + (callers.empty() ? "" : ", in " + absl::StrJoin(callers, ", from ")));
+}
+
+// The rules that fired and the switches that were made, and what a baseline calls them.
+void NoteFaults(const search::Trial& trial, const RunResult& result, search::Judgement& judgement) {
+  search::Diagnosis& diagnosis = judgement.diagnosis;
+  if (result.repeatability && trial.schedule) {
+    for (const uint32_t place : result.repeatability->switches_made)
+      judgement.switches.push_back(trial.schedule->at(place));
+  }
+  diagnosis.has_switches = !judgement.switches.empty();
+  diagnosis.fault = diagnosis.has_switches ? Baseline::kAnotherSchedule : Baseline::kNoFault;
+  const std::vector<wire::FiredRule>& fired_rules = result.fabric.fired_rules;
+  for (const sim::Rule& rule : trial.rules) {
+    const auto fired = std::ranges::find(fired_rules, ToString(rule), &wire::FiredRule::rule);
+    if (fired == fired_rules.end()) continue;
+    diagnosis.fault =
+        judgement.fired.empty() ? DescribeFault(rule, fired->fired_in) : Baseline::kSeveralFaults;
+    judgement.fired.push_back(rule);
+  }
+}
+
+search::Evidence EvidenceOf(const Found& found, const Outcome& outcome) {
+  const RunResult& result = outcome.result;
+  search::Evidence evidence = {{"waits", result.fabric.waits},
+                               {"threads", WithoutBareFrames(result.threads)},
+                               {"stack", found.stack},
+                               {"objects", found.objects},
+                               {"output", LastLines(outcome.program_output)},
+                               {"server_output", LastLines(outcome.server_output)}};
+  if (result.repeatability) evidence["escapes"] = result.repeatability->escapes;
+  return evidence;
 }
 
 }  // namespace
-
-Norm Norm::From(const Request& request, const search::Trial& trial, std::span<const Outcome> runs) {
-  const RunResult& first = runs.front().result;
-  Norm norm{.reference = {trial},
-            .work = first.fabric.bytes_placed,
-            .unreliable = first.fabric.unreliable};
-  sim::Census& census = norm.reference.census;
-  census.parts = first.fabric.parts_in_use;
-  for (const wire::HostStatus& host : first.fabric.hosts) census.hosts.push_back(host.name);
-  for (const wire::EventCount& events : first.fabric.events)
-    census.sites.push_back(
-        {{.trigger = events.trigger, .host = events.host, .call = events.call}, events.count});
-  if (first.repeatability) {
-    std::ranges::copy_if(first.repeatability->points, std::back_inserter(norm.reference.points),
-                         IsUnderTest);
-  }
-
-  Duration longest{};
-  for (const Outcome& run : runs) {
-    longest = std::max({longest, run.result.elapsed, run.result.probe_time});
-    if (run.result.fabric.bytes_placed != first.fabric.bytes_placed) norm.work.reset();
-    if (std::ranges::any_of(run.result.servers, &ProcessEnd::ended_by_us)) norm.servers_end = false;
-    for (const wire::Finding& report : run.result.fabric.findings)
-      norm.reports.insert(CauseOfReport(report));
-  }
-  norm.limit = request.timeout.value_or(
-      std::chrono::ceil<std::chrono::seconds>(kTimeFactor * longest + kSpareTime));
-  return norm;
-}
 
 search::Judgement JudgeTrial(const Request& request, const Norm* norm, const Order& order,
                              const Outcome& outcome) {
   const search::Trial& trial = order.trial;
   const RunResult& result = outcome.result;
   search::Judgement judgement{.outcome = OutcomeOf(result)};
-  for (const sim::Rule& rule : trial.rules) {
-    if (std::ranges::count(result.fabric.fired_rules, ToString(rule)) != 0)
-      judgement.fired.push_back(rule);
+  NoteFaults(trial, result, judgement);
+  const std::vector<Found> all = Examiner(request, norm, order, outcome, judgement.fired).FindAll();
+  if (all.empty()) return judgement;
+
+  std::vector<search::Symptom>& symptoms = judgement.diagnosis.symptoms;
+  for (const Found& found : all) {
+    const std::string& short_gist = found.short_gist.empty() ? found.gist : found.short_gist;
+    symptoms.push_back({found.kind, EscapeBytes(found.message),
+                        CauseOf(found.kind, EscapeBytes(found.gist)),
+                        CauseOf(found.kind, EscapeBytes(short_gist))});
   }
-  if (result.repeatability && trial.schedule) {
-    for (const uint32_t place : result.repeatability->switches_made)
-      judgement.switches.push_back(trial.schedule->at(place));
-  }
-  const std::optional<Found> found =
-      Examiner(request, norm, order, outcome, judgement.fired).FirstViolation();
-  if (!found) return judgement;
-  judgement.violation = {.kind = found->kind,
-                         .message = EscapeBytes(found->message),
+  const auto first_new = std::ranges::find_if(symptoms, [&](const search::Symptom& symptom) {
+    return !request.baseline || !request.baseline->Accepts(symptom, judgement.diagnosis);
+  });
+  const size_t shown = first_new != symptoms.end() ? first_new - symptoms.begin() : 0;
+  judgement.violation = {.kind = symptoms[shown].kind,
+                         .message = symptoms[shown].message,
                          .seed = trial.seed,
                          .rules = judgement.fired,
                          .nic = trial.nic};
-  judgement.cause = CauseOf(found->kind, EscapeBytes(found->gist));
-  judgement.evidence = {{"waits", result.fabric.waits},
-                        {"threads", WithoutBareFrames(result.threads)},
-                        {"stack", found->stack},
-                        {"output", LastLines(outcome.program_output)},
-                        {"server_output", LastLines(outcome.server_output)}};
-  if (result.repeatability) {
-    judgement.evidence["escapes"] = result.repeatability->escapes;
-    judgement.steps = result.repeatability->steps;
-  }
+  judgement.cause = symptoms[shown].cause;
+  judgement.evidence = EvidenceOf(all[shown], outcome);
+  if (result.repeatability) judgement.steps = result.repeatability->steps;
   return judgement;
 }
 
-bool ShowsThatWorkVaries(const Norm& norm, const search::Judgement& judgement,
-                         const RunResult& result) {
-  return judgement.fired.empty() && !judgement.violation && result.program.succeeded() &&
-         result.fabric.bytes_placed < norm.work.value_or(0);
+bool RanOutOfTime(const Request& request, const RunResult& result) {
+  if (result.timed_out && !result.unready.empty()) return true;
+  return (result.program.ran_out_of_time && request.Judges(result.program.host)) ||
+         (result.probe && result.probe->ran_out_of_time) ||
+         (result.check && result.check->ran_out_of_time);
+}
+
+bool DidLessWork(const Norm& norm, const RunResult& result) {
+  return result.program.succeeded() && result.fabric.bytes_placed < norm.work.value_or(0);
 }
 
 }  // namespace simverbs::tools::runner

@@ -42,37 +42,42 @@ std::string Describe(const Finding& finding) {
   return Headline(finding.violation) + Explain(finding, true) + finding.replay + "\n";
 }
 
-std::vector<std::string> RemarksOn(const Exploration& exploration, const Conclusion& conclusion) {
-  std::vector<std::string> remarks = conclusion.notes;
-  for (const Finding* finding : conclusion.accepted)
-    remarks.push_back("accepted, in " + Count(finding->violation.count, "scenario") + ": " +
-                      finding->cause);
-  for (const std::string& cause : conclusion.gone)
-    remarks.push_back("gone, though the baseline has it: " + Printable(cause));
+std::vector<std::string> WhatWasLeftOut(const Exploration& exploration) {
+  std::vector<std::string> lines;
   if (exploration.unsampled != 0)
-    remarks.push_back("left out: " + Count(exploration.unsampled, "fault") +
-                      " in the middle of long loops");
+    lines.push_back("left out: " + Count(exploration.unsampled, "fault") +
+                    " in the middle of long loops");
   if (exploration.unreached != 0)
-    remarks.push_back(
+    lines.push_back(
         "left out: " + Count(exploration.unreached, "scenario") +
         (exploration.interrupted ? ", as the search was interrupted" : ", as the budget ran out"));
+  return lines;
+}
+
+std::vector<std::string> RemarksOn(const Exploration& exploration, const Conclusion& conclusion) {
+  std::vector<std::string> remarks = conclusion.notes;
+  for (const auto& [cause, count] : conclusion.accepted)
+    remarks.push_back("accepted, in " + Count(count, "scenario") + ": " + cause);
+  for (const std::string& cause : conclusion.gone)
+    remarks.push_back("gone, though the baseline has it: " + Printable(cause));
+  for (const std::string& line : WhatWasLeftOut(exploration)) remarks.push_back(line);
   if (const std::optional<search::Shard>& shard = exploration.shard)
     remarks.push_back(Format("this is shard %" PRIu64 " of %" PRIu64, shard->number, shard->count));
   return remarks;
 }
 
-Json ListOf(const std::vector<const Finding*>& findings) {
+Json ListOf(const std::vector<Finding>& findings) {
   Json list = Json::array();
-  for (const Finding* finding : findings) list.push_back(FindingJson(*finding));
+  for (const Finding& finding : findings) list.push_back(FindingJson(finding));
   return list;
 }
 
 }  // namespace
 
 void Print(const Exploration& exploration, const Conclusion& conclusion) {
-  for (const Finding* finding : conclusion.examples) std::puts(Describe(*finding).c_str());
+  for (const Finding& finding : conclusion.examples) std::puts(Describe(finding).c_str());
   if (!conclusion.unconfirmed.empty()) std::puts("# These never came back, and do not count:\n");
-  for (const Finding* finding : conclusion.unconfirmed) std::puts(Describe(*finding).c_str());
+  for (const Finding& finding : conclusion.unconfirmed) std::puts(Describe(finding).c_str());
   for (const std::string& remark : RemarksOn(exploration, conclusion))
     std::printf("# %s\n", remark.c_str());
   PrintSearchSummary(conclusion.report, exploration.interrupted ? "interrupted" : "");
@@ -96,8 +101,8 @@ std::string ToJson(const Exploration& exploration, const Conclusion& conclusion)
        {"problems", Json::array()}});
   for (const auto& [name, score] : exploration.by_strategy)
     json["by_strategy"][name] = {{"scenarios", score.scenarios}, {"violations", score.violations}};
-  for (const Finding* finding : conclusion.accepted)
-    json["accepted"].push_back({{"cause", finding->cause}, {"count", finding->violation.count}});
+  for (const auto& [cause, count] : conclusion.accepted)
+    json["accepted"].push_back({{"cause", cause}, {"count", count}});
   if (!exploration.lack_of_traffic.empty())
     json["notes"].insert(json["notes"].begin(), exploration.lack_of_traffic);
   if (!exploration.problem.empty()) json["problems"].push_back(exploration.problem);
@@ -111,9 +116,11 @@ std::string ToJunit(const Exploration& exploration, const Conclusion& conclusion
     cases[0].verdict = JunitCase::Verdict::kCouldNotRun;
     cases[0].message = exploration.interrupted ? "the search was interrupted" : exploration.problem;
   }
-  for (const Finding* finding : conclusion.examples) {
-    cases.push_back({std::string(Name(finding->violation.kind)) + ": " + finding->violation.message,
-                     JunitCase::Verdict::kFailed, Describe(*finding)});
+  for (const std::string& line : WhatWasLeftOut(exploration))
+    cases.push_back({line, JunitCase::Verdict::kSkipped, "the search is not complete"});
+  for (const Finding& finding : conclusion.examples) {
+    cases.push_back({std::string(Name(finding.violation.kind)) + ": " + finding.violation.message,
+                     JunitCase::Verdict::kFailed, Describe(finding)});
   }
   return JunitXml("simverbs-run", "simverbs-run.explore", cases);
 }
@@ -128,10 +135,10 @@ std::string ToHtml(const Exploration& exploration, const Conclusion& conclusion)
                      Paragraph("fault", exploration.lack_of_traffic);
   for (const std::string& remark : RemarksOn(exploration, conclusion))
     html += Paragraph("dim", remark);
-  for (const Finding* finding : conclusion.examples) {
-    html += R"(<h2 class="bad">)" + EscapeMarkup(Headline(finding->violation).substr(2)) +
-            "</h2>\n" + StepsDiagram(finding->steps) + "<pre>" +
-            EscapeMarkup(Explain(*finding, false) + finding->replay) + "</pre>\n";
+  for (const Finding& finding : conclusion.examples) {
+    html += R"(<h2 class="bad">)" + EscapeMarkup(Headline(finding.violation).substr(2)) +
+            "</h2>\n" + StepsDiagram(finding.steps) + "<pre>" +
+            EscapeMarkup(Explain(finding, false) + finding.replay) + "</pre>\n";
   }
   return Page(conclusion.passed ? "The search passed" : "The search failed", html);
 }

@@ -2,14 +2,16 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <deque>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_join.h"
 #include "search/program_runner.h"
-#include "search/replay_line.h"
+#include "search/replay.h"
 #include "simverbs/errors.h"
+#include "simverbs/text/format.h"
 #include "verdict.h"
 
 namespace simverbs::tools::runner {
@@ -66,6 +68,15 @@ std::string WhyTheyDiffer(const RunResult& first, const RunResult& second) {
                           : absl::StrJoin(escapes, ", and "));
 }
 
+// "[fingerprint 0123456789abcdef]", or where runs do not repeat, "[35 events]".
+std::string InShort(const RunResult& run, bool repeats) {
+  if (run.repeatability && repeats)
+    return Format("[fingerprint %016" PRIx64 "]", run.repeatability->fingerprint);
+  uint64_t events = 0;
+  for (const wire::EventCount& each : run.fabric.events) events += each.count;
+  return "[" + Count(events, "event") + "]";
+}
+
 class Search {
  public:
   explicit Search(Request request) : request_(std::move(request)), runner_(request_) {}
@@ -73,6 +84,7 @@ class Search {
   absl::StatusOr<Exploration> Run() {
     if (const std::string why = server::WhyNoTurns(); !why.empty() && may_fall_back())
       FallBack(why);
+    runner_.RecordInput(PlainTrial(request_.search->nics.front()));
     RunReferences();
     SIMVERBS_RETURN_IF_ERROR(runner_.status());
     const search::Plan plan = MakePlan();
@@ -87,6 +99,7 @@ class Search {
           "the programs made no call that a fault can strike; one that is linked statically "
           "bypasses the simulator";
     }
+    TestWhetherWorkVaries();
     Describe(plan);
     Refine();
     SIMVERBS_RETURN_IF_ERROR(runner_.status());
@@ -126,7 +139,11 @@ class Search {
     } else if (!difference.empty()) {
       result_.notes.insert(difference + "; so the search relies on reruns");
     }
-    for (const sim::Nic nic : request_.search->nics) AddReference(nic, runs[nic]);
+    for (const sim::Nic nic : request_.search->nics) {
+      AddReference(nic, runs[nic]);
+      if (!runs[nic].empty())
+        result_.references += InShort(runs[nic].front().result, difference.empty());
+    }
     CountWhatWasCutOff(runs);
   }
 
@@ -145,6 +162,9 @@ class Search {
     for (const Outcome& run : runs) {
       search::Judgement judgement = JudgeTrial(request_, nullptr, order, run);
       if (!judgement.violation) passed.push_back(run);
+      // A report in every run fails a strict search, and the faults are tried all the same.
+      if (const Norm spotless; !judgement.violation && request_.strict)
+        judgement = JudgeTrial(request_, &spotless, order, run);
       if (shard().number == 1) tally_.Add(0, order.trial, std::move(judgement));
     }
     const std::string where =
@@ -194,61 +214,129 @@ class Search {
              .is_worth_a_run = IsWorthARun}};
   }
 
+  void TestWhetherWorkVaries() {
+    std::vector<search::Trial> trials;
+    for (const auto& [key, group] : tally_.groups()) {
+      const search::Example& example = group.example();
+      if (std::ranges::count(example.judgement.diagnosis.symptoms,
+                             sim::ViolationKind::kIgnoredFailure, &search::Symptom::kind) != 0)
+        trials.push_back(example.trial);
+    }
+    if (!result_.work_varies) runner_.TestWhetherWorkVaries(trials);
+  }
+
+  // All that decides which trials are made, and how they are judged.
+  std::string Description(const search::Plan& plan) const {
+    const SearchRequest& wanted = *request_.search;
+    std::string text = std::to_string(plan.size()) + (wanted.mixes ? " mixes" : " single faults") +
+                       ", only '" + absl::StrJoin(wanted.only, ",") + "', skipping '" +
+                       absl::StrJoin(wanted.skip, ",") + "', as";
+    for (const sim::Nic nic : wanted.nics) text += " " + std::string(Name(nic));
+    text += ", suppressing " + request_.suppressions.InShort() + ", of";
+    if (request_.strict) text += " --strict";
+    if (request_.requires_traffic) text += " --require-traffic";
+    // Shards may have simverbs-run in different places.
+    const std::string line =
+        ReplayLine(request_, {PlainTrial(sim::Nic::kGeneric)}, {.compares = true});
+    return text + line.substr(line.find(" --"));
+  }
+
   void Describe(const search::Plan& plan) {
     const SearchRequest& wanted = *request_.search;
-    // Shards may have simverbs-run in different places.
-    const std::string line = ReplayLine(request_, {PlainTrial(sim::Nic::kGeneric)}, false);
-    result_.description = std::to_string(plan.size()) +
-                          (wanted.mixes ? " mixes" : " single faults") + ", only '" +
-                          absl::StrJoin(wanted.only, ",") + "', skipping '" +
-                          absl::StrJoin(wanted.skip, ",") + "', of" + line.substr(line.find(" --"));
+    result_.description = Description(plan);
     result_.shard = wanted.shard;
     result_.seed = request_.settings.seed;
     result_.is_deterministic = is_deterministic();
+    result_.is_whole = !wanted.mixes && wanted.only.empty() && wanted.skip.empty();
+    if (!wanted.mixes) result_.faults_tried = runner_.faults_tried();
+    // Which schedules are tried depends on --only.
+    result_.faults_tried.erase(Baseline::kAnotherSchedule);
     result_.totals = tally_.report();
     result_.by_strategy = tally_.by_strategy();
     result_.work_varies |= runner_.work_varies();
     result_.unsampled = plan.unsampled();
+    if (runner_.has_had_busy_servers()) result_.notes.insert(kBusyServers);
+    if (runner_.input().has_recording())
+      result_.notes.insert("the programs read from a pipe, so give a replay line the same input");
   }
 
-  void NoteFindings() {
-    for (const auto& [cause, group] : tally_.by_cause()) {
-      const search::Example& example = group.example();
-      sim::Violation violation = *example.judgement.violation;
-      violation.count = group.count;
-      const std::optional<scheduler::Schedule>& schedule = example.trial.schedule;
-      result_.findings[cause] = {.cause = cause,
-                                 .violation = violation,
-                                 .preference = example.preference,
-                                 .script = ToString(violation).substr(Headline(violation).size()),
-                                 .schedule = schedule ? ToString(*schedule) : "",
-                                 .replay = ReplayLine(request_, runner_.OrderFor(example.trial),
-                                                      IsCheckersKind(violation.kind)),
-                                 .reruns = example.reruns,
-                                 .came_back = example.came_back,
-                                 .evidence = example.judgement.evidence,
-                                 .steps = example.judgement.steps};
+  std::string ReplayLineOf(const search::Example& example) {
+    const search::Trial& trial = example.trial;
+    const ReplayStyle style{.compares = !trial.rules.empty() || trial.switches() != 0,
+                            .is_strict = IsCheckersKind(example.judgement.violation->kind)};
+    return ReplayLine(request_, runner_.OrderFor(trial, true), style) +
+           runner_.input().Redirection();
+  }
+
+  // Makes it the example of its group's finding.
+  void NoteExample(const search::Example& example) {
+    const search::Group& group = tally_.groups().at(example.group);
+    sim::Violation violation = *example.judgement.violation;
+    violation.count = group.count;
+    const std::optional<scheduler::Schedule>& schedule = example.trial.schedule;
+    result_.findings[example.group] = {
+        .group = example.group,
+        .cause = example.judgement.cause,
+        .diagnosis = group.example().judgement.diagnosis,
+        .violation = violation,
+        .preference = example.preference,
+        .script = ToString(violation).substr(Headline(violation).size()),
+        .schedule = schedule ? ToString(*schedule) : "",
+        .replay = ReplayLineOf(example),
+        .reruns = example.reruns,
+        .came_back = example.came_back,
+        .evidence = example.judgement.evidence,
+        .steps = example.judgement.steps};
+  }
+
+  // The best examples of a new cause, whichever faults led to it.
+  search::Group CandidatesFor(const std::string& cause) {
+    search::Group all;
+    for (const auto& [key, group] : tally_.groups()) {
+      const search::Symptom* symptom = NewSymptomOf(result_.findings.at(key), result_, request_);
+      if (symptom != nullptr && symptom->cause == cause)
+        all.candidates.insert(all.candidates.end(), group.candidates.begin(),
+                              group.candidates.end());
     }
+    std::ranges::stable_sort(all.candidates, {}, &search::Example::preference);
+    all.candidates.resize(std::min(all.candidates.size(), kCandidates));
+    return all;
+  }
+
+  // Shrinks and confirms those that the report will show. False if that has been done already.
+  bool RefineLeaders() {
+    // A shard cannot know which of its findings will lead the whole report.
+    constexpr size_t kMostInAShard = 100;
+    std::vector<Finding> leaders = NewFindings(result_, request_);
+    std::erase_if(leaders, IsNoise);
+    leaders.resize(
+        std::min(leaders.size(), result_.shard ? kMostInAShard : sim::SearchReport::kMaxExamples));
+    std::deque<search::Group> candidates;
+    std::vector<search::Group*> groups;
+    for (const Finding& finding : leaders) {
+      if (refined_.insert(finding.cause).second)
+        groups.push_back(&candidates.emplace_back(CandidatesFor(finding.cause)));
+    }
+    Shrink(runner_, groups);
+    Confirm(runner_, groups);
+    for (const search::Group* group : groups) NoteExample(group->example());
+    return !groups.empty();
   }
 
   void Refine() {
-    // A shard cannot know which of its findings will lead the whole report.
-    constexpr size_t kMostInAShard = 100;
-    NoteFindings();
-    std::vector<search::Group*> groups;
-    for (const Finding* finding : Leading(
-             result_, request_, result_.shard ? kMostInAShard : sim::SearchReport::kMaxExamples))
-      groups.push_back(&tally_.by_cause().at(finding->cause));
-    Shrink(runner_, groups);
-    Confirm(runner_, groups);
-    NoteFindings();
+    for (const auto& [key, group] : tally_.groups()) NoteExample(group.example());
+    // One that turns out to be noise makes room for another.
+    while (RefineLeaders()) continue;
     result_.interrupted = runner_.interrupted();
   }
 
+  // The smallest example of a cause may be one that does not always come back.
+  static constexpr size_t kCandidates = 3;
+
   Request request_;
   ProgramRunner runner_;
-  // The smallest example of a cause may be one that does not always come back.
-  search::Tally tally_{3};
+  search::Tally tally_{kCandidates};
+  std::set<std::string> refined_;  // Causes.
   std::vector<search::Reference> references_;
   Exploration result_;
 };

@@ -1,7 +1,6 @@
 #include "search/shards.h"
 
 #include <stdexcept>
-#include <tuple>
 
 #include "absl/strings/str_join.h"
 #include "simverbs/errors.h"
@@ -15,15 +14,45 @@
 namespace simverbs::tools::runner {
 namespace {
 
-// Both throw where a key is missing, or has a wrong value.
+// These throw where a key is missing, or has a wrong value.
+sim::ViolationKind KindFrom(const Json& json) {
+  const std::optional<sim::ViolationKind> kind = sim::ViolationNamed(json.get<std::string>());
+  if (!kind) throw std::invalid_argument("a finding has an unknown kind");
+  return *kind;
+}
+
+std::string LineFrom(const Json& json) { return Printable(json.get<std::string>()); }
+
+search::Diagnosis DiagnosisFrom(const Json& json) {
+  search::Diagnosis diagnosis{LineFrom(json.at("fault")), json.at("has_switches")};
+  for (const Json& symptom : json.at("symptoms")) {
+    diagnosis.symptoms.push_back({KindFrom(symptom.at("kind")), symptom.at("message"),
+                                  LineFrom(symptom.at("cause")),
+                                  LineFrom(symptom.at("short_cause"))});
+  }
+  return diagnosis;
+}
+
+Json DiagnosisJson(const search::Diagnosis& diagnosis) {
+  Json symptoms = Json::array();
+  for (const search::Symptom& symptom : diagnosis.symptoms) {
+    symptoms.push_back({{"kind", Name(symptom.kind)},
+                        {"message", symptom.message},
+                        {"cause", symptom.cause},
+                        {"short_cause", symptom.short_cause}});
+  }
+  return {
+      {"fault", diagnosis.fault}, {"has_switches", diagnosis.has_switches}, {"symptoms", symptoms}};
+}
+
 Finding FindingFrom(const Json& json) {
-  const std::optional<sim::ViolationKind> kind =
-      sim::ViolationNamed(json.at("kind").get<std::string>());
   const std::optional<sim::Nic> nic = sim::NicNamed(json.at("nic").get<std::string>());
-  if (!kind || !nic) throw std::invalid_argument("a finding has an unknown kind or NIC");
+  if (!nic) throw std::invalid_argument("a finding has an unknown NIC");
   const std::string script = json.at("script");
-  Finding finding{.cause = Printable(json.at("cause").get<std::string>()),
-                  .violation = {.kind = *kind,
+  Finding finding{.group = json.at("group"),
+                  .cause = LineFrom(json.at("cause")),
+                  .diagnosis = DiagnosisFrom(json.at("diagnosis")),
+                  .violation = {.kind = KindFrom(json.at("kind")),
                                 .message = json.at("message"),
                                 .nic = *nic,
                                 .count = json.at("count")},
@@ -41,9 +70,12 @@ Finding FindingFrom(const Json& json) {
 Exploration ExplorationFrom(const Json& json) {
   const Json& shard = json.at("shard");
   Exploration result{.description = shard.at("search"),
+                     .references = shard.at("references"),
                      .shard = search::Shard{shard.at("number"), shard.at("count")},
                      .seed = json.at("seed"),
                      .is_deterministic = json.at("deterministic"),
+                     .is_whole = shard.at("is_whole"),
+                     .faults_tried = shard.at("faults_tried"),
                      .totals = {.scenarios = json.at("scenarios"),
                                 .violations = shard.at("violations"),
                                 .by_fault = json.at("by_fault"),
@@ -59,7 +91,7 @@ Exploration ExplorationFrom(const Json& json) {
     result.by_strategy[name] = {score.at("scenarios"), score.at("violations")};
   for (const Json& entry : shard.at("findings")) {
     const Finding finding = FindingFrom(entry);
-    result.findings[finding.cause] = finding;
+    result.findings[finding.group] = finding;
   }
   return result;
 }
@@ -83,15 +115,6 @@ absl::StatusOr<Exploration> ReadShardFile(const std::string& path) {
   }
 }
 
-void AddFinding(Finding& whole, const Finding& part) {
-  const uint64_t count = whole.violation.count + part.violation.count;
-  const auto order = [](const Finding& finding) {
-    return std::tuple(finding.reruns - finding.came_back, finding.preference);
-  };
-  if (order(part) < order(whole)) whole = part;
-  whole.violation.count = count;
-}
-
 void AddShard(Exploration& whole, const Exploration& part) {
   whole.totals.scenarios += part.totals.scenarios;
   whole.totals.violations += part.totals.violations;
@@ -101,15 +124,29 @@ void AddShard(Exploration& whole, const Exploration& part) {
     whole.by_strategy[name].scenarios += score.scenarios;
     whole.by_strategy[name].violations += score.violations;
   }
-  for (const auto& [cause, finding] : part.findings) {
-    const auto [known, is_new] = whole.findings.try_emplace(cause, finding);
-    if (!is_new) AddFinding(known->second, finding);
+  for (const auto& [group, finding] : part.findings) {
+    const auto [known, is_new] = whole.findings.try_emplace(group, finding);
+    if (!is_new) known->second.Absorb(finding);
   }
+  whole.faults_tried.insert(part.faults_tried.begin(), part.faults_tried.end());
   whole.work_varies |= part.work_varies;
   whole.unreached += part.unreached;
   whole.interrupted |= part.interrupted;
   if (whole.problem.empty()) whole.problem = part.problem;
   whole.notes.insert(part.notes.begin(), part.notes.end());
+}
+
+// Empty for two shards of one search.
+std::string HowTheyDiffer(const Exploration& first, const Exploration& second) {
+  const auto text = [](const Exploration& each) {
+    return "\n  one of " + std::to_string(each.shard->count) + " shards of " +
+           Printable(each.description);
+  };
+  if (text(first) != text(second)) return "are of different searches:" + text(first) + text(second);
+  if (first.references == second.references) return "";
+  return "had different runs without faults, " + Printable(first.references) + " and " +
+         Printable(second.references) +
+         "; give every shard the same build of the programs, the same libraries and the same input";
 }
 
 }  // namespace
@@ -131,11 +168,18 @@ Json FindingJson(const Finding& finding) {
 
 Json ShardJson(const Exploration& exploration) {
   Json findings = Json::array();
-  for (const auto& [cause, finding] : exploration.findings)
-    findings.emplace_back(FindingJson(finding))["preference"] = finding.preference;
+  for (const auto& [group, finding] : exploration.findings) {
+    findings.emplace_back(FindingJson(finding))
+        .update({{"group", group},
+                 {"diagnosis", DiagnosisJson(finding.diagnosis)},
+                 {"preference", finding.preference}});
+  }
   return {{"number", exploration.shard->number},
           {"count", exploration.shard->count},
           {"search", exploration.description},
+          {"references", exploration.references},
+          {"is_whole", exploration.is_whole},
+          {"faults_tried", exploration.faults_tried},
           {"violations", exploration.totals.violations},
           {"work_varies", exploration.work_varies},
           {"interrupted", exploration.interrupted},
@@ -151,16 +195,8 @@ absl::StatusOr<Exploration> MergeShards(std::span<const std::string> paths) {
   for (const std::string& path : paths) {
     Exploration part;
     SIMVERBS_ASSIGN_OR_RETURN(part, ReadShardFile(path));
-    if (whole &&
-        (part.description != whole->description || part.shard->count != whole->shard->count)) {
-      const auto text = [](const Exploration& each) {
-        return "one of " + std::to_string(each.shard->count) + " shards of " +
-               Printable(each.description);
-      };
-      return absl::InvalidArgumentError("--merge: " + paths[0] + " and " + path +
-                                        " are of different searches:\n  " + text(*whole) + "\n  " +
-                                        text(part));
-    }
+    if (const std::string why = whole ? HowTheyDiffer(*whole, part) : ""; !why.empty())
+      return absl::InvalidArgumentError("--merge: " + paths[0] + " and " + path + " " + why);
     if (const auto [other, is_new] = seen.emplace(part.shard->number, path); !is_new)
       return absl::InvalidArgumentError("--merge: " + other->second + " and " + path +
                                         " are both shard " + std::to_string(other->first));

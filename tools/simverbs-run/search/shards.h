@@ -12,6 +12,9 @@ namespace simverbs::tools::runner {
 
 // The keys of a finding's evidence, and what the text calls each.
 inline constexpr std::pair<const char*, const char*> kEvidenceTitles[] = {
+    {"new_under", "the baseline has this cause, but not under"},
+    {"also", "the same scenario also had"},
+    {"objects", "the objects"},
     {"waits", "who waits for what"},
     {"threads", "the threads"},
     {"stack", "the stack"},

@@ -13,12 +13,14 @@
 #include <cerrno>
 #include <chrono>
 #include <csignal>
+#include <deque>
 #include <list>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "signals.h"
 #include "simverbs/errors.h"
 
 namespace simverbs::tools::runner {
@@ -27,8 +29,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr size_t kOutputKept = size_t{64} << 10;
-// A server that is left without its client often waits for ever, so it gets only a moment.
-constexpr Duration kShortGrace = 200ms;
 
 // What a worker sends back.
 struct Message {
@@ -36,25 +36,6 @@ struct Message {
   RunResult result{};
   SIMVERBS_FIELDS(error, result)
 };
-
-Request RequestFor(Request request, const Order& order, int server_output) {
-  const search::Trial& trial = order.trial;
-  request.settings.schedule = trial.schedule;
-  request.settings.explains = order.explains;
-  request.settings.seed = trial.seed;
-  request.settings.rules = trial.rules;
-  request.settings.skips_retry_waits = true;
-  // Runs with faults are timed against those without, so all must post alike.
-  request.settings.answers_every_post = true;
-  std::ranges::replace(request.settings.nics, sim::Nic::kGeneric, trial.nic);
-  request.timeout = order.limit;
-  request.is_trial = true;
-  request.server_output = server_output;
-  request.grace_after_failure = kShortGrace;
-  request.awaits_servers |= order.awaits_servers;
-  if (!order.servers_end && !request.awaits_servers) request.grace = kShortGrace;
-  return request;
-}
 
 }  // namespace
 
@@ -79,7 +60,8 @@ struct Workers::Pipe {
 
 class Workers::Worker {
  public:
-  Worker(uint64_t index, int processor) : index(index), processor(processor) {}
+  Worker(uint64_t index, Order order, int processor)
+      : index(index), order(std::move(order)), processor(processor) {}
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
 
@@ -91,14 +73,14 @@ class Workers::Worker {
     if (pid_ > 0) waitpid(pid_, nullptr, 0);
   }
 
-  absl::Status Start(const Request& request, const Order& order, const sigset_t& signals) {
+  absl::Status Start(const Request& request, const Input& input, const sigset_t& signals) {
     for (Pipe* pipe : pipes()) {
       if (pipe2(pipe->ends.data(), O_CLOEXEC) != 0) return Refusal();
       fcntl(pipe->ends[0], F_SETFL, O_NONBLOCK);
     }
     pid_ = fork();
     if (pid_ < 0) return Refusal();
-    if (pid_ == 0) Work(RequestFor(request, order, servers_.ends[1]), signals);
+    if (pid_ == 0) Work(RequestFor(request, order), input, signals);
     for (Pipe* pipe : pipes()) close(std::exchange(pipe->ends[1], -1));
     return absl::OkStatus();
   }
@@ -122,23 +104,27 @@ class Workers::Worker {
     if (!reader.finished())
       return absl::InternalError("one of the search's own processes has died: " + program_.bytes);
     if (!message.error.empty()) return absl::UnavailableError(message.error);
-    return Outcome{std::move(message.result), std::move(program_.bytes), std::move(servers_.bytes)};
+    return Outcome{std::move(message.result), std::move(program_.bytes), std::move(servers_.bytes),
+                   is_alone};
   }
 
   const uint64_t index;
-  const int processor;  // A deterministic run keeps to one.
+  const Order order;
+  const int processor;   // A deterministic run keeps to one.
+  bool is_alone = true;  // No other has gone on beside it so far.
 
  private:
   static absl::Status Refusal() {
     return ErrnoStatus(errno, "cannot start another run, so lower --jobs");
   }
 
-  [[noreturn]] void Work(const Request& request, const sigset_t& signals) {
+  [[noreturn]] void Work(Request request, const Input& input, const sigset_t& signals) {
     // The terminal's signals are for the search, which then ends us in good order.
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     sigprocmask(SIG_SETMASK, &signals, nullptr);
-    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    input.BecomeStandardInput();
+    request.server_output = servers_.ends[1];
     dup2(program_.ends[1], STDOUT_FILENO);
     dup2(program_.ends[1], STDERR_FILENO);
     for (const Pipe* pipe : pipes()) close(pipe->ends[0]);
@@ -167,9 +153,7 @@ class Workers::Worker {
 };
 
 Workers::Workers(const Request& request) : request_(request) {
-  sigset_t watched;
-  sigemptyset(&watched);
-  for (const int number : {SIGHUP, SIGINT, SIGTERM}) sigaddset(&watched, number);
+  const sigset_t watched = SignalsThatAskToEnd();
   std::signal(SIGCHLD, SIG_DFL);
   sigprocmask(SIG_BLOCK, &watched, &signals_before_);
   signal_fd_ = signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK);
@@ -186,6 +170,7 @@ Workers::Workers(const Request& request) : request_(request) {
 }
 
 size_t Workers::Jobs() const {
+  if (!request_.search) return 1;
   if (request_.search->jobs != 0) return request_.search->jobs;
   // A check looks at files, which runs that went on side by side would share.
   const std::string& check = request_.check;
@@ -222,24 +207,44 @@ void Workers::Await(std::list<Worker>& workers, Time until) {
   }
 }
 
-absl::Status Workers::Run(uint64_t count, const Make& make, const Take& take, Time deadline,
+bool Workers::HasRoomFor(const Order& order, const std::list<Worker>& workers) const {
+  if (workers.empty()) return true;
+  return workers.size() < Jobs() && !order.runs_alone && !workers.front().order.runs_alone;
+}
+
+absl::Status Workers::Run(uint64_t count, const Make& make, const Take& take, Deadlines deadlines,
                           const std::function<void(uint64_t done)>& on_progress) {
   std::list<Worker> workers;
-  uint64_t started = 0;
-  while ((started < count || !workers.empty()) && !interrupted_ && WallTime() < deadline) {
-    for (; started < count && workers.size() < Jobs(); ++started) {
-      Worker& worker = workers.emplace_back(started, QuietestProcessor(workers));
-      SIMVERBS_RETURN_IF_ERROR(worker.Start(request_, make(started), signals_before_));
+  std::deque<std::pair<uint64_t, Order>> waiting;
+  uint64_t made = 0;
+  while (!interrupted_ && WallTime() < deadlines.end) {
+    if (waiting.empty() && made < count && workers.size() < Jobs() &&
+        WallTime() < deadlines.last_start) {
+      waiting.emplace_back(made, make(made));
+      ++made;
     }
-    Await(workers, deadline);
+    if (waiting.empty() && workers.empty()) break;
+    if (!waiting.empty() && HasRoomFor(waiting.front().second, workers)) {
+      auto& [index, order] = waiting.front();
+      Worker& worker = workers.emplace_back(index, std::move(order), QuietestProcessor(workers));
+      waiting.pop_front();
+      if (workers.size() > 1) worker.is_alone = workers.front().is_alone = false;
+      SIMVERBS_RETURN_IF_ERROR(worker.Start(request_, input_, signals_before_));
+      continue;
+    }
+    Await(workers, deadlines.end);
     for (Worker& worker : workers) {
       if (!worker.done()) continue;
       absl::StatusOr<Outcome> outcome = worker.Finish();
       if (!outcome.ok()) return outcome.status();
-      take(worker.index, *std::move(outcome));
+      // A signal that has come to one run alone has left it with no verdict.
+      interrupted_ |= outcome->result.interruption != 0;
+      if (interrupted_) break;
+      if (std::optional<Order> again = take(worker.index, worker.order, *std::move(outcome)))
+        waiting.emplace_back(worker.index, *std::move(again));
     }
     workers.remove_if([](const Worker& worker) { return worker.done(); });
-    on_progress(started - workers.size());
+    on_progress(made - workers.size() - waiting.size());
   }
   // All are told first, so that they end side by side.
   for (const Worker& worker : workers) worker.Abandon();

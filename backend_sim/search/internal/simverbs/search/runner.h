@@ -29,6 +29,28 @@ struct Trial {
 // Lines that help to understand a violation, under names that the Runner chooses.
 using Evidence = std::map<std::string, std::vector<std::string>>;
 
+// One of the things that went wrong in a scenario.
+struct Symptom {
+  sim::ViolationKind kind{};
+  std::string message{};
+  std::string cause{};
+  std::string short_cause{};  // It names only the innermost function, and so may fit other bugs.
+};
+
+// All that a baseline may ask about a scenario that went wrong.
+struct Diagnosis {
+  // It is the same for the scenarios that no baseline can tell apart.
+  std::string Key() const {
+    std::string key = fault + (has_switches ? "+" : "");
+    for (const Symptom& symptom : symptoms) key += "\n" + symptom.cause;
+    return key;
+  }
+
+  std::string fault{};  // What the scenario did, with no count or time in it.
+  bool has_switches = false;
+  std::vector<Symptom> symptoms{};  // A cause comes before its effects.
+};
+
 struct Judgement {
   std::string outcome{};
   // The trial's rules that fired, and its switches that were made.
@@ -38,6 +60,7 @@ struct Judgement {
   // The rest is set only with a violation.
   std::optional<sim::Violation> violation{};
   std::string cause{};
+  Diagnosis diagnosis{};  // It is empty where the Runner has no baselines.
   Evidence evidence{};
   std::vector<scheduler::Step> steps{};
 };

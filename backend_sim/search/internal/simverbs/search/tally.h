@@ -1,5 +1,5 @@
-// Sums up a search's trials, and groups their violations by cause. The result does not depend on
-// their order.
+// Sums up a search's trials, and groups their violations by cause and diagnosis. The result does
+// not depend on their order.
 #pragma once
 
 #include <array>
@@ -20,6 +20,7 @@ struct Example {
   // Makes these the example, with only the rules that fired and the switches that were made.
   void Become(Trial new_trial, Judgement new_judgement);
 
+  std::string group{};      // Its key in the Tally.
   Preference preference{};  // As it was found.
   Trial trial{};
   Judgement judgement{};
@@ -27,7 +28,7 @@ struct Example {
   uint32_t came_back = 0;
 };
 
-// The violations of one cause.
+// The violations of one cause and one diagnosis.
 struct Group {
   const Example& example() const { return candidates.front(); }
 
@@ -44,7 +45,7 @@ struct StrategyScore {
 
 class Tally {
  public:
-  static constexpr size_t kMostCauses = 10'000;
+  static constexpr size_t kMostGroups = 10'000;
 
   // Where runs may not repeat, a cause needs several `candidates`.
   explicit Tally(size_t candidates = 1) : most_candidates_(candidates) {}
@@ -54,7 +55,7 @@ class Tally {
   // It has no examples.
   const sim::SearchReport& report() const { return report_; }
   const std::map<std::string, StrategyScore>& by_strategy() const { return by_strategy_; }
-  std::map<std::string, Group>& by_cause() { return groups_; }
+  std::map<std::string, Group>& groups() { return groups_; }
 
  private:
   const size_t most_candidates_;

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "simverbs/server/deterministic_run.h"
 #include "simverbs/server/settings.h"
@@ -38,10 +39,13 @@ class Server {
   virtual void Serve(Duration time) = 0;
 
   virtual wire::Snapshot Inspect(bool with_waits) = 0;
+  virtual std::vector<wire::Holding> Holdings() const = 0;
   // For when processes are about to be ended from outside.
   virtual void ForgiveLeaks() = 0;
   // As RuleInjector::EndFaults.
   virtual void EndFaults() = 0;
+  // As Core::Revive.
+  virtual void Revive(sim::NodeIndex host) = 0;
   // How many other commands have joined, and are still there.
   virtual size_t guests() const = 0;
 };

@@ -46,6 +46,8 @@ struct Settings {
   bool skips_retry_waits = false;  // As Core::SkipRetryWaits.
   // Every post is then a call on the socket, which is slower. Some rules bring this about too.
   bool answers_every_post = false;
+  // For buffers that are reused too early. A deterministic run always does, and others sample.
+  bool watches_every_send = false;
   std::ostream* trace = nullptr;
   bool traces_addresses = true;
   std::ostream* pcap = nullptr;

@@ -15,6 +15,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <type_traits>
 #include <variant>
 #include <vector>
@@ -135,6 +136,10 @@ struct Ping {
 // Tells where calls come from, and gets a number for that place.
 struct NameSite {
   struct Frame {
+    bool operator<(const Frame& other) const {
+      return std::tie(address, file) < std::tie(other.address, other.file);
+    }
+
     std::string file{};
     uint64_t address = 0;  // As the file's symbols have it.
     SIMVERBS_FIELDS(file, address)
@@ -144,6 +149,8 @@ struct NameSite {
   std::vector<Frame> frames{};  // The innermost first.
   SIMVERBS_FIELDS(frames)
 };
+
+using CallStack = std::vector<NameSite::Frame>;
 
 // Opens /dev/infiniband/rdma_cm.
 struct OpenCmChannel {
@@ -232,6 +239,8 @@ struct Netlink {
 
 // A misuse report, with those that were like it.
 struct Finding {
+  static constexpr size_t kMostCallers = 3;
+
   bool is_note() const { return severity != sim::record::Severity::kMisuse; }
 
   sim::MisuseKind kind{};
@@ -248,8 +257,26 @@ struct Finding {
   // Where an earlier call made this one a mistake: the frames of both, the innermost first.
   std::vector<std::string> stack{};
   std::vector<std::string> earlier_stack{};
+  std::vector<std::string> callers{};  // As OwnFunctionsIn names them.
   SIMVERBS_FIELDS(kind, severity, host, text, program, pid, function, line, requester, count,
-                  command, stack, earlier_stack)
+                  command, stack, earlier_stack, callers)
+};
+
+// The live objects of one kind that a program on one host has made in one place.
+struct Holding {
+  std::string host{};
+  std::string program{};
+  sim::ObjectKind kind{};
+  CallStack made_in{};
+  uint32_t count = 0;
+  uint32_t connected = 0;  // Of queue pairs, those that know of nothing wrong with their peer.
+  SIMVERBS_FIELDS(host, program, kind, made_in, count, connected)
+};
+
+struct FiredRule {
+  std::string rule{};
+  CallStack fired_in{};  // Empty unless that was in a call.
+  SIMVERBS_FIELDS(rule, fired_in)
 };
 
 // That of one device. `listens` and `calls` are for its whole host.
@@ -260,7 +287,8 @@ struct HostStatus {
   uint64_t calls =
       0;  // Those of the verbs and the connection manager, by processes on this host alone.
   sim::Counters counters{};
-  SIMVERBS_FIELDS(host, name, listens, calls, counters)
+  bool is_dead = false;  // It was removed, or its host has crashed.
+  SIMVERBS_FIELDS(host, name, listens, calls, counters, is_dead)
 };
 
 // How often a host has had one kind of event that a rule can name.
@@ -285,7 +313,8 @@ struct DeviceUser {
 struct Snapshot {
   std::vector<HostStatus> hosts{};
   std::vector<Finding> findings{};
-  uint64_t findings_omitted = 0;
+  uint64_t omitted_notes = 0;  // Those for which there was no room.
+  uint64_t omitted_misuses = 0;
   std::vector<std::string> unfired_rules{};
   bool tampered = false;                // A rule has fired that can make a peer's request wrong.
   std::vector<std::string> problems{};  // What fails the run, strict or not.
@@ -300,14 +329,14 @@ struct Snapshot {
 
   // What a search needs, and only the command that made the fabric is told.
   std::vector<EventCount> events{};
-  std::vector<std::string> fired_rules{};
+  std::vector<FiredRule> fired_rules{};
   std::vector<std::string> parts_in_use{};  // As Census::parts.
   uint64_t bytes_placed = 0;                // By the devices, into the memory of processes.
   bool unreliable = false;                  // There has been a UC or UD queue pair.
-  bool has_dead_device = false;             // It was removed, or its host crashed.
-  SIMVERBS_FIELDS(hosts, findings, findings_omitted, unfired_rules, tampered, problems, waits,
-                  own_processes, used, device_users, data_packets, now, switch_ports, pfc_deadlocks,
-                  events, fired_rules, parts_in_use, bytes_placed, unreliable, has_dead_device)
+  SIMVERBS_FIELDS(hosts, findings, omitted_notes, omitted_misuses, unfired_rules, tampered,
+                  problems, waits, own_processes, used, device_users, data_packets, now,
+                  switch_ports, pfc_deadlocks, events, fired_rules, parts_in_use, bytes_placed,
+                  unreliable)
 };
 
 // In place of Hello, from a simverbs-run that shares the fabric. EINVAL for rules that do not
@@ -330,11 +359,14 @@ struct AddRules {
   SIMVERBS_FIELDS(script)
 };
 
-// The fabric as it concerns the command that has joined.
+// The fabric as it concerns the command that has joined. A reply must fit in one message, so it has
+// one page of the findings and one of the device users.
 struct Inspect {
+  static constexpr size_t kPageLength = 20;
   using Reply = Snapshot;
   bool with_waits = false;
-  SIMVERBS_FIELDS(with_waits)
+  uint32_t page = 0;
+  SIMVERBS_FIELDS(with_waits, page)
 };
 
 // From then on, the processes of that command which end have their leaks forgiven.

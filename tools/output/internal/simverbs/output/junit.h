@@ -7,7 +7,7 @@
 namespace simverbs::tools {
 
 struct JunitCase {
-  enum class Verdict { kPassed, kFailed, kCouldNotRun };
+  enum class Verdict { kPassed, kFailed, kCouldNotRun, kSkipped };
 
   std::string name{};
   Verdict verdict = Verdict::kPassed;

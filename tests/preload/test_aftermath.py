@@ -1,0 +1,167 @@
+"""What happens after the program: the servers' timers, the probe, and the end of every process."""
+
+import gzip
+import json
+import signal
+from typing import Any
+
+from preload.test_processes import SAMPLES
+from preload.test_runner import PLAIN, RUNNER
+from preload.test_verdicts import is_alive
+from tools.harness import BIN, Case, Word, finish, main, run, wait_until
+
+SERVICE = BIN / "service"
+VISIT = f"{SERVICE} client"
+LEAKER = f"{BIN}/misuse_samples --gtest_filter=Leak.FromTwoFunctions"
+CLOCKS = ("--no-deterministic", "--deterministic")
+
+
+def served(*flaws: str) -> list[Word]:
+    server = " ".join(["exec", str(SERVICE), *flaws])
+    return ["--judge=host0", "--probe", VISIT, "--server", server, "--", *VISIT.split()]
+
+
+def search(*words: Word) -> Any:
+    return json.loads(run(RUNNER, "--explore=all", "--json", *words).stdout)
+
+
+class Servers(Case):
+    def test_a_sound_one_has_no_finding_under_any_fault(self) -> None:
+        report = search(*served("frees-late"))
+        self.assertEqual((report["examples"], report["complete"]), ([], True))
+        self.assertGreater(report["by_fault"]["remove-device"], 0)
+
+    def test_what_a_timer_does_seconds_later_is_seen(self) -> None:
+        for flaw, kind, words in [
+            ("stale-timer", "crash", "SIGABRT, in on_timer"),
+            ("gives-up-late", "stopped-serving", "exited with status 3 some time after"),
+        ]:
+            with self.subTest(flaw):
+                [example] = search("--only=accept", *served(flaw))["examples"]
+                self.assertEqual(example["kind"], kind)
+                self.assertIn(words, example["message"])
+        self.assertTrue(search("--only=accept", "--settle=0", *served("stale-timer"))["ok"])
+
+    def test_a_leak_is_seen_and_its_line_passes_once_it_is_repaired(self) -> None:
+        [example] = search("--only=reg_mr", *served("keeps-qp"))["examples"]
+        self.assertRegex(example["message"], "service on host0 still holds .*1 QP, 1 CM id more")
+        self.assertRegex("".join(example["objects"]), r"1 QP, made in on_request at service.c:\d+")
+        self.check(run("sh", "-c", example["replay"]), 1, "leak: service on host0 still holds")
+        repaired = example["replay"].replace("keeps-qp", "")
+        self.check(run("sh", "-c", repaired), 0, "a search finds nothing wrong")
+
+    def test_one_that_ends_when_it_is_idle_fails_nothing(self) -> None:
+        words = ["--deterministic", "--strict", f"--server=timeout 5 {SERVICE}", *VISIT.split()]
+        self.check(run(RUNNER, *words), 0, "note: the server on host0", "status 124")
+
+    def test_the_probe_is_left_out_only_for_the_death_of_a_judged_server(self) -> None:
+        for host, has_probe in [("host1", True), ("host0", False)]:
+            for effect in ("crash", "remove-device"):
+                with self.subTest(host=host, effect=effect):
+                    fault = f"--fault=on host1 cm 1: {effect} {host}"
+                    flags = ["--deterministic", "--json", "--timeout=100s", fault]
+                    report = json.loads(run(RUNNER, *flags, *served()).stdout)
+                    self.assertEqual(report["status"], 0)
+                    self.assertEqual("probe" in report, has_probe)
+                    self.assertEqual("probe was left out" in str(report["notes"]), not has_probe)
+
+    def test_one_that_computes_for_ever_is_a_hang_though_the_program_is_not_judged(self) -> None:
+        server = f"--server=sleep 0.5; exec {BIN / 'subject'} compute"
+        flags = ["--deterministic", "--stall-timeout=1s", "--judge=host0", "--ready=true", server]
+        self.check(run(RUNNER, *flags, "true"), 124, "computed without end")
+
+    def test_a_daemon_is_waited_for_and_ended(self) -> None:
+        pid = self.scratch / "pid"
+        daemon = f"setsid -f sh -c 'sleep 0.1; exec {SERVICE}'"
+        for clock in CLOCKS:
+            self.check(run(RUNNER, clock, "--server", daemon, *VISIT.split()), 0)
+        sleeper = f"setsid -f sh -c 'echo $$ >{pid}; exec sleep 999'"
+        self.check(run(RUNNER, "--server", sleeper, f"--ready=test -s {pid}", "true"), 0)
+        self.assertFalse(is_alive(pid.read_text().strip()))
+
+
+class Logs(Case):
+    def test_a_writer_that_outlives_the_program_finishes(self) -> None:
+        log = self.scratch / "log.gz"
+        script = f"seq 100000 > >(sleep 0.3; gzip >{log})"
+        for clock in CLOCKS:
+            check = f"--check=zcat {log} | grep -qx 100000"
+            done = run(RUNNER, clock, check, "bash", "-c", script)
+            self.assertEqual((done.returncode, done.stderr), (0, ""))
+            log.unlink()
+
+    def test_one_behind_a_server_or_a_hung_program_gets_all_of_its_input(self) -> None:
+        log, mark = self.scratch / "log.gz", self.scratch / "mark"
+        pipeline = f"(echo first; >{mark}; exec sleep 999) | gzip >{log}"
+        commands: list[tuple[list[Word], int]] = [
+            (["--server", pipeline, f"--ready=test -e {mark}", "true"], 0),
+            (["--timeout=3s", "sh", "-c", pipeline], 124),
+        ]
+        for clock in CLOCKS:
+            for words, status in commands:
+                with self.subTest(clock=clock, status=status):
+                    self.check(run(RUNNER, clock, *words), status)
+                    self.assertEqual(gzip.decompress(log.read_bytes()), b"first\n")
+                    mark.unlink()
+
+    def test_a_process_that_does_not_finish_is_named(self) -> None:
+        done = run(RUNNER, "--deterministic", "sh", "-c", "sleep 999 &")
+        self.check(done, 0, "did not finish, and were ended: sleep (pid")
+
+
+class Signals(Case):
+    def test_a_check_or_probe_that_a_signal_has_cut_off_has_not_passed(self) -> None:
+        mark = self.scratch / "mark"
+        for flag, name in [("--check=true", "check"), ("--probe=true", "probe")]:
+            server = f"--server=while [ ! -e {mark} ]; do sleep 0.01; done; sleep 0.1; "
+            words = [flag, "--settle=999s", "--ready=true", f"{server} rm {mark}; sleep 999"]
+            process = self.start(RUNNER, *words, "sh", "-c", f">{mark}; >{mark}.done")
+            wait_until(lambda: mark.with_suffix(".done").exists() and not mark.exists())
+            process.send_signal(signal.SIGTERM)
+            done = finish(process)
+            self.check(done, -signal.SIGTERM, f"the {name} did not finish, because of SIGTERM")
+            mark.with_suffix(".done").unlink()
+
+    def test_nohup_protects_a_run_and_a_search(self) -> None:
+        started, go = self.scratch / "started", self.scratch / "go"
+        script = f">{started}; while [ ! -e {go} ]; do sleep 0.01; done; {PLAIN}"
+        search_flags = ["--explore=all", "--only=modify_qp", "--no-deterministic"]
+        for flags in (["--check=true"], search_flags):
+            process = self.start("nohup", RUNNER, *flags, "sh", "-c", script)
+            wait_until(started.exists)
+            process.send_signal(signal.SIGHUP)
+            go.touch()
+            self.check(finish(process), 0)
+            started.unlink()
+            go.unlink()
+
+
+class Limits(Case):
+    def test_the_real_limit_counts_from_the_last_progress(self) -> None:
+        # Reading a terminal or an open pipe keeps virtual time to the pace of real time.
+        flags = ["--deterministic", "--stall-timeout=2s", "--timeout=1h"]
+        self.check(
+            run("sh", "-c", '(sleep 3; echo late) | "$@" cat', "sh", RUNNER, *flags), 0, "late"
+        )
+
+    def test_no_number_of_notes_hides_a_misuse(self) -> None:
+        script = f"""
+            for n in $(seq 501); do ln -s {SAMPLES} p$n; ./p$n --gtest_filter=*.Probe; done
+            {SAMPLES} --gtest_filter=*.RepeatAMistake"""
+        done = run(RUNNER, "--devices=2", "--strict", "sh", "-c", script, cwd=self.scratch)
+        self.check(done, 1, "more notes", "misuse: host0: protection domain destroyed")
+
+    def test_a_shared_fabric_tells_a_guest_of_every_report(self) -> None:
+        fabric, known = self.scratch / "fabric", self.write("known", "LeakIn\n")
+        host = self.start(RUNNER, "--fabric", fabric, "sleep", "999")
+        wait_until(fabric.exists)
+        program, flag = LEAKER.split()
+        script = f"for n in $(seq 30); do ln -s {program} p$n; ./p$n {flag}; done"
+        words: list[Word] = ["--fabric", fabric, "--json", "--strict", "--suppressions", known]
+        report = json.loads(run(RUNNER, *words, "sh", "-c", script, cwd=self.scratch).stdout)
+        self.assertEqual((report["status"], report["suppressed"]), (0, 30 * 4))
+        host.terminate()
+
+
+if __name__ == "__main__":
+    main()
