@@ -3,8 +3,9 @@ find_package(nlohmann_json REQUIRED)
 
 simverbs_executable(simverbs-run
   SOURCES
-    crashes.cc deaths.cc ending.cc fabric.cc janitor.cc main.cc processes.cc readiness.cc request.cc
-    run.cc signals.cc steps.cc supervisor.cc suppressions.cc verdict.cc
+    aftermath.cc crashes.cc deaths.cc ending.cc fabric.cc janitor.cc main.cc processes.cc
+    readiness.cc request.cc run.cc run_in_progress.cc signals.cc steps.cc supervisor.cc
+    suppressions.cc verdict.cc
     search/baseline.cc search/exploration.cc search/flags.cc search/holdings.cc search/input.cc
     search/judge.cc search/norm.cc search/order.cc search/program_runner.cc search/replay.cc
     search/report.cc search/search.cc search/shards.cc search/workers.cc

@@ -130,6 +130,7 @@ void Supervisor::CheckRealLimits() {
   } else if (now - resumed_at_ >= limits_.total) {
     exceeded_limit_ = "it took many times the real time of the run without faults";
   }
+  if (!exceeded_limit_.empty()) deterministic()->AddEscape("the run was ended by the wall clock");
 }
 
 // False if no signal has come, and no child has ended.
