@@ -6,7 +6,6 @@
 #include <string>
 #include <utility>
 
-#include "cells.h"
 #include "simverbs/text/format.h"
 #include "simverbs/text/words.h"
 

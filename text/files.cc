@@ -1,7 +1,10 @@
 #include "simverbs/text/files.h"
 
+#include <iconv.h>
+
 #include <algorithm>
 #include <cerrno>
+#include <cstdint>
 #include <cstdio>
 #include <string>
 #include <string_view>
@@ -10,25 +13,21 @@
 namespace simverbs {
 namespace {
 
-// Windows' tools write UTF-16. No word lies beyond the basic plane, so surrogates need no pairing.
-std::string FromUtf16(std::string_view bytes, bool big_endian) {
-  std::string text;
-  const auto put = [&](unsigned byte) { text += static_cast<char>(byte); };
-  for (size_t i = 0; i + 1 < bytes.size(); i += 2) {
-    const auto byte = [&](size_t at) { return unsigned{static_cast<unsigned char>(bytes[at])}; };
-    const unsigned unit = big_endian ? byte(i) << 8 | byte(i + 1) : byte(i + 1) << 8 | byte(i);
-    if (unit < 0x80) {
-      put(unit);
-      continue;
-    }
-    if (unit < 0x800) {
-      put(0xc0 | unit >> 6);
-    } else {
-      put(0xe0 | unit >> 12);
-      put(0x80 | (unit >> 6 & 0x3f));
-    }
-    put(0x80 | (unit & 0x3f));
-  }
+// Windows' tools write UTF-16, whose BOM gives the byte order. A unit that is no character ends the
+// text with a NUL, so that the file is refused as binary and not read in part.
+std::string FromUtf16(std::string bytes) {
+  std::string text(2 * bytes.size(), '\0');
+  char* in = bytes.data();
+  char* out = text.data();
+  size_t in_left = bytes.size();
+  size_t out_left = text.size();
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if (reinterpret_cast<intptr_t>(converter) == -1) return bytes;
+  iconv(converter, &in, &in_left, &out, &out_left);
+  iconv_close(converter);
+  text.resize(text.size() - out_left);
+  // An odd byte at the end is only a line end that some tool has appended.
+  if (in_left > 1) text.append({'\n', '\0'});
   return text;
 }
 
@@ -75,7 +74,7 @@ TextFile ReadTextFile(const std::string& path, size_t limit) {
 std::vector<std::string> LinesOf(std::string_view text) {
   std::string converted;
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-    converted = FromUtf16(text, text[0] == '\xfe');
+    converted = FromUtf16(std::string(text));
     text = converted;
   }
   if (text.starts_with("\ufeff")) text.remove_prefix(3);

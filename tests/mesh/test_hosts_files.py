@@ -1,13 +1,28 @@
 """The hosts files and topologies that rping --mesh reads, tried on the simulator."""
 
-from mesh.clusters import hosts_file
-from tools.harness import Case, Done, Word, main, sim, sim_json
+import json
+
+from mesh.clusters import healthy_row, hosts_file
+from tools.harness import RPING, Case, Done, Word, main, run, sim, sim_json
 
 
-class HostsFiles(Case):
+class HostsCase(Case):
     def mesh(self, text: str | bytes, *flags: Word) -> Done:
         return sim("--mesh", self.write("hosts", text), "-C1", *flags)
 
+    def nics(self, text: str | bytes, *flags: Word) -> str:
+        """The node, address and switch of each NIC, or else the error."""
+        report = sim_json("--mesh", self.write("hosts", text), "-C1", *flags)
+        keys = ("node", "address", "switch")
+        found = [[nic[key] for key in keys if key in nic] for nic in report.get("nics", [])]
+        return "; ".join(" ".join(words) for words in found) or str(report["error"])
+
+    def warnings(self, text: str, *flags: Word) -> list[str]:
+        report = sim_json("--mesh", self.write("hosts", text), "-C1", *flags)
+        return [each.replace(f"{self.scratch}/", "") for each in report["warnings"]]
+
+
+class HostsFiles(HostsCase):
     def test_it_takes_what_people_type(self) -> None:
         plain = self.mesh("a 10.0.0.1 10.1.0.1\nb 10.0.0.2 10.1.0.2\n", "--json")
         self.check(plain, 0)
@@ -17,12 +32,6 @@ class HostsFiles(Case):
         self.check(self.mesh("a a-ib0 a-ib1\nb b-ib0 b-ib1\n"), 0, "4 pairs: 4 ok")
 
     def test_each_form_gives_what_its_author_meant(self) -> None:
-        def nics(text: str, *flags: Word) -> str:
-            report = sim_json("--mesh", self.write("hosts", text), "-C1", *flags)
-            keys = ("node", "address", "switch")
-            found = [[nic[key] for key in keys if key in nic] for nic in report.get("nics", [])]
-            return "; ".join(" ".join(words) for words in found) or report["error"]
-
         one, names = "a 10.0.0.1; b 10.0.0.2", "n08 192.0.2.1; n09 192.0.2.2"
         two = "a 10.0.0.1 x; a 10.1.0.1 y; b 10.0.0.2 x; b 10.1.0.2 y"
         leaves = "n08 192.0.2.1 s0; n09 192.0.2.2 s1"
@@ -48,8 +57,10 @@ class HostsFiles(Case):
             ("IP,Hostname\n10.0.0.1,a\n10.0.0.2,b\n", one),
             (topology, leaves),
         ]:
-            self.assertEqual(nics(text), meant, text)
-        self.assertEqual(nics("n08\nn09\n", "--topology", self.write("conf", topology)), leaves)
+            self.assertEqual(self.nics(text), meant, text)
+        self.assertEqual(
+            self.nics("n08\nn09\n", "--topology", self.write("conf", topology)), leaves
+        )
         self.check(self.mesh("10.0.0.1 10.1.0.1\n10.0.0.2 10.1.0.2\n"), 0, "2 nodes, 2 rails")
         self.check(self.mesh("a\nb\n"), 0, "has names alone, so only one rail is tested")
 
@@ -73,20 +84,206 @@ class HostsFiles(Case):
             ("10.0.0.1 a-ib0\n10.1.0.1 a-ib1\n", "hosts:2: 'a-ib1' seems to be the node of line 1"),
             ("n[1-3] 10.0.0.[1-2]", "stands for 3 nodes, but '10.0.0.[1-2]' for 2"),
             ("10.0.0.1,10.1.0.1,a\n10.0.0.2,10.1.0.2,b", "put the node's name first"),
-            ("Node,IP,Serial\na,10.0.0.1,s1\nb,10.0.0.2,s2", "hosts:2: the header has a column"),
-            ("Node,IP,Switch,Switch Port\na,10.0.0.1,x,e1\nb,10.0.0.2,x,e2", "not understood"),
-            ("Node,Switch,Rail\na,x,a-ib\nb,y,b-ib", "the rails and then the switches"),
-            ("Rack,Node,IP\nr,a,10.0.0.1\ns,b,10.0.0.2", "not understood"),
             ("n[3-1]", "expected ranges that count up"),
             ("n[1-999][1-999]", "at most 4,096 nodes"),
             (good + "c 10.0.0.3 swich=x", "did you mean 'switch'"),
             (good + "c 10.0.0.3 switch=x", "hosts:1: 'a' has no switch=, but line 4 has"),
             ("a 10.0.0.1\n", "at least two nodes"),
+            ('Host,IP,Notes\na,10.0.0.1,"open\nb,10.0.0.2,', "hosts:2: a cell opens a quote"),
+            ("Host,ib0,ib1\na,10.0.0.1,\nb,10.0.0.2,10.1.0.2", "hosts:2: column 3 is empty"),
+            ("Host BMC ib0\na 10.9.0.1 10.0.0.1\nb 10.0.0.2", "hosts:3: the line has 2 words"),
+            ("gpu[1-2],cpu[1-2]", "hosts:1: 'cpu[1-2]' may be more nodes, or the rails of"),
+            ("PK\x03\x04", "hosts:1: this is a binary file"),
             (hosts_file(4097, 1), "hosts:4097: over the limit of 4,096 nodes"),
             (hosts_file(2, 33), "hosts:1: over the limit of 32 rails"),
         ]:
             with self.subTest(phrase):
                 self.check(self.mesh(text), 2, phrase)
+
+    def test_utf16_is_decoded_whole_or_refused(self) -> None:
+        text = "\ufeff\U00020bb7 10.0.0.1\nb 10.0.0.2\n"
+        for encoding in ("utf-16-le", "utf-16-be"):
+            self.assertEqual(self.nics(text.encode(encoding)), "\U00020bb7 10.0.0.1; b 10.0.0.2")
+        broken = (text + "\ud800c 10.0.0.3\n").encode("utf-16-le", "surrogatepass")
+        self.check(self.mesh(broken), 2, "this is a binary file")
+
+    def test_commas_part_the_nodes_of_a_hostlist_but_not_rails_by_name(self) -> None:
+        for text, nodes in [
+            ("gpu[01-02],cpu[05-06]", "gpu01 gpu02 cpu05 cpu06"),
+            ('"gpu[01,03],login"', "gpu01 gpu03 login"),
+            ("n1,n10,n11", "n1 n10 n11"),
+            ("a[1-2],b3\nc[4-5],d[7-8]", "a1 a2 b3 c4 c5 d7 d8"),
+            ("n[1-2],n[1-2]-a,n[1-2]-b", "n1 n1 n2 n2"),
+            ("node[1-2],ib[1-2]", "node1 node2"),
+            ("gpu[1-2] fast[5-6]", "gpu1 gpu2"),
+            ("server ib-server\nclient ib-client", "server client"),
+        ]:
+            found = [nic.split()[0] for nic in self.nics(text).split("; ")]
+            self.assertEqual(found, nodes.split(), text)
+
+    def test_a_node_with_odd_subnets_gets_a_warning(self) -> None:
+        self.assertEqual(
+            self.warnings(hosts_file(3, 2) + "x 10.1.0.9 10.0.0.9"),
+            [
+                "hosts:4: 'x' seems to have its addresses swapped: 10.1.0.9 on rail 0 is in the "
+                "subnet of rail 1, and 10.0.0.9 on rail 1 is in the subnet of rail 0"
+            ],
+        )
+        self.assertEqual(
+            self.warnings("x 10.0.0.9 10.7.0.9\n" + hosts_file(3, 2)),
+            ["hosts:1: 'x' has 10.7.0.9 on rail 1, where every other node is in 10.1.0.0/24"],
+        )
+        routed = "n[1-4] 10.0.[1-4].1 10.1.[1-4].1\n"
+        self.assertIn("'x' seems to have", self.warnings(routed + "x 10.1.5.1 10.0.5.1")[0])
+        for healthy in (routed, "n[1-4] 10.0.0.[1-4] 10.0.0.[5-8]", "n[1-4] 10.0.[1-4].1"):
+            self.assertEqual(self.warnings(healthy), [], healthy)
+
+    def test_endless_input_stops_at_its_limit(self) -> None:
+        self.check(sim("--mesh", "/dev/zero"), 2, "the hosts file is over the limit of 8 MiB")
+        self.check(self.mesh("a\nb", "--topology=/dev/zero"), 2, "over the limit of 8 MiB")
+        self.check(self.mesh("Include /dev/zero"), 2, "hosts:1: /dev/zero: the included file is")
+        self.check(self.mesh("Include hosts"), 2, "over the limit of 256 included files")
+        self.check(run(RPING, "--merge", "/dev/zero"), 2, "over the limit of 256 MiB without")
+
+
+class Tables(HostsCase):
+    MEANT = "a 10.0.0.1; a 10.1.0.1; b 10.0.0.2; b 10.1.0.2"
+
+    def table(self, header: str, row: str) -> str:
+        """Nodes a and b. In `row`, N stands for the name and @ for 1 or 2."""
+        rows = [row.replace("N", name).replace("@", nth) for name, nth in ("a1", "b2")]
+        return "\n".join([header, *rows]) + "\n"
+
+    def test_columns_are_found_by_their_headings_in_any_order(self) -> None:
+        for header, row in [
+            ("Hostname,Rail 1,Rail 0", "N,10.1.0.@,10.0.0.@"),
+            ("ib10;ib2;Node", "10.1.0.@;10.0.0.@;N"),
+            ("Host name\tFabric B\tFabric A", "N\t10.1.0.@\t10.0.0.@"),
+            ("Host name Rail 1 Rail 0", "N 10.1.0.@ 10.0.0.@"),
+            ("Node,Addresses", 'N,"10.0.0.@ 10.1.0.@"'),
+            ("name rails", "N 10.0.0.@ 10.1.0.@"),
+        ]:
+            self.assertEqual(self.nics(self.table(header, row)), self.MEANT, header)
+            self.assertEqual(self.warnings(self.table(header, row)), [], header)
+        by_address = self.table("IP,Switch,Hostname", "10.0.0.@,s@,N")
+        self.assertEqual(self.nics(by_address), "a 10.0.0.1 s1; b 10.0.0.2 s2")
+
+    def test_any_other_column_is_left_out_with_a_warning(self) -> None:
+        for heading, cell in [
+            ("BMC IP", "10.9.0.@"),
+            ("mgmt_ip", "10.9.0.@"),
+            ("gateway", "10.0.0.254"),
+            ("Storage IP", "10.9.0.@"),
+            ("Rack", "r@"),
+            ("Switch port", "swp@"),
+            ("Port", "swp@"),
+            ("HCA", "mlx5_@"),
+            ("Notes", '"was 10.5.0.@, see #4,\nand ""mended"""'),
+        ]:
+            text = self.table(f"Hostname,{heading},Rail 0,Rail 1", f"N,{cell},10.0.0.@,10.1.0.@")
+            self.assertEqual(self.nics(text), self.MEANT, heading)
+            (warning,) = self.warnings(text)
+            self.assertIn(f"hosts:1: these columns are left out: '{heading}'", warning)
+        blanks = self.table("Rack Host BMC IP Rail 0 Rail 1", "r@ N 10.9.0.@ 10.0.0.@ 10.1.0.@")
+        self.assertEqual(self.nics(blanks), self.MEANT)
+
+    def test_what_is_assumed_is_said(self) -> None:
+        for header, phrase in [
+            ("Node list, March,,\n,,\nHost,ib0,ib1", "hosts:1: the line is above the header"),
+            ("Host,Primary,Secondary", "taken as the rails: 'Primary', 'Secondary'"),
+            ("Label,ib0,ib1", "the names are taken from 'Label'"),
+            ("Host,Rail 1,Rail 2", "'Rail 1' is reported as rail 0"),
+            ("Host,ib0,ib1,ib2", "these columns are empty, and left out: 'ib2'"),
+            ("# Host,BMC,ib0", "a column of 'BMC' would be tested as a rail"),
+        ]:
+            text = self.table(header, "N,10.0.0.@,10.1.0.@")
+            self.assertEqual(self.nics(text), self.MEANT, header)
+            (warning,) = self.warnings(text)
+            self.assertIn(phrase, warning)
+
+    def test_rails_picks_among_ambiguous_headings(self) -> None:
+        text = self.table("Host,IP,ib0,Back end", "N,10.9.0.@,10.1.0.@,10.0.0.@")
+        self.check(self.mesh(text), 2, "hosts:1: the headings do not tell whether 'IP'", "--rails")
+        self.assertEqual(self.nics(text, "--rails=back_end, IB0"), self.MEANT)
+        self.check(self.mesh(text, "--rails=ib1"), 2, "headed 'ib1'; there are 'Host', 'IP'")
+        self.check(self.mesh(text, "--rails=ib0,ib0"), 2, "has 'ib0' twice")
+        self.check(self.mesh(hosts_file(2, 2), "--rails=ib0"), 2, "the file has no header")
+
+    def test_each_rail_keeps_its_own_switch(self) -> None:
+        meant = "a 10.0.0.1 x; a 10.1.0.1 y; b 10.0.0.2 x; b 10.1.0.2 y"
+        for header, row in [
+            ("Host,ib1,Switch,ib0,Switch", "N,10.1.0.@,y,10.0.0.@,x"),
+            ("Host,ib1,ib0,ToR 0,ToR 1", "N,10.1.0.@,10.0.0.@,x,y"),
+        ]:
+            text = self.table(header, row)
+            self.assertEqual(self.nics(text), meant, header)
+            self.assertEqual(self.nics(text, "--rails=ib1"), "a 10.1.0.1 y; b 10.1.0.2 y", header)
+
+
+class Topologies(HostsCase):
+    MEANT = "n0 192.0.2.1 s0; n1 192.0.2.2 s0; n2 192.0.2.3 s1"
+    YAML = """---
+- topology: racks
+  cluster_default: true
+  block:
+    blocks:
+      - block: b
+        nodes: n[0-2]
+- topology: fabric
+  tree:
+    switches:
+      - switch: top
+        children: s[0-1]
+      - switch: s0
+        nodes: n0,n1
+      - {switch: s1, nodes: "n[2]"}
+"""
+
+    def test_each_of_slurms_forms_gives_the_leaves(self) -> None:
+        self.write("more.conf", "SwitchName=s1 Nodes=n2\n")
+        for text in [
+            "SwitchName=s0 Nodes=n[0-1]\ninclude more.conf\n",
+            "SwitchName=top Level=1 LinkSpeed=1 Nodes=n[0-2] Switches=s[0-1]\n"
+            "SwitchName=s0 Level=0 LinkSpeed=1 Nodes=n[0-1]\n"
+            "SwitchName=s1 Level=0 LinkSpeed=1 Nodes=n2\n",
+            "BlockSizes=2,4\nBlockName=s0 Nodes=n[0-1]\nBlockName=s1 Nodes=n2\n",
+            "BlockName=s0 BlockIndex=0 Nodes=n[0-1] BlockSize=2\n"
+            "BlockName=s1 BlockIndex=1 Nodes=n2 BlockSize=2\n"
+            "AggregatedBlock=s[0-1] BlockIndex=2 Nodes=n[0-2] BlockSize=4\n",
+            self.YAML,
+            "- topology: t\n  block:\n    blocks:\n    - {block: s0, nodes: 'n[0-1]'}\n"
+            "    - {block: s1, nodes: n2}\n",
+        ]:
+            self.assertEqual(self.nics(text), self.MEANT, text)
+            self.assertEqual(self.nics("n[0-2]", "--topology", self.write("t", text)), self.MEANT)
+        self.assertIn(
+            "hosts:8: of several topologies, only 'fabric' is used", self.warnings(self.YAML)
+        )
+
+    def test_only_a_node_of_the_mesh_must_be_under_one_leaf(self) -> None:
+        conf = self.write("conf", "SwitchName=s0 Nodes=n[0-1],n3\nSwitchName=s1 Nodes=n[2-3]\n")
+        self.assertEqual(self.nics("n[0-2]", "--topology", conf), self.MEANT)
+        self.check(self.mesh("n[0-3]", "--topology", conf), 2, "conf:2: 'n3' is also under 's0'")
+
+        def merge(nodes: int) -> Done:
+            lines = "".join(line for node in range(nodes) for line in healthy_row(node, nodes))
+            return run(RPING, "--merge", self.write("out", lines), "--topology", conf, "--json")
+
+        nics = json.loads(merge(3).stdout)["nics"]
+        self.assertEqual([nic["switch"] for nic in nics], ["s0", "s0", "s1"])
+        self.check(merge(4), 2, "conf:2: 'n3' is also under 's0'")
+
+    def test_a_mistake_in_a_topology_is_refused_by_its_line(self) -> None:
+        for text, phrase in [
+            ("SwitchName=s Nodes=n[0-1]\nInclude gone.conf", "t:2: "),
+            ("SwitchName=s Nodes=n[0-1]\nNodeName=n0", "t:2: expected SwitchName="),
+            ("SwitchName=s Nodes=n0", "hosts:1: 'n1' is under no switch"),
+            ("- topology: t\n  flat: true", "no topology is a tree or has blocks"),
+            ("- topology: t\n  tree: a: b", "t:2: this is not Slurm's topology.yaml"),
+            ("- topology: t\n  tree: 5", "this is not Slurm's topology.yaml"),
+            ("- tree:\n    switches:\n    - nodes: n0", "t:3: expected 'switch:'"),
+        ]:
+            self.check(self.mesh("n[0-1]", "--topology", self.write("t", text)), 2, phrase)
 
 
 if __name__ == "__main__":

@@ -254,9 +254,14 @@ const OptionSpec kOptions[] = {
      o.mesh = v.text;
      return WhyNotAFileName(v.text);
    }},
+  {"rails", 0, "HEADINGS", Scope::kRun, "the columns of that file that are rails, such as ib0,ib1",
+   [](Options& o, Value v) {
+     o.rails = v.text;
+     return std::string(o.rails.empty() ? "expected headings, such as ib0,ib1" : "");
+   }},
   {"cross-rail", 0, "", Scope::kRun, "also probe from each rail to each other",
    Enable<&Options::cross_rail>},
-  {"topology", 0, "FILE", Scope::kRun, "take the nodes' switches from Slurm's topology.conf",
+  {"topology", 0, "FILE", Scope::kRun, "take the nodes' switches from a Slurm topology",
    [](Options& o, Value v) {
      o.topology = v.text;
      return WhyNotAFileName(v.text);

@@ -54,7 +54,8 @@ struct Options {
   std::optional<Duration> max_latency{};
   std::optional<uint64_t> min_bits_per_second{};
   std::optional<uint64_t> max_retransmits{};
-  std::string mesh{};  // The hosts file.
+  std::string mesh{};   // The hosts file.
+  std::string rails{};  // The headings of its columns that are rails.
   bool cross_rail = false;
   std::string topology{};
   std::optional<Duration> every{};

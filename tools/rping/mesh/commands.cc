@@ -49,7 +49,7 @@ mesh::Margins MarginsOf(const Options& options) {
 
 absl::StatusOr<mesh::HostsFile> ReadHostsOf(const Options& options) {
   mesh::HostsFile hosts;
-  SIMVERBS_ASSIGN_OR_RETURN(hosts, mesh::ReadHosts(options.mesh));
+  SIMVERBS_ASSIGN_OR_RETURN(hosts, mesh::ReadHosts(options.mesh, options.rails));
   if (!options.topology.empty()) SIMVERBS_RETURN_IF_ERROR(AddTopology(options.topology, hosts));
   return hosts;
 }

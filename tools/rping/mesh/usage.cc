@@ -23,7 +23,7 @@ constexpr std::string_view kForMerge[] = {"merge",
 constexpr std::string_view kNotForANode[] = {"html", "junit", "strict", "outlier-latency",
                                              "outlier-bandwidth"};
 constexpr std::string_view kOnlyForMesh[] = {
-    "cross-rail", "every",  "rounds",          "load",
+    "cross-rail", "rails",  "every",           "rounds",           "load",
     "topology",   "strict", "outlier-latency", "outlier-bandwidth"};
 // A mesh chooses the roles, addresses and modes itself, and has its own output.
 constexpr std::string_view kNotForMesh[] = {

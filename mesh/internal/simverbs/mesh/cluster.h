@@ -51,7 +51,7 @@ class Cluster {
   // Gives the address that a word of the file stands for.
   using Resolver = std::function<std::optional<SocketAddress>(const std::string& word, Nic nic)>;
 
-  // It fails as ParseHosts does. A host name that does not resolve is only that NIC's failure.
+  // It fails as ReadHosts does. A host name that does not resolve is only that NIC's failure.
   static absl::StatusOr<Cluster> Make(const HostsFile& hosts, bool cross_rail,
                                       const Resolver& resolve);
 

@@ -6,14 +6,17 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "simverbs/address.h"
+#include "simverbs/errors.h"
 #include "simverbs/mesh/hosts_file.h"
+#include "simverbs/text/display.h"
 #include "simverbs/text/files.h"
 #include "simverbs/text/words.h"
 
-namespace simverbs::mesh {
+namespace simverbs::mesh::hosts {
 namespace {
 
 constexpr size_t kLongestWordWithRanges = 4096;
+constexpr size_t kLongestHostName = 255;
 
 std::optional<uint64_t> Decimal(const std::string& text) {
   if (text.size() > 18 || text.find_first_not_of("0123456789") != std::string::npos)
@@ -22,9 +25,9 @@ std::optional<uint64_t> Decimal(const std::string& text) {
 }
 
 // What is between two brackets: "01-04,09".
-std::optional<std::vector<std::string>> NumbersIn(const std::string& list) {
-  std::vector<std::string> numbers;
-  for (const std::string& range : std::vector<std::string>(absl::StrSplit(list, ','))) {
+std::optional<Words> NumbersIn(const std::string& list) {
+  Words numbers;
+  for (const std::string& range : Words(absl::StrSplit(list, ','))) {
     const size_t dash = range.find('-');
     const std::string start = WithSingleBlanks(range.substr(0, dash));
     const std::optional<uint64_t> first = Decimal(start);
@@ -38,15 +41,54 @@ std::optional<std::vector<std::string>> NumbersIn(const std::string& list) {
   return numbers;
 }
 
-}  // namespace
-
-absl::Status Mistake(const std::string& file, size_t line, const std::string& what) {
-  return absl::InvalidArgumentError(file + (line != 0 ? ":" + std::to_string(line) : "") + ": " +
-                                    what);
+// "10.0.[1-4].[7,9]" gives "10.0.1.7".
+std::string FirstOfRanges(const std::string& word) {
+  std::string first;
+  bool is_in_brackets = false;
+  bool is_past_first = false;
+  for (const char letter : word) {
+    if (letter == '[' || letter == ']') {
+      is_in_brackets = letter == '[';
+      is_past_first = false;
+    } else if (is_in_brackets && (letter == '-' || letter == ',')) {
+      is_past_first = true;
+    } else if (!is_past_first) {
+      first += letter;
+    }
+  }
+  return first;
 }
 
-std::vector<std::string> CellsOf(std::string_view line) {
-  std::vector<std::string> cells;
+}  // namespace
+
+absl::StatusOr<Source> ReadSource(const std::string& path, const std::string& what) {
+  const TextFile content = ReadTextFile(path, kMaxFileBytes);
+  if (content.error != 0) return ErrnoStatus(content.error, path + ": cannot read the " + what);
+  if (content.text.size() > kMaxFileBytes)
+    return Mistake(path, 0, "the " + what + " is over the limit of 8 MiB");
+  Source source{path, LinesOf(content.text), content.text.size()};
+  for (size_t i = 0; i < source.lines.size(); ++i) {
+    if (IsBinary(WithoutComment(source.lines[i])))
+      return Mistake(path, i + 1, "this is a binary file; save it as text or CSV, in UTF-8");
+  }
+  return source;
+}
+
+std::string At(const std::string& file, size_t line, const std::string& what) {
+  return file + (line != 0 ? ":" + std::to_string(line) : "") + ": " + what;
+}
+
+std::string_view WithoutComment(std::string_view line) {
+  size_t at = line.find_first_of("#\"");
+  while (at != std::string_view::npos && line[at] == '"') {
+    const size_t closing = line.find('"', at + 1);
+    at = line.find_first_of("#\"", (closing != std::string_view::npos ? closing : at) + 1);
+  }
+  return line.substr(0, at);
+}
+
+Words CellsOf(std::string_view line) {
+  Words cells;
   std::string cell;
   bool has_cell_since_comma = false;
   bool is_in_brackets = false;
@@ -80,10 +122,10 @@ std::vector<std::string> CellsOf(std::string_view line) {
   return cells;
 }
 
-std::optional<std::vector<std::string>> ExpandRanges(const std::string& word) {
+std::optional<Words> ExpandRanges(const std::string& word) {
   if (word.find('[') == std::string::npos || IsAddress(word)) return std::vector{word};
   if (word.size() > kLongestWordWithRanges) return std::nullopt;
-  std::vector<std::string> names = {""};
+  Words names = {""};
   size_t at = 0;
   for (size_t open = 0; (open = word.find('[', at)) != std::string::npos;) {
     const size_t close = word.find(']', open);
@@ -92,10 +134,12 @@ std::optional<std::vector<std::string>> ExpandRanges(const std::string& word) {
     if (!numbers || names.size() * numbers->size() > kMaxNodes) return std::nullopt;
     for (std::string& start : std::exchange(names, {})) {
       start += word.substr(at, open - at);
+      if (start.size() > kLongestHostName) return std::nullopt;
       for (const std::string& number : *numbers) names.push_back(start + number);
     }
     at = close + 1;
   }
+  if (word.size() - at > kLongestHostName) return std::nullopt;
   for (std::string& name : names) name += word.substr(at);
   return names;
 }
@@ -115,13 +159,34 @@ std::string BareAddress(const std::string& word) {
   return SocketAddress::Parse(bare.substr(0, bare.find('%'))) ? bare : word;
 }
 
-bool IsAddress(const std::string& word) {
-  const std::string bare = BareAddress(word);
-  return SocketAddress::Parse(bare.substr(0, bare.find('%'))).has_value();
+bool HasAddress(const std::string& text) {
+  return std::ranges::any_of(CellsOf(text), [](const std::string& word) {
+    return IsAddress(word) || IsAddress(FirstOfRanges(word));
+  });
 }
 
 bool IsPlainWord(const std::string& cell) {
   return !cell.empty() && cell.find_first_of("=[") == std::string::npos && !IsAddress(cell);
+}
+
+std::string WhyNotAName(const std::string& name) {
+  if (name.empty()) return "expected a name after '='";
+  if (name.size() > kMaxNameBytes) return "the name is over the limit of 64 bytes";
+  if (Printable(name) != name) return "the name " + Quote(name) + " is not printable UTF-8 text";
+  return "";
+}
+
+}  // namespace simverbs::mesh::hosts
+
+namespace simverbs::mesh {
+
+absl::Status Mistake(const std::string& file, size_t line, const std::string& what) {
+  return absl::InvalidArgumentError(hosts::At(file, line, what));
+}
+
+bool IsAddress(const std::string& word) {
+  const std::string bare = hosts::BareAddress(word);
+  return SocketAddress::Parse(bare.substr(0, bare.find('%'))).has_value();
 }
 
 }  // namespace simverbs::mesh

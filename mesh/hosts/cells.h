@@ -1,0 +1,57 @@
+// The text of a hosts file, the cells on its lines, and the ranges and addresses in those.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace simverbs::mesh::hosts {
+
+using Words = std::vector<std::string>;
+
+inline constexpr size_t kMaxFileBytes = size_t{8} << 20;
+inline constexpr size_t kMaxCells = 4096;
+
+struct Source {
+  std::string path{};
+  Words lines{};  // In UTF-8. Line 1 has the index 0.
+  size_t bytes = 0;
+};
+
+struct Row {
+  size_t number = 0;  // Of its line.
+  Words cells{};
+};
+
+// `what` names the file in errors, as in "hosts file".
+absl::StatusOr<Source> ReadSource(const std::string& path, const std::string& what);
+// "hosts:4: ...". Line 0 is the whole file.
+std::string At(const std::string& file, size_t line, const std::string& what);
+
+// Excel may open a CSV file with a line such as "sep=;".
+inline bool IsExcelSeparatorLine(std::string_view line) { return line.starts_with("sep="); }
+// Up to the first # that is outside quotes.
+std::string_view WithoutComment(std::string_view line);
+// Blanks, commas and semicolons stand between cells, but not inside quotes or brackets. Between two
+// commas or semicolons is a cell even if it is empty. Those at the end are left out, as is a
+// comment.
+Words CellsOf(std::string_view line);
+
+// The names that one such as "rack[1-2]n[01-04,09]" stands for, as in Slurm and pdsh. Nothing if a
+// range makes no sense, or if there are more than kMaxNodes, or longer ones than DNS allows.
+std::optional<Words> ExpandRanges(const std::string& word);
+std::string WhyNotRanges(const std::string& word);
+
+// Without the brackets or the "/24" that an address may come with. Any other word stays as it is.
+std::string BareAddress(const std::string& word);
+// Whether the text has an address or a range of addresses among its words.
+bool HasAddress(const std::string& text);
+// Neither an address, a range nor a setting.
+bool IsPlainWord(const std::string& cell);
+// Empty if it will do as the name of a node or a switch.
+std::string WhyNotAName(const std::string& name);
+
+}  // namespace simverbs::mesh::hosts

@@ -1,0 +1,224 @@
+#include "columns.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "headings.h"
+#include "simverbs/errors.h"
+#include "simverbs/text/display.h"
+#include "simverbs/text/format.h"
+#include "simverbs/text/words.h"
+
+namespace simverbs::mesh::hosts {
+namespace {
+
+struct Column {
+  bool operator==(const Column& other) const { return index == other.index; }
+
+  size_t index = 0;
+  Heading heading{};
+  bool has_addresses = false;
+  bool has_host_names = false;  // Its cells have letters, and are not all the same.
+};
+using ColumnList = std::vector<Column>;
+
+std::string Listed(const ColumnList& columns) {
+  return absl::StrJoin(columns, ", ", [](std::string* out, const Column& column) {
+    const std::string& text = column.heading.text;
+    *out += text.empty() ? Format("number %zu", column.index + 1) : Quote(Printable(text));
+  });
+}
+
+// Those that are empty throughout are left out.
+ColumnList ColumnsOf(const Grid& grid, Words& warnings) {
+  ColumnList columns;
+  ColumnList empty;
+  for (size_t index = 0; index < grid.header.cells.size(); ++index) {
+    Column column{index, ReadHeading(grid.header.cells[index])};
+    const std::string* first = nullptr;
+    for (const Row& row : grid.rows) {
+      if (index >= row.cells.size() || row.cells[index].empty()) continue;
+      const std::string& cell = row.cells[index];
+      if (first == nullptr) first = &cell;
+      if (!column.has_addresses) column.has_addresses = HasAddress(cell.substr(0, cell.find(' ')));
+      const bool varies = cell != *first || cell.find('[') != std::string::npos;
+      if (varies && std::ranges::any_of(cell, absl::ascii_isalpha)) column.has_host_names = true;
+    }
+    if (first != nullptr) {
+      columns.push_back(std::move(column));
+    } else if (!column.heading.text.empty()) {
+      empty.push_back(std::move(column));
+    }
+  }
+  if (!empty.empty()) warnings.push_back("these columns are empty, and left out: " + Listed(empty));
+  return columns;
+}
+
+ColumnList WithSubject(const ColumnList& columns, Subject subject) {
+  ColumnList found = columns;
+  std::erase_if(found, [&](const Column& column) { return column.heading.subject != subject; });
+  return found;
+}
+
+bool AreNumberedAlike(const ColumnList& columns) {
+  return std::ranges::all_of(columns, [&](const Column& column) {
+    return column.heading.family == columns[0].heading.family && !column.heading.numbers.empty();
+  });
+}
+
+void SortByNumber(ColumnList& columns) {
+  std::ranges::sort(columns, [](const Column& a, const Column& b) {
+    return std::tie(a.heading.numbers, a.index) < std::tie(b.heading.numbers, b.index);
+  });
+}
+
+// Words under "Port" or "HCA" are more often a switch's ports or devices than host names.
+bool HoldsRailsByName(const Column& column, const ColumnList& columns) {
+  const Heading& heading = column.heading;
+  if (!column.has_host_names || !heading.is_all_known || heading.subject == Subject::kUnknown)
+    return false;
+  if (heading.subject == Subject::kRail && !heading.numbers.empty()) return true;
+  return std::ranges::none_of(columns, [&](const Column& other) {
+    const Subject subject = other.heading.subject;
+    if (subject == Subject::kSwitch)
+      return other.index + 1 == column.index && heading.subject == Subject::kAddress;
+    return other.has_addresses && (subject == Subject::kRail || subject == heading.subject);
+  });
+}
+
+// The columns with that subject whose cells could be those of a rail.
+ColumnList CandidateRails(const ColumnList& columns, Subject subject) {
+  ColumnList found = WithSubject(columns, subject);
+  std::erase_if(found, [&](const Column& column) {
+    return !column.has_addresses && !HoldsRailsByName(column, columns);
+  });
+  return found;
+}
+
+absl::StatusOr<ColumnList> PickedRails(const ColumnList& columns, const std::string& list) {
+  const auto plain = [](const std::string& text) {
+    return absl::StrReplaceAll(Lower(text), {{" ", ""}, {"_", ""}, {"-", ""}});
+  };
+  ColumnList rails;
+  for (const std::string& name : Words(absl::StrSplit(list, ','))) {
+    ColumnList found = columns;
+    std::erase_if(found,
+                  [&](const Column& each) { return plain(each.heading.text) != plain(name); });
+    if (found.empty())
+      return absl::InvalidArgumentError("--rails: no column with cells is headed " + Quote(name) +
+                                        "; there are " + Listed(columns));
+    if (std::ranges::count(rails, found[0]) != 0)
+      return absl::InvalidArgumentError("--rails has " + Quote(name) + " twice");
+    rails.insert(rails.end(), found.begin(), found.end());
+  }
+  return rails;
+}
+
+absl::StatusOr<ColumnList> RailsByHeading(const ColumnList& columns, Words& warnings) {
+  const ColumnList rails = CandidateRails(columns, Subject::kRail);
+  const ColumnList addresses = CandidateRails(columns, Subject::kAddress);
+  const ColumnList unknown = CandidateRails(columns, Subject::kUnknown);
+  if (!addresses.empty() && (!rails.empty() || !unknown.empty()))
+    return absl::InvalidArgumentError("the headings do not tell whether " + Listed(addresses) +
+                                      " and " + Listed(rails.empty() ? unknown : rails) +
+                                      " are all rails; list the headings of those that are with "
+                                      "--rails, as in --rails 'ib0,ib1'");
+  ColumnList found = rails.empty() ? addresses : rails;
+  if (found.empty()) {
+    found = unknown;
+    // In "Name,Host" the second is how the node is reached.
+    const ColumnList names = WithSubject(columns, Subject::kName);
+    if (found.empty() && names.size() == 2) found = {names[1]};
+    if (!found.empty())
+      warnings.push_back("no heading names a rail, so these columns are taken as the rails: " +
+                         Listed(found) + "; --rails picks others");
+  }
+  if (AreNumberedAlike(found)) SortByNumber(found);
+  return found;
+}
+
+absl::StatusOr<ColumnList> SwitchesOf(const ColumnList& columns, const ColumnList& rails) {
+  ColumnList switches = WithSubject(columns, Subject::kSwitch);
+  if (switches.size() <= 1) return switches;
+  // The switches are paired with all the table's rails, of which --rails may have picked some.
+  ColumnList all = rails;
+  if (!rails.empty() && rails.size() != switches.size())
+    all = CandidateRails(columns, rails[0].heading.subject);
+  const auto is_in_all = [&](const Column& rail) { return std::ranges::count(all, rail) != 0; };
+  if (all.size() != switches.size() || !std::ranges::all_of(rails, is_in_all))
+    return absl::InvalidArgumentError("the columns " + Listed(switches) + " are switches for " +
+                                      Count(rails.size(), "rail") +
+                                      "; keep one for the node, or one for each rail");
+  std::ranges::sort(all, {}, &Column::index);
+  if (AreNumberedAlike(all) && AreNumberedAlike(switches)) {
+    SortByNumber(all);
+    SortByNumber(switches);
+  }
+  ColumnList paired;
+  for (const Column& rail : rails)
+    paired.push_back(switches[std::ranges::find(all, rail) - all.begin()]);
+  return paired;
+}
+
+// `unused` are the columns that are neither rails nor switches.
+std::optional<Column> NameAmong(const ColumnList& unused, Words& warnings) {
+  if (const ColumnList names = WithSubject(unused, Subject::kName); !names.empty()) return names[0];
+  for (const Column& column : WithSubject(unused, Subject::kUnknown)) {
+    if (column.has_addresses || (!column.has_host_names && column.index != 0)) continue;
+    warnings.push_back("no column is headed Hostname, so the names are taken from " +
+                       Listed({column}));
+    return column;
+  }
+  return std::nullopt;
+}
+
+// A verdict on "rail 1" would send its reader to the wrong column.
+void WarnOfRenumbering(const ColumnList& rails, Words& warnings) {
+  for (size_t rail = 0; rail < rails.size(); ++rail) {
+    const Heading& heading = rails[rail].heading;
+    if (heading.family != "rail" || heading.numbers.size() != 1 || heading.numbers[0] == rail)
+      continue;
+    warnings.push_back("rails count from 0, so " + Listed({rails[rail]}) +
+                       Format(" is reported as rail %zu", rail));
+    return;
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Columns> ChooseColumns(const Grid& grid, const std::string& rails) {
+  Columns chosen;
+  const ColumnList columns = ColumnsOf(grid, chosen.warnings);
+  ColumnList of_rails;
+  ColumnList of_switches;
+  SIMVERBS_ASSIGN_OR_RETURN(of_rails, rails.empty() ? RailsByHeading(columns, chosen.warnings)
+                                                    : PickedRails(columns, rails));
+  SIMVERBS_ASSIGN_OR_RETURN(of_switches, SwitchesOf(columns, of_rails));
+  WarnOfRenumbering(of_rails, chosen.warnings);
+  ColumnList unused = columns;
+  for (const Column& column : of_rails) {
+    chosen.rails.push_back(column.index);
+    std::erase(unused, column);
+  }
+  for (const Column& column : of_switches) {
+    chosen.switches.push_back(column.index);
+    std::erase(unused, column);
+  }
+  if (const std::optional<Column> name = NameAmong(unused, chosen.warnings)) {
+    chosen.name = name->index;
+    std::erase(unused, *name);
+  } else if (of_rails.empty()) {
+    return absl::InvalidArgumentError("expected a column that is headed Hostname or Rail 0");
+  }
+  if (!unused.empty())
+    chosen.warnings.push_back("these columns are left out: " + Listed(unused) +
+                              (rails.empty() ? "; --rails picks the rails by their headings" : ""));
+  return chosen;
+}
+
+}  // namespace simverbs::mesh::hosts

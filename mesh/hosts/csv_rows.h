@@ -1,0 +1,15 @@
+// The rows of a CSV file, as libcsv reads them.
+#pragma once
+
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "cells.h"
+
+namespace simverbs::mesh::hosts {
+
+// From the line with the index `first` on, without comments and empty rows. A cell in quotes may
+// span lines.
+absl::StatusOr<std::vector<Row>> RowsOfCsv(const Source& source, size_t first, char separator);
+
+}  // namespace simverbs::mesh::hosts

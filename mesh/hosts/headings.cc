@@ -1,0 +1,103 @@
+#include "headings.h"
+
+#include <algorithm>
+#include <span>
+#include <string_view>
+
+#include "absl/strings/ascii.h"
+#include "cells.h"
+#include "simverbs/text/words.h"
+
+namespace simverbs::mesh::hosts {
+namespace {
+
+constexpr std::string_view kForNames[] = {"name",     "host",    "hostname", "node",
+                                          "nodename", "machine", "server",   "fqdn"};
+constexpr std::string_view kForRails[] = {"rail",       "ib",     "ibp",  "ibs", "ipoib",
+                                          "infiniband", "roce",   "rdma", "mlx", "hca",
+                                          "hsn",        "fabric", "plane"};
+constexpr std::string_view kForAddresses[] = {"ip",        "ipv",    "addr",      "address",
+                                              "addresses", "ipaddr", "ipaddress", "nic",
+                                              "port",      "eth",    "interface"};
+constexpr std::string_view kForSwitches[] = {"switch", "switches", "switchname", "leaf", "tor"};
+// Columns that may hold addresses or switches, but never those of a rail.
+constexpr std::string_view kForOthers[] = {
+    "bmc",        "ipmi",  "ilo",     "idrac", "drac",   "oob",  "mgmt",     "mgt",
+    "management", "pdu",   "gateway", "gw",    "router", "mask", "netmask",  "subnet",
+    "broadcast",  "dns",   "ntp",     "mac",   "guid",   "gid",  "firmware", "fw",
+    "version",    "model", "serial",  "spine", "core"};
+
+bool IsAmong(std::span<const std::string_view> list, std::string_view word) {
+  return std::ranges::any_of(list, [&](std::string_view each) {
+    return word == each || (word.ends_with('s') && word.substr(0, word.size() - 1) == each);
+  });
+}
+
+bool IsLetter(char byte) { return absl::ascii_isalpha(byte) || !absl::ascii_isascii(byte); }
+bool IsDigit(char byte) { return absl::ascii_isdigit(byte); }
+
+// The runs of letters and the runs of digits, in lower case.
+Words PartsOf(const std::string& text) {
+  Words parts;
+  char last = ' ';
+  for (const char byte : Lower(text)) {
+    const bool goes_on = (IsLetter(byte) && IsLetter(last)) || (IsDigit(byte) && IsDigit(last));
+    if (goes_on) {
+      parts.back() += byte;
+    } else if (IsLetter(byte) || IsDigit(byte)) {
+      parts.emplace_back(1, byte);
+    }
+    last = byte;
+  }
+  return parts;
+}
+
+bool HasAny(const Words& parts, std::span<const std::string_view> list) {
+  return std::ranges::any_of(parts, [&](const std::string& part) { return IsAmong(list, part); });
+}
+
+Subject SubjectOf(const Words& parts, bool is_all_known) {
+  if (HasAny(parts, kForOthers)) return Subject::kOther;
+  if (HasAny(parts, kForSwitches))
+    return HasAny(parts, kForAddresses) ? Subject::kOther : Subject::kSwitch;
+  if (HasAny(parts, kForRails)) return Subject::kRail;
+  if (!is_all_known) return Subject::kUnknown;
+  if (HasAny(parts, kForAddresses)) return Subject::kAddress;
+  if (HasAny(parts, kForNames)) return Subject::kName;
+  // What is left is a number alone, or nothing.
+  return parts.empty() ? Subject::kUnknown : Subject::kAddress;
+}
+
+}  // namespace
+
+Heading ReadHeading(const std::string& text) {
+  Heading heading{text};
+  const Words parts = PartsOf(text);
+  for (const std::string& part : parts) {
+    if (IsDigit(part[0])) {
+      heading.numbers.push_back(ParseInteger(part).value_or(0));
+    } else if (part.size() == 1) {
+      heading.numbers.push_back(static_cast<unsigned char>(part[0]));
+    } else if (!IsAmong(kForAddresses, part) && !IsAmong(kForNames, part)) {
+      heading.family += part;
+      if (!IsAmong(kForRails, part) && !IsAmong(kForSwitches, part) && !IsAmong(kForOthers, part))
+        heading.is_all_known = false;
+    }
+  }
+  heading.subject = SubjectOf(parts, heading.is_all_known);
+  return heading;
+}
+
+bool IsWordForARail(const std::string& word) {
+  const Words parts = PartsOf(word);
+  if (parts.empty() || !(IsAmong(kForRails, parts[0]) || IsAmong(kForAddresses, parts[0])))
+    return false;
+  return ReadHeading(word).is_all_known;
+}
+
+bool HasWordForARail(const std::string& text) {
+  const Words parts = PartsOf(text);
+  return HasAny(parts, kForRails) || HasAny(parts, kForAddresses);
+}
+
+}  // namespace simverbs::mesh::hosts

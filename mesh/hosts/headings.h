@@ -1,0 +1,35 @@
+// What the heading of a table's column says about it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace simverbs::mesh::hosts {
+
+enum class Subject : uint8_t {
+  kName,     // Hostname
+  kRail,     // Rail 0, ib1, RoCE IP
+  kAddress,  // IP, eth0, NIC 1: a rail, or just as well the management network
+  kSwitch,   // Leaf switch
+  kOther,    // BMC IP, Gateway, Switch port
+  kUnknown,  // Rack, Primary IP
+};
+
+struct Heading {
+  std::string text{};
+  Subject subject = Subject::kUnknown;
+  bool is_all_known = true;  // No word of it is outside our lists.
+  // "RoCE IP 2" has the family "roce" and the numbers {2}. A lone letter counts as a number.
+  std::string family{};
+  std::vector<uint64_t> numbers{};
+};
+
+Heading ReadHeading(const std::string& text);
+
+// Such as "ib0" or "eth".
+bool IsWordForARail(const std::string& word);
+// Such as "n1-ib0".
+bool HasWordForARail(const std::string& text);
+
+}  // namespace simverbs::mesh::hosts

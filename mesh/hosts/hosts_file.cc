@@ -1,0 +1,41 @@
+// Tells a hosts file's form, and hands it to the parser of that form.
+#include "simverbs/mesh/hosts_file.h"
+
+#include <optional>
+#include <string>
+
+#include "header.h"
+#include "node_lines.h"
+#include "nodes.h"
+#include "simverbs/errors.h"
+#include "subnets.h"
+#include "table.h"
+#include "topology.h"
+
+namespace simverbs::mesh {
+namespace {
+
+absl::Status ReadNodes(const hosts::Source& source, const std::string& rails, hosts::Nodes& nodes) {
+  const bool is_topology = IsTopologyConf(source) || IsTopologyYaml(source);
+  const std::optional<size_t> header = is_topology ? std::nullopt : FindHeader(source);
+  if (header) return ReadTable(source, *header, rails, nodes);
+  if (!rails.empty())
+    return Mistake(source.path, 0,
+                   "--rails picks columns by their headings, but the file has no header such as "
+                   "Hostname,ib0,ib1");
+  return is_topology ? ReadTopologyNodes(source, nodes) : ReadNodeLines(source, 0, nodes);
+}
+
+}  // namespace
+
+absl::StatusOr<HostsFile> ReadHosts(const std::string& path, const std::string& rails) {
+  hosts::Source source;
+  SIMVERBS_ASSIGN_OR_RETURN(source, hosts::ReadSource(path, "hosts file"));
+  hosts::Nodes nodes(path);
+  SIMVERBS_RETURN_IF_ERROR(ReadNodes(source, rails, nodes));
+  absl::StatusOr<HostsFile> file = nodes.Finish();
+  if (file.ok()) hosts::WarnOfOddSubnets(*file);
+  return file;
+}
+
+}  // namespace simverbs::mesh

@@ -1,0 +1,148 @@
+#include "nodes.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "headings.h"
+#include "simverbs/errors.h"
+#include "simverbs/text/format.h"
+#include "simverbs/text/words.h"
+
+namespace simverbs::mesh::hosts {
+namespace {
+
+// Names may repeat, so the limit on nodes does not bound the work.
+constexpr size_t kMaxExpandedWords = 2'000'000;
+
+std::string WhyNotANode(const HostsLine& line) {
+  if (std::string why = WhyNotAName(line.name); !why.empty()) return why;
+  if (line.rails.size() > kMaxRails) return "over the limit of 32 rails";
+  for (const std::string& name : line.switches) {
+    if (std::string why = WhyNotAName(name); !why.empty()) return why;
+  }
+  if (line.switches.size() <= 1 || line.switches.size() == line.rails.size()) return "";
+  return Quote(line.name) + " has " + Count(line.rails.size(), "rail") +
+         Format(" and %zu switches; give one for the node, or one for each rail",
+                line.switches.size());
+}
+
+// No node knows another's devices, and asking would need the very network that is under test.
+absl::Status GiveNamesTheirRail(HostsFile& file) {
+  const auto is_alone = [](const HostsLine& line) { return line.rails.empty(); };
+  const auto alone = std::ranges::find_if(file.lines, is_alone);
+  if (alone == file.lines.end()) return absl::OkStatus();
+  const auto has_one_word = [&](const HostsLine& line) {
+    return is_alone(line) || line.rails == std::vector{line.name};
+  };
+  if (!std::ranges::all_of(file.lines, has_one_word))
+    return Mistake(
+        file.path, alone->number,
+        "expected an address or a host name for each rail, after the name " + Quote(alone->name));
+  for (HostsLine& line : file.lines) line.rails = {line.name};
+  file.warnings.push_back(
+      file.path +
+      " has names alone, so only one rail is tested: the address that each name resolves to");
+  return absl::OkStatus();
+}
+
+// The ragged line is the one that differs from most, which may be the first.
+absl::Status CheckRails(const HostsFile& file) {
+  std::array<size_t, kMaxRails + 1> lines_with{};
+  for (const HostsLine& line : file.lines) ++lines_with[line.rails.size()];
+  const HostsLine& usual = *std::ranges::max_element(
+      file.lines, {}, [&](const HostsLine& line) { return lines_with[line.rails.size()]; });
+  for (const HostsLine& line : file.lines) {
+    if (line.rails.size() == usual.rails.size()) continue;
+    return Mistake(file.path, line.number,
+                   Quote(line.name) + " has " + Count(line.rails.size(), "rail") +
+                       Format(", but line %zu has %zu", usual.number, usual.rails.size()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status GiveEachRailItsSwitch(HostsFile& file) {
+  const auto has_switch = [](const HostsLine& line) { return !line.switches.empty(); };
+  const auto with = std::ranges::find_if(file.lines, has_switch);
+  if (with == file.lines.end()) return absl::OkStatus();
+  for (HostsLine& line : file.lines) {
+    if (!has_switch(line))
+      return Mistake(file.path, line.number,
+                     Quote(line.name) + Format(" has no switch=, but line %zu has", with->number));
+    line.switches.resize(line.rails.size(), std::string(line.switches[0]));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Words>> Nodes::Expand(const Words& words, size_t number) {
+  std::vector<Words> nodes;
+  for (const std::string& word : words) {
+    const std::optional<Words> names = ExpandRanges(word);
+    if (!names) return Mistake(file_.path, number, WhyNotRanges(word));
+    if (nodes.empty()) nodes.resize(names->size());
+    if (names->size() != nodes.size())
+      return Mistake(file_.path, number,
+                     Quote(words[0]) + " stands for " + Count(nodes.size(), "node") + ", but " +
+                         Quote(word) + Format(" for %zu", names->size()));
+    expanded_words_ += names->size();
+    if (expanded_words_ > kMaxExpandedWords)
+      return Mistake(file_.path, number, "over the limit of 2 million names and addresses");
+    for (size_t i = 0; i < nodes.size(); ++i) nodes[i].push_back(BareAddress((*names)[i]));
+  }
+  return nodes;
+}
+
+absl::Status Nodes::Add(HostsLine line) {
+  const auto mistake = [&](const std::string& what) {
+    return Mistake(file_.path, line.number, what);
+  };
+  const auto [earlier, is_new] = names_.emplace(Lower(line.name), line.number);
+  if (!is_new && line.rails.empty() && file_.lines.back().rails.empty()) return absl::OkStatus();
+  if (file_.lines.size() == kMaxNodes) return mistake("over the limit of 4,096 nodes");
+  if (const std::string why = WhyNotANode(line); !why.empty()) return mistake(why);
+  if (!is_new)
+    return mistake("the name " + Quote(line.name) +
+                   Format(" is already on line %zu", earlier->second));
+  for (const std::string& word : line.rails) {
+    if (const auto [first, is_first] = addresses_.emplace(Lower(word), line.number); !is_first)
+      return mistake(Quote(word) + Format(" is already on line %zu", first->second));
+  }
+  file_.lines.push_back(std::move(line));
+  return absl::OkStatus();
+}
+
+absl::Status Nodes::CheckNotAnotherInterface(const HostsLine& line) {
+  std::string stem = Lower(line.name.substr(0, line.name.find('.')));
+  const size_t dash = stem.rfind('-');
+  if (dash != std::string::npos && IsWordForARail(stem.substr(dash + 1))) stem.erase(dash);
+  const auto [earlier, is_new] = stems_.emplace(stem, line.number);
+  if (is_new) return absl::OkStatus();
+  return Mistake(
+      file_.path, line.number,
+      Quote(line.name) +
+          Format(" seems to be the node of line %zu again, as in /etc/hosts; ", earlier->second) +
+          "give each node one line, with its name and then its addresses");
+}
+
+void Nodes::Warn(size_t number, const std::string& what) {
+  file_.warnings.push_back(At(file_.path, number, what));
+}
+
+void Nodes::Warn(const Words& warnings) {
+  file_.warnings.insert(file_.warnings.end(), warnings.begin(), warnings.end());
+}
+
+absl::StatusOr<HostsFile> Nodes::Finish() {
+  if (file_.lines.size() < 2)
+    return Mistake(
+        file_.path, 0,
+        "a mesh needs at least two nodes: a line for each, with its name and then its addresses");
+  SIMVERBS_RETURN_IF_ERROR(GiveNamesTheirRail(file_));
+  SIMVERBS_RETURN_IF_ERROR(CheckRails(file_));
+  SIMVERBS_RETURN_IF_ERROR(GiveEachRailItsSwitch(file_));
+  return std::move(file_);
+}
+
+}  // namespace simverbs::mesh::hosts

@@ -1,0 +1,40 @@
+// Collects the nodes that the parser of any form finds, and checks them against each other.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "cells.h"
+#include "simverbs/mesh/hosts_file.h"
+
+namespace simverbs::mesh::hosts {
+
+class Nodes {
+ public:
+  explicit Nodes(const std::string& path) : file_{path} {}
+
+  // The words of each node that a name and its rails stand for. Their ranges count up together.
+  absl::StatusOr<std::vector<Words>> Expand(const Words& words, size_t number);
+  // A node that is a name alone has no rail. It may come again, as in a batch system's list.
+  absl::Status Add(HostsLine line);
+  // /etc/hosts has a line for each interface, so this fails for "a-ib1" after "a-ib0".
+  absl::Status CheckNotAnotherInterface(const HostsLine& line);
+  void Warn(size_t number, const std::string& what);
+  // Each of these names its own file.
+  void Warn(const Words& warnings);
+
+  // Ends the use of this object.
+  absl::StatusOr<HostsFile> Finish();
+
+ private:
+  HostsFile file_;
+  size_t expanded_words_ = 0;
+  // Each gives the number of a line.
+  std::map<std::string, size_t> names_;
+  std::map<std::string, size_t> addresses_;
+  std::map<std::string, size_t> stems_;
+};
+
+}  // namespace simverbs::mesh::hosts

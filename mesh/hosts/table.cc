@@ -1,0 +1,181 @@
+#include "table.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "columns.h"
+#include "csv_rows.h"
+#include "header.h"
+#include "headings.h"
+#include "node_lines.h"
+#include "simverbs/errors.h"
+#include "simverbs/text/display.h"
+#include "simverbs/text/format.h"
+#include "simverbs/text/words.h"
+
+namespace simverbs::mesh::hosts {
+namespace {
+
+bool HasCellWith(const Row& row, const std::string& text) {
+  return std::ranges::any_of(row.cells, [&](const std::string& cell) {
+    return Lower(cell).find(text) != std::string::npos;
+  });
+}
+
+bool HasSetting(const Row& row) { return HasCellWith(row, "="); }
+bool HasSwitchSetting(const Row& row) { return HasCellWith(row, "switch="); }
+
+bool FitsCsvHeader(const Row& row, const Words& headings, char separator) {
+  // Such a row has blanks between its cells, whatever the header has.
+  if (HasSwitchSetting(row) || (CellsOf(row.cells[0]).size() > 1 && HasAddress(row.cells[0])))
+    return false;
+  for (size_t i = 1; i < row.cells.size(); ++i) {
+    // Tabs that only pad cells to a width leave some under no heading.
+    const bool has_heading = i < headings.size() && (separator != '\t' || !headings[i].empty());
+    if (!row.cells[i].empty() && !has_heading) return false;
+  }
+  return true;
+}
+
+// Nothing if the header and the rows are not parted by one separator.
+absl::StatusOr<std::optional<Grid>> CsvGrid(const Source& source, size_t header) {
+  const std::string_view line = WithoutComment(source.lines[header]);
+  const char separator = std::ranges::max(
+      {',', ';', '\t'}, {}, [&](char each) { return std::ranges::count(line, each); });
+  if (line.find(separator) == std::string_view::npos) return std::nullopt;
+  std::vector<Row> rows;
+  SIMVERBS_ASSIGN_OR_RETURN(rows, RowsOfCsv(source, header, separator));
+  if (rows.size() < 2 || rows[1].cells.size() < 2) return std::nullopt;
+  Grid grid{rows[0], {rows.begin() + 1, rows.end()}};
+  if (grid.header.cells.size() > kMaxCells)
+    return Mistake(source.path, header + 1, "over the limit of 4,096 words on a line");
+  const auto fits = [&](const Row& row) {
+    return FitsCsvHeader(row, grid.header.cells, separator);
+  };
+  if (!std::ranges::all_of(grid.rows, fits)) return std::nullopt;
+  return grid;
+}
+
+// Nothing if the rows do not all have a word for each heading.
+std::optional<Grid> WordGrid(const Source& source, size_t header, const std::vector<Row>& rows) {
+  if (rows.empty() || std::ranges::any_of(rows, HasSetting)) return std::nullopt;
+  const size_t width = rows[0].cells.size();
+  const auto fits = [&](const Row& row) { return row.cells.size() == width; };
+  const std::optional<Words> headings = HeadingsFor(source.lines[header], width);
+  if (!headings || !std::ranges::all_of(rows, fits)) return std::nullopt;
+  return Grid{{header + 1, *headings}, rows};
+}
+
+// Whether the rows would be misread if they were taken as lines without a header.
+bool NeedsItsHeader(const Words& header, const std::vector<Row>& rows) {
+  std::vector<std::vector<uint64_t>> numbers;
+  bool is_all_known = true;
+  for (const std::string& word : header) {
+    const Heading heading = ReadHeading(word);
+    if (heading.subject == Subject::kOther) return true;
+    if (heading.subject == Subject::kSwitch && !std::ranges::all_of(rows, HasSwitchSetting))
+      return true;
+    if (!heading.numbers.empty()) numbers.push_back(heading.numbers);
+    if (!heading.is_all_known) is_all_known = false;
+  }
+  if (is_all_known) return !std::ranges::is_sorted(numbers);
+  return std::ranges::any_of(rows, [](const Row& row) {
+    return !HasSwitchSetting(row) && std::ranges::count_if(row.cells, IsPlainWord) > 1;
+  });
+}
+
+// A header that is not one heading for each column may be a title, or a summary such as "Name IPs".
+absl::Status ReadWithoutHeader(const Source& source, size_t header, const std::vector<Row>& rows,
+                               const std::string& rails, Nodes& nodes) {
+  if (!rows.empty() &&
+      (!rails.empty() || NeedsItsHeader(UnquotedWords(source.lines[header]), rows))) {
+    const auto odd = std::ranges::find_if(
+        rows, [&](const Row& row) { return row.cells.size() != rows[0].cells.size(); });
+    const Row& row = odd != rows.end() ? *odd : rows[0];
+    return Mistake(source.path, row.number,
+                   "the line has " + Count(row.cells.size(), "word") +
+                       Format(", which do not line up with the header on line %zu", header + 1) +
+                       "; give each column a heading, and put commas between the cells");
+  }
+  nodes.Warn(header + 1, "the line is taken as a title, and left out");
+  return ReadNodeLines(source, header + 1, nodes);
+}
+
+absl::StatusOr<std::string> CellAt(const Grid& grid, const Row& row, size_t column,
+                                   const std::string& path) {
+  if (column < row.cells.size() && !row.cells[column].empty()) return row.cells[column];
+  return Mistake(path, row.number,
+                 Format("column %zu is empty, under ", column + 1) +
+                     Quote(Printable(grid.header.cells[column])) +
+                     "; fill it in, or put # before a line that is no node of the mesh");
+}
+
+absl::Status AddTableRow(const Grid& grid, const Row& row, const Columns& columns,
+                         const std::string& path, Nodes& nodes) {
+  HostsLine line{.number = row.number};
+  Words words;
+  for (const size_t column : columns.rails) {
+    std::string cell;
+    SIMVERBS_ASSIGN_OR_RETURN(cell, CellAt(grid, row, column, path));
+    // A cell may hold several addresses.
+    for (const std::string& word : UnquotedWords(cell)) {
+      if (word.find('=') == std::string::npos) words.push_back(word);
+    }
+  }
+  if (columns.name) {
+    std::string name;
+    SIMVERBS_ASSIGN_OR_RETURN(name, CellAt(grid, row, *columns.name, path));
+    words.insert(words.begin(), name);
+  }
+  if (words.empty()) return Mistake(path, row.number, "expected a node's name or address");
+  for (const size_t column : columns.switches)
+    SIMVERBS_ASSIGN_OR_RETURN(line.switches.emplace_back(), CellAt(grid, row, column, path));
+
+  const bool is_like_etc_hosts =
+      columns.name && columns.rails.size() == 1 && columns.rails[0] < *columns.name;
+  std::vector<Words> expanded;
+  SIMVERBS_ASSIGN_OR_RETURN(expanded, nodes.Expand(words, row.number));
+  for (const Words& each : expanded) {
+    line.name = each[0];
+    line.rails.assign(each.begin() + (columns.name ? 1 : 0), each.end());
+    if (line.rails.empty() && IsAddress(line.name)) line.rails = {line.name};
+    if (is_like_etc_hosts && !IsAddress(line.name))
+      SIMVERBS_RETURN_IF_ERROR(nodes.CheckNotAnotherInterface(line));
+    SIMVERBS_RETURN_IF_ERROR(nodes.Add(line));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status ReadTable(const Source& source, size_t header, const std::string& rails,
+                       Nodes& nodes) {
+  for (size_t i = 0; i < header; ++i) {
+    if (!CellsOf(source.lines[i]).empty() && !IsExcelSeparatorLine(source.lines[i]))
+      nodes.Warn(i + 1, "the line is above the header, and left out");
+  }
+  std::optional<Grid> grid;
+  SIMVERBS_ASSIGN_OR_RETURN(grid, CsvGrid(source, header));
+  if (!grid) {
+    std::vector<Row> rows;
+    SIMVERBS_ASSIGN_OR_RETURN(rows, RowsOfWords(source, header + 1));
+    grid = WordGrid(source, header, rows);
+    if (!grid) return ReadWithoutHeader(source, header, rows, rails, nodes);
+  }
+  // Tables that were joined end to end repeat their header.
+  std::erase_if(grid->rows, [&](const Row& row) {
+    return row.cells == grid->header.cells || IsStockLineOfEtcHosts(row.cells);
+  });
+  const absl::StatusOr<Columns> columns = ChooseColumns(*grid, rails);
+  if (!columns.ok())
+    return Mistake(source.path, header + 1, std::string(columns.status().message()));
+  if (columns->rails.empty()) nodes.Warn(header + 1, "the line is taken as a header, and no node");
+  for (const std::string& warning : columns->warnings) nodes.Warn(header + 1, warning);
+  for (const Row& row : grid->rows)
+    SIMVERBS_RETURN_IF_ERROR(AddTableRow(*grid, row, *columns, source.path, nodes));
+  return absl::OkStatus();
+}
+
+}  // namespace simverbs::mesh::hosts

@@ -1,0 +1,104 @@
+// Slurm's topology.yaml, which is a list of named topologies:
+//
+//   - topology: fabric
+//     cluster_default: true
+//     tree:
+//       switches:
+//         - switch: leaf0
+//           nodes: n[0-3]
+#include <yaml-cpp/yaml.h>
+
+#include <optional>
+#include <string>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "simverbs/text/display.h"
+#include "simverbs/text/words.h"
+#include "topology.h"
+
+namespace simverbs::mesh::hosts {
+namespace {
+
+// The parser's tree takes some hundred times the memory of its text.
+constexpr size_t kMaxYamlBytes = size_t{1} << 20;
+
+size_t LineOf(const YAML::Mark& mark) {
+  return mark.is_null() ? 0 : static_cast<size_t>(mark.line) + 1;
+}
+
+// Of the topologies of that type, the cluster's default, or else the first.
+std::optional<YAML::Node> FindTopology(const YAML::Node& topologies, const std::string& type) {
+  std::optional<YAML::Node> first;
+  for (const YAML::Node& topology : topologies) {
+    if (!topology.IsMap() || !topology[type]) continue;
+    if (topology["cluster_default"].as<bool>(false)) return topology;
+    if (!first) first.emplace(topology);
+  }
+  return first;
+}
+
+absl::StatusOr<Leaves> LeavesOf(const YAML::Node& topologies, const std::string& path) {
+  if (!topologies.IsSequence()) return Mistake(path, 0, "expected a list of Slurm's topologies");
+  // A tree has the real switches, so it comes before blocks.
+  const std::optional<YAML::Node> tree = FindTopology(topologies, "tree");
+  const std::optional<YAML::Node> found = tree ? tree : FindTopology(topologies, "block");
+  if (!found)
+    return Mistake(path, 0, "no topology is a tree or has blocks, so none names switches");
+  const YAML::Node& topology = *found;
+  Leaves leaves;
+  if (topologies.size() > 1)
+    leaves.warnings.push_back(At(path, LineOf(topology.Mark()),
+                                 "of several topologies, only " +
+                                     Quote(Printable(topology["topology"].as<std::string>(""))) +
+                                     " is used"));
+  const std::string key = tree ? "switch" : "block";
+  size_t bytes = 0;
+  for (const YAML::Node& entry :
+       tree ? topology["tree"]["switches"] : topology["block"]["blocks"]) {
+    Leaf leaf{.path = path, .number = LineOf(entry.Mark()), .is_block = !tree};
+    if (!entry.IsMap() || !entry[key] || !entry[key].IsScalar())
+      return Mistake(path, leaf.number, "expected '" + key + ":' and a name");
+    leaf.name = entry[key].Scalar();
+    const YAML::Node nodes = entry["nodes"];
+    if (!nodes || nodes.IsNull()) {
+      if (!entry["children"])
+        leaves.warnings.push_back(
+            At(path, leaf.number, Quote(Printable(leaf.name)) + " has no nodes, and is left out"));
+      continue;
+    }
+    if (!nodes.IsScalar())
+      return Mistake(path, leaf.number, "expected a hostlist, as in 'nodes: n[0-3],login'");
+    const std::string& list = nodes.Scalar();
+    bytes += list.size() + leaf.name.size();
+    if (bytes > kMaxYamlBytes)
+      return Mistake(path, leaf.number,
+                     "with its aliases, the topology is over the limit of 1 MiB");
+    leaf.nodes = CellsOf(absl::StrReplaceAll(list, {{"\n", " "}}));
+    leaves.list.push_back(std::move(leaf));
+  }
+  return leaves;
+}
+
+}  // namespace
+
+bool IsTopologyYaml(const Source& source) {
+  for (const std::string& line : source.lines) {
+    if (const Words cells = CellsOf(line); !cells.empty())
+      return cells[0] == "---" || cells[0] == "-" || cells[0] == "%YAML";
+  }
+  return false;
+}
+
+absl::StatusOr<Leaves> ReadTopologyYaml(const Source& source) {
+  if (source.bytes > kMaxYamlBytes)
+    return Mistake(source.path, 0, "a topology in YAML is over the limit of 1 MiB");
+  try {
+    return LeavesOf(YAML::Load(absl::StrJoin(source.lines, "\n")), source.path);
+  } catch (const YAML::Exception& error) {
+    return Mistake(source.path, LineOf(error.mark),
+                   "this is not Slurm's topology.yaml: " + Printable(error.msg));
+  }
+}
+
+}  // namespace simverbs::mesh::hosts
