@@ -22,6 +22,7 @@ struct Column {
 
   size_t index = 0;
   Heading heading{};
+  const std::string* first_cell = nullptr;  // That is not empty.
   bool has_addresses = false;
   bool has_host_names = false;  // Its cells have letters, and are not all the same.
 };
@@ -34,29 +35,39 @@ std::string Listed(const ColumnList& columns) {
   });
 }
 
+void NoteCell(const std::string& cell, Column& column) {
+  if (cell.empty()) return;
+  if (column.first_cell == nullptr) column.first_cell = &cell;
+  if (!column.has_addresses) {
+    // A column of mistyped addresses is to be refused, and not left out.
+    const bool is_like_an_address =
+        absl::ascii_isdigit(cell[0]) && std::ranges::count(cell, '.') >= 3;
+    column.has_addresses = is_like_an_address || HasAddress(cell.substr(0, cell.find(' ')));
+  }
+  const bool varies = cell != *column.first_cell || cell.find('[') != std::string::npos;
+  if (varies && std::ranges::any_of(cell, absl::ascii_isalpha)) column.has_host_names = true;
+}
+
 // Those that are empty throughout are left out.
 ColumnList ColumnsOf(const Grid& grid, Words& warnings) {
-  ColumnList columns;
+  ColumnList all;
+  for (const std::string& heading : grid.header.cells)
+    all.push_back({all.size(), ReadHeading(heading)});
+  for (const Row& row : grid.rows) {
+    for (size_t i = 0; i < std::min(row.cells.size(), all.size()); ++i)
+      NoteCell(row.cells[i], all[i]);
+  }
+  ColumnList filled;
   ColumnList empty;
-  for (size_t index = 0; index < grid.header.cells.size(); ++index) {
-    Column column{index, ReadHeading(grid.header.cells[index])};
-    const std::string* first = nullptr;
-    for (const Row& row : grid.rows) {
-      if (index >= row.cells.size() || row.cells[index].empty()) continue;
-      const std::string& cell = row.cells[index];
-      if (first == nullptr) first = &cell;
-      if (!column.has_addresses) column.has_addresses = HasAddress(cell.substr(0, cell.find(' ')));
-      const bool varies = cell != *first || cell.find('[') != std::string::npos;
-      if (varies && std::ranges::any_of(cell, absl::ascii_isalpha)) column.has_host_names = true;
-    }
-    if (first != nullptr) {
-      columns.push_back(std::move(column));
+  for (const Column& column : all) {
+    if (column.first_cell != nullptr) {
+      filled.push_back(column);
     } else if (!column.heading.text.empty()) {
-      empty.push_back(std::move(column));
+      empty.push_back(column);
     }
   }
   if (!empty.empty()) warnings.push_back("these columns are empty, and left out: " + Listed(empty));
-  return columns;
+  return filled;
 }
 
 ColumnList WithSubject(const ColumnList& columns, Subject subject) {

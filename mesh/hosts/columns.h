@@ -10,7 +10,7 @@
 
 namespace simverbs::mesh::hosts {
 
-// No row has more cells than the header.
+// A row may be shorter than the header. Any cells beyond the header are empty.
 struct Grid {
   Row header{};
   std::vector<Row> rows{};

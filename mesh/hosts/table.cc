@@ -18,6 +18,8 @@
 namespace simverbs::mesh::hosts {
 namespace {
 
+constexpr char kSeparators[] = {',', ';', '\t'};
+
 bool HasCellWith(const Row& row, const std::string& text) {
   return std::ranges::any_of(row.cells, [&](const std::string& cell) {
     return Lower(cell).find(text) != std::string::npos;
@@ -42,8 +44,8 @@ bool FitsCsvHeader(const Row& row, const Words& headings, char separator) {
 // Nothing if the header and the rows are not parted by one separator.
 absl::StatusOr<std::optional<Grid>> CsvGrid(const Source& source, size_t header) {
   const std::string_view line = WithoutComment(source.lines[header]);
-  const char separator = std::ranges::max(
-      {',', ';', '\t'}, {}, [&](char each) { return std::ranges::count(line, each); });
+  const char separator = *std::ranges::max_element(
+      kSeparators, {}, [&](char each) { return std::ranges::count(line, each); });
   if (line.find(separator) == std::string_view::npos) return std::nullopt;
   std::vector<Row> rows;
   SIMVERBS_ASSIGN_OR_RETURN(rows, RowsOfCsv(source, header, separator));

@@ -92,6 +92,7 @@ class HostsFiles(HostsCase):
             ('Host,IP,Notes\na,10.0.0.1,"open\nb,10.0.0.2,', "hosts:2: a cell opens a quote"),
             ("Host,ib0,ib1\na,10.0.0.1,\nb,10.0.0.2,10.1.0.2", "hosts:2: column 3 is empty"),
             ("Host BMC ib0\na 10.9.0.1 10.0.0.1\nb 10.0.0.2", "hosts:3: the line has 2 words"),
+            ("Host,IP\na,10.0.0.1:7174\nb,10.0.0.2:7174", "hosts:2: '10.0.0.1:7174' is neither"),
             ("gpu[1-2],cpu[1-2]", "hosts:1: 'cpu[1-2]' may be more nodes, or the rails of"),
             ("PK\x03\x04", "hosts:1: this is a binary file"),
             (hosts_file(4097, 1), "hosts:4097: over the limit of 4,096 nodes"),
@@ -151,7 +152,7 @@ class Tables(HostsCase):
 
     def table(self, header: str, row: str) -> str:
         """Nodes a and b. In `row`, N stands for the name and @ for 1 or 2."""
-        rows = [row.replace("N", name).replace("@", nth) for name, nth in ("a1", "b2")]
+        rows = [row.replace("N", name).replace("@", nth) for name, nth in zip("ab", "12")]
         return "\n".join([header, *rows]) + "\n"
 
     def test_columns_are_found_by_their_headings_in_any_order(self) -> None:
