@@ -35,7 +35,8 @@ bool IsRuntimeLibrary(const Frame& frame) {
   constexpr std::string_view kLibraries[] = {
       "ld-linux",    "libabsl_", "libasan",  "libc++",    "libclang_rt", "libcuda",
       "libjemalloc", "libglog",  "liblsan",  "libm.so",   "libpthread",  "libstd-",
-      "libtcmalloc", "libtsan",  "libubsan", "libunwind", "linux-vdso"};
+      "libtcmalloc", "libtsan",  "libubsan", "libunwind", "linux-vdso",  "libpython",
+      "python3",     "libffi",   "_ctypes",  "libjvm"};
   return !IsProgramsOwn(frame) ||
          StartsWithAny(std::string_view(frame.file).substr(frame.file.rfind('/') + 1), kLibraries);
 }

@@ -70,6 +70,38 @@ class Servers(Case):
         flags = ["--deterministic", "--stall-timeout=1s", "--judge=host0", "--ready=true", server]
         self.check(run(RUNNER, *flags, "true"), 124, "computed without end")
 
+    def test_a_crash_in_its_teardown_counts(self) -> None:
+        server = "--server=trap 'kill -SEGV $$' TERM; while :; do sleep 0.05; done"
+        for clock in CLOCKS:
+            self.check(run(RUNNER, clock, server, "true"), 1, "sh on host0 was killed by SIGSEGV")
+
+    def test_a_client_that_is_not_judged_must_pass_where_no_fault_has_struck(self) -> None:
+        flags = ["--deterministic", "--judge=host0", f"--server={SERVICE}"]
+        self.check(run(RUNNER, *flags, "sh", "-c", "exit 3"), 3)
+        self.check(run(RUNNER, "--devices=3", "--judge=host2", flags[2], "true"), 1, "nothing ran")
+        locking = f"mkdir lock || exit 9; {VISIT} && rmdir lock"
+        done = run(
+            RUNNER, "--explore=all", "--only=fail", *flags, "sh", "-c", locking, cwd=self.scratch
+        )
+        self.check(done, 1, "failed before any fault had struck")
+
+    def test_a_search_lets_it_remove_its_pid_file_and_does_not_quote_its_goodbye(self) -> None:
+        server = (
+            f"mkdir pid || exit; trap 'rmdir pid; echo bye' TERM; {SERVICE} deaf-after-qp & wait"
+        )
+        flags = ["--explore=all", "--only=host0,create_qp", "--json", "--judge=host0"]
+        words = [*flags, "--probe", VISIT, "--server", f"echo hello; {server}", *VISIT.split()]
+        [example] = json.loads(run(RUNNER, *words, cwd=self.scratch).stdout)["examples"]
+        self.assertEqual(example["cause"], "stopped-serving: the probe failed; it last said: hello")
+        self.assertEqual(list(self.scratch.iterdir()), [])
+
+    def test_its_status_is_its_daemons_and_a_test_may_stop_it(self) -> None:
+        for clock in CLOCKS:
+            self.check(
+                run(RUNNER, clock, "--server=setsid -f sh -c 'sleep 0.1; exit 3'", "true"), 3
+            )
+            self.check(run(RUNNER, clock, "--server=kill $$", "true"), 0, "note: the server")
+
     def test_a_daemon_is_waited_for_and_ended(self) -> None:
         pid = self.scratch / "pid"
         daemon = f"setsid -f sh -c 'sleep 0.1; exec {SERVICE}'"

@@ -106,6 +106,10 @@ class Search(Case):
             report = report_of("--only=alloc_pd", "sh", "-c", script)
             self.assertEqual([example["kind"] for example in report["examples"]], kinds)
 
+    def test_a_hang_that_timeout_ends_is_still_one(self) -> None:
+        report = report_of("--only=alloc_pd", "timeout", "60", "sh", "-c", f"{PLAIN} || sleep 999")
+        self.assertEqual([example["kind"] for example in report["examples"]], ["hang"])
+
     def test_runs_that_share_a_name_make_no_finding(self) -> None:
         script = f"mkdir work || exit 9; sleep 0.05; {PLAIN}; status=$?; rmdir work; exit $status"
         for clock in ("--deterministic", "--no-deterministic"):
@@ -146,7 +150,9 @@ class Search(Case):
 
     def test_runs_that_differ_send_it_to_the_wall_clock(self) -> None:
         mark = self.scratch / "mark"
-        program = ["sh", "-c", f"[ -e {mark} ] && sleep 0.01; touch {mark}; {PLAIN}"]
+        first_only = ["sh", "-c", f"[ -e {mark} ] && sleep 0.01; echo 1 >{mark}; {PLAIN}"]
+        self.assertTrue(report_of("--only=alloc_pd", *first_only)["deterministic"])
+        program = ["sh", "-c", f"sleep 0.0$(wc -l <{mark}); echo >>{mark}; {PLAIN}"]
         report = report_of("--only=alloc_pd", *program)
         self.assertFalse(report["deterministic"])
         self.assertIn("two runs without faults had different fingerprints", report["notes"][0])

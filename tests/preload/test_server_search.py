@@ -135,6 +135,16 @@ class Baselines(Case):
             done, 1, "but not under:", "host0 call accept: fail, in on_request", "1 violations"
         )
 
+    def test_a_stripped_program_has_its_calls_told_apart_by_number(self) -> None:
+        path, program = self.scratch / "accepted", self.scratch / "stripped"
+        self.check(run("strip", PLAIN, "-o", program), 0)
+        script = f"{program} || sleep infinity; {program} || %s"
+        words: list[Word] = ["--only=alloc_pd", "sh", "-c"]
+        self.check(sweep("--write-baseline", path, *words, script % "exit 1"), 0)
+        self.assertIn("under: host0 call alloc_pd 1: fail\n", path.read_text())
+        done = sweep("--baseline", path, *words, script % "sleep infinity")
+        self.check(done, 1, "host0 call alloc_pd 2: fail")
+
     def test_an_accepted_finding_hides_no_other_of_its_scenario(self) -> None:
         path = self.scratch / "accepted"
         words: list[Word] = ["--devices=2", "--only=flush,send", "sh", "-c"]

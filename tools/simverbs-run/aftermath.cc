@@ -53,14 +53,15 @@ void GiveServersTheirGrace(RunInProgress& run) {
 // As RunOn, until no server is up. A server that ends meanwhile is late.
 bool RunServersOn(RunInProgress& run, Duration time, uint64_t most_turns) {
   std::vector<Child*> running;
-  std::ranges::copy_if(run.servers, std::back_inserter(running), &Child::is_running);
+  std::ranges::copy_if(run.servers, std::back_inserter(running),
+                       [&](const Child* server) { return run.IsUp(*server); });
   const std::vector<Crash> earlier = run.Crashes();
   run.WatchForStalls();
   const bool is_done =
       RunOn(run.supervisor, time, most_turns, [&] { return !run.AnyServerIsUp(); });
   NoteAnyStall(run);
   for (Child* server : running) {
-    server->end.is_late = !server->is_running;
+    server->end.is_late = !run.IsUp(*server);
     if (server->end.is_late && server->end.wait_status != 0)
       run.hosts_without_leaks.push_back(server->end.host);
   }

@@ -69,16 +69,12 @@ std::vector<std::string> KillAll(Supervisor& supervisor, const ProcessFilter& is
   return names;
 }
 
-// Returns the names of those that had to be killed although the signal was another.
-std::vector<std::string> SignalAndAwait(Supervisor& supervisor, const ProcessFilter& is_doomed,
-                                        int signal, Duration patience) {
-  if (signal == SIGKILL) {
-    KillAll(supervisor, is_doomed);
-    return {};
-  }
+// Returns the names of those that had to be killed.
+std::vector<std::string> Terminate(Supervisor& supervisor, const ProcessFilter& is_doomed,
+                                   Duration patience) {
   const std::vector<Process> doomed = ProcessesThat(supervisor, is_doomed);
   if (doomed.empty()) return {};
-  for (const Process& process : doomed) supervisor.Kill(process, signal);
+  for (const Process& process : doomed) supervisor.Kill(process, SIGTERM);
   supervisor.Resume({.stall = patience});
   AwaitEnd(supervisor, is_doomed, patience);
   return KillAll(supervisor, is_doomed);
@@ -120,11 +116,11 @@ void LetFinish(Supervisor& supervisor, const ProcessFilter& is_awaited, Duration
 }
 
 std::vector<std::string> EndProcesses(Supervisor& supervisor, const ProcessFilter& is_doomed,
-                                      int signal, Duration patience) {
+                                      Duration patience) {
   const auto is_doomed_writer = [&](const Process& process) {
     return is_doomed(process) && !ReadsFromAPipeOfTheRun(process);
   };
-  std::vector<std::string> killed = SignalAndAwait(supervisor, is_doomed_writer, signal, patience);
+  std::vector<std::string> killed = Terminate(supervisor, is_doomed_writer, patience);
   if (ProcessesThat(supervisor, is_doomed).empty()) return killed;
 
   // A reader that goes on talking to the others, as a server behind a pipe does, is not finishing.
@@ -137,7 +133,7 @@ std::vector<std::string> EndProcesses(Supervisor& supervisor, const ProcessFilte
     const auto have_ended = [&] { return ProcessesThat(supervisor, is_doomed).empty(); };
     if (!RunOn(supervisor, std::min<Duration>(patience, 1s), kMostTurnsOfAWait, have_ended)) break;
   } while (has_work_left() && supervisor.Now() < end);
-  for (std::string& name : SignalAndAwait(supervisor, is_doomed, signal, patience))
+  for (std::string& name : Terminate(supervisor, is_doomed, patience))
     killed.push_back(std::move(name));
   return killed;
 }

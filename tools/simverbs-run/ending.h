@@ -25,10 +25,10 @@ bool RunOn(Supervisor& supervisor, Duration time, uint64_t most_turns,
 // a minute. On the wall clock, progress is any use of a processor or a file within `patience`.
 void LetFinish(Supervisor& supervisor, const ProcessFilter& is_awaited, Duration patience);
 
-// Sends those processes `signal`, and after `patience` SIGKILL. One that reads from a pipe, as a
+// Sends those processes SIGTERM, and after `patience` SIGKILL. One that reads from a pipe, as a
 // `tee` or `gzip` behind a server does, is first left to finish when its input ends. The result
-// names those that had to be killed although the signal was another.
+// names those that had to be killed.
 std::vector<std::string> EndProcesses(Supervisor& supervisor, const ProcessFilter& is_doomed,
-                                      int signal, Duration patience);
+                                      Duration patience);
 
 }  // namespace simverbs::tools::runner

@@ -24,6 +24,7 @@ void StartServers(RunInProgress& run, Time deadline) {
                                                .host = host,
                                                .in_background = true,
                                                .output = run.request.server_output}));
+    run.servers.back()->is_server = true;
   }
   run.result.unready = AwaitReadiness(run.supervisor, run.request, run.servers, deadline);
   for (const Child* server : run.servers) {
@@ -64,7 +65,7 @@ void EndEverything(RunInProgress& run) {
   for (Child* server : run.servers)
     server->end.ended_by_us = run.IsUp(*server) && !server->end.failed();
   run.supervisor.fabric().ForgiveLeaks();
-  run.End([](const Process& /*process*/) { return true; });
+  run.End([](const Process& /*process*/) { return true; }, true);
 }
 
 void AwaitGuests(RunInProgress& run) {
@@ -131,9 +132,13 @@ void RunAllStages(RunInProgress& run) {
   if (run.IsWorthGoingOn() && !result.timed_out) AwaitServers(run);
   const wire::Snapshot work = run.supervisor.fabric().Inspect(false);
   if (run.IsWorthGoingOn()) ExamineServers(run);
-  // What processes do once we have begun to end them is no crash.
-  result.crashes = run.Crashes();
+  const std::vector<Crash> before_the_end = run.Crashes();
   EndEverything(run);
+  // For a server that never exits by itself, SIGTERM is the one way to its teardown.
+  run.ExcuseCrashesSince(before_the_end, [&](const Crash& crash) {
+    return crash.may_be_meant || crash.host.empty() || crash.host == result.program.host;
+  });
+  result.crashes = run.Crashes();
   AwaitGuests(run);
   DescribeFabric(run, work);
   if (run.program != nullptr) result.program = run.program->end;

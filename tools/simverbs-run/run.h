@@ -15,7 +15,7 @@ namespace simverbs::tools::runner {
 
 struct ProcessEnd {
   bool succeeded() const { return wait_status == 0 && !ended_by_us; }
-  bool failed() const { return wait_status != 0 && !ended_by_us && !is_late; }
+  bool failed() const { return wait_status != 0 && !ended_by_us && !is_late && !was_stopped; }
 
   std::string command{};
   std::string host{};  // Empty for a program that was not put on one.
@@ -26,7 +26,9 @@ struct ProcessEnd {
   // It is a server that ended while time ran on after the program. Many do so, with any status,
   // when no client has come for a while.
   bool is_late = false;
-  SIMVERBS_FIELDS(command, host, wait_status, ended_by_us, ran_out_of_time, is_late)
+  // It is a server that died of SIGTERM or SIGINT, which is how a test stops one.
+  bool was_stopped = false;
+  SIMVERBS_FIELDS(command, host, wait_status, ended_by_us, ran_out_of_time, is_late, was_stopped)
 };
 
 struct RunResult {
@@ -61,6 +63,11 @@ struct RunResult {
                   holdings_at_start, were_servers_busy, interruption, not_run, notes, repeatability,
                   threads, stuck_in)
 };
+
+// A search quotes a process's last words, and those are not its answer to our SIGTERM. So in a
+// scenario's output, what comes between these two is to be left out.
+inline constexpr char kMute[] = "\033_simverbs: mute\033\\";
+inline constexpr char kUnmute[] = "\033_simverbs: unmute\033\\";
 
 inline constexpr char kBusyServers[] =
     "the servers stayed too busy to be watched for long after the program, so late crashes and "

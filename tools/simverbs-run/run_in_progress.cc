@@ -1,10 +1,11 @@
 #include "run_in_progress.h"
 
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
-#include <csignal>
+#include <cstdio>
 
 #include "absl/strings/str_join.h"
 #include "simverbs/text/format.h"
@@ -72,20 +73,25 @@ void RunInProgress::DescribeHang() {
   if (request.settings.explains) result.threads = run->DescribeThreads();
 }
 
-void RunInProgress::End(const ProcessFilter& is_doomed) {
-  // A search has no use for a server's last words, unless a check may look at them.
-  const int signal = request.is_trial && request.check.empty() ? SIGKILL : SIGTERM;
+void RunInProgress::End(const ProcessFilter& is_doomed, bool includes_servers) {
+  const auto mark_output = [&](const char* mark) {
+    if (request.server_output < 0) return;
+    dprintf(STDOUT_FILENO, "%s", mark);
+    if (includes_servers) dprintf(request.server_output, "%s", mark);
+  };
   const bool is_in_a_hurry =
       request.is_trial || result.timed_out || supervisor.request_to_end() != 0;
+  mark_output(kMute);
   const std::vector<std::string> killed =
-      EndProcesses(supervisor, is_doomed, signal, is_in_a_hurry ? 1s : 10s);
+      EndProcesses(supervisor, is_doomed, is_in_a_hurry ? 1s : 10s);
+  mark_output(kUnmute);
   if (!killed.empty())
     result.notes.push_back("these did not end at SIGTERM, and were killed: " + SomeOf(killed));
 }
 
 void RunInProgress::EndOn(const std::string& host, const ProcessFilter& is_doomed) {
   const std::vector<Crash> earlier = Crashes();
-  End(is_doomed);
+  End(is_doomed, false);
   ExcuseCrashesSince(earlier, [&](const Crash& crash) { return crash.host == host; });
   hosts_without_leaks.push_back(host);
 }

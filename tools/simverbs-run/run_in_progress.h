@@ -29,7 +29,7 @@ class RunInProgress {
   void DescribeHang();
 
   // Ends those processes, and names any that had to be killed.
-  void End(const ProcessFilter& is_doomed);
+  void End(const ProcessFilter& is_doomed, bool includes_servers);
   // The same while the servers go on. The crashes and leaks that this causes on `host` are excused.
   void EndOn(const std::string& host, const ProcessFilter& is_doomed);
   // Waits for the processes that are no server's, such as the gzip of `>(gzip >log.gz)`, and names

@@ -140,18 +140,41 @@ bool Supervisor::TakeNews() {
     OnSignal(*signal);
     has_news = true;
   }
-  int status = 0;
-  for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0; has_news = true) {
-    const auto child = std::ranges::find_if(
-        children_, [&](const Child& each) { return each.is_running && each.pid == pid; });
-    if (child != children_.end()) {
-      child->is_running = false;
-      child->end.wait_status = status;
-    } else if (WIFSIGNALED(status)) {
-      crash_log_.NoteOrphansDeath(ShownPid(pid), WTERMSIG(status));
-    }
-  }
+  while (Reap()) has_news = true;
   return has_news;
+}
+
+// False if no child has ended.
+bool Supervisor::Reap() {
+  siginfo_t ended{};
+  if (waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 || ended.si_pid == 0) return false;
+  const pid_t pid = ended.si_pid;
+  const std::optional<uint32_t> family = janitor_.FamilyOf(pid);
+  int status = 0;
+  waitpid(pid, &status, 0);
+  const auto child = std::ranges::find_if(
+      children_, [&](const Child& each) { return each.is_running && each.pid == pid; });
+  if (child != children_.end()) {
+    NoteEnd(*child, status);
+    return true;
+  }
+  if (WIFSIGNALED(status)) crash_log_.NoteOrphansDeath(ShownPid(pid), WTERMSIG(status));
+  if (family && *family < children_.size()) {
+    Child& starter = children_[*family];
+    if (starter.is_server && !starter.is_running && starter.end.wait_status == 0 &&
+        FamilyOf(starter).empty())
+      NoteEnd(starter, status);
+  }
+  return true;
+}
+
+void Supervisor::NoteEnd(Child& child, int wait_status) {
+  child.is_running = false;
+  child.end.wait_status = wait_status;
+  // A shell passes its command's death on as a status.
+  const int signal =
+      WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status) - 128;
+  child.end.was_stopped = child.is_server && (signal == SIGTERM || signal == SIGINT);
 }
 
 void Supervisor::OnSignal(const Signals::Signal& signal) {

@@ -18,6 +18,8 @@ struct Child {
   pid_t pid = -1;
   bool is_running = false;
   uint32_t family = 0;
+  // If it exits 0 and leaves a daemon behind, `end` becomes that of the last of its family.
+  bool is_server = false;
 };
 
 // Virtual time can stand still, or crawl, so a deterministic run has these behind it.
@@ -73,6 +75,8 @@ class Supervisor {
   void AwaitNews(Time end);
   void CheckRealLimits();
   bool TakeNews();
+  bool Reap();
+  static void NoteEnd(Child& child, int wait_status);
   void OnSignal(const Signals::Signal& signal);
   void PassOn(const Signals::Signal& signal);
   int ShownPid(pid_t pid) const;

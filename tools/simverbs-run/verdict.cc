@@ -111,10 +111,18 @@ void AddLackOfTraffic(const Request& request, const RunResult& result, Verdict& 
   }
 }
 
+// One that is not judged may fail only for a fault or a schedule.
+bool MustProgramPass(const Request& request, const RunResult& result) {
+  const server::Settings& settings = request.settings;
+  const bool has_switches = settings.schedule && !settings.schedule->empty();
+  return request.Judges(result.program.host) ||
+         (settings.rules.empty() && !has_switches && request.shared_fabric.empty());
+}
+
 // The status becomes the program's if that failed, or else that of the first server which failed by
 // itself.
 void AddFailures(const Request& request, const RunResult& result, Verdict& verdict) {
-  if (request.Judges(result.program.host)) {
+  if (MustProgramPass(request, result)) {
     verdict.wait_status = result.program.wait_status;
   } else if (!result.program.succeeded()) {
     verdict.notes.push_back("the program, which is not judged, " + HowItEnded(result.program));
@@ -287,12 +295,22 @@ std::string LackOfTraffic(const Request& request, const RunResult& result) {
          "chosen TCP or shared memory, or be linked statically, which bypasses the simulator";
 }
 
+std::string WhyNothingIsJudged(const Request& request, const RunResult& result) {
+  const auto is_judged = [&](const auto& process) { return request.Judges(process.host); };
+  if (is_judged(result.program) || std::ranges::any_of(result.servers, is_judged) ||
+      std::ranges::any_of(result.fabric.device_users, is_judged))
+    return "";
+  return "nothing ran on the hosts that --judge names; the servers are on host0, host1 and so on, "
+         "and the program is on " +
+         result.program.host;
+}
+
 Verdict Judge(const Request& request, const RunResult& result,
               const std::vector<std::string>& problems) {
   const wire::Snapshot& fabric = result.fabric;
   Verdict verdict;
   AddFailures(request, result, verdict);
-  const bool hung = result.timed_out && request.Judges(result.program.host);
+  const bool hung = result.timed_out && MustProgramPass(request, result);
   // A run that timed out has failed, even if its program then took our SIGTERM well.
   if (hung) verdict.wait_status = W_EXITCODE(kTimedOut, 0);
   for (const std::string& line : {HowAServerLingered(result), result.stall}) {
@@ -300,7 +318,9 @@ Verdict Judge(const Request& request, const RunResult& result,
     verdict.wait_status = W_EXITCODE(kTimedOut, 0);
     verdict.problems.push_back(line);
   }
-  if (!result.unready.empty()) verdict.problems.push_back(result.unready);
+  for (const std::string& line : {result.unready, WhyNothingIsJudged(request, result)}) {
+    if (!line.empty()) verdict.problems.push_back(line);
+  }
   AddCrashes(result, request, verdict);
   AddProbeAndCheck(result, verdict);
   AddUnmadeSwitches(request, result, verdict);

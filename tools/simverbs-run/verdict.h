@@ -37,6 +37,9 @@ std::string LineFor(const Crash& crash);
 // What to say about a run in which no data moved; empty if there is nothing to say.
 std::string LackOfTraffic(const Request& request, const RunResult& result);
 
+// Empty unless --judge has left out every process of the run.
+std::string WhyNothingIsJudged(const Request& request, const RunResult& result);
+
 // `problems` are those of simverbs-run's own files.
 Verdict Judge(const Request& request, const RunResult& result,
               const std::vector<std::string>& problems);

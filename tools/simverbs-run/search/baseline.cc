@@ -42,6 +42,13 @@ const std::string* FirstFitOf(const std::string& line, const Coverage& coverage)
   return nullptr;
 }
 
+// Only a few frames of a call are kept, and in one build the C++ library's may take up the room of
+// a caller that another build names.
+bool IsSameFault(const std::string& first, const std::string& second) {
+  return first == second || first.starts_with(second + ", from ") ||
+         second.starts_with(first + ", from ");
+}
+
 }  // namespace
 
 std::string Baseline::AddLine(const std::string& line, const std::string& comments, Entry*& last) {
@@ -94,8 +101,12 @@ bool Baseline::Accepts(const search::Symptom& symptom, const search::Diagnosis& 
   const auto entry = entries_.find(symptom.cause);
   if (entry == entries_.end()) return false;
   const std::set<std::string>& faults = entry->second.faults;
+  const auto is_its_fault = [&](const std::string& fault) {
+    return IsSameFault(fault, diagnosis.fault);
+  };
   // Of several faults, or of a fault and a schedule, only shrinking could say which is to blame.
-  return faults.empty() || faults.contains(diagnosis.fault) || diagnosis.fault == kSeveralFaults ||
+  return faults.empty() || std::ranges::any_of(faults, is_its_fault) ||
+         diagnosis.fault == kSeveralFaults ||
          (diagnosis.has_switches && faults.contains(kAnotherSchedule));
 }
 

@@ -72,6 +72,10 @@ std::string LastWords(const std::string& output) {
   return lines.empty() ? "" : "; it last said: " + lines.back();
 }
 
+bool WasEndedByAWrapper(const ProcessEnd& end) {
+  return end.failed() && end.wait_status == W_EXITCODE(kTimedOut, 0);
+}
+
 // Whether a peer could have left without a word because of it. One loss is enough: a CM id that is
 // destroyed sends its DREQ only once.
 bool CanHideADeparture(const sim::Rule& rule) {
@@ -245,6 +249,10 @@ class Examiner {
       if (!how.empty())
         found_.push_back({ViolationKind::kHang, how + WhereThreadsAre(), how + WhereThreadsAre()});
     }
+    if (Judges(result_.program.host) && WasEndedByAWrapper(result_.program)) {
+      const std::string how = "the program exited with status 124, as timeout(1) does for a hang";
+      found_.push_back({ViolationKind::kHang, how, how + LastWords(outcome_.program_output)});
+    }
     if (!result_.timed_out) return;
     if (!result_.unready.empty()) {
       found_.push_back({ViolationKind::kHang, result_.unready, "the servers never became ready"});
@@ -285,7 +293,7 @@ class Examiner {
     const auto failed = std::ranges::find_if(
         processes, [&](const ProcessEnd* end) { return Judges(end->host) && end->failed(); });
     if (failed == processes.end() || !Recoverable()) return;
-    if (result_.timed_out && !result_.unready.empty()) return;
+    if ((result_.timed_out && !result_.unready.empty()) || WasEndedByAWrapper(**failed)) return;
     const std::string what = result_.unready.empty()
                                  ? NameOf(**failed, result_) + " " + HowItEnded(**failed)
                                  : result_.unready;
@@ -316,23 +324,37 @@ std::string OutcomeOf(const RunResult& result) {
   return std::ranges::any_of(ProcessesOf(result), &ProcessEnd::failed) ? "failed" : "ok";
 }
 
-// "host0 call accept: fail, in on_request, from main". It leaves out which occurrence that was, and
-// the rule's arguments, since those change with the program's inputs.
-std::string DescribeFault(const sim::Rule& rule, const wire::CallStack& fired_in) {
+// Whether the rule is for one of a few calls or requests, and not for one turn of a loop.
+bool HasATellingNumber(const sim::Rule& rule, const Norm* norm) {
+  constexpr uint64_t kMostOutsideALoop = 8;
+  if (norm == nullptr || TraitsOf(rule.trigger).subject == sim::Subject::kPacket) return false;
+  return std::ranges::any_of(norm->reference.census.sites, [&](const sim::Census::Site& site) {
+    return site.when.host == rule.host && site.when.trigger == rule.trigger &&
+           site.when.call == rule.call && site.count <= kMostOutsideALoop;
+  });
+}
+
+// "host0 call accept: fail, in on_request, from main". It leaves out the rule's arguments, and its
+// number too, unless the program is stripped or interpreted and so has no function to name.
+std::string DescribeFault(const sim::Rule& rule, const wire::CallStack& fired_in,
+                          const Norm* norm) {
   constexpr size_t kMostCallers = 2;
+  const std::vector<std::string> callers = server::OwnFunctionsIn(fired_in, kMostCallers);
   std::string text = rule.trigger == sim::Trigger::kAt
                          ? "a time"
                          : rule.host + " " + std::string(TraitsOf(rule.trigger).word);
   if (rule.trigger == sim::Trigger::kCall) text += " " + std::string(TraitsOf(rule.call).word);
+  if (callers.empty() && HasATellingNumber(rule, norm))
+    text += " " + std::to_string(rule.which.first);
   text += ": " + std::string(Name(rule.effect)) + (rule.target.empty() ? "" : " " + rule.target);
   if (TraitsOf(rule.effect).recoverable && !sim::AllRecoverable({rule}, kNever, kLongestFault))
     text += " for long";
-  const std::vector<std::string> callers = server::OwnFunctionsIn(fired_in, kMostCallers);
   return EscapeBytes(text + (callers.empty() ? "" : ", in " + absl::StrJoin(callers, ", from ")));
 }
 
 // The rules that fired and the switches that were made, and what a baseline calls them.
-void NoteFaults(const search::Trial& trial, const RunResult& result, search::Judgement& judgement) {
+void NoteFaults(const search::Trial& trial, const RunResult& result, const Norm* norm,
+                search::Judgement& judgement) {
   search::Diagnosis& diagnosis = judgement.diagnosis;
   if (result.repeatability && trial.schedule) {
     for (const uint32_t place : result.repeatability->switches_made)
@@ -344,8 +366,8 @@ void NoteFaults(const search::Trial& trial, const RunResult& result, search::Jud
   for (const sim::Rule& rule : trial.rules) {
     const auto fired = std::ranges::find(fired_rules, ToString(rule), &wire::FiredRule::rule);
     if (fired == fired_rules.end()) continue;
-    diagnosis.fault =
-        judgement.fired.empty() ? DescribeFault(rule, fired->fired_in) : Baseline::kSeveralFaults;
+    diagnosis.fault = judgement.fired.empty() ? DescribeFault(rule, fired->fired_in, norm)
+                                              : Baseline::kSeveralFaults;
     judgement.fired.push_back(rule);
   }
 }
@@ -369,7 +391,7 @@ search::Judgement JudgeTrial(const Request& request, const Norm* norm, const Ord
   const search::Trial& trial = order.trial;
   const RunResult& result = outcome.result;
   search::Judgement judgement{.outcome = OutcomeOf(result)};
-  NoteFaults(trial, result, judgement);
+  NoteFaults(trial, result, norm, judgement);
   const std::vector<Found> all = Examiner(request, norm, order, outcome, judgement.fired).FindAll();
   if (all.empty()) return judgement;
 

@@ -23,7 +23,9 @@ Request RequestFor(Request request, const Order& order) {
   request.is_trial = true;
   request.grace_after_failure = kShortGrace;
   request.awaits_servers |= order.awaits_servers;
-  if (!order.servers_end && !request.awaits_servers) request.grace = kShortGrace;
+  // In virtual time the wait costs little, and all runs must count the same stretch of events.
+  if (!order.servers_end && !request.awaits_servers && !request.settings.is_deterministic)
+    request.grace = kShortGrace;
   return request;
 }
 

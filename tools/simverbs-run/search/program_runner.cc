@@ -119,13 +119,23 @@ std::optional<Order> ProgramRunner::CheckCrowding(uint64_t index, const Look& lo
         "simverbs-run: a scenario is judged by a run alone, where this did not come back: %s\n",
         first.mapped().cause.c_str());
   }
-  if (!IsNew(look.judgement)) return std::nullopt;
   if (look.was_alone) seen_alone_.insert(key);
-  if (seen_alone_.contains(key)) return std::nullopt;
+  const bool is_in_doubt =
+      look.has_derailed || (IsNew(look.judgement) && !seen_alone_.contains(key));
+  if (look.was_alone || !is_in_doubt) return std::nullopt;
   crowded_looks_[index] = look.judgement;
   Order alone = look.order;
   alone.runs_alone = true;
   return alone;
+}
+
+// Where runs may differ, a program that is judged gets a finding for that instead.
+bool ProgramRunner::HasDerailed(const search::Judgement& judgement, const search::Trial& trial,
+                                const RunResult& result) const {
+  const bool should_repeat =
+      request_.settings.is_deterministic && trial.seed == request_.settings.seed;
+  return judgement.fired.empty() && judgement.switches.empty() && !result.program.succeeded() &&
+         (should_repeat || !request_.Judges(result.program.host));
 }
 
 bool ProgramRunner::IsNew(const search::Judgement& judgement) const {
@@ -157,10 +167,12 @@ void ProgramRunner::Run(Purpose purpose, uint64_t count, const Make& make, const
                          const Outcome& outcome) -> std::optional<Order> {
     const Norm* norm = NormOf(order.trial);
     Look look{order, JudgeTrial(request_, norm, order, outcome), outcome.was_alone};
+    look.has_derailed = HasDerailed(look.judgement, order.trial, outcome.result);
     if (auto again = CheckHang(index, RanOutOfTime(request_, outcome.result), look)) return again;
     if (purpose == Purpose::kExplore) {
       if (auto again = CheckCrowding(index, look)) return again;
       Record(look.judgement, *norm, outcome.result);
+      if (look.has_derailed) ++derailed_;
     }
     take(index, order.trial, std::move(look.judgement));
     return std::nullopt;

@@ -46,6 +46,9 @@ class ProgramRunner final : public search::Runner {
   bool work_varies() const { return work_varies_; }
   // What the trials of the plan have done, as Diagnosis::fault.
   const std::set<std::string>& faults_tried() const { return faults_tried_; }
+  // The trials in which the program failed before any fault had struck, and which so tested
+  // nothing.
+  uint64_t derailed() const { return derailed_; }
   bool has_had_busy_servers() const { return has_had_busy_servers_; }
 
  private:
@@ -53,6 +56,7 @@ class ProgramRunner final : public search::Runner {
     Order order;
     search::Judgement judgement;
     bool was_alone = false;
+    bool has_derailed = false;
   };
 
   void RunOrders(uint64_t count, const Workers::Make& make, const Workers::Take& take,
@@ -60,6 +64,8 @@ class ProgramRunner final : public search::Runner {
   // Each of these returns the order for a second look, if one is needed.
   std::optional<Order> CheckHang(uint64_t index, bool ran_out_of_time, Look& look);
   std::optional<Order> CheckCrowding(uint64_t index, const Look& look);
+  bool HasDerailed(const search::Judgement& judgement, const search::Trial& trial,
+                   const RunResult& result) const;
   bool IsNew(const search::Judgement& judgement) const;
   void Record(const search::Judgement& judgement, const Norm& norm, const RunResult& result);
 
@@ -80,6 +86,7 @@ class ProgramRunner final : public search::Runner {
 
   std::set<std::string> new_causes_;
   std::set<std::string> faults_tried_;
+  uint64_t derailed_ = 0;
   bool work_varies_ = false;
   bool has_had_busy_servers_ = false;
 };

@@ -124,13 +124,24 @@ class Search {
 
   uint64_t runs_without_faults() const { return is_deterministic() ? 2 : 3; }
 
+  // Says why two runs without faults differ. The first may only have made the files that all later
+  // ones find, such as a cache or a database, so a third then takes its place.
+  std::string CompareRuns(sim::Nic nic, std::vector<Outcome>& runs) {
+    if (runs.size() < 2 || WhyTheyDiffer(runs[0].result, runs[1].result).empty()) return "";
+    // A failure must not be lost with the run that had it.
+    if (!JudgeTrial(request_, nullptr, runner_.OrderFor(PlainTrial(nic)), runs[0]).violation) {
+      for (Outcome& third : runner_.RunWithoutFaults(PlainTrial(nic), 1))
+        runs[0] = std::move(third);
+    }
+    return WhyTheyDiffer(runs[0].result, runs[1].result);
+  }
+
   void RunReferences() {
     std::map<sim::Nic, std::vector<Outcome>> runs;
     std::string difference;
     for (const sim::Nic nic : request_.search->nics) {
       runs[nic] = runner_.RunWithoutFaults(PlainTrial(nic), runs_without_faults());
-      if (is_deterministic() && runs[nic].size() == 2 && difference.empty())
-        difference = WhyTheyDiffer(runs[nic][0].result, runs[nic][1].result);
+      if (is_deterministic() && difference.empty()) difference = CompareRuns(nic, runs[nic]);
     }
     if (!difference.empty() && may_fall_back()) {
       FallBack(difference);
@@ -175,6 +186,9 @@ class Search {
     } else if (passed.empty()) {
       result_.problem = "the run without faults fails" + where + ", so no fault was tried" +
                         (where.empty() ? "" : " there");
+    } else if (const std::string why = WhyNothingIsJudged(request_, passed.front().result);
+               !why.empty()) {
+      result_.problem = why;
     } else if (HasEnoughTraffic(passed.front().result, where)) {
       const Norm norm = Norm::From(request_, order.trial, passed);
       if (!norm.work) result_.work_varies = true;
@@ -255,6 +269,12 @@ class Search {
     result_.by_strategy = tally_.by_strategy();
     result_.work_varies |= runner_.work_varies();
     result_.unsampled = plan.unsampled();
+    if (runner_.derailed() != 0 && result_.problem.empty()) {
+      result_.problem =
+          "in some scenarios the program failed before any fault had struck, so their faults were "
+          "not tried. Usually an earlier run has left a lock, a pid file or a socket behind; keep "
+          "those in $SIMVERBS_SCRATCH";
+    }
     if (runner_.has_had_busy_servers()) result_.notes.insert(kBusyServers);
     if (runner_.input().has_recording())
       result_.notes.insert("the programs read from a pipe, so give a replay line the same input");

@@ -13,6 +13,7 @@
 #include <cerrno>
 #include <chrono>
 #include <csignal>
+#include <cstring>
 #include <deque>
 #include <list>
 #include <string>
@@ -48,11 +49,16 @@ struct Workers::Pipe {
     if (got == 0) ended = true;
     if (got <= 0) return false;
     bytes.append(piece.data(), static_cast<size_t>(got));
-    if (bytes.size() > most) bytes.erase(0, bytes.size() - most);
+    if (!is_output) return true;
+    for (size_t end = 0; (end = bytes.find(kUnmute)) != std::string::npos;) {
+      const size_t start = std::min(bytes.find(kMute), end);
+      bytes.erase(start, end + std::strlen(kUnmute) - start);
+    }
+    if (bytes.size() > kOutputKept) bytes.erase(0, bytes.size() - kOutputKept);
     return true;
   }
 
-  size_t most = kOutputKept;
+  bool is_output = true;  // Only the end of it is kept.
   std::array<int, 2> ends = {-1, -1};
   std::string bytes{};
   bool ended = false;
@@ -147,7 +153,7 @@ class Workers::Worker {
   }
 
   pid_t pid_ = -1;
-  Pipe message_{.most = SIZE_MAX};
+  Pipe message_{.is_output = false};
   Pipe program_;
   Pipe servers_;
 };
