@@ -59,7 +59,12 @@ std::vector<uint64_t> Plan::SampleOf(uint64_t count, uint64_t most) const {
 void Plan::AddFaults(size_t reference) {
   const sim::Census& census = references_[reference].census;
   for (const sim::Census::Site& site : census.sites) {
-    const std::vector<uint64_t> sample = SampleOf(site.count, kSampleOfALoop);
+    std::vector<uint64_t> sample = SampleOf(site.count, kSampleOfALoop);
+    // A call site that is reached only once, between two loops, has an error path of its own.
+    for (const uint64_t first : site.firsts) {
+      if (!sample.empty() && std::ranges::count(sample, first) == 0) sample.push_back(first);
+    }
+    std::ranges::sort(sample);
     for (sim::Rule& rule : FaultsAt(site.when, census)) {
       if (!filter_.Allows(rule)) continue;
       if (options_.is_worth_a_run && !options_.is_worth_a_run(rule, census)) continue;

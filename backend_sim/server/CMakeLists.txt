@@ -3,7 +3,7 @@ pkg_check_modules(SIMVERBS_DW REQUIRED IMPORTED_TARGET GLOBAL libdw)
 
 simverbs_library(sim_server INTERNAL
   SOURCES
-    completion_rings.cc dma_buf.cc findings.cc kernel.cc kernel_reports.cc kernel_rings.cc
+    call_sites.cc completion_rings.cc dma_buf.cc findings.cc kernel.cc kernel_reports.cc kernel_rings.cc
     remote_memory.cc server.cc socket_server.cc symbols.cc sysfs.cc ucma.cc ucma_commands.cc
     uverbs.cc uverbs_queues.cc wall_clock_server.cc
     deterministic/deterministic_server.cc deterministic/escapes.cc deterministic/overlay.cc

@@ -53,6 +53,7 @@ struct Client {
   const sim::NodeView* node = nullptr;  // Null for a process that is on every host.
   std::string device_name;              // As Settings::device_name, if it sees only one host.
   bool has_opened_device = false;
+  bool has_failed = false;           // It is known to have ended, and not with an exit of 0.
   uint64_t data_packets_before = 0;  // For a command: those that were sent before it joined.
   sim::ProcessHandle process{};
   std::vector<sim::ProcessHandle> ancestors;

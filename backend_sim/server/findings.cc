@@ -54,6 +54,7 @@ wire::Finding Findings::Describe(sim::DeviceIndex device,
   if (client == nullptr) return finding;
   finding.program = client->program;
   finding.pid = client->pid;
+  finding.is_of_a_failure = client->has_failed;
   finding.command = client->command;
   const wire::CallStack stack = client->StackAt(misused.site);
   if (stack.empty()) return finding;
@@ -69,9 +70,14 @@ void Findings::Observe(const sim::Record& record) {
   // The number in a leak's report is what it has to say.
   const bool is_leak = misused.kind == sim::MisuseKind::kLeak;
   std::string text = is_leak ? std::string(misused.text) : WithoutNumbers(misused.text);
-  Key key{record.device, 0, "", {}, text};
+  Key key{record.device, 0, "", false, {}, text};
   if (const Client* client = ClientOf(misused.process))
-    key = {record.device, client->command, client->program, client->StackAt(misused.site), text};
+    key = {record.device,
+           client->command,
+           client->program,
+           client->has_failed,
+           client->StackAt(misused.site),
+           text};
 
   if (const auto known = places_.find(key); known != places_.end()) {
     wire::Finding& earlier = findings_[known->second];

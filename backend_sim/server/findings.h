@@ -31,8 +31,9 @@ class Findings final : public sim::RecordObserver {
   void Observe(const sim::Record& record) override;
 
  private:
-  // The device, the command, the program, the call stack and the text.
-  using Key = std::tuple<sim::DeviceIndex, uint32_t, std::string, wire::CallStack, std::string>;
+  // The device, the command, the program, whether that has failed, the call stack and the text.
+  using Key =
+      std::tuple<sim::DeviceIndex, uint32_t, std::string, bool, wire::CallStack, std::string>;
 
   const Client* ClientOf(sim::ProcessHandle process) const;
   std::vector<std::string> StackOf(sim::ProcessHandle process, uint64_t site) const;

@@ -109,7 +109,8 @@ Kernel::Kernel(const Settings& settings, std::string folder, uint16_t loopback_n
       sysfs_(core_, folder_, gpus_),
       calls_by_host_(settings.hosts),
       rule_count_(settings.rules.size()),
-      answers_every_post_(settings.answers_every_post) {
+      answers_every_post_(settings.answers_every_post),
+      notes_call_sites_(settings.notes_call_sites) {
   if (!ok()) return;
   status_memory_.MakeReadOnly();
   uverbs_.emplace(core_, completions_.emplace(core_, status_page()), !settings.is_deterministic);
@@ -140,7 +141,7 @@ Kernel::Kernel(const Settings& settings, std::string folder, uint16_t loopback_n
     observers_.push_back(std::make_unique<sim::EventRelay>(*settings.observer));
   if (settings.charts != nullptr) core_.AddObserver(*settings.charts);
   core_.AddObserver(findings_);
-  core_.AddObserver(fault_sites_);
+  core_.AddObserver(call_sites_);
   for (const auto& observer : observers_) core_.AddObserver(*observer);
   for (const sim::Rule& rule : settings.rules) AddRule(rule);
 }
@@ -154,6 +155,12 @@ Client& Kernel::Connect(int pid, int real_pid) {
 
 void Kernel::SetCaller(const Client& client, uint64_t site, bool is_internal) {
   core_.SetCaller({client.process, client.home(), site, is_internal});
+  if (notes_call_sites_) call_sites_.BeginCall(client, site);
+}
+
+void Kernel::ClearCaller() {
+  core_.SetCaller({});
+  call_sites_.EndCall();
 }
 
 void Kernel::Disconnect(Client& client) {
@@ -174,7 +181,7 @@ void Kernel::Disconnect(Client& client) {
       ucma_.ReportLeaks(client);
     }
     ucma_.OnExit(client);
-    core_.SetCaller({});
+    ClearCaller();
     core_.CloseProcess(client.process);
     uverbs_->OnExit(client);
     // Its late writes have landed with its regions, which may have left its memory unsettled.
@@ -200,8 +207,7 @@ Kernel::Reply Kernel::Serve(Client& client, std::string_view message, Descriptor
   if (const std::optional<std::string> other = OtherBuildIn(envelope, reader))
     return RefuseBuild(client, envelope, *other);
   Reply reply = Decode(client, envelope, reader);
-  core_.SetCaller({});
-  fault_sites_.SetCall(nullptr, 0);
+  ClearCaller();
   passed_ = Descriptor();
   return reply;
 }
@@ -245,7 +251,6 @@ Kernel::Reply Kernel::Dispatch(Client& client, const wire::Envelope& envelope, c
     if (CanRemoveCompletions(call)) completions_->Withdraw();
     SetCaller(client, envelope.site, envelope.is_internal);
     site_ = envelope.site;
-    fault_sites_.SetCall(&client, site_);
     if constexpr (requires { Answer(client, call); }) {
       return Encode(Answer(client, call));
     } else {

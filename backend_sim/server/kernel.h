@@ -14,7 +14,7 @@
 #include <string_view>
 #include <vector>
 
-#include "fault_sites.h"
+#include "call_sites.h"
 #include "findings.h"
 #include "simverbs/faults/rule_injector.h"
 #include "simverbs/server/settings.h"
@@ -125,6 +125,7 @@ class Kernel final : public sim::EventSink {
   void NoteDeviceUser(Client& client);
   uint64_t CountDataPackets() const;
   void SetCaller(const Client& client, uint64_t site = 0, bool is_internal = false);
+  void ClearCaller();
   void DescribeWaits(const Client& client, std::vector<std::string>& lines);
   void DescribeWork(wire::Snapshot& snapshot) const;
 
@@ -147,7 +148,7 @@ class Kernel final : public sim::EventSink {
   sim::Core core_;
   sim::RuleInjector injector_{core_};
   Findings findings_{core_, processes_};
-  FaultSites fault_sites_;
+  CallSites call_sites_{core_, injector_};
   std::vector<std::unique_ptr<sim::RecordObserver>> observers_;
   std::optional<CompletionRings> completions_;
   std::optional<Uverbs> uverbs_;
@@ -163,6 +164,7 @@ class Kernel final : public sim::EventSink {
   std::string foreign_library_;  // What to say of the first process that came from another build.
   size_t rule_count_ = 0;
   bool answers_every_post_ = false;
+  const bool notes_call_sites_;
   uint64_t bytes_of_the_departed_ = 0;  // Those written to processes that have ended.
   uint64_t deliveries_ = 0;
   uint32_t last_command_ = 0;

@@ -44,10 +44,13 @@ void Kernel::DescribeWaits(const Client& client, std::vector<std::string>& lines
 void Kernel::DescribeWork(wire::Snapshot& snapshot) const {
   const sim::Census census = TakeCensus(core_, injector_);
   snapshot.parts_in_use = census.parts;
-  for (const auto& [when, count] : census.sites)
-    snapshot.events.push_back({when.host, when.trigger, when.call, count});
+  for (const sim::Census::Site& site : census.sites) {
+    const sim::Rule& when = site.when;
+    snapshot.events.push_back(
+        {when.host, when.trigger, when.call, site.count, call_sites_.FirstOccurrencesOf(when)});
+  }
   for (const sim::Rule& rule : injector_.Fired())
-    snapshot.fired_rules.push_back({ToString(rule), fault_sites_.StackOf(rule)});
+    snapshot.fired_rules.push_back({ToString(rule), call_sites_.WhereItFired(rule)});
   snapshot.bytes_placed = bytes_of_the_departed_;
   for (const auto& [process, client] : processes_)
     snapshot.bytes_placed += client->memory->bytes_written();

@@ -63,7 +63,7 @@ void Kernel::TakePostsOf(Client& client, uint32_t pass) {
     core_.Report(client.home(), sim::MisuseKind::kBadCall,
                  "the process has overwritten the memory of its work queues");
   }
-  core_.SetCaller({});
+  ClearCaller();
 }
 
 bool Kernel::HasPosts() const {

@@ -7,11 +7,23 @@
 
 #include <cerrno>
 #include <filesystem>
+#include <fstream>
 #include <utility>
 
 #include "simverbs/wire/socket.h"
 
 namespace simverbs::server {
+namespace {
+
+// The last field of a process's stat is its wait status, until its parent has taken that. In a
+// deterministic run the parent has had no turn yet.
+bool HasFailed(int pid) {
+  std::string line;
+  std::getline(std::ifstream("/proc/" + std::to_string(pid) + "/stat"), line, '\0');
+  return !line.empty() && !line.ends_with(" 0\n");
+}
+
+}  // namespace
 
 SocketServer::SocketServer(const Settings& settings, Claims claims, const std::string& shown_folder)
     : claims_(std::move(claims)),
@@ -117,6 +129,7 @@ void SocketServer::Answer(Connection& connection) {
 }
 
 void SocketServer::Drop(Connection& connection) {
+  connection.client->has_failed = HasFailed(connection.client->real_pid);
   kernel_.Disconnect(*connection.client);
   Remove(connection.socket);
   Remove(connection.death);

@@ -33,6 +33,12 @@ class Search(Case):
         [skipped] = ElementTree.parse(junit).findall(".//testcase[skipped]")
         self.assertIn("92 faults", skipped.attrib["name"])
 
+    def test_a_call_site_between_two_loops_is_tried(self) -> None:
+        loop = f"for n in $(seq 20); do {PLAIN} || exit; done"
+        report = report_of("--only=alloc_pd", "sh", "-c", f"{loop}; {BIN}/crasher; {loop}")
+        [example] = report["examples"]
+        self.assertIn("call alloc_pd 21: fail", example["script"])
+
     def test_its_json_has_the_keys_of_rpings(self) -> None:
         ours = report_of("--only=alloc_pd", *PAIR, "-C1")
         theirs = json.loads(run(RPING, "--backend=sim", "--explore=1", "--json").stdout)
@@ -109,6 +115,13 @@ class Search(Case):
     def test_a_hang_that_timeout_ends_is_still_one(self) -> None:
         report = report_of("--only=alloc_pd", "timeout", "60", "sh", "-c", f"{PLAIN} || sleep 999")
         self.assertEqual([example["kind"] for example in report["examples"]], ["hang"])
+
+    def test_what_a_process_leaves_at_a_failing_exit_is_no_leak_whatever_its_shell_says(
+        self,
+    ) -> None:
+        self.assertEqual(
+            report_of("--only=create_qp", "sh", "-c", f"{PLAIN} || {PLAIN}")["examples"], []
+        )
 
     def test_runs_that_share_a_name_make_no_finding(self) -> None:
         script = f"mkdir work || exit 9; sleep 0.05; {PLAIN}; status=$?; rmdir work; exit $status"

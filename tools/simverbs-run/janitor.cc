@@ -7,7 +7,9 @@
 
 #include <chrono>
 #include <csignal>
+#include <cstdio>
 #include <filesystem>
+#include <fstream>
 #include <random>
 #include <string>
 #include <thread>
@@ -26,10 +28,14 @@ rlim_t NewMark() {
 }
 
 std::optional<uint32_t> FamilyUnder(rlim_t mark, pid_t pid) {
-  rlimit locks{};
-  if (prlimit(pid, RLIMIT_LOCKS, nullptr, &locks) != 0 || locks.rlim_cur - mark > UINT32_MAX)
-    return std::nullopt;
-  return static_cast<uint32_t>(locks.rlim_cur - mark);
+  // prlimit would be refused for a process that has changed its user.
+  std::ifstream limits("/proc/" + std::to_string(pid) + "/limits");
+  for (std::string line; std::getline(limits, line);) {
+    rlim_t locks = 0;
+    if (std::sscanf(line.c_str(), "Max file locks %lu", &locks) == 1 && locks - mark <= UINT32_MAX)
+      return static_cast<uint32_t>(locks - mark);
+  }
+  return std::nullopt;
 }
 
 std::vector<pid_t> ProcessesWith(rlim_t mark) {

@@ -189,8 +189,10 @@ class Examiner {
       case sim::MisuseKind::kNoReceive:
       case sim::MisuseKind::kWrongPeer: return Recoverable();
       case sim::MisuseKind::kLeak: {
+        // A script or a pipe may have hidden the status of the process itself.
         const ProcessEnd& owner = ProcessOn(report.host, result_);
-        return owner.wait_status == 0 && !crashed_hosts_.contains(owner.host);
+        return !report.is_of_a_failure && owner.wait_status == 0 &&
+               !crashed_hosts_.contains(owner.host);
       }
       default: return true;
     }

@@ -24,8 +24,9 @@ search::Reference ReferenceFrom(const search::Trial& trial, const RunResult& run
   census.parts = run.fabric.parts_in_use;
   for (const wire::HostStatus& host : run.fabric.hosts) census.hosts.push_back(host.name);
   for (const wire::EventCount& events : run.fabric.events)
-    census.sites.push_back(
-        {{.trigger = events.trigger, .host = events.host, .call = events.call}, events.count});
+    census.sites.push_back({{.trigger = events.trigger, .host = events.host, .call = events.call},
+                            events.count,
+                            events.firsts});
   if (run.repeatability)
     std::ranges::copy_if(run.repeatability->points, std::back_inserter(reference.points),
                          IsUnderTest);

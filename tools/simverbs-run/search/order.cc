@@ -14,6 +14,7 @@ Request RequestFor(Request request, const Order& order) {
   request.settings.seed = trial.seed;
   request.settings.rules = trial.rules;
   request.settings.skips_retry_waits = true;
+  request.settings.notes_call_sites = true;
   // Runs with faults are timed against those without, so all must post alike.
   request.settings.answers_every_post = true;
   std::ranges::replace(request.settings.nics, sim::Nic::kGeneric, trial.nic);

@@ -16,6 +16,8 @@ struct Census {
   struct Site {
     Rule when{};  // Only the host, trigger and call are set.
     uint64_t count = 0;
+    // The occurrences that were the first from their place in a program, where that is known.
+    std::vector<uint64_t> firsts{};
   };
 
   std::vector<std::string> hosts{};

@@ -48,6 +48,7 @@ struct Settings {
   bool answers_every_post = false;
   // For buffers that are reused too early. A deterministic run always does, and others sample.
   bool watches_every_send = false;
+  bool notes_call_sites = false;  // For a search: those of the events, and of the faults.
   std::ostream* trace = nullptr;
   bool traces_addresses = true;
   std::ostream* pcap = nullptr;

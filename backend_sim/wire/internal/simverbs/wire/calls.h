@@ -258,8 +258,9 @@ struct Finding {
   std::vector<std::string> stack{};
   std::vector<std::string> earlier_stack{};
   std::vector<std::string> callers{};  // As OwnFunctionsIn names them.
+  bool is_of_a_failure = false;        // Its process had ended, and not with an exit of 0.
   SIMVERBS_FIELDS(kind, severity, host, text, program, pid, function, line, requester, count,
-                  command, stack, earlier_stack, callers)
+                  command, stack, earlier_stack, callers, is_of_a_failure)
 };
 
 // The live objects of one kind that a program on one host has made in one place.
@@ -297,7 +298,8 @@ struct EventCount {
   sim::Trigger trigger{};
   sim::Call call{};
   uint64_t count = 0;
-  SIMVERBS_FIELDS(host, trigger, call, count)
+  std::vector<uint64_t> firsts{};  // As Census::Site's.
+  SIMVERBS_FIELDS(host, trigger, call, count, firsts)
 };
 
 // A process that has opened a device.
