@@ -8,7 +8,6 @@
 
 #include "gpu_paths.h"
 #include "interfaces.h"
-#include "port_files.h"
 #include "queues.h"
 #include "results.h"
 #include "simverbs/ibv_structs/convert.h"
@@ -301,12 +300,13 @@ absl::StatusOr<std::vector<GidEntry>> IbvDevice::QueryGids(uint8_t port) {
   return entries;
 }
 
-std::vector<PortCounter> IbvDevice::QueryCounters(uint8_t port) {
-  const std::vector<GidEntry> gids = QueryGids(port).value_or(std::vector<GidEntry>());
-  return ReadPortCounters(info_.name, port, gids.empty() ? "" : gids.front().interface);
+PortFiles IbvDevice::FilesOf(uint8_t port) {
+  std::set<std::string> interfaces;
+  for (const GidEntry& gid : QueryGids(port).value_or(std::vector<GidEntry>())) {
+    if (!gid.interface.empty()) interfaces.insert(gid.interface);
+  }
+  return {info_.name, port, std::move(interfaces)};
 }
-
-PortHardware IbvDevice::QueryHardware(uint8_t port) { return ReadPortHardware(info_.name, port); }
 
 GpuPath IbvDevice::PathTo(const GpuInfo& gpu) {
   if (context_ == nullptr) return {};

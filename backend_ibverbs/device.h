@@ -3,6 +3,7 @@
 
 #include <infiniband/verbs.h>
 
+#include "port_files.h"
 #include "queues.h"
 #include "simverbs/device.h"
 
@@ -32,8 +33,13 @@ class IbvDevice final : public Device {
   absl::StatusOr<PortInfo> QueryPort(uint8_t port) override;
   absl::StatusOr<std::vector<GidEntry>> QueryGids(uint8_t port) override;
   absl::StatusOr<std::vector<uint16_t>> QueryPkeys(uint8_t port) override;
-  std::vector<PortCounter> QueryCounters(uint8_t port) override;
-  PortHardware QueryHardware(uint8_t port) override;
+  std::vector<PortCounter> QueryCounters(uint8_t port) override {
+    return QueryCountersByOrigin(port).All();
+  }
+  CountersByOrigin QueryCountersByOrigin(uint8_t port) override {
+    return FilesOf(port).ReadCounters();
+  }
+  PortHardware QueryHardware(uint8_t port) override { return FilesOf(port).ReadHardware(); }
   GpuPath PathTo(const GpuInfo& gpu) override;
   absl::StatusOr<std::unique_ptr<ProtectionDomain>> CreateProtectionDomain() override;
   absl::StatusOr<std::unique_ptr<CompletionQueue>> CreateCompletionQueue(
@@ -41,6 +47,7 @@ class IbvDevice final : public Device {
 
  private:
   void AfterFailedRead();
+  PortFiles FilesOf(uint8_t port);
 
   ibv_context* context_;
   ibv_comp_channel* channel_;

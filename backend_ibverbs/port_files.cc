@@ -14,14 +14,22 @@
 #include <fstream>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace simverbs::ibverbs {
 namespace {
 
-std::filesystem::path FolderOf(const std::string& device) {
-  return std::filesystem::path("/sys/class/infiniband") / device;
+// Nothing if it is no folder.
+std::set<std::string> NamesIn(const std::filesystem::path& folder) {
+  std::set<std::string> names;
+  std::error_code error;
+  for (std::filesystem::directory_iterator file(folder, error), end; !error && file != end;
+       file.increment(error))
+    names.insert(file->path().filename());
+  return names;
 }
 
 template <typename Number>
@@ -52,7 +60,7 @@ T ValueAt(const std::vector<char>& bytes, size_t offset) {
   return value;
 }
 
-// Pause frames are counted only there.
+// Pause frames and the errors of an Ethernet link are counted only there.
 void AddInterfaceStatistics(const std::string& interface, std::vector<PortCounter>& counters) {
   ethtool_drvinfo driver{};
   driver.cmd = ETHTOOL_GDRVINFO;
@@ -84,6 +92,31 @@ std::optional<PcieLink> PcieLinkOf(const std::filesystem::path& function,
   return PcieLink{*speed, *lanes};
 }
 
+// Below 8 GT/s the encoding is 8b/10b.
+double GigabitsOf(const PcieLink& link) {
+  return link.gigatransfers_per_second * link.lanes * (link.gigatransfers_per_second < 8 ? 0.8 : 1);
+}
+
+// As Linux's pcie_bandwidth_available does, this takes the slowest link up to the root port. A
+// function's real path has a folder for each bridge above it. A virtual function has no link of
+// its own.
+void ReadPcie(const std::filesystem::path& device, PortHardware& hardware) {
+  std::error_code error;
+  std::filesystem::path function = std::filesystem::canonical(device / "physfn", error);
+  if (error) function = std::filesystem::canonical(device, error);
+  if (error) return;
+  hardware.pcie = PcieLinkOf(function, "current");
+  hardware.best_pcie = PcieLinkOf(function, "max");
+  if (!hardware.pcie) return;
+  for (auto bridge = function.parent_path(); bridge.has_relative_path();
+       bridge = bridge.parent_path()) {
+    const std::optional<PcieLink> link = PcieLinkOf(bridge, "current");
+    if (!link || GigabitsOf(*link) >= GigabitsOf(*hardware.pcie)) continue;
+    hardware.pcie = link;
+    hardware.pcie_bridge = bridge.filename();
+  }
+}
+
 // Linux answers from a cache until `lifespan` milliseconds after anyone's last read, and counts
 // that time in ticks of up to 10 ms. So what has happened by now shows only after both.
 void AwaitFreshCounters(const std::filesystem::path& port_folder) {
@@ -94,36 +127,85 @@ void AwaitFreshCounters(const std::filesystem::path& port_folder) {
 
 }  // namespace
 
-std::vector<PortCounter> ReadPortCounters(const std::string& device, uint8_t port,
-                                          const std::string& interface) {
-  const std::filesystem::path folder = FolderOf(device) / "ports" / std::to_string(port);
-  AwaitFreshCounters(folder);
-  std::vector<PortCounter> counters;
+PortFiles::PortFiles(const std::string& device, uint8_t port, std::set<std::string> interfaces,
+                     const std::filesystem::path& sys)
+    : device_(device),
+      port_(port),
+      interfaces_(std::move(interfaces)),
+      net_folder_(sys / "class/net"),
+      device_folder_(sys / "class/infiniband" / device),
+      port_folder_(device_folder_ / "ports" / std::to_string(port)) {}
+
+void PortFiles::AddLowest(const std::string& interface, std::set<std::string>& lowest) const {
+  constexpr std::string_view kPrefix = "lower_";
+  bool is_lowest = true;
+  for (const std::string& name : NamesIn(net_folder_ / interface)) {
+    if (!name.starts_with(kPrefix)) continue;
+    is_lowest = false;
+    AddLowest(name.substr(kPrefix.size()), lowest);
+  }
+  if (is_lowest) lowest.insert(interface);
+}
+
+// The members of a bond may each have an RDMA device. Where they share one, as with mlx5_bond_0,
+// it is under the first of them alone.
+bool PortFiles::IsOfAnotherDevice(const std::string& interface) const {
+  const std::set<std::string> devices = NamesIn(net_folder_ / interface / "device/infiniband");
+  return !devices.empty() && !devices.contains(device_);
+}
+
+std::set<std::string> PortFiles::PhysicalInterfaces() const {
+  std::string link_layer;
+  std::ifstream(port_folder_ / "link_layer") >> link_layer;
+  if (link_layer != "Ethernet") return {};
+  std::set<std::string> lowest;
+  for (const std::string& interface : interfaces_) AddLowest(interface, lowest);
+  if (lowest.size() > 1)
+    std::erase_if(lowest, [&](const std::string& each) { return IsOfAnotherDevice(each); });
+  if (!lowest.empty()) return lowest;
+  // No GID names an interface of this namespace.
+  for (const std::string& interface : NamesIn(device_folder_ / "device/net")) {
+    if (NumberIn<int>(net_folder_ / interface / "dev_port") == port_ - 1) lowest.insert(interface);
+  }
+  return lowest;
+}
+
+CountersByOrigin PortFiles::ReadCounters() const {
+  AwaitFreshCounters(port_folder_);
+  CountersByOrigin counters;
   for (const char* kind : {"counters", "hw_counters"}) {
-    std::error_code error;
-    for (std::filesystem::directory_iterator file(folder / kind, error), end; !error && file != end;
-         file.increment(error)) {
-      if (const auto value = NumberIn<uint64_t>(file->path()))
-        counters.push_back({file->path().filename(), *value});
+    for (const std::string& name : NamesIn(port_folder_ / kind)) {
+      if (const auto value = NumberIn<uint64_t>(port_folder_ / kind / name))
+        counters.of_device.push_back({name, *value});
     }
   }
-  if (!interface.empty()) AddInterfaceStatistics(interface, counters);
+  for (const std::string& interface : PhysicalInterfaces())
+    AddInterfaceStatistics(interface, counters.of_interfaces);
   return counters;
 }
 
-PortHardware ReadPortHardware(const std::string& device, uint8_t port) {
-  const std::filesystem::path folder = FolderOf(device);
-  PortHardware hardware{.pcie = PcieLinkOf(folder / "device", "current"),
-                        .best_pcie = PcieLinkOf(folder / "device", "max")};
-  std::getline(std::ifstream(folder / "fw_ver"), hardware.firmware);
-  if (const int node = NumberIn<int>(folder / "device/numa_node").value_or(-1); node >= 0)
+PortHardware PortFiles::ReadHardware() const {
+  PortHardware hardware;
+  ReadPcie(device_folder_ / "device", hardware);
+  std::getline(std::ifstream(device_folder_ / "fw_ver"), hardware.firmware);
+  if (const int node = NumberIn<int>(device_folder_ / "device/numa_node").value_or(-1); node >= 0)
     hardware.numa_node = node;
 
   // "100 Gb/sec (4X EDR)".
-  std::ifstream rate(folder / "ports" / std::to_string(port) / "rate");
+  std::ifstream rate(port_folder_ / "rate");
   if (double gigabits = 0; rate >> gigabits)
     hardware.bits_per_second = static_cast<uint64_t>(gigabits * 1e9);
   rate.ignore(64, '(') >> hardware.lanes;
+
+  // On Ethernet that rate is only an InfiniBand one that is near: before Linux 6.6,
+  // ib_get_eth_speed gives 100G for anything above 40G. One connection uses one member of a bond.
+  std::set<int64_t> megabits;
+  for (const std::string& interface : PhysicalInterfaces()) {
+    if (const auto speed = NumberIn<int64_t>(net_folder_ / interface / "speed"); speed > 0)
+      megabits.insert(*speed);
+  }
+  if (!megabits.empty())
+    hardware.bits_per_second = static_cast<uint64_t>(*megabits.begin()) * 1'000'000;
   return hardware;
 }
 

@@ -1,5 +1,6 @@
 #include "simverbs/cuda/gpus.h"
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <fstream>
@@ -123,14 +124,20 @@ class CudaGpu final : public Gpu {
   Driver::Context context_ = nullptr;
 };
 
-// BAR 1 is the second line: its first address, its last, and flags.
+// The file has a line for each of the six regions: its first address, its last, and flags. What
+// NVIDIA calls BAR1 is the largest. It is region 1, or region 2 where the first has 64 bits.
 std::optional<uint64_t> BarBytesOf(const std::string& bus_id) {
+  constexpr int kRegions = 6;
   std::ifstream resources("/sys/bus/pci/devices/" + bus_id + "/resource");
+  std::optional<uint64_t> largest;
   uint64_t first = 0;
   uint64_t last = 0;
-  if (!(resources.ignore(256, '\n') >> std::hex >> first >> last) || last <= first)
-    return std::nullopt;
-  return last - first + 1;
+  uint64_t flags = 0;
+  for (int region = 0; region < kRegions && resources >> std::hex >> first >> last >> flags;
+       ++region) {
+    if (last > first) largest = std::max(largest.value_or(0), last - first + 1);
+  }
+  return largest;
 }
 
 absl::StatusOr<std::unique_ptr<Gpu>> OpenGpu(const Driver& driver, int ordinal) {

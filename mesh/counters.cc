@@ -1,42 +1,33 @@
 #include "simverbs/mesh/counters.h"
 
 #include <algorithm>
-#include <initializer_list>
+#include <optional>
 
 #include "absl/strings/str_format.h"
-#include "simverbs/protocol/port_watch.h"
+#include "simverbs/protocol/counter_table.h"
 
 namespace simverbs::mesh {
 
 bool Tells(std::string_view counter, Signal signal) {
-  using protocol::Trouble;
-  const std::optional<Trouble> trouble = protocol::TroubleOf(counter);
-  const auto is_among = [&](std::initializer_list<std::string_view> names) {
-    return std::ranges::count(names, counter) != 0;
-  };
-  const auto is_pause = [&](std::string_view direction, bool is_time) {
-    return trouble == Trouble::kPause && counter.starts_with(direction) &&
-           counter.ends_with("_duration") == is_time;
-  };
+  using protocol::Meaning;
+  const std::optional<Meaning> meaning = protocol::MeaningOf(counter);
   switch (signal) {
-    case Signal::kPausesSent: return is_pause("tx", false);
-    case Signal::kPausesReceived: return is_pause("rx", false);
-    case Signal::kMicrosecondsPausing: return is_pause("tx", true);
-    case Signal::kMicrosecondsPaused: return is_pause("rx", true);
-    case Signal::kCnpsSent:
-      return is_among({"np_cnp_sent", "cnpSent", "tx_cnp_pkts", "np_cnp_pkts"});
-    case Signal::kCnpsHandled:
-      return is_among({"rp_cnp_handled", "cnpHandled", "rx_cnp_pkts", "rp_cnp_pkts"});
-    case Signal::kRetransmissions: return trouble == Trouble::kRetransmission;
+    case Signal::kPausesSent: return meaning == Meaning::kPausesSent;
+    case Signal::kPausesReceived: return meaning == Meaning::kPausesReceived;
+    case Signal::kMicrosecondsPausing: return meaning == Meaning::kMicrosecondsPausing;
+    case Signal::kMicrosecondsPaused: return meaning == Meaning::kMicrosecondsPaused;
+    case Signal::kLongPausesSent: return meaning == Meaning::kLongPausesSent;
+    case Signal::kCnpsSent: return meaning == Meaning::kCnpsSent;
+    case Signal::kCnpsHandled: return meaning == Meaning::kCnpsHandled;
+    case Signal::kRetransmissions: return IsRetransmission(meaning);
     case Signal::kLostFromIt:
-      return is_among(
-          {"port_xmit_discards", "packet_seq_err", "seq_err_naks_rcvd", "rcvd_seq_err"});
+      return meaning == Meaning::kDiscardsOut || meaning == Meaning::kSequenceNaksReceived;
     case Signal::kLostToIt:
-      return is_among({"rx_discards_phy", "rx_roce_discards", "out_of_sequence", "oos_drop_count",
-                       "out_of_seq_request"});
-    case Signal::kLinkErrors: return trouble == Trouble::kSymbolError;
-    case Signal::kErrors:
-      return trouble && trouble != Trouble::kPause && trouble != Trouble::kCongestion;
+      return meaning == Meaning::kDiscardsIn || meaning == Meaning::kOverflows ||
+             meaning == Meaning::kGapsSeen;
+    case Signal::kOverflows: return meaning == Meaning::kOverflows;
+    case Signal::kLinkErrors: return meaning == Meaning::kLinkErrors;
+    case Signal::kErrors: return meaning && IsError(*meaning);
   }
   return false;
 }

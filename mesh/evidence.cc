@@ -39,6 +39,7 @@ struct Dossier {
   uint64_t narrow = 0;
   double slow_us = 0;  // The sums, over those pairs.
   double narrow_gbps = 0;
+  double typical_gbps = 0;
   uint64_t broken_from_it = 0;
   uint64_t broken_to_it = 0;
   uint64_t troubled_inside_a_switch = 0;
@@ -69,9 +70,10 @@ void File(const Table& table, const Suspect& suspect, Nic from, Nic to, Dossier&
     ++dossier.slow;
     dossier.slow_us += cell.latency_us;
   }
-  if (table.IsNarrow(cell)) {
+  if (table.IsNarrow(from, to)) {
     ++dossier.narrow;
     dossier.narrow_gbps += cell.gbps;
+    dossier.typical_gbps += table.bandwidth(from, to).typical;
   }
   if (const Way way = BrokenWay(table, from, to); way != Way::kUnknown)
     ++((way == Way::kForward) == (suspect.node == from.node) ? dossier.broken_from_it
@@ -250,7 +252,8 @@ class Writer {
     if (dossier_.narrow != 0) {
       reasons_.push_back("the rate is " +
                          RateText(1e9 * mean(dossier_.narrow_gbps, dossier_.narrow)) + ", where " +
-                         RateText(1e9 * table_.bandwidth().typical) + " is typical");
+                         RateText(1e9 * mean(dossier_.typical_gbps, dossier_.narrow)) +
+                         " is typical");
       advice_.emplace_back("`rping --list-devices` shows each link's rate and PCIe slot.");
     }
     // Where most pairs failed, the wait for a retransmission is only how they failed.

@@ -30,7 +30,8 @@ constexpr Trait kTraits[] = {
      },
      "Check the cable, and the speed that the switch port is set to."},
     {"odd-pcie", "PCIe link", [](const NicInfo& nic) { return PcieText(nic.pcie); },
-     "Seat the card again, or try another slot."},
+     "Seat the card again, or try another slot. If the slow link is above a PCIe switch, `rping "
+     "--list-devices` names it."},
     {"odd-mtu", "MTU",
      [](const NicInfo& nic) { return nic.mtu_bytes != 0 ? std::to_string(nic.mtu_bytes) : ""; },
      "Set the interface's MTU as on the others."},

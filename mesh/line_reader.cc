@@ -135,7 +135,8 @@ PairResult ReadPair(Fields& fields) {
 
 PortNews ReadPort(Fields& fields) {
   return {.counters = {fields.Text("device", kMaxNameBytes), fields.Whole<uint8_t>("port"),
-                       fields.Counters("counters"), fields.Flag("counts_retransmissions")},
+                       fields.Counters("counters"), fields.Flag("counts_retransmissions"),
+                       fields.Flag("counts_link_errors")},
           .listener = ReadEnding(fields),
           .missed_limit = fields.Text("missed_limit"),
           .seconds = fields.Figure("seconds"),
@@ -156,6 +157,7 @@ NicInfo ReadNic(Fields& fields) {
           .tos = fields.Whole<uint8_t>("tos"),
           .counts_pauses = fields.Flag("counts_pauses"),
           .counts_cnps = fields.Flag("counts_cnps"),
+          .hides_link_errors = fields.Flag("hides_link_errors"),
           .old_errors = fields.Counters("old_errors")};
 }
 

@@ -41,7 +41,10 @@ void Write(const Ended& end, Json& json) {
 }
 
 void Write(const PairResult& pair, Json& json) {
-  json.update({{"to", pair.to_name}, {"to_index", pair.to.node}, {"to_rail", pair.to.rail}});
+  json.update({{"to", pair.to_name},
+               {"to_index", pair.to.node},
+               {"to_rail", pair.to.rail},
+               {"to_address", pair.to_address}});
   Write(pair.ending, json);
   if (pair.max_latency_us != 0)
     json.update({{"latency_us", pair.latency_us}, {"max_latency_us", pair.max_latency_us}});
@@ -50,8 +53,7 @@ void Write(const PairResult& pair, Json& json) {
   if (!pair.missed_limit.empty()) json["missed_limit"] = pair.missed_limit;
   if (pair.paths > 1) json.update({{"paths", pair.paths}, {"failed_paths", pair.failed_paths}});
   if (!pair.failed()) return;
-  json.update(
-      {{"reach", kReaches[static_cast<size_t>(pair.reach)]}, {"to_address", pair.to_address}});
+  json["reach"] = kReaches[static_cast<size_t>(pair.reach)];
   if (!pair.to_switch.empty()) json["to_switch"] = pair.to_switch;
   if (pair.failing_size == 0) return;
   json.update({{"passing_size", pair.passing_size},
@@ -69,6 +71,7 @@ void Write(const PortNews& port, Json& json) {
   json.update({{"device", port.counters.device},
                {"port", port.counters.port},
                {"counts_retransmissions", port.counters.counts_retransmissions},
+               {"counts_link_errors", port.counters.counts_link_errors},
                {"counters", CountersJson(port.counters.moved)},
                {"seconds", Rounded(port.seconds)}});
   if (port.wrong_pings) json["wrong_pings"] = *port.wrong_pings;
@@ -92,6 +95,7 @@ void Write(const NicInfo& nic, Json& json) {
                {"tos", nic.tos},
                {"counts_pauses", nic.counts_pauses},
                {"counts_cnps", nic.counts_cnps}});
+  if (nic.hides_link_errors) json["hides_link_errors"] = true;
   if (!nic.old_errors.empty()) json["old_errors"] = CountersJson(nic.old_errors);
 }
 

@@ -9,6 +9,7 @@
 // A storm or a slow receiver holds up flows that have nothing to do with it, so it hides the
 // others.
 #include <algorithm>
+#include <chrono>
 #include <map>
 #include <set>
 #include <string>
@@ -52,18 +53,38 @@ std::map<Nic, double> BestIntakes(const Table& table) {
   return under_load.empty() ? best : under_load;
 }
 
-double TypicalOf(const std::map<Nic, double>& intakes) {
-  std::vector<double> all;
-  all.reserve(intakes.size());
-  for (const auto& [nic, gbps] : intakes) all.push_back(gbps);
-  return MedianOf(all);
+// By the link rate of the rails, as only NICs that are as fast can be compared.
+std::map<double, double> TypicalOf(const Table& table, const std::map<Nic, double>& intakes) {
+  std::map<double, std::vector<double>> all;
+  for (const auto& [nic, gbps] : intakes) all[table.link_gbps(nic.rail)].push_back(gbps);
+  std::map<double, double> typical;
+  for (const auto& [link_gbps, own] : all) typical[link_gbps] = MedianOf(own);
+  return typical;
+}
+
+// For a NIC that counts its pauses and does not time them. A pause frame lasts for at most 65,535
+// quanta of 512 bits, so a storm takes many. So does a busy NIC, but that one answers its peers.
+bool PausesOftenAndFails(const Table& table, Nic nic, const PortNews& port) {
+  constexpr double kGigabitsInLongestPause = 65535 * 512 / 1e9;
+  const auto frames = static_cast<double>(ValueOf(port.counters.moved, Signal::kPausesSent));
+  const double link_gbps = table.nic(nic).link_gbps;
+  if (link_gbps == 0 || SecondsOf(port.counters.moved, Signal::kMicrosecondsPausing) != 0 ||
+      frames * kGigabitsInLongestPause / link_gbps <= kLongShare * port.seconds)
+    return false;
+  uint32_t failures = 0;
+  for (Nic peer{0, nic.rail}; peer.node < table.shape().nodes; ++peer.node) {
+    if (peer != nic && table.at(peer, nic).state == PairState::kFailed) ++failures;
+  }
+  return 2 * failures >= table.shape().nodes;
 }
 
 std::set<Nic> LongPausers(const Table& table) {
   std::set<Nic> nics;
   for (const auto& [nic, port] : table.ports()) {
-    if (port.seconds != 0 &&
-        SecondsOf(port.counters.moved, Signal::kMicrosecondsPausing) > kLongShare * port.seconds)
+    if (port.seconds == 0) continue;
+    if (SecondsOf(port.counters.moved, Signal::kMicrosecondsPausing) > kLongShare * port.seconds ||
+        ValueOf(port.counters.moved, Signal::kLongPausesSent) != 0 ||
+        PausesOftenAndFails(table, nic, port))
       nics.insert(nic);
   }
   for (const auto& [key, load] : table.loads()) {
@@ -81,7 +102,7 @@ class LoadDetective {
     if (AddStorms() || AddSlowReceivers()) return;
     AddLosses();
     AddMissingEcn();
-    AddNarrowUplinks();
+    for (const auto& [link_gbps, norm] : table_.bandwidths()) AddNarrowUplinks(link_gbps);
   }
 
  private:
@@ -112,14 +133,16 @@ class LoadDetective {
         return port.first != nic &&
                ValueOf(port.second.counters.moved, Signal::kPausesReceived) != 0;
       });
+      const std::chrono::microseconds held(std::min<uint64_t>(
+          ValueOf(CountersOf(nic), Signal::kMicrosecondsPausing), INT64_MAX / 1000));
+      std::string shown_by = Listed(CountersOf(nic), Signal::kPausesSent);
+      if (shown_by.empty()) shown_by = Listed(CountersOf(nic), Signal::kLongPausesSent);
+      if (shown_by.empty()) shown_by = Listed(CountersOf(nic), Signal::kMicrosecondsPausing);
       charges[nic] = {
           "pause-storm",
           absl::StrFormat(
-              "it is the source of a pause storm: it held its switch up for %s (%s), and %s had "
-              "pauses",
-              TimeText(std::chrono::microseconds(std::min<uint64_t>(
-                  ValueOf(CountersOf(nic), Signal::kMicrosecondsPausing), INT64_MAX / 1000))),
-              Listed(CountersOf(nic), Signal::kPausesSent),
+              "it is the source of a pause storm: it held its switch up%s (%s), and %s had pauses",
+              held.count() != 0 ? " for " + TimeText(held) : "", shown_by,
               Count(static_cast<uint64_t>(victims), "other NIC")),
           "Take that port out of service, and see that the PFC watchdogs of the NICs and switches "
           "are on."};
@@ -130,12 +153,12 @@ class LoadDetective {
 
   bool AddSlowReceivers() {
     const std::map<Nic, double> intakes = BestIntakes(table_);
-    const double typical = TypicalOf(intakes);
+    const std::map<double, double> typicals = TypicalOf(table_, intakes);
     std::map<Nic, Charge> charges;
     for (const auto& [nic, gbps] : intakes) {
+      const double typical = typicals.at(table_.link_gbps(nic.rail));
       const std::string pauses = Listed(CountersOf(nic), Signal::kPausesSent);
-      const bool overflows =
-          std::ranges::count(CountersOf(nic), "rx_discards_phy", &PortCounter::name) != 0;
+      const bool overflows = ValueOf(CountersOf(nic), Signal::kOverflows) != 0;
       // An InfiniBand port holds its switch up without a frame, so there the rate must do.
       const bool shows_it = !pauses.empty() || overflows ||
                             (table_.nic(nic).is_infiniband && !findings_.WasSuspect(nic));
@@ -237,7 +260,8 @@ class LoadDetective {
     if (!rails.empty()) findings_.AccuseRails(rails);
   }
 
-  void AddNarrowUplinks() {
+  // For the rails with that link rate.
+  void AddNarrowUplinks(double link_gbps) {
     std::vector<double> local;
     std::vector<double> links;
     bool is_congested = false;
@@ -245,6 +269,7 @@ class LoadDetective {
     std::map<std::optional<uint32_t>, std::map<std::pair<uint32_t, bool>, std::vector<double>>>
         crossing;
     ForEachFlow([&](Nic from, const LoadResult& load) {
+      if (table_.link_gbps(from.rail) != link_gbps) return;
       if (load.pattern == Pattern::kLocal) local.push_back(load.gbps);
       const std::optional<uint32_t> own = table_.SwitchOf(from);
       if (load.pattern != Pattern::kPermutation || (own && own == table_.SwitchOf(*load.to)))
@@ -298,11 +323,12 @@ std::vector<Nic> StormSources(const Table& table) {
   const std::set<Nic> pausers = LongPausers(table);
   if (pausers.empty()) return {};
   const std::map<Nic, double> intakes = BestIntakes(table);
-  const double typical = TypicalOf(intakes);
+  const std::map<double, double> typicals = TypicalOf(table, intakes);
   std::vector<Nic> sources;
   for (const Nic nic : pausers) {
     const double gbps = intakes.contains(nic) ? intakes.at(nic) : 0;
-    if (gbps == 0 || gbps >= table.bandwidth_share() * typical) sources.push_back(nic);
+    if (gbps == 0 || gbps >= table.bandwidth_share() * typicals.at(table.link_gbps(nic.rail)))
+      sources.push_back(nic);
   }
   // Where most NICs do it, it is how they take a load that is too much for them.
   if (2 * sources.size() > table.ports().size()) sources.clear();

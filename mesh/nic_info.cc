@@ -1,8 +1,10 @@
 #include "nic_info.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "simverbs/mesh/counters.h"
+#include "simverbs/protocol/counter_table.h"
 
 namespace simverbs::mesh {
 
@@ -26,13 +28,20 @@ NicInfo DescribeNic(const Cluster& cluster, const Settings& settings, Nic nic, B
     info.pcie = hardware.pcie.value_or(PcieLink{});
     info.best_pcie = hardware.best_pcie.value_or(PcieLink{});
     info.firmware = hardware.firmware;
-    for (const PortCounter& counter : device->QueryCounters(route.port)) {
-      info.counts_pauses |= Tells(counter.name, Signal::kPausesReceived);
-      info.counts_cnps |= Tells(counter.name, Signal::kCnpsSent);
-      if (counter.value != 0 && Tells(counter.name, Signal::kLinkErrors) &&
+    const CountersByOrigin counters = device->QueryCountersByOrigin(route.port);
+    for (const auto& [name, value] : protocol::KnownCounters(counters)) {
+      info.counts_pauses |= Tells(name, Signal::kPausesReceived);
+      info.counts_cnps |= Tells(name, Signal::kCnpsSent);
+      if (value != 0 && Tells(name, Signal::kLinkErrors) &&
           info.old_errors.size() < kMostCountersInALine)
-        info.old_errors.push_back(counter);
+        info.old_errors.push_back({name, value});
     }
+    // A card counts the errors of an Ethernet link only on its interface.
+    info.hides_link_errors =
+        hardware.pcie && !info.is_infiniband &&
+        std::ranges::none_of(counters.of_interfaces, [](const PortCounter& counter) {
+          return Tells(counter.name, Signal::kLinkErrors);
+        });
   }
   return info;
 }

@@ -288,10 +288,8 @@ void Rail::Conclude(Nic to, Time now) {
   result->to_name = node_.cluster_.name(to.node);
   result->missed_limit = settings_.limits.MissedBy(*result);
   PeerAt(to).passed = !result->failed();
-  if (result->failed()) {
-    result->to_address = node_.cluster_.AddressText(to);
-    result->to_switch = node_.cluster_.switch_name(to);
-  }
+  result->to_address = node_.cluster_.AddressText(to);
+  if (result->failed()) result->to_switch = node_.cluster_.switch_name(to);
   node_.Tell(nic_.rail, std::move(*result));
   if (--untold_ != 0) return;
   if (!settings_.has_incast && !settings_.has_permutation) return BeginStaying(now);

@@ -1,6 +1,8 @@
 #include "simverbs/mesh/table.h"
 
 #include <algorithm>
+#include <functional>
+#include <map>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -73,6 +75,7 @@ void Table::Begin(const Shape& shape) {
   shape_ = shape;
   nodes_.resize(shape.nodes);
   nics_.resize(size_t{shape.nodes} * shape.rails);
+  addresses_.resize(nics_.size());
   cells_.resize(size_t{shape.nodes} * shape.rails * shape.nodes * shape.rails_per_peer());
   Keep({});
 }
@@ -117,6 +120,7 @@ void Table::Add(const Line& line) {
   if (const auto* port = std::get_if<PortNews>(&line.what)) AddPort(line.nic, *port);
   if (const auto* load = std::get_if<LoadResult>(&line.what)) AddLoad(line.nic, *load);
   if (const auto* nic = std::get_if<NicInfo>(&line.what)) {
+    NoteAddress(line.nic, nic->address);
     NicInfo& kept = nics_[PlaceOf(line.nic)];
     const bool is_slower = nic->link_gbps != 0 && nic->link_gbps < kept.link_gbps;
     if (kept.link_gbps == 0 || is_slower) kept = *nic;
@@ -146,6 +150,7 @@ void Table::AddPair(const Line& line, const PairResult& pair) {
     complaint = Keep({ending.outcome, pair.passing_size, pair.failing_size, ending.phase,
                       ending.message, ending.advice});
   } else {
+    NoteAddress(pair.to, pair.to_address);
     if (cell.passes != UINT16_MAX) ++cell.passes;
     if (pair.gbps == 0) ++passes_without_rate_;
     if (!missed.empty()) {
@@ -181,6 +186,7 @@ void Table::AddPort(Nic nic, const PortNews& news) {
   KeepEither(kept.counters.device, news.counters.device);
   kept.counters.port = std::max(kept.counters.port, news.counters.port);
   kept.counters.counts_retransmissions |= news.counters.counts_retransmissions;
+  kept.counters.counts_link_errors |= news.counters.counts_link_errors;
   AddUp(kept.counters.moved, news.counters.moved);
   if (std::tie(news.listener.outcome, news.listener.message) >
       std::tie(kept.listener.outcome, kept.listener.message))
@@ -212,13 +218,53 @@ uint32_t Table::Keep(Complaint complaint) {
   return place->second;
 }
 
-std::vector<float> Table::Sorted(float Cell::*figure) const {
-  std::vector<float> figures;
-  for (const Cell& cell : cells_) {
-    if (cell.state != PairState::kFailed && cell.*figure != 0) figures.push_back(cell.*figure);
+void Table::NoteAddress(Nic nic, const std::string& address) {
+  // A name that did not resolve, or an address that was cut to fit a line, says nothing.
+  auto& [least, greatest] = addresses_[PlaceOf(nic)];
+  if (address == least || !SocketAddress::Parse(address)) return;
+  if (least.empty() || address < least) least = address;
+  greatest = std::max(greatest, address);
+}
+
+std::string Table::WhySeveralClusters() const {
+  for (const Nic nic : Nics()) {
+    const auto& [one, other] = addresses_[PlaceOf(nic)];
+    if (one != other)
+      return absl::StrFormat(
+          "%s is at %s in some lines and at %s in others, so they are of two clusters, or of runs "
+          "with different hosts files",
+          NameOf(nic), one, other);
   }
-  std::ranges::sort(figures);
-  return figures;
+  return "";
+}
+
+void Table::FindLinkRates() {
+  for (uint32_t rail = 0; rail < shape_.rails; ++rail) {
+    // Of two rates that are as common, the faster is taken for the right one.
+    std::map<double, uint32_t, std::greater<>> counts = {{0, 0}};
+    for (uint32_t node = 0; node < shape_.nodes; ++node) {
+      if (const double gbps = nic({node, rail}).link_gbps; gbps != 0) ++counts[gbps];
+    }
+    rail_gbps_.push_back(
+        std::ranges::max_element(counts, {}, [](const auto& each) { return each.second; })->first);
+  }
+}
+
+void Table::FindNorms() {
+  std::vector<float> latencies;
+  std::map<double, std::vector<float>> rates;
+  for (const double gbps : rail_gbps_) rates.try_emplace(gbps);
+  ForEach([&](Nic from, Nic to, const Cell& cell) {
+    if (cell.state == PairState::kFailed) return;
+    if (cell.latency_us != 0) latencies.push_back(cell.latency_us);
+    if (cell.gbps != 0) rates[LinkGbps(from, to)].push_back(cell.gbps);
+  });
+  std::ranges::sort(latencies);
+  latency_ = LatencyNorm(latencies, margins_.latency_factor);
+  for (auto& [link_gbps, own] : rates) {
+    std::ranges::sort(own);
+    bandwidths_[link_gbps] = BandwidthNorm(own, margins_.bandwidth_share);
+  }
 }
 
 void Table::NumberSwitches() {
@@ -262,13 +308,11 @@ std::vector<std::string> Table::UncheckedLimits() const {
 
 void Table::Finish() {
   NumberSwitches();
-  latency_ = LatencyNorm(Sorted(&Cell::latency_us), margins_.latency_factor);
-  bandwidth_ = BandwidthNorm(Sorted(&Cell::gbps), margins_.bandwidth_share);
-  for (Cell& cell : cells_) {
-    if (cell.state == PairState::kOk && (cell.stalled || IsSlow(cell) || IsNarrow(cell)))
-      cell.state = PairState::kOutlier;
-  }
-  ForEach([&](Nic /*from*/, Nic /*to*/, const Cell& cell) {
+  FindLinkRates();
+  FindNorms();
+  ForEach([&](Nic from, Nic to, const Cell& cell) {
+    if (cell.state == PairState::kOk && (cell.stalled || IsSlow(cell) || IsNarrow(from, to)))
+      cells_[PlaceOf(from, to)].state = PairState::kOutlier;
     ++counts_[static_cast<size_t>(cell.state)];
   });
   for (size_t i = 0; i < nodes_.size(); ++i) {

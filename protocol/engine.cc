@@ -4,6 +4,7 @@
 #include "diagnosis.h"
 #include "gpus.h"
 #include "session.h"
+#include "simverbs/protocol/ipoib.h"
 
 namespace simverbs::protocol {
 namespace {
@@ -88,8 +89,10 @@ class Engine::Impl final : public Waker {
       made = host.backend.Listen(*SocketAddress::Parse("0.0.0.0", config.address.port), kBacklog);
     if (!made.ok()) {
       Ending ending = ExplainFailedCall(made.status(), Phase::kListen, config);
-      if (ErrnoOf(made.status()) == ENODEV && !config.address.is_wildcard())
+      if (ErrnoOf(made.status()) == ENODEV && !config.address.is_wildcard()) {
+        if (HasInfiniBand(host.backend)) ending.advice = kIpoibAdvice;
         BlameStandby(ending, host.backend.LookUpRoute(config.address, config.address));
+      }
       return FailListener(std::move(ending));
     }
     listener = *std::move(made);

@@ -43,6 +43,11 @@ MemoryPlan MemoryPlan::For(const Config& config, bool iwarp) {
   }
   if (plan.window && reads && iwarp) plan.sink = plan.sink | Access::kBindWindow;
   plan.invalidates = plan.window == WindowType::kType2 || (ping && config.server_invalidates);
+  // The data is read only after a later SEND has completed, and the messages stay ordered.
+  if (config.relaxed_ordering && mode == Mode::kBandwidth && !plan.one_local_key && !plan.window) {
+    plan.source = *plan.source | Access::kRelaxedOrdering;
+    plan.sink = plan.sink | Access::kRelaxedOrdering;
+  }
   return plan;
 }
 

@@ -3,6 +3,7 @@
 #include "absl/strings/str_format.h"
 #include "diagnosis.h"
 #include "simverbs/errno_names.h"
+#include "simverbs/protocol/ipoib.h"
 
 namespace simverbs::protocol {
 namespace {
@@ -50,6 +51,15 @@ const char* AdviceFor(NoDevice why) {
       return "Check that `rdma link` lists one, and that its driver and ibverbs-providers are "
              "installed. To run without hardware, use --backend=sim.";
   }
+}
+
+std::string_view AdviceForInterfaceWithoutDevice(Backend& backend, const SocketAddress& peer) {
+  if (peer.is_loopback())
+    return "Loopback addresses have no RDMA device. Even on one host, use the address of an RDMA "
+           "interface; --list-devices shows them.";
+  if (HasInfiniBand(backend)) return kIpoibAdvice;
+  return "Use an address on an RDMA interface (--list-devices shows them), or add Soft-RoCE to "
+         "this one with `rdma link add`.";
 }
 
 void SuspectArp(Ending& ending, const RouteInfo& route) {
@@ -212,7 +222,7 @@ void AddRoute(Ending& ending, Backend& backend, const Config& config) {
   const std::string peer = ToString(config.address.ip);
   bool has_gap = false;
   const auto link = [&](const char* name, bool present, const std::string& text,
-                        const std::string& cause, const char* advice) {
+                        const std::string& cause, std::string_view advice) {
     const bool first_gap = !present && !std::exchange(has_gap, true);
     ending.route += absl::StrFormat("%-10s %s\n", name,
                                     present     ? text
@@ -231,11 +241,7 @@ void AddRoute(Ending& ending, Backend& backend, const Config& config) {
        "no interface has the source address", "Check `ip address`.");
   link("device", !route.device.empty(), absl::StrFormat("%s port %u", route.device, route.port),
        peer + " is reached through " + route.interface + ", which has no RDMA device",
-       config.address.is_loopback()
-           ? "Loopback addresses have no RDMA device. Even on one host, use the address of an RDMA "
-             "interface; --list-devices shows them."
-           : "Use an address on an RDMA interface (--list-devices shows them), or add Soft-RoCE to "
-             "this one with `rdma link add`.");
+       AdviceForInterfaceWithoutDevice(backend, config.address));
   const std::vector<Device*> devices = backend.Devices().value_or(std::vector<Device*>());
   const bool iwarp = std::ranges::any_of(devices, [&](const Device* device) {
     return device->info().name == route.device && device->info().iwarp;

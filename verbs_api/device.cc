@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <utility>
 
 namespace simverbs {
 
@@ -19,6 +20,17 @@ Gpu* NearestGpu(Device& device, std::span<Gpu* const> gpus) {
   const auto nearest = std::ranges::min_element(
       gpus, {}, [&](const Gpu* gpu) { return device.PathTo(gpu->info()).distance; });
   return nearest != gpus.end() ? *nearest : nullptr;
+}
+
+std::vector<Gpu*> SpreadOverGpus(std::span<Device* const> devices, std::span<Gpu* const> gpus) {
+  std::vector<Gpu*> chosen;
+  if (gpus.empty()) return chosen;
+  for (Device* device : devices) {
+    chosen.push_back(*std::ranges::min_element(gpus, {}, [&](Gpu* gpu) {
+      return std::pair(device->PathTo(gpu->info()).distance, std::ranges::count(chosen, gpu));
+    }));
+  }
+  return chosen;
 }
 
 absl::StatusOr<GidEntry> PreferredGid(Device& device, uint8_t port) {

@@ -219,7 +219,7 @@ void Sysfs::WriteGpus(const fs::path& root, const Client& client) const {
   if (gpus_.count != 0 && gpus_.peermem) WriteFile(root / peermem / "version", SIMVERBS_VERSION);
   for (uint32_t gpu = 0; gpu < gpus_.count; ++gpu) {
     WritePciFiles(root, FolderOfGpu(client, gpu), "0x030200",
-                  Format("0x0 0x0 0x0\n0x%" PRIx64 " 0x%" PRIx64 " 0x0", kBarStart,
+                  Format("0x0 0x0 0x0\n0x0 0x0 0x0\n0x%" PRIx64 " 0x%" PRIx64 " 0x0", kBarStart,
                          kBarStart + gpus_.bar_bytes - 1));
   }
 }

@@ -160,7 +160,7 @@ absl::StatusOr<std::vector<GidEntry>> SimDevice::QueryGids(uint8_t port) {
 std::vector<PortCounter> SimDevice::QueryCounters(uint8_t port) {
   if (port != 1) return {};
   backend_.core.CountPauses(backend_.host.index);
-  std::vector<PortCounter> counters = HardwareCounters(backend_.host);
+  std::vector<PortCounter> counters = DriverCounters(backend_.host);
   std::ranges::move(StandardCounters(backend_.host), std::back_inserter(counters));
   return counters;
 }

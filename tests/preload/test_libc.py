@@ -108,6 +108,11 @@ class Netlink(Case):
         self.check(sample("BindInTheIpoibPortSpace", "--link=ib"), 0, "bound")
         self.check(sample("BindInTheIpoibPortSpace"), 0, "ENODEV")
 
+    def test_an_infiniband_host_is_told_that_it_needs_ipoib(self) -> None:
+        hosts = self.write("hosts", "a 198.51.100.1\nb 198.51.100.2\n")
+        self.check(on_host1(RPING, "--mesh", hosts, flags=("--link=ib",)), 2, "IPoIB address")
+        self.assertNotIn("IPoIB", on_host1(RPING, "--mesh", hosts).stderr)
+
     def test_an_iwarp_device_is_listed_with_its_addresses(self) -> None:
         done = on_host1(RPING, "--list-devices", flags=("--nic=iwarp",))
         self.check(done, 0, "interface simnet1: 192.0.2.2, 2001:db8::2")

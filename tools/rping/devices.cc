@@ -8,6 +8,7 @@
 #include "local_addresses.h"
 #include "run.h"
 #include "simverbs/output/files.h"
+#include "simverbs/protocol/ipoib.h"
 #include "simverbs/sim/world.h"
 #include "simverbs/text/display.h"
 
@@ -56,9 +57,12 @@ void WarnOfSlots(DeviceListing& listing) {
     if (has->lanes >= best->lanes &&
         has->gigatransfers_per_second >= best->gigatransfers_per_second)
       continue;
+    const std::string& bridge = port.hardware.pcie_bridge;
     listing.warnings.push_back(absl::StrFormat(
-        "%s has a PCIe link of %s, and the card can do %s: try another slot, or seat it again",
-        port.device, PcieText(*has), PcieText(*best)));
+        "%s has a PCIe link of %s%s, and the card can do %s: %s", port.device, PcieText(*has),
+        bridge.empty() ? "" : " above it, at the bridge " + bridge, PcieText(*best),
+        bridge.empty() ? "try another slot, or seat it again"
+                       : "check the riser or cable of that PCIe switch"));
   }
 }
 
@@ -86,6 +90,15 @@ void AddInterfaces(Backend& backend, DeviceListing& listing) {
         interface = port.interfaces.insert(interface, {route.interface});
       interface->addresses.push_back(ToString(address.ip));
     }
+  }
+}
+
+void WarnOfMissingIpoib(DeviceListing& listing) {
+  for (const PortListing& port : listing.ports) {
+    if (port.info.link_layer == LinkLayer::kInfiniBand && port.info.state == PortState::kActive &&
+        port.interfaces.empty())
+      listing.warnings.push_back(absl::StrFormat("%s port %u has no IP address. %s", port.device,
+                                                 port.port, std::string(protocol::kIpoibAdvice)));
   }
 }
 
@@ -153,6 +166,7 @@ absl::StatusOr<DeviceListing> ListDevices(const Options& options) {
   absl::StatusOr<DeviceListing> listing = ListingOf(*backend, GpuKind::kCuda);
   if (!listing.ok()) return listing;
   AddInterfaces(*backend, *listing);
+  WarnOfMissingIpoib(*listing);
   WarnOfSubnets(*backend, *listing);
   return listing;
 }

@@ -232,6 +232,8 @@ absl::StatusOr<Plan> MakePlan(const Request& request, std::span<const Setting> d
   // A mesh's pings check the data. Its flows measure the fabric, so the processor must not slow
   // them.
   plan.options.config.checks_last_write_only = !options.mesh.empty();
+  // The model's rate does not depend on it, and holding writes back only slows the simulator.
+  plan.options.config.relaxed_ordering = !options.simulated || options.host.weak_order;
   if (options.list_devices || !options.mesh.empty() || !options.merge.empty()) return plan;
 
   std::vector<Options> ends(std::max<size_t>(request.strings.size(), 1), options);

@@ -1,5 +1,6 @@
 // The profiles, with the source of each answer that is not generic's. Paths under providers/ are
 // rdma-core's, and those under hw/ and sw/ are in Linux's drivers/infiniband.
+#include <chrono>
 #include <optional>
 #include <string_view>
 
@@ -12,6 +13,10 @@ namespace {
 using Status = CompletionStatus;
 
 constexpr NicProfile kGeneric;
+
+// An estimate. The source shows that a control verb sleeps until the firmware answers, and not for
+// how long.
+constexpr Duration kFirmwareCommandTime = std::chrono::microseconds(300);
 
 // Read from source, and never compared with the hardware. Firmware reports the limits; these are
 // what a ConnectX-5 is known to say.
@@ -40,6 +45,8 @@ constexpr NicProfile kMlx5 = {
     .allows_empty_regions = true,    // hw/mlx5/mr.c does not check the length.
     .copies_address_handles = true,  // providers/mlx5/qp.c, set_datagram_seg.
     .limits_responder_depth = true,  // hw/mlx5/qp.c, validate_rd_atomic.
+    .counter_names = CounterNames::kMlx5,
+    .control_verb_time = kFirmwareCommandTime,  // hw/mlx5/qpc.c calls mlx5_cmd_exec.
 };
 
 // An E810, read from source and never compared with the hardware.
@@ -69,6 +76,8 @@ constexpr NicProfile kIrdma = {
     .bind_updates_rkey = true,    // providers/irdma/uverbs.c, calc_type2_mw_stag.
     .bad_invalidate = AnswerToRefusal::kSilence,  // hw/irdma/hw.c only flushes the receiver.
     .limits_responder_depth = true,               // hw/irdma/verbs.c, irdma_modify_qp_roce.
+    .counter_names = CounterNames::kIrdma,
+    .control_verb_time = kFirmwareCommandTime,  // hw/irdma/utils.c, irdma_handle_cqp_op.
 };
 
 // Measured: tests/conformance holds this profile and the real stack to the same answers. The
@@ -115,7 +124,7 @@ constexpr NicProfile kRxe = {
     .has_dcqcn = false,  // The driver has no code for ECN or CNPs.
     .heeds_own_qkey_bit = false,
     .fails_long_datagrams = false,
-
+    .counter_names = CounterNames::kRxe,
 };
 
 // Measured on siw in the same way. The limits are those of sw/siw/siw.h.

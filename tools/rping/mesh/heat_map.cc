@@ -37,10 +37,11 @@ constexpr Shade kShades[] = {{"h0", "typical"},      {"h1", "20% worse"}, {"h2",
 constexpr int kNoPair = -1;
 constexpr int kFirstTroubled = 3;
 
-int ShadeOf(const mesh::Table& table, const mesh::Cell& cell) {
+int ShadeOf(const mesh::Table& table, mesh::Nic from, mesh::Nic to) {
+  const mesh::Cell& cell = table.at(from, to);
   if (cell.state != PairState::kOk) return kFirstTroubled - 1 + static_cast<int>(cell.state);
   double worse = table.latency().typical != 0 ? cell.latency_us / table.latency().typical : 0;
-  if (cell.gbps != 0) worse = table.bandwidth().typical / cell.gbps;
+  if (cell.gbps != 0) worse = table.bandwidth(from, to).typical / cell.gbps;
   if (worse >= 1.5) return 2;
   return worse >= 1.2 ? 1 : 0;
 }
@@ -249,8 +250,8 @@ std::string HeatMaps(const mesh::Table& table, const std::vector<mesh::Suspect>&
   maps.reserve(shape.rails + 1);
   for (uint32_t rail = 0; rail < shape.rails; ++rail) maps.emplace_back(table, rail);
   if (shape.rails_per_peer() > 1) maps.emplace_back(table, std::nullopt);
-  table.ForEach([&](mesh::Nic from, mesh::Nic to, const mesh::Cell& cell) {
-    maps[from.rail == to.rail ? from.rail : shape.rails].Add(from, to, ShadeOf(table, cell));
+  table.ForEach([&](mesh::Nic from, mesh::Nic to, const mesh::Cell& /*cell*/) {
+    maps[from.rail == to.rail ? from.rail : shape.rails].Add(from, to, ShadeOf(table, from, to));
   });
   std::ranges::stable_sort(maps, std::greater(), &HeatMap::has_trouble);
 

@@ -25,6 +25,7 @@
 #include "run.h"
 #include "simverbs/errors.h"
 #include "simverbs/output/files.h"
+#include "simverbs/protocol/ipoib.h"
 #include "simverbs/text/words.h"
 
 namespace simverbs::tools::rping {
@@ -52,6 +53,7 @@ absl::StatusOr<std::vector<uint32_t>> FindOwnNodes(const mesh::Cluster& cluster,
     if (!cluster.address({node, 0}))
       unknown = "; the name " + Quote(cluster.word({node, 0})) + " does not resolve here";
   }
+  if (protocol::HasInfiniBand(backend)) unknown += ". " + std::string(protocol::kIpoibAdvice);
   return absl::InvalidArgumentError(absl::StrFormat(
       "%s has no line with an address of %s, which has %s%s", options.mesh,
       options.device ? options.device->name : "this machine", own.empty() ? "none" : own, unknown));

@@ -30,6 +30,47 @@ std::string Some(const std::vector<std::string>& names) {
              : text;
 }
 
+// The NICs for which `has(nic, port)` holds, among those that have a line with their counters.
+template <typename Has>
+std::vector<std::string> NicsWhere(const mesh::Table& table, Has has) {
+  std::vector<std::string> names;
+  for (const auto& [nic, port] : table.ports()) {
+    if (has(table.nic(nic), port.counters)) names.push_back(table.NameOf(nic));
+  }
+  return names;
+}
+
+std::string UnreadCounters(const mesh::Table& table) {
+  const std::vector<std::string> names =
+      NicsWhere(table, [](const mesh::NicInfo& /*nic*/, const protocol::PortChange& port) {
+        return !port.counts_retransmissions && !port.counts_link_errors;
+      });
+  return names.empty() ? "" : "no error counter could be read on " + Some(names);
+}
+
+std::string HiddenLinkErrors(const mesh::Table& table) {
+  const std::vector<std::string> names =
+      NicsWhere(table, [](const mesh::NicInfo& nic, const protocol::PortChange& /*port*/) {
+        return nic.hides_link_errors;
+      });
+  if (names.empty()) return "";
+  return "`ethtool -S` shows no counter of the link's errors on " + Some(names) +
+         ", so a bad cable shows only by its retransmissions";
+}
+
+// "388 Gb/s", or where the rails differ, "388 Gb/s on links of 400 Gb/s, 194 Gb/s on ...".
+std::vector<std::string> TypicalRates(const mesh::Table& table) {
+  std::vector<std::string> rates;
+  for (const auto& [link_gbps, norm] : table.bandwidths()) {
+    if (norm.typical == 0) continue;
+    std::string text = RateText(1e9 * norm.typical);
+    if (table.bandwidths().size() > 1 && link_gbps != 0)
+      absl::StrAppendFormat(&text, " on links of %g Gb/s", link_gbps);
+    rates.insert(rates.begin(), text);
+  }
+  return rates;
+}
+
 // What the merge was not told.
 std::vector<std::string> Gaps(const mesh::Table& table, uint64_t damaged_lines) {
   std::vector<std::string> gaps;
@@ -133,15 +174,22 @@ MeshVerdict::MeshVerdict(const mesh::Table& table, const Plan& plan, uint64_t da
   if (table.foreign_lines() != 0)
     problems.push_back("left out " + Count(table.foreign_lines(), "line") +
                        " of a run with another hosts file, or another --cross-rail");
+  if (std::string why = table.WhySeveralClusters(); !why.empty()) problems.push_back(why);
 
   warnings = Gaps(table, damaged_lines);
+  warnings.push_back(UnreadCounters(table));
+  // A simulated node that was paused begins late.
+  if (!simulated)
+    warnings.push_back(
+        table.roll_call().WhyApart([&](uint32_t node) { return table.node(node).name; }));
+  std::erase(warnings, "");
   if (strict) {
     for (const std::string& line : StrictProblems(*this)) problems.push_back("--strict: " + line);
     for (const std::string& line : std::exchange(warnings, {}))
       problems.push_back("--strict: " + line);
   }
-  // A simulated node that was paused begins late.
-  if (!simulated) warnings.push_back(table.roll_call().WhyMixed());
+  warnings.push_back(table.roll_call().WhyRepeated());
+  warnings.push_back(HiddenLinkErrors(table));
   warnings.push_back(OldErrors(table));
   std::erase(warnings, "");
 }
@@ -187,7 +235,7 @@ std::vector<std::string> MeshVerdict::Totals() const {
   }
   if (table.latency().typical == 0) return {pairs};
   std::string typical = absl::StrFormat("typical: %.2f us for a ping", table.latency().typical);
-  if (table.bandwidth().typical != 0) typical += ", " + RateText(1e9 * table.bandwidth().typical);
+  for (const std::string& rate : TypicalRates(table)) typical += ", " + rate;
   std::vector<std::string> lines = {pairs, typical + (simulated ? " (modelled)" : "")};
   if (!FlappingPairs(table).empty()) lines.push_back(FlapsLine(table));
   for (std::string& line : LoadLines(*this)) lines.push_back(std::move(line));

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "simverbs/address.h"
 #include "simverbs/flags.h"
@@ -56,6 +57,20 @@ struct PortCounter {
   uint64_t value = 0;
 };
 
+// Drivers use some names in both places, with different meanings.
+struct CountersByOrigin {
+  // Those of the device first.
+  std::vector<PortCounter> All() const {
+    std::vector<PortCounter> all = of_device;
+    all.insert(all.end(), of_interfaces.begin(), of_interfaces.end());
+    return all;
+  }
+
+  std::vector<PortCounter> of_device{};
+  // What `ethtool -S` shows. The members of a bond each have their own, under the same names.
+  std::vector<PortCounter> of_interfaces{};
+};
+
 struct PcieLink {
   double gigatransfers_per_second = 0;
   uint32_t lanes = 0;
@@ -67,8 +82,10 @@ struct PortHardware {
   uint32_t lanes = 0;
   std::string firmware{};
   std::optional<int> numa_node{};
-  std::optional<PcieLink> pcie{};
+  std::optional<PcieLink> pcie{};       // The slowest link between the card and the processor.
   std::optional<PcieLink> best_pcie{};  // What the card can do.
+  // Where `pcie` is not the card's own link, the PCI address of the bridge at its lower end.
+  std::string pcie_bridge{};
 };
 
 enum class GidType : uint32_t { kInfiniBand = 0, kRoceV1 = 1, kRoceV2 = 2 };

@@ -48,6 +48,7 @@ class Device : public EventSource<AsyncEvent> {
   virtual absl::StatusOr<std::vector<uint16_t>> QueryPkeys(uint8_t port) = 0;
   // All that can be read, which may be none. They count the traffic of every program.
   virtual std::vector<PortCounter> QueryCounters(uint8_t /*port*/) { return {}; }
+  virtual CountersByOrigin QueryCountersByOrigin(uint8_t port) { return {QueryCounters(port)}; }
   virtual PortHardware QueryHardware(uint8_t /*port*/) { return {}; }
   virtual GpuPath PathTo(const GpuInfo& /*gpu*/) { return {}; }
 
@@ -62,5 +63,8 @@ absl::StatusOr<GidEntry> PreferredGid(Device& device, uint8_t port);
 
 // The first of those that are nearest to the device; null if there are none.
 Gpu* NearestGpu(Device& device, std::span<Gpu* const> gpus);
+// One of the nearest for each device. Of those that are equally near, a device gets the one that
+// the fewest before it got. Empty if there are no GPUs.
+std::vector<Gpu*> SpreadOverGpus(std::span<Device* const> devices, std::span<Gpu* const> gpus);
 
 }  // namespace simverbs

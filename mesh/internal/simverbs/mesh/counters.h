@@ -16,13 +16,15 @@ enum class Signal {
   kPausesReceived,
   kMicrosecondsPausing,
   kMicrosecondsPaused,
+  kLongPausesSent,
   kCnpsSent,
   kCnpsHandled,
   kRetransmissions,
   kLostFromIt,  // The port has discarded packets on their way out, or was told of a gap.
   kLostToIt,    // It has discarded some on their way in, or has seen a gap.
+  kOverflows,   // It had no room for some.
   kLinkErrors,
-  kErrors,  // Any of the last four, or an RNR. Pauses and CNPs are how a healthy fabric shares.
+  kErrors,  // All but pauses and CNPs, which are how a healthy fabric shares.
 };
 
 bool Tells(std::string_view counter, Signal signal);

@@ -44,6 +44,7 @@ struct NicInfo {
   uint8_t tos = 0;
   bool counts_pauses = false;
   bool counts_cnps = false;
+  bool hides_link_errors = false;  // As a virtual function does, or a NIC in a container may.
   std::vector<PortCounter> old_errors{};  // Those of its link, from before the run.
 };
 
@@ -70,9 +71,8 @@ struct PairResult {
   // The connections that it was pinged on. The rest is the worst of them.
   uint8_t paths = 1;
   uint8_t failed_paths = 0;
-  // After a failure, as the peer may never say so itself.
-  std::string to_address{};
-  std::string to_switch{};
+  std::string to_address{};  // It shows whether the two nodes are of one cluster.
+  std::string to_switch{};   // After a failure, as the peer may never say so itself.
 };
 
 // A probe of the line's NIC that failed, as its server saw it.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <set>
 #include <string>
@@ -19,8 +20,10 @@ class RollCall {
   // The nodes that have told fewer lines of a round than its last one says, or that never ended
   // their first. A standing probe is stopped in the middle of some later round.
   std::set<uint32_t> NodesThatLackLines() const;
-  // Why the lines seem to be of more than one run; empty if they do not.
-  std::string WhyMixed() const;
+  // Each says why the lines seem to be of more than one run, or is empty. A node may have run
+  // several times, which hides nothing. But nodes that did not run together have not met.
+  std::string WhyRepeated() const;
+  std::string WhyApart(const std::function<std::string(uint32_t node)>& name_of) const;
 
   // Each is 0 or empty if no line says.
   double first_time() const;
@@ -41,9 +44,7 @@ class RollCall {
 
   // By node, run and round. Later ones are taken out once they are whole.
   std::map<std::tuple<uint32_t, std::string, uint64_t>, Round> rounds_;
-  std::map<uint32_t, std::string> runs_;
-  std::set<uint32_t> with_several_runs_;
-  std::map<uint32_t, Span> spans_;
+  std::map<uint32_t, std::map<std::string, Span>> runs_;  // By node and run.
   std::string command_;
 };
 

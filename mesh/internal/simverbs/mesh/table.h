@@ -2,6 +2,7 @@
 // worst counts, and counters add up, so the order of the lines makes no difference.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <map>
@@ -127,6 +128,8 @@ class Table {
 
   const RollCall& roll_call() const { return roll_call_; }
   uint64_t foreign_lines() const { return foreign_lines_; }
+  // Why the lines seem to be of more than one cluster; empty if they do not.
+  std::string WhySeveralClusters() const;
   // Why each limit that could not be checked could not.
   std::vector<std::string> UncheckedLimits() const;
   double bandwidth_share() const {
@@ -135,12 +138,20 @@ class Table {
 
   uint64_t count(PairState state) const { return counts_[static_cast<size_t>(state)]; }
   const Norm& latency() const { return latency_; }
-  const Norm& bandwidth() const { return bandwidth_; }
+  // A rate is compared only with those of pairs whose rails are as fast. These are by the rails'
+  // link rate in Gb/s, which is 0 where it is not known.
+  const std::map<double, Norm>& bandwidths() const { return bandwidths_; }
+  const Norm& bandwidth(Nic from, Nic to) const { return bandwidths_.at(LinkGbps(from, to)); }
+  // That of the fastest rails.
+  const Norm& bandwidth() const { return bandwidths_.rbegin()->second; }
+  // The link rate that most NICs of the rail have.
+  double link_gbps(uint32_t rail) const { return rail_gbps_[rail]; }
   bool IsSlow(const Cell& cell) const {
     return latency_.threshold != 0 && cell.latency_us > latency_.threshold;
   }
-  bool IsNarrow(const Cell& cell) const {
-    return cell.gbps != 0 && cell.gbps < bandwidth_.threshold;
+  bool IsNarrow(Nic from, Nic to) const {
+    const Cell& cell = at(from, to);
+    return cell.gbps != 0 && cell.gbps < bandwidth(from, to).threshold;
   }
 
   // Calls `visit(from, to, cell)` for each ordered pair.
@@ -174,8 +185,12 @@ class Table {
   void AddLoad(Nic nic, const LoadResult& load);
   void NumberSwitches();
   uint32_t Keep(Complaint complaint);
-  // The figures of the pairs that passed, the smallest first.
-  std::vector<float> Sorted(float Cell::*figure) const;
+  double LinkGbps(Nic from, Nic to) const {
+    return std::min(link_gbps(from.rail), link_gbps(to.rail));
+  }
+  void FindLinkRates();
+  void FindNorms();
+  void NoteAddress(Nic nic, const std::string& address);
 
   Limits limits_;
   Margins margins_;
@@ -184,6 +199,8 @@ class Table {
   std::vector<Cell> cells_;
   std::map<Nic, PortNews> ports_;
   std::vector<NicInfo> nics_;
+  // For each NIC, the least and the greatest address at which it was said to answer.
+  std::vector<std::pair<std::string, std::string>> addresses_;
   std::vector<std::string> switches_;
   std::vector<std::optional<uint32_t>> switch_of_;
   std::map<std::pair<uint32_t, Nic>, LoadResult> loads_;
@@ -198,7 +215,8 @@ class Table {
   uint64_t foreign_lines_ = 0;
   std::array<uint64_t, 5> counts_{};
   Norm latency_;
-  Norm bandwidth_;
+  std::vector<double> rail_gbps_;
+  std::map<double, Norm> bandwidths_;
 };
 
 }  // namespace simverbs::mesh

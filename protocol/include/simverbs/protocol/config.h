@@ -74,6 +74,9 @@ struct Config {
   std::string note{};
   // For bw: `validate` checks only the last WRITE, so that checking does not lower the rate.
   bool checks_last_write_only = false;
+  // For bw: the data buffers allow PCIe's relaxed ordering, as those of perftest and NCCL do. Some
+  // processors take ordered writes at far below the link's rate.
+  bool relaxed_ordering = false;
 };
 
 // Why that end cannot have its buffers on a GPU; empty if it can.

@@ -4,30 +4,13 @@
 
 #include <cstdint>
 #include <map>
-#include <optional>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "simverbs/backend.h"
 
 namespace simverbs::protocol {
-
-enum class Trouble {
-  kRetransmission,
-  kSequenceError,
-  kRnr,
-  kCongestion,
-  kPause,
-  kSymbolError,
-  kDiscard
-};
-
-// "retransmissions".
-std::string_view Name(Trouble trouble);
-// What a counter of mlx5, irdma, bnxt_re, rxe or an InfiniBand port means, if it means trouble.
-std::optional<Trouble> TroubleOf(std::string_view counter);
 
 struct PortChange {
   // "roce_adp_retrans +3 (retransmissions), ..."; empty if nothing moved.
@@ -39,6 +22,7 @@ struct PortChange {
   uint8_t port = 0;
   std::vector<PortCounter> moved{};  // Each value is the increase.
   bool counts_retransmissions = false;
+  bool counts_link_errors = false;
 };
 
 class PortWatch {

@@ -7,6 +7,7 @@
 
 #include "simverbs/attributes.h"
 #include "simverbs/sim/nic.h"
+#include "simverbs/time.h"
 #include "simverbs/work.h"
 
 namespace simverbs::sim {
@@ -31,6 +32,9 @@ struct SendBlocks {
 
 // What the sender of a refused request hears.
 enum class AnswerToRefusal : uint8_t { kNak, kAck, kSilence };
+
+// Whose names a port's counters have.
+enum class CounterNames : uint8_t { kGeneric, kMlx5, kIrdma, kRxe };
 
 struct NicProfile {
   Nic nic = Nic::kGeneric;
@@ -112,6 +116,11 @@ struct NicProfile {
   bool has_dcqcn = true;
   bool heeds_own_qkey_bit = true;
   bool fails_long_datagrams = true;  // Otherwise one over the MTU succeeds, and is not sent.
+
+  // The driver.
+  CounterNames counter_names = CounterNames::kGeneric;
+  // For how long a verb that makes, connects or destroys an object blocks its thread.
+  Duration control_verb_time{};
 };
 
 const NicProfile& ProfileOf(Nic nic);

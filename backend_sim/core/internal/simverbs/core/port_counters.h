@@ -1,4 +1,4 @@
-// A device's counters under the names that Linux gives an mlx5 port's, for those that we model.
+// A device's counters under the names that Linux gives them, for those that we model.
 #pragma once
 
 #include <chrono>
@@ -39,20 +39,10 @@ inline std::vector<PortCounter> CongestionCounters(const Counters& counters) {
           {"rx_discards_phy", counters.buffer_overflows}};
 }
 
-inline std::vector<PortCounter> HardwareCounters(const DeviceView& device) {
-  const Counters& counters = device.port.counters;
-  std::vector<PortCounter> all = {
-      {"roce_adp_retrans", counters.retransmissions},
-      {"local_ack_timeout_err", counters.timeouts},
-      {"duplicate_request", counters.duplicates},
-      {"out_of_sequence", counters.sequence_naks_sent},
-      {"packet_seq_err", counters.sequence_naks_received},
-      {"out_of_buffer", counters.rnr_naks_sent + counters.discards_for_no_receive},
-      {"rnr_nak_retry_err", counters.rnr_naks_received}};
-  if (!device.is_roce()) return all;
-  const std::vector<PortCounter> congestion = CongestionCounters(counters);
-  all.insert(all.end(), congestion.begin(), congestion.end());
-  return all;
-}
+// What the driver of the device's profile shows, in hw_counters and through ethtool.
+std::vector<PortCounter> DriverCounters(const DeviceView& device);
+// For hw_counters under simverbs-run: the generic profile's, which a script can read on any device,
+// and the driver's.
+std::vector<PortCounter> HardwareCounters(const DeviceView& device);
 
 }  // namespace simverbs::sim
