@@ -1,6 +1,7 @@
 #include "simverbs/ibverbs/backend.h"
 
 #include <poll.h>
+#include <sys/eventfd.h>
 
 #include <algorithm>
 
@@ -14,6 +15,11 @@
 namespace simverbs::ibverbs {
 namespace {
 
+std::chrono::steady_clock::time_point FirstBackendsStart() {
+  static const auto start = std::chrono::steady_clock::now();
+  return start;
+}
+
 class IbvBackend final : public Backend {
  public:
   Time Now() override { return std::chrono::steady_clock::now() - start_; }
@@ -24,7 +30,9 @@ class IbvBackend final : public Backend {
       next_release_ = now + kReleaseInterval;
     }
     const auto& devices = devices_.open();
-    watched_.assign({{cm_.events_fd(), POLLIN, 0}, {cm_.connects_fd(), POLLIN, 0}});
+    watched_.assign({{cm_.events_fd(), POLLIN, 0},
+                     {cm_.connects_fd(), POLLIN, 0},
+                     {devices_.wake_fd(), POLLIN, 0}});
     for (const auto& device : devices)
       watched_.insert(watched_.end(),
                       {{device->channel_fd(), POLLIN, 0}, {device->async_fd(), POLLIN, 0}});
@@ -35,13 +43,23 @@ class IbvBackend final : public Backend {
     if (ppoll(watched_.data(), watched_.size(), deadline == kNever ? nullptr : &timeout, nullptr) <=
         0)
       return;
+    bool has_async_events = watched_[2].revents != 0;
     for (size_t i = 0; i < devices.size(); ++i) {
-      if (watched_[2 * i + 2].revents != 0) devices[i]->ReadNotifications();
-      if (watched_[2 * i + 3].revents != 0) devices[i]->ReadAsyncEvents();
+      if (watched_[2 * i + 3].revents != 0) devices[i]->ReadNotifications();
+      if (watched_[2 * i + 4].revents == 0) continue;
+      devices[i]->ReadAsyncEvents();
+      has_async_events = true;
+    }
+    if (has_async_events) {
+      eventfd_t count = 0;
+      eventfd_read(devices_.wake_fd(), &count);
+      for (const auto& device : devices) device->DeliverAsyncEvents();
     }
     if (watched_[0].revents != 0) cm_.ReadEvents();
     if (watched_[1].revents != 0) cm_.CollectConnects();
   }
+
+  void EndWait() override { eventfd_write(devices_.wake_fd(), 1); }
 
   absl::StatusOr<std::vector<Device*>> Devices() override { return devices_.All(); }
 
@@ -96,7 +114,7 @@ class IbvBackend final : public Backend {
   // The kernel gives no event for the deletion of a device that cannot be taken from its users.
   static constexpr Duration kReleaseInterval = std::chrono::seconds(1);
 
-  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  const std::chrono::steady_clock::time_point start_ = FirstBackendsStart();
   Time next_release_{};
   cuda::GpuList gpus_;
   DeviceList devices_;

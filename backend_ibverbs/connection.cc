@@ -114,7 +114,8 @@ class IbvConnection final : public Connection {
     SIMVERBS_ASSIGN_OR_RETURN(init, InitAttributes(options));
     SIMVERBS_RETURN_IF_ERROR(
         OnDevice("rdma_create_qp", [&] { return rdma_create_qp(id_, RawPd(pd), &init); }));
-    return std::make_unique<IbvQp>(id_->qp, init.cap, [this] { DestroyQueuePair(); });
+    return std::make_unique<IbvQp>(
+        id_->qp, init.cap, [this] { DestroyQueuePair(); }, UseOf(pd));
   }
 
   absl::StatusOr<QpAttributes> StepTo(QpState state) override {

@@ -61,6 +61,7 @@ class IbvPd final : public ProtectionDomain {
   ~IbvPd() override { ibv_dealloc_pd(pd_); }
 
   ibv_pd* raw() const { return pd_; }
+  const DeviceUse& use() const { return use_; }
 
   absl::StatusOr<std::unique_ptr<Region>> Register(std::span<std::byte> bytes,
                                                    Access access) override {
@@ -98,13 +99,14 @@ class IbvPd final : public ProtectionDomain {
   absl::StatusOr<std::unique_ptr<QueuePair>> CreateQueuePair(const QpOptions& options) override {
     ibv_qp_init_attr init{};
     SIMVERBS_ASSIGN_OR_RETURN(init, InitAttributes(options));
-    return Own<QueuePair, IbvQp>("ibv_create_qp", ibv_create_qp(pd_, &init), init.cap, nullptr);
+    return Own<QueuePair, IbvQp>("ibv_create_qp", ibv_create_qp(pd_, &init), init.cap, nullptr,
+                                 use_);
   }
 
   absl::StatusOr<std::unique_ptr<SharedReceiveQueue>> CreateSharedReceiveQueue(
       uint32_t depth, uint32_t sges) override {
     ibv_srq_init_attr init{nullptr, {depth, sges, 0}};
-    return Own<SharedReceiveQueue, IbvSrq>("ibv_create_srq", ibv_create_srq(pd_, &init));
+    return Own<SharedReceiveQueue, IbvSrq>("ibv_create_srq", ibv_create_srq(pd_, &init), use_);
   }
 
   absl::StatusOr<std::unique_ptr<AddressHandle>> CreateAddressHandle(const Path& path) override {
@@ -132,20 +134,6 @@ class IbvPd final : public ProtectionDomain {
   Device& device_;
   DeviceUse use_;
 };
-
-// The context of the object that the event is about; nothing if it is about the device or a port.
-std::optional<void*> SubjectOf(const ibv_async_event& event) {
-  switch (event.event_type) {
-    case IBV_EVENT_CQ_ERR: return event.element.cq->cq_context;
-    case IBV_EVENT_SRQ_ERR:
-    case IBV_EVENT_SRQ_LIMIT_REACHED: return event.element.srq->srq_context;
-    default: break;
-  }
-  if (event.event_type <= IBV_EVENT_PATH_MIG_ERR ||
-      event.event_type == IBV_EVENT_QP_LAST_WQE_REACHED)
-    return event.element.qp->qp_context;
-  return std::nullopt;
-}
 
 // irdma has them, and sets no flag.
 bool CanAllocateType2Window(ibv_context* context) {
@@ -195,12 +183,13 @@ absl::StatusOr<std::vector<ibv_gid_entry>> ReadGidTable(ibv_context* context, ui
 }  // namespace
 
 ibv_pd* RawPd(ProtectionDomain& pd) { return static_cast<IbvPd&>(pd).raw(); }
+DeviceUse UseOf(ProtectionDomain& pd) { return static_cast<IbvPd&>(pd).use(); }
 
 absl::Status MakeNonBlocking(int fd) {
   return FromMinusOne(fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK), "fcntl");
 }
 
-absl::StatusOr<std::unique_ptr<IbvDevice>> IbvDevice::Open(ibv_context* context) {
+absl::StatusOr<std::unique_ptr<IbvDevice>> IbvDevice::Open(ibv_context* context, int wake_fd) {
   ibv_device_attr attr{};
   SIMVERBS_RETURN_IF_ERROR(FromErrno(ibv_query_device(context, &attr), "ibv_query_device"));
   const auto can = [&](unsigned flags) { return (attr.device_cap_flags & flags) != 0; };
@@ -225,13 +214,9 @@ absl::StatusOr<std::unique_ptr<IbvDevice>> IbvDevice::Open(ibv_context* context)
           .windows_type2 = can(IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B) ||
                            CanAllocateType2Window(context),
           .invalidation = can(IBV_DEVICE_MEM_MGT_EXTENSIONS)}};
-  ibv_comp_channel* channel = ibv_create_comp_channel(context);
-  if (channel == nullptr) return LastError("ibv_create_comp_channel");
-  auto device = std::make_unique<IbvDevice>(context, channel, std::move(info),
-                                            attr.vendor_id == kSoftRoceVendor);
-  SIMVERBS_RETURN_IF_ERROR(MakeNonBlocking(channel->fd));
   SIMVERBS_RETURN_IF_ERROR(MakeNonBlocking(context->async_fd));
-  return device;
+  return std::make_unique<IbvDevice>(context, wake_fd, std::move(info),
+                                     attr.vendor_id == kSoftRoceVendor);
 }
 
 bool IbvDevice::IsDeleted() const {
@@ -239,9 +224,18 @@ bool IbvDevice::IsDeleted() const {
 }
 
 void IbvDevice::Close() {
-  if (context_ != nullptr) ibv_destroy_comp_channel(channel_);
+  if (channel_ != nullptr) ibv_destroy_comp_channel(channel_);
+  channel_ = nullptr;
+  if (own_async_fd_ >= 0) close(std::exchange(own_async_fd_, -1));
   context_ = nullptr;
   gone_ = true;
+}
+
+// A process with a backend for each rail would otherwise have each of them watch every device. So a
+// later backend watches one only from its first CQ on, through a descriptor of its own.
+int IbvDevice::async_fd() const {
+  if (gone_) return -1;
+  return use_->is_first() ? context_->async_fd : own_async_fd_;
 }
 
 // The descriptors of a device that has gone stay readable, and would keep Wait from sleeping.
@@ -253,9 +247,7 @@ void IbvDevice::AfterFailedRead() {
 void IbvDevice::ReadAsyncEvents() {
   ibv_async_event event{};
   while (ibv_get_async_event(context_, &event) == 0) {
-    auto* source =
-        static_cast<EventSource*>(SubjectOf(event).value_or(static_cast<EventSource*>(this)));
-    if (source != nullptr) source->Deliver(static_cast<AsyncEvent>(event.event_type));
+    EventInbox::Post(context_, event);
     ibv_ack_async_event(&event);
   }
   AfterFailedRead();
@@ -342,6 +334,15 @@ absl::StatusOr<std::unique_ptr<ProtectionDomain>> IbvDevice::CreateProtectionDom
 absl::StatusOr<std::unique_ptr<CompletionQueue>> IbvDevice::CreateCompletionQueue(
     const CqOptions& options) {
   if (context_ == nullptr) return ErrnoStatus(ENODEV, "ibv_create_cq");
+  if (!use_->is_first() && own_async_fd_ < 0) {
+    own_async_fd_ = fcntl(context_->async_fd, F_DUPFD_CLOEXEC, 0);
+    if (own_async_fd_ < 0) return LastError("fcntl");
+  }
+  if (options.channel && channel_ == nullptr) {
+    channel_ = ibv_create_comp_channel(context_);
+    if (channel_ == nullptr) return LastError("ibv_create_comp_channel");
+    SIMVERBS_RETURN_IF_ERROR(MakeNonBlocking(channel_->fd));
+  }
   const auto entries = static_cast<int>(std::min<uint32_t>(options.entries, INT32_MAX));
   errno = 0;  // siw's provider can fail without setting it.
   return Own<CompletionQueue, IbvCq>(

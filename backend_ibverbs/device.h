@@ -11,9 +11,13 @@ namespace simverbs::ibverbs {
 
 class IbvDevice final : public Device {
  public:
-  static absl::StatusOr<std::unique_ptr<IbvDevice>> Open(ibv_context* context);
-  IbvDevice(ibv_context* context, ibv_comp_channel* channel, DeviceInfo info, bool soft_roce)
-      : context_(context), channel_(channel), info_(std::move(info)), soft_roce_(soft_roce) {}
+  // `wake_fd` is as for EventInbox.
+  static absl::StatusOr<std::unique_ptr<IbvDevice>> Open(ibv_context* context, int wake_fd);
+  IbvDevice(ibv_context* context, int wake_fd, DeviceInfo info, bool soft_roce)
+      : context_(context),
+        info_(std::move(info)),
+        soft_roce_(soft_roce),
+        use_(std::make_shared<EventInbox>(context, *this, wake_fd)) {}
   ~IbvDevice() override { Close(); }
 
   // Whether the kernel has withdrawn the device, and waits for its users to close it.
@@ -24,9 +28,11 @@ class IbvDevice final : public Device {
 
   ibv_context* context() const { return context_; }
   // Both are -1 once the device has gone, which poll takes as nothing to watch.
-  int async_fd() const { return gone_ ? -1 : context_->async_fd; }
-  int channel_fd() const { return gone_ ? -1 : channel_->fd; }
+  int async_fd() const;
+  int channel_fd() const { return gone_ || channel_ == nullptr ? -1 : channel_->fd; }
+  // The first posts each event to its inbox, and the second empties this backend's.
   void ReadAsyncEvents();
+  void DeliverAsyncEvents() { use_->DeliverAll(); }
   void ReadNotifications();
 
   const DeviceInfo& info() const override { return info_; }
@@ -50,15 +56,18 @@ class IbvDevice final : public Device {
   PortFiles FilesOf(uint8_t port);
 
   ibv_context* context_;
-  ibv_comp_channel* channel_;
+  // Made with the first CQ, since a process may have many backends that each use one device.
+  ibv_comp_channel* channel_ = nullptr;
+  int own_async_fd_ = -1;
   DeviceInfo info_;
   bool soft_roce_;
   bool gone_ = false;
   std::optional<bool> takes_dma_buf_;  // Once it has been asked.
-  const DeviceUse use_ = std::make_shared<char>();
+  const DeviceUse use_;
 };
 
 ibv_pd* RawPd(ProtectionDomain& pd);
+DeviceUse UseOf(ProtectionDomain& pd);
 absl::Status MakeNonBlocking(int fd);
 
 }  // namespace simverbs::ibverbs

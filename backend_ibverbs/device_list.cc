@@ -1,6 +1,7 @@
 #include "device_list.h"
 
 #include <rdma/rdma_cma.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -11,6 +12,8 @@ namespace simverbs::ibverbs {
 
 DeviceList::~DeviceList() {
   open_.clear();
+  closed_.clear();
+  if (wake_fd_ >= 0) close(wake_fd_);
   for (ibv_context** hold : holds_) rdma_free_devices(hold);
 }
 
@@ -27,13 +30,15 @@ void DeviceList::Refresh() {
   const size_t known = open_.size();
   for (ibv_context** context = contexts; *context != nullptr; ++context) {
     if (FindOpen(*context) != nullptr) continue;
-    if (auto opened = IbvDevice::Open(*context); opened.ok()) open_.push_back(*std::move(opened));
+    if (auto opened = IbvDevice::Open(*context, wake_fd_); opened.ok())
+      open_.push_back(*std::move(opened));
   }
   if (open_.size() == known) return rdma_free_devices(contexts);
   holds_.push_back(contexts);
 }
 
 absl::StatusOr<std::vector<Device*>> DeviceList::All() {
+  if (wake_fd_ < 0) return ErrnoStatus(EMFILE, "eventfd");
   if (open_.empty()) Refresh();
   if (open_.empty()) {
     SIMVERBS_RETURN_IF_ERROR(CheckDeviceFiles());

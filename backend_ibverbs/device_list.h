@@ -3,6 +3,8 @@
 // Use on the backend's thread.
 #pragma once
 
+#include <sys/eventfd.h>
+
 #include <memory>
 #include <vector>
 
@@ -22,6 +24,9 @@ class DeviceList {
   Device* Find(ibv_context* context);
   const std::vector<std::unique_ptr<IbvDevice>>& open() const { return open_; }
 
+  // An eventfd that ends the backend's wait. It is -1 if the process had no descriptor to spare.
+  int wake_fd() const { return wake_fd_; }
+
   // Lets go of the devices that the kernel is waiting to delete, once nothing is made from them.
   // librdmacm closes such a device only while it knows of another.
   void ReleaseDeleted();
@@ -31,6 +36,7 @@ class DeviceList {
   void Refresh();
   IbvDevice* FindOpen(const ibv_context* context) const;
 
+  const int wake_fd_ = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
   std::vector<ibv_context**> holds_;  // Each keeps librdmacm from closing the contexts in it.
   std::vector<std::unique_ptr<IbvDevice>> open_;
   std::vector<std::unique_ptr<IbvDevice>> closed_;  // Callers may still point to them.

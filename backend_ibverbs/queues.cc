@@ -92,7 +92,7 @@ void Convert(const ibv_wc& wc, unsigned invalidated_bits, Completion& out) {
 IbvCq::IbvCq(ibv_cq* cq, bool has_kernel_flags, DeviceUse use)
     : cq_(cq),
       invalidated_bits_(IBV_WC_WITH_INV | (has_kernel_flags ? IBV_WC_IP_CSUM_OK : 0)),
-      use_(std::move(use)) {
+      route_(cq, *this, std::move(use)) {
   cq->cq_context = static_cast<EventSource*>(this);
 }
 
@@ -137,8 +137,6 @@ absl::Status IbvCq::Arm(Notify notify) {
                    "ibv_req_notify_cq");
 }
 
-IbvSrq::IbvSrq(ibv_srq* srq) : srq_(srq) { srq->srq_context = static_cast<EventSource*>(this); }
-
 PostResult IbvSrq::PostReceive(std::span<const ReceiveRequest> requests) {
   return PostReceives(requests, [this](ibv_recv_wr* chain, ibv_recv_wr** bad) {
     return ibv_post_srq_recv(srq_, chain, bad);
@@ -156,10 +154,11 @@ absl::StatusOr<uint32_t> IbvSrq::QueryLimit() {
   return attr.srq_limit;
 }
 
-IbvQp::IbvQp(ibv_qp* qp, const ibv_qp_cap& cap, std::function<void()> destroy)
-    : qp_(qp), capacity_(FromIbv(cap)), destroy_(std::move(destroy)) {
-  qp->qp_context = static_cast<EventSource*>(this);
-}
+IbvQp::IbvQp(ibv_qp* qp, const ibv_qp_cap& cap, std::function<void()> destroy, DeviceUse use)
+    : qp_(qp),
+      capacity_(FromIbv(cap)),
+      destroy_(std::move(destroy)),
+      route_(qp, *this, std::move(use)) {}
 
 IbvQp::~IbvQp() {
   for (const auto& [group, lid] : groups_) {

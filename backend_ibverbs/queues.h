@@ -1,5 +1,5 @@
 // The data path: completion queues, shared receive queues and queue pairs. Each owns its
-// libibverbs object, whose context points back to it as an EventSource<AsyncEvent>.
+// libibverbs object.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -8,13 +8,15 @@
 #include <functional>
 #include <memory>
 #include <set>
+#include <utility>
 
+#include "async_events.h"
 #include "simverbs/queue_pair.h"
 
 namespace simverbs::ibverbs {
 
-// Each protection domain and CQ holds a copy, which tells its device that it is still needed.
-using DeviceUse = std::shared_ptr<const void>;
+// Each protection domain and queue holds a copy, which tells its device that it is still needed.
+using DeviceUse = std::shared_ptr<EventInbox>;
 
 class IbvCq final : public CompletionQueue {
  public:
@@ -40,12 +42,12 @@ class IbvCq final : public CompletionQueue {
   unsigned invalidated_bits_;
   unsigned unacknowledged_ = 0;
   bool failed_ = false;
-  DeviceUse use_;
+  EventRoute route_;
 };
 
 class IbvSrq final : public SharedReceiveQueue {
  public:
-  explicit IbvSrq(ibv_srq* srq);
+  IbvSrq(ibv_srq* srq, DeviceUse use) : srq_(srq), route_(srq, *this, std::move(use)) {}
   ~IbvSrq() override { ibv_destroy_srq(srq_); }
 
   ibv_srq* raw() const { return srq_; }
@@ -56,12 +58,13 @@ class IbvSrq final : public SharedReceiveQueue {
 
  private:
   ibv_srq* srq_;
+  EventRoute route_;
 };
 
 class IbvQp final : public QueuePair {
  public:
   // The connection that made a queue pair destroys it too, with `destroy`.
-  IbvQp(ibv_qp* qp, const ibv_qp_cap& cap, std::function<void()> destroy);
+  IbvQp(ibv_qp* qp, const ibv_qp_cap& cap, std::function<void()> destroy, DeviceUse use = {});
   ~IbvQp() override;
 
   uint32_t number() const override { return qp_->qp_num; }
@@ -85,6 +88,7 @@ class IbvQp final : public QueuePair {
   QpCapacity capacity_;
   std::function<void()> destroy_;
   std::set<std::pair<Gid, uint16_t>> groups_;
+  EventRoute route_;
 };
 
 // What ibv_create_qp and rdma_create_qp take. EINVAL without a CQ.

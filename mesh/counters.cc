@@ -62,4 +62,11 @@ void AddUp(std::vector<PortCounter>& sums, std::span<const PortCounter> more) {
   }
 }
 
+std::vector<PortCounter> TakeSome(std::vector<PortCounter>& counters, size_t most) {
+  const auto end = counters.begin() + static_cast<ptrdiff_t>(std::min(counters.size(), most));
+  std::vector<PortCounter> some(counters.begin(), end);
+  counters.erase(counters.begin(), end);
+  return some;
+}
+
 }  // namespace simverbs::mesh

@@ -66,9 +66,10 @@ Progress LoadRounds::Poll(Time now) {
 
 void LoadRounds::Begin(Peers peers, Time now) {
   peers_ = std::move(peers);
+  patience_ = std::max(peers_.wait_ends - now, Duration::zero()) + peers_.row_time;
   // Long enough for its notes to go round, even one after another.
   const Duration lead = peers_.probe_time * static_cast<int64_t>(peers_.reached.size() + 8);
-  own_start_ = now + std::min(lead, peers_.patience);
+  own_start_ = now + std::min(lead, patience_);
   state_ = State::kGathering;
 }
 
@@ -100,7 +101,7 @@ void LoadRounds::OnStep(const protocol::Report& report, std::string_view /*step*
 }
 
 Time LoadRounds::Gather(Time now) {
-  const Time gives_up = After(own_start_, peers_.patience);
+  const Time gives_up = After(own_start_, patience_);
   const bool has_all =
       std::ranges::all_of(peers_.good, [&](uint32_t node) { return starts_.contains(node); });
   if (!has_all && now < gives_up) return gives_up;

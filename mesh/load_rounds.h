@@ -31,7 +31,8 @@ class LoadRounds final : private protocol::EngineObserver {
     std::deque<uint32_t> reached{};
     std::set<uint32_t> good{};
     Duration probe_time{};  // That of a typical one.
-    Duration patience{};    // How long a peer may yet need for its rows.
+    Time wait_ends{};       // Until then a peer may be waiting for a late node.
+    Duration row_time{};    // How long it may need for its rows after that.
   };
 
   // The NIC must have an address. `route` is the way to that.
@@ -71,6 +72,7 @@ class LoadRounds final : private protocol::EngineObserver {
 
   State state_ = State::kServing;
   Peers peers_;
+  Duration patience_{};
   Time own_start_{};
   std::map<uint32_t, Time> starts_;  // That the notes have given, by node.
   std::list<protocol::Engine> notes_;

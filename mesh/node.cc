@@ -1,64 +1,47 @@
 #include "simverbs/mesh/node.h"
 
-#include <algorithm>
 #include <memory>
 #include <span>
 #include <utility>
 
+#include "node_state.h"
 #include "rail.h"
+#include "rail_load.h"
+#include "rail_server.h"
 
 namespace simverbs::mesh {
+namespace {
+
+Settings OnGpu(Settings settings, uint32_t gpu) {
+  settings.ping.gpu->index = gpu;
+  settings.load.gpu = settings.ping.gpu;
+  if (settings.bandwidth) settings.bandwidth->gpu = settings.ping.gpu;
+  return settings;
+}
+
+}  // namespace
 
 Node::Node(const Cluster& cluster, uint32_t index, const Settings& settings,
-           std::span<Backend* const> backends, LineSink sink)
-    : cluster_(cluster),
-      index_(index),
-      settings_(settings),
-      sink_(std::move(sink)),
-      alive_since_(cluster.shape().nodes, kNever) {
-  for (uint32_t rail = 0; rail < backends.size(); ++rail)
-    rails_.push_back(std::make_unique<Rail>(*this, rail, *backends[rail]));
+           const std::function<Backend&(uint32_t rail)>& backend_for, LineSink sink,
+           std::span<const uint32_t> gpus)
+    : state_(std::make_unique<NodeState>(cluster, index, settings, std::move(sink))) {
+  for (const uint32_t gpu : gpus) settings_with_gpus_.push_back(OnGpu(settings, gpu));
+  for (uint32_t rail = 0; rail < cluster.shape().rails; ++rail) {
+    const Settings& own = gpus.empty() ? settings : settings_with_gpus_[rail];
+    for (const Duty duty : {Duty::kServing, Duty::kProbing, Duty::kLoading}) {
+      if (duty == Duty::kLoading && !settings.has_load()) continue;
+      Worker& worker = workers_.emplace_back(Worker{rail, duty, &backend_for(rail)});
+      const RailContext context{cluster, own, {index, rail}, *worker.backend, *state_};
+      switch (duty) {
+        case Duty::kServing: worker.task = std::make_unique<RailServer>(context); break;
+        case Duty::kProbing: worker.task = std::make_unique<Rail>(context); break;
+        case Duty::kLoading: worker.task = std::make_unique<RailLoad>(context); break;
+      }
+      state_->AddWorker(worker);
+    }
+  }
 }
 
 Node::~Node() = default;
-
-Task& Node::task(uint32_t rail) { return *rails_[rail]; }
-
-void Node::Tell(uint32_t rail, decltype(Line::what) what) {
-  ++lines_told_;
-  sink_({cluster_.shape(),
-         round_,
-         {index_, rail},
-         cluster_.name(index_),
-         std::move(what),
-         settings_.run,
-         settings_.clock()});
-}
-
-// No rail is loaded while another is still being probed.
-void Node::OnRailProbed(Time now) {
-  if (++probed_rails_ < rails_.size()) return;
-  for (const std::unique_ptr<Rail>& rail : rails_) rail->BeginLoad(now);
-  if (on_change) on_change();
-}
-
-void Node::NoteAlive(uint32_t node, Time now) {
-  alive_since_[node] = std::min(alive_since_[node], now);
-}
-
-void Node::OnRailSettled(Time now) {
-  if (++settled_rails_ < rails_.size()) return;
-  for (const std::unique_ptr<Rail>& rail : rails_) rail->EndRound(now);
-  Tell(0, Ended{lines_told_ + 1});
-  lines_told_ = settled_rails_ = 0;
-  if (settings_.every) {
-    ++round_;
-    round_start_ =
-        round_ > settings_.rounds ? kNever : std::max(now, After(*round_start_, *settings_.every));
-  } else {
-    done_ = true;
-  }
-  if (on_change) on_change();
-}
 
 }  // namespace simverbs::mesh

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "simverbs/text/display.h"
+#include "simverbs/text/words.h"
 
 namespace simverbs::mesh {
 namespace {
@@ -19,6 +20,13 @@ double Gigabits(uint64_t bytes, Duration time) {
 }
 
 }  // namespace
+
+protocol::Ending NameIsUnknown(const std::string& name) {
+  return {.outcome = protocol::Outcome::kUnreachable,
+          .message = "the name " + Quote(name) + " does not resolve",
+          .advice = "Check its spelling in the hosts file, and `getent hosts` on the nodes.",
+          .phase = "look up"};
+}
 
 protocol::Config OneSmallPing(const Settings& settings) {
   protocol::Config config = settings.ping;
@@ -55,7 +63,12 @@ Probe::Probe(Backend& backend, const Settings& settings, Job job, const SocketAd
       started(now),
       expected_end(job.kind == Job::Kind::kBandwidth ? After(now, settings.bandwidth->duration)
                                                      : now),
-      client_(backend, Between(ConfigFor(settings, job.kind), from, to)) {}
+      client_(backend, Between(ConfigFor(settings, job.kind), from, to), this) {}
+
+void Probe::OnPing(protocol::Role /*role*/, std::span<const std::byte> /*data*/,
+                   Duration round_trip) {
+  if (++pings_ > 1) slowest_later_ping_ = std::max(slowest_later_ping_, round_trip);
+}
 
 PairResult Probe::PingResult() const {
   const protocol::Report total = report();
@@ -63,7 +76,11 @@ PairResult Probe::PingResult() const {
   PairResult result{.to = job.to, .ending = total.ending, .stalled_rounds = total.stalled_rounds};
   if (client_.latency().count() != 0) {
     result.latency_us = Microseconds(client_.latency().min());
-    result.max_latency_us = Microseconds(client_.latency().max());
+    // The first ping may find the server in a control verb, and the server then keeps quiet for the
+    // others. But a wait for a retransmission counts in any ping.
+    const bool first_counts = pings_ < 2 || total.stalled_rounds != 0;
+    result.max_latency_us =
+        Microseconds(first_counts ? client_.latency().max() : slowest_later_ping_);
   }
   if (total.connected)
     result.reach = total.stats.recv_msgs != 0 ? Reach::kMessage : Reach::kRequest;

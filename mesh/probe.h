@@ -18,13 +18,20 @@ struct Job {
   Nic to{};
 };
 
+inline bool IsDuplex(const Settings& settings) {
+  return settings.bandwidth && settings.bandwidth->duplex;
+}
+
+// For a NIC whose host name does not resolve.
+protocol::Ending NameIsUnknown(const std::string& name);
+
 protocol::Config OneSmallPing(const Settings& settings);
 // A client of that kind, from one address to the other.
 protocol::Config Between(protocol::Config kind, const SocketAddress& from, const SocketAddress& to);
 // That of the server which takes all kinds.
 protocol::Config ServerConfig(const Settings& settings, const SocketAddress& address);
 
-class Probe {
+class Probe final : private protocol::EngineObserver {
  public:
   Probe(Backend& backend, const Settings& settings, Job job, const SocketAddress& from,
         const SocketAddress& to, Time now);
@@ -42,6 +49,10 @@ class Probe {
   const Time expected_end;
 
  private:
+  void OnPing(protocol::Role role, std::span<const std::byte> data, Duration round_trip) override;
+
+  uint64_t pings_ = 0;
+  Duration slowest_later_ping_{};
   protocol::Engine client_;
 };
 

@@ -1,10 +1,10 @@
-// One NIC of a node: its server, and the probes of its row.
+// The task that probes one NIC's row, and tells of its port.
 //
 //   Waiting   for the round's start
 //   Probing   each peer gets pings, and then with --bw a bandwidth round
-//   Loading   with --load, as load_rounds.h says
+//   Loading   with --load, until the rail's RailLoad is done
 //   Staying   the row is done, but peers that it reached have yet to probe this NIC
-//   Settled   it goes on serving, until the node's other rails have settled too
+//   Settled   until the node's other rails have settled too; it then reads the port's counters
 //
 // Probes start one after another. One that takes long is left to run beside the next, so that dead
 // peers cost one timeout between them. A peer that has shown no sign of life is tried again until
@@ -22,20 +22,16 @@
 #include <random>
 #include <vector>
 
-#include "load_rounds.h"
+#include "node_state.h"
 #include "probe.h"
-#include "simverbs/mesh/node.h"
 
 namespace simverbs::mesh {
 
-class Rail final : public Task, private protocol::EngineObserver {
+class Rail final : public Task {
  public:
-  Rail(Node& node, uint32_t rail, Backend& backend);
+  explicit Rail(const RailContext& context);
 
   Progress Poll(Time now) override;
-  void BeginLoad(Time now);
-  // Tells of the port, and of the clients that are still connected.
-  void EndRound(Time now);
 
  private:
   enum class State { kWaiting, kProbing, kLoading, kStaying, kSettled };
@@ -44,20 +40,14 @@ class Rail final : public Task, private protocol::EngineObserver {
     bool awaited() const { return reached && !has_probed_us; }
 
     std::unique_ptr<PairResult> result;  // From its first attempt until it is told.
+    Time ping_due{};
     Duration backoff{};
-    Time busy_until = kNever;   // When to stop asking for a bandwidth turn.
-    uint8_t paths_left = 0;     // That it is still being pinged on.
-    uint32_t pings_served = 0;  // Its connections to us, which are one for each path.
+    Time busy_until = kNever;  // When to stop asking for a bandwidth turn.
+    uint8_t paths_left = 0;    // That it is still being pinged on.
     bool passed = false;
     bool reached = false;
     bool has_probed_us = false;  // Or it never will.
-    Reach told_reach = Reach::kNothing;
   };
-
-  // The server's.
-  void OnEnded(const protocol::Report& report) override;
-  void OnPing(protocol::Role role, std::span<const std::byte> data, Duration round_trip) override;
-  bool NeedsTheLink() const override;
 
   void BeginRound(Time now);
   Progress PollProbes(Time now);
@@ -68,23 +58,25 @@ class Rail final : public Task, private protocol::EngineObserver {
   void AfterPings(Nic to, Time now);
   void OnMeasured(const Probe& probe, Time now);
   void OnChecked(const Probe& probe, Time now);
-  bool MustLeaveTheLink(const Job& job) const;
+  // False if the job must wait, as the NIC is serving a duplex round.
+  bool TakeLinkFor(const Job& job);
+  void ReleaseLinkIfIdle();
   void RetryBandwidth(const Job& job, Time now);
   bool MayBeLate(const Probe& probe, Time now) const;
   void Retry(const Job& job, Duration first_backoff, Time now);
   void Conclude(Nic to, Time now);
+  void BeginLoading();
   void BeginStaying(Time now);
+  Progress Stay(Time now);
   void StopAwaiting(Peer& peer);
-  void TellHeard(const protocol::Report& report);
-  void TellLoad(LoadResult result);
+  void EndRound(PortNews news, Time now);
 
-  Peer& PeerAt(Nic nic) {
-    return peers_[nic.node * shape_.rails_per_peer() + (shape_.cross_rail ? nic.rail : 0)];
-  }
+  Peer& PeerAt(Nic nic) { return peers_[shape_.PlaceInRow(nic)]; }
   // The longest that a healthy peer's row can take.
   Duration RowTime() const;
 
-  Node& node_;
+  NodeState& node_;
+  const Cluster& cluster_;
   const Settings& settings_;
   const Shape& shape_;
   const Nic nic_;
@@ -103,14 +95,10 @@ class Rail final : public Task, private protocol::EngineObserver {
 
   std::multimap<Time, Job> jobs_;
   std::list<Probe> probes_;
-  std::optional<protocol::Engine> server_;
-  protocol::Ending listener_ending_;
   RouteInfo route_;
   std::optional<protocol::PortWatch> watch_;
-  std::optional<uint64_t> wrong_pings_;
   std::minstd_rand jitter_;
   protocol::Histogram probe_times_;
-  std::optional<LoadRounds> load_;
 };
 
 }  // namespace simverbs::mesh

@@ -45,6 +45,7 @@ class Engine::Impl final : public Waker {
       if (progress.progressed || progress.spinning) session->Wake();
     }
 
+    if (host.quiet_has_ended) WakeAll();
     if (has_its_client() && (sessions.empty() || sessions.front().report().connected))
       listener.reset();
 
@@ -159,6 +160,11 @@ class Engine::Impl final : public Waker {
     host.has_bandwidth_turn = &session;
     host.bandwidth_turn_ends = After(now, host.config.bandwidth_turn);
     return true;
+  }
+
+  [[gnu::noinline]] void WakeAll() {
+    host.quiet_has_ended = false;
+    for (Session& session : sessions) session.Wake();
   }
 
   // Deadlines mostly move away before they are due, so they are scanned only when one might be.

@@ -1,5 +1,7 @@
 #include "session.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_format.h"
 #include "diagnosis.h"
 #include "gpus.h"
@@ -64,14 +66,36 @@ void Session::Interrupt() {
   Wake();
 }
 
+Time Session::QuietUntil() const {
+  Time until = Time::min();
+  for (const auto& [session, end] : host_.quiet_for) until = std::max(until, end);
+  return until;
+}
+
+void Session::AskForQuiet(Time now) {
+  if (report_.stats.recv_msgs == 0 || std::exchange(has_asked_for_quiet_, true)) return;
+  host_.quiet_for.emplace_back(this, After(now, config_.quiet_time));
+}
+
+void Session::EndQuiet() {
+  if (std::erase_if(host_.quiet_for, [&](const auto& each) { return each.first == this; }) != 0)
+    host_.quiet_has_ended = true;
+}
+
 Progress Session::Poll(Time now) {
+  if (state_ != State::kRunning && now < QuietUntil()) return {.deadline = QuietUntil()};
   if (state_ < State::kRunning) {
     PollSetup(now);
     if (state_ < State::kRunning) return {.deadline = state_deadline_};
   }
   if (state_ == State::kRunning) {
     const Progress progress = PollRunning(now);
-    if (!progress.done) return progress;
+    if (!progress.done) {
+      if (config_.quiet_time != Duration::zero()) AskForQuiet(now);
+      return progress;
+    }
+    EndQuiet();
+    if (now < QuietUntil()) return {.deadline = QuietUntil()};
     Close(now);
   }
   return state_ == State::kClosing ? PollClosing(now) : Progress{.done = true};

@@ -8,6 +8,8 @@
 
 #include <list>
 #include <memory>
+#include <utility>
+#include <vector>
 
 #include "diagnosis.h"
 #include "machine.h"
@@ -34,6 +36,9 @@ struct SessionHost {
   uint64_t data_bytes = 0;
   const Session* has_bandwidth_turn = nullptr;
   Time bandwidth_turn_ends{};
+  // The sessions that others must not disturb, and until when; see Config::quiet_time.
+  std::vector<std::pair<const Session*, Time>> quiet_for{};
+  bool quiet_has_ended = false;
   ReadyList ready{};
   std::array<Completion, 8> batch{};
 };
@@ -86,6 +91,10 @@ class Session final : public Waker {
   void NotePath();
 
   // session.cc
+  // When it may next call control verbs.
+  Time QuietUntil() const;
+  void AskForQuiet(Time now);
+  void EndQuiet();
   Progress PollRunning(Time now);
   Progress PollClosing(Time now);
   // Feeds one batch of completions to the machine, and says how many.
@@ -114,6 +123,7 @@ class Session final : public Waker {
   std::optional<Time> give_up_at_;
   uint32_t max_size_ = 0;
   int markers_ = 0;
+  bool has_asked_for_quiet_ = false;
   bool armed_ = false;
   bool interrupted_ = false;
   bool disconnected_ = false;

@@ -248,6 +248,10 @@ std::optional<Ending> Session::CreateMachine() {
   memory_.emplace(connector_->pd(), plan, gpu_);
   if (std::optional<Ending> failure = AllocateBuffers(report_.size, context.buffers))
     return failure;
+  // If this fails, it is tried again and reported when the client asks for that size.
+  if (const uint32_t size = host_.observer.ExpectedSize(config_.mode);
+      config_.role == Role::kServer && size != 0 && size <= max_size_)
+    AllocateBuffers(size, context.buffers);
   const auto window = memory_->CreateWindow();
   if (!window.ok()) return ExplainFailedCall(window.status(), phase(), config_);
   context.window = *window;

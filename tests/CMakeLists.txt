@@ -23,7 +23,7 @@ endfunction()
 
 simverbs_test(unit_test
   SOURCES
-    verbs_api/values_test.cc
+    verbs_api/gpus_test.cc verbs_api/values_test.cc
     protocol/engine_test.cc protocol/ping_client_test.cc protocol/ping_server_test.cc
     protocol/port_watch_test.cc protocol/test_modes_test.cc protocol/wire_test.cc
     backend_sim/dcqcn_test.cc backend_sim/egress_port_test.cc backend_sim/faults_test.cc
@@ -58,7 +58,9 @@ simverbs_test_program(conformance_test
 if(SIMVERBS_HAVE_IBVERBS)
   target_link_libraries(conformance_test PRIVATE simverbs::ibverbs)
   target_compile_definitions(conformance_test PRIVATE SIMVERBS_HAVE_IBVERBS)
-  simverbs_test(ibverbs_test SOURCES backend_ibverbs/port_files_test.cc LIBRARIES simverbs::ibverbs)
+  simverbs_test(ibverbs_test
+    SOURCES backend_ibverbs/async_events_test.cc backend_ibverbs/port_files_test.cc
+    LIBRARIES simverbs::ibverbs PkgConfig::SIMVERBS_RDMA)
   simverbs_see_inside(ibverbs_test backend_ibverbs)
   add_library(driver_quirks MODULE stacks/driver_quirks.cc)
   simverbs_configure(driver_quirks)
@@ -104,6 +106,7 @@ if(TARGET simverbs-run)
   endforeach()
   set_tests_properties(preload.conformance.generic preload.conformance.rxe PROPERTIES LABELS long)
   simverbs_python_test(preload.runner preload.test_runner)
+  simverbs_python_test(preload.mesh_threads mesh.test_threads)
   # A sanitized library loads only into programs with the same sanitizer, which also holds on
   # to freed memory.
   if(NOT SIMVERBS_SANITIZE)
@@ -114,6 +117,11 @@ if(TARGET simverbs-run)
     add_library(early_library MODULE preload/early_library.c)
     simverbs_configure(early_library)
     set_target_properties(early_library PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${simverbs_BINARY_DIR}/bin)
+    add_library(slow_verbs MODULE mesh/slow_verbs.cc)
+    simverbs_configure(slow_verbs)
+    target_include_directories(slow_verbs SYSTEM PRIVATE ${SIMVERBS_RDMA_INCLUDE_DIRS})
+    set_target_properties(slow_verbs PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${simverbs_BINARY_DIR}/bin)
+    simverbs_python_test(mesh.slow_verbs mesh.test_slow_verbs)
     target_compile_definitions(samples PRIVATE SIMVERBS_PLUGIN="$<TARGET_FILE:plugin>")
     foreach(name memory_samples misuse_samples gpu_samples incast_samples)
       simverbs_test_program(${name} SOURCES preload/${name}.cc LIBRARIES PkgConfig::SIMVERBS_RDMA ${CMAKE_DL_LIBS})

@@ -17,6 +17,8 @@ SimBackend::SimBackend(Simulation& simulation, const DeviceView& host)
 
 void SimBackend::Wait(Time until) { simulation.Wait(*this, until); }
 
+void SimBackend::EndWait() { simulation.MakeReady(*this); }
+
 absl::StatusOr<std::vector<Device*>> SimBackend::Devices() {
   if (host.removed) return NoDeviceStatus(NoDevice::kNoneInstalled, "no RDMA device");
   return std::vector<Device*>{&device};

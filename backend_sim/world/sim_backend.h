@@ -21,6 +21,8 @@ struct SpawnedTask {
   Task* task = nullptr;  // Null once it has ended, until the list is tidied.
   std::string name{};
   bool background = false;
+  bool is_thread = false;
+  Time blocked_until{};
 };
 
 class SimBackend final : public Backend {
@@ -29,6 +31,7 @@ class SimBackend final : public Backend {
 
   Time Now() override { return core.now(); }
   void Wait(Time until) override;
+  void EndWait() override;
   absl::StatusOr<std::vector<Device*>> Devices() override;
   absl::StatusOr<std::vector<Gpu*>> Gpus(GpuKind kind) override;
   absl::StatusOr<std::unique_ptr<Listener>> Listen(const SocketAddress& address,
@@ -45,6 +48,9 @@ class SimBackend final : public Backend {
                         const std::optional<SocketAddress>& source) override;
   std::optional<uint64_t> LockedMemoryLimit() override { return host.config.locked_memory_bytes; }
 
+  // Each verb that makes, connects or destroys an object calls this.
+  void CountControlVerb() { ++control_verbs; }
+
   Simulation& simulation;
   Core& core;
   const DeviceView& host;
@@ -53,6 +59,7 @@ class SimBackend final : public Backend {
 
   std::vector<SpawnedTask> tasks;  // Those that are not done.
   size_t foreground_tasks = 0;
+  int64_t control_verbs = 0;  // Since the last poll of a task began.
   bool has_ended_tasks = false;
   bool ready = false;
   bool being_polled = false;

@@ -53,15 +53,18 @@ absl::StatusOr<QpAttributes> SimConnection::StepTo(QpState state) {
 
 absl::Status SimConnection::Establish() { return ErrnoStatus(core_.CmEstablish(id_), "establish"); }
 absl::Status SimConnection::Connect(const ConnectParams& params) {
+  backend_.CountControlVerb();
   return ErrnoStatus(core_.CmConnect(id_, params), "connect");
 }
 absl::Status SimConnection::Accept(const ConnectParams& params) {
+  backend_.CountControlVerb();
   return ErrnoStatus(core_.CmAccept(id_, params), "accept");
 }
 absl::Status SimConnection::Reject(std::string_view private_data) {
   return ErrnoStatus(core_.CmReject(id_, private_data), "reject");
 }
 absl::Status SimConnection::Disconnect() {
+  backend_.CountControlVerb();
   return ErrnoStatus(core_.CmDisconnect(id_), "disconnect");
 }
 

@@ -18,12 +18,14 @@ namespace {
 
 class SimRegion final : public Region {
  public:
-  SimRegion(Core& core, MrHandle handle, const MkeyView& view, std::span<std::byte> bytes)
+  SimRegion(SimBackend& backend, MrHandle handle, const MkeyView& view, std::span<std::byte> bytes)
       : Region(bytes, view.iova, view.key, view.rkey, RegionRef{static_cast<uint32_t>(handle)}),
-        core_(core),
+        backend_(backend),
+        core_(backend.core),
         handle_(handle) {}
 
   ~SimRegion() override {
+    backend_.CountControlVerb();
     if (core_.Destroy(handle_) == 0) return;
     // Hardware would keep the pages pinned; here the caller is about to free them.
     core_.RevokeWindows(handle_);
@@ -31,6 +33,7 @@ class SimRegion final : public Region {
   }
 
  private:
+  SimBackend& backend_;
   Core& core_;
   const MrHandle handle_;
 };
@@ -63,6 +66,7 @@ class SimAh final : public AddressHandle {
 template <typename Interface, typename Wrapper, typename Handle>
 absl::StatusOr<std::unique_ptr<Interface>> Wrap(SimBackend& backend, Made<Handle> made,
                                                 const char* call) {
+  backend.CountControlVerb();
   if (made.error != 0) return ErrnoStatus(made.error, call);
   return std::unique_ptr<Interface>(std::make_unique<Wrapper>(backend, made.handle));
 }
@@ -75,27 +79,33 @@ class SimPd final : public ProtectionDomain {
  public:
   SimPd(SimBackend& backend, PdHandle handle)
       : backend_(backend), core_(backend.core), handle_(handle) {}
-  ~SimPd() override { core_.Destroy(handle_); }
+  ~SimPd() override {
+    backend_.CountControlVerb();
+    core_.Destroy(handle_);
+  }
 
   absl::StatusOr<std::unique_ptr<Region>> Register(std::span<std::byte> bytes,
                                                    Access access) override {
     // Devices differ on this, and the interface should not.
     if (bytes.empty() && backend_.host.nic.allows_empty_regions)
       return ErrnoStatus(EINVAL, "reg_mr of no bytes");
+    backend_.CountControlVerb();
     const Made<MrHandle> mr = core_.RegisterMr(
         handle_, {reinterpret_cast<uintptr_t>(bytes.data()), bytes.size()}, access);
     if (mr.error != 0) return ErrnoStatus(mr.error, "reg_mr");
     return std::unique_ptr<Region>(
-        std::make_unique<SimRegion>(core_, mr.handle, *core_.View(mr.handle), bytes));
+        std::make_unique<SimRegion>(backend_, mr.handle, *core_.View(mr.handle), bytes));
   }
 
   absl::StatusOr<std::unique_ptr<Region>> RegisterDmaBuf(const DmaBuf& buffer,
                                                          Access access) override {
+    backend_.CountControlVerb();
     return sim::RegisterDmaBuf(backend_, handle_, buffer, access);
   }
 
   absl::StatusOr<std::unique_ptr<Region>> RegisterDeviceMemory(DeviceMemory& memory,
                                                                Access access) override {
+    backend_.CountControlVerb();
     return sim::RegisterDeviceMemory(backend_, handle_, memory, access);
   }
 

@@ -14,6 +14,7 @@ SimCq::SimCq(SimBackend& backend, CqHandle handle)
 }
 
 SimCq::~SimCq() {
+  backend_.CountControlVerb();
   backend_.simulation.cqs.Set(handle_, nullptr);
   core_.Destroy(handle_);
 }
@@ -52,11 +53,15 @@ absl::StatusOr<uint32_t> SimSrq::QueryLimit() {
 }
 
 SimQp::SimQp(SimBackend& backend, QpHandle handle)
-    : simulation_(backend.simulation), handle_(handle), view_(*backend.core.View(handle)) {
+    : backend_(backend),
+      simulation_(backend.simulation),
+      handle_(handle),
+      view_(*backend.core.View(handle)) {
   simulation_.qps.Set(handle_, this);
 }
 
 SimQp::~SimQp() {
+  backend_.CountControlVerb();
   simulation_.qps.Set(handle_, nullptr);
   for (const auto& [group, lid] : groups_) simulation_.core.DetachMulticast(handle_, group, lid);
   simulation_.core.Destroy(handle_);
@@ -75,6 +80,7 @@ PostResult SimQp::PostReceive(std::span<const ReceiveRequest> requests) {
 }
 
 absl::Status SimQp::Modify(const QpAttributes& change) {
+  backend_.CountControlVerb();
   return ErrnoStatus(simulation_.core.ModifyQp(handle_, change), "modify_qp");
 }
 

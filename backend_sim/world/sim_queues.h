@@ -80,6 +80,7 @@ class SimQp final : public QueuePair {
   absl::Status DetachMulticast(const Gid& group, uint16_t lid) override;
 
  private:
+  SimBackend& backend_;
   Simulation& simulation_;
   const QpHandle handle_;
   const QpView& view_;

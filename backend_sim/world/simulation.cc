@@ -96,6 +96,18 @@ void Simulation::OnAlarm(SimBackend& host) {
   }
 }
 
+inline Progress Simulation::PollTask(SimBackend& host, size_t index) {
+  if (!host.tasks[index].is_thread) return host.tasks[index].task->Poll(core.now());
+  if (core.now() < host.tasks[index].blocked_until)
+    return {.deadline = host.tasks[index].blocked_until};
+  host.control_verbs = 0;
+  const Progress progress = host.tasks[index].task->Poll(core.now());
+  const Duration blocked = host.control_verbs * host.host.nic.control_verb_time;
+  if (progress.done || blocked == Duration::zero()) return progress;
+  host.tasks[index].blocked_until = core.now() + blocked;
+  return {.deadline = core.now() + blocked};
+}
+
 void Simulation::PollTasks(SimBackend& host) {
   if (host.host.node->crashed) return;
   if (host.host.node->paused_until > core.now())
@@ -106,7 +118,7 @@ void Simulation::PollTasks(SimBackend& host) {
   // By index, because a task may spawn another.
   for (size_t i = 0; i < host.tasks.size(); ++i) {
     if (host.tasks[i].task == nullptr) continue;
-    const Progress progress = host.tasks[i].task->Poll(core.now());
+    const Progress progress = PollTask(host, i);
     if (progress.done || host.tasks[i].task == nullptr) {
       host.tasks[i].task = nullptr;
       host.has_ended_tasks = true;

@@ -99,6 +99,7 @@ class Simulation final : public EventSink {
   static void TidyTasks(SimBackend& host);
   void RunBackgroundUntil(Time until);
   void PollReadyHost();
+  Progress PollTask(SimBackend& host, size_t index);
   void PollTasks(SimBackend& host);
   void SetAlarm(SimBackend& host, Time when);
   void NoteActivity(SimBackend& host, QpHandle qp);

@@ -139,6 +139,11 @@ void World::SpawnBackground(Backend& host, Task& task) {
   simulation_->Spawn(static_cast<SimBackend&>(host), {.task = &task, .background = true});
 }
 
+void World::SpawnThread(Backend& host, Task& task) {
+  simulation_->Spawn(static_cast<SimBackend&>(host),
+                     {.task = &task, .name = NameOf(task), .is_thread = true});
+}
+
 void World::Cancel(Backend& host, Task& task) {
   simulation_->Cancel(static_cast<SimBackend&>(host), task);
 }

@@ -17,6 +17,20 @@ def hosts_file(nodes: int, rails: int, per_leaf: int = 0) -> str:
     )
 
 
+def simverbs_run_hosts(nodes: int, rails: int) -> str:
+    """With the addresses that simverbs-run gives its hosts' rails."""
+    lines = []
+    for node in range(nodes):
+        more = [f"198.18.{rail}.{node + 1}" for rail in range(1, rails)]
+        lines.append(" ".join([f"n{node}", f"192.0.2.{node + 1}", *more]) + "\n")
+    return "".join(lines)
+
+
+def nic_flag(seed: int) -> str:
+    """For the seeded tests: two adapters whose control verbs take time, with their own counters."""
+    return "--sim-nic=" + ("irdma" if seed % 5 == 4 else "mlx5")
+
+
 def causes_in(report: Any) -> set[Cause]:
     causes: set[Cause] = set()
     for suspect in report["suspects"]:

@@ -5,7 +5,7 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from mesh.clusters import Cause, causes_in, hosts_file
+from mesh.clusters import Cause, causes_in, hosts_file, nic_flag
 from tools.harness import Case, main, scaled, sim_json
 
 TROUBLES = ["drop", "drop-over 1100", "delay 200us"]
@@ -102,7 +102,7 @@ class PlantedCauses(Case):
         nodes, cluster = plant(seed, count)
         hosts = self.write(f"{seed}.hosts", hosts_file(nodes, cluster.rails))
         rules = self.write(f"{seed}.faults", "\n".join(cluster.rules))
-        report = sim_json("--mesh", hosts, "--script", rules, "--seed", seed)
+        report = sim_json("--mesh", hosts, "--script", rules, "--seed", seed, nic_flag(seed))
         self.assertEqual(len(report["pairs"]), nodes * (nodes - 1) * cluster.rails)
         found = causes_in(report)
         if found == cluster.causes and (count > 0 or report["ok"]):

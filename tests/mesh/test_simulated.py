@@ -31,6 +31,26 @@ class Meshes(Case):
         self.assertGreater(min(pair["gbps"] for pair in report["pairs"]), 80)
         self.check(self.mesh("--bw", "--min-bandwidth=200Gb/s"), 1, "112 missed a limit")
 
+    def test_control_verbs_take_time_that_no_measurement_includes(self) -> None:
+        def seconds(nic: str) -> float:
+            trace = self.scratch / "trace"
+            limits = ["--strict", "--max-latency=20us", "--min-bandwidth=90G"]
+            flags = ["--bw", "--duplex", f"--sim-nic={nic}", f"--trace={trace}", *limits]
+            self.check(sim("--mesh", self.hosts(5, 2), *flags), 0, "40 ok")
+            return float(trace.read_text().splitlines()[-1].split()[0]) / 1e6
+
+        # Each NIC makes eight connections, and each of those takes more than ten verbs of 300 us.
+        self.assertGreater(seconds("mlx5"), seconds("generic") + 8 * 10 * 300e-6)
+
+    def test_each_profile_has_its_drivers_counters(self) -> None:
+        for nic, name in [
+            ("mlx5", "link_down_events_phy"),
+            ("irdma", "mac_local_faults.nic"),
+            ("rxe", "link_downed"),
+        ]:
+            flags = [f"--sim-nic={nic}", "--strict", "--fault=at 1us: link-down 1ms n3/1"]
+            self.check(self.mesh(*flags), 1, "n3 rail 1", f"{name} +1")
+
     def test_nodes_may_start_a_minute_apart(self) -> None:
         self.check(self.mesh("--fault=at 0us: pause 60s n3"), 0, "112 ok")
 

@@ -6,12 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
-from mesh.clusters import Cause, causes_in, hosts_file
+from mesh.clusters import Cause, causes_in, hosts_file, nic_flag
 from tools.harness import Case, main, scaled, sim_json
 
 CLUSTERS = 240
-# The seeds whose verdict is not exactly right.
-KNOWN_MISSES = [48, 120]
 # `tools/dev test-repeats` tries all the seeds, and CI the first quarter.
 SHARE = 1 if "SIMVERBS_REPEATS" in os.environ else 4
 
@@ -130,28 +128,24 @@ class Switched(Case):
     def mistake(self, seed: int) -> str:
         cluster = cluster_of(seed)
         CAUSES[seed % len(CAUSES)](cluster)
+        cluster.flags.append(nic_flag(seed))
         report = self.report(seed, cluster)
         named = [cause for suspect in report["suspects"] for cause in suspect["causes"]]
         if causes_in(report) == cluster.planted and named == cluster.named.split():
             return ""
         return f"seed {seed}: {cluster.flags} gave {causes_in(report)} {named}"
 
-    def test_97_in_100_get_exactly_the_right_suspects_and_causes(self) -> None:
+    def test_each_gets_exactly_the_right_suspects_and_causes(self) -> None:
         seeds = range(max(scaled(CLUSTERS // SHARE), len(CAUSES)))
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            mistakes = {
-                seed: text for seed, text in zip(seeds, pool.map(self.mistake, seeds)) if text
-            }
-        known = [seed for seed in KNOWN_MISSES if seed in seeds]
-        self.assertEqual(list(mistakes), known, "\n" + "\n".join(mistakes.values()))
-        self.assertLessEqual(100 * len(KNOWN_MISSES), 3 * CLUSTERS)
+            self.assertEqual([text for text in pool.map(self.mistake, seeds) if text], [])
 
     def test_healthy_clusters_under_load_pass_a_strict_run(self) -> None:
         extras = ["--bw", "--duplex", "--memory=device", "--sim-link=ib", "--tos=104"]
 
         def complaints(seed: int) -> Any:
             cluster = cluster_of(seed)
-            cluster.flags = ["--load=all", "--strict", extras[seed % len(extras)]]
+            cluster.flags = ["--load=all", "--strict", "--sim-nic=mlx5", extras[seed % len(extras)]]
             report = self.report(seed, cluster, 1 + seed % 2)
             self.assertEqual(len(report["load"]), 3 * len(report["nics"]))
             return report["problems"] + report["warnings"]

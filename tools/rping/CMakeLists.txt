@@ -24,8 +24,9 @@ simverbs_library(rping_formats INTERNAL
 target_compile_options(simverbs_rping_formats PRIVATE -O0)
 
 simverbs_executable(rping
-  SOURCES main.cc mesh/commands.cc mesh/merge.cc mesh/real.cc mesh/simulated.cc mesh/switches.cc
-  LIBRARIES simverbs::rping_formats simverbs::sim_faults)
+  SOURCES main.cc mesh/commands.cc mesh/merge.cc mesh/node_threads.cc mesh/real.cc
+          mesh/simulated.cc mesh/switches.cc
+  LIBRARIES simverbs::rping_formats simverbs::sim_faults Threads::Threads)
 
 if(SIMVERBS_INSTALL)
   # Under its own name, so that it never replaces the rping of rdmacm-utils.

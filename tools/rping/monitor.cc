@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <csignal>
 
 #include "absl/strings/str_format.h"
@@ -20,8 +21,9 @@ constexpr Duration kTick = std::chrono::milliseconds(200);
 constexpr size_t kConnectionsKept = 8192;
 constexpr size_t kPeriodsKept = 10'000;
 
-volatile std::sig_atomic_t stop_requested = 0;
-volatile std::sig_atomic_t stats_requested = 0;
+// A signal may come on any thread.
+std::atomic<int> stop_requested = 0;
+std::atomic<int> stats_requested = 0;
 
 std::string StatsLine(const protocol::Report& report) {
   const protocol::Stats& s = report.stats;

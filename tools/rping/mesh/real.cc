@@ -5,12 +5,10 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
-#include <deque>
 #include <map>
 #include <memory>
 #include <optional>
 #include <set>
-#include <span>
 #include <string>
 #include <utility>
 #include <variant>
@@ -20,6 +18,7 @@
 #include "local_addresses.h"
 #include "mesh/commands.h"
 #include "mesh/metrics.h"
+#include "mesh/node_threads.h"
 #include "monitor.h"
 #include "option_values.h"
 #include "run.h"
@@ -63,9 +62,18 @@ double SecondsSince1970() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
-mesh::Settings RealSettingsOf(const Plan& plan) {
+// A launcher may bind a node to one processor, and rails that ping in step would then wait for each
+// other. So they take turns, as far as that does not make a long row much longer.
+Duration PaceFor(const mesh::Shape& shape) {
+  constexpr Duration kTurn = std::chrono::milliseconds(5);
+  constexpr Duration kLongestRow = std::chrono::seconds(10);
+  return std::min(kTurn * shape.rails, kLongestRow / (shape.nodes * shape.rails_per_peer()));
+}
+
+mesh::Settings RealSettingsOf(const Plan& plan, const mesh::Shape& shape) {
   mesh::Settings settings = MeshSettingsOf(plan);
   settings.run = absl::StrFormat("%.0f.%d", 1000 * SecondsSince1970(), getpid());
+  settings.pace = PaceFor(shape);
   settings.clock = SecondsSince1970;
   return settings;
 }
@@ -76,32 +84,42 @@ bool LauncherEndsJobOnFailure() {
          std::getenv("HYDI_CONTROL_FD") != nullptr;
 }
 
-class RealMesh final : public Task {
- public:
-  RealMesh(const Plan& plan, const mesh::Cluster& cluster, std::span<const uint32_t> own,
-           Backend& backend)
-      : options_(plan.options), shape_(cluster.shape()), settings_(RealSettingsOf(plan)) {
-    const std::vector<Backend*> backends(shape_.rails, &backend);
-    for (const uint32_t index : own) {
-      nodes_.emplace_back(cluster, index, settings_, backends,
-                          [this](const mesh::Line& line) { OnLine(line); });
-      nodes_.back().on_change = [this] { changed_ = true; };
-    }
+// Where two NICs are equally near two GPUs, each would take the first. It is empty where there is
+// nothing to choose, or something is amiss that a connection will explain.
+std::vector<uint32_t> GpusOfRails(const mesh::Cluster& cluster, uint32_t node,
+                                  const protocol::Config& config, Backend& backend) {
+  if (!config.gpu || config.gpu->index) return {};
+  const std::vector<Device*> all = backend.Devices().value_or(std::vector<Device*>());
+  std::vector<Device*> devices;
+  for (uint32_t rail = 0; rail < cluster.shape().rails; ++rail) {
+    const std::optional<SocketAddress>& address = cluster.address({node, rail});
+    const std::string name = address ? backend.LookUpRoute(*address, *address).device : "";
+    const auto device =
+        std::ranges::find(all, name, [](const Device* each) { return each->info().name; });
+    if (device == all.end()) return {};
+    devices.push_back(*device);
   }
+  std::vector<uint32_t> indexes;
+  for (const Gpu* gpu :
+       SpreadOverGpus(devices, backend.Gpus(config.gpu->kind).value_or(std::vector<Gpu*>())))
+    indexes.push_back(gpu->info().index);
+  return indexes;
+}
 
-  Progress Poll(Time now) override {
-    // A signal that comes just before a wait does not end it.
+// Prints the nodes' lines, and keeps their metrics and their exit status.
+class Reporter {
+ public:
+  // `pairs` is how many they have to probe.
+  Reporter(const Options& options, uint64_t pairs) : options_(options), all_pairs_(pairs) {}
+
+  void ReportUntilDone(NodeThreads& nodes) {
+    // A signal does not end a wait.
     constexpr Duration kLongestWait = std::chrono::milliseconds(200);
-    if (StopRequested()) return {.done = true};
-    Progress all{.done = true, .deadline = now + kLongestWait};
-    for (mesh::Node& node : nodes_) {
-      for (uint32_t rail = 0; rail < shape_.rails; ++rail)
-        all = mesh::Both(all, node.task(rail).Poll(now));
+    while (!nodes.done() && !StopRequested()) {
+      for (const mesh::Line& line : nodes.TakeLines(kLongestWait)) OnLine(line);
+      if (!options_.every) progress_.ShowCount(pairs_, all_pairs_, "pairs");
     }
-    all.progressed |= std::exchange(changed_, false);
-    if (!options_.every)
-      progress_.ShowCount(pairs_, nodes_.size() * shape_.pairs() / shape_.nodes, "pairs");
-    return all;
+    for (const mesh::Line& line : nodes.TakeLines(Duration::zero())) OnLine(line);
   }
 
   int ExitStatus() {
@@ -148,18 +166,15 @@ class RealMesh final : public Task {
   }
 
   const Options& options_;
-  const mesh::Shape& shape_;
-  const mesh::Settings settings_;
+  const uint64_t all_pairs_;
   ProgressLine progress_;
   // By node.
   std::map<uint32_t, std::vector<mesh::Line>> open_rounds_;
   std::map<uint32_t, std::vector<mesh::Line>> last_rounds_;
   NodeTotals totals_;
   uint64_t pairs_ = 0;
-  bool changed_ = false;
   bool passed_ = true;
   bool write_failed_ = false;
-  std::deque<mesh::Node> nodes_;
 };
 
 }  // namespace
@@ -183,9 +198,17 @@ absl::StatusOr<int> RunMeshNodes(const Plan& plan) {
     absl::FPrintF(stderr, "rping: warning: %s\n", warning);
 
   CatchSignals();
-  RealMesh mesh(plan, cluster, own, **backend);
-  Run(**backend, mesh);
-  return mesh.ExitStatus();
+  const mesh::Settings settings = RealSettingsOf(plan, cluster.shape());
+  NodeThreads nodes(cluster, settings);
+  for (const uint32_t node : own)
+    nodes.AddNode(node, GpusOfRails(cluster, node, options.config, **backend));
+  if (const absl::Status status = nodes.Start(); !status.ok()) {
+    absl::FPrintF(stderr, "rping: %s\n", status.message());
+    return kNoConnection;
+  }
+  Reporter reporter(options, own.size() * cluster.shape().pairs() / cluster.shape().nodes);
+  reporter.ReportUntilDone(nodes);
+  return reporter.ExitStatus();
 }
 
 }  // namespace simverbs::tools::rping

@@ -3,7 +3,6 @@
 #include <cstdio>
 #include <deque>
 #include <optional>
-#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -12,6 +11,7 @@
 #include "mesh/commands.h"
 #include "mesh/switches.h"
 #include "monitor.h"
+#include "simverbs/core/nic_profile.h"
 #include "simverbs/errors.h"
 #include "simverbs/faults/traits.h"
 #include "simverbs/sim/script.h"
@@ -122,6 +122,7 @@ class SimulatedMesh {
     settings_.rounds =
         options_.every ? options_.rounds.value_or(RoundsFor(rules, *options_.every)) : 1;
     settings_.pace = PaceFor(hosts_.size());
+    if (!verbs_take_time_) settings_.quiet_time = {};
     table_.Expect(cluster_);
     return absl::OkStatus();
   }
@@ -165,6 +166,7 @@ class SimulatedMesh {
     config.name = HostNameOf(line.name, nic.rail);
     config.device = "sim" + std::to_string(nic.rail);
     config.nic = options_.nics.For(config.name);
+    verbs_take_time_ |= sim::ProfileOf(config.nic).control_verb_time != Duration::zero();
     if (own_addresses) config.addresses = {*address};
     if (!line.switches.empty()) config.switch_name = line.switches[nic.rail];
     hosts_.push_back(&world_.AddHost(std::move(config)));
@@ -182,14 +184,19 @@ class SimulatedMesh {
   }
 
   void Spawn(uint32_t index) {
-    const uint32_t rails = cluster_.shape().rails;
-    const std::span<Backend* const> hosts = std::span(hosts_).subspan(size_t{index} * rails, rails);
-    mesh::Node& node = nodes_.emplace_back(cluster_, index, settings_, hosts,
-                                           [this](const mesh::Line& line) { table_.Add(line); });
-    node.on_change = [this, hosts] {
-      for (Backend* host : hosts) world_.Wake(*host);
+    const auto host_of = [&](uint32_t rail) -> Backend& {
+      return *hosts_[size_t{index} * cluster_.shape().rails + rail];
     };
-    for (uint32_t rail = 0; rail < rails; ++rail) world_.Spawn(*hosts[rail], node.task(rail));
+    const mesh::Node& node = nodes_.emplace_back(
+        cluster_, index, settings_, host_of, [this](const mesh::Line& line) { table_.Add(line); });
+    for (const mesh::Worker& worker : node.workers()) {
+      // A simulated step of the load is too short to pay for its hundred connections.
+      if (worker.duty == mesh::Duty::kLoading) {
+        world_.Spawn(*worker.backend, *worker.task);
+      } else {
+        world_.SpawnThread(*worker.backend, *worker.task);
+      }
+    }
   }
 
   Plan plan_;
@@ -200,6 +207,7 @@ class SimulatedMesh {
   mesh::Table table_;
   sim::World world_;
   std::vector<Backend*> hosts_;
+  bool verbs_take_time_ = false;
   std::deque<mesh::Node> nodes_;
 };
 

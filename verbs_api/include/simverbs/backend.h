@@ -35,6 +35,9 @@ class Backend {
   // Collects events and CQ notifications, and hands each to its object. Returns once there was
   // one, at `deadline`, or on a signal. With a deadline in the past it does not block.
   virtual void Wait(Time deadline) = 0;
+  // Makes the present Wait return, or else the next, so that its task is polled again. On real
+  // devices this is the one call that any thread may make.
+  virtual void EndWait() {}
 
   // ENODEV where there is none, EACCES where none may be opened.
   virtual absl::StatusOr<std::vector<Device*>> Devices() = 0;

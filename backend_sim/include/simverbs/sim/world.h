@@ -74,6 +74,10 @@ class World {
   // For a task that need never be done, such as a server that keeps listening. A run does not wait
   // for it.
   void SpawnBackground(Backend& host, Task& task);
+  // As if the task had a thread of its own, which each control verb blocks for the time that the
+  // host's NIC profile gives. The verb takes effect at once, and the task's next poll is that much
+  // later. For other tasks, control verbs take no time.
+  void SpawnThread(Backend& host, Task& task);
   // The task is not polled again, and may then be destroyed. Nothing happens if it is done.
   void Cancel(Backend& host, Task& task);
   // Polls the host's tasks again, after they were changed from outside.

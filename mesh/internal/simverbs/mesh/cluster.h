@@ -32,6 +32,10 @@ struct Shape {
 
   uint32_t rails_per_peer() const { return cross_rail ? rails : 1; }
   uint64_t pairs() const { return uint64_t{nodes} * rails * (nodes - 1) * rails_per_peer(); }
+  // Where a peer is among the nodes * rails_per_peer() places of a NIC's row.
+  size_t PlaceInRow(Nic peer) const {
+    return size_t{peer.node} * rails_per_peer() + (cross_rail ? peer.rail : 0);
+  }
   bool within_limits() const {
     return nodes >= 2 && nodes <= kMaxNodes && rails >= 1 && rails <= kMaxRails &&
            pairs() <= kMaxPairs;

@@ -34,5 +34,7 @@ uint64_t ValueOf(std::span<const PortCounter> counters, Signal signal);
 std::string Listed(std::span<const PortCounter> counters, Signal signal, const char* sign = "+");
 // Adds by name, and keeps `sums` in the order of the names.
 void AddUp(std::vector<PortCounter>& sums, std::span<const PortCounter> more);
+// Takes up to so many from the front of `counters`.
+std::vector<PortCounter> TakeSome(std::vector<PortCounter>& counters, size_t most);
 
 }  // namespace simverbs::mesh

@@ -1,8 +1,12 @@
 // One node's part in a mesh: it serves on each rail, probes its row, and tells what it finds. No
-// node directs another. The caller owns it, and polls its tasks on their backends' thread.
+// node directs another. The caller owns it, and polls each of its tasks on that task's backend.
+//
+// Control verbs block for hundreds of microseconds, and a thread that is in one would add that time
+// to whatever it is measuring. So each rail has a task for each duty, and each task needs a thread.
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -18,6 +22,8 @@
 namespace simverbs::mesh {
 
 struct Settings {
+  bool has_load() const { return has_incast || has_permutation; }
+
   // The client of a ping probe, with its sizes, count and wait. The addresses are the cluster's,
   // but for the port. The servers take their limits from it too.
   protocol::Config ping{};
@@ -33,6 +39,9 @@ struct Settings {
   uint64_t rounds = UINT64_MAX;
   // A NIC starts one pair in each such period, and the NICs are spread over it. 0 is all at once.
   Duration pace{};
+  // As protocol::Config's. This covers a probe's pings many times over, and is well within the time
+  // after which a client that is kept waiting starts its next probe.
+  Duration quiet_time = std::chrono::milliseconds(10);
 
   // For its lines.
   std::string command{};
@@ -40,44 +49,36 @@ struct Settings {
   std::function<double()> clock{};
 };
 
-class Rail;
+enum class Duty { kServing, kProbing, kLoading };
+
+// A task of a node, with the backend that it uses. All of a node's are done at the same time.
+struct Worker {
+  uint32_t rail = 0;
+  Duty duty = Duty::kServing;
+  Backend* backend = nullptr;
+  std::unique_ptr<Task> task{};
+};
+
+class NodeState;
 
 class Node {
  public:
-  // `backends` has one for each rail, which may all be the same. It keeps the references.
+  // `backend_for` is called for each task. Backends that it gives must have one clock, and may be
+  // the same. `sink` is called on any task's thread, one call at a time, and must not block. `gpus`
+  // is empty, or has the index of each rail's GPU. It keeps the references.
   Node(const Cluster& cluster, uint32_t index, const Settings& settings,
-       std::span<Backend* const> backends, LineSink sink);
+       const std::function<Backend&(uint32_t rail)>& backend_for, LineSink sink,
+       std::span<const uint32_t> gpus = {});
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
   ~Node();
 
-  // All are done at the same time.
-  Task& task(uint32_t rail);
-  // Called when one task has changed what the others should do, so that all need another poll.
-  std::function<void()> on_change;
+  const std::vector<Worker>& workers() const { return workers_; }
 
  private:
-  friend class Rail;
-
-  void Tell(uint32_t rail, decltype(Line::what) what);
-  void OnRailProbed(Time now);
-  void NoteAlive(uint32_t node, Time now);
-  void OnRailSettled(Time now);
-
-  const Cluster& cluster_;
-  const uint32_t index_;
-  const Settings& settings_;
-  const LineSink sink_;
-  std::vector<std::unique_ptr<Rail>> rails_;
-  std::vector<Time>
-      alive_since_;  // For each node, as far as any rail has learnt; kNever if none has.
-
-  uint64_t round_ = 1;
-  std::optional<Time> round_start_;  // Nothing before the first poll.
-  uint64_t lines_told_ = 0;          // In this round.
-  size_t probed_rails_ = 0;
-  size_t settled_rails_ = 0;
-  bool done_ = false;
+  std::unique_ptr<NodeState> state_;
+  std::vector<Settings> settings_with_gpus_;  // By rail, if they differ.
+  std::vector<Worker> workers_;
 };
 
 // What two tasks come to, when they are polled as one.

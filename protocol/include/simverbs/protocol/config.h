@@ -77,6 +77,10 @@ struct Config {
   // For bw: the data buffers allow PCIe's relaxed ordering, as those of perftest and NCCL do. Some
   // processors take ordered writes at far below the link's rate.
   bool relaxed_ordering = false;
+  // For a server. Control verbs block its thread, which another client would take for the network's
+  // time. So from a connection's first message until its end, but for at most this long, the server
+  // sets no other up and closes none.
+  Duration quiet_time{};
 };
 
 // Why that end cannot have its buffers on a GPU; empty if it can.

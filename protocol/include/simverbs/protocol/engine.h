@@ -30,6 +30,9 @@ class EngineObserver {
   virtual bool ReadsPingData() const { return true; }
   // While this is true, a server refuses bandwidth clients with Report::server_busy.
   virtual bool NeedsTheLink() const { return false; }
+  // The size that a client of that mode is likely to ask for. A server registers buffers for it
+  // before it accepts, and not in the middle of a round.
+  virtual uint32_t ExpectedSize(Mode /*mode*/) const { return 0; }
   // A connection's outcome is known; it is about to be closed.
   virtual void OnEnded(const Report& /*report*/) {}
 };

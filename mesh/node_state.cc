@@ -1,0 +1,148 @@
+#include "node_state.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace simverbs::mesh {
+
+NodeState::NodeState(const Cluster& cluster, uint32_t index, const Settings& settings,
+                     LineSink sink)
+    : cluster_(cluster),
+      index_(index),
+      settings_(settings),
+      sink_(std::move(sink)),
+      rails_(cluster.shape().rails),
+      alive_since_(cluster.shape().nodes, kNever) {}
+
+void NodeState::AddWorker(const Worker& worker) {
+  backends_.push_back(worker.backend);
+  if (worker.duty == Duty::kProbing) rails_[worker.rail].probing_backend = worker.backend;
+}
+
+void NodeState::WakeAll() {
+  for (Backend* backend : backends_) backend->EndWait();
+}
+
+Round NodeState::RoundAt(Time now) {
+  const std::scoped_lock lock(mutex_);
+  if (!round_) {
+    round_ = Round{.start = now};
+    TellLocked(0, Started{settings_.command, settings_.limits.max_retransmits});
+  }
+  return *round_;
+}
+
+void NodeState::Tell(uint32_t rail, decltype(Line::what) what) {
+  const std::scoped_lock lock(mutex_);
+  TellLocked(rail, std::move(what));
+}
+
+void NodeState::TellLocked(uint32_t rail, decltype(Line::what) what) {
+  ++lines_told_;
+  sink_({cluster_.shape(),
+         round_->number,
+         {index_, rail},
+         cluster_.name(index_),
+         std::move(what),
+         settings_.run,
+         settings_.clock()});
+}
+
+void NodeState::NoteAlive(uint32_t node, Time now) {
+  const std::scoped_lock lock(mutex_);
+  alive_since_[node] = std::min(alive_since_[node], now);
+}
+
+Time NodeState::AliveSince(uint32_t node) const {
+  const std::scoped_lock lock(mutex_);
+  return alive_since_[node];
+}
+
+void NodeState::AddVisits(uint32_t rail, const Visits& visits) {
+  const std::scoped_lock lock(mutex_);
+  Visits& kept = rails_[rail].visits;
+  kept.finished.insert(kept.finished.end(), visits.finished.begin(), visits.finished.end());
+  kept.has_connections = visits.has_connections;
+  if (!visits.finished.empty() || !visits.has_connections) rails_[rail].probing_backend->EndWait();
+}
+
+Visits NodeState::TakeVisits(uint32_t rail) {
+  const std::scoped_lock lock(mutex_);
+  Visits& kept = rails_[rail].visits;
+  return {std::exchange(kept.finished, {}), kept.has_connections};
+}
+
+void NodeState::HandOver(uint32_t rail, PortNews news) {
+  const std::scoped_lock lock(mutex_);
+  rails_[rail].port_news = std::move(news);
+  rails_[rail].probing_backend->EndWait();
+}
+
+std::optional<PortNews> NodeState::TakePortNews(uint32_t rail) {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(rails_[rail].port_news, std::nullopt);
+}
+
+bool NodeState::TakeLink(uint32_t rail, Duty duty) {
+  const std::scoped_lock lock(mutex_);
+  if (!rails_[rail].has_link) rails_[rail].has_link = duty;
+  return rails_[rail].has_link == duty;
+}
+
+void NodeState::ReleaseLink(uint32_t rail, Duty duty) {
+  const std::scoped_lock lock(mutex_);
+  if (rails_[rail].has_link == duty) rails_[rail].has_link.reset();
+}
+
+void NodeState::OnProbed(uint32_t rail, LoadRounds::Peers peers) {
+  const std::scoped_lock lock(mutex_);
+  rails_[rail].peers_to_load = std::move(peers);
+  rails_[rail].is_loaded = false;
+  if (++probed_rails_ < rails_.size()) return;
+  // The start follows from this time, and rails that share switches should be loaded together.
+  Duration longest{};
+  for (const RailState& each : rails_) longest = std::max(longest, each.peers_to_load->probe_time);
+  for (RailState& each : rails_) each.peers_to_load->probe_time = longest;
+  WakeAll();
+}
+
+std::optional<LoadRounds::Peers> NodeState::TakePeersToLoad(uint32_t rail) {
+  const std::scoped_lock lock(mutex_);
+  if (probed_rails_ < rails_.size()) return std::nullopt;
+  return std::exchange(rails_[rail].peers_to_load, std::nullopt);
+}
+
+void NodeState::OnLoaded(uint32_t rail) {
+  const std::scoped_lock lock(mutex_);
+  rails_[rail].is_loaded = true;
+  rails_[rail].probing_backend->EndWait();
+}
+
+bool NodeState::IsLoaded(uint32_t rail) const {
+  const std::scoped_lock lock(mutex_);
+  return rails_[rail].is_loaded;
+}
+
+void NodeState::OnSettled() {
+  const std::scoped_lock lock(mutex_);
+  if (++settled_rails_ < rails_.size()) return;
+  round_->stage = Round::Stage::kEnding;
+  WakeAll();
+}
+
+void NodeState::OnEnded(Time now) {
+  const std::scoped_lock lock(mutex_);
+  if (++ended_rails_ < rails_.size()) return;
+  TellLocked(0, Ended{lines_told_ + 1});
+  lines_told_ = probed_rails_ = settled_rails_ = ended_rails_ = 0;
+  if (!settings_.every) {
+    round_->stage = Round::Stage::kDone;
+  } else if (round_->number >= settings_.rounds) {
+    round_ = Round{round_->number + 1, kNever};
+  } else {
+    round_ = Round{round_->number + 1, std::max(now, After(round_->start, *settings_.every))};
+  }
+  WakeAll();
+}
+
+}  // namespace simverbs::mesh

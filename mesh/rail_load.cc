@@ -1,0 +1,54 @@
+#include "rail_load.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "simverbs/mesh/counters.h"
+
+namespace simverbs::mesh {
+
+Progress RailLoad::Poll(Time now) {
+  const Round round = rail_.node.RoundAt(now);
+  if (round.stage == Round::Stage::kDone) {
+    rounds_.reset();
+    return {.done = true};
+  }
+  if (begun_round_ != round.number && now >= round.start) {
+    begun_round_ = round.number;
+    BeginRound();
+  }
+  if (begun_round_ == round.number) {
+    if (std::optional<LoadRounds::Peers> peers = rail_.node.TakePeersToLoad(rail_.nic.rail)) {
+      is_loading_ = true;
+      if (rounds_) rounds_->Begin(*std::move(peers), now);
+    }
+  }
+  Progress progress = rounds_ ? rounds_->Poll(now) : Progress{};
+  if (is_loading_ && (!rounds_ || rounds_->done())) {
+    is_loading_ = false;
+    rail_.node.OnLoaded(rail_.nic.rail);
+  }
+  if (begun_round_ != round.number) progress.deadline = std::min(progress.deadline, round.start);
+  progress.done = false;
+  return progress;
+}
+
+void RailLoad::BeginRound() {
+  const std::optional<SocketAddress>& address = rail_.cluster.address(rail_.nic);
+  if (!address) return;
+  rounds_.emplace(rail_.cluster, rail_.settings, rail_.nic, rail_.backend,
+                  rail_.backend.LookUpRoute(*address, *address),
+                  [this](LoadResult result) { Tell(std::move(result)); });
+}
+
+void RailLoad::Tell(LoadResult result) {
+  std::vector<PortCounter> counters = std::move(result.counters);
+  do {
+    result.counters = TakeSome(counters, kMostCountersInALine);
+    rail_.node.Tell(rail_.nic.rail, result);
+    result = {.step = result.step, .pattern = result.pattern, .seconds = result.seconds};
+  } while (!counters.empty());
+}
+
+}  // namespace simverbs::mesh
