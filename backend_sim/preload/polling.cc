@@ -76,9 +76,7 @@ int TakeCompletions(Session& session, const ibv_cq* cq, wire::CompletionRing& ri
                     ibv_wc* out, Time* times) {
   const auto handle = HandleIn<sim::CqHandle>(cq);
   const auto refill = [&] { return session.AskQuietly(wire::RefillCq{handle}).error; };
-  // With late arms, the poll after a watched send comes before the device has seen that send.
-  const bool polls_early = connection.doorbell_held && session.fabric().has_late_arms;
-  int error = ring.cq != handle || (connection.doorbell_held && !polls_early) ? refill() : 0;
+  int error = ring.cq != handle || connection.doorbell_held ? refill() : 0;
   int count = 0;
   while (error == 0 && count < room) {
     const Backlog backlog = ring.backlog;
@@ -92,7 +90,6 @@ int TakeCompletions(Session& session, const ibv_cq* cq, wire::CompletionRing& ri
       break;
     }
   }
-  if (polls_early) refill();
   return count != 0 || error == 0 ? count : -Errno(error == ENODEV ? EIO : error);
 }
 

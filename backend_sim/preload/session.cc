@@ -56,26 +56,16 @@ std::string_view Variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
-constexpr sim::NodeIndex kEveryHost = UINT32_MAX;
+using wire::kEveryHost;
 
 // Nothing, after a complaint, for a value that names no host.
 std::optional<sim::NodeIndex> ChosenHost() {
-  const std::string name = Lower(Variable(wire::kHostVariable));
-  if (name.empty()) return kEveryHost;
-  std::optional<uint64_t> number;
-  if (name == "rank") {
-    for (const char* variable : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
-      if (!number) number = ParseInteger(Variable(variable));
-    }
-    // This is the launcher itself.
-    if (!number) return kEveryHost;
-  } else if (name.starts_with("host")) {
-    number = ParseInteger(name.substr(4));
+  const std::optional<sim::NodeIndex> host = wire::ChooseHost(Variable);
+  if (!host) {
+    Complain(std::string(wire::kHostVariable) + " is " +
+             Quote(Lower(Variable(wire::kHostVariable))) + "; expected host0, host1, ... or rank");
   }
-  if (number && *number < kEveryHost) return static_cast<sim::NodeIndex>(*number);
-  Complain(std::string(wire::kHostVariable) + " is " + Quote(name) +
-           "; expected host0, host1, ... or rank");
-  return std::nullopt;
+  return host;
 }
 
 // Out of the way of the numbers that programs choose for themselves.

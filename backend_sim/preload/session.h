@@ -120,12 +120,24 @@ class Session {
     while (true) {
       ConnectOnce();
       connection.doorbell_held = false;
-      auto answer = wire::Ask<Call>(connection.socket, buffer(), encoded, fd);
+      auto answer = AskOnce<Call>(encoded, fd);
       if (answer.error != EAGAIN) PassInTurn(wire::VerbPoint::kProgress);
       if (wire::kChangesQueues<Call>) ++connection.queue_changes;
       if (answer.error != wire::kPaused) return answer;
       Nap();
     }
+  }
+
+  // In a deterministic run, each use of the socket would be a trap.
+  template <typename Call>
+  wire::Answer<typename Call::Reply> AskOnce(const std::string& encoded, int fd) {
+    std::string_view reply;
+    const bool may_skip_socket = simverbs_call != nullptr && fd < 0 && connection.socket >= 0 &&
+                                 encoded.size() <= wire::kMaxMessageBytes;
+    if (!may_skip_socket || !simverbs_call(fabric().token, encoded, &reply))
+      return wire::Ask<Call>(connection.socket, buffer(), encoded, fd);
+    if (reply.empty()) return wire::ReceiveAnswer<Call>(connection.socket, buffer());
+    return wire::DecodeAnswer<typename Call::Reply>(reply);
   }
 
   static void ConnectOnce();

@@ -26,9 +26,7 @@ void Scheduler::Remove(ThreadId thread) {
     SetAlarm(process, kNever);
     processes_.erase(process);
   }
-  for (const ThreadId waiter : std::set(blocked_[Wait::Kind::kFutex])) {
-    if (threads_.at(waiter).wait.ends_with_any_thread) MakeReady(waiter, Wakeup::kLookAgain);
-  }
+  for (const ThreadId waiter : std::set(robust_waiters_)) MakeReady(waiter, Wakeup::kLookAgain);
 }
 
 std::vector<ThreadId> Scheduler::ThreadsOf(ProcessId process) const {
@@ -47,6 +45,7 @@ void Scheduler::Unlist(ThreadId id) {
     if (thread.wait.kind == Wait::Kind::kFutex) {
       std::vector<ThreadId>& waiters = futexes_.at(thread.wait.futex);
       std::erase(waiters, id);
+      robust_waiters_.erase(id);
       if (waiters.empty()) futexes_.erase(thread.wait.futex);
     }
   }
@@ -102,7 +101,9 @@ void Scheduler::Block(ThreadId id, const Wait& wait) {
   thread.wait = wait;
   blocked_[wait.kind].insert(id);
   if (wait.deadline != kNever) deadlines_.emplace(wait.deadline, id);
-  if (wait.kind == Wait::Kind::kFutex) futexes_[wait.futex].push_back(id);
+  if (wait.kind != Wait::Kind::kFutex) return;
+  futexes_[wait.futex].push_back(id);
+  if (wait.ends_with_any_thread != 0) robust_waiters_.insert(id);
 }
 
 void Scheduler::SetRank(ThreadId thread, uint32_t rank) { threads_.at(thread).rank = rank; }
@@ -120,7 +121,13 @@ void Scheduler::AdvanceTo(Time time) {
   while (!alarms_.empty() && alarms_.begin()->first <= now_) {
     const ProcessId process = alarms_.begin()->second;
     SetAlarm(process, kNever);
-    Interrupt(process);
+    const std::vector<ThreadId>& threads = processes_.at(process).threads;
+    const auto oldest = std::ranges::find_if(threads, [&](ThreadId id) {
+      const Wait* wait = WaitOf(id);
+      return wait != nullptr ? wait->kind != Wait::Kind::kHeld
+                             : threads_.at(id).state == State::kReady;
+    });
+    if (oldest != threads.end()) GoNext({&*oldest, 1});
   }
 }
 
@@ -172,11 +179,18 @@ void Scheduler::WakeAll(Wait::Kind kind, std::optional<ThreadId> except) {
 
 void Scheduler::OnDescriptorsReady(ThreadId thread) {
   const Wait* wait = WaitOf(thread);
-  if (wait != nullptr && wait->kind == Wait::Kind::kDescriptors)
+  if (wait != nullptr &&
+      (wait->kind == Wait::Kind::kDescriptors || wait->kind == Wait::Kind::kAnyChange))
     MakeReady(thread, Wakeup::kLookAgain);
 }
 
-void Scheduler::OnChildChanged() { WakeAll(Wait::Kind::kChild); }
+void Scheduler::OnChildChanged(std::optional<ProcessId> parent) {
+  if (!parent) return WakeAll(Wait::Kind::kChild);
+  for (const ThreadId id : ThreadsOf(*parent)) {
+    const Wait* wait = WaitOf(id);
+    if (wait != nullptr && wait->kind == Wait::Kind::kChild) MakeReady(id, Wakeup::kLookAgain);
+  }
+}
 
 void Scheduler::OnProgress(ThreadId thread) {
   WakeAll(Wait::Kind::kAnyChange, thread);
@@ -193,13 +207,30 @@ void Scheduler::OnNews(ProcessId process) {
   }
 }
 
-void Scheduler::Interrupt(ProcessId process) {
-  for (const ThreadId id : ThreadsOf(process)) {
+void Scheduler::GoNext(std::span<const ThreadId> threads) {
+  for (const ThreadId id : threads) {
     const Wait* wait = WaitOf(id);
     if (wait != nullptr && wait->kind != Wait::Kind::kHeld) MakeReady(id, Wakeup::kLookAgain);
-    if (std::erase(ready_, id) != 0) interrupted_.push_back(id);
+    if (std::erase(ready_, id) + std::erase(interrupted_, id) != 0) interrupted_.push_back(id);
   }
 }
+
+void Scheduler::OnSignal(std::span<const ThreadId> threads, int signal, bool is_ignored) {
+  const uint64_t bit = uint64_t{1} << (signal - 1);
+  std::vector<ThreadId> chosen;
+  bool needs_taker = !is_ignored;
+  for (const ThreadId id : threads) {
+    const Wait* wait = WaitOf(id);
+    if (wait != nullptr && wait->kind == Wait::Kind::kHeld) continue;
+    // The mask of a thread that is ready is not known.
+    const bool may_take = needs_taker && (wait == nullptr || (wait->unblocked_signals & bit) != 0);
+    if (may_take || (wait != nullptr && (wait->awaited_signals & bit) != 0)) chosen.push_back(id);
+    if (may_take && wait != nullptr) needs_taker = false;
+  }
+  GoNext(chosen);
+}
+
+void Scheduler::Interrupt(ProcessId process) { GoNext(ThreadsOf(process)); }
 
 void Scheduler::SetStopped(ProcessId process, bool stopped) {
   processes_.at(process).is_stopped = stopped;

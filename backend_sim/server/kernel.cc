@@ -306,7 +306,6 @@ AnswerTo<wire::Hello> Kernel::Greet(Client& client, const wire::Hello& call) {
   AnswerTo<wire::Hello> answer{
       .value = {.token = client.token,
                 .holds_doorbells = uverbs_->holds_doorbells(),
-                .has_late_arms = uverbs_->LateArmsOfACq().has_any_left(),
                 .wake_word = static_cast<uint32_t>(WakeWordOf(client.process)),
                 .host_count = core_.node_count(),
                 .rails = static_cast<uint32_t>(core_.node(0).devices.size()),

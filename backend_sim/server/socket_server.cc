@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <filesystem>
 #include <fstream>
@@ -122,6 +123,22 @@ void SocketServer::Answer(Connection& connection) {
 
   const Kernel::Reply reply = kernel_.Serve(*connection.client, call.message, Descriptor(call.fd));
   BeforeReply();
+  Send(connection, reply);
+}
+
+std::optional<std::string> SocketServer::AnswerInPlace(uint64_t token, std::string_view message) {
+  const auto found = std::ranges::find(
+      connections_, token, [](const auto& entry) { return entry.second.client->token; });
+  if (found == connections_.end()) return std::nullopt;
+  CatchUp();
+  Kernel::Reply reply = kernel_.Serve(*found->second.client, message, Descriptor());
+  BeforeReply();
+  if (reply.fd < 0 && !reply.bytes.empty()) return std::move(reply.bytes);
+  Send(found->second, reply);
+  return std::nullopt;
+}
+
+void SocketServer::Send(Connection& connection, const Kernel::Reply& reply) {
   if (reply.is_needless) return;
   // A client that does not read its replies is not waited for.
   if (reply.bytes.empty() || !wire::Send(connection.socket.get(), reply.bytes, reply.fd, false))

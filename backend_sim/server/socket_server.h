@@ -53,6 +53,9 @@ class SocketServer : public Server {
   // Waits as epoll_wait does, and deals with what is ready. False if nothing was.
   bool ServeSockets(int milliseconds);
   void FlushStreams();
+  // Answers a call that did not come by its process's socket. `token` is that of the process's
+  // Hello. It gives nothing if it has sent the reply by the socket, or has dropped the process.
+  std::optional<std::string> AnswerInPlace(uint64_t token, std::string_view message);
   // That of a live process; or null.
   Client* ClientOf(pid_t real_pid) const;
 
@@ -79,6 +82,7 @@ class SocketServer : public Server {
   void Accept(int listener);
   void OnDeath(Connection& connection);
   void Answer(Connection& connection);
+  void Send(Connection& connection, const Kernel::Reply& reply);
   void Drop(Connection& connection);
 
   const std::array<std::ostream*, 2> streams_;

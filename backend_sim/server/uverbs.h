@@ -10,7 +10,6 @@
 #include "client.h"
 #include "completion_rings.h"
 #include "mailbox.h"
-#include "simverbs/core/late_arms.h"
 
 namespace simverbs::server {
 
@@ -77,10 +76,9 @@ class Uverbs {
 
   // Rings the doorbells that were held for the process. False if there was none.
   bool RingHeldDoorbells(sim::ProcessHandle process);
-  // The wall clock gives no say in who is first. So there a watched post's doorbell is held, and
-  // arms may be late.
+  // On the wall clock a send could be over before its program's next instruction, and a buffer that
+  // is reused at once would pass. So there a watched post's doorbell is held.
   bool holds_doorbells() const { return is_on_wall_clock_; }
-  sim::LateArms LateArmsOfACq() const;
   // On the wall clock a watched post is slow, so without this only a sample is watched there.
   void WatchEverySend() { watches_every_send_ = true; }
 
@@ -114,8 +112,6 @@ class Uverbs {
     sim::ProcessHandle owner{};
     uint64_t cookie = 0;
     wire::ChannelId channel{};  // A CQ's.
-    sim::LateArms late_arms{};
-    std::optional<uint32_t> naps_left{};  // Of the late arm in progress.
   };
 
   struct HeldDoorbell {
@@ -144,7 +140,6 @@ class Uverbs {
   void Forget(sim::AsyncSubject subject);
   // Forgets all that the core has freed with a context or a process.
   void ForgetTheDead();
-  bool ShouldDelayArm(sim::CqHandle cq);
   void HoldDoorbell(const Client& client, sim::QpHandle qp);
   void CheckSelfConnection(sim::QpHandle qp);
 

@@ -52,7 +52,6 @@ AnswerTo<wire::CreateCq> Uverbs::Serve(Client& client, const wire::CreateCq& cal
   }
   if (channel != nullptr) ++channel->cqs;
   Remember(client, made.handle, call.cookie, call.channel);
-  subjects_.at(made.handle).late_arms = LateArmsOfACq();
   return {0, {made.handle, core_.View(made.handle)->entries, ring->offset}, ring->file->fd()};
 }
 
@@ -62,24 +61,7 @@ AnswerTo<wire::ResizeCq> Uverbs::Serve(Client& /*client*/, const wire::ResizeCq&
 }
 
 AnswerTo<wire::ArmCq> Uverbs::Serve(Client& /*client*/, const wire::ArmCq& call) {
-  if (ShouldDelayArm(call.cq)) return {wire::kPaused};
   return {core_.ArmCq(call.cq, call.solicited_only)};
-}
-
-sim::LateArms Uverbs::LateArmsOfACq() const {
-  return is_on_wall_clock_ ? sim::LateArms(core_.seed(), 1) : sim::LateArms();
-}
-
-// The caller of a late arm naps and asks again, until there is a completion.
-bool Uverbs::ShouldDelayArm(sim::CqHandle handle) {
-  constexpr uint32_t kMostNaps = 20;
-  const sim::CqView* cq = core_.View(handle);
-  if (cq == nullptr || !cq->has_channel) return false;
-  Subject& subject = subjects_.at(handle);
-  if (!subject.naps_left) subject.naps_left = subject.late_arms.IsNextLate() ? kMostNaps : 0;
-  if (cq->count == 0 && (*subject.naps_left)-- != 0) return true;
-  subject.naps_left.reset();
-  return false;
 }
 
 // The rings are brought up to date before every reply.

@@ -92,10 +92,9 @@ void ComputeForEver() {
   for (volatile uint64_t count = 1; count != 0;) count = count + 1;
 }
 
-void UseIoUring() {
-  std::array<uint64_t, 16> parameters{};
-  syscall(SYS_io_uring_setup, 1, parameters.data());
-}
+void UseSemaphore() { syscall(SYS_semop, -1, nullptr, 0); }
+
+void MakeUnknownCall() { syscall(999); }
 
 void Fail(const std::string& order) {
   std::printf("order %s at %lld\n", order.c_str(),
@@ -138,16 +137,12 @@ void Leak() {
 }  // namespace
 
 int main(int /*argc*/, char** argv) {
-  const std::map<std::string, void (*)()> programs = {{"chance", ShowChance},
-                                                      {"compute", ComputeForEver},
-                                                      {"count", CountTurnsOfASpin},
-                                                      {"crash", Crash},
-                                                      {"deadlock", Deadlock},
-                                                      {"io_uring", UseIoUring},
-                                                      {"leak", Leak},
-                                                      {"machine", ShowMachine},
-                                                      {"race", Race},
-                                                      {"spin", SpinForEver},
-                                                      {"flood", Flood}};
+  const std::map<std::string, void (*)()> programs = {
+      {"chance", ShowChance},       {"compute", ComputeForEver},
+      {"count", CountTurnsOfASpin}, {"crash", Crash},
+      {"deadlock", Deadlock},       {"semaphore", UseSemaphore},
+      {"unknown", MakeUnknownCall}, {"leak", Leak},
+      {"machine", ShowMachine},     {"race", Race},
+      {"spin", SpinForEver},        {"flood", Flood}};
   programs.at(argv[1])();
 }

@@ -23,8 +23,11 @@ class Escapes(Case):
             done = deterministic("--json", "sh", "-c", script.format(BIN / "subject_static"))
             self.check_escape(done, 0, "subject_static is a static")
 
-    def test_io_uring(self) -> None:
-        self.check_escape(deterministic("--json", SUBJECT, "io_uring"), 0, "io_uring")
+    def test_a_call_that_waits_in_the_kernel(self) -> None:
+        self.check_escape(deterministic("--json", SUBJECT, "semaphore"), 0, "System V semaphores")
+
+    def test_a_call_with_no_row_in_the_table(self) -> None:
+        self.check_escape(deterministic("--json", SUBJECT, "unknown"), 0, "system call 999")
 
     def test_a_spin_that_counts_its_turns(self) -> None:
         done = deterministic("--json", SUBJECT, "count")

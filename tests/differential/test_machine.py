@@ -44,10 +44,10 @@ class Machine(Comparison):
         self.assertEqual(without_data(first), without_data(on_linux(*command).stdout))
         self.assertEqual(again, first)
 
-    def test_resource_limits_do_not_depend_on_those_of_the_caller(self) -> None:
+    def test_the_limits_that_vary_by_machine_do_not_depend_on_the_caller(self) -> None:
         command = [*isolated(), *DETERMINISTIC, "bash", "-c", "ulimit -a; cat /proc/self/limits"]
         first, again = (run(*command) for _ in range(2))
-        lowered = run("prlimit", "--nofile=1024:", "--sigpending=999:", "--msgqueue=9:", *command)
+        lowered = run("prlimit", "--nproc=9999:", "--sigpending=999:", "--msgqueue=9:", *command)
         self.check(first, 0, "open files", "Max file locks")
         self.assertEqual(again.stdout, first.stdout)
         self.assertEqual(lowered.stdout, first.stdout)

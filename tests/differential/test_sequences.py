@@ -1,7 +1,8 @@
 """Generated sequences of system calls have the same results on Linux and in a deterministic run.
 
 SIMVERBS_SEQUENCES is how many to compare, or FIRST:COUNT. A failure shows the first sequence of
-each of the commonest differences, without the steps that it does not need.
+each of the commonest differences, without the steps that it does not need; SIMVERBS_SHRINK says of
+how many.
 """
 
 import os
@@ -13,17 +14,34 @@ from itertools import zip_longest
 
 from deterministic.runs import DETERMINISTIC
 from differential.sides import on_linux
-from tools.harness import BIN, Case, Done, main
+from tools.harness import BIN, ROOT, Case, Done, main
 
-# The differences that the table of system calls declares. Each has a pattern for Linux's line, one
-# for ours, and the reason. The rest of such a sequence is not compared, since the states differ.
-DECLARED: list[tuple[str, str, str]] = []
+# The differences that the table of system calls declares. Each has a pattern for the log so far, one
+# for Linux's line, one for ours, and words of the table's note. The rest of such a sequence is not
+# compared, since the states differ.
+DECLARED = [
+    (r"epoll_ctl\(.*signalfd.*ET", r"epoll", r"", "EPOLLET has no effect on a signalfd"),
+    (
+        r"(?s)ADD, (epoll\d+),.* = 0\n.*(close\(\1\)|dup\d?\(.*, \1\b)",
+        r"epoll",
+        r"",
+        "An epoll that is closed inside another",
+    ),
+    (r"shutdown\(tcp|AF_UNSPEC", r"connect\(tcp.* = EINVAL", r"", "A socket that has listened"),
+    (r"connect\(tcp", r"listen\(tcp.* = EINVAL", r"", "A socket that has connected"),
+    (
+        r"(?s)connect\((udp\d+), \[::ffff:.*connect\(\1, AF_UNSPEC",
+        r"",
+        r"udp",
+        "after it has disconnected from an IPv4 peer",
+    ),
+]
 
 PROGRAM = BIN / "sequences"
 FIRST, COUNT = map(int, f"1:{os.environ.get('SIMVERBS_SEQUENCES', '400')}".split(":")[-2:])
 SEEDS = range(FIRST, FIRST + COUNT)
 SEEDS_PER_RUN = 500
-DIFFERENCES_TO_SHRINK = 3
+DIFFERENCES_TO_SHRINK = int(os.environ.get("SIMVERBS_SHRINK", "3"))
 
 Log = list[str]
 
@@ -67,8 +85,10 @@ class Difference:
 
     def is_declared(self) -> bool:
         return any(
-            re.search(real, self.real) and re.search(simulated, self.simulated)
-            for real, simulated, _ in DECLARED
+            re.search(before, "\n".join(self.agreed))
+            and re.search(real, self.real)
+            and re.search(simulated, self.simulated)
+            for before, real, simulated, _ in DECLARED
         )
 
     def kind(self) -> str:
@@ -131,6 +151,11 @@ def report(differences: list[Difference]) -> str:
 
 
 class Sequences(Case):
+    def test_the_table_declares_each_difference_that_is_let_through(self) -> None:
+        page = " ".join((ROOT / "docs/system-calls.md").read_text().split())
+        for *_, words in DECLARED:
+            self.assertIn(words, page)
+
     def test_linux_gives_one_log_for_a_seed(self) -> None:
         self.start("sh", "-c", "while :; do :; done")
         for seeds in batches():

@@ -262,12 +262,9 @@ class Reports(Case):
         )
         self.check(sample("Probe", "--suppressions", self.write("all", "leaked\n*\n")), 2, "all:2:")
 
-    def test_an_even_seed_loses_the_event_of_a_careless_sleeper(self) -> None:
-        self.check(
-            sample("SleepWithNoSecondPoll", "--seed=2", "--timeout=2s"),
-            124,
-            "holds 1 unread completion",
-        )
+    def test_a_search_loses_the_event_of_a_careless_sleeper(self) -> None:
+        done = sample("SleepWithNoSecondPoll", "--explore=all", "--only=schedule")
+        self.check(done, 1, "hang", "empty poll")
 
     def test_reads_posted_one_by_one_overrun_the_responder_but_not_on_soft_roce(self) -> None:
         # 9 is REM_INV_REQ_ERR, and 5 is WR_FLUSH_ERR.

@@ -38,6 +38,9 @@ class Fabric {
 
   // Null on the wall clock.
   virtual server::DeterministicRun* deterministic() const { return nullptr; }
+  server::ProcessControl& control() const {
+    return deterministic() != nullptr ? *deterministic() : server::WallClockControl();
+  }
   // By the clock that Serve counts on.
   virtual Time Now() const { return WallTime(); }
 

@@ -80,7 +80,7 @@ absl::StatusOr<Launcher> Launcher::For(const Fabric& fabric, const Signals& sign
 
   fs::create_directory(fabric.scratch(), error);
   Launcher launcher(signals, janitor, request);
-  launcher.deterministic_ = deterministic;
+  launcher.control_ = &fabric.control();
   launcher.environment_ = {{wire::kFolderVariable, folder},
                            {wire::kCommandVariable, std::to_string(fabric.command())},
                            {kScratchVariable, as_shown(fabric.scratch())},
@@ -103,7 +103,7 @@ absl::StatusOr<Launcher> Launcher::For(const Fabric& fabric, const Signals& sign
 
 pid_t Launcher::Start(std::vector<std::string> command, const Placement& placement,
                       uint32_t family) const {
-  const pid_t child = deterministic_ != nullptr ? deterministic_->Fork(placement.name) : fork();
+  const pid_t child = control_->Fork(placement.name);
   // Both sides set the group, so that it is there whichever runs first.
   if (placement.in_background && child >= 0) setpgid(child, child);
   if (child != 0) return child;
@@ -119,10 +119,10 @@ pid_t Launcher::Start(std::vector<std::string> command, const Placement& placeme
     setenv(wire::kHostVariable, ("host" + std::to_string(*placement.host)).c_str(), 1);
   std::vector<char*> argv(command.size() + 1);
   for (size_t i = 0; i < command.size(); ++i) argv[i] = command[i].data();
-  if (deterministic_ != nullptr) deterministic_->AwaitFirstTurn(command[0]);
+  control_->BeforeExec(command[0]);
   execvp(argv[0], argv.data());
   const int error = errno;
-  if (deterministic_ != nullptr) deterministic_->NoteFailedExec();
+  control_->NoteFailedExec();
   std::fprintf(stderr, "simverbs-run: cannot run %s: %s\n", argv[0], DescribeErrno(error).c_str());
   _exit(error == ENOENT ? kNotFound : kCannotRun);
 }

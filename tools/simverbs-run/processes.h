@@ -45,7 +45,7 @@ class Launcher {
   const Signals* signals_;
   const Janitor* janitor_;
   const Request* request_;
-  server::DeterministicRun* deterministic_ = nullptr;
+  server::ProcessControl* control_ = nullptr;
   Environment environment_;
   rlimit descriptors_{};
 };

@@ -21,14 +21,13 @@ Supervisor::Supervisor(const Request& request, Fabric& fabric, Signals& signals,
                        const Janitor& janitor, CrashLog& crash_log, Launcher launcher)
     : request_(request),
       fabric_(fabric),
+      control_(fabric.control()),
       signals_(signals),
       janitor_(janitor),
       crash_log_(crash_log),
       launcher_(std::move(launcher)) {}
 
-bool Supervisor::IsDeadlocked() const {
-  return deterministic() != nullptr && deterministic()->is_deadlocked();
-}
+bool Supervisor::IsDeadlocked() const { return control_.is_deadlocked(); }
 
 Child& Supervisor::Start(const std::string& shown, std::vector<std::string> command,
                          const Launcher::Placement& placement) {
@@ -49,9 +48,7 @@ Child& Supervisor::StartInShell(const std::string& command, const Launcher::Plac
   return Start(command, {"/bin/sh", "-c", command}, placement);
 }
 
-int Supervisor::ShownPid(pid_t pid) const {
-  return deterministic() != nullptr ? deterministic()->IdOf(pid) : pid;
-}
+int Supervisor::ShownPid(pid_t pid) const { return control_.IdOf(pid); }
 
 std::vector<Process> Supervisor::Processes() const {
   std::vector<Process> processes = LiveDescendants();
@@ -81,10 +78,7 @@ bool Supervisor::IsBusy(const std::vector<Process>& processes) const {
   return std::ranges::any_of(groups, [&](pid_t group) { return deterministic()->IsBusy(group); });
 }
 
-void Supervisor::Kill(const Process& process, int signal) {
-  if (deterministic() != nullptr) return deterministic()->Signal(process.pid, signal);
-  kill(process.pid, signal);
-}
+void Supervisor::Kill(const Process& process, int signal) { control_.Signal(process.pid, signal); }
 
 std::string Supervisor::NameOf(const Process& process) const {
   return EscapeBytes(process.name) + Format(" (pid %d)", ShownPid(process.pid));
@@ -94,7 +88,7 @@ void Supervisor::Resume(RealLimits limits) {
   limits_ = limits;
   exceeded_limit_.clear();
   has_new_interruption_ = false;
-  if (deterministic() != nullptr) resumed_at_ = last_progress_ = deterministic()->real_time();
+  resumed_at_ = last_progress_ = control_.real_time();
 }
 
 void Supervisor::ServeUntil(Time deadline, const std::function<bool()>& done, Duration period) {
@@ -110,19 +104,18 @@ void Supervisor::ServeUntil(Time deadline, const std::function<bool()>& done, Du
 // hear of that, or what it does next would depend on the speed of the machine.
 void Supervisor::AwaitNews(Time end) {
   constexpr Duration kTimeBetweenChecks = std::chrono::milliseconds(500);
-  server::DeterministicRun* run = deterministic();
   while (true) {
-    if (run != nullptr) run->LimitRealTime(run->real_time() + kTimeBetweenChecks);
+    control_.LimitRealTime(control_.real_time() + kTimeBetweenChecks);
     fabric_.Serve(end == kNever ? kNever : end - Now());
     const bool has_news = TakeNews();
-    if (run == nullptr) return;
+    if (deterministic() == nullptr) return;
     CheckRealLimits();
     if (has_news || is_halted() || IsDeadlocked() || Now() >= end) return;
   }
 }
 
 void Supervisor::CheckRealLimits() {
-  const Duration now = deterministic()->real_time();
+  const Duration now = control_.real_time();
   if (std::exchange(time_at_last_progress_, Now()) != Now()) last_progress_ = now;
   if (now - last_progress_ >= limits_.stall) {
     exceeded_limit_ =
@@ -179,10 +172,7 @@ void Supervisor::NoteEnd(Child& child, int wait_status) {
 
 void Supervisor::OnSignal(const Signals::Signal& signal) {
   if (signal.asks_to_end()) request_to_end_ = signal.number;
-  if (deterministic() != nullptr) {
-    deterministic()->AddEscape(SignalName(signal.number) + " came from outside the run");
-    deterministic()->Signal(-getpgrp(), 0);
-  }
+  control_.NoteOutsideSignal(SignalName(signal.number));
   if (!request_.is_trial && foreground_ != nullptr && foreground_->is_running) {
     if (!signal.went_to_group) PassOn(signal);
   } else if (signal.asks_to_end()) {

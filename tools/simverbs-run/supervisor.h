@@ -83,6 +83,7 @@ class Supervisor {
 
   const Request& request_;
   Fabric& fabric_;
+  server::ProcessControl& control_;
   Signals& signals_;
   const Janitor& janitor_;
   CrashLog& crash_log_;
@@ -91,7 +92,7 @@ class Supervisor {
   const Child* foreground_ = nullptr;
 
   RealLimits limits_;
-  Duration resumed_at_{};  // These two are by DeterministicRun::real_time.
+  Duration resumed_at_{};  // These two are by ProcessControl::real_time.
   Duration last_progress_{};
   Time time_at_last_progress_{};
   std::string exceeded_limit_;

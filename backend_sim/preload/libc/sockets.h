@@ -1,5 +1,8 @@
-// TCP and UDP between the simulated hosts. Each simulated address stands for one on loopback, in a
-// net that only this fabric uses, so nothing that is sent to one can leave the machine:
+// TCP and UDP between the simulated hosts, on the wall clock. A deterministic run models them, and
+// there each function here passes its addresses through.
+//
+// Each simulated address stands for one on loopback, in a net that only this fabric uses, so
+// nothing that is sent to one can leave the machine:
 //
 //   192.0.2.N      127.x.y.N
 //   2001:db8::N    127.x.(y+1).N, mapped into IPv6

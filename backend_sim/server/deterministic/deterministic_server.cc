@@ -1,5 +1,6 @@
 #include "deterministic/deterministic_server.h"
 
+#include <ifaddrs.h>
 #include <poll.h>
 #include <sched.h>
 #include <sys/epoll.h>
@@ -25,6 +26,31 @@ void StayOnThisProcessor() {
   sched_setaffinity(0, sizeof only, &only);
 }
 
+linux_model::Hosts HostsOf(const sim::Core& core) {
+  linux_model::Hosts hosts;
+  for (sim::DeviceIndex index = 0; index < core.device_count(); ++index) {
+    const sim::DeviceView& device = core.device(index);
+    for (const Gid& ip : device.port.addresses) hosts.AddAddress(device.node->index, ip);
+  }
+  ifaddrs* interfaces = nullptr;
+  if (getifaddrs(&interfaces) != 0) return hosts;
+  for (const ifaddrs* each = interfaces; each != nullptr; each = each->ifa_next) {
+    if (const auto address = SocketAddress::FromSockaddr(each->ifa_addr))
+      hosts.AddAddress(linux_model::kEveryHost, address->ip);
+  }
+  freeifaddrs(interfaces);
+  return hosts;
+}
+
+void ListHosts(const sim::Core& core, wire::Turns& turns) {
+  turns.host_count = core.node_count();
+  for (sim::NodeIndex host = 0; host < core.node_count(); ++host) {
+    const Gid& ip = core.device(core.node(host).devices.front()).port.addresses.front();
+    std::array<uint8_t, 4>& ipv4 = turns.host_addresses.at(host);
+    std::copy(ip.end() - ipv4.size(), ip.end(), ipv4.begin());
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<Server> MakeDeterministicServer(const Settings& given, Claims claims) {
@@ -46,15 +72,19 @@ DeterministicServer::DeterministicServer(const Settings& settings, Claims claims
       turns_(folder(), settings.seed, loopback_net(), names_),
       turn_poller_(epoll_create1(EPOLL_CLOEXEC)),
       scheduler_(settings.schedule ? scheduler::Scheduler() : scheduler::Scheduler(settings.seed)),
+      files_(HostsOf(kernel_.core()), turns_->files, scheduler_),
       keeper_(settings.schedule.value_or(scheduler::Schedule())),
       story_(*turns_, scheduler_, settings.explains),
-      processes_(*turns_, scheduler_, turn_poller_.get(),
-                 [this](ThreadId thread) { thread_switches_.OnEnd(thread); }) {
+      processes_(*turns_, scheduler_, turn_poller_.get(), [this](ThreadId thread) {
+        thread_switches_.OnEnd(thread);
+        files_.OnEndOfCall(thread);
+      }) {
   if (settings.schedule) late_adapters_.emplace(kernel_, keeper_, story_);
   // Each write is an edge, so the doorbell is never read.
   epoll_event ring{EPOLLIN | EPOLLET, {.u64 = wire::kMaxProcesses}};
   epoll_ctl(turn_poller_.get(), EPOLL_CTL_ADD, turns_.doorbell(), &ring);
   kernel_.core().AddObserver(trace_hasher_);
+  ListHosts(kernel_.core(), *turns_);
   StayOnThisProcessor();
 }
 
@@ -63,7 +93,7 @@ pid_t DeterministicServer::Fork(const std::string& name) {
   if (newest_ == nullptr) return -1;
   wire::ProcessSlot& process = turns_->processes[newest_->process];
   const pid_t child = fork();
-  if (child == 0) turns_.PrepareChild();
+  if (child == 0) turns_.PrepareChild(files_.placeholders().receiver());
   if (child < 0) newest_->in_use = process.in_use = false;
   if (child <= 0) return child;
   newest_->real_id = process.real_id = turns_->real_ids[process.id - wire::kFirstId] = child;
@@ -77,7 +107,7 @@ pid_t DeterministicServer::Fork(const std::string& name) {
   return child;
 }
 
-void DeterministicServer::AwaitFirstTurn(const std::string& program) {
+void DeterministicServer::BeforeExec(const std::string& program) {
   SharedTurns::AwaitRelease(*newest_);
   SharedTurns::PrepareOutput(turns_->processes[newest_->process]);
   newest_->subject = {};
@@ -91,6 +121,17 @@ void DeterministicServer::Signal(pid_t pid, int signal) {
   processes_.OnSignal(pid, signal);
   ForgetEndedThreads();
   is_deadlocked_ = false;
+}
+
+void DeterministicServer::NoteOutsideSignal(const std::string& name) {
+  escapes_.Add(name + " came from outside the run");
+  Signal(-getpgrp(), 0);
+}
+
+wire::Snapshot DeterministicServer::Inspect(bool with_waits) {
+  wire::Snapshot snapshot = SocketServer::Inspect(with_waits);
+  for (wire::HostStatus& status : snapshot.hosts) status.listens |= files_.Listens(status.host);
+  return snapshot;
 }
 
 int DeterministicServer::ShownPid(int pid) const {
@@ -178,6 +219,7 @@ void DeterministicServer::Settle() {
   CatchUp();
   while (ServeSockets(0)) continue;
   CatchUp();
+  files_.CatchUp();
   TakeNews();
 }
 
@@ -185,7 +227,7 @@ void DeterministicServer::Grant(const scheduler::Turn& turn, Time end) {
   wire::ThreadSlot& slot = turns_->threads[turn.thread];
   thread_switches_.OnTurn(turn.thread);
   turns_->now = Now();
-  turns_->turn_ends = std::min({turn.ends, NextFabricEvent(), end});
+  turns_->turn_ends = turn_ends_ = std::min({turn.ends, NextEvent(), end});
   turns_->holder = turn.thread;
   slot.why = turn.why;
   holder_ = turn.thread;
@@ -227,8 +269,8 @@ bool DeterministicServer::WaitsForOutsider(ThreadId thread) {
 
 // No thread is ready. Time jumps to the first thing that a thread may notice.
 void DeterministicServer::PassIdleTime(Time end) {
-  const bool is_stuck = scheduler_.IsStuck() && NextFabricEvent() == kNever;
-  const Time until = std::min(scheduler_.NextDeadline(), end);
+  const bool is_stuck = scheduler_.IsStuck() && NextEvent() == kNever;
+  const Time until = std::min({scheduler_.NextDeadline(), files_.NextEventTime(), end});
   if (!detached_.empty() || escapes_.involve_outsiders())
     return KeepPace(std::min(until, NextFabricEvent()));
   // Where nothing in the run is due, a wait for an outsider's lock takes no virtual time.

@@ -6,6 +6,7 @@
 // and virtual time then goes no faster than the wall clock.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <set>
 #include <string>
@@ -13,6 +14,7 @@
 
 #include "deterministic/escapes.h"
 #include "deterministic/late_adapters.h"
+#include "deterministic/modelled_files.h"
 #include "deterministic/process_table.h"
 #include "deterministic/shared_turns.h"
 #include "deterministic/thread_switches.h"
@@ -24,18 +26,22 @@ namespace simverbs::server {
 class DeterministicServer final : public SocketServer, public DeterministicRun {
  public:
   DeterministicServer(const Settings& settings, Claims claims, bool has_fixed_addresses);
-  bool ok() const { return is_ready() && turns_.ok() && turn_poller_.valid(); }
+  bool ok() const {
+    return is_ready() && turns_.ok() && turn_poller_.valid() && files_.placeholders().ok();
+  }
 
   // The descriptor is not looked at: Serve returns within a tick of any signal but SIGCHLD.
   void Watch(int /*fd*/) override {}
   DeterministicRun* deterministic() override { return this; }
   Time Now() const override { return scheduler_.now(); }
   void Serve(Duration time) override;
+  wire::Snapshot Inspect(bool with_waits) override;
 
   pid_t Fork(const std::string& name) override;
-  void AwaitFirstTurn(const std::string& program) override;
+  void BeforeExec(const std::string& program) override;
   void NoteFailedExec() override { newest_->is_in_exec = false; }
   void Signal(pid_t pid, int signal) override;
+  void NoteOutsideSignal(const std::string& name) override;
   int IdOf(pid_t pid) const override { return ShownPid(pid); }
   bool IsBusy(pid_t group) const override;
   bool is_deadlocked() const override { return is_deadlocked_; }
@@ -54,6 +60,8 @@ class DeterministicServer final : public SocketServer, public DeterministicRun {
   void BeforeReply() override { CatchUp(); }
   int ShownPid(int pid) const override;
   Time NextFabricEvent();
+  // Of the fabric or of the modelled files.
+  Time NextEvent() { return std::min(NextFabricEvent(), files_.NextEventTime()); }
   void TakeNews();
   void Settle();
   void Grant(const scheduler::Turn& turn, Time end);
@@ -69,6 +77,7 @@ class DeterministicServer final : public SocketServer, public DeterministicRun {
   // The reply, for a request with which the thread keeps its turn.
   std::optional<int> ServeWithinTurn(ThreadId thread, const wire::Request& request);
   void ServeAtEndOfTurn(ThreadId thread, const wire::Request& request);
+  int AnswerVerbsCall(uint64_t token);
   void AwaitName();
   void LosePages(ThreadId thread, const wire::PageLoss& loss);
   void OnDeath(ProcessId process);
@@ -83,6 +92,7 @@ class DeterministicServer final : public SocketServer, public DeterministicRun {
   const SharedTurns turns_;
   const Descriptor turn_poller_;  // The doorbell, and the processes' pidfds.
   scheduler::Scheduler scheduler_;
+  ModelledFiles files_;
   scheduler::SwitchKeeper keeper_;
   SwitchStory story_;
   ThreadSwitches thread_switches_{*turns_, scheduler_, keeper_, story_};
@@ -92,6 +102,7 @@ class DeterministicServer final : public SocketServer, public DeterministicRun {
   Escapes escapes_;
 
   std::optional<ThreadId> holder_;
+  Time turn_ends_{};                           // As it was granted.
   std::optional<wire::NameKey> awaited_name_;  // The holder waits for another run.
   bool holder_was_signalled_ = false;
   bool is_keeping_pace_ = false;

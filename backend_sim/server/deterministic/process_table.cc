@@ -12,16 +12,31 @@
 
 namespace simverbs::server {
 
+// We may come to kill it, so a number that a program has overwritten must not pass.
+bool ProcessTable::IsOurs(pid_t real_id) const {
+  const pid_t parent = ParentOf(real_id);
+  return parent == getpid() || (parent != 0 && !Matching(parent).empty());
+}
+
+std::optional<ProcessId> ProcessTable::Find(int id) const {
+  for (const auto& [index, process] : processes_) {
+    if (process.id == id) return index;
+  }
+  return std::nullopt;
+}
+
 bool ProcessTable::Add(ThreadId thread) {
   if (thread >= wire::kMaxThreads || Has(thread)) return false;
   const ProcessId id = turns_.threads[thread].process;
   if (id >= wire::kMaxProcesses) return false;
   if (!HasProcess(id)) {
     const wire::ProcessSlot& slot = turns_.processes[id];
-    Descriptor pidfd(static_cast<int>(syscall(SYS_pidfd_open, slot.real_id, 0)));
+    const pid_t real_id = slot.real_id;
+    if (!IsOurs(real_id)) return false;
+    Descriptor pidfd(static_cast<int>(syscall(SYS_pidfd_open, real_id, 0)));
     epoll_event event{EPOLLIN, {.u64 = id}};
     if (epoll_ctl(poller_, EPOLL_CTL_ADD, pidfd.get(), &event) != 0) return false;
-    processes_[id] = {slot.id, slot.parent_id, slot.real_id, std::move(pidfd)};
+    processes_[id] = {slot.id, slot.parent_id, real_id, std::move(pidfd)};
   }
   owners_[thread] = id;
   scheduler_.Add(thread, id);
@@ -50,7 +65,9 @@ void ProcessTable::OnExec(ThreadId thread) {
   for (const ThreadId other : scheduler_.ThreadsOf(ProcessOf(thread))) {
     if (other != thread) Remove(other);
   }
-  scheduler_.OnChildChanged();
+  // The parent of a vfork waits for this.
+  if (const auto parent = Find(processes_.at(ProcessOf(thread)).parent_id))
+    scheduler_.OnChildChanged(parent);
 }
 
 void ProcessTable::AwaitDeath(ProcessId process) {
@@ -58,10 +75,25 @@ void ProcessTable::AwaitDeath(ProcessId process) {
   OnDeath(process);
 }
 
+void ProcessTable::Offer(ProcessId process, int signal, pid_t real_thread) {
+  if (signal == 0) return scheduler_.Interrupt(process);
+  std::vector<ThreadId> threads = scheduler_.ThreadsOf(process);
+  if (real_thread != 0)
+    std::erase_if(threads,
+                  [&](ThreadId thread) { return turns_.threads[thread].real_id != real_thread; });
+  scheduler_.OnSignal(threads, signal,
+                      (turns_.processes[process].ignored_signals >> (signal - 1) & 1) != 0);
+}
+
+// We do not follow which process has adopted an orphan.
 void ProcessTable::TellParent(int parent_id) {
-  scheduler_.OnChildChanged();
-  for (const auto& [id, process] : processes_) {
-    if (process.id == parent_id) scheduler_.Interrupt(id);
+  const std::optional<ProcessId> parent = Find(parent_id);
+  std::vector<ProcessId> told;
+  if (parent) told = {*parent};
+  if (turns_.has_subreaper != 0) told = All();
+  for (const ProcessId process : told) {
+    scheduler_.OnChildChanged(process);
+    Offer(process, SIGCHLD);
   }
 }
 
@@ -77,11 +109,13 @@ void ProcessTable::OnDeath(ProcessId id) {
   ++deaths_;
   TellParent(dead.parent_id);
 
-  for (const ProcessId child : All()) {
-    if (!HasProcess(child) || processes_.at(child).parent_id != dead.id) continue;
+  std::vector<std::pair<pid_t, int>> signals;
+  for (const auto& [child, process] : processes_) {
+    if (process.parent_id != dead.id) continue;
     const int signal = turns_.processes[child].parent_death_signal;
-    if (signal != 0) OnSignal(RealIdOf(child), signal);
+    if (signal > 0 && signal < NSIG) signals.emplace_back(process.real_id, signal);
   }
+  for (const auto& [child, signal] : signals) OnSignal(child, signal);
 }
 
 std::vector<ProcessId> ProcessTable::Matching(pid_t target) const {
@@ -113,7 +147,7 @@ bool ProcessTable::MustSend(int signal) {
   return signal == SIGKILL || signal == SIGSTOP || signal == SIGCONT;
 }
 
-void ProcessTable::OnSignal(pid_t target, int signal) {
+void ProcessTable::OnSignal(pid_t target, int signal, pid_t real_thread) {
   if (target == 0) return;
   for (const ProcessId id : Matching(target)) {
     // The death of one may have killed the next.
@@ -131,7 +165,7 @@ void ProcessTable::OnSignal(pid_t target, int signal) {
       scheduler_.SetStopped(id, signal == SIGSTOP);
       TellParent(processes_.at(id).parent_id);
     }
-    scheduler_.Interrupt(id);
+    Offer(id, MustSend(signal) ? 0 : signal, real_thread);
   }
 }
 

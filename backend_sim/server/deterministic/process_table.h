@@ -37,8 +37,8 @@ class ProcessTable {
   void OnDeath(ProcessId process);
 
   // `target` is a real pid or a negative process group. Unless the signal has to be sent from here,
-  // it has been sent.
-  void OnSignal(pid_t target, int signal);
+  // it has been sent. A signal of 0 stands for any.
+  void OnSignal(pid_t target, int signal, pid_t real_thread = 0);
   static bool MustSend(int signal);
 
   bool Has(ThreadId thread) const { return owners_.contains(thread); }
@@ -62,7 +62,10 @@ class ProcessTable {
 
   void Remove(ThreadId thread);
   void AwaitDeath(ProcessId process);
+  std::optional<ProcessId> Find(int id) const;
+  bool IsOurs(pid_t real_id) const;
   void TellParent(int parent_id);
+  void Offer(ProcessId process, int signal, pid_t real_thread = 0);
 
   wire::Turns& turns_;
   scheduler::Scheduler& scheduler_;

@@ -18,14 +18,21 @@ void AwaitKernel(auto is_done) {
   while (!is_done() && std::chrono::steady_clock::now() < end) std::this_thread::sleep_for(20us);
 }
 
-}  // namespace
-
-// "12 (name) S 1 12 ...", where the name can hold anything.
-char KernelStateOf(pid_t process, pid_t thread) {
+// The file is "12 (name) S 1 12 ...", where the name can hold anything. This gives what follows it.
+std::string StatOf(pid_t process, pid_t thread) {
   std::string line;
   std::getline(std::ifstream(Format("/proc/%d/task/%d/stat", process, thread)), line, '\0');
   const size_t name_end = line.rfind(") ");
-  return name_end != std::string::npos ? line[name_end + 2] : '\0';
+  return name_end != std::string::npos ? line.substr(name_end + 2) : "";
+}
+
+}  // namespace
+
+char KernelStateOf(pid_t process, pid_t thread) { return StatOf(process, thread)[0]; }
+
+pid_t ParentOf(pid_t process) {
+  const std::string fields = StatOf(process, process);
+  return fields.empty() ? 0 : std::stoi(fields.substr(1));
 }
 
 std::string ProgramOf(pid_t process) {

@@ -10,6 +10,8 @@ namespace simverbs::server {
 
 // The letter that ps shows; or 0 for a thread that has gone.
 char KernelStateOf(pid_t process, pid_t thread);
+// 0 for a process that has gone.
+pid_t ParentOf(pid_t process);
 std::string ProgramOf(pid_t process);
 // Whether its program was started with no loader, which would have brought in our libraries.
 bool IsLinkedStatically(pid_t process);

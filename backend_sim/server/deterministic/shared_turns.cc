@@ -90,6 +90,7 @@ SharedTurns::SharedTurns(const std::string& folder, uint64_t seed, uint16_t loop
     : doorbell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
       watch_(epoll_create1(EPOLL_CLOEXEC)),
       folder_(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)),
+      epoll_tag_(eventfd(0, EFD_CLOEXEC)),
       names_(names.fd()),
       output_pipes_{OpenOutputPipe(), OpenOutputPipe()} {
   if (!ok()) return;
@@ -108,6 +109,8 @@ SharedTurns::SharedTurns(const std::string& folder, uint64_t seed, uint16_t loop
   ListInheritedFiles();
   turns.output_pipes = {IdentityOf(output_pipes_[0].get(), ""),
                         IdentityOf(output_pipes_[1].get(), "")};
+  turns.proc_device = IdentityOf(AT_FDCWD, "/proc").device;
+  turns.anonymous_device = IdentityOf(epoll_tag_.get(), "").device;
   turns.run_number = names.run();
   turns.temporary_folders = {IdentityOf(AT_FDCWD, "/tmp"), IdentityOf(AT_FDCWD, "/var/tmp"),
                              IdentityOf(AT_FDCWD, "/dev/shm"),
@@ -150,10 +153,11 @@ wire::ThreadSlot* SharedTurns::NewProcess() const {
   return thread;
 }
 
-void SharedTurns::PrepareChild() const {
+void SharedTurns::PrepareChild(int placeholders) const {
   // They are moved out of the way first, in case one of them has one of the numbers.
-  std::array files = {memory_.fd(), doorbell_.get(),        watch_.get(),          folder_.get(),
-                      names_,       output_pipes_[0].get(), output_pipes_[1].get()};
+  std::array files = {
+      memory_.fd(), doorbell_.get(),  watch_.get(),           folder_.get(),         names_,
+      placeholders, epoll_tag_.get(), output_pipes_[0].get(), output_pipes_[1].get()};
   for (int& fd : files) fd = fcntl(fd, F_DUPFD_CLOEXEC, wire::kLastReservedFd + 1);
   int reserved = wire::kFirstReservedFd;
   for (const int fd : files) dup2(fd, reserved++);

@@ -21,7 +21,7 @@ class SharedTurns {
               const NameLocks& names);
   bool ok() const {
     return memory_.ok() && doorbell_.valid() && watch_.valid() && folder_.valid() &&
-           output_pipes_[0].valid() && output_pipes_[1].valid();
+           epoll_tag_.valid() && output_pipes_[0].valid() && output_pipes_[1].valid();
   }
 
   wire::Turns& operator*() const { return memory_.At<wire::Turns>(); }
@@ -32,7 +32,7 @@ class SharedTurns {
   // Sets up the slots of a process that we are about to fork. Null if the run has no room.
   wire::ThreadSlot* NewProcess() const;
   // For that child, before its exec.
-  void PrepareChild() const;
+  void PrepareChild(int placeholders) const;
   // The same, once its stdout and stderr are in place.
   static void PrepareOutput(wire::ProcessSlot& process);
 
@@ -48,6 +48,7 @@ class SharedTurns {
   const Descriptor doorbell_;
   const Descriptor watch_;
   const Descriptor folder_;
+  const Descriptor epoll_tag_;
   const int names_;
   const std::array<Descriptor, 2> output_pipes_;
 };

@@ -13,8 +13,10 @@
 #include "deterministic/outsiders.h"
 #include "deterministic/overlay.h"
 #include "deterministic/real_processes.h"
+#include "deterministic/requests.h"
 #include "deterministic/stacks.h"
 #include "simverbs/text/format.h"
+#include "simverbs/wire/socket.h"
 
 namespace simverbs::server {
 namespace {
@@ -69,11 +71,18 @@ void DeterministicServer::AwaitRequests(int milliseconds) {
 
 void DeterministicServer::OnRequest(ThreadId thread) {
   wire::ThreadSlot& slot = turns_->threads[thread];
-  const wire::Request request = slot.request;
   const ProcessId process = processes_.ProcessOf(thread);
+  const std::optional<wire::Request> checked = ReadRequest(slot);
+  if (!checked) {
+    escapes_.Add(ProgramOfThread(thread) +
+                 " has overwritten the memory that it takes turns by, and was killed");
+    processes_.OnSignal(processes_.RealIdOf(process), SIGKILL);
+    return ForgetEndedThreads();
+  }
+  const wire::Request& request = *checked;
   detached_.erase(thread);
   scheduler_.SetAlarm(process, turns_->processes[process].next_timer);
-  scheduler_.AdvanceTo(turns_->now);
+  scheduler_.AdvanceTo(ReadTime(*turns_, turn_ends_));
   slot.reply = 0;
   if (request.kind == RequestKind::kAwaitName && holder_ == thread) {
     awaited_name_ = request.name;
@@ -81,12 +90,13 @@ void DeterministicServer::OnRequest(ThreadId thread) {
   }
   if (const std::optional<int> reply = ServeWithinTurn(thread, request)) {
     slot.reply = *reply;
+    turns_->turn_ends = std::min(turns_->turn_ends, NextEvent());
     if (holder_ == thread) return Resume(slot);
     return scheduler_.Yield(thread);
   }
   if (holder_ == thread) holder_.reset();
   ServeAtEndOfTurn(thread, request);
-  if (request.made_progress) scheduler_.OnProgress(thread);
+  if (request.made_progress != 0) scheduler_.OnProgress(thread);
   ForgetEndedThreads();
 }
 
@@ -96,8 +106,9 @@ std::optional<int> DeterministicServer::ServeWithinTurn(ThreadId thread,
   switch (request.kind) {
     case RequestKind::kServeFabric:
       while (ServeSockets(0)) continue;
-      turns_->turn_ends = std::min(turns_->turn_ends, NextFabricEvent());
       return 0;
+    case RequestKind::kVerbsCall: return AnswerVerbsCall(request.token);
+    case RequestKind::kFileCall: files_.Answer(thread, turns_->file_call); return 0;
     case RequestKind::kWriteMachineFiles: WriteMachineFiles(folder()); return 0;
     case RequestKind::kEscape:
       escapes_.Add(request.escape, ProgramOfThread(thread), slot);
@@ -117,8 +128,7 @@ std::optional<int> DeterministicServer::ServeWithinTurn(ThreadId thread,
       return 1;
     case RequestKind::kPreempt:
       // A long computation is left alone where nothing else could happen meanwhile.
-      if (!scheduler_.HasOtherWork(thread) && NextFabricEvent() == kNever &&
-          !IsReadable(turns_.watch()))
+      if (!scheduler_.HasOtherWork(thread) && NextEvent() == kNever && !IsReadable(turns_.watch()))
         return 0;
       return std::nullopt;
     default: return std::nullopt;
@@ -132,7 +142,9 @@ void DeterministicServer::ServeAtEndOfTurn(ThreadId thread, const wire::Request&
     case RequestKind::kWait:
       if (wait.outside == scheduler::Wait::Outside::kOtherLock)
         outside_lock_waiters_.insert(thread);
+      files_.OnWait(thread, std::span(turns_->awaited_files).first(request.count));
       return scheduler_.Block(thread, wait);
+    case RequestKind::kYield: files_.OnEndOfCall(thread); break;
     case RequestKind::kEndThread:
       return processes_.OnThreadExit(thread,
                                      request.count != 0 ? std::optional(wait.futex) : std::nullopt);
@@ -154,13 +166,12 @@ void DeterministicServer::ServeAtEndOfTurn(ThreadId thread, const wire::Request&
     case RequestKind::kExec: processes_.OnExec(thread); break;
     case RequestKind::kSignal:
       if (request.target > 0 && processes_.Matching(request.target).empty() &&
-          turns_->IdOf(request.target) == 0) {
+          turns_->IdOf(request.target) == 0)
         escapes_.Add(ProgramOfThread(thread) + " sent a signal to a process outside the run");
-        if (ProcessTable::MustSend(request.signal)) kill(request.target, request.signal);
-      }
       // The sender may be among those who get it.
       scheduler_.Yield(thread);
-      return processes_.OnSignal(request.target, request.signal);
+      return processes_.OnSignal(request.target, request.signal,
+                                 static_cast<pid_t>(request.thread));
     case RequestKind::kPreempt:
       escapes_.Add(wire::Escape::kEndlessLoop, ProgramOfThread(thread), slot);
       slot.reply = 1;
@@ -168,6 +179,16 @@ void DeterministicServer::ServeAtEndOfTurn(ThreadId thread, const wire::Request&
     default: break;
   }
   scheduler_.Yield(thread);
+}
+
+int DeterministicServer::AnswerVerbsCall(uint64_t token) {
+  wire::FileCall& buffer = turns_->file_call;
+  const std::string message(buffer.bytes.data(),
+                            std::min<size_t>(buffer.size, wire::kMaxMessageBytes));
+  const std::optional<std::string> reply = AnswerInPlace(token, message);
+  if (reply)
+    buffer.size = static_cast<uint32_t>(reply->copy(buffer.bytes.data(), buffer.bytes.size()));
+  return reply ? 1 : 0;
 }
 
 void DeterministicServer::AwaitName() {
@@ -216,7 +237,7 @@ void DeterministicServer::OnDeath(ProcessId process) {
       escapes_.Add(wire::Escape::kUncontrolledProgram, "", turns_->threads[thread]);
   }
   if (!was_running) escapes_.Add("a process was killed from outside the run");
-  scheduler_.AdvanceTo(turns_->now);
+  scheduler_.AdvanceTo(ReadTime(*turns_, turn_ends_));
   processes_.OnDeath(process);
   scheduler_.OnProgress(wire::kMaxThreads);
   ForgetEndedThreads();
@@ -268,7 +289,7 @@ void DeterministicServer::Detach(ThreadId thread) {
   if (!turns_->threads[thread].state.compare_exchange_strong(running, SlotState::kDetached)) return;
   detached_.insert(thread);
   holder_.reset();
-  scheduler_.AdvanceTo(turns_->now);
+  scheduler_.AdvanceTo(ReadTime(*turns_, turn_ends_));
   scheduler_.OnProgress(thread);
 }
 

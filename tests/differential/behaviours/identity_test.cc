@@ -76,7 +76,7 @@ TEST(Identity, TheStatusInProcHasTheSignalSets) {
   EXPECT_TRUE(StatusShows("ShdPnd:", SIGUSR2));
   EXPECT_TRUE(StatusShows("SigIgn:", SIGHUP));
   EXPECT_TRUE(StatusShows("SigCgt:", SIGTERM));
-  EXPECT_FALSE(StatusShows("SigCgt:", SIGSYS));
+  EXPECT_FALSE(StatusShows("SigCgt:", SIGRTMAX - 1));
 }
 
 TEST(Identity, APinnedThreadIsOnItsProcessor) {

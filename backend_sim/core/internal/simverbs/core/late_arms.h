@@ -17,8 +17,6 @@ class LateArms {
   LateArms(uint64_t seed, uint32_t odds)
       : random_(seed, Stream::kSlowArm, 0), odds_(odds), left_(seed % 2 == 0 ? kArms : 0) {}
 
-  bool has_any_left() const { return left_ != 0; }
-
   bool IsNextLate() {
     if (left_ == 0) return false;
     --left_;

@@ -13,6 +13,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -64,7 +65,7 @@ class Scheduler {
   // Ends the waits that are due by then. Time never goes back.
   void AdvanceTo(Time time);
   Time NextDeadline() const;
-  // The process's threads are interrupted at that time, once. kNever cancels it.
+  // The process's oldest thread goes next at that time, once. kNever cancels it.
   void SetAlarm(ProcessId process, Time when);
 
   // These return how many waiters they woke or moved. Those who came first go first.
@@ -72,13 +73,17 @@ class Scheduler {
   int RequeueFutex(const FutexKey& from, const FutexKey& to, int most);
 
   void OnDescriptorsReady(ThreadId thread);
-  void OnChildChanged();
+  // With no `parent`, every thread that waits for a child looks again.
+  void OnChildChanged(std::optional<ProcessId> parent = std::nullopt);
   // `thread` has had a turn in which it did more than find its wait not yet over.
   void OnProgress(ThreadId thread);
   // The fabric has done something, and for OnNews, to the memory or queues of that process.
   void OnFabricEvent();
   void OnNews(ProcessId process);
-  // A signal is pending. The process's threads go next, the oldest first, as Linux would offer it.
+  // A signal is pending for these threads. As in Linux, it is offered to the oldest first, so they
+  // go next, up to the first that waits with it unblocked.
+  void OnSignal(std::span<const ThreadId> threads, int signal, bool is_ignored);
+  // The same for a signal that is not known. All of the process's threads go next.
   void Interrupt(ProcessId process);
   // The threads of a stopped process get no turn.
   void SetStopped(ProcessId process, bool stopped);
@@ -111,6 +116,8 @@ class Scheduler {
   ThreadId ChooseReady();
   Time EndOfTurn(ThreadId id, bool is_contested);
   void MakeReady(ThreadId id, Wakeup why);
+  // They go before all other ready threads, in that order. A held one does not.
+  void GoNext(std::span<const ThreadId> threads);
   // Takes it off every list that it is on.
   void Unlist(ThreadId id);
   void WakeAll(Wait::Kind kind, std::optional<ThreadId> except = std::nullopt);
@@ -130,6 +137,7 @@ class Scheduler {
 
   std::map<Wait::Kind, std::set<ThreadId>> blocked_;
   std::map<FutexKey, std::vector<ThreadId>> futexes_;
+  std::set<ThreadId> robust_waiters_;
   std::set<std::pair<Time, ThreadId>> deadlines_;
   std::set<std::pair<Time, ProcessId>> alarms_;
 };

@@ -19,13 +19,14 @@ struct FutexKey {
   uint64_t offset = 0;
 };
 
-// Every wait also ends at its deadline, and when a signal or a timer is due in the process.
+// Every wait also ends at its deadline, and for a signal. That of a process's first thread also
+// ends when a timer of the process is due.
 struct Wait {
   enum class Kind : uint8_t {
     kTime,         // Nothing else ends it.
     kFutex,        // A wake of `futex` that shares a bit with `bitset`.
     kDescriptors,  // The kernel says that one of them is ready.
-    kChild,        // Any process ends, stops, continues or execs.
+    kChild,        // A child ends, stops, continues or execs.
     kAnyChange,    // Another thread or the fabric does anything. It is for what cannot be watched.
     kNews,         // The fabric writes to the process's memory or queues.
     kSpin,         // As kAnyChange, but only the fabric's writes to this process count.
@@ -37,7 +38,10 @@ struct Wait {
   FutexKey futex{};
   uint32_t bitset = ~0U;
   // The kernel releases a robust or priority-inheriting lock when its owner ends, and tells nobody.
-  bool ends_with_any_thread = false;
+  uint32_t ends_with_any_thread = 0;
+  // Bit N - 1 stands for signal N. An unblocked one ends the wait unless the process ignores it.
+  uint64_t unblocked_signals = ~uint64_t{0};
+  uint64_t awaited_signals = 0;
   // Why a process outside the run may end it. The scheduler does not look at this.
   enum class Outside : uint8_t {
     kUnlikely,

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "simverbs/server/process_control.h"
 #include "simverbs/time.h"
 #include "simverbs/wire/values.h"
 
@@ -32,32 +33,14 @@ struct Repeatability {
 // What this machine lacks for a deterministic run; empty if it has all.
 std::string WhyNoTurns();
 
-class DeterministicRun {
+class DeterministicRun : public ProcessControl {
  public:
-  // As fork(2). The child must call AwaitFirstTurn, and then exec or exit. A schedule knows it by
-  // `name`.
-  virtual pid_t Fork(const std::string& name) = 0;
-  virtual void AwaitFirstTurn(const std::string& program) = 0;
-  virtual void NoteFailedExec() = 0;
-
-  // As kill(2), which would leave the threads that wait asleep. With 0 it only wakes them, for a
-  // signal that they have from elsewhere.
-  virtual void Signal(pid_t pid, int signal) = 0;
-  // The id that the run's processes know that one by.
-  virtual int IdOf(pid_t pid) const = 0;
   // Whether a thread in that process group has something to do, other than wait or poll.
   virtual bool IsBusy(pid_t group) const = 0;
 
-  // Whether every thread waits, and nothing is left that could end any wait.
-  virtual bool is_deadlocked() const = 0;
   // How many turns the threads have had. It measures the run's work, and is the same on any
   // machine.
   virtual uint64_t turns() const = 0;
-  // Without the time for which the run was stopped, or waited for a reader of its output or for
-  // another run. It stays 0 under a debugger.
-  virtual Duration real_time() const = 0;
-  // Serve returns at once from then on, until this is called again.
-  virtual void LimitRealTime(Duration limit) = 0;
 
   // For each thread, a line that says what it waits for, and one for each frame of its stack.
   virtual std::vector<std::string> DescribeThreads() const = 0;

@@ -21,6 +21,7 @@
 #include <vector>
 
 #include "simverbs/wire/gpus.h"
+#include "simverbs/wire/host_choice.h"
 #include "simverbs/wire/verbs_calls.h"
 
 namespace simverbs::wire {
@@ -30,7 +31,6 @@ inline constexpr char kFolderVariable[] = "SIMVERBS_RUN_FOLDER";
 inline constexpr char kSocketFile[] = "/socket";
 // Which of the commands that share a fabric a process descends from.
 inline constexpr char kCommandVariable[] = "SIMVERBS_RUN_COMMAND";
-inline constexpr char kHostVariable[] = "SIMVERBS_HOST";
 
 // In place of an errno: a pause fault holds the host's programs, so ask again in a moment.
 inline constexpr int kPaused = -1;
@@ -105,7 +105,6 @@ struct Hello {
   struct Reply {
     uint64_t token = 0;            // A child that is forked from the process shows this.
     bool holds_doorbells = false;  // That of a watched post waits for the next call.
-    bool has_late_arms = false;
     uint32_t wake_word = 0;
     uint32_t host_count = 0;
     uint32_t rails = 0;
@@ -116,8 +115,8 @@ struct Hello {
     bool memory_reachable = false;
     GpuSettings gpus{};
     std::vector<std::string> gpu_bus_ids{};
-    SIMVERBS_FIELDS(token, holds_doorbells, has_late_arms, wake_word, host_count, rails,
-                    loopback_net, devices, on_one_host, memory_reachable, gpus, gpu_bus_ids)
+    SIMVERBS_FIELDS(token, holds_doorbells, wake_word, host_count, rails, loopback_net, devices,
+                    on_one_host, memory_reachable, gpus, gpu_bus_ids)
   };
   std::string build{};
   std::string program{};

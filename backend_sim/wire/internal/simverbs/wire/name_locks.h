@@ -30,4 +30,9 @@ inline struct flock LockOnName(NameKey key, short type, uint32_t run) {
   return {type, SEEK_SET, static_cast<off_t>(range * (kMaxRuns + 1)), off_t{run} + 1, 0};
 }
 
+// For asking whether another run has claimed any name.
+inline struct flock LockOnAllNames() {
+  return {F_RDLCK, SEEK_SET, LockOnName(NameKey{}, F_RDLCK, 0).l_start, 0, 0};
+}
+
 }  // namespace simverbs::wire

@@ -35,16 +35,22 @@ struct Received {
 // Into `buffer`, which the message then points into.
 Received Receive(int socket, std::span<char> buffer, bool wait);
 
-// One call and its reply. ENODEV where the server has gone.
+// The reply to a call. ENODEV where the server has gone.
 template <typename Call>
-Answer<typename Call::Reply> Ask(int socket, std::span<char> buffer, const std::string& encoded,
-                                 int fd = -1) {
-  if (!Send(socket, encoded, fd, true)) return {.error = errno == EMSGSIZE ? EINVAL : ENODEV};
+Answer<typename Call::Reply> ReceiveAnswer(int socket, std::span<char> buffer) {
   const Received received = Receive(socket, buffer, true);
   if (received.error != 0) return {.error = received.error == EMFILE ? EMFILE : ENODEV};
   auto answer = DecodeAnswer<typename Call::Reply>(received.message);
   answer.fd = received.fd;
   return answer;
+}
+
+// One call and its reply.
+template <typename Call>
+Answer<typename Call::Reply> Ask(int socket, std::span<char> buffer, const std::string& encoded,
+                                 int fd = -1) {
+  if (!Send(socket, encoded, fd, true)) return {.error = errno == EMSGSIZE ? EINVAL : ENODEV};
+  return ReceiveAnswer<Call>(socket, buffer);
 }
 
 }  // namespace simverbs::wire

@@ -13,6 +13,7 @@
 
 #include "simverbs/scheduler/point.h"
 #include "simverbs/scheduler/wait.h"
+#include "simverbs/wire/file_calls.h"
 #include "simverbs/wire/name_locks.h"
 #include "simverbs/wire/verb_points.h"
 
@@ -23,11 +24,13 @@ inline constexpr int kTurnsFd = 1000;     // A file that holds the Turns.
 inline constexpr int kDoorbellFd = 1001;  // An eventfd.
 // An epoll, to which a thread adds the descriptors that it waits for. The data is WatchKeyOf it.
 inline constexpr int kWatchFd = 1002;
-inline constexpr int kFolderFd = 1003;  // The run's folder.
-inline constexpr int kNamesFd = 1004;   // The file of name_locks.h.
+inline constexpr int kFolderFd = 1003;        // The run's folder.
+inline constexpr int kNamesFd = 1004;         // The file of name_locks.h.
+inline constexpr int kPlaceholdersFd = 1005;  // These two are described in file_calls.h.
+inline constexpr int kEpollTagFd = 1006;
 // Each of these is for stdout, and the next number is for stderr.
-inline constexpr int kOutputPipeFd = 1005;  // The pipe that programs see, open at both ends.
-inline constexpr int kRealOutputFd = 1007;
+inline constexpr int kOutputPipeFd = 1007;  // The pipe that programs see, open at both ends.
+inline constexpr int kRealOutputFd = 1009;
 inline constexpr int kFirstReservedFd = kTurnsFd;
 inline constexpr int kLastReservedFd = kRealOutputFd + 1;
 
@@ -68,8 +71,10 @@ enum class Escape : uint8_t {
 struct Request {
   enum class Kind : uint8_t {
     kYield,
-    kWait,
-    kServeFabric,        // Answers the process's verbs call. The thread keeps the turn.
+    kWait,         // Also for the first `count` of Turns::awaited_files.
+    kFileCall,     // Answers Turns::file_call. It keeps the turn.
+    kVerbsCall,    // The same for a message in its bytes. The reply is 0 if that went by socket.
+    kServeFabric,  // Answers what the process has sent by socket. It keeps the turn.
     kWriteMachineFiles,  // Puts those of /proc and /sys into the overlay. It keeps the turn.
     kEscape,             // It keeps the turn.
     kAwaitName,          // Until no other run has `name`. It keeps the turn.
@@ -88,19 +93,20 @@ struct Request {
 
   Kind kind{};
   // Whether it has done more in this turn than find that its wait was not over.
-  bool made_progress = false;
+  uint8_t made_progress = 0;
   scheduler::Wait wait{};
   int32_t count = 0;
   int32_t requeue_count = 0;
   scheduler::FutexKey requeue_to{};
-  uint32_t thread = 0;
-  int32_t target = 0;  // A real pid, or a real process group as a negative number.
+  uint32_t thread = 0;  // The slot of a new one; or the real id of the one that a signal is for.
+  int32_t target = 0;   // A real pid, or a real process group as a negative number.
   int32_t signal = 0;
   Escape escape{};
   scheduler::Point point{};
   NameKey name{};
   int32_t descriptor = -1;
   PageLoss loss{};
+  uint64_t token = 0;
 };
 
 // A thread's points of one kind. simverbs-run sets it up when the thread starts.
@@ -125,8 +131,8 @@ struct ThreadSlot {
 
   // These tell simverbs-run why a thread is slow to give up the turn.
   std::atomic<uint64_t> calls;
-  std::atomic<bool> is_in_exec;
-  std::atomic<bool> writes_output;  // Whoever reads the run's output may be slow.
+  std::atomic<uint8_t> is_in_exec;
+  std::atomic<uint8_t> writes_output;  // Whoever reads the run's output may be slow.
 
   // These are for the report of a deadlock.
   uint64_t context;  // The address of the ucontext_t in which the program was stopped.
@@ -146,10 +152,11 @@ struct ProcessSlot {
   int32_t real_id;
   int32_t debugger;  // The real pid of the gdb that stands in its place; or 0.
   int32_t parent_death_signal;
+  uint64_t ignored_signals;
   Time next_timer;
   // During an exec, which of the first descriptors are the run's stdout (0) and stderr (1).
   std::array<int8_t, 10> output_streams;
-  alignas(64) std::byte trap_state[16384];
+  alignas(64) std::byte trap_state[20480];
 };
 
 struct FileIdentity {
@@ -187,7 +194,7 @@ struct Turns {
   template <typename Slot, size_t kCount>
   static Slot* Claim(std::array<Slot, kCount>& slots) {
     for (Slot& slot : slots) {
-      if (!slot.in_use.exchange(true)) return &slot;
+      if (!slot.in_use && !slot.in_use.exchange(true)) return &slot;
     }
     return nullptr;
   }
@@ -198,7 +205,12 @@ struct Turns {
 
   uint64_t seed;
   uint16_t loopback_net;
-  Time real_start;  // The time of day.
+  uint32_t host_count;
+  std::array<std::array<uint8_t, 4>, 256> host_addresses;
+  uint32_t has_subreaper;  // Some process adopts orphans.
+  uint64_t proc_device;
+  uint64_t anonymous_device;  // That of epolls and eventfds.
+  Time real_start;            // The time of day.
   std::array<char, 4096> folder;
   // The pipes, sockets and terminals that the run has inherited. A pipe that nobody can write to
   // any more is not among them.
@@ -209,6 +221,10 @@ struct Turns {
   uint32_t run_number;  // Among the runs that share the locks on names.
   bool shares_names;    // It has given up waiting for the other runs.
   std::array<FileIdentity, 4> temporary_folders;
+
+  FileCall file_call;
+  FileTable files;
+  std::array<AwaitedFile, kMaxFiles> awaited_files;
 
   uint32_t id_count;
   std::array<int32_t, kMaxIds> real_ids;

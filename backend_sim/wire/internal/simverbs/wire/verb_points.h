@@ -3,10 +3,12 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 namespace simverbs::wire {
 
 enum class VerbPoint : int {
+  kNothing,  // It only asks whether the process takes turns.
   // Between these two, signals wait, system calls take no time, and the thread keeps its turn
   // unless it blocks.
   kEnter,
@@ -37,3 +39,9 @@ extern "C" [[gnu::weak, gnu::visibility("default")]] bool simverbs_pass(
 // Has the trap report the pages that system calls take away. False as above.
 extern "C" [[gnu::weak, gnu::visibility("default")]] bool simverbs_watch_pins(
     simverbs::wire::PinFinder finder);
+// Makes a call of calls.h through shared memory, which takes no trap. Use it only between kEnter
+// and kLeave. `token` is that of the process's Hello. The reply lasts until the next system call,
+// and is empty if it comes by the socket instead, as one with a descriptor does. False as above.
+extern "C" [[gnu::weak, gnu::visibility("default")]] bool simverbs_call(uint64_t token,
+                                                                        std::string_view message,
+                                                                        std::string_view* reply);

@@ -1,0 +1,237 @@
+// The calls on modelled sockets that may wait. simverbs-run answers each at once, as for a socket
+// that does not block, and this file waits and asks again.
+//
+// A socket whose peer turns out to be outside the run is replaced by a real one, which is an
+// escape.
+#include <netinet/in.h>
+#include <poll.h>
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+
+#include "syscalls/open_files.h"
+#include "syscalls/polls.h"
+#include "syscalls/sockets.h"
+
+namespace simverbs::trap {
+namespace {
+
+// The waits of one call, which share one timeout.
+class Waiter {
+ public:
+  Waiter(const Call& call, int fd, wire::FileId file, int flags)
+      : call_(call), fd_(fd), file_(file), flags_(flags) {}
+
+  // For just after a reply that says to wait. It returns 0 if the call is to be made again.
+  long Await(int events) {
+    if (!deadline_) {
+      if ((flags_ & MSG_DONTWAIT) != 0 || IsNonBlocking(fd_)) return -EAGAIN;
+      deadline_ = After(Now(), turns->file_call.time);
+    }
+    const WaitEnd end =
+        AwaitModelledFile(call_, fd_, {file_, static_cast<uint32_t>(events)}, *deadline_);
+    if (end == WaitEnd::kSignalled) return *deadline_ == kNever ? kInterrupted : -EINTR;
+    return end == WaitEnd::kTimedOut ? -EAGAIN : 0;
+  }
+
+ private:
+  const Call& call_;
+  const int fd_;
+  const wire::FileId file_;
+  const int flags_;
+  std::optional<Time> deadline_;
+};
+
+bool MayLeadOutside(long result) {
+  return result == wire::FileCall::kToThisMachine || result == wire::FileCall::kToOtherMachine;
+}
+
+SocketName AddressOfReply() { return {turns->file_call.address, turns->file_call.address_size}; }
+
+Text<64> Describe(const SocketName& peer) {
+  const auto& address = reinterpret_cast<const sockaddr_in&>(peer.storage);
+  const auto* ip = reinterpret_cast<const uint8_t*>(&address.sin_addr);
+  const uint16_t port = __builtin_bswap16(address.sin_port);
+  if (peer.family() != AF_INET) return Text<64>("port ", port, " of an IPv6 address");
+  return Text<64>(ip[0], ".", ip[1], ".", ip[2], ".", ip[3], ":", port);
+}
+
+// `fd` keeps its number and its flags.
+void ReplaceWithReal(int fd, const Descriptor& real, const SocketName& peer) {
+  ReportEscape(wire::Escape::kOutsideSocket, Describe(peer).view());
+  const bool closes_on_exec = (Kernel(SYS_fcntl, fd, F_GETFD) & FD_CLOEXEC) != 0;
+  Kernel(SYS_fcntl, real.get(), F_SETFL, Kernel(SYS_fcntl, fd, F_GETFL));
+  Kernel(SYS_dup3, real.get(), fd, closes_on_exec ? O_CLOEXEC : 0);
+  ForgetDescriptors(fd, fd);
+}
+
+long ConnectToOtherMachine(const Call& call, const SocketName& peer) {
+  const int fd = call.Get<int>(0);
+  ReplaceWithReal(fd, Descriptor(Kernel(SYS_socket, peer.family(), SOCK_STREAM, 0)), peer);
+  const long result = WithoutBlocking(fd, [&] { return peer.PassTo(SYS_connect, fd); });
+  if (result != -EINPROGRESS || IsNonBlocking(fd)) return result;
+  for (pollfd entry{fd, POLLOUT, 0}; Kernel(SYS_poll, &entry, 1, 0) == 0;) {
+    if (AwaitDescriptor(call, fd, POLLOUT) == WaitEnd::kSignalled) return -EINTR;
+  }
+  return -SocketOption(fd, SO_ERROR);
+}
+
+// Whether a server on this machine, which is not of the run, has taken the connection.
+bool ConnectToLocalServer(int fd, const SocketName& peer) {
+  const Descriptor real(Kernel(SYS_socket, peer.family(), SOCK_STREAM, 0));
+  if (peer.PassTo(SYS_connect, real.get()) != 0) return false;
+  ReplaceWithReal(fd, real, peer);
+  return true;
+}
+
+// Whether a process that is not of the run has bound that UDP port.
+bool IsBoundOutside(const SocketName& name) {
+  const Descriptor probe(Kernel(SYS_socket, name.family(), SOCK_DGRAM, 0));
+  // So the probes of runs side by side do not meet.
+  const int on = 1;
+  Kernel(SYS_setsockopt, probe.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  return name.PassTo(SYS_bind, probe.get()) == -EADDRINUSE;
+}
+
+long SendDatagramOutside(const Call& call, const Transfer& transfer, const SocketName& peer) {
+  ReplaceWithReal(transfer.fd, Descriptor(Kernel(SYS_socket, peer.family(), SOCK_DGRAM, 0)), peer);
+  const long error =
+      transfer.message.msg_name == nullptr ? peer.PassTo(SYS_connect, transfer.fd) : 0;
+  return error != 0 ? error : TransferOnRealSocket(call, transfer);
+}
+
+// Copies between the program's buffers and the FileCall. The kernel checks the buffers.
+bool CopyBytes(std::span<iovec> parts, size_t bytes, bool is_to_program) {
+  const iovec own{turns->file_call.bytes.data(), bytes};
+  const long call = is_to_program ? SYS_process_vm_readv : SYS_process_vm_writev;
+  return bytes == 0 || Kernel(call, ThisSlot().real_id, parts.data(), parts.size(), &own, 1, 0) ==
+                           static_cast<long>(bytes);
+}
+
+wire::FileCall& BeginTransfer(wire::FileId file, const Transfer& transfer, std::span<iovec> parts) {
+  wire::FileCall& request =
+      BeginFileCall(transfer.is_out ? FileCallKind::kSend : FileCallKind::kReceive, file);
+  request.flags = transfer.flags;
+  request.is_plain = transfer.is_plain ? 1 : 0;
+  request.size = static_cast<uint32_t>(std::min(BytesIn(parts), request.bytes.size()));
+  return request;
+}
+
+long Send(const Call& call, wire::FileId file, const Transfer& transfer) {
+  SocketName to;
+  const msghdr& message = transfer.message;
+  if (const long error = message.msg_name != nullptr
+                             ? to.CopyFrom(message.msg_name, static_cast<int>(message.msg_namelen))
+                             : 0)
+    return error;
+  Remainder remainder(transfer.parts());
+  Waiter waiter(call, transfer.fd, file, transfer.flags);
+  long total = 0;
+  for (bool stays_inside = false;; stays_inside = true) {
+    wire::FileCall& request = BeginTransfer(file, transfer, remainder.Next());
+    request.address = to.storage;
+    request.address_size = to.size;
+    request.stays_inside = stays_inside ? 1 : 0;
+    long sent = CopyBytes(remainder.Next(), request.size, false) ? MakeFileCall() : -EFAULT;
+    if (MayLeadOutside(sent)) {
+      if (sent == wire::FileCall::kToThisMachine && !IsBoundOutside(AddressOfReply())) continue;
+      return SendDatagramOutside(call, transfer, AddressOfReply());
+    }
+    if (sent >= 0) {
+      total += sent;
+      ThisThread().made_progress = true;
+      if (!remainder.Skip(static_cast<size_t>(sent))) return total;
+      continue;
+    }
+    if (sent == -EAGAIN) sent = waiter.Await(POLLOUT);
+    if (sent == 0) continue;
+    if (total != 0) return total;
+    return request.is_stream != 0 ? SignalIfBroken(sent, transfer.flags) : sent;
+  }
+}
+
+long GiveDetails(const wire::FileCall& reply, msghdr& message) {
+  const size_t control_bytes = std::min<size_t>(reply.control_size, message.msg_controllen);
+  if (!IsWritable(reinterpret_cast<uintptr_t>(message.msg_control), control_bytes)) return -EFAULT;
+  std::memcpy(message.msg_control, reply.control.data(), message.msg_controllen = control_bytes);
+  message.msg_flags = reply.flags | (control_bytes < reply.control_size ? MSG_CTRUNC : 0);
+  return message.msg_name != nullptr
+             ? AddressOfReply().CopyTo(message.msg_name, &message.msg_namelen)
+             : 0;
+}
+
+long Receive(const Call& call, wire::FileId file, const Transfer& transfer) {
+  const bool peeks = (transfer.flags & MSG_PEEK) != 0;
+  const bool wants_all = (transfer.flags & MSG_WAITALL) != 0 && !peeks;
+  Remainder remainder(transfer.parts());
+  Waiter waiter(call, transfer.fd, file, transfer.flags);
+  long total = 0;
+  while (true) {
+    wire::FileCall& request = BeginTransfer(file, transfer, remainder.Next());
+    request.has_bytes = total != 0 ? 1 : 0;
+    long got = MakeFileCall();
+    // A UDP socket that is shut for reading says so only to a call that blocks.
+    const bool is_shut = got == 0 && request.is_stream == 0 && request.address_size == 0 &&
+                         BytesIn(transfer.parts()) != 0;
+    if (is_shut && IsNonBlocking(transfer.fd)) return -EAGAIN;
+    if (got >= 0) {
+      if (!CopyBytes(remainder.Next(), request.size, true)) return -EFAULT;
+      if (const long error = GiveDetails(request, transfer.message)) return error;
+      total += got;
+      ThisThread().made_progress = true;
+      // A stream may have more than one call can bring.
+      const bool goes_on = wants_all || (!peeks && (turns->files.files[file].ready & POLLIN) != 0);
+      if (got == 0 || request.is_stream == 0 || !goes_on ||
+          !remainder.Skip(static_cast<size_t>(got)))
+        return total;
+      continue;
+    }
+    if (got == -EAGAIN && (total == 0 || wants_all) && (transfer.flags & MSG_ERRQUEUE) == 0)
+      got = waiter.Await(POLLIN);
+    if (got != 0) return total != 0 ? total : got;
+  }
+}
+
+}  // namespace
+
+long ConnectModelled(const Call& call, wire::FileId file, const SocketName& peer) {
+  const int fd = call.Get<int>(0);
+  Waiter waiter(call, fd, file, 0);
+  std::optional<long> unfinished;
+  for (bool stays_inside = false;; stays_inside = true) {
+    wire::FileCall& request = BeginFileCall(FileCallKind::kConnect, file);
+    request.address = peer.storage;
+    request.address_size = peer.size;
+    request.stays_inside = stays_inside ? 1 : 0;
+    const long result = MakeFileCall();
+    if (result == wire::FileCall::kToOtherMachine) return ConnectToOtherMachine(call, peer);
+    if (result == wire::FileCall::kToThisMachine) {
+      if (ConnectToLocalServer(fd, peer)) return IsNonBlocking(fd) ? -EINPROGRESS : 0;
+      continue;
+    }
+    if (result != -EINPROGRESS && result != -EALREADY) return result;
+    if (!unfinished) unfinished = result;
+    // Within a host, the answer has come already.
+    const bool has_ended = (turns->files.files[file].ready & POLLOUT) != 0;
+    if (has_ended && !IsNonBlocking(fd)) continue;
+    if (const long error = waiter.Await(POLLOUT)) return error == -EAGAIN ? *unfinished : error;
+  }
+}
+
+long AcceptModelled(const Call& call, wire::FileId file, int flags, SocketName& peer) {
+  Waiter waiter(call, call.Get<int>(0), file, 0);
+  while (true) {
+    BeginFileCall(FileCallKind::kAccept, file);
+    const long fd = OpenByFileCall(flags);
+    peer = AddressOfReply();
+    if (fd != -EAGAIN) return fd;
+    if (const long error = waiter.Await(POLLIN)) return error;
+  }
+}
+
+long TransferModelled(const Call& call, wire::FileId file, const Transfer& transfer) {
+  return transfer.is_out ? Send(call, file, transfer) : Receive(call, file, transfer);
+}
+
+}  // namespace simverbs::trap

@@ -1,0 +1,41 @@
+// What kind of file a descriptor refers to, and the calls on those that simverbs-run models.
+#pragma once
+
+#include <sys/stat.h>
+
+#include "syscalls/call.h"
+#include "turns/state.h"
+
+namespace simverbs::trap {
+
+using FileCallKind = wire::FileCall::Kind;
+
+// The answer is remembered until ForgetDescriptors, which every call that closes one must make.
+OpenFile FileOf(int fd);
+void RememberDescriptor(int fd, OpenFile file);
+void ForgetDescriptors(unsigned first, unsigned last);
+
+// All zeros for a descriptor that is not open.
+wire::FileIdentity IdentityOf(int fd);
+wire::FileIdentity IdentityOf(const struct statx& file);
+bool IsNonBlocking(int fd);
+
+// Makes a call with O_NONBLOCK set. Nobody else runs meanwhile, so nobody sees that.
+long WithoutBlocking(int fd, auto attempt) {
+  const long flags = Kernel(SYS_fcntl, fd, F_GETFL);
+  if ((flags & O_NONBLOCK) != 0) return attempt();
+  Kernel(SYS_fcntl, fd, F_SETFL, flags | O_NONBLOCK);
+  const long result = attempt();
+  Kernel(SYS_fcntl, fd, F_SETFL, flags);
+  return result;
+}
+
+// Starts a call on a modelled file. The run has only one FileCall, so what is in it lasts only
+// until this thread next gives up its turn.
+wire::FileCall& BeginFileCall(FileCallKind kind, wire::FileId file = 0);
+long MakeFileCall();
+// The same for a call that opens a file. It gives a descriptor, with O_NONBLOCK and O_CLOEXEC as
+// they are in `flags`.
+long OpenByFileCall(int flags);
+
+}  // namespace simverbs::trap

@@ -1,0 +1,59 @@
+// Waiting for descriptors. A call is tried without blocking, and tried again once simverbs-run has
+// seen that it is worth it. For a real file it learns that from the run's epoll, and for a modelled
+// one from the model.
+#pragma once
+
+#include <poll.h>
+
+#include <optional>
+#include <span>
+
+#include "syscalls/call.h"
+#include "syscalls/signals.h"
+#include "turns/turns.h"
+
+namespace simverbs::trap {
+
+// One sleep, until any of them may be ready. A negative descriptor is left out.
+WaitEnd AwaitDescriptors(std::span<const pollfd> entries, Time deadline, SignalSet mask);
+// For a real file. It sleeps on if another thread closes the descriptor.
+WaitEnd AwaitDescriptor(const Call& call, int fd, int events, Time deadline = kNever);
+// The file stays open until the call is over, even if another thread closes `fd`.
+WaitEnd AwaitModelledFile(const Call& call, int fd, wire::AwaitedFile file, Time deadline);
+
+Time DeadlineAfterMilliseconds(int milliseconds);
+
+// What poll, select and epoll_wait have in common. `attempt` makes the call with no wait, and
+// `own_mask` is the signal mask for the wait, if the call has one.
+long AwaitEvents(Call& call, std::span<const pollfd> entries, std::optional<Time> deadline,
+                 const SignalSet* own_mask, auto attempt) {
+  if (!deadline) return -EINVAL;
+  const SignalSet mask = own_mask != nullptr ? *own_mask : MaskIn(call.context);
+  const bool may_wait = *deadline > Now();
+  while (true) {
+    if (const long ready = attempt(); ready != 0) return ready;
+    // Unlike poll, an epoll_wait that may not wait does not look for signals.
+    const bool is_epoll = call.number == SYS_epoll_wait || call.number == SYS_epoll_pwait ||
+                          call.number == SYS_epoll_pwait2;
+    const WaitEnd end =
+        may_wait || !is_epoll ? AwaitDescriptors(entries, *deadline, mask) : WaitEnd::kTimedOut;
+    if (end == WaitEnd::kSignalled)
+      return own_mask != nullptr ? InterruptUnder(call, mask) : -EINTR;
+    if (end != WaitEnd::kTimedOut) continue;
+    if (!may_wait) call.cost = Cost::kEmptyPoll;
+    return 0;
+  }
+}
+
+// Calls `attempt` until that gives something other than `busy`, for what no descriptor can watch.
+long RetryUntilFree(const Call& call, long busy, auto attempt,
+                    Wait::Outside outside = Wait::Outside::kUnlikely) {
+  while (true) {
+    if (const long result = attempt(); result != busy) return result;
+    const Wait wait{.kind = Wait::Kind::kAnyChange, .outside = outside};
+    if (BlockUnlessSignalled(wait, MaskIn(call.context)) == WaitEnd::kSignalled)
+      return kInterrupted;
+  }
+}
+
+}  // namespace simverbs::trap

@@ -1,0 +1,194 @@
+#include "network.h"
+
+#include <algorithm>
+#include <chrono>
+
+namespace simverbs::linux_model {
+
+void Network::Destroy(Socket& socket) {
+  ReleasePort(socket);
+  clock_.Schedule(clock_.now(), [this, serial = socket.serial_] { sockets_.erase(serial); });
+}
+
+Network::PortKey Network::KeyOf(const Socket& socket) {
+  return {socket.is_tcp(), socket.local().port, socket.serial_};
+}
+
+std::vector<Socket*> Network::SocketsAt(const PortTable& table, bool is_tcp, uint16_t port) {
+  std::vector<Socket*> sockets;
+  const auto end = table.upper_bound({is_tcp, port, UINT64_MAX});
+  for (auto each = table.lower_bound({is_tcp, port, 0}); each != end; ++each)
+    sockets.push_back(each->second);
+  return sockets;
+}
+
+bool Network::IsPortFreeFor(const Socket& socket) {
+  const Socket::Binding wanted = socket.binding();
+  for (const Socket* other : SocketsAt(ports_, socket.is_tcp(), socket.local().port)) {
+    if (other != &socket && wanted.ConflictsWith(other->binding())) return false;
+  }
+  if (!socket.is_tcp()) return true;
+  const auto [first, end] = held_ports_.equal_range(socket.local().port);
+  return std::none_of(first, end, [&](const auto& held) {
+    return held.second.until > clock_.now() && wanted.ConflictsWith(held.second.binding);
+  });
+}
+
+bool Network::TakePort(Socket& socket) {
+  if (!IsPortFreeFor(socket)) return false;
+  SharePort(socket);
+  return true;
+}
+
+void Network::SharePort(Socket& socket) {
+  ports_[KeyOf(socket)] = &socket;
+  used_ports_[socket.is_tcp() ? 1 : 0][socket.local().port] = true;
+  socket.has_port_ = true;
+}
+
+// They are given in order, and never to two hosts at once: a listener on every host could not tell
+// two such clients apart. Virtual time would run out of them sooner than a machine does, so one in
+// TIME_WAIT is given again.
+bool Network::TakeEphemeralPort(Socket& socket) {
+  constexpr uint32_t kFirst = 32768;
+  constexpr uint32_t kCount = 28232;
+  for (uint32_t tries = 0; tries < kCount; ++tries) {
+    const auto port = static_cast<uint16_t>(kFirst + ephemeral_ports_tried_++ % kCount);
+    if (!SocketsAt(ports_, socket.is_tcp(), port).empty()) continue;
+    if (socket.is_tcp()) held_ports_.erase(port);
+    socket.local_.port = port;
+    SharePort(socket);
+    return true;
+  }
+  return false;
+}
+
+void Network::ReleasePort(Socket& socket) {
+  if (std::exchange(socket.has_port_, false)) ports_.erase(KeyOf(socket));
+}
+
+void Network::HoldPortAfterClose(const Socket& socket) {
+  const HeldPort held{socket.binding(), After(clock_.now(), std::chrono::seconds(60))};
+  // A busy server closes many connections that hold its port in the same way.
+  for (auto [each, end] = held_ports_.equal_range(socket.local().port); each != end; ++each) {
+    if (each->second.binding != held.binding) continue;
+    each->second = held;
+    return;
+  }
+  held_ports_.emplace(socket.local().port, held);
+}
+
+void Network::SetListening(Socket& socket, bool listens) {
+  if (listens) {
+    listeners_[KeyOf(socket)] = &socket;
+  } else {
+    listeners_.erase(KeyOf(socket));
+  }
+}
+
+bool Network::HasPublicListener(HostId host) const {
+  return std::ranges::any_of(listeners_, [&](const auto& entry) {
+    const Socket& socket = *entry.second;
+    return socket.host() == host && socket.program_chose_port_ && !IsLoopback(socket.local().ip);
+  });
+}
+
+bool Network::AddConnection(Socket& socket, const Endpoint& peer) {
+  const auto [first, end] = connections_.equal_range({socket.local(), peer});
+  if (std::any_of(first, end,
+                  [&](const auto& other) { return Overlap(other.second->host(), socket.host()); }))
+    return false;
+  connections_.emplace(std::pair(socket.local(), peer), &socket);
+  return true;
+}
+
+void Network::RemoveConnection(Socket& socket, const Endpoint& peer) {
+  const auto [first, end] = connections_.equal_range({socket.local(), peer});
+  const auto own =
+      std::find_if(first, end, [&](const auto& entry) { return entry.second == &socket; });
+  if (own != end) connections_.erase(own);
+}
+
+void Network::ArriveAt(Time time, Packet packet) {
+  clock_.Schedule(time, [this, packet = std::move(packet)] {
+    packet.is_tcp() ? DeliverSegment(packet) : DeliverDatagram(packet);
+  });
+}
+
+void Network::Send(Packet packet) {
+  // The path depends on the addresses, since a socket may be on every host.
+  const std::optional<HostId> from = hosts_.OwnerOf(packet.source.ip);
+  std::optional<HostId> to = hosts_.OwnerOf(packet.destination.ip);
+  if (IsMulticast(packet.destination.ip) || hosts_.IsBroadcast(packet.destination.ip))
+    to = packet.to;
+  if (!from || !to || from == to || to == kEveryHost)
+    return ArriveAt(clock_.now(), std::move(packet));
+  if (!packet.is_tcp() && !paths_.Latency(*from, *to)) return;
+  Link& link = links_[{*from, *to}];
+  link.waiting.push_back(std::move(packet));
+  Flush(*from, *to, link);
+}
+
+void Network::Flush(HostId from, HostId to, Link& link) {
+  const std::optional<Duration> latency = paths_.Latency(from, to);
+  for (; latency && !link.waiting.empty(); link.waiting.pop_front()) {
+    link.last_arrival = std::max(link.last_arrival, After(clock_.now(), *latency));
+    ArriveAt(link.last_arrival, std::move(link.waiting.front()));
+  }
+}
+
+void Network::OnPathsChanged() {
+  for (auto& [ends, link] : links_) Flush(ends.first, ends.second, link);
+}
+
+// The most specific socket that takes the packet; or null. Those with SO_REUSEPORT share the
+// senders among them, and otherwise the newest wins.
+Socket* Network::BestMatch(const std::vector<Socket*>& sockets, const Packet& packet) {
+  std::vector<Socket*> best;
+  int best_score = 0;
+  for (Socket* socket : sockets) {
+    const std::optional<Endpoint> peer = socket->Peer();
+    if (!Overlap(socket->host(), packet.to) || !socket->binding().Accepts(packet.destination.ip) ||
+        (peer &&
+         (peer->ip != packet.source.ip || (peer->port != 0 && peer->port != packet.source.port))))
+      continue;
+    const int score = (socket->host() == packet.to ? 8 : 0) + (peer ? 4 : 0) +
+                      (IsWildcard(socket->local().ip) ? 0 : 2) + (socket->is_ipv6() ? 0 : 1);
+    if (score > best_score) best.clear();
+    if (score >= best_score) best.push_back(socket);
+    best_score = std::max(best_score, score);
+  }
+  if (best.empty()) return nullptr;
+  return best.back()->binding().reuses_port ? best[packet.source.port % best.size()] : best.back();
+}
+
+void Network::DeliverSegment(const Packet& packet) {
+  for (auto [each, end] = connections_.equal_range({packet.destination, packet.source});
+       each != end; ++each) {
+    if (Overlap(each->second->host(), packet.to)) return each->second->OnPacket(packet);
+  }
+  if (packet.kind == Packet::Kind::kSyn) {
+    if (Socket* listener = BestMatch(SocketsAt(listeners_, true, packet.destination.port), packet))
+      return listener->OnPacket(packet);
+  }
+  const bool needs_no_answer = packet.kind == Packet::Kind::kReset ||
+                               packet.kind == Packet::Kind::kFinAck ||
+                               packet.kind == Packet::Kind::kWindowUpdate;
+  if (!needs_no_answer) Send(packet.Reply(Packet::Kind::kReset));
+}
+
+void Network::DeliverDatagram(const Packet& packet) {
+  const std::vector<Socket*> sockets = SocketsAt(ports_, false, packet.destination.port);
+  if (IsMulticast(packet.destination.ip) || hosts_.IsBroadcast(packet.destination.ip)) {
+    for (Socket* socket : sockets) {
+      if (socket->host() == packet.to && BestMatch({socket}, packet) != nullptr)
+        socket->OnPacket(packet);
+    }
+  } else if (Socket* socket = BestMatch(sockets, packet)) {
+    socket->OnPacket(packet);
+  } else if (packet.kind == Packet::Kind::kDatagram) {
+    Send(packet.Reply(Packet::Kind::kPortUnreachable));
+  }
+}
+
+}  // namespace simverbs::linux_model

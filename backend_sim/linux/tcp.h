@@ -1,0 +1,113 @@
+// A TCP socket: a state, and a queue of bytes in each direction. There is no congestion control.
+// The receiver's window alone holds a sender up.
+//
+//   state         what happens                   next state
+//   Close         listen; connect                Listen; SynSent
+//   Listen        a SYN arrives                  the same, and a new socket is Established
+//   SynSent       a SYN-ACK arrives              Established
+//   Established   shutdown or close; a FIN       FinWait1; CloseWait
+//   FinWait1      our FIN is acknowledged; a FIN FinWait2; Closing
+//   FinWait2      a FIN arrives                  Close, and the port is held for a minute
+//   Closing       our FIN is acknowledged        the same
+//   CloseWait     shutdown or close              LastAck
+//   LastAck       our FIN is acknowledged        Close
+//   any           a reset arrives                Close, with an error
+//
+// tcp.cc has the program's calls, and tcp_segments.cc what is sent and what arrives. The results
+// in the odd cases are those of Linux's net/ipv4/tcp.c and af_inet.c.
+#pragma once
+
+#include <netinet/tcp.h>
+
+#include <deque>
+
+#include "network.h"
+
+namespace simverbs::linux_model {
+
+class Tcp final : public Socket {
+ public:
+  Tcp(Network& network, HostId host, bool is_ipv6) : Socket(network, host, true, is_ipv6) {}
+
+  Result Listen(int backlog);
+  // The oldest connection that waits; or null with `error` set.
+  Tcp* Accept(Result& error);
+
+  Events Poll() const override;
+  // The first call gives -EINPROGRESS. Once the socket is writable, another gives the outcome.
+  Result Connect(std::optional<Endpoint> peer) override;
+  Result Shutdown(int how) override;
+  Result Send(std::string_view bytes, std::optional<Endpoint> to, int flags) override;
+  Result Receive(size_t room, int flags, Message& message) override;
+  Result UnreadBytes() const override;
+  Result UnsentBytes() const override;
+  std::optional<Endpoint> Peer() const override;
+  void Close() override;
+  Result SetOption(int level, int name, std::string_view value) override;
+  Result GetOption(int level, int name, std::string& value) override;
+
+  // An accepted socket has one even if the connection has ended meanwhile.
+  const Endpoint& last_peer() const { return peer_; }
+
+ private:
+  // The values are those of TCP_INFO.
+  enum class State : uint8_t {
+    kEstablished = TCP_ESTABLISHED,
+    kSynSent = TCP_SYN_SENT,
+    kFinWait1 = TCP_FIN_WAIT1,
+    kFinWait2 = TCP_FIN_WAIT2,
+    kClose = TCP_CLOSE,
+    kCloseWait = TCP_CLOSE_WAIT,
+    kLastAck = TCP_LAST_ACK,
+    kListen = TCP_LISTEN,
+    kClosing = TCP_CLOSING,
+  };
+
+  // What connect has told the program so far, which Linux keeps apart from the state.
+  enum class Told { kUnconnected, kConnecting, kConnected, kDisconnecting };
+
+  bool is_listening() const override { return state_ == State::kListen; }
+  bool may_bind() const override { return state_ == State::kClose && !has_port_; }
+  bool can_send() const { return state_ == State::kEstablished || state_ == State::kCloseWait; }
+  size_t SendBufferBytes() const;
+  size_t ReceiveBufferBytes() const;
+  bool IsWritable() const;
+  Result StartConnecting(Endpoint peer);
+  void Disconnect();
+
+  void OnPacket(const Packet& packet) override;
+  void OnSyn(const Packet& packet);
+  void OnData(const Packet& packet);
+  void OnFin();
+  void OnFinAck();
+  void OnReset();
+  void Emit(Packet::Kind kind, std::string bytes = "", size_t window = 0);
+  void SendSyn(int tries);
+  void SendQueuedBytes();
+  void StartClosing();
+  // Gives the peer the room that the program's reads have made.
+  size_t OpenWindow();
+  void EnterClose();
+  // The same for a connection that ends by itself.
+  void Finish(int error);
+
+  State state_ = State::kClose;
+  Told told_ = Told::kUnconnected;
+  Endpoint peer_;
+  HostId peer_host_ = 0;
+  bool is_orphan_ = false;  // The program has closed it.
+  Clock::EventId syn_timer_{};
+
+  std::deque<char> unsent_;
+  size_t send_window_ = 0;
+  bool owes_fin_ = false;
+  bool writer_waits_ = false;
+  std::deque<char> unread_;
+  size_t receive_window_ = 0;  // What the peer may still send.
+  bool has_got_fin_ = false;
+
+  size_t backlog_ = 0;
+  std::deque<Tcp*> unaccepted_;
+};
+
+}  // namespace simverbs::linux_model

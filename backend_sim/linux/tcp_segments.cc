@@ -1,0 +1,153 @@
+// What a TCP socket sends, and what it does with the segments that arrive.
+#include <netinet/in.h>
+#include <poll.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <utility>
+
+#include "tcp.h"
+
+namespace simverbs::linux_model {
+
+void Tcp::Emit(Packet::Kind kind, std::string bytes, size_t window) {
+  network_.Send({kind, host_, peer_host_, local_, peer_, std::move(bytes), window});
+}
+
+// A listener with a full backlog drops a SYN. It is sent again after 1 s, 2 s, 4 s and so on.
+void Tcp::SendSyn(int tries) {
+  constexpr int kMostDoublings = 7;
+  if (tries > options_.Number(IPPROTO_TCP, TCP_SYNCNT)) return Finish(ETIMEDOUT);
+  Emit(Packet::Kind::kSyn, "", receive_window_);
+  Clock& clock = network_.clock();
+  const Duration wait = std::chrono::seconds(1 << std::min(tries, kMostDoublings));
+  syn_timer_ = clock.Schedule(After(clock.now(), wait), [this, tries] { SendSyn(tries + 1); });
+}
+
+void Tcp::SendQueuedBytes() {
+  if (const size_t count = std::min(unsent_.size(), send_window_)) {
+    const auto end = unsent_.begin() + static_cast<ptrdiff_t>(count);
+    std::string bytes(count, '\0');
+    std::copy(unsent_.begin(), end, bytes.data());
+    unsent_.erase(unsent_.begin(), end);
+    send_window_ -= count;
+    Emit(Packet::Kind::kData, std::move(bytes));
+  }
+  if (unsent_.empty() && std::exchange(owes_fin_, false)) Emit(Packet::Kind::kFin);
+}
+
+void Tcp::StartClosing() {
+  if (!can_send()) return;
+  state_ = state_ == State::kEstablished ? State::kFinWait1 : State::kLastAck;
+  owes_fin_ = true;
+  SendQueuedBytes();
+}
+
+// An update for each small read would only double the number of events.
+size_t Tcp::OpenWindow() {
+  const size_t buffer = ReceiveBufferBytes();
+  const size_t room = buffer - std::min(buffer, unread_.size() + receive_window_);
+  if (!Peer() || has_got_fin_ || room < buffer / 4) return 0;
+  receive_window_ += room;
+  return room;
+}
+
+void Tcp::EnterClose() {
+  if (state_ == State::kListen) network_.SetListening(*this, false);
+  network_.RemoveConnection(*this, peer_);
+  network_.clock().Cancel(syn_timer_);
+  if (state_ != State::kClose) ReleaseAutomaticPort();
+  state_ = State::kClose;
+  unsent_.clear();
+  owes_fin_ = false;
+}
+
+void Tcp::Finish(int error) {
+  if (error != 0) error_ = error;
+  EnterClose();
+  reads_are_shut_ = writes_are_shut_ = true;
+  Notify(kAllEvents);
+  if (is_orphan_) network_.Destroy(*this);
+}
+
+void Tcp::OnSyn(const Packet& packet) {
+  if (unaccepted_.size() > backlog_) return;
+  Tcp& made = network_.Make<Tcp>(host_, is_ipv6_);
+  made.options_ = options_;
+  made.local_ = packet.destination;
+  made.program_chose_address_ = program_chose_address_;
+  made.peer_ = packet.source;
+  made.peer_host_ = packet.from;
+  made.state_ = State::kEstablished;
+  made.told_ = Told::kConnected;
+  made.send_window_ = packet.window;
+  network_.SharePort(made);
+  network_.AddConnection(made, made.peer_);
+  made.Emit(Packet::Kind::kSynAck, "", made.OpenWindow());
+  unaccepted_.push_back(&made);
+  Notify(POLLIN | POLLRDNORM);
+}
+
+void Tcp::OnData(const Packet& packet) {
+  if (reads_are_shut_ && (state_ == State::kFinWait1 || state_ == State::kFinWait2)) {
+    Emit(Packet::Kind::kReset);
+    return OnReset();
+  }
+  receive_window_ -= std::min(receive_window_, packet.bytes.size());
+  unread_.insert(unread_.end(), packet.bytes.begin(), packet.bytes.end());
+  Notify(POLLIN | POLLRDNORM);
+}
+
+void Tcp::OnFin() {
+  Emit(Packet::Kind::kFinAck);
+  reads_are_shut_ = has_got_fin_ = true;
+  if (state_ == State::kFinWait2) {
+    network_.HoldPortAfterClose(*this);
+    return Finish(0);
+  }
+  if (state_ == State::kEstablished) state_ = State::kCloseWait;
+  if (state_ == State::kFinWait1) state_ = State::kClosing;
+  Notify(kAllEvents);
+}
+
+void Tcp::OnFinAck() {
+  if (state_ == State::kClosing) network_.HoldPortAfterClose(*this);
+  if (state_ == State::kClosing || state_ == State::kLastAck) return Finish(0);
+  if (state_ != State::kFinWait1) return;
+  state_ = State::kFinWait2;
+  Notify(kAllEvents);
+}
+
+void Tcp::OnReset() {
+  if (state_ == State::kSynSent) return Finish(ECONNREFUSED);
+  Finish(state_ == State::kCloseWait ? EPIPE : ECONNRESET);
+}
+
+void Tcp::OnPacket(const Packet& packet) {
+  if (state_ == State::kListen) return OnSyn(packet);
+  if (packet.kind == Packet::Kind::kReset) return OnReset();
+  if (state_ == State::kSynSent) {
+    // A SYN comes here if two sockets connect to each other, or one to itself.
+    if (packet.kind == Packet::Kind::kSyn) Emit(Packet::Kind::kSynAck, "", receive_window_);
+    if (packet.kind != Packet::Kind::kSynAck) return;
+    network_.clock().Cancel(syn_timer_);
+    state_ = State::kEstablished;
+    peer_host_ = packet.from;
+    send_window_ = packet.window;
+    return Notify(kAllEvents);
+  }
+  switch (packet.kind) {
+    case Packet::Kind::kData: return OnData(packet);
+    case Packet::Kind::kFin: return OnFin();
+    case Packet::Kind::kFinAck: return OnFinAck();
+    case Packet::Kind::kWindowUpdate:
+      send_window_ += packet.window;
+      SendQueuedBytes();
+      if (IsWritable() && std::exchange(writer_waits_, false)) Notify(POLLOUT | POLLWRNORM);
+      return;
+    default: return;
+  }
+}
+
+}  // namespace simverbs::linux_model

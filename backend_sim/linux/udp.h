@@ -1,0 +1,37 @@
+// A UDP socket. A datagram to a port that nobody has bound brings an error back, which a connected
+// sender sees at its next call. The results are those of Linux's net/ipv4/udp.c.
+#pragma once
+
+#include <deque>
+#include <set>
+
+#include "network.h"
+
+namespace simverbs::linux_model {
+
+class Udp final : public Socket {
+ public:
+  Udp(Network& network, HostId host, bool is_ipv6) : Socket(network, host, false, is_ipv6) {}
+
+  Events Poll() const override;
+  Result Connect(std::optional<Endpoint> peer) override;
+  Result Shutdown(int how) override;
+  Result Send(std::string_view bytes, std::optional<Endpoint> to, int flags) override;
+  Result Receive(size_t room, int flags, Message& message) override;
+  Result UnreadBytes() const override;
+  std::optional<Endpoint> Peer() const override;
+  void Close() override { network_.Destroy(*this); }
+  Result SetOption(int level, int name, std::string_view value) override;
+
+ private:
+  void OnPacket(const Packet& packet) override;
+  Result CheckDestination(Endpoint& peer) const;
+  Result ChangeGroups(const Ip& group, bool joins);
+
+  std::optional<Endpoint> peer_;
+  std::deque<Message> unread_;
+  size_t buffer_bytes_used_ = 0;
+  std::set<Ip> groups_;
+};
+
+}  // namespace simverbs::linux_model

@@ -1,0 +1,181 @@
+#include "deterministic/modelled_files.h"
+
+#include <poll.h>
+#include <sys/timerfd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <cstring>
+
+#include "deterministic/socket_calls.h"
+#include "simverbs/wire/turns.h"
+
+namespace simverbs::server {
+namespace {
+
+using FileCallKind = wire::FileCall::Kind;
+
+static_assert(wire::kEveryHost == linux_model::kEveryHost);
+
+int64_t AnswerTimerCall(linux_model::TimerFile& timer, wire::FileCall& call) {
+  const linux_model::TimerFile::Setting before = timer.Get();
+  const linux_model::TimerFile::Setting wanted{call.time, call.period};
+  switch (call.kind) {
+    case FileCallKind::kSetTimer:
+      if (wanted.value < Duration::zero() || wanted.period < Duration::zero()) return -EINVAL;
+      timer.Set(wanted, (call.flags & TFD_TIMER_ABSTIME) != 0);
+      [[fallthrough]];
+    case FileCallKind::kGetTimer:
+      call.time = before.value;
+      call.period = before.period;
+      return 0;
+    case FileCallKind::kReceive: {
+      if (call.is_plain == 0) return -ENOTSOCK;
+      if (call.size < sizeof(int64_t)) return -EINVAL;
+      const int64_t count = timer.Read();
+      std::memcpy(call.bytes.data(), &count, call.size = sizeof count);
+      call.time = kNever;
+      return count < 0 ? count : int64_t{sizeof count};
+    }
+    case FileCallKind::kSend: return call.is_plain != 0 ? -EINVAL : -ENOTSOCK;
+    case FileCallKind::kUnreadBytes:
+    case FileCallKind::kUnsentBytes: return -ENOTTY;
+    default: return -ENOTSOCK;
+  }
+}
+
+}  // namespace
+
+ModelledFiles::ModelledFiles(linux_model::Hosts hosts, wire::FileTable& table,
+                             scheduler::Scheduler& scheduler)
+    : table_(table),
+      scheduler_(scheduler),
+      host_count_(hosts.count()),
+      system_(std::move(hosts), *this, *this) {}
+
+// No fault reaches TCP or UDP.
+std::optional<Duration> ModelledFiles::Latency(linux_model::HostId /*from*/,
+                                               linux_model::HostId /*to*/) const {
+  return std::chrono::microseconds(2);
+}
+
+void ModelledFiles::OnChange(wire::FileId file, linux_model::Events ready,
+                             linux_model::Events /*woken*/) {
+  if (file < wire::kMaxFiles) {
+    table_.files[file].ready = ready;
+  } else if (ready != 0 ? ready_epolls_.insert(file).second : ready_epolls_.erase(file) != 0) {
+    uint16_t& count = table_.ready_epolls[file % table_.ready_epolls.size()];
+    count = static_cast<uint16_t>(ready != 0 ? count + 1 : count - 1);
+  }
+  for (auto each = waiters_.lower_bound({file, 0});
+       each != waiters_.end() && each->first.first == file; ++each) {
+    if ((ready & each->second) != 0) scheduler_.OnDescriptorsReady(each->first.second);
+  }
+}
+
+void ModelledFiles::OnWait(scheduler::ThreadId thread, std::span<const wire::AwaitedFile> files) {
+  OnEndOfCall(thread);
+  for (const wire::AwaitedFile awaited : files) {
+    waiters_[{awaited.file, thread}] |= awaited.events | POLLERR | POLLHUP;
+    awaited_by_[thread].push_back(awaited.file);
+  }
+}
+
+void ModelledFiles::OnEndOfCall(scheduler::ThreadId thread) {
+  const auto awaited = awaited_by_.extract(thread);
+  if (awaited.empty()) return;
+  for (const wire::FileId file : awaited.mapped()) waiters_.erase({file, thread});
+}
+
+bool ModelledFiles::IsAwaited(wire::FileId file) const {
+  const auto first = waiters_.lower_bound({file, 0});
+  return first != waiters_.end() && first->first.first == file;
+}
+
+void ModelledFiles::CloseUnusedFiles() {
+  for (const wire::FileId file : placeholders_.TakeClosed()) without_descriptors_.insert(file);
+  std::erase_if(without_descriptors_, [&](wire::FileId file) {
+    if (IsAwaited(file)) return false;
+    system_.Close(file);
+    placeholders_.Release(file);
+    return true;
+  });
+}
+
+void ModelledFiles::CatchUp() {
+  system_.RunUntil(scheduler_.now());
+  CloseUnusedFiles();
+  system_.RunUntil(scheduler_.now());
+}
+
+int64_t ModelledFiles::Open(wire::FileCall& call) {
+  const wire::FileId id = placeholders_.next_id();
+  if (id == wire::kMaxFiles) return -ENFILE;
+  const bool is_ipv6 = call.option == AF_INET6;
+  const uint32_t asked = call.host;
+  const uint32_t host = asked < host_count_ ? asked : wire::kEveryHost;
+  if (call.kind == FileCallKind::kAccept) {
+    if (const linux_model::Socket* listener = system_.socket(call.file))
+      call.time = listener->options().Timeout(SO_RCVTIMEO);
+    linux_model::Endpoint peer;
+    if (const int64_t error = system_.Accept(call.file, id, peer)) return error;
+    PutAddress(peer, system_.socket(id)->is_ipv6(), call);
+  } else if (call.kind == FileCallKind::kOpenTimer) {
+    system_.OpenTimer(id, std::clamp<Duration>(call.time, {}, wire::kTimeOfDayAtStart));
+  } else if (call.level == SOCK_STREAM) {
+    system_.OpenTcp(id, host, is_ipv6);
+  } else {
+    system_.OpenUdp(id, host, is_ipv6);
+  }
+  if (placeholders_.Open()) return id;
+  system_.Close(id);
+  return -ENFILE;
+}
+
+int64_t ModelledFiles::ControlEpoll(const wire::FileCall& call) {
+  const linux_model::Epolls::Key key{call.file, call.epoll, call.level};
+  const bool is_open = key.target >= wire::kMaxFiles || system_.socket(key.target) != nullptr ||
+                       system_.timer(key.target) != nullptr;
+  if (!is_open || key.epoll < wire::kMaxFiles) return -EBADF;
+  wire::EpollEvent event{};
+  std::memcpy(&event, call.bytes.data(), sizeof event);
+  return system_.epolls().Control(call.option, key, {event.events, event.data},
+                                  system_.Poll(key.target));
+}
+
+int64_t ModelledFiles::TakeEvents(wire::FileCall& call) {
+  const size_t most = std::min<size_t>(call.size, call.bytes.size() / sizeof(wire::EpollEvent));
+  int64_t count = 0;
+  for (const linux_model::Epolls::Event& taken : system_.epolls().Take(call.file, most)) {
+    const wire::EpollEvent event{taken.events, taken.target, taken.data};
+    std::memcpy(&call.bytes[sizeof event * count++], &event, sizeof event);
+  }
+  return count;
+}
+
+int64_t ModelledFiles::ResultOf(wire::FileCall& call) {
+  switch (call.kind) {
+    case FileCallKind::kOpenSocket:
+    case FileCallKind::kOpenTimer:
+    case FileCallKind::kAccept: return Open(call);
+    case FileCallKind::kListen: return system_.Listen(call.file, call.option);
+    case FileCallKind::kControlEpoll: return ControlEpoll(call);
+    case FileCallKind::kTakeEvents: return TakeEvents(call);
+    case FileCallKind::kNoteCloses: CloseUnusedFiles(); return 0;
+    default: break;
+  }
+  if (linux_model::Socket* socket = system_.socket(call.file))
+    return AnswerSocketCall(*socket, call);
+  linux_model::TimerFile* timer = system_.timer(call.file);
+  return timer != nullptr ? AnswerTimerCall(*timer, call) : -EBADF;
+}
+
+void ModelledFiles::Answer(scheduler::ThreadId thread, wire::FileCall& call) {
+  system_.RunUntil(scheduler_.now());
+  call.result = ResultOf(call);
+  OnEndOfCall(thread);
+  system_.RunUntil(scheduler_.now());
+}
+
+}  // namespace simverbs::server

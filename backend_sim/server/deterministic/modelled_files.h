@@ -1,0 +1,56 @@
+// Serves the model of Linux to the processes of a deterministic run. It answers their FileCalls,
+// keeps their FileTable up to date, and wakes the threads that wait for a file.
+#pragma once
+
+#include <map>
+#include <set>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "deterministic/placeholders.h"
+#include "simverbs/linux/system.h"
+#include "simverbs/scheduler/scheduler.h"
+
+namespace simverbs::server {
+
+class ModelledFiles final : private linux_model::FileObserver, private linux_model::Paths {
+ public:
+  // `table` and `scheduler` must outlive it. Its time is the scheduler's.
+  ModelledFiles(linux_model::Hosts hosts, wire::FileTable& table, scheduler::Scheduler& scheduler);
+  const Placeholders& placeholders() const { return placeholders_; }
+
+  // `call` may hold anything, and gets its reply.
+  void Answer(scheduler::ThreadId thread, wire::FileCall& call);
+  // As in Linux, those files stay open for as long as the thread's call lasts.
+  void OnWait(scheduler::ThreadId thread, std::span<const wire::AwaitedFile> files);
+  void OnEndOfCall(scheduler::ThreadId thread);
+
+  // Runs the events that are due, and closes the files that no process holds any more.
+  void CatchUp();
+  Time NextEventTime() const { return system_.NextEventTime(); }
+  bool Listens(linux_model::HostId host) const { return system_.HasPublicListener(host); }
+
+ private:
+  void OnChange(wire::FileId file, linux_model::Events ready, linux_model::Events woken) override;
+  std::optional<Duration> Latency(linux_model::HostId from, linux_model::HostId to) const override;
+
+  int64_t ResultOf(wire::FileCall& call);
+  int64_t Open(wire::FileCall& call);
+  int64_t ControlEpoll(const wire::FileCall& call);
+  int64_t TakeEvents(wire::FileCall& call);
+  bool IsAwaited(wire::FileId file) const;
+  void CloseUnusedFiles();
+
+  wire::FileTable& table_;
+  scheduler::Scheduler& scheduler_;
+  Placeholders placeholders_{table_};
+  uint32_t host_count_;
+  linux_model::System system_;
+  std::set<wire::FileId> ready_epolls_;
+  std::set<wire::FileId> without_descriptors_;
+  std::map<std::pair<wire::FileId, scheduler::ThreadId>, linux_model::Events> waiters_;
+  std::map<scheduler::ThreadId, std::vector<wire::FileId>> awaited_by_;
+};
+
+}  // namespace simverbs::server

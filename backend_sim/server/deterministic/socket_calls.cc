@@ -1,0 +1,182 @@
+#include "deterministic/socket_calls.h"
+
+#include <netinet/in.h>
+#include <poll.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "simverbs/wire/turns.h"
+
+namespace simverbs::server {
+namespace {
+
+using linux_model::BytesOf;
+using linux_model::Endpoint;
+using linux_model::FromBytes;
+using linux_model::Socket;
+using CallKind = wire::FileCall::Kind;
+
+constexpr size_t kIpv4Offset = 12;
+
+// glibc leaves in6_pktinfo out where the kernel's headers have come first.
+struct Ipv6PacketInfo {
+  in6_addr destination;
+  unsigned interface_index;
+};
+
+std::string_view BytesIn(const wire::FileCall& call) {
+  return {call.bytes.data(), std::min<size_t>(call.size, call.bytes.size())};
+}
+
+void PutBytes(std::string_view bytes, wire::FileCall& reply) {
+  reply.size = static_cast<uint32_t>(bytes.copy(reply.bytes.data(), reply.bytes.size()));
+}
+
+// Returns an error. An IPv6 socket of UDP may also send to an address of the other family.
+int64_t ReadAddress(const Socket& socket, const wire::FileCall& call, Endpoint& out) {
+  const std::string raw = BytesOf(call.address);
+  const sa_family_t family = call.address.ss_family;
+  const bool is_ipv4 =
+      !socket.is_ipv6() || (family == AF_INET && !socket.is_tcp() && call.kind != CallKind::kBind);
+  if (call.address_size < (is_ipv4 ? sizeof(sockaddr_in) : offsetof(sockaddr_in6, sin6_scope_id)))
+    return -EINVAL;
+  if (!is_ipv4) {
+    const auto address = FromBytes<sockaddr_in6>(raw);
+    out = {FromBytes<linux_model::Ip>(BytesOf(address.sin6_addr)), ntohs(address.sin6_port)};
+    return family == AF_INET6 ? 0 : -EAFNOSUPPORT;
+  }
+  const auto address = FromBytes<sockaddr_in>(raw);
+  out = {linux_model::kAnyIpv4, ntohs(address.sin_port)};
+  std::memcpy(&out.ip[kIpv4Offset], &address.sin_addr, sizeof address.sin_addr);
+  // Linux lets old programs leave the family out, except where they bind to one address.
+  const bool may_lack_family =
+      call.kind != CallKind::kBind || address.sin_addr.s_addr == INADDR_ANY;
+  return family == AF_INET || (family == AF_UNSPEC && may_lack_family) ? 0 : -EAFNOSUPPORT;
+}
+
+// The result for a call whose peer may not be of the run; or 0.
+int64_t CheckReach(const Socket& socket, const Endpoint& peer, wire::FileCall& call) {
+  const Socket::Reach reach = socket.ReachOf(peer);
+  if (reach == Socket::Reach::kInside ||
+      (reach == Socket::Reach::kThisMachine && call.stays_inside != 0))
+    return 0;
+  PutAddress(peer, socket.is_ipv6(), call);
+  return reach == Socket::Reach::kThisMachine ? wire::FileCall::kToThisMachine
+                                              : wire::FileCall::kToOtherMachine;
+}
+
+int64_t Connect(Socket& socket, wire::FileCall& call) {
+  if (call.address_size < sizeof(sa_family_t)) return -EINVAL;
+  if (call.address.ss_family == AF_UNSPEC) return socket.Connect(std::nullopt);
+  Endpoint peer;
+  if (const int64_t error = ReadAddress(socket, call, peer)) return error;
+  // Programs connect a UDP socket only to learn their own address, so that is no escape yet.
+  const bool starts_tcp = socket.is_tcp() && socket.Poll() == (POLLOUT | POLLWRNORM | POLLHUP);
+  if (const int64_t outside = starts_tcp ? CheckReach(socket, peer, call) : 0) return outside;
+  return socket.Connect(peer);
+}
+
+int64_t Send(Socket& socket, wire::FileCall& call) {
+  std::optional<Endpoint> to;
+  if (!socket.is_tcp()) {
+    if (const int64_t error = call.address_size != 0 ? ReadAddress(socket, call, to.emplace()) : 0)
+      return error;
+    const std::optional<Endpoint> peer = to ? to : socket.Peer();
+    if (const int64_t outside = peer && peer->port != 0 ? CheckReach(socket, *peer, call) : 0)
+      return outside;
+  }
+  return socket.Send(BytesIn(call), to, call.flags);
+}
+
+void PutControlMessages(const Socket& socket, const linux_model::Message& message,
+                        wire::FileCall& reply) {
+  std::string all;
+  const auto add_if_asked = [&](int level, int option, int type, const auto& value) {
+    if (socket.options().Number(level, option) == 0) return;
+    all += BytesOf(cmsghdr{CMSG_LEN(sizeof value), level, type}) + BytesOf(value);
+    all.resize(CMSG_ALIGN(all.size()));
+  };
+  const int64_t stamp = (wire::kTimeOfDayAtStart + message.arrival).count();
+  const timespec time{stamp / std::nano::den, stamp % std::nano::den};
+  add_if_asked(SOL_SOCKET, SO_TIMESTAMP, SCM_TIMESTAMP, timeval{time.tv_sec, time.tv_nsec / 1000});
+  add_if_asked(SOL_SOCKET, SO_TIMESTAMPNS, SCM_TIMESTAMPNS, time);
+  const std::string destination = BytesOf(message.destination);
+  const auto ipv4 = FromBytes<in_addr>(destination.substr(kIpv4Offset));
+  if (linux_model::IsIpv4(message.destination))
+    add_if_asked(IPPROTO_IP, IP_PKTINFO, IP_PKTINFO, in_pktinfo{1, ipv4, ipv4});
+  add_if_asked(IPPROTO_IPV6, IPV6_RECVPKTINFO, IPV6_PKTINFO,
+               Ipv6PacketInfo{FromBytes<in6_addr>(destination), 1});
+  reply.control_size = static_cast<uint32_t>(all.copy(reply.control.data(), reply.control.size()));
+}
+
+int64_t Receive(Socket& socket, wire::FileCall& call) {
+  const size_t room = BytesIn(call).size();
+  const int flags = std::exchange(call.flags, 0);
+  call.size = 0;
+  if (call.is_plain != 0 && room == 0) return 0;
+  if (call.has_bytes != 0 && socket.UnreadBytes() == 0)
+    return (socket.Poll() & (POLLIN | POLLERR | POLLHUP)) != 0 ? 0 : -EAGAIN;
+  linux_model::Message message;
+  const int64_t result = socket.Receive(room, flags, message);
+  PutBytes(message.bytes, call);
+  call.flags = message.is_truncated ? MSG_TRUNC : 0;
+  if (message.source) {
+    PutAddress(*message.source, socket.is_ipv6(), call);
+    PutControlMessages(socket, message, call);
+  }
+  return result;
+}
+
+}  // namespace
+
+void PutAddress(const Endpoint& endpoint, bool is_ipv6, wire::FileCall& reply) {
+  const std::string ip = BytesOf(endpoint.ip);
+  const std::string raw =
+      is_ipv6 ? BytesOf(sockaddr_in6{AF_INET6, htons(endpoint.port), 0, FromBytes<in6_addr>(ip), 0})
+              : BytesOf(sockaddr_in{
+                    AF_INET, htons(endpoint.port), FromBytes<in_addr>(ip.substr(kIpv4Offset)), {}});
+  reply.address = FromBytes<sockaddr_storage>(raw);
+  reply.address_size = static_cast<uint32_t>(raw.size());
+}
+
+int64_t AnswerSocketCall(Socket& socket, wire::FileCall& call) {
+  const CallKind kind = call.kind;
+  call.is_stream = socket.is_tcp() ? 1 : 0;
+  call.time = socket.options().Timeout(kind == CallKind::kReceive ? SO_RCVTIMEO : SO_SNDTIMEO);
+  switch (kind) {
+    case CallKind::kBind: {
+      Endpoint endpoint;
+      const int64_t error = ReadAddress(socket, call, endpoint);
+      return error != 0 ? error : socket.Bind(endpoint);
+    }
+    case CallKind::kConnect: return Connect(socket, call);
+    case CallKind::kShutdown: return socket.Shutdown(call.option);
+    case CallKind::kOwnName: PutAddress(socket.local(), socket.is_ipv6(), call); return 0;
+    case CallKind::kPeerName: {
+      const std::optional<Endpoint> peer = socket.Peer();
+      if (!peer || peer->port == 0) return -ENOTCONN;
+      PutAddress(*peer, socket.is_ipv6(), call);
+      return 0;
+    }
+    case CallKind::kSetOption: return socket.SetOption(call.level, call.option, BytesIn(call));
+    case CallKind::kGetOption: {
+      std::string value;
+      const int64_t result = socket.GetOption(call.level, call.option, value);
+      PutBytes(value, call);
+      return result;
+    }
+    case CallKind::kSend: return Send(socket, call);
+    case CallKind::kReceive: return Receive(socket, call);
+    case CallKind::kUnreadBytes: return socket.UnreadBytes();
+    case CallKind::kUnsentBytes: return socket.UnsentBytes();
+    default: return -EINVAL;
+  }
+}
+
+}  // namespace simverbs::server
