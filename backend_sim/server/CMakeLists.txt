@@ -3,19 +3,20 @@ pkg_check_modules(SIMVERBS_DW REQUIRED IMPORTED_TARGET GLOBAL libdw)
 
 simverbs_library(sim_server INTERNAL
   SOURCES
-    call_sites.cc completion_rings.cc dma_buf.cc findings.cc kernel.cc kernel_reports.cc kernel_rings.cc
-    remote_memory.cc server.cc socket_server.cc symbols.cc sysfs.cc ucma.cc ucma_commands.cc
-    uverbs.cc uverbs_queues.cc wall_clock/wall_clock_control.cc wall_clock/wall_clock_server.cc
-    deterministic/deterministic_server.cc deterministic/escapes.cc deterministic/overlay.cc
-    deterministic/process_table.cc deterministic/real_processes.cc deterministic/shared_turns.cc
-    deterministic/late_adapters.cc deterministic/stacks.cc deterministic/switch_story.cc
+    call_sites.cc elf_files.cc findings.cc kernel.cc kernel_reports.cc kernel_rings.cc
+    own_functions.cc remote_memory.cc server.cc socket_server.cc symbols.cc
+    devices/completion_rings.cc devices/dma_buf.cc devices/sysfs.cc devices/ucma.cc
+    devices/ucma_commands.cc devices/uverbs.cc devices/uverbs_queues.cc
+    devices/netlink/message.cc devices/netlink/netlink.cc devices/netlink/rdma.cc
+    devices/netlink/route.cc
+    wall_clock/wall_clock_control.cc wall_clock/wall_clock_server.cc
+    deterministic/deterministic_server.cc deterministic/escapes.cc deterministic/late_adapters.cc
+    deterministic/modelled_files.cc deterministic/name_locks.cc deterministic/outsiders.cc
+    deterministic/overlay.cc deterministic/placeholders.cc deterministic/process_table.cc
+    deterministic/real_processes.cc deterministic/requests.cc deterministic/shared_turns.cc
+    deterministic/socket_calls.cc deterministic/stacks.cc deterministic/switch_story.cc
     deterministic/thread_report.cc deterministic/thread_switches.cc deterministic/turns.cc
-    elf_files.cc own_functions.cc
-    deterministic/name_locks.cc deterministic/outsiders.cc
-    deterministic/modelled_files.cc deterministic/placeholders.cc deterministic/requests.cc
-    deterministic/socket_calls.cc
-    netlink/message.cc netlink/netlink.cc netlink/rdma.cc netlink/route.cc
-  PUBLIC simverbs::sim_wire
+  PUBLIC simverbs::sim_channel
   PRIVATE simverbs::ibv_structs simverbs::sim_faults simverbs::sim_linux simverbs::sim_observe simverbs::text
           PkgConfig::SIMVERBS_DW PkgConfig::SIMVERBS_NL)
 

@@ -36,9 +36,9 @@ std::vector<uint64_t> CallSites::FirstOccurrencesOf(const sim::Rule& when) const
   return found != first_occurrences_.end() ? found->second : std::vector<uint64_t>();
 }
 
-wire::CallStack CallSites::WhereItFired(const sim::Rule& rule) const {
+channel::CallStack CallSites::WhereItFired(const sim::Rule& rule) const {
   const auto found = fired_in_.find(ToString(rule));
-  return found != fired_in_.end() ? found->second : wire::CallStack();
+  return found != fired_in_.end() ? found->second : channel::CallStack();
 }
 
 void CallSites::Observe(const sim::Record& record) {

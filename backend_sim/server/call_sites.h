@@ -27,7 +27,7 @@ class CallSites final : public sim::RecordObserver {
   // The occurrences of that event, counted from 1, that were the first from their call site.
   std::vector<uint64_t> FirstOccurrencesOf(const sim::Rule& when) const;
   // The call in which the rule first fired; empty if that was at a time, or at a packet.
-  wire::CallStack WhereItFired(const sim::Rule& rule) const;
+  channel::CallStack WhereItFired(const sim::Rule& rule) const;
 
   uint32_t interests() const override { return sim::kMaskOf<sim::record::FaultFired>; }
   void Observe(const sim::Record& record) override;
@@ -47,9 +47,9 @@ class CallSites final : public sim::RecordObserver {
   std::optional<Counts> counts_before_;
 
   std::set<std::pair<sim::ProcessHandle, uint64_t>> sites_seen_;
-  std::set<std::pair<std::string, wire::CallStack>> stacks_seen_;  // Each has its host.
+  std::set<std::pair<std::string, channel::CallStack>> stacks_seen_;  // Each has its host.
   std::map<Event, std::vector<uint64_t>> first_occurrences_;
-  std::map<std::string, wire::CallStack> fired_in_;  // By rule.
+  std::map<std::string, channel::CallStack> fired_in_;  // By rule.
 };
 
 }  // namespace simverbs::server

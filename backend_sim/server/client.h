@@ -10,13 +10,13 @@
 
 #include "post_reader.h"
 #include "remote_memory.h"
+#include "simverbs/channel/calls.h"
 #include "simverbs/text/words.h"
-#include "simverbs/wire/calls.h"
 
 namespace simverbs::server {
 
 template <typename Call>
-using AnswerTo = wire::Answer<typename Call::Reply>;
+using AnswerTo = channel::Answer<typename Call::Reply>;
 
 struct Client {
   enum class Kind { kNew, kProcess, kCommand };
@@ -37,11 +37,11 @@ struct Client {
   // Where to report a mistake that involves no device.
   sim::DeviceIndex home() const { return node != nullptr ? node->devices[0] : 0; }
   // Empty for a process that is on every host.
-  std::string host_name() const { return node != nullptr ? wire::HostName(node->index) : ""; }
+  std::string host_name() const { return node != nullptr ? channel::HostName(node->index) : ""; }
 
   // Empty for a site that it has not named.
-  wire::CallStack StackAt(uint64_t site) const {
-    return site != 0 && site <= sites.size() ? sites[site - 1].frames : wire::CallStack();
+  channel::CallStack StackAt(uint64_t site) const {
+    return site != 0 && site <= sites.size() ? sites[site - 1].frames : channel::CallStack();
   }
 
   Kind kind = Kind::kNew;
@@ -61,15 +61,15 @@ struct Client {
   std::unique_ptr<RemoteMemory> memory;
   uint64_t news_taken = 0;  // As Kernel::TakeProcessesWithNews counts it.
   std::unique_ptr<PostReader> posts;
-  std::vector<wire::NameSite> sites;
-  std::vector<wire::NoteWildcard> wildcards;
+  std::vector<channel::NameSite> sites;
+  std::vector<channel::NoteWildcard> wildcards;
 
   struct Wait {
     std::string text;
     uint64_t site = 0;
     Time since{};
   };
-  std::map<int, Wait> waits;  // By thread, as wire::NoteWait has told them.
+  std::map<int, Wait> waits;  // By thread, as channel::NoteWait has told them.
 };
 
 // The number at the end of the name counts up with the rail: mlx5_0, mlx5_1.
@@ -82,7 +82,7 @@ inline std::string Client::DeviceNameOf(const sim::DeviceView& seen) const {
 }
 
 inline uint32_t InterfaceIndexOf(const sim::DeviceView& device) {
-  return wire::kFirstInterfaceIndex + device.index;
+  return channel::kFirstInterfaceIndex + device.index;
 }
 
 }  // namespace simverbs::server

@@ -18,7 +18,7 @@ std::vector<std::string> Findings::StackOf(sim::ProcessHandle process, uint64_t 
   const Client* client = ClientOf(process);
   if (client == nullptr) return {};
   std::vector<std::string> stack;
-  for (const wire::NameSite::Frame& frame : client->StackAt(site)) {
+  for (const channel::NameSite::Frame& frame : client->StackAt(site)) {
     const SourcePlace place = Locate(frame);
     if (IsProgramsOwn(frame) && !place.is_from_a_header())
       stack.push_back(place.line.empty() ? place.name() : place.name() + " at " + place.line);
@@ -37,13 +37,13 @@ bool Findings::HasRoomFor(const sim::record::Misused& misused) {
   return true;
 }
 
-wire::Finding Findings::Describe(sim::DeviceIndex device,
-                                 const sim::record::Misused& misused) const {
-  wire::Finding finding{.kind = misused.kind,
-                        .severity = misused.severity,
-                        .host = core_.device(device).config.name,
-                        .text = std::string(misused.text),
-                        .count = 1};
+channel::Finding Findings::Describe(sim::DeviceIndex device,
+                                    const sim::record::Misused& misused) const {
+  channel::Finding finding{.kind = misused.kind,
+                           .severity = misused.severity,
+                           .host = core_.device(device).config.name,
+                           .text = std::string(misused.text),
+                           .count = 1};
   if (misused.requester != sim::kNoDevice)
     finding.requester = core_.device(misused.requester).config.name;
   if (misused.earlier_site != 0) {
@@ -56,12 +56,12 @@ wire::Finding Findings::Describe(sim::DeviceIndex device,
   finding.pid = client->pid;
   finding.is_of_a_failure = client->has_failed;
   finding.command = client->command;
-  const wire::CallStack stack = client->StackAt(misused.site);
+  const channel::CallStack stack = client->StackAt(misused.site);
   if (stack.empty()) return finding;
-  const SourcePlace place = Locate(wire::NameSite{stack});
+  const SourcePlace place = Locate(channel::NameSite{stack});
   finding.function = place.name();
   finding.line = place.line;
-  finding.callers = OwnFunctionsIn(stack, wire::Finding::kMostCallers);
+  finding.callers = OwnFunctionsIn(stack, channel::Finding::kMostCallers);
   return finding;
 }
 
@@ -80,7 +80,7 @@ void Findings::Observe(const sim::Record& record) {
            text};
 
   if (const auto known = places_.find(key); known != places_.end()) {
-    wire::Finding& earlier = findings_[known->second];
+    channel::Finding& earlier = findings_[known->second];
     // A suspicion that has come true is not a second mistake.
     if (earlier.severity >= misused.severity) ++earlier.count;
     earlier.severity = std::max(earlier.severity, misused.severity);

@@ -23,7 +23,7 @@ class Findings final : public sim::RecordObserver {
       : core_(core), processes_(processes) {}
 
   // In the order in which they were first made.
-  const std::vector<wire::Finding>& all() const { return findings_; }
+  const std::vector<channel::Finding>& all() const { return findings_; }
   uint64_t omitted_notes() const { return omitted_notes_; }
   uint64_t omitted_misuses() const { return omitted_misuses_; }
 
@@ -33,16 +33,16 @@ class Findings final : public sim::RecordObserver {
  private:
   // The device, the command, the program, whether that has failed, the call stack and the text.
   using Key =
-      std::tuple<sim::DeviceIndex, uint32_t, std::string, bool, wire::CallStack, std::string>;
+      std::tuple<sim::DeviceIndex, uint32_t, std::string, bool, channel::CallStack, std::string>;
 
   const Client* ClientOf(sim::ProcessHandle process) const;
   std::vector<std::string> StackOf(sim::ProcessHandle process, uint64_t site) const;
   bool HasRoomFor(const sim::record::Misused& misused);
-  wire::Finding Describe(sim::DeviceIndex device, const sim::record::Misused& misused) const;
+  channel::Finding Describe(sim::DeviceIndex device, const sim::record::Misused& misused) const;
 
   const sim::Core& core_;
   const std::map<sim::ProcessHandle, Client*>& processes_;
-  std::vector<wire::Finding> findings_;
+  std::vector<channel::Finding> findings_;
   std::map<Key, size_t> places_;
   size_t notes_ = 0;
   size_t misuses_ = 0;

@@ -15,8 +15,8 @@
 #include <variant>
 #include <vector>
 
-#include "dma_buf.h"
-#include "netlink/netlink.h"
+#include "devices/dma_buf.h"
+#include "devices/netlink/netlink.h"
 #include "simverbs/observe/pcap.h"
 #include "simverbs/observe/trace.h"
 #include "simverbs/sim/script.h"
@@ -41,8 +41,8 @@ constexpr Duration kLongestInnocentWait = std::chrono::milliseconds(500);
 constexpr size_t kMaxLinesTold = 100;
 
 template <typename Value>
-Kernel::Reply Encode(const wire::Answer<Value>& answer) {
-  wire::Writer writer;
+Kernel::Reply Encode(const channel::Answer<Value>& answer) {
+  channel::Writer writer;
   writer.Put(answer.error);
   if (answer.error == 0) writer.Put(answer.value);
   return {writer.bytes(), answer.fd};
@@ -50,7 +50,7 @@ Kernel::Reply Encode(const wire::Answer<Value>& answer) {
 
 std::string SafeText(std::string_view text) { return EscapeBytes(text.substr(0, kMaxTextBytes)); }
 
-wire::DeviceDescription Describe(const Client& client, const sim::DeviceView& device) {
+channel::DeviceDescription Describe(const Client& client, const sim::DeviceView& device) {
   return {.index = device.index,
           .host = device.node->index,
           .device = client.DeviceNameOf(device),
@@ -65,22 +65,23 @@ wire::DeviceDescription Describe(const Client& client, const sim::DeviceView& de
 
 // The build that a first call comes from, unless it is ours. The rest of such a call may not
 // decode.
-std::optional<std::string> OtherBuildIn(const wire::Envelope& envelope, wire::Reader reader) {
-  if (envelope.call != wire::NumberOf<wire::Hello>() &&
-      envelope.call != wire::NumberOf<wire::Join>())
+std::optional<std::string> OtherBuildIn(const channel::Envelope& envelope, channel::Reader reader) {
+  if (envelope.call != channel::NumberOf<channel::Hello>() &&
+      envelope.call != channel::NumberOf<channel::Join>())
     return std::nullopt;
   std::string build;
   reader.Get(build);
-  if (build.empty() || build == wire::BuildName()) return std::nullopt;
+  if (build.empty() || build == channel::BuildName()) return std::nullopt;
   return build;
 }
 
 // Whether it can take completions out of a CQ, as the end of a queue pair does on most adapters.
 template <typename Call>
 bool CanRemoveCompletions(const Call& call) {
-  if constexpr (std::is_same_v<Call, wire::ModifyQp>) return call.change.state == QpState::kReset;
-  return wire::kIsOneOf<Call, wire::Destroy<sim::QpHandle>, wire::Destroy<sim::SrqHandle>,
-                        wire::Destroy<sim::ContextHandle>>;
+  if constexpr (std::is_same_v<Call, channel::ModifyQp>)
+    return call.change.state == QpState::kReset;
+  return channel::kIsOneOf<Call, channel::Destroy<sim::QpHandle>, channel::Destroy<sim::SrqHandle>,
+                           channel::Destroy<sim::ContextHandle>>;
 }
 
 template <typename T>
@@ -90,9 +91,9 @@ void Truncate(std::vector<T>& items) {
 
 template <typename T>
 void KeepPage(std::vector<T>& items, size_t page) {
-  items.resize(std::min(items.size(), (page + 1) * wire::Inspect::kPageLength));
+  items.resize(std::min(items.size(), (page + 1) * channel::Inspect::kPageLength));
   items.erase(items.begin(),
-              items.begin() + std::min(items.size(), page * wire::Inspect::kPageLength));
+              items.begin() + std::min(items.size(), page * channel::Inspect::kPageLength));
 }
 
 }  // namespace
@@ -120,7 +121,7 @@ Kernel::Kernel(const Settings& settings, std::string folder, uint16_t loopback_n
     const sim::NodeIndex node = core_.AddNode();
     for (uint32_t rail = 0; rail < settings.rails; ++rail) {
       core_.AddDevice(node,
-                      {.name = wire::RailName(node, rail, settings.rails),
+                      {.name = channel::RailName(node, rail, settings.rails),
                        .device = "sim" + std::to_string(core_.device_count()),
                        .link_layer = settings.link_layer,
                        .mtu_bytes = settings.mtu_bytes,
@@ -201,8 +202,8 @@ size_t Kernel::guests() const {
 
 Kernel::Reply Kernel::Serve(Client& client, std::string_view message, Descriptor passed) {
   passed_ = std::move(passed);
-  wire::Reader reader(message);
-  wire::Envelope envelope;
+  channel::Reader reader(message);
+  channel::Envelope envelope;
   reader.Get(envelope);
   if (const std::optional<std::string> other = OtherBuildIn(envelope, reader))
     return RefuseBuild(client, envelope, *other);
@@ -212,26 +213,27 @@ Kernel::Reply Kernel::Serve(Client& client, std::string_view message, Descriptor
   return reply;
 }
 
-Kernel::Reply Kernel::RefuseBuild(const Client& client, const wire::Envelope& envelope,
+Kernel::Reply Kernel::RefuseBuild(const Client& client, const channel::Envelope& envelope,
                                   const std::string& build) {
-  if (envelope.call == wire::NumberOf<wire::Hello>() && foreign_library_.empty()) {
+  if (envelope.call == channel::NumberOf<channel::Hello>() && foreign_library_.empty()) {
     foreign_library_ = Format("process %d has a libsimverbs_preload.so of build ", client.pid) +
-                       SafeText(build) + ", but simverbs-run is of build " + wire::BuildName() +
+                       SafeText(build) + ", but simverbs-run is of build " + channel::BuildName() +
                        ", so it got no device; install the two together";
   }
-  wire::Writer writer;
+  channel::Writer writer;
   writer.Put(EPROTO);
-  writer.Put(std::string(wire::BuildName()));
+  writer.Put(std::string(channel::BuildName()));
   return {writer.bytes()};
 }
 
 template <size_t kIndex>
-Kernel::Reply Kernel::Decode(Client& client, const wire::Envelope& envelope, wire::Reader& reader) {
-  if constexpr (kIndex == std::variant_size_v<wire::AnyCall>) {
+Kernel::Reply Kernel::Decode(Client& client, const channel::Envelope& envelope,
+                             channel::Reader& reader) {
+  if constexpr (kIndex == std::variant_size_v<channel::AnyCall>) {
     return {};
   } else {
     if (envelope.call != kIndex) return Decode<kIndex + 1>(client, envelope, reader);
-    std::variant_alternative_t<kIndex, wire::AnyCall> call;
+    std::variant_alternative_t<kIndex, channel::AnyCall> call;
     reader.Get(call);
     return reader.finished() ? Dispatch(client, envelope, call) : Reply{};
   }
@@ -239,12 +241,13 @@ Kernel::Reply Kernel::Decode(Client& client, const wire::Envelope& envelope, wir
 
 // Each call goes to the one function that takes its type.
 template <typename Call>
-Kernel::Reply Kernel::Dispatch(Client& client, const wire::Envelope& envelope, const Call& call) {
+Kernel::Reply Kernel::Dispatch(Client& client, const channel::Envelope& envelope,
+                               const Call& call) {
   if constexpr (requires { Greet(client, call); }) {
     return client.kind == Client::Kind::kNew ? Encode(Greet(client, call)) : Reply{};
   } else if constexpr (requires { Command(client, call); }) {
     return client.kind == Client::Kind::kCommand ? Encode(Command(client, call)) : Reply{};
-  } else if constexpr (std::is_same_v<Call, wire::Wake>) {
+  } else if constexpr (std::is_same_v<Call, channel::Wake>) {
     return {.is_needless = true};
   } else {
     if (client.kind != Client::Kind::kProcess) return {};
@@ -255,7 +258,7 @@ Kernel::Reply Kernel::Dispatch(Client& client, const wire::Envelope& envelope, c
       return Encode(Answer(client, call));
     } else {
       used_ = true;
-      if constexpr (std::is_same_v<Call, wire::OpenDevice>) NoteDeviceUser(client);
+      if constexpr (std::is_same_v<Call, channel::OpenDevice>) NoteDeviceUser(client);
       if (client.node != nullptr) ++calls_by_host_[client.node->index];
       if constexpr (requires { ucma_.Serve(client, call); }) {
         return Encode(ucma_.Serve(client, call));
@@ -269,17 +272,17 @@ Kernel::Reply Kernel::Dispatch(Client& client, const wire::Envelope& envelope, c
 }
 
 template <typename Post>
-wire::Answer<wire::Posted> Kernel::AnswerPost(const Client& client, const Post& post) {
-  const sim::WorkQueueId queue = wire::QueueOf(post);
+channel::Answer<channel::Posted> Kernel::AnswerPost(const Client& client, const Post& post) {
+  const sim::WorkQueueId queue = channel::QueueOf(post);
   const sim::DeviceView* device = queue.kind == sim::WorkQueueId::Kind::kSharedReceive
                                       ? core_.DeviceOf(sim::SrqHandle{queue.handle})
                                       : core_.DeviceOf(sim::QpHandle{queue.handle});
-  if (uverbs_->IsPaused(device)) return {wire::kPaused};
+  if (uverbs_->IsPaused(device)) return {channel::kPaused};
   const PostResult result = uverbs_->Post(client, post);
   return {0, {result, answers_every_post_ ? std::nullopt : core_.RoomIn(queue)}};
 }
 
-AnswerTo<wire::Hello> Kernel::Greet(Client& client, const wire::Hello& call) {
+AnswerTo<channel::Hello> Kernel::Greet(Client& client, const channel::Hello& call) {
   if (call.host.value_or(0) >= core_.node_count()) return {ENXIO};
   const auto parent = std::ranges::find(clients_, call.parent_token, &Client::token);
   if (call.parent_token != 0 && parent != clients_.end() &&
@@ -303,7 +306,7 @@ AnswerTo<wire::Hello> Kernel::Greet(Client& client, const wire::Hello& call) {
   processes_[client.process] = &client;
 
   std::byte probe{};
-  AnswerTo<wire::Hello> answer{
+  AnswerTo<channel::Hello> answer{
       .value = {.token = client.token,
                 .holds_doorbells = uverbs_->holds_doorbells(),
                 .wake_word = static_cast<uint32_t>(WakeWordOf(client.process)),
@@ -322,14 +325,14 @@ AnswerTo<wire::Hello> Kernel::Greet(Client& client, const wire::Hello& call) {
   return answer;
 }
 
-AnswerTo<wire::Join> Kernel::Greet(Client& client, const wire::Join& /*call*/) {
+AnswerTo<channel::Join> Kernel::Greet(Client& client, const channel::Join& /*call*/) {
   client.data_packets_before = CountDataPackets();
   client.kind = Client::Kind::kCommand;
   client.command = ++last_command_;
   return {0, {folder_, client.command, description_, core_.node_count()}};
 }
 
-AnswerTo<wire::AddRules> Kernel::Command(Client& client, const wire::AddRules& call) {
+AnswerTo<channel::AddRules> Kernel::Command(Client& client, const channel::AddRules& call) {
   const sim::Script script = sim::ParseScript(call.script);
   if (script.error || rule_count_ + script.rules.size() > sim::kMaxRules) return {EINVAL};
   rule_count_ += script.rules.size();
@@ -340,8 +343,8 @@ AnswerTo<wire::AddRules> Kernel::Command(Client& client, const wire::AddRules& c
   return {};
 }
 
-AnswerTo<wire::Inspect> Kernel::Command(Client& client, const wire::Inspect& call) {
-  wire::Snapshot snapshot = Inspect(client.command, call.with_waits);
+AnswerTo<channel::Inspect> Kernel::Command(Client& client, const channel::Inspect& call) {
+  channel::Snapshot snapshot = Inspect(client.command, call.with_waits);
   snapshot.data_packets -= client.data_packets_before;
   KeepPage(snapshot.device_users, call.page);
   KeepPage(snapshot.findings, call.page);
@@ -351,67 +354,74 @@ AnswerTo<wire::Inspect> Kernel::Command(Client& client, const wire::Inspect& cal
   return {0, std::move(snapshot)};
 }
 
-AnswerTo<wire::ForgiveLeaks> Kernel::Command(Client& client, const wire::ForgiveLeaks& /*call*/) {
+AnswerTo<channel::ForgiveLeaks> Kernel::Command(Client& client,
+                                                const channel::ForgiveLeaks& /*call*/) {
   ForgiveLeaks(client.command);
   return {};
 }
 
-AnswerTo<wire::NameSite> Kernel::Answer(Client& client, const wire::NameSite& call) {
-  const auto too_long = [](const wire::NameSite::Frame& frame) {
+AnswerTo<channel::NameSite> Kernel::Answer(Client& client, const channel::NameSite& call) {
+  const auto too_long = [](const channel::NameSite::Frame& frame) {
     return frame.file.size() > kMaxPathBytes;
   };
-  if (client.sites.size() == kMaxSites || call.frames.size() > wire::NameSite::kMostFrames ||
+  if (client.sites.size() == kMaxSites || call.frames.size() > channel::NameSite::kMostFrames ||
       std::ranges::any_of(call.frames, too_long))
     return {0, 0};
   client.sites.push_back(call);
   return {0, static_cast<uint32_t>(client.sites.size())};
 }
 
-AnswerTo<wire::ReportMisuse> Kernel::Answer(Client& /*client*/, const wire::ReportMisuse& call) {
+AnswerTo<channel::ReportMisuse> Kernel::Answer(Client& /*client*/,
+                                               const channel::ReportMisuse& call) {
   if (call.device >= core_.device_count()) return {EINVAL};
   return {core_.Report(call.device, call.kind, SafeText(call.text))};
 }
 
-AnswerTo<wire::PrepareFiles> Kernel::Answer(Client& client, const wire::PrepareFiles& /*call*/) {
+AnswerTo<channel::PrepareFiles> Kernel::Answer(Client& client,
+                                               const channel::PrepareFiles& /*call*/) {
   return {0, shown_folder_ + sysfs_.Prepare(client).substr(folder_.size())};
 }
 
-AnswerTo<wire::NoteWildcard> Kernel::Answer(Client& client, const wire::NoteWildcard& call) {
+AnswerTo<channel::NoteWildcard> Kernel::Answer(Client& client, const channel::NoteWildcard& call) {
   if (client.wildcards.size() == kMaxWildcards) client.wildcards.erase(client.wildcards.begin());
   client.wildcards.push_back(call);
   return {};
 }
 
-AnswerTo<wire::FindWildcard> Kernel::Answer(Client& /*client*/, const wire::FindWildcard& call) {
-  const wire::Wildcard own_family = call.ipv6 ? wire::Wildcard::kIpv6Only : wire::Wildcard::kIpv4;
+AnswerTo<channel::FindWildcard> Kernel::Answer(Client& /*client*/,
+                                               const channel::FindWildcard& call) {
+  const channel::Wildcard own_family =
+      call.ipv6 ? channel::Wildcard::kIpv6Only : channel::Wildcard::kIpv4;
   for (const Client& other : clients_) {
     for (const auto& [socket, wildcard] : other.wildcards) {
       const bool same = socket.host == call.socket.host && socket.udp == call.socket.udp &&
                         socket.port == call.socket.port;
-      if (same && (wildcard == own_family || wildcard == wire::Wildcard::kBothFamilies))
+      if (same && (wildcard == own_family || wildcard == channel::Wildcard::kBothFamilies))
         return {0, wildcard};
     }
   }
-  return {0, wire::Wildcard::kNone};
+  return {0, channel::Wildcard::kNone};
 }
 
-AnswerTo<wire::NoteListening> Kernel::Answer(Client& client, const wire::NoteListening& /*call*/) {
+AnswerTo<channel::NoteListening> Kernel::Answer(Client& client,
+                                                const channel::NoteListening& /*call*/) {
   if (client.node != nullptr) tcp_listeners_.insert(client.node->index);
   return {};
 }
 
-AnswerTo<wire::NoteWait> Kernel::Answer(Client& client, const wire::NoteWait& call) {
+AnswerTo<channel::NoteWait> Kernel::Answer(Client& client, const channel::NoteWait& call) {
   client.waits.erase(call.thread);
   if (!call.text.empty() && client.waits.size() < kMaxLinesTold)
     client.waits[call.thread] = {SafeText(call.text), site_, core_.now()};
   return {};
 }
 
-AnswerTo<wire::Netlink> Kernel::Answer(Client& client, const wire::Netlink& call) {
+AnswerTo<channel::Netlink> Kernel::Answer(Client& client, const channel::Netlink& call) {
   return AnswerNetlink({core_, client, processes_}, call);
 }
 
-AnswerTo<wire::RegisterDmaBuf> Kernel::Answer(Client& client, const wire::RegisterDmaBuf& call) {
+AnswerTo<channel::RegisterDmaBuf> Kernel::Answer(Client& client,
+                                                 const channel::RegisterDmaBuf& call) {
   const sim::DeviceView* device = core_.DeviceOf(call.pd);
   if (device != nullptr && !device->nic.dma_buf) return {EOPNOTSUPP};
   if (!own_memory_)

@@ -15,12 +15,12 @@
 #include <vector>
 
 #include "call_sites.h"
+#include "devices/sysfs.h"
+#include "devices/ucma.h"
+#include "devices/uverbs.h"
 #include "findings.h"
 #include "simverbs/faults/rule_injector.h"
 #include "simverbs/server/settings.h"
-#include "sysfs.h"
-#include "ucma.h"
-#include "uverbs.h"
 
 namespace simverbs::server {
 
@@ -72,9 +72,9 @@ class Kernel final : public sim::EventSink {
   std::vector<int> TakeProcessesWithNews();
 
   // Command 0 made the fabric, and is told of all that happens on it.
-  wire::Snapshot Inspect(uint32_t command, bool with_waits);
+  channel::Snapshot Inspect(uint32_t command, bool with_waits);
   // What the processes that are on one host each have made, and not destroyed.
-  std::vector<wire::Holding> Holdings() const;
+  std::vector<channel::Holding> Holdings() const;
   void ForgiveLeaks(uint32_t command) { forgiven_commands_.insert(command); }
   size_t guests() const;
   sim::RuleInjector& injector() { return injector_; }
@@ -90,52 +90,55 @@ class Kernel final : public sim::EventSink {
 
  private:
   template <size_t kIndex = 0>
-  Reply Decode(Client& client, const wire::Envelope& envelope, wire::Reader& reader);
+  Reply Decode(Client& client, const channel::Envelope& envelope, channel::Reader& reader);
   template <typename Call>
-  Reply Dispatch(Client& client, const wire::Envelope& envelope, const Call& call);
+  Reply Dispatch(Client& client, const channel::Envelope& envelope, const Call& call);
 
-  AnswerTo<wire::Hello> Greet(Client& client, const wire::Hello& call);
-  AnswerTo<wire::Join> Greet(Client& client, const wire::Join& call);
+  AnswerTo<channel::Hello> Greet(Client& client, const channel::Hello& call);
+  AnswerTo<channel::Join> Greet(Client& client, const channel::Join& call);
 
-  AnswerTo<wire::AddRules> Command(Client& client, const wire::AddRules& call);
-  AnswerTo<wire::Inspect> Command(Client& client, const wire::Inspect& call);
-  AnswerTo<wire::ForgiveLeaks> Command(Client& client, const wire::ForgiveLeaks& call);
+  AnswerTo<channel::AddRules> Command(Client& client, const channel::AddRules& call);
+  AnswerTo<channel::Inspect> Command(Client& client, const channel::Inspect& call);
+  AnswerTo<channel::ForgiveLeaks> Command(Client& client, const channel::ForgiveLeaks& call);
 
-  static AnswerTo<wire::Ping> Answer(Client& /*client*/, const wire::Ping& /*call*/) { return {}; }
-  AnswerTo<wire::NameSite> Answer(Client& client, const wire::NameSite& call);
-  AnswerTo<wire::ReportMisuse> Answer(Client& client, const wire::ReportMisuse& call);
-  AnswerTo<wire::PrepareFiles> Answer(Client& client, const wire::PrepareFiles& call);
-  AnswerTo<wire::NoteWildcard> Answer(Client& client, const wire::NoteWildcard& call);
-  AnswerTo<wire::FindWildcard> Answer(Client& client, const wire::FindWildcard& call);
-  AnswerTo<wire::NoteListening> Answer(Client& client, const wire::NoteListening& call);
-  AnswerTo<wire::NoteWait> Answer(Client& client, const wire::NoteWait& call);
-  AnswerTo<wire::Netlink> Answer(Client& client, const wire::Netlink& call);
-  AnswerTo<wire::RegisterDmaBuf> Answer(Client& client, const wire::RegisterDmaBuf& call);
-  static AnswerTo<wire::OpenPostRing> Answer(Client& client, const wire::OpenPostRing& call);
+  static AnswerTo<channel::Ping> Answer(Client& /*client*/, const channel::Ping& /*call*/) {
+    return {};
+  }
+  AnswerTo<channel::NameSite> Answer(Client& client, const channel::NameSite& call);
+  AnswerTo<channel::ReportMisuse> Answer(Client& client, const channel::ReportMisuse& call);
+  AnswerTo<channel::PrepareFiles> Answer(Client& client, const channel::PrepareFiles& call);
+  AnswerTo<channel::NoteWildcard> Answer(Client& client, const channel::NoteWildcard& call);
+  AnswerTo<channel::FindWildcard> Answer(Client& client, const channel::FindWildcard& call);
+  AnswerTo<channel::NoteListening> Answer(Client& client, const channel::NoteListening& call);
+  AnswerTo<channel::NoteWait> Answer(Client& client, const channel::NoteWait& call);
+  AnswerTo<channel::Netlink> Answer(Client& client, const channel::Netlink& call);
+  AnswerTo<channel::RegisterDmaBuf> Answer(Client& client, const channel::RegisterDmaBuf& call);
+  static AnswerTo<channel::OpenPostRing> Answer(Client& client, const channel::OpenPostRing& call);
   template <typename Post>
-  wire::Answer<wire::Posted> AnswerPost(const Client& client, const Post& post);
+  channel::Answer<channel::Posted> AnswerPost(const Client& client, const Post& post);
 
   template <typename Post>
-  bool TakePost(Client& client, const wire::Envelope& envelope, wire::Reader reader);
+  bool TakePost(Client& client, const channel::Envelope& envelope, channel::Reader reader);
   void TakePostsOf(Client& client, uint32_t pass);
 
-  wire::StatusPage& status_page() const { return status_memory_.At<wire::StatusPage>(); }
+  channel::StatusPage& status_page() const { return status_memory_.At<channel::StatusPage>(); }
   void AddRule(const sim::Rule& rule);
-  Reply RefuseBuild(const Client& client, const wire::Envelope& envelope, const std::string& build);
+  Reply RefuseBuild(const Client& client, const channel::Envelope& envelope,
+                    const std::string& build);
   void NoteDeviceUser(Client& client);
   uint64_t CountDataPackets() const;
   void SetCaller(const Client& client, uint64_t site = 0, bool is_internal = false);
   void ClearCaller();
   void DescribeWaits(const Client& client, std::vector<std::string>& lines);
-  void DescribeWork(wire::Snapshot& snapshot) const;
+  void DescribeWork(channel::Snapshot& snapshot) const;
 
   const std::string folder_;
   const std::string shown_folder_;
   const std::string description_;
   const std::string device_name_;
   const uint16_t loopback_net_;
-  const wire::GpuSettings gpus_;
-  const SharedMemory status_memory_{"simverbs-status", sizeof(wire::StatusPage)};
+  const channel::GpuSettings gpus_;
+  const SharedMemory status_memory_{"simverbs-status", sizeof(channel::StatusPage)};
 
   std::list<Client> clients_;
   std::map<sim::ProcessHandle, Client*> processes_;
@@ -160,7 +163,7 @@ class Kernel final : public sim::EventSink {
   std::set<sim::NodeIndex> tcp_listeners_;
   std::set<uint32_t> forgiven_commands_;
   std::map<uint32_t, std::vector<sim::Rule>> rules_by_command_;
-  std::vector<wire::DeviceUser> device_users_;
+  std::vector<channel::DeviceUser> device_users_;
   std::string foreign_library_;  // What to say of the first process that came from another build.
   size_t rule_count_ = 0;
   bool answers_every_post_ = false;

@@ -41,7 +41,7 @@ void Kernel::DescribeWaits(const Client& client, std::vector<std::string>& lines
     lines.push_back(core_.device(wait.device).config.name + ": " + name + ": " + wait.text);
 }
 
-void Kernel::DescribeWork(wire::Snapshot& snapshot) const {
+void Kernel::DescribeWork(channel::Snapshot& snapshot) const {
   const sim::Census census = TakeCensus(core_, injector_);
   snapshot.parts_in_use = census.parts;
   for (const sim::Census::Site& site : census.sites) {
@@ -57,34 +57,34 @@ void Kernel::DescribeWork(wire::Snapshot& snapshot) const {
   snapshot.unreliable = uverbs_->has_had_unreliable_qp();
 }
 
-std::vector<wire::Holding> Kernel::Holdings() const {
-  std::map<std::tuple<sim::ProcessHandle, sim::ObjectKind, uint64_t>, wire::Holding> by_site;
+std::vector<channel::Holding> Kernel::Holdings() const {
+  std::map<std::tuple<sim::ProcessHandle, sim::ObjectKind, uint64_t>, channel::Holding> by_site;
   for (sim::DeviceIndex device = 0; device < core_.device_count(); ++device) {
     for (const sim::Resource& object : core_.ResourcesOf(device)) {
       const auto owner = processes_.find(object.process);
       if (object.is_internal || owner == processes_.end() || owner->second->node == nullptr)
         continue;
       const Client& client = *owner->second;
-      wire::Holding& holding = by_site[{object.process, object.kind, object.site}];
+      channel::Holding& holding = by_site[{object.process, object.kind, object.site}];
       if (holding.count == 0)
         holding = {client.host_name(), client.program, object.kind, client.StackAt(object.site)};
       ++holding.count;
       if (object.qp != nullptr && object.qp->state == QpState::kReadyToSend) ++holding.connected;
     }
   }
-  std::vector<wire::Holding> holdings;
+  std::vector<channel::Holding> holdings;
   for (auto& [site, holding] : by_site) holdings.push_back(std::move(holding));
   return holdings;
 }
 
-wire::Snapshot Kernel::Inspect(uint32_t command, bool with_waits) {
+channel::Snapshot Kernel::Inspect(uint32_t command, bool with_waits) {
   const auto concerns = [&](uint32_t other) { return command == 0 || other == command; };
-  wire::Snapshot snapshot{.omitted_notes = findings_.omitted_notes(),
-                          .omitted_misuses = findings_.omitted_misuses(),
-                          .used = used_,
-                          .data_packets = CountDataPackets()};
+  channel::Snapshot snapshot{.omitted_notes = findings_.omitted_notes(),
+                             .omitted_misuses = findings_.omitted_misuses(),
+                             .used = used_,
+                             .data_packets = CountDataPackets()};
   std::ranges::copy_if(device_users_, std::back_inserter(snapshot.device_users),
-                       [&](const wire::DeviceUser& user) { return concerns(user.command); });
+                       [&](const channel::DeviceUser& user) { return concerns(user.command); });
   if (!foreign_library_.empty()) snapshot.problems.push_back(foreign_library_);
   for (sim::DeviceIndex index = 0; index < core_.device_count(); ++index) {
     const sim::DeviceView& device = core_.device(index);
@@ -98,7 +98,7 @@ wire::Snapshot Kernel::Inspect(uint32_t command, bool with_waits) {
   snapshot.pfc_deadlocks = core_.PfcDeadlocks();
   std::ranges::copy_if(core_.SwitchPorts(), std::back_inserter(snapshot.switch_ports), IsInUse);
   std::ranges::copy_if(findings_.all(), std::back_inserter(snapshot.findings),
-                       [&](const wire::Finding& finding) { return concerns(finding.command); });
+                       [&](const channel::Finding& finding) { return concerns(finding.command); });
   for (const sim::Rule& rule : injector_.Unfired()) {
     if (command == 0 || std::ranges::count(rules_by_command_[command], rule) != 0)
       snapshot.unfired_rules.push_back(ToString(rule));

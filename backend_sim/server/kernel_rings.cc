@@ -10,7 +10,8 @@
 
 namespace simverbs::server {
 
-AnswerTo<wire::OpenPostRing> Kernel::Answer(Client& client, const wire::OpenPostRing& /*call*/) {
+AnswerTo<channel::OpenPostRing> Kernel::Answer(Client& client,
+                                               const channel::OpenPostRing& /*call*/) {
   if (client.posts != nullptr) return {EEXIST};
   auto reader = std::make_unique<PostReader>();
   if (!reader->memory().ok()) return {errno};
@@ -32,8 +33,8 @@ void Kernel::AddRule(const sim::Rule& rule) {
 
 // Returns whether the message is a post of that type.
 template <typename Post>
-bool Kernel::TakePost(Client& client, const wire::Envelope& envelope, wire::Reader reader) {
-  if (envelope.call != wire::NumberOf<Post>()) return false;
+bool Kernel::TakePost(Client& client, const channel::Envelope& envelope, channel::Reader reader) {
+  if (envelope.call != channel::NumberOf<Post>()) return false;
   Post post;
   reader.Get(post);
   if (!reader.finished()) return false;
@@ -49,14 +50,14 @@ bool Kernel::TakePost(Client& client, const wire::Envelope& envelope, wire::Read
 void Kernel::TakePostsOf(Client& client, uint32_t pass) {
   bool makes_sense = true;
   client.posts->TakeAll(pass, [&](std::string_view message) {
-    wire::Reader reader(message);
-    wire::Envelope envelope;
+    channel::Reader reader(message);
+    channel::Envelope envelope;
     reader.Get(envelope);
     SetCaller(client, envelope.site, envelope.is_internal);
     if (client.node != nullptr) ++calls_by_host_[client.node->index];
-    makes_sense &= TakePost<wire::PostSend>(client, envelope, reader) ||
-                   TakePost<wire::PostReceive<sim::QpHandle>>(client, envelope, reader) ||
-                   TakePost<wire::PostReceive<sim::SrqHandle>>(client, envelope, reader);
+    makes_sense &= TakePost<channel::PostSend>(client, envelope, reader) ||
+                   TakePost<channel::PostReceive<sim::QpHandle>>(client, envelope, reader) ||
+                   TakePost<channel::PostReceive<sim::SrqHandle>>(client, envelope, reader);
   });
   if (!makes_sense || client.posts->is_broken()) {
     SetCaller(client);
@@ -92,14 +93,14 @@ bool Kernel::PrepareToSleep() {
 }
 
 bool Kernel::RingHeldDoorbells(const Client& client, std::string_view message) {
-  wire::Envelope envelope;
-  wire::Reader(message).Get(envelope);
+  channel::Envelope envelope;
+  channel::Reader(message).Get(envelope);
   // Posts that follow each other start together, as they would on a device that is slower than the
   // program.
-  if (envelope.call == wire::NumberOf<wire::PostSend>() ||
-      envelope.call == wire::NumberOf<wire::NameSite>() ||
-      envelope.call == wire::NumberOf<wire::OpenPostRing>() ||
-      envelope.call == wire::NumberOf<wire::Wake>())
+  if (envelope.call == channel::NumberOf<channel::PostSend>() ||
+      envelope.call == channel::NumberOf<channel::NameSite>() ||
+      envelope.call == channel::NumberOf<channel::OpenPostRing>() ||
+      envelope.call == channel::NumberOf<channel::Wake>())
     return false;
   return uverbs_->RingHeldDoorbells(client.process);
 }

@@ -17,7 +17,7 @@
 namespace simverbs::server {
 namespace {
 
-using Frame = wire::NameSite::Frame;
+using Frame = channel::NameSite::Frame;
 
 // The program's own functions in one frame of the machine's stack.
 struct SourceFrame {

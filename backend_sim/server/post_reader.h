@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "shared_memory.h"
-#include "simverbs/wire/rings.h"
+#include "simverbs/channel/rings.h"
 
 namespace simverbs::server {
 
@@ -28,15 +28,15 @@ class PostReader {
   }
 
  private:
-  wire::PostRing& ring() const { return memory_.At<wire::PostRing>(); }
+  channel::PostRing& ring() const { return memory_.At<channel::PostRing>(); }
 
   std::optional<std::string_view> Next(uint32_t tail, uint32_t pass) {
     const uint32_t filled = tail - head_;
     if (is_broken_ || filled == 0) return std::nullopt;
-    wire::PostRing::Header header;
+    channel::PostRing::Header header;
     ring().CopyOut(head_, &header, sizeof header);
     const size_t entry_bytes = sizeof header + header.message_bytes;
-    is_broken_ = filled > wire::PostRing::kBytes || entry_bytes > filled;
+    is_broken_ = filled > channel::PostRing::kBytes || entry_bytes > filled;
     if (is_broken_ || header.pass == pass) return std::nullopt;
     message_.resize(header.message_bytes);
     ring().CopyOut(head_ + sizeof header, message_.data(), message_.size());
@@ -44,7 +44,7 @@ class PostReader {
     return message_;
   }
 
-  const SharedMemory memory_{"simverbs-posts", sizeof(wire::PostRing)};
+  const SharedMemory memory_{"simverbs-posts", sizeof(channel::PostRing)};
   uint32_t head_ = 0;
   bool is_broken_ = false;
   std::string message_;

@@ -12,8 +12,8 @@
 #include <string>
 #include <utility>
 
+#include "simverbs/channel/socket.h"
 #include "simverbs/errno_names.h"
-#include "simverbs/wire/socket.h"
 #include "socket_server.h"
 
 namespace simverbs::server {
@@ -56,7 +56,7 @@ std::unique_ptr<Server> Server::Start(const Settings& settings, std::string& why
   const auto make = settings.is_deterministic ? MakeDeterministicServer : MakeWallClockServer;
   std::unique_ptr<Server> server = make(settings, {folder, *loopback_net, std::move(net_lock)});
   if (!server) return fail("cannot start the fabric");
-  const int listener = wire::Listen(folder + wire::kSocketFile);
+  const int listener = channel::Listen(folder + channel::kSocketFile);
   if (listener < 0) return fail("cannot listen in " + folder);
   server->AddListener(listener);
   return server;

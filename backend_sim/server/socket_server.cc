@@ -11,7 +11,7 @@
 #include <fstream>
 #include <utility>
 
-#include "simverbs/wire/socket.h"
+#include "simverbs/channel/socket.h"
 
 namespace simverbs::server {
 namespace {
@@ -32,7 +32,7 @@ SocketServer::SocketServer(const Settings& settings, Claims claims, const std::s
       streams_{settings.trace, settings.pcap},
       poller_(epoll_create1(EPOLL_CLOEXEC)),
       spare_(open("/dev/null", O_RDONLY | O_CLOEXEC)),
-      buffer_(wire::kMaxMessageBytes) {}
+      buffer_(channel::kMaxMessageBytes) {}
 
 SocketServer::~SocketServer() {
   std::error_code ignored;
@@ -97,7 +97,7 @@ void SocketServer::Accept(int listener) {
     close(accept4(listener, nullptr, nullptr, SOCK_CLOEXEC));
     spare_ = Descriptor(open("/dev/null", O_RDONLY | O_CLOEXEC));
   }
-  const std::optional<int> pid = socket.valid() ? wire::PeerOf(socket.get()) : std::nullopt;
+  const std::optional<int> pid = socket.valid() ? channel::PeerOf(socket.get()) : std::nullopt;
   if (!pid) return;
   const int fd = socket.get();
   Connection& connection = connections_[fd];
@@ -115,7 +115,7 @@ void SocketServer::OnDeath(Connection& connection) {
 }
 
 void SocketServer::Answer(Connection& connection) {
-  const wire::Received call = wire::Receive(connection.socket.get(), buffer_, false);
+  const channel::Received call = channel::Receive(connection.socket.get(), buffer_, false);
   if (call.error == EAGAIN) return;
   CatchUp();
   if (kernel_.RingHeldDoorbells(*connection.client, call.message)) CatchUp();
@@ -141,7 +141,7 @@ std::optional<std::string> SocketServer::AnswerInPlace(uint64_t token, std::stri
 void SocketServer::Send(Connection& connection, const Kernel::Reply& reply) {
   if (reply.is_needless) return;
   // A client that does not read its replies is not waited for.
-  if (reply.bytes.empty() || !wire::Send(connection.socket.get(), reply.bytes, reply.fd, false))
+  if (reply.bytes.empty() || !channel::Send(connection.socket.get(), reply.bytes, reply.fd, false))
     Drop(connection);
 }
 

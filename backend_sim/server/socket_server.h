@@ -35,8 +35,8 @@ class SocketServer : public Server {
 
   const std::string& folder() const override { return claims_.folder; }
   void AddListener(int fd) override;
-  wire::Snapshot Inspect(bool with_waits) override { return kernel_.Inspect(0, with_waits); }
-  std::vector<wire::Holding> Holdings() const override { return kernel_.Holdings(); }
+  channel::Snapshot Inspect(bool with_waits) override { return kernel_.Inspect(0, with_waits); }
+  std::vector<channel::Holding> Holdings() const override { return kernel_.Holdings(); }
   void ForgiveLeaks() override { kernel_.ForgiveLeaks(0); }
   void EndFaults() override { kernel_.injector().EndFaults(); }
   void Revive(sim::NodeIndex host) override { kernel_.core().Revive(host); }

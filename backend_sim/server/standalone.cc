@@ -25,7 +25,7 @@ bool HasStarterLeft() {
 }
 
 // `printed` says so for each finding. A note can become a misuse later.
-void PrintNewReports(const std::vector<wire::Finding>& findings, std::vector<bool>& printed) {
+void PrintNewReports(const std::vector<channel::Finding>& findings, std::vector<bool>& printed) {
   printed.resize(findings.size());
   for (size_t i = 0; i < findings.size(); ++i) {
     if (printed[i] || findings[i].is_note()) continue;
@@ -48,7 +48,7 @@ int Serve() {
 
   std::vector<bool> printed;
   while (true) {
-    const wire::Snapshot snapshot = server->Inspect(false);
+    const channel::Snapshot snapshot = server->Inspect(false);
     PrintNewReports(snapshot.findings, printed);
     if (snapshot.own_processes == 0) return 0;
     server->Serve(kTimeBetweenReports);

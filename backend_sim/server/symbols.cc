@@ -66,7 +66,7 @@ bool SourcePlace::is_from_a_header() const {
          bare.starts_with("rdma_reg_") || bare.starts_with("gthread_") || bare.starts_with("std::");
 }
 
-bool IsProgramsOwn(const wire::NameSite::Frame& frame) {
+bool IsProgramsOwn(const channel::NameSite::Frame& frame) {
   const auto is_library = [name = BaseName(frame.file)](std::string_view start) {
     return name.starts_with(start);
   };
@@ -75,7 +75,7 @@ bool IsProgramsOwn(const wire::NameSite::Frame& frame) {
   return std::ranges::none_of(kLibraries, is_library);
 }
 
-SourcePlace Locate(const wire::NameSite::Frame& frame) {
+SourcePlace Locate(const channel::NameSite::Frame& frame) {
   SourcePlace place{BaseName(frame.file) + Format("+0x%" PRIx64, frame.address)};
   Dwfl_Module* module = ModuleOf(frame.file);
   if (module == nullptr) return place;
@@ -84,10 +84,10 @@ SourcePlace Locate(const wire::NameSite::Frame& frame) {
   return place;
 }
 
-SourcePlace Locate(const wire::NameSite& site) {
+SourcePlace Locate(const channel::NameSite& site) {
   // Users' suppressions have these names, or the lack of one.
   constexpr size_t kFramesTried = 3;
-  for (const wire::NameSite::Frame& frame :
+  for (const channel::NameSite::Frame& frame :
        std::span(site.frames).first(std::min(site.frames.size(), kFramesTried))) {
     if (SourcePlace place = Locate(frame); !place.is_from_a_header()) return place;
   }

@@ -27,15 +27,15 @@ constexpr Handle Nth(uint32_t slot = 0) {
 
 std::string CmCommand(uint32_t command, const auto& arguments) {
   const rdma_ucm_cmd_hdr header{command, sizeof arguments, UINT16_MAX};
-  return wire::Encode(
-      wire::WriteCm{wire::ChannelId{1},
-                    std::string(reinterpret_cast<const char*>(&header), sizeof header) +
-                        std::string(reinterpret_cast<const char*>(&arguments), sizeof arguments)});
+  return channel::Encode(channel::WriteCm{
+      channel::ChannelId{1},
+      std::string(reinterpret_cast<const char*>(&header), sizeof header) +
+          std::string(reinterpret_cast<const char*>(&arguments), sizeof arguments)});
 }
 
 std::string NetlinkCall(int protocol, uint16_t type, uint16_t flags, const auto& payload) {
   const nlmsghdr header{sizeof(nlmsghdr) + sizeof payload, type, flags, 0, 0};
-  return wire::Encode(wire::Netlink{
+  return channel::Encode(channel::Netlink{
       protocol, std::string(reinterpret_cast<const char*>(&header), sizeof header) +
                     std::string(reinterpret_cast<const char*>(&payload), sizeof payload)});
 }
@@ -58,73 +58,73 @@ std::vector<std::string> NetlinkCalls() {
 
 // In an order in which they succeed.
 std::vector<std::string> SetUpCalls() {
-  using wire::Encode;
+  using channel::Encode;
   const auto pd = Nth<sim::PdHandle>();
   const auto cq = Nth<sim::CqHandle>();
   const auto qp = Nth<sim::QpHandle>();
   const Path path{.gid = SocketAddress::Parse("192.0.2.1")->ip, .source_gid_index = 1};
-  return {Encode(wire::OpenDevice{}),
-          Encode(wire::AllocatePd{Nth<sim::ContextHandle>()}),
-          Encode(wire::CreateChannel{Nth<sim::ContextHandle>()}),
-          Encode(wire::CreateCq{Nth<sim::ContextHandle>(), 4, wire::ChannelId{1}, 1}),
-          Encode(wire::RegisterMr{
+  return {Encode(channel::OpenDevice{}),
+          Encode(channel::AllocatePd{Nth<sim::ContextHandle>()}),
+          Encode(channel::CreateChannel{Nth<sim::ContextHandle>()}),
+          Encode(channel::CreateCq{Nth<sim::ContextHandle>(), 4, channel::ChannelId{1}, 1}),
+          Encode(channel::RegisterMr{
               pd, {0x1000, 0x10000, 0}, Access::kLocalWrite | kRemoteAccess | Access::kBindWindow}),
-          Encode(wire::AllocateMw{pd, WindowType::kType2}),
-          Encode(wire::OpenXrcd{Nth<sim::ContextHandle>(), 0, true, false}),
-          Encode(wire::CreateSrq{{pd, 4, 1}, 2}),
-          Encode(wire::CreateQp{
+          Encode(channel::AllocateMw{pd, WindowType::kType2}),
+          Encode(channel::OpenXrcd{Nth<sim::ContextHandle>(), 0, true, false}),
+          Encode(channel::CreateSrq{{pd, 4, 1}, 2}),
+          Encode(channel::CreateQp{
               {.pd = pd, .send_cq = cq, .receive_cq = cq, .capacity = {4, 4, 2, 2, 16}}, 3}),
-          Encode(wire::ModifyQp{
+          Encode(channel::ModifyQp{
               qp, {.state = QpState::kInit, .access = kRemoteAccess, .pkey_index = 0, .port = 1}}),
-          Encode(wire::ModifyQp{qp,
-                                {.state = QpState::kReadyToReceive,
-                                 .path = path,
-                                 .mtu_bytes = 256,
-                                 .remote_qp = sim::kFirstQpNumber,
-                                 .receive_psn = 0,
-                                 .responder_reads = 2,
-                                 .min_rnr_timer = 1}}),
-          Encode(wire::ModifyQp{qp,
-                                {.state = QpState::kReadyToSend,
-                                 .send_psn = 0,
-                                 .ack_timeout = 1,
-                                 .retries = 1,
-                                 .rnr_retries = 1,
-                                 .reads = 2}}),
-          Encode(wire::CreateAh{pd, path}),
-          Encode(wire::OpenPostRing{}),
-          Encode(wire::OpenCmChannel{}),
+          Encode(channel::ModifyQp{qp,
+                                   {.state = QpState::kReadyToReceive,
+                                    .path = path,
+                                    .mtu_bytes = 256,
+                                    .remote_qp = sim::kFirstQpNumber,
+                                    .receive_psn = 0,
+                                    .responder_reads = 2,
+                                    .min_rnr_timer = 1}}),
+          Encode(channel::ModifyQp{qp,
+                                   {.state = QpState::kReadyToSend,
+                                    .send_psn = 0,
+                                    .ack_timeout = 1,
+                                    .retries = 1,
+                                    .rnr_retries = 1,
+                                    .reads = 2}}),
+          Encode(channel::CreateAh{pd, path}),
+          Encode(channel::OpenPostRing{}),
+          Encode(channel::OpenCmChannel{}),
           CmCommand(RDMA_USER_CM_CMD_CREATE_ID, rdma_ucm_create_id{1, 1, RDMA_PS_TCP, 0, {}})};
 }
 
 std::vector<std::string> AllCalls() {
-  using wire::Encode;
+  using channel::Encode;
   const auto qp = Nth<sim::QpHandle>();
   const sockaddr_in6 address{AF_INET, 7, 0x010200c0, {}, 0};  // As a sockaddr_in, 192.0.2.1.
   std::vector<std::string> calls = SetUpCalls();
-  const wire::SendWr send{.opcode = Opcode::kSend,
-                          .flags = SendFlags::kSignaled,
-                          .sges = {{0, 0, 0x101}},
-                          .rkey = 0x101,
-                          .binding = Binding{Nth<WindowRef>(1), Nth<RegionRef>(), 0, 8},
-                          .destination = Destination{Nth<AddressRef>()}};
-  calls.insert(
-      calls.end(),
-      {Encode(wire::PostSend{qp, {send}}),
-       Encode(wire::PostReceive<sim::QpHandle>{qp, {{1, {{0, 8, 0x101}}}}}),
-       Encode(wire::PostReceive<sim::SrqHandle>{Nth<sim::SrqHandle>(), {{}}}),
-       Encode(wire::RefillCq{Nth<sim::CqHandle>()}),
-       Encode(wire::ResizeCq{Nth<sim::CqHandle>(), 2}), Encode(wire::ArmCq{Nth<sim::CqHandle>()}),
-       Encode(wire::ModifyQp{qp, {.state = QpState::kError}}),
-       Encode(wire::Destroy<sim::QpHandle>{qp}),
-       CmCommand(RDMA_USER_CM_CMD_BIND_IP, rdma_ucm_bind_ip{0, address, 2}),
-       CmCommand(RDMA_USER_CM_CMD_RESOLVE_IP, rdma_ucm_resolve_ip{{}, address, 2, 10}),
-       CmCommand(RDMA_USER_CM_CMD_LISTEN, rdma_ucm_listen{2, 1}),
-       CmCommand(RDMA_USER_CM_CMD_CONNECT,
-                 rdma_ucm_connect{{.qp_num = sim::kFirstQpNumber, .valid = 1}, 2, 0, {}}),
-       CmCommand(RDMA_USER_CM_CMD_GET_EVENT, rdma_ucm_get_event{1})});
+  const channel::SendWr send{.opcode = Opcode::kSend,
+                             .flags = SendFlags::kSignaled,
+                             .sges = {{0, 0, 0x101}},
+                             .rkey = 0x101,
+                             .binding = Binding{Nth<WindowRef>(1), Nth<RegionRef>(), 0, 8},
+                             .destination = Destination{Nth<AddressRef>()}};
+  calls.insert(calls.end(),
+               {Encode(channel::PostSend{qp, {send}}),
+                Encode(channel::PostReceive<sim::QpHandle>{qp, {{1, {{0, 8, 0x101}}}}}),
+                Encode(channel::PostReceive<sim::SrqHandle>{Nth<sim::SrqHandle>(), {{}}}),
+                Encode(channel::RefillCq{Nth<sim::CqHandle>()}),
+                Encode(channel::ResizeCq{Nth<sim::CqHandle>(), 2}),
+                Encode(channel::ArmCq{Nth<sim::CqHandle>()}),
+                Encode(channel::ModifyQp{qp, {.state = QpState::kError}}),
+                Encode(channel::Destroy<sim::QpHandle>{qp}),
+                CmCommand(RDMA_USER_CM_CMD_BIND_IP, rdma_ucm_bind_ip{0, address, 2}),
+                CmCommand(RDMA_USER_CM_CMD_RESOLVE_IP, rdma_ucm_resolve_ip{{}, address, 2, 10}),
+                CmCommand(RDMA_USER_CM_CMD_LISTEN, rdma_ucm_listen{2, 1}),
+                CmCommand(RDMA_USER_CM_CMD_CONNECT,
+                          rdma_ucm_connect{{.qp_num = sim::kFirstQpNumber, .valid = 1}, 2, 0, {}}),
+                CmCommand(RDMA_USER_CM_CMD_GET_EVENT, rdma_ucm_get_event{1})});
   std::ranges::copy(NetlinkCalls(), std::back_inserter(calls));
-  calls.push_back(Encode(wire::NoteWait{1, "waits"}));
+  calls.push_back(Encode(channel::NoteWait{1, "waits"}));
   return calls;
 }
 
@@ -141,9 +141,10 @@ std::string NextMessage(FuzzedDataProvider& input) {
 
 Client& Greet(Kernel& kernel, uint64_t parent_token) {
   Client& client = kernel.Connect(0, 0);  // With no such process, its memory is never there.
-  kernel.Serve(client,
-               wire::Encode(wire::Hello{.build = wire::BuildName(), .parent_token = parent_token}),
-               Descriptor());
+  kernel.Serve(
+      client,
+      channel::Encode(channel::Hello{.build = channel::BuildName(), .parent_token = parent_token}),
+      Descriptor());
   return client;
 }
 
@@ -152,10 +153,10 @@ class SharedRings {
  public:
   void MapFrom(std::string_view call, const Kernel::Reply& reply) {
     const auto number = static_cast<uint8_t>(call[0]);
-    if (number == wire::NumberOf<wire::OpenPostRing>()) Map(posts_, reply.fd, 0);
-    if (number == wire::NumberOf<wire::CreateCq>())
+    if (number == channel::NumberOf<channel::OpenPostRing>()) Map(posts_, reply.fd, 0);
+    if (number == channel::NumberOf<channel::CreateCq>())
       Map(completions_, reply.fd,
-          wire::DecodeAnswer<wire::CreateCq::Reply>(reply.bytes).value.ring_offset);
+          channel::DecodeAnswer<channel::CreateCq::Reply>(reply.bytes).value.ring_offset);
   }
 
   ~SharedRings() {
@@ -185,8 +186,8 @@ class SharedRings {
     ring = static_cast<Ring*>(memory);
   }
 
-  wire::PostRing* posts_ = nullptr;
-  wire::CompletionRing* completions_ = nullptr;
+  channel::PostRing* posts_ = nullptr;
+  channel::CompletionRing* completions_ = nullptr;
 };
 
 // As the server does between calls.

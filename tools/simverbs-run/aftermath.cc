@@ -14,9 +14,9 @@ constexpr Duration kTimeToLetGo = 60s;
 // Servers that are to be probed will not end, and only have to see that the program has gone.
 constexpr Duration kGraceBeforeProbe = 200ms;
 
-uint64_t CountConnections(const std::vector<wire::Holding>& holdings) {
+uint64_t CountConnections(const std::vector<channel::Holding>& holdings) {
   uint64_t count = 0;
-  for (const wire::Holding& holding : holdings) {
+  for (const channel::Holding& holding : holdings) {
     if (holding.kind == sim::ObjectKind::kQp || holding.kind == sim::ObjectKind::kCmId)
       count += holding.count;
   }
@@ -91,7 +91,7 @@ void EndFamilyOf(RunInProgress& run, const Child& child) {
 // Empty if the probe is to run.
 std::string WhyNoProbe(const RunInProgress& run) {
   if (run.refuser != nullptr) return "the server on " + run.refuser->end.host + " refused to start";
-  for (const wire::HostStatus& device : run.supervisor.fabric().Inspect(false).hosts) {
+  for (const channel::HostStatus& device : run.supervisor.fabric().Inspect(false).hosts) {
     if (device.is_dead && device.host < run.servers.size() && run.request.Judges(device.name))
       return device.name + " has crashed or lost its device, which nothing can repair";
   }
@@ -100,7 +100,7 @@ std::string WhyNoProbe(const RunInProgress& run) {
 
 // The probe needs a host, even if a fault has struck down that of the program.
 void ReviveProgramsHost(RunInProgress& run) {
-  for (const wire::HostStatus& device : run.supervisor.fabric().Inspect(false).hosts) {
+  for (const channel::HostStatus& device : run.supervisor.fabric().Inspect(false).hosts) {
     if (!device.is_dead || device.host < run.servers.size()) continue;
     run.LetLeftoversFinish();
     EndFamilyOf(run, *run.program);

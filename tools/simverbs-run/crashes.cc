@@ -17,19 +17,19 @@
 #include <vector>
 
 #include "deaths.h"
+#include "simverbs/channel/crash_notes.h"
 #include "simverbs/errno_names.h"
-#include "simverbs/wire/crash_notes.h"
 
 namespace simverbs::tools::runner {
 namespace {
 
-bool IsFault(wire::CrashEvent event) {
+bool IsFault(channel::CrashEvent event) {
   constexpr int kFaults[] = {SIGABRT, SIGBUS,  SIGFPE,  SIGILL, SIGSEGV,
                              SIGSYS,  SIGTRAP, SIGXCPU, SIGXFSZ};
-  return event >= wire::kSanitizersError || std::ranges::count(kFaults, event) != 0;
+  return event >= channel::kSanitizersError || std::ranges::count(kFaults, event) != 0;
 }
 
-bool AsksToEnd(wire::CrashEvent event) {
+bool AsksToEnd(channel::CrashEvent event) {
   constexpr int kRequests[] = {SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM};
   return std::ranges::count(kRequests, event) != 0;
 }
@@ -39,7 +39,7 @@ bool AsksToEnd(wire::CrashEvent event) {
 int MakeSegment() {
   constexpr int kLowestId = 32768;
   while (true) {
-    const int id = shmget(IPC_PRIVATE, sizeof(wire::CrashNotes), 0600);
+    const int id = shmget(IPC_PRIVATE, sizeof(channel::CrashNotes), 0600);
     if (id < 0 || id >= kLowestId) return id;
     shmctl(id, IPC_RMID, nullptr);
   }
@@ -48,8 +48,8 @@ int MakeSegment() {
 // How many of a note's deaths each program on each host had, of those that had a device open.
 using Users = std::map<std::pair<std::string, std::string>, uint64_t>;
 
-std::map<uint32_t, Users> UsersByNote(wire::CrashNotes& notes,
-                                      std::span<const wire::DeviceUser> device_users) {
+std::map<uint32_t, Users> UsersByNote(channel::CrashNotes& notes,
+                                      std::span<const channel::DeviceUser> device_users) {
   std::map<uint32_t, Users> users;
   std::set<int32_t> seen;
   // Of the processes that have had a pid, the note is about the last.
@@ -65,7 +65,7 @@ class CrashList {
  public:
   explicit CrashList(std::span<const int> exit_statuses) : exit_statuses_(exit_statuses) {}
 
-  void Add(const Death& death, const wire::DeviceUser* user, uint64_t count) {
+  void Add(const Death& death, const channel::DeviceUser* user, uint64_t count) {
     const bool is_certain =
         IsFault(death.event) || std::ranges::count(exit_statuses_, 128 + death.event) != 0;
     if (count == 0 || (!is_certain && (user == nullptr || AsksToEnd(death.event)))) return;
@@ -99,7 +99,7 @@ CrashLog::CrashLog(const std::string& folder, const std::string& shown_folder, u
     problem_ = "there is no System V shared memory for their notes: " + DescribeErrno(error);
     return;
   }
-  notes_.reset(static_cast<wire::CrashNotes*>(address), shmdt);
+  notes_.reset(static_cast<channel::CrashNotes*>(address), shmdt);
   std::random_device random;
   notes_->token = std::uniform_int_distribution<uint64_t>(1)(random);
   const std::string path = folder + shown_path_.substr(shown_folder.size());
@@ -111,16 +111,16 @@ CrashLog::CrashLog(const std::string& folder, const std::string& shown_folder, u
 }
 
 Environment CrashLog::environment() const {
-  std::string options = wire::kAsanOption;
-  if (const char* users = std::getenv(wire::kAsanVariable)) options += std::string(":") + users;
-  return {{wire::kCrashesVariable, shown_path_}, {wire::kAsanVariable, options}};
+  std::string options = channel::kAsanOption;
+  if (const char* users = std::getenv(channel::kAsanVariable)) options += std::string(":") + users;
+  return {{channel::kCrashesVariable, shown_path_}, {channel::kAsanVariable, options}};
 }
 
 void CrashLog::NoteOrphansDeath(pid_t pid, int signal) {
   if (notes_ != nullptr) notes_->AddChild(getpid(), pid, signal, {});
 }
 
-std::vector<Crash> CrashLog::Crashes(std::span<const wire::DeviceUser> device_users,
+std::vector<Crash> CrashLog::Crashes(std::span<const channel::DeviceUser> device_users,
                                      std::span<const int> exit_statuses) const {
   // A check that did not run has not passed.
   if (!problem_.empty()) {
@@ -133,7 +133,7 @@ std::vector<Crash> CrashLog::Crashes(std::span<const wire::DeviceUser> device_us
   for (const Death& death : ReadDeaths(*notes_)) {
     uint64_t left = death.count;
     for (const auto& [names, count] : users[death.note]) {
-      const wire::DeviceUser user{.program = names.first, .host = names.second};
+      const channel::DeviceUser user{.program = names.first, .host = names.second};
       if (!death.MayBeOf(user)) continue;
       crashes.Add(death, &user, std::min(count, left));
       left -= std::min(count, left);

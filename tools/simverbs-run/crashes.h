@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
-#include "simverbs/wire/calls.h"
-#include "simverbs/wire/crash_notes.h"
+#include "simverbs/channel/calls.h"
+#include "simverbs/channel/crash_notes.h"
 
 namespace simverbs::tools::runner {
 
@@ -44,12 +44,12 @@ class CrashLog {
   // if the signal is a fault's, if a shell passed it on in one of `exit_statuses`, or if the
   // process had a device open and the signal is not one that asks it to end. Each report of a
   // sanitizer is one too. They come in the order in which each first happened.
-  std::vector<Crash> Crashes(std::span<const wire::DeviceUser> device_users,
+  std::vector<Crash> Crashes(std::span<const channel::DeviceUser> device_users,
                              std::span<const int> exit_statuses) const;
 
  private:
   const std::string shown_path_;
-  std::shared_ptr<wire::CrashNotes> notes_;
+  std::shared_ptr<channel::CrashNotes> notes_;
   std::string problem_;  // Why the processes cannot reach the notes.
 };
 

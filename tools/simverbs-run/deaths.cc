@@ -17,18 +17,18 @@
 namespace simverbs::tools::runner {
 namespace {
 
-using Frames = std::span<const wire::NameSite::Frame>;
-using wire::DeathWitness;
+using Frames = std::span<const channel::NameSite::Frame>;
+using channel::DeathWitness;
 
 constexpr size_t kFramesShown = 12;
 constexpr size_t kFunctionsInACause = 4;
 
 // A note without its text is of a process that nothing is known about.
-Death ReadDeath(const wire::CrashNotes& notes, uint32_t number) {
+Death ReadDeath(const channel::CrashNotes& notes, uint32_t number) {
   constexpr size_t kMostFramesRead = 64;
   Death death{number, notes.EventOf(number), notes.CountOf(number)};
   const std::vector<std::string> fields = absl::StrSplit(std::string(notes.TextOf(number)), '\0');
-  if (fields.size() < wire::NoteHead::kFields || fields[0].empty()) return death;
+  if (fields.size() < channel::NoteHead::kFields || fields[0].empty()) return death;
   death.witness = static_cast<DeathWitness>(fields[0][0]);
   death.program = fields[1];
   death.host = fields[2];
@@ -36,15 +36,15 @@ Death ReadDeath(const wire::CrashNotes& notes, uint32_t number) {
   death.touched_gpu = fields[4] == "1";
   death.overflowed_stack = fields[5] == "1";
   death.childs_note = static_cast<uint32_t>(ParseInteger(fields[6]).value_or(0));
-  for (size_t i = wire::NoteHead::kFields;
+  for (size_t i = channel::NoteHead::kFields;
        i + 1 < fields.size() && death.frames.size() < kMostFramesRead; i += 2)
     death.frames.push_back({fields[i], ParseInteger(fields[i + 1]).value_or(0)});
   return death;
 }
 
-bool IsAReport(const Death& death) { return death.event >= wire::kSanitizersError; }
+bool IsAReport(const Death& death) { return death.event >= channel::kSanitizersError; }
 
-std::string WhoDied(const Death& death, const wire::DeviceUser* user) {
+std::string WhoDied(const Death& death, const channel::DeviceUser* user) {
   const auto on = [](const std::string& host) { return host.empty() ? "" : " on " + host; };
   if (user != nullptr) return user->program + on(user->host);
   if (death.witness != DeathWitness::kItsParent) return death.program + on(death.host);
@@ -63,11 +63,11 @@ Frames StackOf(const Death& death) {
   Frames frames = death.frames;
   if (!IsAReport(death)) return frames;
   // The functions that UndefinedBehaviorSanitizer's handlers call have names like a program's.
-  const auto handler = std::ranges::find_if(frames, [](const wire::NameSite::Frame& frame) {
+  const auto handler = std::ranges::find_if(frames, [](const channel::NameSite::Frame& frame) {
     return server::Locate(frame).function.starts_with("__ubsan_handle_");
   });
   if (handler != frames.end()) frames = {handler, frames.end()};
-  const auto own = std::ranges::find_if(frames, [](const wire::NameSite::Frame& frame) {
+  const auto own = std::ranges::find_if(frames, [](const channel::NameSite::Frame& frame) {
     return !server::OwnFunctionsIn({&frame, 1}, 1).empty();
   });
   return own != frames.end() ? Frames(own, frames.end()) : frames;
@@ -76,10 +76,10 @@ Frames StackOf(const Death& death) {
 // A stack may overflow in any function of a recursion, or in any that those call. So its cause has
 // the functions that recur, in the order of the alphabet.
 std::vector<std::string> FunctionsOfCause(Frames frames, bool overflowed) {
-  std::vector<wire::NameSite::Frame> recurring;
-  for (const wire::NameSite::Frame& frame : frames) {
+  std::vector<channel::NameSite::Frame> recurring;
+  for (const channel::NameSite::Frame& frame : frames) {
     if (overflowed &&
-        std::ranges::count(frames, frame.address, &wire::NameSite::Frame::address) > 1)
+        std::ranges::count(frames, frame.address, &channel::NameSite::Frame::address) > 1)
       recurring.push_back(frame);
   }
   if (recurring.empty()) return server::OwnFunctionsIn(frames, kFunctionsInACause);
@@ -91,14 +91,14 @@ std::vector<std::string> FunctionsOfCause(Frames frames, bool overflowed) {
 
 }  // namespace
 
-bool Death::MayBeOf(const wire::DeviceUser& user) const {
+bool Death::MayBeOf(const channel::DeviceUser& user) const {
   return witness == DeathWitness::kItsParent || user.program.starts_with(program) ||
          program.starts_with(user.program);
 }
 
-std::vector<Death> ReadDeaths(const wire::CrashNotes& notes) {
+std::vector<Death> ReadDeaths(const channel::CrashNotes& notes) {
   std::map<uint32_t, Death> by_note;
-  for (uint32_t number = 1; number < wire::CrashNotes::kNotes; ++number) {
+  for (uint32_t number = 1; number < channel::CrashNotes::kNotes; ++number) {
     if (notes.CountOf(number) != 0) by_note[number] = ReadDeath(notes, number);
   }
   for (auto& [number, parent] : by_note) {
@@ -118,16 +118,18 @@ std::vector<Death> ReadDeaths(const wire::CrashNotes& notes) {
   return deaths;
 }
 
-Crash Describe(const Death& death, const wire::DeviceUser* user) {
+Crash Describe(const Death& death, const channel::DeviceUser* user) {
   const std::string sentence = WhoDied(death, user) + WhatHappened(death);
-  Crash crash{.what = sentence, .cause = sentence, .is_leak = death.event == wire::kSanitizersLeak};
+  Crash crash{
+      .what = sentence, .cause = sentence, .is_leak = death.event == channel::kSanitizersLeak};
   crash.host = user != nullptr ? user->host : death.host;
   // Only the fabric knows which host a rank is on, and a crash on no known host is always judged.
   if (!crash.host.starts_with("host")) crash.host.clear();
 
   const Frames frames = StackOf(death);
   std::string blamed;
-  for (const wire::NameSite::Frame& frame : frames.first(std::min(frames.size(), kFramesShown))) {
+  for (const channel::NameSite::Frame& frame :
+       frames.first(std::min(frames.size(), kFramesShown))) {
     const server::SourcePlace place = server::Locate(frame);
     std::string text = place.name();
     if (!place.function.empty()) text += " (" + place.offset + ")";

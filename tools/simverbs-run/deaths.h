@@ -6,34 +6,34 @@
 #include <vector>
 
 #include "crashes.h"
-#include "simverbs/wire/calls.h"
-#include "simverbs/wire/crash_notes.h"
+#include "simverbs/channel/calls.h"
+#include "simverbs/channel/crash_notes.h"
 
 namespace simverbs::tools::runner {
 
 // One note: deaths or sanitizers' reports that were alike, as one witness saw them. The fields are
-// those of wire::NoteHead.
+// those of channel::NoteHead.
 struct Death {
   // False if this is the note of some other process that has had the same pid.
-  bool MayBeOf(const wire::DeviceUser& user) const;
+  bool MayBeOf(const channel::DeviceUser& user) const;
 
   uint32_t note = 0;
-  wire::CrashEvent event = 0;
+  channel::CrashEvent event = 0;
   uint64_t count = 0;
-  wire::DeathWitness witness = wire::DeathWitness::kItsParent;
+  channel::DeathWitness witness = channel::DeathWitness::kItsParent;
   std::string program{};
   std::string host{};
   std::string message{};
   bool touched_gpu = false;
   bool overflowed_stack = false;
   uint32_t childs_note = 0;
-  std::vector<wire::NameSite::Frame> frames{};
+  std::vector<channel::NameSite::Frame> frames{};
 };
 
 // The earliest first. A parent's has the stack of the child's note that it replaces.
-std::vector<Death> ReadDeaths(const wire::CrashNotes& notes);
+std::vector<Death> ReadDeaths(const channel::CrashNotes& notes);
 
 // `user` is the process, if it had a device open.
-Crash Describe(const Death& death, const wire::DeviceUser* user);
+Crash Describe(const Death& death, const channel::DeviceUser* user);
 
 }  // namespace simverbs::tools::runner

@@ -15,9 +15,9 @@
 #include <utility>
 #include <vector>
 
+#include "simverbs/channel/socket.h"
 #include "simverbs/errors.h"
 #include "simverbs/text/words.h"
-#include "simverbs/wire/socket.h"
 
 namespace simverbs::tools::runner {
 namespace {
@@ -36,9 +36,9 @@ class OwnFabric final : public Fabric {
   server::DeterministicRun* deterministic() const override { return server_->deterministic(); }
   Time Now() const override { return server_->Now(); }
   void Serve(Duration time) override { server_->Serve(time); }
-  wire::Snapshot Inspect(bool with_waits) override { return server_->Inspect(with_waits); }
+  channel::Snapshot Inspect(bool with_waits) override { return server_->Inspect(with_waits); }
   void ForgiveLeaks() override { server_->ForgiveLeaks(); }
-  std::vector<wire::Holding> Holdings() const override { return server_->Holdings(); }
+  std::vector<channel::Holding> Holdings() const override { return server_->Holdings(); }
   void EndFaults() override { server_->EndFaults(); }
   void Revive(sim::NodeIndex host) override { server_->Revive(host); }
   bool has_guests() const override { return server_->guests() != 0; }
@@ -57,13 +57,13 @@ class JoinedFabric final : public Fabric {
     const auto refuse = [&](const std::string& why) {
       return absl::InvalidArgumentError("the fabric at " + request.shared_fabric + " " + why);
     };
-    const auto joined = Ask(wire::Join{wire::BuildName()});
+    const auto joined = Ask(channel::Join{channel::BuildName()});
     if (joined.error == ENODEV) return absl::UnavailableError("the fabric has just ended");
     if (joined.error != 0) {
       return refuse("is served by " +
                     (joined.other_build.empty() ? "an older simverbs-run"
                                                 : "simverbs-run " + Quote(joined.other_build)) +
-                    ", and this is " + Quote(wire::BuildName()) + "; both must be of one build");
+                    ", and this is " + Quote(channel::BuildName()) + "; both must be of one build");
     }
     welcome_ = joined.value;
     const OutputPaths& outputs = request.outputs;
@@ -75,7 +75,7 @@ class JoinedFabric final : public Fabric {
       return refuse("has too few devices; start its first command with --devices " +
                     std::to_string(request.settings.hosts));
     for (const sim::Rule& rule : request.settings.rules) {
-      if (Ask(wire::AddRules{ToString(rule)}).error != 0) return refuse("takes no more rules");
+      if (Ask(channel::AddRules{ToString(rule)}).error != 0) return refuse("takes no more rules");
     }
     return absl::OkStatus();
   }
@@ -93,15 +93,15 @@ class JoinedFabric final : public Fabric {
                  .count()));
   }
 
-  wire::Snapshot Inspect(bool with_waits) override {
-    wire::Snapshot whole;
+  channel::Snapshot Inspect(bool with_waits) override {
+    channel::Snapshot whole;
     for (uint32_t page = 0;; ++page) {
-      auto answer = Ask(wire::Inspect{with_waits, page});
+      auto answer = Ask(channel::Inspect{with_waits, page});
       if (answer.error != 0)
         return {.problems = {"the command that served the fabric has gone"}, .used = true};
-      wire::Snapshot& part = answer.value;
+      channel::Snapshot& part = answer.value;
       const bool is_last =
-          std::max(part.findings.size(), part.device_users.size()) < wire::Inspect::kPageLength;
+          std::max(part.findings.size(), part.device_users.size()) < channel::Inspect::kPageLength;
       part.findings.insert(part.findings.begin(), whole.findings.begin(), whole.findings.end());
       part.device_users.insert(part.device_users.begin(), whole.device_users.begin(),
                                whole.device_users.end());
@@ -110,19 +110,19 @@ class JoinedFabric final : public Fabric {
     }
   }
 
-  void ForgiveLeaks() override { Ask(wire::ForgiveLeaks{}); }
+  void ForgiveLeaks() override { Ask(channel::ForgiveLeaks{}); }
   bool has_guests() const override { return false; }
 
  private:
   template <typename Call>
-  wire::Answer<typename Call::Reply> Ask(const Call& call) {
-    return wire::Ask<Call>(socket_, buffer_, wire::Encode(call));
+  channel::Answer<typename Call::Reply> Ask(const Call& call) {
+    return channel::Ask<Call>(socket_, buffer_, channel::Encode(call));
   }
 
   const int socket_;
   const int wake_fd_;
-  wire::Join::Reply welcome_;
-  std::vector<char> buffer_ = std::vector<char>(wire::kMaxMessageBytes);
+  channel::Join::Reply welcome_;
+  std::vector<char> buffer_ = std::vector<char>(channel::kMaxMessageBytes);
 };
 
 // Of two commands that start together, only one at a time may find that there is no fabric, and
@@ -152,7 +152,7 @@ struct Meeting {
 
 absl::StatusOr<Meeting> Meet(const std::string& path) {
   const FolderLock lock(std::filesystem::absolute(path));
-  if (const int socket = wire::Connect(path); socket >= 0) return Meeting{socket};
+  if (const int socket = channel::Connect(path); socket >= 0) return Meeting{socket};
   if (errno == EACCES)
     return absl::PermissionDeniedError("the fabric at " + path + " is another user's");
   const bool unanswered = errno == ECONNREFUSED;
@@ -162,7 +162,7 @@ absl::StatusOr<Meeting> Meet(const std::string& path) {
     // A command that was killed has left it behind.
     unlink(path.c_str());
   }
-  const int listener = wire::Listen(path);
+  const int listener = channel::Listen(path);
   if (listener < 0) return ErrnoStatus(errno, "--fabric: cannot make " + path);
   return Meeting{listener, true};
 }

@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "request.h"
+#include "simverbs/channel/calls.h"
+#include "simverbs/channel/turns.h"
 #include "simverbs/server/deterministic_run.h"
 #include "simverbs/server/server.h"
-#include "simverbs/wire/calls.h"
-#include "simverbs/wire/turns.h"
 
 namespace simverbs::tools::runner {
 
@@ -29,7 +29,7 @@ class Fabric {
   virtual const std::string& folder() const = 0;
   // The processes of a deterministic run must not see the folder's random name.
   std::string shown_folder() const {
-    return deterministic() != nullptr ? wire::kStableFolder : folder();
+    return deterministic() != nullptr ? channel::kStableFolder : folder();
   }
   virtual uint32_t command() const = 0;
   std::string scratch() const { return folder() + "/scratch" + std::to_string(command()); }
@@ -46,10 +46,10 @@ class Fabric {
 
   // Lets the fabric work for at most `time`. It may return early.
   virtual void Serve(Duration time) = 0;
-  virtual wire::Snapshot Inspect(bool with_waits) = 0;
+  virtual channel::Snapshot Inspect(bool with_waits) = 0;
   virtual void ForgiveLeaks() = 0;
   // These three are as the Server's. Only the command that made the fabric can call on them.
-  virtual std::vector<wire::Holding> Holdings() const { return {}; }
+  virtual std::vector<channel::Holding> Holdings() const { return {}; }
   virtual void EndFaults() {}
   virtual void Revive(sim::NodeIndex /*host*/) {}
   // Whether other commands need this one to go on serving.

@@ -81,8 +81,8 @@ absl::StatusOr<Launcher> Launcher::For(const Fabric& fabric, const Signals& sign
   fs::create_directory(fabric.scratch(), error);
   Launcher launcher(signals, janitor, request);
   launcher.control_ = &fabric.control();
-  launcher.environment_ = {{wire::kFolderVariable, folder},
-                           {wire::kCommandVariable, std::to_string(fabric.command())},
+  launcher.environment_ = {{channel::kFolderVariable, folder},
+                           {channel::kCommandVariable, std::to_string(fabric.command())},
                            {kScratchVariable, as_shown(fabric.scratch())},
                            {"LD_PRELOAD", Before("LD_PRELOAD", preload)}};
   for (const auto& variable : crash_log.environment()) launcher.environment_.push_back(variable);
@@ -116,7 +116,7 @@ pid_t Launcher::Start(std::vector<std::string> command, const Placement& placeme
   setrlimit(RLIMIT_NOFILE, &descriptors_);
   for (const auto& [name, value] : environment_) setenv(name.c_str(), value.c_str(), 1);
   if (placement.host)
-    setenv(wire::kHostVariable, ("host" + std::to_string(*placement.host)).c_str(), 1);
+    setenv(channel::kHostVariable, ("host" + std::to_string(*placement.host)).c_str(), 1);
   std::vector<char*> argv(command.size() + 1);
   for (size_t i = 0; i < command.size(); ++i) argv[i] = command[i].data();
   control_->BeforeExec(command[0]);

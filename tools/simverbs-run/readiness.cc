@@ -68,8 +68,8 @@ void AwaitServer(Supervisor& supervisor, const Child& server, size_t host, Time 
   Time last_active = start;
   Time last_checked = start;
   const auto is_ready = [&] {
-    const wire::Snapshot snapshot = supervisor.fabric().Inspect(false);
-    const auto status = std::ranges::find(snapshot.hosts, host, &wire::HostStatus::host);
+    const channel::Snapshot snapshot = supervisor.fabric().Inspect(false);
+    const auto status = std::ranges::find(snapshot.hosts, host, &channel::HostStatus::host);
     if (status == snapshot.hosts.end() || status->listens) return true;
     if (!server.is_running && supervisor.FamilyOf(server).empty()) return true;
     const Time now = supervisor.Now();

@@ -15,12 +15,12 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "flags.h"
+#include "simverbs/channel/calls.h"
 #include "simverbs/errors.h"
 #include "simverbs/faults/traits.h"
 #include "simverbs/output/nic_choice.h"
 #include "simverbs/sim/script.h"
 #include "simverbs/text/words.h"
-#include "simverbs/wire/calls.h"
 
 namespace simverbs::tools::runner {
 namespace {
@@ -71,7 +71,7 @@ void DeclareMemoryFlags(CLI::App& app, server::Settings& settings, Words& words)
                "take each liberty with the order of DMA that the specification leaves");
   app.add_option("--gpus", settings.gpus.count,
                  "give each host so many modelled GPUs, through a libcuda.so.1 of ours (0)")
-      ->transform(WholeNumber(0, wire::kMaxGpus));
+      ->transform(WholeNumber(0, channel::kMaxGpus));
   app.add_option("--gpu-registration", words.gpu_registration,
                  "how their memory can be registered (dma-buf)")
       ->transform(CLI::IsMember({"dma-buf", "peermem", "both", "none"}, CLI::ignore_case))
@@ -162,7 +162,7 @@ void DeclareFlags(CLI::App& app, Request& request, Words& words) {
 uint32_t HostsNeeded(const Request& request) {
   uint64_t hosts = request.servers.size() + 1;
   if (!request.shared_fabric.empty()) hosts = std::max<uint64_t>(hosts, 2);
-  const char* own = std::getenv(wire::kHostVariable);
+  const char* own = std::getenv(channel::kHostVariable);
   if (own != nullptr && Lower(own).starts_with("host"))
     hosts = std::max(hosts, ParseInteger(own + 4).value_or(0) + 1);
   return static_cast<uint32_t>(std::min<uint64_t>(hosts, server::kMaxDevices));
@@ -269,13 +269,13 @@ absl::Status ReadTimes(const Words& words, Request& request) {
   return absl::OkStatus();
 }
 
-absl::Status ReadGpus(const Words& words, wire::GpuSettings& gpus) {
+absl::Status ReadGpus(const Words& words, channel::GpuSettings& gpus) {
   const std::string& way = words.gpu_registration;
   gpus.dma_buf = way != "peermem" && way != "none";
   gpus.peermem = way == "peermem" || way == "both";
   if (words.gpu_bar.empty()) return absl::OkStatus();
   gpus.bar_bytes = ParseBytes(words.gpu_bar).value_or(0);
-  if (gpus.bar_bytes >= wire::kGpuPageBytes && gpus.bar_bytes <= wire::kGpuBytes)
+  if (gpus.bar_bytes >= channel::kGpuPageBytes && gpus.bar_bytes <= channel::kGpuBytes)
     return absl::OkStatus();
   return Misused("--gpu-bar: expected a size from 64k to 16G, not " + Quote(words.gpu_bar));
 }
@@ -368,7 +368,7 @@ std::vector<std::string> HostNames(size_t count) {
 std::vector<std::string> HostAndRailNames(uint32_t hosts, uint32_t rails) {
   std::vector<std::string> names = HostNames(hosts);
   for (uint32_t device = 0; rails > 1 && device < hosts * rails; ++device)
-    names.push_back(wire::RailName(device / rails, device % rails, rails));
+    names.push_back(channel::RailName(device / rails, device % rails, rails));
   return names;
 }
 

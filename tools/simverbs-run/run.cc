@@ -78,8 +78,8 @@ void AwaitGuests(RunInProgress& run) {
 }
 
 // `work` is the fabric as it was before the aftermath, whose traffic is not the program's.
-void DescribeFabric(RunInProgress& run, const wire::Snapshot& work) {
-  wire::Snapshot& fabric = run.result.fabric = run.supervisor.fabric().Inspect(false);
+void DescribeFabric(RunInProgress& run, const channel::Snapshot& work) {
+  channel::Snapshot& fabric = run.result.fabric = run.supervisor.fabric().Inspect(false);
   fabric.waits = run.waits;
   if (run.request.shared_fabric.empty()) {
     fabric.events = work.events;
@@ -89,7 +89,7 @@ void DescribeFabric(RunInProgress& run, const wire::Snapshot& work) {
   // Findings are only ever added, so those beyond the earlier ones come from the aftermath.
   const auto later =
       fabric.findings.begin() + std::min(work.findings.size(), fabric.findings.size());
-  const auto is_excused = [&](const wire::Finding& finding) {
+  const auto is_excused = [&](const channel::Finding& finding) {
     return finding.kind == sim::MisuseKind::kLeak &&
            std::ranges::count(run.hosts_without_leaks, HostOf(finding.host)) != 0;
   };
@@ -130,7 +130,7 @@ void RunAllStages(RunInProgress& run) {
   const Time real_start = WallTime();
   RunProgram(run);
   if (run.IsWorthGoingOn() && !result.timed_out) AwaitServers(run);
-  const wire::Snapshot work = run.supervisor.fabric().Inspect(false);
+  const channel::Snapshot work = run.supervisor.fabric().Inspect(false);
   if (run.IsWorthGoingOn()) ExamineServers(run);
   const std::vector<Crash> before_the_end = run.Crashes();
   EndEverything(run);

@@ -9,7 +9,7 @@
 #include "crashes.h"
 #include "fabric.h"
 #include "request.h"
-#include "simverbs/wire/calls.h"
+#include "simverbs/channel/calls.h"
 
 namespace simverbs::tools::runner {
 
@@ -39,7 +39,7 @@ struct RunResult {
   std::string exceeded_limit{};  // As Supervisor::exceeded_limit.
   Duration elapsed{};
   Duration real_time{};               // Of the whole run.
-  wire::Snapshot fabric{};            // With waits after a timeout.
+  channel::Snapshot fabric{};         // With waits after a timeout.
   std::optional<ProcessEnd> check{};  // If it was run.
   std::optional<ProcessEnd> probe{};  // The same. One that hung was ended by us.
   Duration probe_time{};
@@ -48,8 +48,8 @@ struct RunResult {
   std::string lingering{};  // With --await-servers, the host of the first that did not end.
   std::string stall{};      // That a process computed for ever after the program, if one did.
   // What the servers that were still up held at last; nothing unless they had had time to settle.
-  std::optional<std::vector<wire::Holding>> holdings{};
-  std::vector<wire::Holding> holdings_at_start{};
+  std::optional<std::vector<channel::Holding>> holdings{};
+  std::vector<channel::Holding> holdings_at_start{};
   bool were_servers_busy = false;      // So they were not watched for as long as is usual.
   int interruption = 0;                // The signal that cut the run short.
   std::vector<std::string> not_run{};  // That the probe or the check was left out for a signal.

@@ -34,7 +34,7 @@ int StatusOf(int wait_status) {
 }
 
 // A program that fails rarely tidies up, so its leaks are not worth a line each.
-std::string InOneLine(const std::vector<const wire::Finding*>& leaks) {
+std::string InOneLine(const std::vector<const channel::Finding*>& leaks) {
   constexpr size_t kMostNamed = 8;
   std::string line;
   for (size_t i = 0; i < std::min(leaks.size(), kMostNamed); ++i)
@@ -44,7 +44,7 @@ std::string InOneLine(const std::vector<const wire::Finding*>& leaks) {
 }
 
 // What is legal but suspect counts as a misuse once the run has failed.
-bool IsMereNote(const wire::Finding& finding, const Verdict& verdict) {
+bool IsMereNote(const channel::Finding& finding, const Verdict& verdict) {
   return finding.severity == sim::record::Severity::kSuspect ? verdict.passed() : finding.is_note();
 }
 
@@ -57,10 +57,10 @@ void KeepFirstLines(std::vector<std::string>& lines, uint64_t omitted, const cha
 }
 
 // Returns whether any of them fails a strict run.
-bool AddFindings(const wire::Snapshot& fabric, const Request& request, Verdict& verdict) {
-  std::vector<const wire::Finding*> leaks;
+bool AddFindings(const channel::Snapshot& fabric, const Request& request, Verdict& verdict) {
+  std::vector<const channel::Finding*> leaks;
   bool misused = fabric.omitted_misuses != 0;
-  for (const wire::Finding& finding : fabric.findings) {
+  for (const channel::Finding& finding : fabric.findings) {
     const std::string line = LineFor(finding);
     if (request.suppressions.Cover(line)) {
       ++verdict.suppressed;
@@ -75,7 +75,7 @@ bool AddFindings(const wire::Snapshot& fabric, const Request& request, Verdict& 
     }
   }
   if (verdict.passed()) {
-    for (const wire::Finding* leak : leaks) verdict.misuses.push_back(LineFor(*leak));
+    for (const channel::Finding* leak : leaks) verdict.misuses.push_back(LineFor(*leak));
   } else if (!leaks.empty()) {
     verdict.misuses.push_back(InOneLine(leaks));
   }
@@ -160,7 +160,7 @@ void AddUnmadeSwitches(const Request& request, const RunResult& result, Verdict&
   }
 }
 
-std::string BothStacks(const wire::Finding& finding) {
+std::string BothStacks(const channel::Finding& finding) {
   if (finding.earlier_stack.empty()) return "";
   return "; it was used in " + absl::StrJoin(finding.stack, ", from ") +
          "; its pages were let go in " + absl::StrJoin(finding.earlier_stack, ", from ");
@@ -173,7 +173,7 @@ Json ProcessJson(const ProcessEnd& end) {
           {"ended_by_us", end.ended_by_us}};
 }
 
-Json HostJson(const wire::HostStatus& host) {
+Json HostJson(const channel::HostStatus& host) {
   const sim::Counters& counters = host.counters;
   Json json = {{"name", host.name},
                {"counters",
@@ -211,7 +211,7 @@ Json SwitchPortJson(const sim::SwitchPortStatus& port) {
 }
 
 // A run that has failed may well have done so for that.
-void AddCongestion(const wire::Snapshot& fabric, Verdict& verdict) {
+void AddCongestion(const channel::Snapshot& fabric, Verdict& verdict) {
   if (verdict.passed() || fabric.switch_ports.empty()) return;
   const auto& worst =
       *std::ranges::max_element(fabric.switch_ports, {}, &sim::SwitchPortStatus::drops);
@@ -263,11 +263,11 @@ std::string HowTheProbeFailed(const RunResult& result) {
                     " some time after the program (if it is meant to, give --settle 0)");
 }
 
-const std::string& CulpritOf(const wire::Finding& finding) {
+const std::string& CulpritOf(const channel::Finding& finding) {
   return finding.requester.empty() ? finding.host : finding.requester;
 }
 
-std::string LineFor(const wire::Finding& finding) {
+std::string LineFor(const channel::Finding& finding) {
   std::string place =
       finding.program.empty() ? "" : Format("%s, pid %d", finding.program.c_str(), finding.pid);
   if (!finding.function.empty()) place += ", in " + finding.function;
@@ -307,7 +307,7 @@ std::string WhyNothingIsJudged(const Request& request, const RunResult& result) 
 
 Verdict Judge(const Request& request, const RunResult& result,
               const std::vector<std::string>& problems) {
-  const wire::Snapshot& fabric = result.fabric;
+  const channel::Snapshot& fabric = result.fabric;
   Verdict verdict;
   AddFailures(request, result, verdict);
   const bool hung = result.timed_out && MustProgramPass(request, result);
@@ -419,7 +419,8 @@ std::string ToJson(const Verdict& verdict, const Request& request, const RunResu
   }
   if (result.probe) json["probe"] = ProcessJson(*result.probe);
   for (const ProcessEnd& server : result.servers) json["servers"].push_back(ProcessJson(server));
-  for (const wire::HostStatus& host : result.fabric.hosts) json["hosts"].push_back(HostJson(host));
+  for (const channel::HostStatus& host : result.fabric.hosts)
+    json["hosts"].push_back(HostJson(host));
   if (request.settings.switches) {
     json.update({{"switch_ports", Json::array()}, {"pfc_deadlocks", result.fabric.pfc_deadlocks}});
     for (const sim::SwitchPortStatus& port : result.fabric.switch_ports)
@@ -466,7 +467,7 @@ std::string ToHtml(const Verdict& verdict, const RunResult& result, const sim::T
 
   std::vector<std::string> hosts;
   std::vector<sim::Timeline::Lane> lanes;
-  for (const wire::HostStatus& host : result.fabric.hosts) {
+  for (const channel::HostStatus& host : result.fabric.hosts) {
     hosts.push_back(host.name);
     if (lanes.size() < kMostLanes)
       lanes.push_back({static_cast<uint32_t>(lanes.size()), host.name});

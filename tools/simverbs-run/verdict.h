@@ -29,9 +29,9 @@ std::string HowAServerLingered(const RunResult& result);
 // "the probe 'ping' did not end"; empty unless it failed.
 std::string HowTheProbeFailed(const RunResult& result);
 // The host whose process made the mistake.
-const std::string& CulpritOf(const wire::Finding& finding);
+const std::string& CulpritOf(const channel::Finding& finding);
 // "host0: CQ destroyed while QP 17 uses it (server, pid 12, in teardown; 3 times) at server.c:120".
-std::string LineFor(const wire::Finding& finding);
+std::string LineFor(const channel::Finding& finding);
 // "crash: server on host0 was killed by SIGSEGV, in on_reply".
 std::string LineFor(const Crash& crash);
 // What to say about a run in which no data moved; empty if there is nothing to say.

@@ -53,7 +53,7 @@ bool CountsProcessorTime(clockid_t clock) {
 Duration ReadClock(clockid_t clock) {
   if (clock == CLOCK_THREAD_CPUTIME_ID) return ThisThread().cpu_time;
   if (CountsProcessorTime(clock)) return ThisProcess().cpu_time;
-  return Now() + (IsTimeOfDay(clock) ? wire::kTimeOfDayAtStart : wire::kUptimeAtStart);
+  return Now() + (IsTimeOfDay(clock) ? channel::kTimeOfDayAtStart : channel::kUptimeAtStart);
 }
 
 std::optional<Duration> ToDuration(const timespec& time) {
@@ -131,8 +131,8 @@ long sys::Getrusage(Call& call) {
 long sys::Sysinfo(Call& call) {
   struct sysinfo& out = *call.Get<struct sysinfo*>(0) = {};
   out.uptime = ToTimespec(ReadClock(CLOCK_BOOTTIME)).tv_sec;
-  out.totalram = wire::kMemoryBytes;
-  out.freeram = wire::kMemoryBytes / 2;
+  out.totalram = channel::kMemoryBytes;
+  out.freeram = channel::kMemoryBytes / 2;
   out.procs = 1;
   out.mem_unit = 1;
   return 0;

@@ -15,7 +15,9 @@
 namespace simverbs::trap {
 namespace {
 
-bool IsReserved(int fd) { return fd >= wire::kFirstReservedFd && fd <= wire::kLastReservedFd; }
+bool IsReserved(int fd) {
+  return fd >= channel::kFirstReservedFd && fd <= channel::kLastReservedFd;
+}
 
 // A peer must see the end of a connection at the time of the close.
 void NoteCloses() {
@@ -43,7 +45,7 @@ long AwaitLock(const Call& call) {
       is_outside ? Wait::Outside::kOtherLock : Wait::Outside::kOwnLock);
 }
 
-long ControlModelledFile(Call& call, wire::FileId file) {
+long ControlModelledFile(Call& call, channel::FileId file) {
   const auto request = call.Get<unsigned>(1);
   if (request == FIONREAD || request == TIOCOUTQ || request == SIOCOUTQNSD) {
     BeginFileCall(request == FIONREAD ? FileCallKind::kUnreadBytes : FileCallKind::kUnsentBytes,
@@ -66,8 +68,8 @@ long sys::Close(Call& call) {
 }
 
 long sys::CloseRange(Call& call) {
-  constexpr unsigned kBelow = wire::kFirstReservedFd - 1;
-  constexpr unsigned kAbove = wire::kLastReservedFd + 1;
+  constexpr unsigned kBelow = channel::kFirstReservedFd - 1;
+  constexpr unsigned kAbove = channel::kLastReservedFd + 1;
   const auto first = call.Get<unsigned>(0);
   const auto last = call.Get<unsigned>(1);
   const auto flags = call.Get<unsigned>(2);

@@ -21,7 +21,7 @@ constexpr greg_t kSyscallInstructionBytes = 2;
 constexpr uint32_t kMostFreeCallsInARow = 10'000;
 
 long RunOutsideTheSchedule(const Call& call, std::string_view name) {
-  ReportEscape(wire::Escape::kUncontrolledCall, name);
+  ReportEscape(channel::Escape::kUncontrolledCall, name);
   Ask({RequestKind::kDetach});
   const long result = call.Forward();
   Ask({RequestKind::kYield});

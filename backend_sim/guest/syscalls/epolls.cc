@@ -20,19 +20,19 @@ long TakeRealEvents(int epoll, std::span<epoll_event> room) {
 }
 
 // Adds to the first `count` of `events`, and returns the new count.
-long AddModelledEvents(wire::FileId epoll, std::span<epoll_event> events, long count) {
-  wire::FileCall& take = BeginFileCall(FileCallKind::kTakeEvents, epoll);
+long AddModelledEvents(channel::FileId epoll, std::span<epoll_event> events, long count) {
+  channel::FileCall& take = BeginFileCall(FileCallKind::kTakeEvents, epoll);
   take.size = static_cast<uint32_t>(events.size() - static_cast<size_t>(count));
   const long taken = take.size != 0 ? MakeFileCall() : 0;
   if (!IsWritable(reinterpret_cast<uintptr_t>(events.data()),
                   (count + taken) * sizeof(epoll_event)))
     return -EFAULT;
   const std::span real = events.first(count);
-  for (const wire::EpollEvent& event :
-       std::span(reinterpret_cast<const wire::EpollEvent*>(take.bytes.data()), taken)) {
+  for (const channel::EpollEvent& event :
+       std::span(reinterpret_cast<const channel::EpollEvent*>(take.bytes.data()), taken)) {
     // Both parts may report an inner epoll.
     const auto is_same = [&](const epoll_event& other) { return other.data.u64 == event.data; };
-    if (event.target < wire::kMaxFiles || std::ranges::none_of(real, is_same))
+    if (event.target < channel::kMaxFiles || std::ranges::none_of(real, is_same))
       events[count++] = {event.events, {.u64 = event.data}};
   }
   return count;
@@ -58,9 +58,9 @@ long TakeEvents(int fd, std::span<epoll_event> events) {
 long sys::EpollCreate(Call& call) {
   const long fd = call.Forward();
   if (fd < 0) return fd;
-  const wire::FileId id = wire::kMaxFiles + ThisRun().epolls_made++;
+  const channel::FileId id = channel::kMaxFiles + ThisRun().epolls_made++;
   epoll_event tag{0, {.u64 = id}};
-  Kernel(SYS_epoll_ctl, fd, EPOLL_CTL_ADD, wire::kEpollTagFd, &tag);
+  Kernel(SYS_epoll_ctl, fd, EPOLL_CTL_ADD, channel::kEpollTagFd, &tag);
   RememberDescriptor(static_cast<int>(fd), {OpenFile::Kind::kEpoll, id});
   return fd;
 }
@@ -77,11 +77,11 @@ long sys::EpollControl(Call& call) {
   if (operation != EPOLL_CTL_DEL && !IsReadable(given)) return -EFAULT;
   if (const long error = is_nested ? call.Forward() : 0) return error;
 
-  wire::FileCall& control = BeginFileCall(FileCallKind::kControlEpoll, target.id);
+  channel::FileCall& control = BeginFileCall(FileCallKind::kControlEpoll, target.id);
   control.epoll = epoll.id;
   control.option = operation;
   control.level = call.Get<int>(2);
-  wire::EpollEvent event{};
+  channel::EpollEvent event{};
   if (operation != EPOLL_CTL_DEL) event = {given->events, target.id, given->data.u64};
   std::memcpy(control.bytes.data(), &event, control.size = sizeof event);
   return MakeFileCall();

@@ -40,7 +40,7 @@ long ExecWith(Call& call, const char** environment) {
   CopyWithOwnFile(call.Get<char* const*>(index), environment);
   call.Set(index, environment);
   // The new program inherits the mask. Its loader reads the time stamp counter before we can help.
-  wire::ThreadSlot& slot = ThisSlot();
+  channel::ThreadSlot& slot = ThisSlot();
   SetSubject(call.first_path.given);
   StopTicks();
   RestoreRealOutput();

@@ -12,7 +12,7 @@ namespace simverbs::trap {
 namespace {
 
 // The file's place in the run's hash table, or the empty place where it would go.
-RunState::FileChange& ChangeOf(wire::FileIdentity file) {
+RunState::FileChange& ChangeOf(channel::FileIdentity file) {
   auto& changes = ThisRun().file_changes;
   size_t index = sim::Mix(file.inode) % changes.size();
   while (changes[index].file != file && changes[index].file.inode != 0)
@@ -20,14 +20,14 @@ RunState::FileChange& ChangeOf(wire::FileIdentity file) {
   return changes[index];
 }
 
-timespec ShownTime(timespec real, wire::FileIdentity file) {
+timespec ShownTime(timespec real, channel::FileIdentity file) {
   const Time time = ToDuration(real).value_or(Time::zero());
   if (time < turns->real_start) return real;
   // A time that is still to come is one that the program has set itself.
   timespec real_now{};
   Kernel(SYS_clock_gettime, CLOCK_REALTIME, &real_now);
   return time > ToDuration(real_now) ? real
-                                     : ToTimespec(wire::kTimeOfDayAtStart + ChangeOf(file).time);
+                                     : ToTimespec(channel::kTimeOfDayAtStart + ChangeOf(file).time);
 }
 
 // `out` is where the call puts its struct stat.
@@ -44,7 +44,7 @@ long Describe(const Call& call, size_t out) {
 
 void NoteFileChange(int fd) {
   RunState& run = ThisRun();
-  const wire::FileIdentity file = IdentityOf(fd);
+  const channel::FileIdentity file = IdentityOf(fd);
   RunState::FileChange& change = ChangeOf(file);
   if (change.file.inode == 0) {
     if (file.inode == 0 || run.file_change_count == run.file_changes.size() / 2) return;

@@ -8,7 +8,7 @@
 
 #include <cstring>
 
-#include "simverbs/wire/host_choice.h"
+#include "simverbs/channel/host_choice.h"
 #include "syscalls/exec.h"
 #include "syscalls/handlers.h"
 #include "syscalls/mappings.h"
@@ -22,8 +22,8 @@ uint32_t HostIn(char* const* environment) {
   const auto value_of = [&](const char* name) {
     return FindVariable(environment, Text<64>(name, "=").view());
   };
-  const uint32_t host = wire::ChooseHost(value_of).value_or(wire::kEveryHost);
-  return host < turns->host_count ? host : wire::kEveryHost;
+  const uint32_t host = channel::ChooseHost(value_of).value_or(channel::kEveryHost);
+  return host < turns->host_count ? host : channel::kEveryHost;
 }
 
 bool ComesFromLibc(const Call& call) {
@@ -54,7 +54,7 @@ void RememberHost(char** environment) { ThisProcess().host = HostIn(environment)
 // A child often chooses its host with setenv.
 uint32_t ThisHost() {
   const uint32_t host = HostIn(environ);
-  return host != wire::kEveryHost ? host : ThisProcess().host;
+  return host != channel::kEveryHost ? host : ThisProcess().host;
 }
 
 long OpenHostsFile(int flags) {
@@ -91,7 +91,7 @@ std::optional<long> PerformNetlinkThroughLibc(const Call& call) {
 
 long sys::Uname(Call& call) {
   const long result = call.Forward();
-  if (const uint32_t host = ThisHost(); result == 0 && host != wire::kEveryHost) {
+  if (const uint32_t host = ThisHost(); result == 0 && host != channel::kEveryHost) {
     const Text<16> name("host", host);
     auto& out = call.Get<utsname*>(0)->nodename;
     std::memset(out, 0, sizeof out);

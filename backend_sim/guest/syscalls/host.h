@@ -10,7 +10,7 @@ namespace simverbs::trap {
 
 // For the start of a program, which may later clear its environment.
 void RememberHost(char** environment);
-// A host's number, or wire::kEveryHost.
+// A host's number, or channel::kEveryHost.
 uint32_t ThisHost();
 
 // A copy of the machine's /etc/hosts, with a line for each simulated host.

@@ -13,7 +13,7 @@
 namespace simverbs::trap {
 namespace {
 
-constexpr uint64_t kAllProcessors = (uint64_t{1} << wire::kProcessors) - 1;
+constexpr uint64_t kAllProcessors = (uint64_t{1} << channel::kProcessors) - 1;
 
 long ShownLeader(long real_id, int outer_id) {
   if (real_id < 0) return real_id;
@@ -23,7 +23,7 @@ long ShownLeader(long real_id, int outer_id) {
 
 // Null for a thread that is not of the run.
 ThreadState* ThreadIn(const Call& call) {
-  wire::ThreadSlot* slot = call.Get<int>(0) == 0 ? &ThisSlot() : FindThread(call.Get<int>(0));
+  channel::ThreadSlot* slot = call.Get<int>(0) == 0 ? &ThisSlot() : FindThread(call.Get<int>(0));
   return slot != nullptr ? &StateOf(*slot) : nullptr;
 }
 
@@ -43,32 +43,34 @@ long ShownSegment(long real_id) {
 }  // namespace
 
 int RealId(int id) {
-  if (id <= -wire::kFirstId && id != INT_MIN) return -RealId(-id);
-  const auto index = static_cast<uint32_t>(id) - wire::kFirstId;
+  if (id <= -channel::kFirstId && id != INT_MIN) return -RealId(-id);
+  const auto index = static_cast<uint32_t>(id) - channel::kFirstId;
   return index < turns->id_count ? turns->real_ids[index] : id;
 }
 
 int ShownId(int real_id) {
-  if (real_id == RealId(wire::kRunnerId)) return wire::kRunnerId;
+  if (real_id == RealId(channel::kRunnerId)) return channel::kRunnerId;
   const int id = turns->IdOf(real_id);
   return id != 0 ? id : real_id;
 }
 
-int ShownGroup(int real_id) { return static_cast<int>(ShownLeader(real_id, wire::kOuterGroupId)); }
+int ShownGroup(int real_id) {
+  return static_cast<int>(ShownLeader(real_id, channel::kOuterGroupId));
+}
 
 int ShownSession(int real_id) {
-  return static_cast<int>(ShownLeader(real_id, wire::kOuterSessionId));
+  return static_cast<int>(ShownLeader(real_id, channel::kOuterSessionId));
 }
 
 int ShownParentId() {
   const auto parent = static_cast<int>(Kernel(SYS_getppid));
-  const wire::ProcessSlot& process = ThisProcessSlot();
+  const channel::ProcessSlot& process = ThisProcessSlot();
   return parent == process.debugger ? process.parent_id : ShownId(parent);
 }
 
-wire::ThreadSlot* FindThread(int real_id) {
+channel::ThreadSlot* FindThread(int real_id) {
   if (turns->IdOf(real_id) == 0) return nullptr;
-  for (wire::ThreadSlot& slot : turns->threads) {
+  for (channel::ThreadSlot& slot : turns->threads) {
     if (slot.in_use && slot.real_id == real_id) return &slot;
   }
   return nullptr;
@@ -95,8 +97,8 @@ rlimit* FixedLimitOf(int resource) {
 long sys::Getpid(Call& /*call*/) { return ThisProcessSlot().id; }
 long sys::Gettid(Call& /*call*/) { return ThisSlot().id; }
 long sys::Getppid(Call& /*call*/) { return ShownParentId(); }
-long sys::GiveGroup(Call& call) { return ShownLeader(call.Forward(), wire::kOuterGroupId); }
-long sys::GiveSession(Call& call) { return ShownLeader(call.Forward(), wire::kOuterSessionId); }
+long sys::GiveGroup(Call& call) { return ShownLeader(call.Forward(), channel::kOuterGroupId); }
+long sys::GiveSession(Call& call) { return ShownLeader(call.Forward(), channel::kOuterSessionId); }
 
 long sys::UseCapabilities(Call& call) {
   auto& given = *call.Get<__user_cap_header_struct*>(0);

@@ -1,5 +1,5 @@
-// The ids of processes and threads, which programs see counted up from wire::kFirstId. libc keeps
-// each thread's real id for its locks, so every call takes real ids too.
+// The ids of processes and threads, which programs see counted up from channel::kFirstId. libc
+// keeps each thread's real id for its locks, so every call takes real ids too.
 #pragma once
 
 #include <sys/resource.h>
@@ -17,7 +17,7 @@ int ShownGroup(int real_id);
 int ShownSession(int real_id);
 
 // Null for a thread that is not of the run, or has ended.
-wire::ThreadSlot* FindThread(int real_id);
+channel::ThreadSlot* FindThread(int real_id);
 // The processor that a thread believes it is on.
 int ProcessorOf(const ThreadState& thread);
 // Writes that into the thread's area for restartable sequences, which the kernel knows nothing of.

@@ -20,7 +20,7 @@ namespace {
 // The waits of one call, which share one timeout.
 class Waiter {
  public:
-  Waiter(const Call& call, int fd, wire::FileId file, int flags)
+  Waiter(const Call& call, int fd, channel::FileId file, int flags)
       : call_(call), fd_(fd), file_(file), flags_(flags) {}
 
   // For just after a reply that says to wait. It returns 0 if the call is to be made again.
@@ -38,13 +38,14 @@ class Waiter {
  private:
   const Call& call_;
   const int fd_;
-  const wire::FileId file_;
+  const channel::FileId file_;
   const int flags_;
   std::optional<Time> deadline_;
 };
 
 bool MayLeadOutside(long result) {
-  return result == wire::FileCall::kToThisMachine || result == wire::FileCall::kToOtherMachine;
+  return result == channel::FileCall::kToThisMachine ||
+         result == channel::FileCall::kToOtherMachine;
 }
 
 SocketName AddressOfReply() { return {turns->file_call.address, turns->file_call.address_size}; }
@@ -59,7 +60,7 @@ Text<64> Describe(const SocketName& peer) {
 
 // `fd` keeps its number and its flags.
 void ReplaceWithReal(int fd, const Descriptor& real, const SocketName& peer) {
-  ReportEscape(wire::Escape::kOutsideSocket, Describe(peer).view());
+  ReportEscape(channel::Escape::kOutsideSocket, Describe(peer).view());
   const bool closes_on_exec = (Kernel(SYS_fcntl, fd, F_GETFD) & FD_CLOEXEC) != 0;
   Kernel(SYS_fcntl, real.get(), F_SETFL, Kernel(SYS_fcntl, fd, F_GETFL));
   Kernel(SYS_dup3, real.get(), fd, closes_on_exec ? O_CLOEXEC : 0);
@@ -109,8 +110,9 @@ bool CopyBytes(std::span<iovec> parts, size_t bytes, bool is_to_program) {
                            static_cast<long>(bytes);
 }
 
-wire::FileCall& BeginTransfer(wire::FileId file, const Transfer& transfer, std::span<iovec> parts) {
-  wire::FileCall& request =
+channel::FileCall& BeginTransfer(channel::FileId file, const Transfer& transfer,
+                                 std::span<iovec> parts) {
+  channel::FileCall& request =
       BeginFileCall(transfer.is_out ? FileCallKind::kSend : FileCallKind::kReceive, file);
   request.flags = transfer.flags;
   request.is_plain = transfer.is_plain ? 1 : 0;
@@ -118,7 +120,7 @@ wire::FileCall& BeginTransfer(wire::FileId file, const Transfer& transfer, std::
   return request;
 }
 
-long Send(const Call& call, wire::FileId file, const Transfer& transfer) {
+long Send(const Call& call, channel::FileId file, const Transfer& transfer) {
   SocketName to;
   const msghdr& message = transfer.message;
   if (const long error = message.msg_name != nullptr
@@ -129,13 +131,13 @@ long Send(const Call& call, wire::FileId file, const Transfer& transfer) {
   Waiter waiter(call, transfer.fd, file, transfer.flags);
   long total = 0;
   for (bool stays_inside = false;; stays_inside = true) {
-    wire::FileCall& request = BeginTransfer(file, transfer, remainder.Next());
+    channel::FileCall& request = BeginTransfer(file, transfer, remainder.Next());
     request.address = to.storage;
     request.address_size = to.size;
     request.stays_inside = stays_inside ? 1 : 0;
     long sent = CopyBytes(remainder.Next(), request.size, false) ? MakeFileCall() : -EFAULT;
     if (MayLeadOutside(sent)) {
-      if (sent == wire::FileCall::kToThisMachine && !IsBoundOutside(AddressOfReply())) continue;
+      if (sent == channel::FileCall::kToThisMachine && !IsBoundOutside(AddressOfReply())) continue;
       return SendDatagramOutside(call, transfer, AddressOfReply());
     }
     if (sent >= 0) {
@@ -151,7 +153,7 @@ long Send(const Call& call, wire::FileId file, const Transfer& transfer) {
   }
 }
 
-long GiveDetails(const wire::FileCall& reply, msghdr& message) {
+long GiveDetails(const channel::FileCall& reply, msghdr& message) {
   const size_t control_bytes = std::min<size_t>(reply.control_size, message.msg_controllen);
   if (!IsWritable(reinterpret_cast<uintptr_t>(message.msg_control), control_bytes)) return -EFAULT;
   std::memcpy(message.msg_control, reply.control.data(), message.msg_controllen = control_bytes);
@@ -161,14 +163,14 @@ long GiveDetails(const wire::FileCall& reply, msghdr& message) {
              : 0;
 }
 
-long Receive(const Call& call, wire::FileId file, const Transfer& transfer) {
+long Receive(const Call& call, channel::FileId file, const Transfer& transfer) {
   const bool peeks = (transfer.flags & MSG_PEEK) != 0;
   const bool wants_all = (transfer.flags & MSG_WAITALL) != 0 && !peeks;
   Remainder remainder(transfer.parts());
   Waiter waiter(call, transfer.fd, file, transfer.flags);
   long total = 0;
   while (true) {
-    wire::FileCall& request = BeginTransfer(file, transfer, remainder.Next());
+    channel::FileCall& request = BeginTransfer(file, transfer, remainder.Next());
     request.has_bytes = total != 0 ? 1 : 0;
     long got = MakeFileCall();
     // A UDP socket that is shut for reading says so only to a call that blocks.
@@ -195,18 +197,18 @@ long Receive(const Call& call, wire::FileId file, const Transfer& transfer) {
 
 }  // namespace
 
-long ConnectModelled(const Call& call, wire::FileId file, const SocketName& peer) {
+long ConnectModelled(const Call& call, channel::FileId file, const SocketName& peer) {
   const int fd = call.Get<int>(0);
   Waiter waiter(call, fd, file, 0);
   std::optional<long> unfinished;
   for (bool stays_inside = false;; stays_inside = true) {
-    wire::FileCall& request = BeginFileCall(FileCallKind::kConnect, file);
+    channel::FileCall& request = BeginFileCall(FileCallKind::kConnect, file);
     request.address = peer.storage;
     request.address_size = peer.size;
     request.stays_inside = stays_inside ? 1 : 0;
     const long result = MakeFileCall();
-    if (result == wire::FileCall::kToOtherMachine) return ConnectToOtherMachine(call, peer);
-    if (result == wire::FileCall::kToThisMachine) {
+    if (result == channel::FileCall::kToOtherMachine) return ConnectToOtherMachine(call, peer);
+    if (result == channel::FileCall::kToThisMachine) {
       if (ConnectToLocalServer(fd, peer)) return IsNonBlocking(fd) ? -EINPROGRESS : 0;
       continue;
     }
@@ -219,7 +221,7 @@ long ConnectModelled(const Call& call, wire::FileId file, const SocketName& peer
   }
 }
 
-long AcceptModelled(const Call& call, wire::FileId file, int flags, SocketName& peer) {
+long AcceptModelled(const Call& call, channel::FileId file, int flags, SocketName& peer) {
   Waiter waiter(call, call.Get<int>(0), file, 0);
   while (true) {
     BeginFileCall(FileCallKind::kAccept, file);
@@ -230,7 +232,7 @@ long AcceptModelled(const Call& call, wire::FileId file, int flags, SocketName& 
   }
 }
 
-long TransferModelled(const Call& call, wire::FileId file, const Transfer& transfer) {
+long TransferModelled(const Call& call, channel::FileId file, const Transfer& transfer) {
   return transfer.is_out ? Send(call, file, transfer) : Receive(call, file, transfer);
 }
 

@@ -11,7 +11,7 @@ namespace simverbs::trap {
 namespace {
 
 using Mapping = ProcessState::Mapping;
-using wire::PageLoss;
+using channel::PageLoss;
 
 uintptr_t RoundUpToPage(uintptr_t address) {
   constexpr uintptr_t kPageBytes = 4096;

@@ -4,14 +4,14 @@
 
 #include <cstdint>
 
+#include "simverbs/channel/verb_points.h"
 #include "simverbs/scheduler/wait.h"
-#include "simverbs/wire/verb_points.h"
 #include "turns/state.h"
 
 namespace simverbs::trap {
 
 // Null until the process has registered some memory.
-inline wire::PinFinder find_pins = nullptr;
+inline channel::PinFinder find_pins = nullptr;
 
 // The first that ends after `address`; or an empty one.
 ProcessState::Mapping FindMapping(uintptr_t address);

@@ -12,10 +12,10 @@
 namespace simverbs::trap {
 namespace {
 
-using wire::NameKey;
+using channel::NameKey;
 
 struct Folder {
-  wire::FileIdentity identity;
+  channel::FileIdentity identity;
   NameKey key;
 };
 
@@ -25,7 +25,7 @@ std::optional<Folder> FindFolder(int start, const char* path) {
   if (Kernel(SYS_statx, start, path, AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &file) != 0 ||
       !S_ISDIR(file.stx_mode))
     return std::nullopt;
-  const wire::FileIdentity identity = IdentityOf(file);
+  const channel::FileIdentity identity = IdentityOf(file);
   const uint64_t hash =
       sim::Mix(sim::Mix(sim::Mix(identity.device) + file.stx_ino) + file.stx_btime.tv_nsec);
   return Folder{identity, NameKey{hash | 1}};
@@ -61,8 +61,8 @@ bool AddClaim(NameKey key) {
 
 // False only if another run is in the way.
 bool SetLock(NameKey key, short type) {
-  struct flock lock = wire::LockOnName(key, type, turns->run_number);
-  return Kernel(SYS_fcntl, wire::kNamesFd, F_OFD_SETLK, &lock) != -EAGAIN;
+  struct flock lock = channel::LockOnName(key, type, turns->run_number);
+  return Kernel(SYS_fcntl, channel::kNamesFd, F_OFD_SETLK, &lock) != -EAGAIN;
 }
 
 // Takes the lock, or else waits until it is worth trying again.
@@ -73,7 +73,7 @@ bool LockOrWait(NameKey key, short type) {
 }
 
 bool IsLockedByAnotherRun(struct flock lock) {
-  return Kernel(SYS_fcntl, wire::kNamesFd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+  return Kernel(SYS_fcntl, channel::kNamesFd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
 std::string_view WithoutFinalSlashes(std::string_view path) {
@@ -138,7 +138,7 @@ long ListOwnNames(const Call& call) {
   auto* const entries = call.Get<char*>(1);
   while (true) {
     const long size = call.Forward();
-    if (size <= 0 || turns->shares_names || !IsLockedByAnotherRun(wire::LockOnAllNames()))
+    if (size <= 0 || turns->shares_names || !IsLockedByAnotherRun(channel::LockOnAllNames()))
       return size;
     const std::optional<Folder> folder = FindFolder(call.Get<int>(0), "");
     if (!folder) return size;
@@ -147,7 +147,7 @@ long ListOwnNames(const Call& call) {
       const auto& entry = *reinterpret_cast<const dirent64*>(entries + at);
       length = entry.d_reclen;
       const NameKey novelty = NoveltyOf(KeyOfName(folder->key, entry.d_name));
-      if (IsLockedByAnotherRun(wire::LockOnName(novelty, F_RDLCK, 0))) continue;
+      if (IsLockedByAnotherRun(channel::LockOnName(novelty, F_RDLCK, 0))) continue;
       std::memmove(entries + kept, entries + at, length);
       kept += length;
     }

@@ -1,10 +1,10 @@
-// A process's use of the locks on file names, which wire/name_locks.h describes.
+// A process's use of the locks on file names, which channel/name_locks.h describes.
 #pragma once
 
 #include <optional>
 #include <string_view>
 
-#include "simverbs/wire/name_locks.h"
+#include "simverbs/channel/name_locks.h"
 #include "syscalls/call.h"
 #include "turns/state.h"
 
@@ -37,9 +37,9 @@ class NameGuard {
 
   const int folder_;
   const char* const path_;
-  std::optional<wire::NameKey> locked_folder_;
-  std::optional<wire::NameKey> locked_name_;
-  std::optional<wire::NameKey> locked_novelty_;
+  std::optional<channel::NameKey> locked_folder_;
+  std::optional<channel::NameKey> locked_name_;
+  std::optional<channel::NameKey> locked_novelty_;
   bool is_claimed_ = false;
   bool is_temporary_ = false;
 };

@@ -14,13 +14,13 @@ namespace {
 using FileKind = OpenFile::Kind;
 
 // The lines are "tfd: 5 events: 19 data: 7f00 ...". 0 for an epoll from outside the run.
-wire::FileId IdOfEpoll(int fd) {
-  wire::FileId id = 0;
+channel::FileId IdOfEpoll(int fd) {
+  channel::FileId id = 0;
   ForEachLine(Text<64>("/proc/thread-self/fdinfo/", fd).c_str(), [&](std::string_view line) {
-    if (!TakePrefix(line, "tfd:") || TakeNumber(line) != wire::kEpollTagFd) return true;
+    if (!TakePrefix(line, "tfd:") || TakeNumber(line) != channel::kEpollTagFd) return true;
     TakeUntil(line, ':');
     TakeUntil(line, ':');
-    id = static_cast<wire::FileId>(TakeNumber(line, 16));
+    id = static_cast<channel::FileId>(TakeNumber(line, 16));
     return false;
   });
   return id;
@@ -31,7 +31,7 @@ OpenFile ClassifyAnonymous(int fd) {
   std::array<char, 32> name{};
   Kernel(SYS_readlink, Text<64>("/proc/thread-self/fd/", fd).c_str(), name.data(), name.size() - 1);
   if (std::string_view(name.data()) == "anon_inode:[signalfd]") return {FileKind::kSignals};
-  const wire::FileId epoll =
+  const channel::FileId epoll =
       std::string_view(name.data()) == "anon_inode:[eventpoll]" ? IdOfEpoll(fd) : 0;
   return {epoll != 0 ? FileKind::kEpoll : FileKind::kStream, epoll};
 }
@@ -54,8 +54,9 @@ OpenFile Classify(int fd) {
   if (S_ISCHR(file.st_mode)) return ClassifyDevice(file);
   if (S_ISFIFO(file.st_mode)) return {FileKind::kStream};
   if (S_ISSOCK(file.st_mode)) {
-    const wire::FileId id = turns->files.Find(file.st_ino);
-    return id != wire::kMaxFiles ? OpenFile{FileKind::kModelled, id} : OpenFile{FileKind::kSocket};
+    const channel::FileId id = turns->files.Find(file.st_ino);
+    return id != channel::kMaxFiles ? OpenFile{FileKind::kModelled, id}
+                                    : OpenFile{FileKind::kSocket};
   }
   if (file.st_dev == turns->anonymous_device) return ClassifyAnonymous(fd);
   const bool is_in_proc = S_ISDIR(file.st_mode) && file.st_dev == turns->proc_device;
@@ -85,22 +86,22 @@ void ForgetDescriptors(unsigned first, unsigned last) {
   }
 }
 
-wire::FileIdentity IdentityOf(int fd) {
+channel::FileIdentity IdentityOf(int fd) {
   struct stat file {};
   Kernel(SYS_fstat, fd, &file);
   return {file.st_dev, file.st_ino};
 }
 
-wire::FileIdentity IdentityOf(const struct statx& file) {
+channel::FileIdentity IdentityOf(const struct statx& file) {
   const uint64_t minor = file.stx_dev_minor;
   return {(minor & 0xff) | uint64_t{file.stx_dev_major} << 8 | (minor >> 8) << 20, file.stx_ino};
 }
 
 bool IsNonBlocking(int fd) { return (Kernel(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK) != 0; }
 
-wire::FileCall& BeginFileCall(FileCallKind kind, wire::FileId file) {
-  wire::FileCall& call = turns->file_call;
-  std::memset(static_cast<void*>(&call), 0, offsetof(wire::FileCall, address));
+channel::FileCall& BeginFileCall(FileCallKind kind, channel::FileId file) {
+  channel::FileCall& call = turns->file_call;
+  std::memset(static_cast<void*>(&call), 0, offsetof(channel::FileCall, address));
   call.kind = kind;
   call.file = file;
   return call;
@@ -113,19 +114,19 @@ long MakeFileCall() {
 
 long OpenByFileCall(int flags) {
   // An accept must leave its connection waiting if there is no descriptor for it.
-  if (const Descriptor spare(Kernel(SYS_dup, wire::kPlaceholdersFd)); spare.get() < 0)
+  if (const Descriptor spare(Kernel(SYS_dup, channel::kPlaceholdersFd)); spare.get() < 0)
     return spare.get();
   const long id = MakeFileCall();
   if (id < 0) return id;
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
   msghdr message{nullptr, 0, nullptr, 0, control.data(), control.size(), 0};
-  Kernel(SYS_recvmsg, wire::kPlaceholdersFd, &message,
+  Kernel(SYS_recvmsg, channel::kPlaceholdersFd, &message,
          MSG_DONTWAIT | ((flags & O_CLOEXEC) != 0 ? MSG_CMSG_CLOEXEC : 0));
   if (reinterpret_cast<const cmsghdr*>(control.data())->cmsg_type != SCM_RIGHTS) return -ENFILE;
   int fd = -1;
   std::memcpy(&fd, &control[CMSG_LEN(0)], sizeof fd);
   if ((flags & O_NONBLOCK) != 0) Kernel(SYS_fcntl, fd, F_SETFL, O_NONBLOCK);
-  RememberDescriptor(fd, {FileKind::kModelled, static_cast<wire::FileId>(id)});
+  RememberDescriptor(fd, {FileKind::kModelled, static_cast<channel::FileId>(id)});
   return fd;
 }
 

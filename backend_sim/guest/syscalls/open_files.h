@@ -8,7 +8,7 @@
 
 namespace simverbs::trap {
 
-using FileCallKind = wire::FileCall::Kind;
+using FileCallKind = channel::FileCall::Kind;
 
 // The answer is remembered until ForgetDescriptors, which every call that closes one must make.
 OpenFile FileOf(int fd);
@@ -16,8 +16,8 @@ void RememberDescriptor(int fd, OpenFile file);
 void ForgetDescriptors(unsigned first, unsigned last);
 
 // All zeros for a descriptor that is not open.
-wire::FileIdentity IdentityOf(int fd);
-wire::FileIdentity IdentityOf(const struct statx& file);
+channel::FileIdentity IdentityOf(int fd);
+channel::FileIdentity IdentityOf(const struct statx& file);
 bool IsNonBlocking(int fd);
 
 // Makes a call with O_NONBLOCK set. Nobody else runs meanwhile, so nobody sees that.
@@ -32,7 +32,7 @@ long WithoutBlocking(int fd, auto attempt) {
 
 // Starts a call on a modelled file. The run has only one FileCall, so what is in it lasts only
 // until this thread next gives up its turn.
-wire::FileCall& BeginFileCall(FileCallKind kind, wire::FileId file = 0);
+channel::FileCall& BeginFileCall(FileCallKind kind, channel::FileId file = 0);
 long MakeFileCall();
 // The same for a call that opens a file. It gives a descriptor, with O_NONBLOCK and O_CLOEXEC as
 // they are in `flags`.

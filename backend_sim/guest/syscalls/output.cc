@@ -34,7 +34,7 @@ long WriteAll(const Call& call, int fd, const iovec& part) {
 }  // namespace
 
 std::optional<int> OutputStreamOf(const struct stat& file) {
-  const wire::FileIdentity identity{file.st_dev, file.st_ino};
+  const channel::FileIdentity identity{file.st_dev, file.st_ino};
   if (identity == turns->output_pipes[0]) return 0;
   if (identity == turns->output_pipes[1]) return 1;
   return std::nullopt;
@@ -46,7 +46,7 @@ long WriteOutput(const Call& call, int stream, std::span<const iovec> parts) {
   ThisSlot().writes_output = true;
   long total = 0;
   for (const iovec& part : parts) {
-    const long written = WriteAll(call, wire::kRealOutputFd + stream, part);
+    const long written = WriteAll(call, channel::kRealOutputFd + stream, part);
     if (written > 0 || total == 0) total += written;
     if (written != static_cast<long>(part.iov_len)) break;
   }
@@ -57,7 +57,7 @@ long WriteOutput(const Call& call, int stream, std::span<const iovec> parts) {
 void DrainOutput(const Call& call, int stream) {
   std::array<char, 1024> bytes;
   for (long got = 0;
-       (got = Kernel(SYS_read, wire::kOutputPipeFd + stream, bytes.data(), bytes.size())) > 0;) {
+       (got = Kernel(SYS_read, channel::kOutputPipeFd + stream, bytes.data(), bytes.size())) > 0;) {
     const iovec part{bytes.data(), static_cast<size_t>(got)};
     WriteOutput(call, stream, {&part, 1});
   }
@@ -70,9 +70,9 @@ void RestoreRealOutput() {
     const std::optional<int> stream =
         Kernel(SYS_fstat, fd, &file) == 0 ? OutputStreamOf(file) : std::nullopt;
     const bool is_kept = stream && Kernel(SYS_fcntl, fd, F_GETFD) == 0;
-    streams[fd] = is_kept ? static_cast<int8_t>(*stream) : wire::kNoStream;
+    streams[fd] = is_kept ? static_cast<int8_t>(*stream) : channel::kNoStream;
     ForgetDescriptors(fd, fd);
-    if (is_kept) Kernel(SYS_dup2, wire::kRealOutputFd + *stream, fd);
+    if (is_kept) Kernel(SYS_dup2, channel::kRealOutputFd + *stream, fd);
   }
 }
 
@@ -81,9 +81,10 @@ void HideRealOutput() {
   for (int fd = 0; fd < static_cast<int>(streams.size()); ++fd) {
     const int stream = streams[fd];
     // gdb may have sent the program's output elsewhere.
-    if (stream == wire::kNoStream || IdentityOf(fd) != IdentityOf(wire::kRealOutputFd + stream))
+    if (stream == channel::kNoStream ||
+        IdentityOf(fd) != IdentityOf(channel::kRealOutputFd + stream))
       continue;
-    const Text<64> path("/proc/thread-self/fd/", wire::kOutputPipeFd + stream);
+    const Text<64> path("/proc/thread-self/fd/", channel::kOutputPipeFd + stream);
     const Descriptor pipe(Kernel(SYS_open, path.c_str(), O_WRONLY));
     Kernel(SYS_dup2, pipe.get(), fd);
   }

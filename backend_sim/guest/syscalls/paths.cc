@@ -49,13 +49,13 @@ void MoveId(std::string_view& rest, Path& buffer) {
 const char* Resolve(const char* path, std::string_view folder, Path& buffer) {
   if (path == nullptr || path[0] != '/') return path;
   std::string_view rest = path;
-  if (IsInOverlay(rest)) return buffer.Assign(folder, wire::kOverlayFolder, rest).c_str();
+  if (IsInOverlay(rest)) return buffer.Assign(folder, channel::kOverlayFolder, rest).c_str();
   if (!TakePrefix(rest, "/proc/")) return path;
 
   // realpath turns the "self" of the stable name into an id.
   std::string_view inside = rest;
   TakeUntil(inside, '/');
-  if (TakeFolder(inside, Text<16>("fd/", wire::kFolderFd).view()))
+  if (TakeFolder(inside, Text<16>("fd/", channel::kFolderFd).view()))
     return buffer.Assign(folder, inside).c_str();
   MoveId(rest, buffer.Assign("/proc/"));
   if (TakePrefix(rest, "self/task/")) {
@@ -71,7 +71,7 @@ size_t ToShownPath(char* path, size_t size) {
   std::string_view rest(path, size);
   if (!TakeFolder(rest, turns->folder.data())) return size;
   Path& shown = ThisThread().paths[1];
-  shown.Assign(TakeFolder(rest, wire::kOverlayFolder) ? "" : wire::kStableFolder);
+  shown.Assign(TakeFolder(rest, channel::kOverlayFolder) ? "" : channel::kStableFolder);
   const std::string_view text = shown.Append(rest).view();
   std::copy_n(text.data(), std::min(size, text.size()), path);
   return std::min(size, text.size());
@@ -112,7 +112,7 @@ void NoteCreation(NameGuard& name, std::string_view path, long result, int flags
   const bool overwrites =
       S_ISREG(mode) && (flags & O_ACCMODE) != O_RDONLY && (flags & O_APPEND) == 0;
   if (result == -EEXIST && name.is_temporary() && !name.is_claimed())
-    ReportEscape(wire::Escape::kTakenName, path);
+    ReportEscape(channel::Escape::kTakenName, path);
   if (result >= 0 && is_exclusive) name.ClaimAsNew();
   if (result >= 0 && !is_exclusive && (mode == 0 || overwrites)) name.Claim();
 }
@@ -142,7 +142,7 @@ long OpenWithFlags(Call& call) {
     NoteFileChange(static_cast<int>(fd));
   const bool is_gpu =
       StartsWith(path.given, "/dev/nvidia") || IsAtOrBelowAny(path.given, {"/dev/kfd", "/dev/dri"});
-  if (fd >= 0 && is_gpu && !S_ISDIR(file.st_mode)) ReportEscape(wire::Escape::kGpu, path.given);
+  if (fd >= 0 && is_gpu && !S_ISDIR(file.st_mode)) ReportEscape(channel::Escape::kGpu, path.given);
   return fd;
 }
 

@@ -18,14 +18,14 @@ namespace {
 // The real files that a thread has put into the run's epoll, for as long as it waits.
 class Watches {
  public:
-  Watches() : key_(wire::WatchKeyOf(IndexOf(ThisSlot()), ++ThisSlot().watch_serial)) {}
+  Watches() : key_(channel::WatchKeyOf(IndexOf(ThisSlot()), ++ThisSlot().watch_serial)) {}
   Watches(const Watches&) = delete;
   Watches& operator=(const Watches&) = delete;
   ~Watches() {
     for (const auto [fd, number] : std::span(added_).first(count_)) {
       const Descriptor copy(number != fd ? Kernel(SYS_fcntl, fd, F_DUPFD_CLOEXEC, number) : -1);
       if (number == fd || copy.get() == number)
-        Kernel(SYS_epoll_ctl, wire::kWatchFd, EPOLL_CTL_DEL, number, nullptr);
+        Kernel(SYS_epoll_ctl, channel::kWatchFd, EPOLL_CTL_DEL, number, nullptr);
     }
   }
 
@@ -35,8 +35,8 @@ class Watches {
     // A regular file cannot be watched, and its events never change.
     if (error != -EEXIST) return error == 0 || error == -EPERM;
     // Another thread waits for it. An epoll takes a file once for each number, so this borrows one.
-    for (int lowest = static_cast<int>(IndexOf(ThisSlot())) % wire::kFirstReservedFd;
-         lowest < wire::kFirstReservedFd;) {
+    for (int lowest = static_cast<int>(IndexOf(ThisSlot())) % channel::kFirstReservedFd;
+         lowest < channel::kFirstReservedFd;) {
       const Descriptor copy(Kernel(SYS_fcntl, fd, F_DUPFD_CLOEXEC, lowest));
       if (copy.get() < 0) return false;
       if (const long result = AddAs(fd, copy.get(), events); result != -EEXIST) return result == 0;
@@ -53,7 +53,7 @@ class Watches {
 
   long AddAs(int fd, int number, short events) {
     epoll_event event{static_cast<uint16_t>(events) | EPOLLONESHOT, {.u64 = key_}};
-    const long error = Kernel(SYS_epoll_ctl, wire::kWatchFd, EPOLL_CTL_ADD, number, &event);
+    const long error = Kernel(SYS_epoll_ctl, channel::kWatchFd, EPOLL_CTL_ADD, number, &event);
     if (error == 0) added_[count_++] = {fd, number};
     return error;
   }
@@ -65,7 +65,7 @@ class Watches {
 
 // For the report of a hang.
 void NoteAwaited(int fd) {
-  wire::ThreadSlot& slot = ThisSlot();
+  channel::ThreadSlot& slot = ThisSlot();
   if (slot.descriptor_count < slot.descriptors.size()) slot.descriptors[slot.descriptor_count] = fd;
   ++slot.descriptor_count;
 }
@@ -206,7 +206,7 @@ WaitEnd AwaitDescriptors(std::span<const pollfd> entries, Time deadline, SignalS
 
 WaitEnd AwaitDescriptor(const Call& call, int fd, int events, Time deadline) {
   const SignalSet mask = MaskIn(call.context);
-  const wire::FileIdentity before = IdentityOf(fd);
+  const channel::FileIdentity before = IdentityOf(fd);
   const pollfd entry{fd, static_cast<short>(events), 0};
   WaitEnd end = AwaitDescriptors({&entry, 1}, deadline, mask);
   if (IdentityOf(fd) == before) return end;
@@ -215,7 +215,7 @@ WaitEnd AwaitDescriptor(const Call& call, int fd, int events, Time deadline) {
   return end;
 }
 
-WaitEnd AwaitModelledFile(const Call& call, int fd, wire::AwaitedFile file, Time deadline) {
+WaitEnd AwaitModelledFile(const Call& call, int fd, channel::AwaitedFile file, Time deadline) {
   ThisSlot().descriptor_count = 0;
   NoteAwaited(fd);
   turns->awaited_files[0] = file;

@@ -19,7 +19,7 @@ WaitEnd AwaitDescriptors(std::span<const pollfd> entries, Time deadline, SignalS
 // For a real file. It sleeps on if another thread closes the descriptor.
 WaitEnd AwaitDescriptor(const Call& call, int fd, int events, Time deadline = kNever);
 // The file stays open until the call is over, even if another thread closes `fd`.
-WaitEnd AwaitModelledFile(const Call& call, int fd, wire::AwaitedFile file, Time deadline);
+WaitEnd AwaitModelledFile(const Call& call, int fd, channel::AwaitedFile file, Time deadline);
 
 Time DeadlineAfterMilliseconds(int milliseconds);
 

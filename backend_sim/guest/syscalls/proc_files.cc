@@ -54,7 +54,7 @@ Line ShownStat(std::string_view line) {
   out.Append(ShownId(TakeId(line)), " ");
   out.Append(ShownGroup(TakeId(line)));
   TakePrefix(line, " ");
-  const wire::ThreadSlot* thread = FindThread(real_id);
+  const channel::ThreadSlot* thread = FindThread(real_id);
   const Time start =
       thread != nullptr ? StateOf(turns->processes[thread->process]).start_time : Time();
   for (int field = kSession; field <= kFields; ++field) {
@@ -62,7 +62,7 @@ Line ShownStat(std::string_view line) {
     int64_t shown = 0;
     if (field == kSession) shown = ShownSession(TakeId(real));
     if (field == kThreads) shown = TakeId(real);
-    if (field == kStartTime) shown = (wire::kUptimeAtStart + start) / kClockTick;
+    if (field == kStartTime) shown = (channel::kUptimeAtStart + start) / kClockTick;
     out.Append(" ", shown);
   }
   return out;
@@ -70,7 +70,7 @@ Line ShownStat(std::string_view line) {
 
 // The real mask and actions are ours, and not the program's. Nothing for any other line.
 std::optional<Line> ShownSignals(std::string_view key, std::string_view value,
-                                 wire::ThreadSlot* thread) {
+                                 channel::ThreadSlot* thread) {
   if (!IsOneOf(key, {"SigPnd", "ShdPnd", "SigBlk", "SigIgn", "SigCgt"})) return std::nullopt;
   SignalSet set = 0;
   if (key.ends_with("Pnd")) set = TakeNumber(value, 16) & ~SetOf(kTickSignal);
@@ -104,7 +104,7 @@ Line ShownLimit(std::string_view line, int resource) {
 
 // Nothing for a line that is left out. `thread` is the one whose status it is, once a line has said
 // so.
-std::optional<Line> ShownStatus(std::string_view line, wire::ThreadSlot*& thread) {
+std::optional<Line> ShownStatus(std::string_view line, channel::ThreadSlot*& thread) {
   const Line whole(line);
   const std::string_view key = TakeUntil(line, ':');
   if (std::string_view id = line; key == "Pid") thread = FindThread(TakeId(id));
@@ -113,7 +113,7 @@ std::optional<Line> ShownStatus(std::string_view line, wire::ThreadSlot*& thread
     return Line(StartsWith(line, "\tZ") ? "State:\tZ (zombie)" : "State:\tS (sleeping)");
   if (key == "TracerPid") return Line("TracerPid:\t0");
   if (StartsWith(key, "Vm") || StartsWith(key, "Rss")) return Line(key, ":\t1024 kB");
-  static_assert(wire::kProcessors == 4);
+  static_assert(channel::kProcessors == 4);
   if (key == "Cpus_allowed") return Line("Cpus_allowed:\tf");
   if (key == "Cpus_allowed_list") return Line("Cpus_allowed_list:\t0-3");
   if (key == "Mems_allowed") return Line("Mems_allowed:\t00000000,00000001");
@@ -167,7 +167,7 @@ std::optional<long> OpenProcFile(const char* real_path, int flags) {
   };
   if (path == "sys/kernel/random/uuid") return one_line(NewUuid());
   if (path == "uptime")
-    return one_line(Line(ToTimespec(wire::kUptimeAtStart + Now()).tv_sec, ".00 0.00"));
+    return one_line(Line(ToTimespec(channel::kUptimeAtStart + Now()).tv_sec, ".00 0.00"));
 
   const std::string_view owner = TakeUntil(path, '/');
   const bool is_of_a_process = IsOneOf(owner, {"self", "thread-self"}) ||
@@ -178,7 +178,7 @@ std::optional<long> OpenProcFile(const char* real_path, int flags) {
       Kernel(SYS_access, real_path, R_OK) != 0)
     return std::nullopt;
   if (path == "statm") return one_line(Line("256 256 256 1 0 256 0"));
-  wire::ThreadSlot* thread = nullptr;
+  channel::ThreadSlot* thread = nullptr;
   int resource = -1;  // The first line is a heading.
   return MakeFile(flags, [&](auto put) {
     ForEachLine(real_path, [&](std::string_view line) {

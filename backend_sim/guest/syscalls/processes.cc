@@ -19,14 +19,14 @@
 namespace simverbs::trap {
 namespace {
 
-void BeginLife(wire::ThreadSlot& slot) {
+void BeginLife(channel::ThreadSlot& slot) {
   Attach(slot);
   AwaitTurn();
   UpdateRseqArea();
 }
 
 void StartOnNewStack(void* argument) {
-  auto& slot = *static_cast<wire::ThreadSlot*>(argument);
+  auto& slot = *static_cast<channel::ThreadSlot*>(argument);
   auto* context = reinterpret_cast<ucontext_t*>(slot.context);
   BeginLife(slot);
   simverbs_resume(context);
@@ -34,7 +34,7 @@ void StartOnNewStack(void* argument) {
 
 // The child starts on its own handler stack, with a copy of the program's registers as they were at
 // the call.
-long CloneOntoStack(const Call& call, wire::ThreadSlot& slot, long flags) {
+long CloneOntoStack(const Call& call, channel::ThreadSlot& slot, long flags) {
   const stack_t stack = StateOf(slot).handler_stack = TakeHandlerStack();
   if (stack.ss_sp == nullptr) return -ENOMEM;
   ucontext_t& context =
@@ -49,7 +49,7 @@ long CloneOntoStack(const Call& call, wire::ThreadSlot& slot, long flags) {
   return result;
 }
 
-void PrepareProcess(wire::ProcessSlot& child, long flags) {
+void PrepareProcess(channel::ProcessSlot& child, long flags) {
   child.parent_id =
       (flags & CLONE_PARENT) != 0 ? ThisProcessSlot().parent_id : ThisProcessSlot().id;
   child.ignored_signals = ThisProcessSlot().ignored_signals;
@@ -62,8 +62,8 @@ void PrepareProcess(wire::ProcessSlot& child, long flags) {
   DisarmTimers(child);
 }
 
-void PrepareThread(wire::ThreadSlot& slot, uint32_t process, const Call& call) {
-  slot.state = wire::ThreadSlot::State::kAsking;
+void PrepareThread(channel::ThreadSlot& slot, uint32_t process, const Call& call) {
+  slot.state = channel::ThreadSlot::State::kAsking;
   slot.process = process;
   slot.context = ThisSlot().context;
   slot.is_in_exec = slot.writes_output = false;
@@ -81,7 +81,7 @@ void PrepareThread(wire::ThreadSlot& slot, uint32_t process, const Call& call) {
 
 // The parent of a vfork cannot wait in the kernel, where it would keep the turn. It takes no signal
 // meanwhile.
-void AwaitExecOrEnd(wire::ProcessSlot& child) {
+void AwaitExecOrEnd(channel::ProcessSlot& child) {
   const int id = child.id;
   const uint32_t programs = ThisProcess().programs_started;
   const auto has_left = [&] {
@@ -96,10 +96,10 @@ long CloneWithArguments(const Call& call) {
   // A child on its parent's stack would overwrite this handler's frame. POSIX lets vfork copy.
   if (!has_stack) flags &= ~long{CLONE_VM};
 
-  wire::ThreadSlot* slot = turns->has_ids_left() ? turns->NewThread() : nullptr;
+  channel::ThreadSlot* slot = turns->has_ids_left() ? turns->NewThread() : nullptr;
   if (slot == nullptr) return -EAGAIN;
   const bool is_thread = (flags & CLONE_THREAD) != 0;
-  wire::ProcessSlot* process = is_thread ? &ThisProcessSlot() : turns->NewProcess();
+  channel::ProcessSlot* process = is_thread ? &ThisProcessSlot() : turns->NewProcess();
   long real_id = -EAGAIN;
   if (process != nullptr) {
     if (!is_thread) PrepareProcess(*process, flags);
@@ -167,7 +167,7 @@ long sys::SetTidAddress(Call& call) {
 // simverbs-run waits until the kernel has cleared the thread's id, and then wakes its joiner.
 long sys::ExitThread(Call& call) {
   StopTicks();
-  wire::Request request{RequestKind::kEndThread};
+  channel::Request request{RequestKind::kEndThread};
   if (const uintptr_t address = ThisThread().clear_on_exit) {
     request.wait.futex = KeyOf(address, false);
     request.count = 1;

@@ -21,7 +21,7 @@ constexpr int kDescriptorFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 // No option that the model knows is longer.
 constexpr int kLongestOption = 256;
 
-std::optional<wire::FileId> ModelledFileOf(const Call& call) {
+std::optional<channel::FileId> ModelledFileOf(const Call& call) {
   const OpenFile file = FileOf(call.Get<int>(0));
   return file.kind == OpenFile::Kind::kModelled ? std::optional(file.id) : std::nullopt;
 }
@@ -96,7 +96,7 @@ long sys::Socket(Call& call) {
   const bool is_tcp = type == SOCK_STREAM && (protocol == 0 || protocol == IPPROTO_TCP);
   const bool is_udp = type == SOCK_DGRAM && (protocol == 0 || protocol == IPPROTO_UDP);
   if ((family == AF_INET || family == AF_INET6) && (is_tcp || is_udp)) {
-    wire::FileCall& open = BeginFileCall(FileCallKind::kOpenSocket);
+    channel::FileCall& open = BeginFileCall(FileCallKind::kOpenSocket);
     open.option = family;
     open.level = type;
     open.host = ThisHost();
@@ -106,7 +106,7 @@ long sys::Socket(Call& call) {
   if (protocol == IPPROTO_MPTCP) return -EPROTONOSUPPORT;
   const long fd = call.Forward();
   if (fd >= 0 && family != AF_UNIX && family != AF_NETLINK)
-    ReportEscape(wire::Escape::kOutsideSocket,
+    ReportEscape(channel::Escape::kOutsideSocket,
                  Text<64>("one of family ", family, " and type ", type).view());
   return fd;
 }
@@ -115,9 +115,9 @@ long sys::Bind(Call& call) {
   if (const std::optional<long> result = PerformNetlinkThroughLibc(call)) return *result;
   SocketName name;
   if (name.CopyFrom(call.Get<const void*>(1), call.Get<int>(2)) != 0) return call.Forward();
-  const std::optional<wire::FileId> file = ModelledFileOf(call);
+  const std::optional<channel::FileId> file = ModelledFileOf(call);
   if (!file) return name.family() == AF_UNIX ? BindUnix(call.Get<int>(0), name) : call.Forward();
-  wire::FileCall& bind = BeginFileCall(FileCallKind::kBind, *file);
+  channel::FileCall& bind = BeginFileCall(FileCallKind::kBind, *file);
   bind.address = name.storage;
   bind.address_size = name.size;
   return MakeFileCall();
@@ -126,13 +126,13 @@ long sys::Bind(Call& call) {
 long sys::Connect(Call& call) {
   SocketName name;
   if (name.CopyFrom(call.Get<const void*>(1), call.Get<int>(2)) != 0) return call.Forward();
-  if (const std::optional<wire::FileId> file = ModelledFileOf(call))
+  if (const std::optional<channel::FileId> file = ModelledFileOf(call))
     return ConnectModelled(call, *file, name);
   return name.family() == AF_UNIX ? ConnectUnix(call, name) : call.Forward();
 }
 
 long sys::ListenOrShutdown(Call& call) {
-  const std::optional<wire::FileId> file = ModelledFileOf(call);
+  const std::optional<channel::FileId> file = ModelledFileOf(call);
   if (!file) return call.Forward();
   const FileCallKind kind =
       call.number == SYS_listen ? FileCallKind::kListen : FileCallKind::kShutdown;
@@ -144,7 +144,7 @@ long sys::Accept(Call& call) {
   const int flags = call.number == SYS_accept4 ? call.Get<int>(3) : 0;
   if ((flags & ~kDescriptorFlags) != 0) return call.Forward();
   SocketName peer;
-  const std::optional<wire::FileId> file = ModelledFileOf(call);
+  const std::optional<channel::FileId> file = ModelledFileOf(call);
   const long fd = file ? AcceptModelled(call, *file, flags, peer) : AcceptReal(call, flags, peer);
   if (fd < 0 || call.arguments[1] == 0) return fd;
   ToShownUnixName(peer);
@@ -159,8 +159,8 @@ long sys::GetSocketName(Call& call) {
   const bool is_own = call.number == SYS_getsockname;
   if (const auto result = is_own ? PerformNetlinkThroughLibc(call) : std::nullopt) return *result;
   SocketName name{.size = sizeof name.storage};
-  if (const std::optional<wire::FileId> file = ModelledFileOf(call)) {
-    const wire::FileCall& ask =
+  if (const std::optional<channel::FileId> file = ModelledFileOf(call)) {
+    const channel::FileCall& ask =
         BeginFileCall(is_own ? FileCallKind::kOwnName : FileCallKind::kPeerName, *file);
     if (const long error = MakeFileCall()) return error;
     name = {ask.address, ask.address_size};
@@ -172,9 +172,9 @@ long sys::GetSocketName(Call& call) {
 }
 
 long sys::SetSocketOption(Call& call) {
-  const std::optional<wire::FileId> file = ModelledFileOf(call);
+  const std::optional<channel::FileId> file = ModelledFileOf(call);
   if (!file || call.Get<int>(4) < 0) return call.Forward();
-  wire::FileCall& set = BeginFileCall(FileCallKind::kSetOption, *file);
+  channel::FileCall& set = BeginFileCall(FileCallKind::kSetOption, *file);
   set.level = call.Get<int>(1);
   set.option = call.Get<int>(2);
   set.size = std::min(call.Get<int>(4), kLongestOption);
@@ -185,7 +185,7 @@ long sys::SetSocketOption(Call& call) {
 
 long sys::GetSocketOption(Call& call) {
   auto& room = *call.Get<int*>(4);
-  const std::optional<wire::FileId> file = ModelledFileOf(call);
+  const std::optional<channel::FileId> file = ModelledFileOf(call);
   if (!file || room < 0) {
     const long result = call.Forward();
     if (result == 0 && call.Get<int>(1) == SOL_SOCKET && call.Get<int>(2) == SO_PEERCRED &&
@@ -193,7 +193,7 @@ long sys::GetSocketOption(Call& call) {
       call.Get<ucred*>(3)->pid = ShownId(call.Get<ucred*>(3)->pid);
     return result;
   }
-  wire::FileCall& get = BeginFileCall(FileCallKind::kGetOption, *file);
+  channel::FileCall& get = BeginFileCall(FileCallKind::kGetOption, *file);
   get.level = call.Get<int>(1);
   get.option = call.Get<int>(2);
   if (const long error = MakeFileCall()) return error;

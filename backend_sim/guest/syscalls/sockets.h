@@ -82,9 +82,9 @@ long SignalIfBroken(long result, int flags);
 long TransferOnRealSocket(const Call& call, const Transfer& transfer);
 
 // ip_sockets.cc
-long ConnectModelled(const Call& call, wire::FileId file, const SocketName& peer);
-long AcceptModelled(const Call& call, wire::FileId file, int flags, SocketName& peer);
-long TransferModelled(const Call& call, wire::FileId file, const Transfer& transfer);
+long ConnectModelled(const Call& call, channel::FileId file, const SocketName& peer);
+long AcceptModelled(const Call& call, channel::FileId file, int flags, SocketName& peer);
+long TransferModelled(const Call& call, channel::FileId file, const Transfer& transfer);
 
 // unix_sockets.cc. The first two leave any other family alone.
 long ToRealUnixName(SocketName& name);

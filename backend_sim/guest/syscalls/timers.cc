@@ -148,7 +148,7 @@ long ExchangeTimerfd(int fd, int flags, const itimerspec* wanted, itimerspec* ol
   const OpenFile file = FileOf(fd);
   if (file.kind != OpenFile::Kind::kModelled)
     return file.kind == OpenFile::Kind::kClosed ? -EBADF : -EINVAL;
-  wire::FileCall& request =
+  channel::FileCall& request =
       BeginFileCall(wanted != nullptr ? FileCallKind::kSetTimer : FileCallKind::kGetTimer, file.id);
   request.flags = flags;
   request.time = *left;
@@ -173,7 +173,7 @@ void FireDueTimers() {
   PublishNextTimer();
 }
 
-void DisarmTimers(wire::ProcessSlot& child) {
+void DisarmTimers(channel::ProcessSlot& child) {
   for (Timer& timer : StateOf(child).timers) timer.kind = TimerKind::kFree;
   child.next_timer = StateOf(child).next_processor_timer = kNever;
 }

@@ -10,7 +10,7 @@ namespace simverbs::trap {
 void FireDueTimers();
 
 // A child starts with none of its parent's timers running.
-void DisarmTimers(wire::ProcessSlot& child);
+void DisarmTimers(channel::ProcessSlot& child);
 // Drops those that do not last through an exec.
 void DropTimersAfterExec();
 

@@ -129,7 +129,7 @@ long ReadInherited(const Call& call, int fd) {
     if (IsNonBlocking(fd)) return -EAGAIN;
     if (AwaitDescriptor(call, fd, POLLIN) == WaitEnd::kSignalled) return kInterrupted;
   }
-  ReportEscape(wire::Escape::kInput, "");
+  ReportEscape(channel::Escape::kInput, "");
   return call.Forward();
 }
 
@@ -221,7 +221,7 @@ long WithMessage(const Call& call, bool is_out, msghdr& message, int flags) {
 }
 
 // It reads through our own buffer, and then moves the offset by as much as was sent.
-long SendFileToModelled(const Call& call, wire::FileId socket) {
+long SendFileToModelled(const Call& call, channel::FileId socket) {
   const int in = call.Get<int>(1);
   auto* given = call.Get<off_t*>(2);
   const long offset = given != nullptr ? *given : Kernel(SYS_lseek, in, 0, SEEK_CUR);

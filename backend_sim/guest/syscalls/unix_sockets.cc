@@ -71,7 +71,7 @@ long ToRealUnixName(SocketName& name) {
 void ToShownUnixName(SocketName& name) {
   std::string_view rest = NameIn(name);
   if (TakePrefix(rest, kShortFolder)) {
-    name = NameFrom(wire::kStableFolder, rest);
+    name = NameFrom(channel::kStableFolder, rest);
   } else if (TakePrefix(rest, PrefixOfRun().Append("/").view())) {
     name = NameFrom(kAbstract, rest);
   } else if (TakePrefix(rest, PrefixOfRun().Append("#").view())) {
@@ -96,7 +96,7 @@ void ReportIfPeerIsOutside(int fd, std::string_view name) {
   socklen_t size = sizeof peer;
   Kernel(SYS_getsockopt, fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
   if (SocketOption(fd, SO_TYPE) != SOCK_DGRAM && ShownId(peer.pid) == peer.pid)
-    ReportEscape(wire::Escape::kOutsideSocket, Text<128>("the Unix socket ", name).c_str());
+    ReportEscape(channel::Escape::kOutsideSocket, Text<128>("the Unix socket ", name).c_str());
 }
 
 long ConnectUnix(const Call& call, const SocketName& given) {

@@ -40,7 +40,8 @@ bool IsDebugger(std::span<char*> arguments) {
   return name == "gdb" || name == "gdb-multiarch" || name == "cuda-gdb";
 }
 
-void ConfigureDebugger(wire::ProcessSlot& process, std::span<char*> arguments, char** environment) {
+void ConfigureDebugger(channel::ProcessSlot& process, std::span<char*> arguments,
+                       char** environment) {
   if (process.debugger != 0) return;
   process.debugger = process.real_id;
   const long file = Kernel(SYS_open, kCommandsPath, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
@@ -53,7 +54,7 @@ void ConfigureDebugger(wire::ProcessSlot& process, std::span<char*> arguments, c
   Kernel(SYS_execve, "/proc/self/exe", words, environment);
 }
 
-bool IsDebuggee(const wire::ProcessSlot& process, std::span<char*> arguments) {
+bool IsDebuggee(const channel::ProcessSlot& process, std::span<char*> arguments) {
   // gdb starts it through a shell.
   const bool is_shell = arguments.size() == 3 && std::string_view(arguments[1]) == "-c" &&
                         StartsWith(arguments[2], "exec ");

@@ -14,9 +14,10 @@ bool IsDebugger(std::span<char*> arguments);
 
 // Starts gdb again, with the commands that let our own signals through. It returns only if that
 // has been done already.
-void ConfigureDebugger(wire::ProcessSlot& process, std::span<char*> arguments, char** environment);
+void ConfigureDebugger(channel::ProcessSlot& process, std::span<char*> arguments,
+                       char** environment);
 
 // Whether this process is the program that the gdb of `process` is to debug.
-bool IsDebuggee(const wire::ProcessSlot& process, std::span<char*> arguments);
+bool IsDebuggee(const channel::ProcessSlot& process, std::span<char*> arguments);
 
 }  // namespace simverbs::trap

@@ -8,7 +8,7 @@
 #include <chrono>
 #include <cstring>
 
-#include "simverbs/wire/verb_points.h"
+#include "simverbs/channel/verb_points.h"
 #include "syscalls/call.h"
 #include "syscalls/mappings.h"
 #include "syscalls/signals.h"
@@ -107,22 +107,22 @@ namespace trap = simverbs::trap;
 
 extern "C" {
 
-bool simverbs_pass(simverbs::wire::VerbPoint point) {
+bool simverbs_pass(simverbs::channel::VerbPoint point) {
   if (trap::turns == nullptr) return false;
   switch (point) {
-    case simverbs::wire::VerbPoint::kNothing: break;
-    case simverbs::wire::VerbPoint::kEnter: trap::EnterVerb(); break;
-    case simverbs::wire::VerbPoint::kLeave: trap::LeaveVerb(); break;
-    case simverbs::wire::VerbPoint::kEmptyPoll: trap::AfterEmptyPoll(); break;
-    case simverbs::wire::VerbPoint::kProgress: trap::NoteProgress(); break;
+    case simverbs::channel::VerbPoint::kNothing: break;
+    case simverbs::channel::VerbPoint::kEnter: trap::EnterVerb(); break;
+    case simverbs::channel::VerbPoint::kLeave: trap::LeaveVerb(); break;
+    case simverbs::channel::VerbPoint::kEmptyPoll: trap::AfterEmptyPoll(); break;
+    case simverbs::channel::VerbPoint::kProgress: trap::NoteProgress(); break;
   }
   return true;
 }
 
 bool simverbs_call(uint64_t token, std::string_view message, std::string_view* reply) {
-  namespace wire = simverbs::wire;
+  namespace channel = simverbs::channel;
   if (trap::turns == nullptr || message.size() > sizeof trap::turns->file_call.bytes) return false;
-  wire::FileCall& buffer = trap::turns->file_call;
+  channel::FileCall& buffer = trap::turns->file_call;
   std::memcpy(buffer.bytes.data(), message.data(), message.size());
   buffer.size = static_cast<uint32_t>(message.size());
   trap::CountCall();
@@ -131,7 +131,7 @@ bool simverbs_call(uint64_t token, std::string_view message, std::string_view* r
   return true;
 }
 
-bool simverbs_watch_pins(simverbs::wire::PinFinder finder) {
+bool simverbs_watch_pins(simverbs::channel::PinFinder finder) {
   trap::find_pins = finder;
   return trap::turns != nullptr;
 }

@@ -29,22 +29,23 @@ uintptr_t AuxiliaryValue(char** environment, uint64_t type) {
   return 0;
 }
 
-wire::Turns* MapTurns() {
+channel::Turns* MapTurns() {
   struct stat file {};
-  if (Kernel(SYS_fstat, wire::kTurnsFd, &file) != 0 || file.st_size != sizeof(wire::Turns))
+  if (Kernel(SYS_fstat, channel::kTurnsFd, &file) != 0 || file.st_size != sizeof(channel::Turns))
     return nullptr;
-  const long address = Kernel(SYS_mmap, nullptr, sizeof(wire::Turns), PROT_READ | PROT_WRITE,
-                              MAP_SHARED, wire::kTurnsFd, 0);
+  const long address = Kernel(SYS_mmap, nullptr, sizeof(channel::Turns), PROT_READ | PROT_WRITE,
+                              MAP_SHARED, channel::kTurnsFd, 0);
   if (address < 0) return nullptr;
-  Kernel(SYS_madvise, address, sizeof(wire::Turns), MADV_DONTDUMP);
-  return reinterpret_cast<wire::Turns*>(address);
+  Kernel(SYS_madvise, address, sizeof(channel::Turns), MADV_DONTDUMP);
+  return reinterpret_cast<channel::Turns*>(address);
 }
 
 // The slot of the thread whose exec has started this program. Null for gdb, and for the descendants
 // of a program that we could not control.
-wire::ThreadSlot* FindOwnSlot(wire::Turns& shared, std::span<char*> arguments, char** environment) {
-  wire::ThreadSlot& slot = shared.threads[shared.holder];
-  wire::ProcessSlot& process = shared.processes[slot.process];
+channel::ThreadSlot* FindOwnSlot(channel::Turns& shared, std::span<char*> arguments,
+                                 char** environment) {
+  channel::ThreadSlot& slot = shared.threads[shared.holder];
+  channel::ProcessSlot& process = shared.processes[slot.process];
   const bool is_own = process.real_id == Kernel(SYS_getpid);
   if (is_own && slot.is_in_exec && IsDebugger(arguments)) {
     ConfigureDebugger(process, arguments, environment);
@@ -61,9 +62,9 @@ wire::ThreadSlot* FindOwnSlot(wire::Turns& shared, std::span<char*> arguments, c
 }
 
 // The ids, the random streams, the limits and the timers last through an exec.
-void BeginProgram(wire::ThreadSlot& slot) {
+void BeginProgram(channel::ThreadSlot& slot) {
   ThreadState& thread = StateOf(slot);
-  wire::ProcessSlot& process_slot = turns->processes[slot.process];
+  channel::ProcessSlot& process_slot = turns->processes[slot.process];
   ProcessState& process = StateOf(process_slot);
   if (process.programs_started++ == 0) {
     thread.random = sim::Random(turns->seed, sim::Stream::kProgram, process_slot.id);
@@ -76,7 +77,7 @@ void BeginProgram(wire::ThreadSlot& slot) {
   process.descriptors = {};
   slot.id = process_slot.id;
   slot.real_id = process_slot.real_id = static_cast<int>(Kernel(SYS_getpid));
-  turns->real_ids[slot.id - wire::kFirstId] = slot.real_id;
+  turns->real_ids[slot.id - channel::kFirstId] = slot.real_id;
   slot.context = thread.clear_on_exit = 0;
   thread.is_in_verb = false;
   process.address_space = ++ThisRun().address_spaces;
@@ -86,9 +87,9 @@ void BeginProgram(wire::ThreadSlot& slot) {
 [[gnu::constructor]] void TakeControl(int count, char** arguments, char** environment) {
   // Valgrind makes the program's system calls itself.
   if (FindVariable(environment, "LD_PRELOAD=").find("vgpreload") != std::string_view::npos) return;
-  wire::Turns* shared = MapTurns();
+  channel::Turns* shared = MapTurns();
   if (shared == nullptr) return;
-  wire::ThreadSlot* slot =
+  channel::ThreadSlot* slot =
       FindOwnSlot(*shared, {arguments, static_cast<size_t>(count)}, environment);
   if (slot == nullptr) return;
 
@@ -110,7 +111,7 @@ void BeginProgram(wire::ThreadSlot& slot) {
   ThisThread().made_progress = true;
   Ask({RequestKind::kExec});
   if (!RedirectVdso(AuxiliaryValue(environment, AT_SYSINFO_EHDR)))
-    ReportEscape(wire::Escape::kRealClock, "");
+    ReportEscape(channel::Escape::kRealClock, "");
   ThisThread().shadow_mask |= mask & kOwnSignals;
   SetMask(mask & ~kOwnSignals);
 }

@@ -1,5 +1,5 @@
 // What the trap remembers of a thread, of a process and of the run. All of it lies in the shared
-// wire::Turns, so it lasts through an exec, and a child that borrows its parent's memory has its
+// channel::Turns, so it lasts through an exec, and a child that borrows its parent's memory has its
 // own. Only the thread that has the turn touches it.
 #pragma once
 
@@ -11,8 +11,8 @@
 #include <climits>
 #include <cstdint>
 
+#include "simverbs/channel/turns.h"
 #include "simverbs/core/random.h"
-#include "simverbs/wire/turns.h"
 #include "x86_64/kernel.h"
 
 namespace simverbs::trap {
@@ -66,7 +66,7 @@ struct OpenFile {
   };
 
   Kind kind = Kind::kClosed;
-  wire::FileId id = 0;
+  channel::FileId id = 0;
 };
 
 // The limits that programs see in place of the machine's, and that are not enforced.
@@ -100,7 +100,7 @@ struct Stepping {
 };
 
 struct ThreadState {
-  wire::ThreadSlot* slot;  // First, because GS points here.
+  channel::ThreadSlot* slot;  // First, because GS points here.
   sim::Random random;
   Duration cpu_time;
   uint64_t affinity;
@@ -108,7 +108,7 @@ struct ThreadState {
   uintptr_t rseq_area;
   stack_t handler_stack;
   stack_t alternate_stack;  // The program's.
-  wire::FileId starved_epoll;
+  channel::FileId starved_epoll;
   bool made_progress;
   bool is_in_verb;
   bool is_before_call;  // It has passed Point::kBeforeCall, and made only free calls since.
@@ -166,7 +166,7 @@ struct ProcessState {
 
 struct RunState {
   struct FileChange {
-    wire::FileIdentity file;
+    channel::FileIdentity file;
     Time time;
   };
 
@@ -176,7 +176,7 @@ struct RunState {
   bool has_machine_files;
   bool has_preempted;
   uint32_t claim_count;
-  std::array<wire::NameKey, 8192> claims;  // A hash table of the names that the run has locked.
+  std::array<channel::NameKey, 8192> claims;  // A hash table of the names that the run has locked.
   uint32_t segment_count;
   std::array<int, 16384> segments;  // The real ids of System V shared memory.
 
@@ -186,33 +186,33 @@ struct RunState {
   std::array<Text<109>, 4096> long_names;  // Of abstract Unix sockets.
 };
 
-static_assert(sizeof(ThreadState) <= sizeof(wire::ThreadSlot::trap_state));
-static_assert(sizeof(ProcessState) <= sizeof(wire::ProcessSlot::trap_state));
-static_assert(sizeof(RunState) <= sizeof(wire::Turns::trap_state));
+static_assert(sizeof(ThreadState) <= sizeof(channel::ThreadSlot::trap_state));
+static_assert(sizeof(ProcessState) <= sizeof(channel::ProcessSlot::trap_state));
+static_assert(sizeof(RunState) <= sizeof(channel::Turns::trap_state));
 
 // Null in a process that does not take turns.
-inline wire::Turns* turns = nullptr;
+inline channel::Turns* turns = nullptr;
 
-inline ThreadState& StateOf(wire::ThreadSlot& slot) {
+inline ThreadState& StateOf(channel::ThreadSlot& slot) {
   return *reinterpret_cast<ThreadState*>(slot.trap_state);
 }
-inline ProcessState& StateOf(wire::ProcessSlot& slot) {
+inline ProcessState& StateOf(channel::ProcessSlot& slot) {
   return *reinterpret_cast<ProcessState*>(slot.trap_state);
 }
 
 // Thread-local storage would not do: a child of posix_spawn shares its parent's. Nothing else on
 // Linux uses GS.
-inline wire::ThreadSlot& ThisSlot() {
-  wire::ThreadSlot* slot = nullptr;
+inline channel::ThreadSlot& ThisSlot() {
+  channel::ThreadSlot* slot = nullptr;
   asm volatile("movq %%gs:0, %0" : "=r"(slot));
   return *slot;
 }
 inline ThreadState& ThisThread() { return StateOf(ThisSlot()); }
-inline wire::ProcessSlot& ThisProcessSlot() { return turns->processes[ThisSlot().process]; }
+inline channel::ProcessSlot& ThisProcessSlot() { return turns->processes[ThisSlot().process]; }
 inline ProcessState& ThisProcess() { return StateOf(ThisProcessSlot()); }
 inline RunState& ThisRun() { return *reinterpret_cast<RunState*>(turns->trap_state); }
 
-inline uint32_t IndexOf(const wire::ThreadSlot& slot) {
+inline uint32_t IndexOf(const channel::ThreadSlot& slot) {
   return static_cast<uint32_t>(&slot - turns->threads.data());
 }
 

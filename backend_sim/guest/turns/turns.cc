@@ -14,7 +14,7 @@ namespace simverbs::trap {
 namespace {
 
 using namespace std::chrono_literals;
-using SlotState = wire::ThreadSlot::State;
+using SlotState = channel::ThreadSlot::State;
 
 // A thread that keeps finding nothing sleeps after so many polls, and for longer each time. News
 // from the fabric ends the sleep, so it delays no completion.
@@ -36,7 +36,7 @@ bool MustKeepTurn() { return ThisThread().is_in_verb || ThisThread().tracees != 
 
 }  // namespace
 
-void Attach(wire::ThreadSlot& slot) {
+void Attach(channel::ThreadSlot& slot) {
   StateOf(slot).slot = &slot;
   Kernel(SYS_arch_prctl, ARCH_SET_GS, slot.trap_state);
   Kernel(SYS_sigaltstack, &StateOf(slot).handler_stack, nullptr);
@@ -58,7 +58,7 @@ void CountCall() {
 
 void EnterFrom(ucontext_t& context) {
   StopStepping(context);
-  wire::ThreadSlot& slot = ThisSlot();
+  channel::ThreadSlot& slot = ThisSlot();
   slot.context = reinterpret_cast<uintptr_t>(&context);
   slot.descriptor_count = 0;
   ThisThread().mask_at_last_call = MaskIn(context) | ThisThread().shadow_mask;
@@ -66,16 +66,16 @@ void EnterFrom(ucontext_t& context) {
   if (slot.state == SlotState::kDetached) Ask({RequestKind::kYield});
 }
 
-void Tell(const wire::Request& request) {
-  wire::ThreadSlot& slot = ThisSlot();
+void Tell(const channel::Request& request) {
+  channel::ThreadSlot& slot = ThisSlot();
   slot.request = request;
   slot.request.made_progress = ThisThread().made_progress ? 1 : 0;
   slot.state = SlotState::kAsking;
   const uint64_t one = 1;
-  Kernel(SYS_write, wire::kDoorbellFd, &one, sizeof one);
+  Kernel(SYS_write, channel::kDoorbellFd, &one, sizeof one);
 }
 
-int Ask(const wire::Request& request) {
+int Ask(const channel::Request& request) {
   Tell(request);
   AwaitTurn();
   return ThisSlot().reply;
@@ -102,7 +102,7 @@ void Spend(Duration time) {
 
 bool IsSwitchDue(Point point) {
   if (MustKeepTurn()) return false;
-  wire::PointCounter& counter = turns->points[IndexOf(ThisSlot())][static_cast<size_t>(point)];
+  channel::PointCounter& counter = turns->points[IndexOf(ThisSlot())][static_cast<size_t>(point)];
   return ++counter.passed == counter.next_switch;
 }
 
@@ -165,7 +165,7 @@ void SetSubject(std::string_view subject) {
   out[size] = '\0';
 }
 
-void ReportEscape(wire::Escape escape, std::string_view subject) {
+void ReportEscape(channel::Escape escape, std::string_view subject) {
   SetSubject(subject);
   Ask({.kind = RequestKind::kEscape, .escape = escape});
 }

@@ -10,12 +10,12 @@ namespace simverbs::trap {
 
 using scheduler::Point;
 using scheduler::Wait;
-using RequestKind = wire::Request::Kind;
+using RequestKind = channel::Request::Kind;
 
 inline Time Now() { return turns->now; }
 
 // Makes `slot` the calling thread's, and traps its calls from then on.
-void Attach(wire::ThreadSlot& slot);
+void Attach(channel::ThreadSlot& slot);
 void AwaitTurn();
 // Notes that the thread is not spinning.
 void CountCall();
@@ -23,9 +23,9 @@ void CountCall();
 void EnterFrom(ucontext_t& context);
 
 // Gives up the turn, and does not wait for it.
-void Tell(const wire::Request& request);
+void Tell(const channel::Request& request);
 // Gives up the turn, and returns the reply once the thread has it again.
-int Ask(const wire::Request& request);
+int Ask(const channel::Request& request);
 
 // Whether the thread would keep its turn through that. It may then spend it outside a handler too.
 bool CanSpend(Duration time);
@@ -54,7 +54,7 @@ enum class WaitEnd { kLookAgain, kWoken, kTimedOut, kSignalled };
 WaitEnd BlockUnlessSignalled(Wait wait, SignalSet mask, uint32_t files = 0);
 
 // Has the run's report say that it may not repeat.
-void ReportEscape(wire::Escape escape, std::string_view subject);
+void ReportEscape(channel::Escape escape, std::string_view subject);
 void SetSubject(std::string_view subject);
 
 }  // namespace simverbs::trap

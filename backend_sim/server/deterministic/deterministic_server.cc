@@ -42,7 +42,7 @@ linux_model::Hosts HostsOf(const sim::Core& core) {
   return hosts;
 }
 
-void ListHosts(const sim::Core& core, wire::Turns& turns) {
+void ListHosts(const sim::Core& core, channel::Turns& turns) {
   turns.host_count = core.node_count();
   for (sim::NodeIndex host = 0; host < core.node_count(); ++host) {
     const Gid& ip = core.device(core.node(host).devices.front()).port.addresses.front();
@@ -67,7 +67,7 @@ std::unique_ptr<Server> MakeDeterministicServer(const Settings& given, Claims cl
 
 DeterministicServer::DeterministicServer(const Settings& settings, Claims claims,
                                          bool has_fixed_addresses)
-    : SocketServer(settings, std::move(claims), wire::kStableFolder),
+    : SocketServer(settings, std::move(claims), channel::kStableFolder),
       has_fixed_addresses_(has_fixed_addresses),
       turns_(folder(), settings.seed, loopback_net(), names_),
       turn_poller_(epoll_create1(EPOLL_CLOEXEC)),
@@ -81,7 +81,7 @@ DeterministicServer::DeterministicServer(const Settings& settings, Claims claims
       }) {
   if (settings.schedule) late_adapters_.emplace(kernel_, keeper_, story_);
   // Each write is an edge, so the doorbell is never read.
-  epoll_event ring{EPOLLIN | EPOLLET, {.u64 = wire::kMaxProcesses}};
+  epoll_event ring{EPOLLIN | EPOLLET, {.u64 = channel::kMaxProcesses}};
   epoll_ctl(turn_poller_.get(), EPOLL_CTL_ADD, turns_.doorbell(), &ring);
   kernel_.core().AddObserver(trace_hasher_);
   ListHosts(kernel_.core(), *turns_);
@@ -91,12 +91,12 @@ DeterministicServer::DeterministicServer(const Settings& settings, Claims claims
 pid_t DeterministicServer::Fork(const std::string& name) {
   newest_ = turns_.NewProcess();
   if (newest_ == nullptr) return -1;
-  wire::ProcessSlot& process = turns_->processes[newest_->process];
+  channel::ProcessSlot& process = turns_->processes[newest_->process];
   const pid_t child = fork();
   if (child == 0) turns_.PrepareChild(files_.placeholders().receiver());
   if (child < 0) newest_->in_use = process.in_use = false;
   if (child <= 0) return child;
-  newest_->real_id = process.real_id = turns_->real_ids[process.id - wire::kFirstId] = child;
+  newest_->real_id = process.real_id = turns_->real_ids[process.id - channel::kFirstId] = child;
   const auto thread = static_cast<ThreadId>(newest_ - turns_->threads.data());
   if (processes_.Add(thread)) {
     thread_switches_.OnRoot(thread, name);
@@ -128,9 +128,9 @@ void DeterministicServer::NoteOutsideSignal(const std::string& name) {
   Signal(-getpgrp(), 0);
 }
 
-wire::Snapshot DeterministicServer::Inspect(bool with_waits) {
-  wire::Snapshot snapshot = SocketServer::Inspect(with_waits);
-  for (wire::HostStatus& status : snapshot.hosts) status.listens |= files_.Listens(status.host);
+channel::Snapshot DeterministicServer::Inspect(bool with_waits) {
+  channel::Snapshot snapshot = SocketServer::Inspect(with_waits);
+  for (channel::HostStatus& status : snapshot.hosts) status.listens |= files_.Listens(status.host);
   return snapshot;
 }
 
@@ -184,7 +184,7 @@ void DeterministicServer::CatchUp() {
   if (!kernel_.used()) return;
   if (!origin_) {
     origin_ = Now();
-    kernel_.SetEpoch(wire::kTimeOfDayAtStart + Now());
+    kernel_.SetEpoch(channel::kTimeOfDayAtStart + Now());
   }
   kernel_.TakePosts();
   kernel_.core().RunUntil(Now() - *origin_);
@@ -208,7 +208,7 @@ void DeterministicServer::TakeNews() {
     for (int i = 0; i < count; ++i) {
       const auto thread = static_cast<ThreadId>(events[i].data.u64);
       if (processes_.Has(thread) &&
-          events[i].data.u64 == wire::WatchKeyOf(thread, turns_->threads[thread].watch_serial))
+          events[i].data.u64 == channel::WatchKeyOf(thread, turns_->threads[thread].watch_serial))
         scheduler_.OnDescriptorsReady(thread);
     }
   }
@@ -224,7 +224,7 @@ void DeterministicServer::Settle() {
 }
 
 void DeterministicServer::Grant(const scheduler::Turn& turn, Time end) {
-  wire::ThreadSlot& slot = turns_->threads[turn.thread];
+  channel::ThreadSlot& slot = turns_->threads[turn.thread];
   thread_switches_.OnTurn(turn.thread);
   turns_->now = Now();
   turns_->turn_ends = turn_ends_ = std::min({turn.ends, NextEvent(), end});
@@ -237,7 +237,7 @@ void DeterministicServer::Grant(const scheduler::Turn& turn, Time end) {
 }
 
 // A trace on stdout must come between the same lines of the program's output in every run.
-void DeterministicServer::Resume(wire::ThreadSlot& slot) {
+void DeterministicServer::Resume(channel::ThreadSlot& slot) {
   FlushStreams();
   SharedTurns::Release(slot);
 }
@@ -253,7 +253,7 @@ bool DeterministicServer::WaitsForOutsideLock() {
 bool DeterministicServer::WaitsForOutsider(ThreadId thread) {
   const scheduler::Wait* wait = scheduler_.WaitOf(thread);
   if (wait == nullptr) return false;
-  const wire::ThreadSlot& slot = turns_->threads[thread];
+  const channel::ThreadSlot& slot = turns_->threads[thread];
   const pid_t process = processes_.RealIdOf(processes_.ProcessOf(thread));
   const std::vector<pid_t> members = processes_.RealIds();
   if (wait->outside == scheduler::Wait::Outside::kOwnLock)
@@ -307,7 +307,7 @@ void DeterministicServer::KeepPace(Time until) {
   if (until != kNever) scheduler_.AdvanceTo(std::min(until, Now() + (WallTime() - start)));
   is_keeping_pace_ = true;
   AwaitRequests(0);
-  scheduler_.OnProgress(wire::kMaxThreads);
+  scheduler_.OnProgress(channel::kMaxThreads);
   scheduler_.OnChildChanged();
 }
 

@@ -35,7 +35,7 @@ class DeterministicServer final : public SocketServer, public DeterministicRun {
   DeterministicRun* deterministic() override { return this; }
   Time Now() const override { return scheduler_.now(); }
   void Serve(Duration time) override;
-  wire::Snapshot Inspect(bool with_waits) override;
+  channel::Snapshot Inspect(bool with_waits) override;
 
   pid_t Fork(const std::string& name) override;
   void BeforeExec(const std::string& program) override;
@@ -65,7 +65,7 @@ class DeterministicServer final : public SocketServer, public DeterministicRun {
   void TakeNews();
   void Settle();
   void Grant(const scheduler::Turn& turn, Time end);
-  void Resume(wire::ThreadSlot& slot);
+  void Resume(channel::ThreadSlot& slot);
   void PassIdleTime(Time end);
   bool WaitsForOutsider(ThreadId thread);
   bool WaitsForOutsideLock();
@@ -75,11 +75,11 @@ class DeterministicServer final : public SocketServer, public DeterministicRun {
   void AwaitRequests(int milliseconds);
   void OnRequest(ThreadId thread);
   // The reply, for a request with which the thread keeps its turn.
-  std::optional<int> ServeWithinTurn(ThreadId thread, const wire::Request& request);
-  void ServeAtEndOfTurn(ThreadId thread, const wire::Request& request);
+  std::optional<int> ServeWithinTurn(ThreadId thread, const channel::Request& request);
+  void ServeAtEndOfTurn(ThreadId thread, const channel::Request& request);
   int AnswerVerbsCall(uint64_t token);
   void AwaitName();
-  void LosePages(ThreadId thread, const wire::PageLoss& loss);
+  void LosePages(ThreadId thread, const channel::PageLoss& loss);
   void OnDeath(ProcessId process);
   void LookAtWallClock();
   void LookAtSlowHolder();
@@ -102,15 +102,15 @@ class DeterministicServer final : public SocketServer, public DeterministicRun {
   Escapes escapes_;
 
   std::optional<ThreadId> holder_;
-  Time turn_ends_{};                           // As it was granted.
-  std::optional<wire::NameKey> awaited_name_;  // The holder waits for another run.
+  Time turn_ends_{};                              // As it was granted.
+  std::optional<channel::NameKey> awaited_name_;  // The holder waits for another run.
   bool holder_was_signalled_ = false;
   bool is_keeping_pace_ = false;
   std::set<ThreadId> detached_;
   std::set<ThreadId> outside_lock_waiters_;
   int losses_located_ = 0;
-  wire::ThreadSlot* newest_ = nullptr;  // That of the child which Fork made last.
-  std::optional<Time> origin_;          // When the fabric's own time was 0.
+  channel::ThreadSlot* newest_ = nullptr;  // That of the child which Fork made last.
+  std::optional<Time> origin_;             // When the fabric's own time was 0.
   uint64_t deliveries_seen_ = 0;
   uint64_t deaths_seen_ = 0;
   bool is_deadlocked_ = false;

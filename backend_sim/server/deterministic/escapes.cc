@@ -8,33 +8,34 @@
 namespace simverbs::server {
 namespace {
 
-std::string InWords(wire::Escape escape, const std::string& program, const std::string& subject) {
+std::string InWords(channel::Escape escape, const std::string& program,
+                    const std::string& subject) {
   switch (escape) {
-    case wire::Escape::kUncontrolledProgram:
+    case channel::Escape::kUncontrolledProgram:
       return subject +
              " is a static or setuid program, or did not load, so it ran outside the schedule";
-    case wire::Escape::kUncontrolledCall:
+    case channel::Escape::kUncontrolledCall:
       return program + " uses " + subject + ", which the kernel serves in real time";
-    case wire::Escape::kOutsideSocket:
+    case channel::Escape::kOutsideSocket:
       return program + " has a socket to the outside of the run: " + subject;
-    case wire::Escape::kGpu:
+    case channel::Escape::kGpu:
       return program + " uses a GPU, " + subject + ", which works in real time";
-    case wire::Escape::kInput:
+    case channel::Escape::kInput:
       return program +
              " read from a terminal, or from a pipe that was still open for writing; give it a "
              "file";
-    case wire::Escape::kEndlessLoop:
+    case channel::Escape::kEndlessLoop:
       return program +
              " made no call for 3 s, in a long computation or a spin loop that counts its turns, "
              "and was preempted by the wall clock";
-    case wire::Escape::kTakenName:
+    case channel::Escape::kTakenName:
       return program + " could not create " + subject +
              ", which exists; runs choose the same temporary names, so remove it if an earlier run "
              "has left it";
-    case wire::Escape::kSharedName:
+    case channel::Escape::kSharedName:
       return program + " used " + subject +
              ", which another run has created, without waiting for that run to end";
-    case wire::Escape::kRealClock:
+    case channel::Escape::kRealClock:
       return program +
              " reads the real clock, because the vDSO cannot be changed through /proc/self/mem";
   }
@@ -49,12 +50,13 @@ void Escapes::Add(const std::string& text) {
   if (texts_.size() < kMostKept && std::ranges::count(texts_, safe) == 0) texts_.push_back(safe);
 }
 
-void Escapes::Add(wire::Escape escape, const std::string& program, const wire::ThreadSlot& thread) {
+void Escapes::Add(channel::Escape escape, const std::string& program,
+                  const channel::ThreadSlot& thread) {
   const std::string subject(thread.subject.data(),
                             strnlen(thread.subject.data(), thread.subject.size()));
   Add(InWords(escape, program, subject));
-  if (escape == wire::Escape::kUncontrolledCall || escape == wire::Escape::kOutsideSocket ||
-      escape == wire::Escape::kGpu)
+  if (escape == channel::Escape::kUncontrolledCall || escape == channel::Escape::kOutsideSocket ||
+      escape == channel::Escape::kGpu)
     involve_outsiders_ = true;
 }
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "simverbs/wire/turns.h"
+#include "simverbs/channel/turns.h"
 
 namespace simverbs::server {
 
@@ -13,7 +13,7 @@ class Escapes {
   // Each text is kept once, and only the first 100 are.
   void Add(const std::string& text);
   // `thread` has written its subject, and `program` names its process.
-  void Add(wire::Escape escape, const std::string& program, const wire::ThreadSlot& thread);
+  void Add(channel::Escape escape, const std::string& program, const channel::ThreadSlot& thread);
 
   const std::vector<std::string>& all() const { return texts_; }
   // Whether something that keeps real time may now act on the run at any moment.

@@ -9,16 +9,16 @@
 #include <cstring>
 
 #include "deterministic/socket_calls.h"
-#include "simverbs/wire/turns.h"
+#include "simverbs/channel/turns.h"
 
 namespace simverbs::server {
 namespace {
 
-using FileCallKind = wire::FileCall::Kind;
+using FileCallKind = channel::FileCall::Kind;
 
-static_assert(wire::kEveryHost == linux_model::kEveryHost);
+static_assert(channel::kEveryHost == linux_model::kEveryHost);
 
-int64_t AnswerTimerCall(linux_model::TimerFile& timer, wire::FileCall& call) {
+int64_t AnswerTimerCall(linux_model::TimerFile& timer, channel::FileCall& call) {
   const linux_model::TimerFile::Setting before = timer.Get();
   const linux_model::TimerFile::Setting wanted{call.time, call.period};
   switch (call.kind) {
@@ -47,7 +47,7 @@ int64_t AnswerTimerCall(linux_model::TimerFile& timer, wire::FileCall& call) {
 
 }  // namespace
 
-ModelledFiles::ModelledFiles(linux_model::Hosts hosts, wire::FileTable& table,
+ModelledFiles::ModelledFiles(linux_model::Hosts hosts, channel::FileTable& table,
                              scheduler::Scheduler& scheduler)
     : table_(table),
       scheduler_(scheduler),
@@ -60,9 +60,9 @@ std::optional<Duration> ModelledFiles::Latency(linux_model::HostId /*from*/,
   return std::chrono::microseconds(2);
 }
 
-void ModelledFiles::OnChange(wire::FileId file, linux_model::Events ready,
+void ModelledFiles::OnChange(channel::FileId file, linux_model::Events ready,
                              linux_model::Events /*woken*/) {
-  if (file < wire::kMaxFiles) {
+  if (file < channel::kMaxFiles) {
     table_.files[file].ready = ready;
   } else if (ready != 0 ? ready_epolls_.insert(file).second : ready_epolls_.erase(file) != 0) {
     uint16_t& count = table_.ready_epolls[file % table_.ready_epolls.size()];
@@ -74,9 +74,10 @@ void ModelledFiles::OnChange(wire::FileId file, linux_model::Events ready,
   }
 }
 
-void ModelledFiles::OnWait(scheduler::ThreadId thread, std::span<const wire::AwaitedFile> files) {
+void ModelledFiles::OnWait(scheduler::ThreadId thread,
+                           std::span<const channel::AwaitedFile> files) {
   OnEndOfCall(thread);
-  for (const wire::AwaitedFile awaited : files) {
+  for (const channel::AwaitedFile awaited : files) {
     waiters_[{awaited.file, thread}] |= awaited.events | POLLERR | POLLHUP;
     awaited_by_[thread].push_back(awaited.file);
   }
@@ -85,17 +86,17 @@ void ModelledFiles::OnWait(scheduler::ThreadId thread, std::span<const wire::Awa
 void ModelledFiles::OnEndOfCall(scheduler::ThreadId thread) {
   const auto awaited = awaited_by_.extract(thread);
   if (awaited.empty()) return;
-  for (const wire::FileId file : awaited.mapped()) waiters_.erase({file, thread});
+  for (const channel::FileId file : awaited.mapped()) waiters_.erase({file, thread});
 }
 
-bool ModelledFiles::IsAwaited(wire::FileId file) const {
+bool ModelledFiles::IsAwaited(channel::FileId file) const {
   const auto first = waiters_.lower_bound({file, 0});
   return first != waiters_.end() && first->first.first == file;
 }
 
 void ModelledFiles::CloseUnusedFiles() {
-  for (const wire::FileId file : placeholders_.TakeClosed()) without_descriptors_.insert(file);
-  std::erase_if(without_descriptors_, [&](wire::FileId file) {
+  for (const channel::FileId file : placeholders_.TakeClosed()) without_descriptors_.insert(file);
+  std::erase_if(without_descriptors_, [&](channel::FileId file) {
     if (IsAwaited(file)) return false;
     system_.Close(file);
     placeholders_.Release(file);
@@ -109,12 +110,12 @@ void ModelledFiles::CatchUp() {
   system_.RunUntil(scheduler_.now());
 }
 
-int64_t ModelledFiles::Open(wire::FileCall& call) {
-  const wire::FileId id = placeholders_.next_id();
-  if (id == wire::kMaxFiles) return -ENFILE;
+int64_t ModelledFiles::Open(channel::FileCall& call) {
+  const channel::FileId id = placeholders_.next_id();
+  if (id == channel::kMaxFiles) return -ENFILE;
   const bool is_ipv6 = call.option == AF_INET6;
   const uint32_t asked = call.host;
-  const uint32_t host = asked < host_count_ ? asked : wire::kEveryHost;
+  const uint32_t host = asked < host_count_ ? asked : channel::kEveryHost;
   if (call.kind == FileCallKind::kAccept) {
     if (const linux_model::Socket* listener = system_.socket(call.file))
       call.time = listener->options().Timeout(SO_RCVTIMEO);
@@ -122,7 +123,7 @@ int64_t ModelledFiles::Open(wire::FileCall& call) {
     if (const int64_t error = system_.Accept(call.file, id, peer)) return error;
     PutAddress(peer, system_.socket(id)->is_ipv6(), call);
   } else if (call.kind == FileCallKind::kOpenTimer) {
-    system_.OpenTimer(id, std::clamp<Duration>(call.time, {}, wire::kTimeOfDayAtStart));
+    system_.OpenTimer(id, std::clamp<Duration>(call.time, {}, channel::kTimeOfDayAtStart));
   } else if (call.level == SOCK_STREAM) {
     system_.OpenTcp(id, host, is_ipv6);
   } else {
@@ -133,28 +134,28 @@ int64_t ModelledFiles::Open(wire::FileCall& call) {
   return -ENFILE;
 }
 
-int64_t ModelledFiles::ControlEpoll(const wire::FileCall& call) {
+int64_t ModelledFiles::ControlEpoll(const channel::FileCall& call) {
   const linux_model::Epolls::Key key{call.file, call.epoll, call.level};
-  const bool is_open = key.target >= wire::kMaxFiles || system_.socket(key.target) != nullptr ||
+  const bool is_open = key.target >= channel::kMaxFiles || system_.socket(key.target) != nullptr ||
                        system_.timer(key.target) != nullptr;
-  if (!is_open || key.epoll < wire::kMaxFiles) return -EBADF;
-  wire::EpollEvent event{};
+  if (!is_open || key.epoll < channel::kMaxFiles) return -EBADF;
+  channel::EpollEvent event{};
   std::memcpy(&event, call.bytes.data(), sizeof event);
   return system_.epolls().Control(call.option, key, {event.events, event.data},
                                   system_.Poll(key.target));
 }
 
-int64_t ModelledFiles::TakeEvents(wire::FileCall& call) {
-  const size_t most = std::min<size_t>(call.size, call.bytes.size() / sizeof(wire::EpollEvent));
+int64_t ModelledFiles::TakeEvents(channel::FileCall& call) {
+  const size_t most = std::min<size_t>(call.size, call.bytes.size() / sizeof(channel::EpollEvent));
   int64_t count = 0;
   for (const linux_model::Epolls::Event& taken : system_.epolls().Take(call.file, most)) {
-    const wire::EpollEvent event{taken.events, taken.target, taken.data};
+    const channel::EpollEvent event{taken.events, taken.target, taken.data};
     std::memcpy(&call.bytes[sizeof event * count++], &event, sizeof event);
   }
   return count;
 }
 
-int64_t ModelledFiles::ResultOf(wire::FileCall& call) {
+int64_t ModelledFiles::ResultOf(channel::FileCall& call) {
   switch (call.kind) {
     case FileCallKind::kOpenSocket:
     case FileCallKind::kOpenTimer:
@@ -171,7 +172,7 @@ int64_t ModelledFiles::ResultOf(wire::FileCall& call) {
   return timer != nullptr ? AnswerTimerCall(*timer, call) : -EBADF;
 }
 
-void ModelledFiles::Answer(scheduler::ThreadId thread, wire::FileCall& call) {
+void ModelledFiles::Answer(scheduler::ThreadId thread, channel::FileCall& call) {
   system_.RunUntil(scheduler_.now());
   call.result = ResultOf(call);
   OnEndOfCall(thread);

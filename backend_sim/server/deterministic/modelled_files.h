@@ -17,13 +17,14 @@ namespace simverbs::server {
 class ModelledFiles final : private linux_model::FileObserver, private linux_model::Paths {
  public:
   // `table` and `scheduler` must outlive it. Its time is the scheduler's.
-  ModelledFiles(linux_model::Hosts hosts, wire::FileTable& table, scheduler::Scheduler& scheduler);
+  ModelledFiles(linux_model::Hosts hosts, channel::FileTable& table,
+                scheduler::Scheduler& scheduler);
   const Placeholders& placeholders() const { return placeholders_; }
 
   // `call` may hold anything, and gets its reply.
-  void Answer(scheduler::ThreadId thread, wire::FileCall& call);
+  void Answer(scheduler::ThreadId thread, channel::FileCall& call);
   // As in Linux, those files stay open for as long as the thread's call lasts.
-  void OnWait(scheduler::ThreadId thread, std::span<const wire::AwaitedFile> files);
+  void OnWait(scheduler::ThreadId thread, std::span<const channel::AwaitedFile> files);
   void OnEndOfCall(scheduler::ThreadId thread);
 
   // Runs the events that are due, and closes the files that no process holds any more.
@@ -32,25 +33,26 @@ class ModelledFiles final : private linux_model::FileObserver, private linux_mod
   bool Listens(linux_model::HostId host) const { return system_.HasPublicListener(host); }
 
  private:
-  void OnChange(wire::FileId file, linux_model::Events ready, linux_model::Events woken) override;
+  void OnChange(channel::FileId file, linux_model::Events ready,
+                linux_model::Events woken) override;
   std::optional<Duration> Latency(linux_model::HostId from, linux_model::HostId to) const override;
 
-  int64_t ResultOf(wire::FileCall& call);
-  int64_t Open(wire::FileCall& call);
-  int64_t ControlEpoll(const wire::FileCall& call);
-  int64_t TakeEvents(wire::FileCall& call);
-  bool IsAwaited(wire::FileId file) const;
+  int64_t ResultOf(channel::FileCall& call);
+  int64_t Open(channel::FileCall& call);
+  int64_t ControlEpoll(const channel::FileCall& call);
+  int64_t TakeEvents(channel::FileCall& call);
+  bool IsAwaited(channel::FileId file) const;
   void CloseUnusedFiles();
 
-  wire::FileTable& table_;
+  channel::FileTable& table_;
   scheduler::Scheduler& scheduler_;
   Placeholders placeholders_{table_};
   uint32_t host_count_;
   linux_model::System system_;
-  std::set<wire::FileId> ready_epolls_;
-  std::set<wire::FileId> without_descriptors_;
-  std::map<std::pair<wire::FileId, scheduler::ThreadId>, linux_model::Events> waiters_;
-  std::map<scheduler::ThreadId, std::vector<wire::FileId>> awaited_by_;
+  std::set<channel::FileId> ready_epolls_;
+  std::set<channel::FileId> without_descriptors_;
+  std::map<std::pair<channel::FileId, scheduler::ThreadId>, linux_model::Events> waiters_;
+  std::map<scheduler::ThreadId, std::vector<channel::FileId>> awaited_by_;
 };
 
 }  // namespace simverbs::server

@@ -46,7 +46,7 @@ NameLocks::~NameLocks() {
 }
 
 bool NameLocks::TakeRunNumber() {
-  for (uint32_t run = 0; file_.valid() && run < wire::kMaxRuns; ++run) {
+  for (uint32_t run = 0; file_.valid() && run < channel::kMaxRuns; ++run) {
     struct flock lock {
       F_WRLCK, SEEK_SET, OffsetOfRun(run), sizeof(uint32_t), 0
     };
@@ -77,7 +77,7 @@ void NameLocks::SetWaitsForOutside(bool waits) {
 bool NameLocks::IsHopeless(uint32_t owner) {
   uint32_t lowest = run_;
   uint32_t next = owner;
-  for (uint32_t steps = 0; steps < wire::kMaxRuns && next < wire::kMaxRuns; ++steps) {
+  for (uint32_t steps = 0; steps < channel::kMaxRuns && next < channel::kMaxRuns; ++steps) {
     if (next == run_) return lowest == run_;
     lowest = std::min(lowest, next);
     next = StateOf(next);
@@ -88,8 +88,8 @@ bool NameLocks::IsHopeless(uint32_t owner) {
   return now - owner_last_ran_ > kLongestWaitForAStalledRun || now - *waiting_since_ > kLongestWait;
 }
 
-NameLocks::Wait NameLocks::LookAt(wire::NameKey name) {
-  struct flock lock = wire::LockOnName(name, F_RDLCK, 0);
+NameLocks::Wait NameLocks::LookAt(channel::NameKey name) {
+  struct flock lock = channel::LockOnName(name, F_RDLCK, 0);
   if (fcntl(file_.get(), F_OFD_GETLK, &lock) != 0 || lock.l_type == F_UNLCK) {
     SetWaitsForOutside(false);
     return Wait::kOver;

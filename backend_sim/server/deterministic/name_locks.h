@@ -1,4 +1,4 @@
-// This run's share of the locks on file names, which wire/name_locks.h describes. The processes
+// This run's share of the locks on file names, which channel/name_locks.h describes. The processes
 // take the locks themselves. This class decides how long one of them waits for another run's.
 #pragma once
 
@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "descriptor.h"
+#include "simverbs/channel/name_locks.h"
 #include "simverbs/time.h"
-#include "simverbs/wire/name_locks.h"
 
 namespace simverbs::server {
 
@@ -28,7 +28,7 @@ class NameLocks {
 
   // Call it repeatedly while a process waits for that name. The wait is hopeless if the runs wait
   // for each other, or if the other one may be waiting for this one in some way that we cannot see.
-  Wait LookAt(wire::NameKey name);
+  Wait LookAt(channel::NameKey name);
   // Tells the other runs whether this one waits for a pipe, a lock or a debugger.
   void SetWaitsForOutside(bool waits);
 
@@ -39,8 +39,8 @@ class NameLocks {
 
  private:
   // Any smaller value is the number of the run that it waits for.
-  static constexpr uint32_t kRunning = wire::kMaxRuns;
-  static constexpr uint32_t kWaitsForOutside = wire::kMaxRuns + 1;
+  static constexpr uint32_t kRunning = channel::kMaxRuns;
+  static constexpr uint32_t kWaitsForOutside = channel::kMaxRuns + 1;
 
   bool TakeRunNumber();
   void Publish(uint32_t state);

@@ -15,7 +15,7 @@ namespace simverbs::server {
 namespace {
 
 struct OpenFile {
-  wire::FileIdentity identity{};
+  channel::FileIdentity identity{};
   bool is_fifo = false;
   int access = O_RDONLY;
   bool has_lock = false;
@@ -50,14 +50,15 @@ bool AnyDescriptor(std::span<const pid_t> members, auto matches) {
 }  // namespace
 
 bool IsLockedFromOutside(pid_t waiter, int fd, std::span<const pid_t> members) {
-  const wire::FileIdentity wanted = Describe(waiter, fd).identity;
+  const channel::FileIdentity wanted = Describe(waiter, fd).identity;
   return !AnyDescriptor(members, [&](pid_t member, int its_fd) {
     const OpenFile file = Describe(member, its_fd);
     return file.has_lock && file.identity == wanted && (member != waiter || its_fd != fd);
   });
 }
 
-bool LeadsOutside(const wire::Turns& turns, pid_t waiter, int fd, std::span<const pid_t> members) {
+bool LeadsOutside(const channel::Turns& turns, pid_t waiter, int fd,
+                  std::span<const pid_t> members) {
   const OpenFile awaited = Describe(waiter, fd);
   if (turns.IsInherited(awaited.identity)) return true;
   for (const int watched : awaited.watched) {

@@ -6,7 +6,7 @@
 
 #include <span>
 
-#include "simverbs/wire/turns.h"
+#include "simverbs/channel/turns.h"
 
 namespace simverbs::server {
 
@@ -17,6 +17,7 @@ bool IsLockedFromOutside(pid_t waiter, int fd, std::span<const pid_t> members);
 
 // Whether it is inherited, or is a FIFO whose other end no member has, or is an epoll with such a
 // descriptor.
-bool LeadsOutside(const wire::Turns& turns, pid_t waiter, int fd, std::span<const pid_t> members);
+bool LeadsOutside(const channel::Turns& turns, pid_t waiter, int fd,
+                  std::span<const pid_t> members);
 
 }  // namespace simverbs::server

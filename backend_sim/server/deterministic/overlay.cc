@@ -4,13 +4,13 @@
 #include <filesystem>
 #include <fstream>
 
+#include "simverbs/channel/turns.h"
 #include "simverbs/text/format.h"
-#include "simverbs/wire/turns.h"
 
 namespace simverbs::server {
 namespace {
 
-constexpr uint64_t kMemoryKib = wire::kMemoryBytes / 1024;
+constexpr uint64_t kMemoryKib = channel::kMemoryBytes / 1024;
 
 // The processor's own features, which programs can ask it for anyway.
 std::string RealFeatureLines() {
@@ -26,7 +26,7 @@ std::string RealFeatureLines() {
 
 class Overlay {
  public:
-  explicit Overlay(const std::string& folder) : root_(folder + wire::kOverlayFolder) {}
+  explicit Overlay(const std::string& folder) : root_(folder + channel::kOverlayFolder) {}
 
   void Write(const std::string& path, const std::string& text) const {
     std::error_code ignored;
@@ -38,18 +38,18 @@ class Overlay {
     const std::string features = RealFeatureLines();
     std::string processors;
     std::string times = "cpu  0 0 0 0 0 0 0 0 0 0\n";
-    for (int i = 0; i < wire::kProcessors; ++i) {
+    for (int i = 0; i < channel::kProcessors; ++i) {
       processors +=
           Format("%sprocessor\t: %d\n", i == 0 ? "" : "\n\n", i) + features +
           Format(
               "model name\t: simverbs virtual processor @ 1.00GHz\ncpu MHz\t\t: 1000.000\n"
               "physical id\t: 0\ncore id\t\t: %d\ncpu cores\t: %d",
-              i, wire::kProcessors);
+              i, channel::kProcessors);
       times += Format("cpu%d 0 0 0 0 0 0 0 0 0 0\n", i);
     }
     Write("/proc/cpuinfo", processors + "\n");
-    const auto boot =
-        std::chrono::floor<std::chrono::seconds>(wire::kTimeOfDayAtStart - wire::kUptimeAtStart);
+    const auto boot = std::chrono::floor<std::chrono::seconds>(channel::kTimeOfDayAtStart -
+                                                               channel::kUptimeAtStart);
     Write("/proc/stat", times + "btime " + std::to_string(boot.count()));
     Write("/proc/loadavg", "0.00 0.00 0.00 1/1 1");
     Write("/proc/meminfo",
@@ -63,10 +63,10 @@ class Overlay {
   void WriteSys() const {
     const std::string cpus = "/sys/devices/system/cpu/";
     const std::string nodes = "/sys/devices/system/node/";
-    const std::string all = Format("0-%d", wire::kProcessors - 1);
-    const std::string mask = Format("%x", (1 << wire::kProcessors) - 1);
+    const std::string all = Format("0-%d", channel::kProcessors - 1);
+    const std::string mask = Format("%x", (1 << channel::kProcessors) - 1);
     for (const char* name : {"online", "possible", "present"}) Write(cpus + name, all);
-    for (int i = 0; i < wire::kProcessors; ++i) {
+    for (int i = 0; i < channel::kProcessors; ++i) {
       const std::string topology = cpus + Format("cpu%d/topology/", i);
       Write(topology + "core_id", std::to_string(i));
       Write(topology + "physical_package_id", "0");

@@ -26,11 +26,11 @@ std::optional<ProcessId> ProcessTable::Find(int id) const {
 }
 
 bool ProcessTable::Add(ThreadId thread) {
-  if (thread >= wire::kMaxThreads || Has(thread)) return false;
+  if (thread >= channel::kMaxThreads || Has(thread)) return false;
   const ProcessId id = turns_.threads[thread].process;
-  if (id >= wire::kMaxProcesses) return false;
+  if (id >= channel::kMaxProcesses) return false;
   if (!HasProcess(id)) {
-    const wire::ProcessSlot& slot = turns_.processes[id];
+    const channel::ProcessSlot& slot = turns_.processes[id];
     const pid_t real_id = slot.real_id;
     if (!IsOurs(real_id)) return false;
     Descriptor pidfd(static_cast<int>(syscall(SYS_pidfd_open, real_id, 0)));
@@ -103,7 +103,8 @@ void ProcessTable::OnDeath(ProcessId id) {
   epoll_ctl(poller_, EPOLL_CTL_DEL, dead.pidfd.get(), nullptr);
   for (const ThreadId thread : scheduler_.ThreadsOf(id)) Remove(thread);
   // Its parent is about to learn of the end of gdb, and not of the program.
-  if (const auto index = static_cast<uint32_t>(dead.id - wire::kFirstId); index < wire::kMaxIds)
+  if (const auto index = static_cast<uint32_t>(dead.id - channel::kFirstId);
+      index < channel::kMaxIds)
     turns_.real_ids[index] = dead.real_id;
   turns_.processes[id].in_use = false;
   ++deaths_;

@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "descriptor.h"
+#include "simverbs/channel/turns.h"
 #include "simverbs/scheduler/scheduler.h"
-#include "simverbs/wire/turns.h"
 
 namespace simverbs::server {
 
@@ -23,7 +23,7 @@ class ProcessTable {
  public:
   // A process's pidfd is added to `poller`, with its ProcessId as the data. `on_end` hears of each
   // thread that ends.
-  ProcessTable(wire::Turns& turns, scheduler::Scheduler& scheduler, int poller,
+  ProcessTable(channel::Turns& turns, scheduler::Scheduler& scheduler, int poller,
                std::function<void(ThreadId)> on_end)
       : turns_(turns), scheduler_(scheduler), poller_(poller), on_end_(std::move(on_end)) {}
 
@@ -67,7 +67,7 @@ class ProcessTable {
   void TellParent(int parent_id);
   void Offer(ProcessId process, int signal, pid_t real_thread = 0);
 
-  wire::Turns& turns_;
+  channel::Turns& turns_;
   scheduler::Scheduler& scheduler_;
   const int poller_;
   const std::function<void(ThreadId)> on_end_;

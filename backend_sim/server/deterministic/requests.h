@@ -4,15 +4,15 @@
 
 #include <optional>
 
-#include "simverbs/wire/turns.h"
+#include "simverbs/channel/turns.h"
 
 namespace simverbs::server {
 
 // A copy, in which every value is in its range. Nothing if one is not.
-std::optional<wire::Request> ReadRequest(const wire::ThreadSlot& slot);
+std::optional<channel::Request> ReadRequest(const channel::ThreadSlot& slot);
 
 // The time that a thread claims to have reached, in a turn that was to end at `turn_ends`. Its last
 // call may have taken it a little further.
-Time ReadTime(const wire::Turns& turns, Time turn_ends);
+Time ReadTime(const channel::Turns& turns, Time turn_ends);
 
 }  // namespace simverbs::server

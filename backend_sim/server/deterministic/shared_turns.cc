@@ -47,7 +47,7 @@ Descriptor OpenOutputPipe() {
 }
 
 // With an empty `path` it is the file of `fd`. All zeros if there is none.
-wire::FileIdentity IdentityOf(int fd, const char* path) {
+channel::FileIdentity IdentityOf(int fd, const char* path) {
   struct stat file {};
   if (path != nullptr) fstatat(fd, path, &file, fd != AT_FDCWD ? AT_EMPTY_PATH : 0);
   return {file.st_dev, file.st_ino};
@@ -73,7 +73,7 @@ std::string WhyNoTurns() {
   if (process_vm_readv(getpid(), &place, 1, &place, 1, 0) != 1) return lack("process_vm_readv");
   rlimit descriptors{};
   getrlimit(RLIMIT_NOFILE, &descriptors);
-  if (descriptors.rlim_cur <= wire::kLastReservedFd)
+  if (descriptors.rlim_cur <= channel::kLastReservedFd)
     return "--deterministic needs a limit of at least 1024 open files; raise it with ulimit -n";
   return "";
 }
@@ -94,7 +94,7 @@ SharedTurns::SharedTurns(const std::string& folder, uint64_t seed, uint16_t loop
       names_(names.fd()),
       output_pipes_{OpenOutputPipe(), OpenOutputPipe()} {
   if (!ok()) return;
-  wire::Turns& turns = **this;
+  channel::Turns& turns = **this;
   turns.seed = seed;
   turns.loopback_net = loopback_net;
   // This is the clock that stamps files.
@@ -118,7 +118,7 @@ SharedTurns::SharedTurns(const std::string& folder, uint64_t seed, uint16_t loop
 }
 
 void SharedTurns::ListInheritedFiles() const {
-  wire::Turns& turns = **this;
+  channel::Turns& turns = **this;
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored)) {
     const int fd = std::stoi(entry.path().filename());
@@ -131,10 +131,10 @@ void SharedTurns::ListInheritedFiles() const {
   }
 }
 
-wire::ThreadSlot* SharedTurns::NewProcess() const {
-  wire::Turns& turns = **this;
-  wire::ProcessSlot* process = turns.has_ids_left() ? turns.NewProcess() : nullptr;
-  wire::ThreadSlot* thread = process != nullptr ? turns.NewThread() : nullptr;
+channel::ThreadSlot* SharedTurns::NewProcess() const {
+  channel::Turns& turns = **this;
+  channel::ProcessSlot* process = turns.has_ids_left() ? turns.NewProcess() : nullptr;
+  channel::ThreadSlot* thread = process != nullptr ? turns.NewThread() : nullptr;
   if (thread == nullptr) {
     if (process != nullptr) process->in_use = false;
     errno = EAGAIN;
@@ -143,11 +143,11 @@ wire::ThreadSlot* SharedTurns::NewProcess() const {
   std::ranges::fill(process->trap_state, std::byte{});
   std::ranges::fill(thread->trap_state, std::byte{});
   process->id = thread->id = turns.NewId(0);
-  process->parent_id = wire::kRunnerId;
+  process->parent_id = channel::kRunnerId;
   process->debugger = process->parent_death_signal = 0;
   process->next_timer = kNever;
   thread->process = static_cast<uint32_t>(process - turns.processes.data());
-  thread->state = wire::ThreadSlot::State::kAsking;
+  thread->state = channel::ThreadSlot::State::kAsking;
   thread->is_in_exec = thread->writes_output = false;
   thread->context = 0;
   return thread;
@@ -158,27 +158,27 @@ void SharedTurns::PrepareChild(int placeholders) const {
   std::array files = {
       memory_.fd(), doorbell_.get(),  watch_.get(),           folder_.get(),         names_,
       placeholders, epoll_tag_.get(), output_pipes_[0].get(), output_pipes_[1].get()};
-  for (int& fd : files) fd = fcntl(fd, F_DUPFD_CLOEXEC, wire::kLastReservedFd + 1);
-  int reserved = wire::kFirstReservedFd;
+  for (int& fd : files) fd = fcntl(fd, F_DUPFD_CLOEXEC, channel::kLastReservedFd + 1);
+  int reserved = channel::kFirstReservedFd;
   for (const int fd : files) dup2(fd, reserved++);
   personality(personality(kQueryPersonality) | ADDR_NO_RANDOMIZE);
 }
 
-void SharedTurns::PrepareOutput(wire::ProcessSlot& process) {
-  process.output_streams.fill(wire::kNoStream);
+void SharedTurns::PrepareOutput(channel::ProcessSlot& process) {
+  process.output_streams.fill(channel::kNoStream);
   for (const int8_t stream : {int8_t{0}, int8_t{1}}) {
     const int fd = STDOUT_FILENO + stream;
-    if (dup2(fd, wire::kRealOutputFd + stream) >= 0) process.output_streams[fd] = stream;
+    if (dup2(fd, channel::kRealOutputFd + stream) >= 0) process.output_streams[fd] = stream;
   }
 }
 
-void SharedTurns::Release(wire::ThreadSlot& slot, wire::ThreadSlot::State state) {
+void SharedTurns::Release(channel::ThreadSlot& slot, channel::ThreadSlot::State state) {
   slot.state = state;
   syscall(SYS_futex, &slot.state, FUTEX_WAKE, 1, nullptr, nullptr, 0);
 }
 
-void SharedTurns::AwaitRelease(wire::ThreadSlot& slot) {
-  constexpr auto kAsking = wire::ThreadSlot::State::kAsking;
+void SharedTurns::AwaitRelease(channel::ThreadSlot& slot) {
+  constexpr auto kAsking = channel::ThreadSlot::State::kAsking;
   while (slot.state == kAsking)
     syscall(SYS_futex, &slot.state, FUTEX_WAIT, kAsking, nullptr, nullptr, 0);
 }

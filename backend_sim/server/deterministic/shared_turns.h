@@ -7,7 +7,7 @@
 #include "descriptor.h"
 #include "deterministic/name_locks.h"
 #include "shared_memory.h"
-#include "simverbs/wire/turns.h"
+#include "simverbs/channel/turns.h"
 
 namespace simverbs::server {
 
@@ -24,27 +24,27 @@ class SharedTurns {
            epoll_tag_.valid() && output_pipes_[0].valid() && output_pipes_[1].valid();
   }
 
-  wire::Turns& operator*() const { return memory_.At<wire::Turns>(); }
-  wire::Turns* operator->() const { return &**this; }
+  channel::Turns& operator*() const { return memory_.At<channel::Turns>(); }
+  channel::Turns* operator->() const { return &**this; }
   int doorbell() const { return doorbell_.get(); }
   int watch() const { return watch_.get(); }
 
   // Sets up the slots of a process that we are about to fork. Null if the run has no room.
-  wire::ThreadSlot* NewProcess() const;
+  channel::ThreadSlot* NewProcess() const;
   // For that child, before its exec.
   void PrepareChild(int placeholders) const;
   // The same, once its stdout and stderr are in place.
-  static void PrepareOutput(wire::ProcessSlot& process);
+  static void PrepareOutput(channel::ProcessSlot& process);
 
   // Lets a thread that has asked go on.
-  static void Release(wire::ThreadSlot& slot,
-                      wire::ThreadSlot::State state = wire::ThreadSlot::State::kRunning);
-  static void AwaitRelease(wire::ThreadSlot& slot);
+  static void Release(channel::ThreadSlot& slot,
+                      channel::ThreadSlot::State state = channel::ThreadSlot::State::kRunning);
+  static void AwaitRelease(channel::ThreadSlot& slot);
 
  private:
   void ListInheritedFiles() const;
 
-  const SharedMemory memory_{"simverbs-turns", sizeof(wire::Turns)};
+  const SharedMemory memory_{"simverbs-turns", sizeof(channel::Turns)};
   const Descriptor doorbell_;
   const Descriptor watch_;
   const Descriptor folder_;

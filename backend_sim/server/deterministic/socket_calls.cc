@@ -11,7 +11,7 @@
 #include <string_view>
 #include <utility>
 
-#include "simverbs/wire/turns.h"
+#include "simverbs/channel/turns.h"
 
 namespace simverbs::server {
 namespace {
@@ -20,7 +20,7 @@ using linux_model::BytesOf;
 using linux_model::Endpoint;
 using linux_model::FromBytes;
 using linux_model::Socket;
-using CallKind = wire::FileCall::Kind;
+using CallKind = channel::FileCall::Kind;
 
 constexpr size_t kIpv4Offset = 12;
 
@@ -30,16 +30,16 @@ struct Ipv6PacketInfo {
   unsigned interface_index;
 };
 
-std::string_view BytesIn(const wire::FileCall& call) {
+std::string_view BytesIn(const channel::FileCall& call) {
   return {call.bytes.data(), std::min<size_t>(call.size, call.bytes.size())};
 }
 
-void PutBytes(std::string_view bytes, wire::FileCall& reply) {
+void PutBytes(std::string_view bytes, channel::FileCall& reply) {
   reply.size = static_cast<uint32_t>(bytes.copy(reply.bytes.data(), reply.bytes.size()));
 }
 
 // Returns an error. An IPv6 socket of UDP may also send to an address of the other family.
-int64_t ReadAddress(const Socket& socket, const wire::FileCall& call, Endpoint& out) {
+int64_t ReadAddress(const Socket& socket, const channel::FileCall& call, Endpoint& out) {
   const std::string raw = BytesOf(call.address);
   const sa_family_t family = call.address.ss_family;
   const bool is_ipv4 =
@@ -61,17 +61,17 @@ int64_t ReadAddress(const Socket& socket, const wire::FileCall& call, Endpoint& 
 }
 
 // The result for a call whose peer may not be of the run; or 0.
-int64_t CheckReach(const Socket& socket, const Endpoint& peer, wire::FileCall& call) {
+int64_t CheckReach(const Socket& socket, const Endpoint& peer, channel::FileCall& call) {
   const Socket::Reach reach = socket.ReachOf(peer);
   if (reach == Socket::Reach::kInside ||
       (reach == Socket::Reach::kThisMachine && call.stays_inside != 0))
     return 0;
   PutAddress(peer, socket.is_ipv6(), call);
-  return reach == Socket::Reach::kThisMachine ? wire::FileCall::kToThisMachine
-                                              : wire::FileCall::kToOtherMachine;
+  return reach == Socket::Reach::kThisMachine ? channel::FileCall::kToThisMachine
+                                              : channel::FileCall::kToOtherMachine;
 }
 
-int64_t Connect(Socket& socket, wire::FileCall& call) {
+int64_t Connect(Socket& socket, channel::FileCall& call) {
   if (call.address_size < sizeof(sa_family_t)) return -EINVAL;
   if (call.address.ss_family == AF_UNSPEC) return socket.Connect(std::nullopt);
   Endpoint peer;
@@ -82,7 +82,7 @@ int64_t Connect(Socket& socket, wire::FileCall& call) {
   return socket.Connect(peer);
 }
 
-int64_t Send(Socket& socket, wire::FileCall& call) {
+int64_t Send(Socket& socket, channel::FileCall& call) {
   std::optional<Endpoint> to;
   if (!socket.is_tcp()) {
     if (const int64_t error = call.address_size != 0 ? ReadAddress(socket, call, to.emplace()) : 0)
@@ -95,14 +95,14 @@ int64_t Send(Socket& socket, wire::FileCall& call) {
 }
 
 void PutControlMessages(const Socket& socket, const linux_model::Message& message,
-                        wire::FileCall& reply) {
+                        channel::FileCall& reply) {
   std::string all;
   const auto add_if_asked = [&](int level, int option, int type, const auto& value) {
     if (socket.options().Number(level, option) == 0) return;
     all += BytesOf(cmsghdr{CMSG_LEN(sizeof value), level, type}) + BytesOf(value);
     all.resize(CMSG_ALIGN(all.size()));
   };
-  const int64_t stamp = (wire::kTimeOfDayAtStart + message.arrival).count();
+  const int64_t stamp = (channel::kTimeOfDayAtStart + message.arrival).count();
   const timespec time{stamp / std::nano::den, stamp % std::nano::den};
   add_if_asked(SOL_SOCKET, SO_TIMESTAMP, SCM_TIMESTAMP, timeval{time.tv_sec, time.tv_nsec / 1000});
   add_if_asked(SOL_SOCKET, SO_TIMESTAMPNS, SCM_TIMESTAMPNS, time);
@@ -115,7 +115,7 @@ void PutControlMessages(const Socket& socket, const linux_model::Message& messag
   reply.control_size = static_cast<uint32_t>(all.copy(reply.control.data(), reply.control.size()));
 }
 
-int64_t Receive(Socket& socket, wire::FileCall& call) {
+int64_t Receive(Socket& socket, channel::FileCall& call) {
   const size_t room = BytesIn(call).size();
   const int flags = std::exchange(call.flags, 0);
   call.size = 0;
@@ -135,7 +135,7 @@ int64_t Receive(Socket& socket, wire::FileCall& call) {
 
 }  // namespace
 
-void PutAddress(const Endpoint& endpoint, bool is_ipv6, wire::FileCall& reply) {
+void PutAddress(const Endpoint& endpoint, bool is_ipv6, channel::FileCall& reply) {
   const std::string ip = BytesOf(endpoint.ip);
   const std::string raw =
       is_ipv6 ? BytesOf(sockaddr_in6{AF_INET6, htons(endpoint.port), 0, FromBytes<in6_addr>(ip), 0})
@@ -145,7 +145,7 @@ void PutAddress(const Endpoint& endpoint, bool is_ipv6, wire::FileCall& reply) {
   reply.address_size = static_cast<uint32_t>(raw.size());
 }
 
-int64_t AnswerSocketCall(Socket& socket, wire::FileCall& call) {
+int64_t AnswerSocketCall(Socket& socket, channel::FileCall& call) {
   const CallKind kind = call.kind;
   call.is_stream = socket.is_tcp() ? 1 : 0;
   call.time = socket.options().Timeout(kind == CallKind::kReceive ? SO_RCVTIMEO : SO_SNDTIMEO);

@@ -4,14 +4,14 @@
 
 #include <cstdint>
 
+#include "simverbs/channel/file_calls.h"
 #include "simverbs/linux/socket.h"
-#include "simverbs/wire/file_calls.h"
 
 namespace simverbs::server {
 
 // `call` is in memory that the process can write, and may hold anything.
-int64_t AnswerSocketCall(linux_model::Socket& socket, wire::FileCall& call);
+int64_t AnswerSocketCall(linux_model::Socket& socket, channel::FileCall& call);
 
-void PutAddress(const linux_model::Endpoint& endpoint, bool is_ipv6, wire::FileCall& reply);
+void PutAddress(const linux_model::Endpoint& endpoint, bool is_ipv6, channel::FileCall& reply);
 
 }  // namespace simverbs::server

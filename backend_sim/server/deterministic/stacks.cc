@@ -18,15 +18,15 @@ namespace {
 // Walks a thread's stack from the registers that its signal frame holds, so it needs no ptrace.
 class StackWalker {
  public:
-  explicit StackWalker(const wire::ThreadSlot& thread) : thread_(thread) {
-    if (thread.state != wire::ThreadSlot::State::kAsking || thread.context == 0) return;
+  explicit StackWalker(const channel::ThreadSlot& thread) : thread_(thread) {
+    if (thread.state != channel::ThreadSlot::State::kAsking || thread.context == 0) return;
     dwfl_linux_proc_report(session_.get(), thread.real_id);
     dwfl_report_end(session_.get(), nullptr, nullptr);
     if (dwfl_attach_state(session_.get(), nullptr, thread.real_id, &kThreadCallbacks, this))
       dwfl_getthread_frames(session_.get(), thread.real_id, Visit, this);
   }
 
-  const std::vector<wire::NameSite::Frame>& frames() const { return frames_; }
+  const std::vector<channel::NameSite::Frame>& frames() const { return frames_; }
 
  private:
   static pid_t NextThread(Dwfl* /*session*/, void* self, void** thread) {
@@ -48,7 +48,7 @@ class StackWalker {
     constexpr std::array kOrder = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
                                    REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
                                    REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
-    const wire::ThreadSlot& slot = static_cast<StackWalker*>(self)->thread_;
+    const channel::ThreadSlot& slot = static_cast<StackWalker*>(self)->thread_;
     const auto saved =
         ReadFrom<mcontext_t>(slot.real_id, slot.context + offsetof(ucontext_t, uc_mcontext));
     if (!saved) return false;
@@ -82,9 +82,9 @@ class StackWalker {
   static constexpr Dwfl_Thread_Callbacks kThreadCallbacks = {NextThread,   nullptr, ReadWord,
                                                              SetRegisters, nullptr, nullptr};
 
-  const wire::ThreadSlot& thread_;
+  const channel::ThreadSlot& thread_;
   const std::unique_ptr<Dwfl, void (*)(Dwfl*)> session_{dwfl_begin(&kFileCallbacks), dwfl_end};
-  std::vector<wire::NameSite::Frame> frames_;
+  std::vector<channel::NameSite::Frame> frames_;
 };
 
 // "write", for glibc's "__GI___libc_write". Empty for a function of our own.
@@ -99,22 +99,22 @@ std::string PublicName(std::string_view function) {
 
 }  // namespace
 
-wire::NameSite SiteOf(const wire::ThreadSlot& thread) {
-  wire::NameSite site;
+channel::NameSite SiteOf(const channel::ThreadSlot& thread) {
+  channel::NameSite site;
   const StackWalker walker(thread);
-  for (const wire::NameSite::Frame& frame : walker.frames()) {
-    if (IsProgramsOwn(frame) && site.frames.size() < wire::NameSite::kMostFrames)
+  for (const channel::NameSite::Frame& frame : walker.frames()) {
+    if (IsProgramsOwn(frame) && site.frames.size() < channel::NameSite::kMostFrames)
       site.frames.push_back(frame);
   }
   return site;
 }
 
 // Of our own frames, only the function that the program called is of interest.
-std::vector<std::string> StackOf(const wire::ThreadSlot& thread) {
+std::vector<std::string> StackOf(const channel::ThreadSlot& thread) {
   constexpr size_t kMostLines = 12;
   std::vector<std::string> lines;
   const StackWalker walker(thread);
-  for (const wire::NameSite::Frame& frame : walker.frames()) {
+  for (const channel::NameSite::Frame& frame : walker.frames()) {
     const SourcePlace place = Locate(frame);
     if (place.function.starts_with("__libc_start") || place.function == "start_thread") break;
     if (place.offset.starts_with("libsimverbs_")) {
@@ -128,12 +128,12 @@ std::vector<std::string> StackOf(const wire::ThreadSlot& thread) {
   return lines;
 }
 
-ThreadPlace PlaceOf(const wire::ThreadSlot& thread) {
+ThreadPlace PlaceOf(const channel::ThreadSlot& thread) {
   constexpr int kMostCallers = 3;
   ThreadPlace result;
   int callers = 0;
   const StackWalker walker(thread);
-  for (const wire::NameSite::Frame& frame : walker.frames()) {
+  for (const channel::NameSite::Frame& frame : walker.frames()) {
     if (callers != 0 && !IsProgramsOwn(frame)) continue;
     const SourcePlace place = Locate(frame);
     if (!IsProgramsOwn(frame) || place.is_from_a_header()) {
@@ -148,9 +148,9 @@ ThreadPlace PlaceOf(const wire::ThreadSlot& thread) {
   return result;
 }
 
-std::string FunctionOf(const wire::ThreadSlot& thread) {
+std::string FunctionOf(const channel::ThreadSlot& thread) {
   const StackWalker walker(thread);
-  for (const wire::NameSite::Frame& frame : walker.frames()) {
+  for (const channel::NameSite::Frame& frame : walker.frames()) {
     if (!IsProgramsOwn(frame)) continue;
     const SourcePlace place = Locate(frame);
     if (!place.is_from_a_header()) return EscapeBytes(place.function);

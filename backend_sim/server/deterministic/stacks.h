@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "simverbs/wire/calls.h"
-#include "simverbs/wire/turns.h"
+#include "simverbs/channel/calls.h"
+#include "simverbs/channel/turns.h"
 
 namespace simverbs::server {
 
@@ -23,18 +23,18 @@ std::optional<T> ReadFrom(pid_t thread, uint64_t address) {
 }
 
 // The innermost frames that are the program's own.
-wire::NameSite SiteOf(const wire::ThreadSlot& thread);
+channel::NameSite SiteOf(const channel::ThreadSlot& thread);
 
 // An indented line for each frame, the innermost first.
-std::vector<std::string> StackOf(const wire::ThreadSlot& thread);
+std::vector<std::string> StackOf(const channel::ThreadSlot& thread);
 
 struct ThreadPlace {
   std::string call{};     // The library's function that the program has called, if that is known.
   std::string callers{};  // " in submit at app.c:40, from main at app.c:90".
 };
 
-ThreadPlace PlaceOf(const wire::ThreadSlot& thread);
+ThreadPlace PlaceOf(const channel::ThreadSlot& thread);
 // The innermost that is the program's own, and has a name.
-std::string FunctionOf(const wire::ThreadSlot& thread);
+std::string FunctionOf(const channel::ThreadSlot& thread);
 
 }  // namespace simverbs::server

@@ -7,7 +7,7 @@ namespace simverbs::server {
 namespace {
 
 // "after ibv_post_send, in submit at app.c:40".
-std::string WhereIs(scheduler::Point point, const wire::ThreadSlot* witness) {
+std::string WhereIs(scheduler::Point point, const channel::ThreadSlot* witness) {
   const ThreadPlace place = witness != nullptr ? PlaceOf(*witness) : ThreadPlace{};
   if (point == scheduler::Point::kStart)
     return place.callers.empty() ? "before it starts" : "before it starts, made" + place.callers;
@@ -26,7 +26,7 @@ bool SwitchStory::has_room() const {
 }
 
 void SwitchStory::OnSwitch(scheduler::ThreadId thread, const scheduler::Switch& forced,
-                           const wire::ThreadSlot* witness) {
+                           const channel::ThreadSlot* witness) {
   if (!has_room()) return;
   const std::string what = forced.wait != Duration::zero()
                                ? "waits " + FormatDuration(forced.wait) + " "

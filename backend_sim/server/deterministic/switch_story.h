@@ -7,21 +7,21 @@
 #include <string>
 #include <vector>
 
+#include "simverbs/channel/turns.h"
 #include "simverbs/scheduler/schedule.h"
 #include "simverbs/scheduler/scheduler.h"
-#include "simverbs/wire/turns.h"
 
 namespace simverbs::server {
 
 class SwitchStory {
  public:
   // Unless it `is_wanted` it does nothing.
-  SwitchStory(const wire::Turns& turns, const scheduler::Scheduler& scheduler, bool is_wanted)
+  SwitchStory(const channel::Turns& turns, const scheduler::Scheduler& scheduler, bool is_wanted)
       : turns_(turns), scheduler_(scheduler), is_wanted_(is_wanted) {}
 
   // `witness` is the thread whose stack shows where: the same, or for a start its maker, if any.
   void OnSwitch(scheduler::ThreadId thread, const scheduler::Switch& forced,
-                const wire::ThreadSlot* witness);
+                const channel::ThreadSlot* witness);
   void OnLateAdapter(const std::string& name, const std::string& text);
   // Call it before the thread runs.
   void OnTurn(scheduler::ThreadId thread, const std::string& name);
@@ -32,7 +32,7 @@ class SwitchStory {
  private:
   bool has_room() const;
 
-  const wire::Turns& turns_;
+  const channel::Turns& turns_;
   const scheduler::Scheduler& scheduler_;
   const bool is_wanted_;
   std::set<scheduler::ThreadId> stopped_;

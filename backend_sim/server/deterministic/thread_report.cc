@@ -18,7 +18,7 @@ namespace {
 using WaitKind = scheduler::Wait::Kind;
 
 // libc keeps real thread ids in a thread that can be joined, and in a locked mutex.
-std::string DescribeFutex(const wire::Turns& turns, const wire::ThreadSlot& thread) {
+std::string DescribeFutex(const channel::Turns& turns, const channel::ThreadSlot& thread) {
   const auto mutex = ReadFrom<pthread_mutex_t>(thread.real_id, thread.futex_address);
   if (mutex) {
     constexpr int kContended = 2;
@@ -31,7 +31,7 @@ std::string DescribeFutex(const wire::Turns& turns, const wire::ThreadSlot& thre
 }
 
 // "descriptor 5 (pipe)". The kernel's own number for it would differ from run to run.
-std::string DescribeDescriptors(const wire::ThreadSlot& thread) {
+std::string DescribeDescriptors(const channel::ThreadSlot& thread) {
   if (thread.descriptor_count == 0) return "a signal";
   constexpr size_t kMostNamed = 4;
   const size_t named = std::min<size_t>(thread.descriptor_count, kMostNamed);
@@ -50,7 +50,7 @@ std::string DescribeDescriptors(const wire::ThreadSlot& thread) {
              : text;
 }
 
-std::string DescribeWait(const wire::Turns& turns, const wire::ThreadSlot& thread,
+std::string DescribeWait(const channel::Turns& turns, const channel::ThreadSlot& thread,
                          const scheduler::Wait* wait) {
   if (wait == nullptr) return "is running";
   switch (wait->kind) {
@@ -71,14 +71,14 @@ std::string DescribeWait(const wire::Turns& turns, const wire::ThreadSlot& threa
 
 }  // namespace
 
-std::vector<std::string> DescribeProcess(const wire::Turns& turns,
+std::vector<std::string> DescribeProcess(const channel::Turns& turns,
                                          const scheduler::Scheduler& scheduler,
                                          scheduler::ProcessId process) {
-  const wire::ProcessSlot& slot = turns.processes[process];
+  const channel::ProcessSlot& slot = turns.processes[process];
   const std::string name = EscapeBytes(ProgramOf(slot.real_id)) + Format(" (pid %d)", slot.id);
   std::vector<std::string> lines;
   for (const scheduler::ThreadId id : scheduler.ThreadsOf(process)) {
-    const wire::ThreadSlot& thread = turns.threads[id];
+    const channel::ThreadSlot& thread = turns.threads[id];
     lines.push_back(name + Format(": thread %d ", thread.id) +
                     DescribeWait(turns, thread, scheduler.WaitOf(id)));
     const std::vector<std::string> stack = StackOf(thread);

@@ -4,13 +4,13 @@
 #include <string>
 #include <vector>
 
+#include "simverbs/channel/turns.h"
 #include "simverbs/scheduler/scheduler.h"
-#include "simverbs/wire/turns.h"
 
 namespace simverbs::server {
 
 // The threads must not be running. A frame's line is indented.
-std::vector<std::string> DescribeProcess(const wire::Turns& turns,
+std::vector<std::string> DescribeProcess(const channel::Turns& turns,
                                          const scheduler::Scheduler& scheduler,
                                          scheduler::ProcessId process);
 

@@ -13,12 +13,12 @@ void ThreadSwitches::OnChild(ThreadId thread, ThreadId maker) {
 }
 
 void ThreadSwitches::Begin(ThreadId thread, const std::string& name,
-                           const wire::ThreadSlot* maker) {
+                           const channel::ThreadSlot* maker) {
   threads_[thread] = {name};
   auto& counters = turns_.points[thread];
   for (size_t point = 0; point < counters.size(); ++point)
     counters[point] = {0, keeper_.NextAfter(name, static_cast<Point>(point), 0)};
-  wire::PointCounter& start = counters[static_cast<size_t>(Point::kStart)];
+  channel::PointCounter& start = counters[static_cast<size_t>(Point::kStart)];
   if (++start.passed == start.next_switch) MakeSwitch(thread, Point::kStart, maker);
 }
 
@@ -27,9 +27,9 @@ void ThreadSwitches::OnPoint(ThreadId thread, Point point) {
   if (!IsAdapters(point)) MakeSwitch(thread, point, &turns_.threads[thread]);
 }
 
-void ThreadSwitches::MakeSwitch(ThreadId thread, Point point, const wire::ThreadSlot* witness) {
+void ThreadSwitches::MakeSwitch(ThreadId thread, Point point, const channel::ThreadSlot* witness) {
   const std::string& name = threads_.at(thread).name;
-  wire::PointCounter& counter = turns_.points[thread][static_cast<size_t>(point)];
+  channel::PointCounter& counter = turns_.points[thread][static_cast<size_t>(point)];
   const scheduler::Switch forced = keeper_.Make(name, point, counter.passed);
   counter.next_switch = keeper_.NextAfter(name, point, counter.passed);
   story_.OnSwitch(thread, forced, witness);

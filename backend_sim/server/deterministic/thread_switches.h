@@ -15,7 +15,7 @@ namespace simverbs::server {
 class ThreadSwitches {
  public:
   // All four must outlive it.
-  ThreadSwitches(wire::Turns& turns, scheduler::Scheduler& scheduler,
+  ThreadSwitches(channel::Turns& turns, scheduler::Scheduler& scheduler,
                  scheduler::SwitchKeeper& keeper, SwitchStory& story)
       : turns_(turns), scheduler_(scheduler), keeper_(keeper), story_(story) {}
 
@@ -36,11 +36,11 @@ class ThreadSwitches {
     uint32_t children = 0;
   };
 
-  void Begin(ThreadId thread, const std::string& name, const wire::ThreadSlot* maker);
-  void MakeSwitch(ThreadId thread, scheduler::Point point, const wire::ThreadSlot* witness);
+  void Begin(ThreadId thread, const std::string& name, const channel::ThreadSlot* maker);
+  void MakeSwitch(ThreadId thread, scheduler::Point point, const channel::ThreadSlot* witness);
   void NoteCountsOf(ThreadId thread) const;
 
-  wire::Turns& turns_;
+  channel::Turns& turns_;
   scheduler::Scheduler& scheduler_;
   scheduler::SwitchKeeper& keeper_;
   SwitchStory& story_;

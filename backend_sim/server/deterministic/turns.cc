@@ -15,26 +15,26 @@
 #include "deterministic/real_processes.h"
 #include "deterministic/requests.h"
 #include "deterministic/stacks.h"
+#include "simverbs/channel/socket.h"
 #include "simverbs/text/format.h"
-#include "simverbs/wire/socket.h"
 
 namespace simverbs::server {
 namespace {
 
-using SlotState = wire::ThreadSlot::State;
-using RequestKind = wire::Request::Kind;
+using SlotState = channel::ThreadSlot::State;
+using RequestKind = channel::Request::Kind;
 
 bool IsReadable(int fd) {
   pollfd entry{fd, POLLIN, 0};
   return poll(&entry, 1, 0) > 0;
 }
 
-sim::LostPages::How HowOf(wire::PageLoss::Cause cause) {
+sim::LostPages::How HowOf(channel::PageLoss::Cause cause) {
   switch (cause) {
-    case wire::PageLoss::Cause::kMappedOver: return sim::LostPages::How::kMappedOver;
-    case wire::PageLoss::Cause::kRemapped: return sim::LostPages::How::kRemapped;
-    case wire::PageLoss::Cause::kDiscarded: return sim::LostPages::How::kDiscarded;
-    case wire::PageLoss::Cause::kFreed: return sim::LostPages::How::kFreed;
+    case channel::PageLoss::Cause::kMappedOver: return sim::LostPages::How::kMappedOver;
+    case channel::PageLoss::Cause::kRemapped: return sim::LostPages::How::kRemapped;
+    case channel::PageLoss::Cause::kDiscarded: return sim::LostPages::How::kDiscarded;
+    case channel::PageLoss::Cause::kFreed: return sim::LostPages::How::kFreed;
     default: return sim::LostPages::How::kUnmapped;
   }
 }
@@ -70,16 +70,16 @@ void DeterministicServer::AwaitRequests(int milliseconds) {
 }
 
 void DeterministicServer::OnRequest(ThreadId thread) {
-  wire::ThreadSlot& slot = turns_->threads[thread];
+  channel::ThreadSlot& slot = turns_->threads[thread];
   const ProcessId process = processes_.ProcessOf(thread);
-  const std::optional<wire::Request> checked = ReadRequest(slot);
+  const std::optional<channel::Request> checked = ReadRequest(slot);
   if (!checked) {
     escapes_.Add(ProgramOfThread(thread) +
                  " has overwritten the memory that it takes turns by, and was killed");
     processes_.OnSignal(processes_.RealIdOf(process), SIGKILL);
     return ForgetEndedThreads();
   }
-  const wire::Request& request = *checked;
+  const channel::Request& request = *checked;
   detached_.erase(thread);
   scheduler_.SetAlarm(process, turns_->processes[process].next_timer);
   scheduler_.AdvanceTo(ReadTime(*turns_, turn_ends_));
@@ -101,8 +101,8 @@ void DeterministicServer::OnRequest(ThreadId thread) {
 }
 
 std::optional<int> DeterministicServer::ServeWithinTurn(ThreadId thread,
-                                                        const wire::Request& request) {
-  const wire::ThreadSlot& slot = turns_->threads[thread];
+                                                        const channel::Request& request) {
+  const channel::ThreadSlot& slot = turns_->threads[thread];
   switch (request.kind) {
     case RequestKind::kServeFabric:
       while (ServeSockets(0)) continue;
@@ -135,8 +135,8 @@ std::optional<int> DeterministicServer::ServeWithinTurn(ThreadId thread,
   }
 }
 
-void DeterministicServer::ServeAtEndOfTurn(ThreadId thread, const wire::Request& request) {
-  wire::ThreadSlot& slot = turns_->threads[thread];
+void DeterministicServer::ServeAtEndOfTurn(ThreadId thread, const channel::Request& request) {
+  channel::ThreadSlot& slot = turns_->threads[thread];
   const scheduler::Wait& wait = request.wait;
   switch (request.kind) {
     case RequestKind::kWait:
@@ -173,7 +173,7 @@ void DeterministicServer::ServeAtEndOfTurn(ThreadId thread, const wire::Request&
       return processes_.OnSignal(request.target, request.signal,
                                  static_cast<pid_t>(request.thread));
     case RequestKind::kPreempt:
-      escapes_.Add(wire::Escape::kEndlessLoop, ProgramOfThread(thread), slot);
+      escapes_.Add(channel::Escape::kEndlessLoop, ProgramOfThread(thread), slot);
       slot.reply = 1;
       break;
     default: break;
@@ -182,9 +182,9 @@ void DeterministicServer::ServeAtEndOfTurn(ThreadId thread, const wire::Request&
 }
 
 int DeterministicServer::AnswerVerbsCall(uint64_t token) {
-  wire::FileCall& buffer = turns_->file_call;
+  channel::FileCall& buffer = turns_->file_call;
   const std::string message(buffer.bytes.data(),
-                            std::min<size_t>(buffer.size, wire::kMaxMessageBytes));
+                            std::min<size_t>(buffer.size, channel::kMaxMessageBytes));
   const std::optional<std::string> reply = AnswerInPlace(token, message);
   if (reply)
     buffer.size = static_cast<uint32_t>(reply->copy(buffer.bytes.data(), buffer.bytes.size()));
@@ -193,33 +193,33 @@ int DeterministicServer::AnswerVerbsCall(uint64_t token) {
 
 void DeterministicServer::AwaitName() {
   constexpr int kMillisecondsBetweenLooks = 2;
-  wire::ThreadSlot& slot = turns_->threads[*holder_];
+  channel::ThreadSlot& slot = turns_->threads[*holder_];
   const NameLocks::Wait wait = names_.LookAt(*awaited_name_);
   if (wait == NameLocks::Wait::kGoesOn && !holder_was_signalled_)
     return AwaitRequests(kMillisecondsBetweenLooks);
   if (wait != NameLocks::Wait::kOver) {
-    escapes_.Add(wire::Escape::kSharedName, ProgramOfThread(*holder_), slot);
+    escapes_.Add(channel::Escape::kSharedName, ProgramOfThread(*holder_), slot);
     turns_->shares_names = true;
   }
   awaited_name_.reset();
   Resume(slot);
 }
 
-void DeterministicServer::LosePages(ThreadId thread, const wire::PageLoss& loss) {
+void DeterministicServer::LosePages(ThreadId thread, const channel::PageLoss& loss) {
   // A walk of a stack takes milliseconds, and a registration cache loses pages all the time.
   constexpr int kMostLocated = 256;
-  const wire::ThreadSlot& slot = turns_->threads[thread];
+  const channel::ThreadSlot& slot = turns_->threads[thread];
   Client* client = ClientOf(turns_->processes[processes_.ProcessOf(thread)].real_id);
   if (client == nullptr) return;
   uint32_t site = 0;
   if (losses_located_ < kMostLocated) {
     ++losses_located_;
-    kernel_.Serve(*client, wire::Encode(SiteOf(slot)), Descriptor());
+    kernel_.Serve(*client, channel::Encode(SiteOf(slot)), Descriptor());
     site = static_cast<uint32_t>(client->sites.size());
   }
-  const wire::LosePages call{static_cast<sim::MrHandle>(loss.region),
-                             {loss.start, loss.end - loss.start, HowOf(loss.cause)}};
-  kernel_.Serve(*client, wire::Encode(call, site), Descriptor());
+  const channel::LosePages call{static_cast<sim::MrHandle>(loss.region),
+                                {loss.start, loss.end - loss.start, HowOf(loss.cause)}};
+  kernel_.Serve(*client, channel::Encode(call, site), Descriptor());
 }
 
 void DeterministicServer::ForgetEndedThreads() {
@@ -234,12 +234,12 @@ void DeterministicServer::OnDeath(ProcessId process) {
     if (thread != holder_ && !detached_.contains(thread)) continue;
     was_running = true;
     if (turns_->threads[thread].is_in_exec && turns_->processes[process].debugger == 0)
-      escapes_.Add(wire::Escape::kUncontrolledProgram, "", turns_->threads[thread]);
+      escapes_.Add(channel::Escape::kUncontrolledProgram, "", turns_->threads[thread]);
   }
   if (!was_running) escapes_.Add("a process was killed from outside the run");
   scheduler_.AdvanceTo(ReadTime(*turns_, turn_ends_));
   processes_.OnDeath(process);
-  scheduler_.OnProgress(wire::kMaxThreads);
+  scheduler_.OnProgress(channel::kMaxThreads);
   ForgetEndedThreads();
 }
 
@@ -262,8 +262,8 @@ void DeterministicServer::LookAtWallClock() {
 }
 
 void DeterministicServer::LookAtSlowHolder() {
-  const wire::ThreadSlot& slot = turns_->threads[*holder_];
-  const wire::ProcessSlot& process = turns_->processes[processes_.ProcessOf(*holder_)];
+  const channel::ThreadSlot& slot = turns_->threads[*holder_];
+  const channel::ProcessSlot& process = turns_->processes[processes_.ProcessOf(*holder_)];
   const uint64_t activity = turns_granted_ + slot.calls;
   if (process.debugger != 0) has_debugger_ = true;
   if (std::exchange(activity_at_last_tick_, activity) != activity || slot.writes_output ||
@@ -276,7 +276,7 @@ void DeterministicServer::LookAtSlowHolder() {
   ticks_asleep_ = state == 'S' ? ticks_asleep_ + 1 : 0;
   const bool is_blocked = ticks_asleep_ * kTick >= std::chrono::seconds(1);
   if (slot.is_in_exec && (is_blocked || IsLinkedStatically(process.real_id))) {
-    escapes_.Add(wire::Escape::kUncontrolledProgram, "", slot);
+    escapes_.Add(channel::Escape::kUncontrolledProgram, "", slot);
     Detach(*holder_);
   } else if (is_blocked) {
     escapes_.Add(ProgramOfThread(*holder_) + " blocked in a system call that is not modelled");

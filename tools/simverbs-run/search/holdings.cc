@@ -18,9 +18,9 @@ void RaiseTo(std::map<Key, uint64_t>& most, const std::map<Key, uint64_t>& count
 }  // namespace
 
 std::map<UsualHoldings::Holder, UsualHoldings::Inventory> UsualHoldings::InventoriesOf(
-    std::span<const wire::Holding> holdings) {
+    std::span<const channel::Holding> holdings) {
   std::map<Holder, Inventory> inventories;
-  for (const wire::Holding& holding : holdings) {
+  for (const channel::Holding& holding : holdings) {
     Inventory& inventory = inventories[{holding.host, holding.program}];
     inventory.by_kind[holding.kind] += holding.count;
     inventory.by_site[{holding.kind, holding.made_in}] += holding.count;
@@ -29,11 +29,11 @@ std::map<UsualHoldings::Holder, UsualHoldings::Inventory> UsualHoldings::Invento
   return inventories;
 }
 
-void UsualHoldings::Add(std::span<const wire::Holding> at_start,
-                        std::span<const wire::Holding> at_end) {
+void UsualHoldings::Add(std::span<const channel::Holding> at_start,
+                        std::span<const channel::Holding> at_end) {
   for (const auto& [holder, inventory] : InventoriesOf(at_end)) most_.try_emplace(holder);
   // What a server prepares for its first client is no leak if that client never comes.
-  for (const std::span<const wire::Holding> holdings : {at_start, at_end}) {
+  for (const std::span<const channel::Holding> holdings : {at_start, at_end}) {
     for (const auto& [holder, inventory] : InventoriesOf(holdings)) {
       const auto most = most_.find(holder);
       if (most == most_.end()) continue;
@@ -57,7 +57,7 @@ Surplus UsualHoldings::Compare(const Holder& holder, Inventory held, Inventory u
   for (const auto& [site, count] : held.by_site) {
     const auto& [kind, stack] = site;
     if (held.by_kind[kind] <= usual.by_kind[kind] || count <= usual.by_site[site]) continue;
-    const server::SourcePlace place = server::Locate(wire::NameSite{stack});
+    const server::SourcePlace place = server::Locate(channel::NameSite{stack});
     surplus.places.push_back(Count(count - usual.by_site[site], NounOf(kind)) +
                              (stack.empty() ? "" : ", made in " + place.name()) +
                              (place.line.empty() ? "" : " at " + place.line));
@@ -71,7 +71,7 @@ Surplus UsualHoldings::Compare(const Holder& holder, Inventory held, Inventory u
   return surplus;
 }
 
-std::vector<Surplus> UsualHoldings::SurplusIn(std::span<const wire::Holding> holdings) const {
+std::vector<Surplus> UsualHoldings::SurplusIn(std::span<const channel::Holding> holdings) const {
   std::vector<Surplus> surpluses;
   for (const auto& [holder, inventory] : InventoriesOf(holdings)) {
     const auto usual = most_.find(holder);

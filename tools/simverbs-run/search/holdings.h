@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "simverbs/wire/calls.h"
+#include "simverbs/channel/calls.h"
 
 namespace simverbs::tools::runner {
 
@@ -24,21 +24,21 @@ struct Surplus {
 class UsualHoldings {
  public:
   // What the servers held in one run without faults, before the program and at last.
-  void Add(std::span<const wire::Holding> at_start, std::span<const wire::Holding> at_end);
+  void Add(std::span<const channel::Holding> at_start, std::span<const channel::Holding> at_end);
 
   // Only programs that usually hold something at the end are compared. One that usually has ended
   // may rightly still be waiting for its client.
-  std::vector<Surplus> SurplusIn(std::span<const wire::Holding> holdings) const;
+  std::vector<Surplus> SurplusIn(std::span<const channel::Holding> holdings) const;
 
  private:
   using Holder = std::pair<std::string, std::string>;  // A host, and a program.
   struct Inventory {
     std::map<sim::ObjectKind, uint64_t> by_kind;
-    std::map<std::pair<sim::ObjectKind, wire::CallStack>, uint64_t> by_site;
+    std::map<std::pair<sim::ObjectKind, channel::CallStack>, uint64_t> by_site;
     uint64_t connections = 0;
   };
 
-  static std::map<Holder, Inventory> InventoriesOf(std::span<const wire::Holding> holdings);
+  static std::map<Holder, Inventory> InventoriesOf(std::span<const channel::Holding> holdings);
   static Surplus Compare(const Holder& holder, Inventory held, Inventory usual);
 
   std::map<Holder, Inventory> most_;

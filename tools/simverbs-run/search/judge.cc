@@ -180,7 +180,7 @@ class Examiner {
     }
   }
 
-  bool Counts(const wire::Finding& report) const {
+  bool Counts(const channel::Finding& report) const {
     if (report.is_note() || !Judges(CulpritOf(report)) || norm_->Has(report) ||
         request_.suppressions.Cover(LineFor(report)))
       return false;
@@ -200,7 +200,7 @@ class Examiner {
 
   void FindReports(ViolationKind kind) {
     if (norm_ == nullptr) return;
-    for (const wire::Finding& report : result_.fabric.findings) {
+    for (const channel::Finding& report : result_.fabric.findings) {
       if (KindOf(report.kind) == kind && Counts(report))
         found_.push_back({kind, LineFor(report), GistOf(report, true), GistOf(report, false)});
     }
@@ -338,7 +338,7 @@ bool HasATellingNumber(const sim::Rule& rule, const Norm* norm) {
 
 // "host0 call accept: fail, in on_request, from main". It leaves out the rule's arguments, and its
 // number too, unless the program is stripped or interpreted and so has no function to name.
-std::string DescribeFault(const sim::Rule& rule, const wire::CallStack& fired_in,
+std::string DescribeFault(const sim::Rule& rule, const channel::CallStack& fired_in,
                           const Norm* norm) {
   constexpr size_t kMostCallers = 2;
   const std::vector<std::string> callers = server::OwnFunctionsIn(fired_in, kMostCallers);
@@ -364,9 +364,9 @@ void NoteFaults(const search::Trial& trial, const RunResult& result, const Norm*
   }
   diagnosis.has_switches = !judgement.switches.empty();
   diagnosis.fault = diagnosis.has_switches ? Baseline::kAnotherSchedule : Baseline::kNoFault;
-  const std::vector<wire::FiredRule>& fired_rules = result.fabric.fired_rules;
+  const std::vector<channel::FiredRule>& fired_rules = result.fabric.fired_rules;
   for (const sim::Rule& rule : trial.rules) {
-    const auto fired = std::ranges::find(fired_rules, ToString(rule), &wire::FiredRule::rule);
+    const auto fired = std::ranges::find(fired_rules, ToString(rule), &channel::FiredRule::rule);
     if (fired == fired_rules.end()) continue;
     diagnosis.fault = judgement.fired.empty() ? DescribeFault(rule, fired->fired_in, norm)
                                               : Baseline::kSeveralFaults;

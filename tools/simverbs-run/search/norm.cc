@@ -22,8 +22,8 @@ search::Reference ReferenceFrom(const search::Trial& trial, const RunResult& run
   search::Reference reference{trial};
   sim::Census& census = reference.census;
   census.parts = run.fabric.parts_in_use;
-  for (const wire::HostStatus& host : run.fabric.hosts) census.hosts.push_back(host.name);
-  for (const wire::EventCount& events : run.fabric.events)
+  for (const channel::HostStatus& host : run.fabric.hosts) census.hosts.push_back(host.name);
+  for (const channel::EventCount& events : run.fabric.events)
     census.sites.push_back({{.trigger = events.trigger, .host = events.host, .call = events.call},
                             events.count,
                             events.firsts});
@@ -33,12 +33,12 @@ search::Reference ReferenceFrom(const search::Trial& trial, const RunResult& run
   return reference;
 }
 
-std::string CauseOfReport(const wire::Finding& report) {
+std::string CauseOfReport(const channel::Finding& report) {
   return CauseOf(KindOf(report.kind), GistOf(report, true));
 }
 
 // "2 regions leaked" is of 2. Any other report is of none.
-uint64_t ObjectsLeakedIn(const wire::Finding& report) {
+uint64_t ObjectsLeakedIn(const channel::Finding& report) {
   if (report.kind != sim::MisuseKind::kLeak) return 0;
   return ParseInteger(report.text.substr(0, report.text.find(' '))).value_or(1);
 }
@@ -65,7 +65,7 @@ void SetLimits(const Request& request, Duration time, Duration real_time, Norm& 
 
 }  // namespace
 
-std::string GistOf(const wire::Finding& report, bool whole_stack) {
+std::string GistOf(const channel::Finding& report, bool whole_stack) {
   const std::string place = whole_stack && !report.callers.empty()
                                 ? absl::StrJoin(report.callers, ", from ")
                                 : report.function;
@@ -92,7 +92,7 @@ Norm Norm::From(const Request& request, const search::Trial& trial, std::span<co
     for (const ProcessEnd& server : result.servers) {
       if (server.ended_by_us || server.is_late) norm.servers_end = false;
     }
-    for (const wire::Finding& report : result.fabric.findings) {
+    for (const channel::Finding& report : result.fabric.findings) {
       if (report.is_note()) continue;
       uint64_t& objects = norm.reports[CauseOfReport(report)];
       objects = std::max(objects, ObjectsLeakedIn(report));
@@ -106,7 +106,7 @@ Norm Norm::From(const Request& request, const search::Trial& trial, std::span<co
   return norm;
 }
 
-bool Norm::Has(const wire::Finding& report) const {
+bool Norm::Has(const channel::Finding& report) const {
   const auto usual = reports.find(CauseOfReport(report));
   return usual != reports.end() && ObjectsLeakedIn(report) <= usual->second;
 }

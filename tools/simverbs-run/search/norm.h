@@ -19,7 +19,7 @@ struct Norm {
                    std::span<const Outcome> runs);
 
   // Whether the runs without faults have it too, and for a leak, of as many objects.
-  bool Has(const wire::Finding& report) const;
+  bool Has(const channel::Finding& report) const;
   bool Has(const Crash& leak) const { return reports.contains(leak.cause); }
 
   search::Reference reference{};
@@ -37,6 +37,6 @@ struct Norm {
 Limits LimitsWithoutFaults(const Request& request);
 
 // What a report says, and where. With `whole_stack` that includes the callers of its function.
-std::string GistOf(const wire::Finding& report, bool whole_stack);
+std::string GistOf(const channel::Finding& report, bool whole_stack);
 
 }  // namespace simverbs::tools::runner

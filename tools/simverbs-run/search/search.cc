@@ -73,7 +73,7 @@ std::string InShort(const RunResult& run, bool repeats) {
   if (run.repeatability && repeats)
     return Format("[fingerprint %016" PRIx64 "]", run.repeatability->fingerprint);
   uint64_t events = 0;
-  for (const wire::EventCount& each : run.fabric.events) events += each.count;
+  for (const channel::EventCount& each : run.fabric.events) events += each.count;
   return "[" + Count(events, "event") + "]";
 }
 

@@ -105,7 +105,7 @@ class Workers::Worker {
       for (int reads = 0; reads < 16 && pipe->Read(); ++reads) continue;
     }
     Message message;
-    wire::Reader reader(message_.bytes);
+    channel::Reader reader(message_.bytes);
     reader.Get(message);
     if (!reader.finished())
       return absl::InternalError("one of the search's own processes has died: " + program_.bytes);
@@ -142,7 +142,7 @@ class Workers::Worker {
     }
 
     const absl::StatusOr<RunResult> result = runner::Run(request, request.settings);
-    wire::Writer writer;
+    channel::Writer writer;
     writer.Put(Message{std::string(result.status().message()), result.value_or(RunResult{})});
     for (std::string_view left = writer.bytes(); !left.empty();) {
       const ssize_t written = write(message_.ends[1], left.data(), left.size());

@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
+#include "simverbs/channel/values.h"
 #include "simverbs/server/process_control.h"
 #include "simverbs/time.h"
-#include "simverbs/wire/values.h"
 
 namespace simverbs::server {
 

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "simverbs/channel/calls.h"
 #include "simverbs/server/deterministic_run.h"
 #include "simverbs/server/settings.h"
-#include "simverbs/wire/calls.h"
 
 namespace simverbs::server {
 
@@ -22,7 +22,7 @@ class Server {
   static std::unique_ptr<Server> Start(const Settings& settings, std::string& why);
   virtual ~Server() = default;
 
-  // What wire::kFolderVariable is to be in each process.
+  // What channel::kFolderVariable is to be in each process.
   virtual const std::string& folder() const = 0;
   // Also takes connections on this listening socket, which it then owns.
   virtual void AddListener(int fd) = 0;
@@ -38,8 +38,8 @@ class Server {
   // has left. It uses no processor while there is nothing to do.
   virtual void Serve(Duration time) = 0;
 
-  virtual wire::Snapshot Inspect(bool with_waits) = 0;
-  virtual std::vector<wire::Holding> Holdings() const = 0;
+  virtual channel::Snapshot Inspect(bool with_waits) = 0;
+  virtual std::vector<channel::Holding> Holdings() const = 0;
   // For when processes are about to be ended from outside.
   virtual void ForgiveLeaks() = 0;
   // As RuleInjector::EndFaults.

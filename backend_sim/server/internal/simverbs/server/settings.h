@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "simverbs/channel/gpus.h"
 #include "simverbs/core/hooks.h"
 #include "simverbs/scheduler/schedule.h"
 #include "simverbs/sim/fault.h"
@@ -15,7 +16,6 @@
 #include "simverbs/sim/nic.h"
 #include "simverbs/sim/observer.h"
 #include "simverbs/sim/switch.h"
-#include "simverbs/wire/gpus.h"
 
 namespace simverbs::server {
 
@@ -31,7 +31,7 @@ struct Settings {
   LinkLayer link_layer = LinkLayer::kEthernet;
   std::vector<sim::Nic> nics{};  // By host; those beyond its end are generic.
   bool weak_order = false;       // As HostConfig's.
-  wire::GpuSettings gpus{};
+  channel::GpuSettings gpus{};
   std::optional<sim::SwitchConfig> switches{};  // Without them the fabric is ideal.
   // What a process that sees only one host calls its first device; empty for sim0, sim1, ...
   std::string device_name{};

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "simverbs/wire/calls.h"
+#include "simverbs/channel/calls.h"
 
 namespace simverbs::server {
 
@@ -22,17 +22,18 @@ struct SourcePlace {
 };
 
 // False in the C and C++ libraries, in rdma-core's and in ours.
-bool IsProgramsOwn(const wire::NameSite::Frame& frame);
+bool IsProgramsOwn(const channel::NameSite::Frame& frame);
 
-SourcePlace Locate(const wire::NameSite::Frame& frame);
+SourcePlace Locate(const channel::NameSite::Frame& frame);
 // That of the innermost frame which is the program's own.
-SourcePlace Locate(const wire::NameSite& site);
+SourcePlace Locate(const channel::NameSite& site);
 
 // The innermost `most` of the program's own functions in a stack, innermost first and ending at
 // main. They are the same after a rebuild: inlined functions are among them if there is debugging
 // information, each is named once, and a name has no parameters, template arguments or suffix of
 // the optimiser's. Runtimes, such as the C++ library, glog and the sanitizers, are left out. A
 // stripped program has none.
-std::vector<std::string> OwnFunctionsIn(std::span<const wire::NameSite::Frame> frames, size_t most);
+std::vector<std::string> OwnFunctionsIn(std::span<const channel::NameSite::Frame> frames,
+                                        size_t most);
 
 }  // namespace simverbs::server

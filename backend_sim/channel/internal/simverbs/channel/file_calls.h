@@ -1,0 +1,122 @@
+// How the processes of a deterministic run use the files that simverbs-run models: TCP and UDP
+// sockets, timerfds, and what an epoll has of those.
+//
+// A process holds only a placeholder for such a file: one end of a Unix socket pair, which carries
+// no data. The kernel keeps the placeholder through dup, fork, exec and SCM_RIGHTS, and tells
+// simverbs-run, which has the other end, when its last descriptor is closed.
+//
+// An epoll is a real one, which holds the real files. Its id is the data of its entry for
+// kEpollTagFd, which is never ready.
+#pragma once
+
+#include <sys/socket.h>
+
+#include <array>
+#include <cstdint>
+
+#include "simverbs/time.h"
+
+namespace simverbs::channel {
+
+// An epoll's id is kMaxFiles or more.
+using FileId = uint32_t;
+inline constexpr FileId kMaxFiles = 65536;
+
+// In place of a host's number, for a process that is on every host.
+inline constexpr uint32_t kEveryHost = UINT32_MAX;
+
+// One call, and its reply in the same place. None waits: it gives EAGAIN, as on a descriptor that
+// does not block. "The bytes" are those of FileCall::bytes.
+struct FileCall {
+  enum class Kind : uint32_t {
+    // These three give a file's id, and send its placeholder to kPlaceholdersFd.
+    kOpenSocket,  // `option` is the family, and `level` the type.
+    kOpenTimer,   // `time` is what its clock showed when the run began.
+    kAccept,
+
+    kBind,
+    kListen,  // `option` is the backlog.
+    kConnect,
+    kShutdown,  // `option` says how.
+    kOwnName,
+    kPeerName,
+    kSetOption,
+    kGetOption,
+    kSend,
+    kReceive,  // `size` is the room. With `is_plain` it also reads a timer.
+    kUnreadBytes,
+    kUnsentBytes,
+    kSetTimer,  // `time` and `period` are the new setting, and in the reply the old one.
+    kGetTimer,
+    kControlEpoll,  // `option` is the operation, `level` the descriptor, and the bytes an
+                    // EpollEvent.
+    kTakeEvents,    // `size` is the most. The bytes of the reply are EpollEvents.
+    kNoteCloses,  // The process has closed a placeholder, which may have been its last descriptor.
+  };
+
+  // In place of a result, for a kConnect or kSend whose peer may not be of the run. The address
+  // of the reply is that peer's.
+  static constexpr int64_t kToThisMachine = -1000;
+  static constexpr int64_t kToOtherMachine = -1001;
+
+  Kind kind;
+  FileId file;
+  FileId epoll;
+  uint32_t host;
+  int32_t level;
+  int32_t option;
+  int32_t flags;
+  uint32_t is_plain;      // It is read or write, and not a call for sockets alone.
+  uint32_t stays_inside;  // The process has found nobody outside, so the model is to answer.
+  uint32_t has_bytes;     // The receive has some already, so an error is left for the next.
+  Duration time;          // With EAGAIN or EINPROGRESS, how long a call that blocks may wait.
+  Duration period;
+  uint32_t address_size;
+  uint32_t control_size;
+  uint32_t size;
+  int64_t result;
+  int64_t is_stream;  // In the reply for a socket.
+
+  sockaddr_storage address;
+  std::array<char, 128> control;
+  alignas(64) std::array<char, 256 << 10> bytes;
+};
+
+struct EpollEvent {
+  uint32_t events;
+  FileId target;
+  uint64_t data;
+};
+
+// What a thread that waits is to be woken for. `events` are poll's.
+struct AwaitedFile {
+  FileId file;
+  uint32_t events;
+};
+
+// simverbs-run keeps this up to date, so that a poll needs no call. Only it writes here.
+struct FileTable {
+  struct Entry {
+    uint64_t inode;  // The placeholder's; 0 if the id is free.
+    uint32_t ready;  // As poll would give it.
+  };
+
+  // The id of the file with that placeholder; or kMaxFiles.
+  FileId Find(uint64_t inode) const {
+    const FileId likely = last_with_inode[inode % last_with_inode.size()];
+    if (files[likely].inode == inode) return likely;
+    for (FileId id = 0; id < ids_used; ++id) {
+      if (files[id].inode == inode) return id;
+    }
+    return kMaxFiles;
+  }
+  // After 65,536 epolls, one may seem ready that is not.
+  bool MayBeReady(FileId epoll) const { return ready_epolls[epoll % ready_epolls.size()] != 0; }
+
+  FileId ids_used;
+  std::array<Entry, kMaxFiles> files;
+  std::array<uint16_t, 65536> last_with_inode;
+  std::array<uint16_t, 65536> ready_epolls;  // How many are ready, of those whose ids end so.
+};
+
+}  // namespace simverbs::channel
