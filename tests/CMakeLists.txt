@@ -171,6 +171,11 @@ simverbs_test(scheduler_test
   SOURCES deterministic/engine_test.cc deterministic/schedule_test.cc deterministic/scheduler_test.cc
   LIBRARIES simverbs::sim_search)
 
+if(TARGET simverbs_sim_linux)
+  simverbs_test(linux_model_test SOURCES linux_model/network_test.cc linux_model/readiness_test.cc
+                LIBRARIES simverbs::sim_linux)
+endif()
+
 if(TARGET simverbs_trap)
   simverbs_test(linux_test
     SOURCES deterministic/processes_test.cc deterministic/sockets_test.cc deterministic/threads_test.cc

@@ -9,6 +9,7 @@ simverbs_executable(overhead_bench SOURCES heap.cc overhead_bench.cc
 simverbs_see_inside(overhead_bench backend_ibverbs)
 simverbs_executable(registration_bench SOURCES registration_bench.cc
                     LIBRARIES PkgConfig::SIMVERBS_RDMA benchmark::benchmark_main)
+simverbs_executable(crowds SOURCES crowds.cc LIBRARIES Threads::Threads)
 
 # Their tests compile these. The targets are for the linter.
 pkg_check_modules(SIMVERBS_MPI REQUIRED IMPORTED_TARGET ompi-c)

@@ -8,7 +8,7 @@ from typing import Any
 
 from bench.callgrind import instructions_of
 from bench.cluster import cluster
-from bench.deterministic import deterministic, search
+from bench.deterministic import deterministic, processor_time, search
 from bench.figures import at_least_times, at_most, at_most_times, figure, in_turn, report
 from bench.programs import processes
 from bench.switches import switches
@@ -109,6 +109,7 @@ def main() -> None:
         overhead,
         processes,
         deterministic,
+        processor_time,
         search,
         switches,
         cluster,

@@ -1,5 +1,7 @@
 """Deterministic runs, beside the same commands on the wall clock."""
 
+import resource
+import shutil
 import subprocess
 import tempfile
 import time
@@ -10,7 +12,7 @@ from bench.figures import Samples, at_least_times, at_most_times, in_turn
 from preload.sandbox import sandboxed_runner
 from preload.test_programs import MPIRUN
 from preload.test_runner import RUNNER
-from tools.harness import ROOT, Word, run
+from tools.harness import BIN, ROOT, Word, run
 from tools.stock import STOCK, stock_passed
 
 STOCK_PAIR = ["--server", f"{STOCK} -s -C 5", "--", STOCK, "-c", "-a", "host0", "-C", "5"]
@@ -22,6 +24,14 @@ def seconds_of(*words: Word) -> float:
     if not stock_passed(done):
         raise RuntimeError(done.stderr)
     return time.monotonic() - start
+
+
+def processor_seconds_of(*words: Word) -> float:
+    """Of the command and all its descendants, in the kernel and outside it."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    run(*words).check_returncode()
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def in_both_modes(rounds: int, runner: list[Word], *words: Word) -> list[Samples]:
@@ -54,9 +64,45 @@ def deterministic() -> None:
         at_most_times("The stock rping pair, beside the wall clock", ours, theirs, "s", 1.5)
         ours, theirs = in_both_modes(3, runner, "--fault=on host0 cm 1: drop", *STOCK_PAIR)
         at_least_times("A lost CM reply on the wall clock, beside it", theirs, ours, "s", 20)
-        program = Path(folder) / "mpi_ring"
-        run("mpicc", ROOT / "tests/preload/mpi_ring.c", "-o", program).check_returncode()
-        for ranks, rounds in ((4, 7), (64, 3)):
-            words: list[Word] = ["--devices", ranks, "--", *MPIRUN, "-np", ranks, program]
-            ours, theirs = in_both_modes(rounds, runner, *words)
-            at_most_times(f"Open MPI, {ranks} ranks, beside the wall clock", ours, theirs, "s", 1.5)
+
+
+def processor_time() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        runner = sandboxed_runner(Path(folder))
+        turns = [*runner, "--deterministic"]
+        crowds = shutil.copy(BIN / "crowds", folder)
+        ring = Path(folder) / "mpi_ring"
+        run("mpicc", ROOT / "tests/preload/mpi_ring.c", "-o", ring).check_returncode()
+
+        def compare(
+            name: str, ours: list[Word], theirs: list[Word], factor: float, rounds: int = 5
+        ) -> None:
+            sides = (partial(processor_seconds_of, *words) for words in (ours, theirs))
+            first, second = in_turn(rounds, *sides)
+            at_most_times(name, first, second, "s", factor)
+
+        def beside_wall_clock(name: str, words: list[Word], factor: float, rounds: int = 5) -> None:
+            compare(
+                f"{name}, beside the wall clock",
+                [*turns, *words],
+                [*runner, *words],
+                factor,
+                rounds,
+            )
+
+        latency = "ib_send_lat -F -n 20000"
+        beside_wall_clock(latency, ["--server", latency, "--", *latency.split(), "host0"], 0.5)
+        beside_wall_clock(
+            "40,000 requests over TCP",
+            ["--server", f"{crowds} serve 8", "--", crowds, "ask", 5000],
+            2,
+        )
+        for ranks, rounds in ((4, 5), (64, 1)):
+            words: list[Word] = ["--devices", ranks, "--", *MPIRUN, "-np", ranks, ring]
+            beside_wall_clock(f"Open MPI on {ranks} ranks", words, 1.25, rounds)
+        starts: list[Word] = [crowds, "starts", 200]
+        compare("200 starts of /bin/true, beside plain Linux", [*turns, *starts], starts, 2)
+        for kind, count in (("threads", 600), ("processes", 1000)):
+            many: list[Word] = [*turns, crowds, kind, count]
+            few: list[Word] = [*turns, crowds, kind, count // 10]
+            compare(f"{count} waiting {kind}, beside a tenth as many", many, few, 15)

@@ -119,7 +119,7 @@ TEST_F(Scheduling, AThreadsProgressWakesOtherSpinnersButNotItself) {
   EXPECT_FALSE(scheduler.HasOtherWork(0));
 }
 
-TEST_F(Scheduling, AnAlarmGivesItsProcessTheNextTurnsOldestFirst) {
+TEST_F(Scheduling, AnAlarmGivesTheNextTurnToTheOldestThreadOfItsProcess) {
   scheduler.Yield(3);
   scheduler.Yield(2);
   scheduler.Block(1, {Kind::kFutex, kNever, kFutex});
@@ -127,8 +127,21 @@ TEST_F(Scheduling, AnAlarmGivesItsProcessTheNextTurnsOldestFirst) {
   scheduler.SetAlarm(0, 1h);
   EXPECT_EQ(scheduler.NextDeadline(), 1h);
   scheduler.AdvanceTo(1h);
-  EXPECT_THAT(TakeAllTurns(), ElementsAre(0, 1, 2, 3));
+  EXPECT_EQ(scheduler.NextTurn()->thread, 0);
+  EXPECT_THAT(TakeAllTurns(), UnorderedElementsAre(2, 3));
   EXPECT_TRUE(scheduler.IsStuck());
+}
+
+TEST_F(Scheduling, ASignalWakesTheOldestThreadThatTakesItAndAnyThatAwaitsIt) {
+  const std::vector<ThreadId> all = {0, 1, 2, 3};
+  scheduler.Block(0, {.unblocked_signals = 0});
+  scheduler.Block(1, {});
+  scheduler.Block(2, {});
+  scheduler.Block(3, {.awaited_signals = 0b10});
+  scheduler.OnSignal(all, 1, true);
+  EXPECT_THAT(TakeAllTurns(), IsEmpty());
+  scheduler.OnSignal(all, 2, false);
+  EXPECT_THAT(TakeAllTurns(), ElementsAre(1, 3));
 }
 
 TEST_F(Scheduling, AStoppedProcessGetsNoTurnUntilItContinues) {

@@ -10,3 +10,7 @@ simverbs_executable(kernel_fuzzer SOURCES kernel_fuzzer.cc
                     LIBRARIES simverbs::sim_server simverbs::sim_faults simverbs::text)
 target_link_options(kernel_fuzzer PRIVATE -fsanitize=fuzzer)
 simverbs_see_inside(kernel_fuzzer backend_sim/server)
+
+simverbs_executable(turns_fuzzer SOURCES turns_fuzzer.cc LIBRARIES simverbs::sim_server simverbs::sim_linux)
+target_link_options(turns_fuzzer PRIVATE -fsanitize=fuzzer)
+simverbs_see_inside(turns_fuzzer backend_sim/server)

@@ -121,7 +121,7 @@ int64_t ModelledFiles::Open(channel::FileCall& call) {
       call.time = listener->options().Timeout(SO_RCVTIMEO);
     linux_model::Endpoint peer;
     if (const int64_t error = system_.Accept(call.file, id, peer)) return error;
-    PutAddress(peer, system_.socket(id)->is_ipv6(), call);
+    PutSocketAddress(peer, system_.socket(id)->is_ipv6(), call);
   } else if (call.kind == FileCallKind::kOpenTimer) {
     system_.OpenTimer(id, std::clamp<Duration>(call.time, {}, channel::kTimeOfDayAtStart));
   } else if (call.level == SOCK_STREAM) {

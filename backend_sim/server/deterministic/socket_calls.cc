@@ -66,7 +66,7 @@ int64_t CheckReach(const Socket& socket, const Endpoint& peer, channel::FileCall
   if (reach == Socket::Reach::kInside ||
       (reach == Socket::Reach::kThisMachine && call.stays_inside != 0))
     return 0;
-  PutAddress(peer, socket.is_ipv6(), call);
+  PutSocketAddress(peer, socket.is_ipv6(), call);
   return reach == Socket::Reach::kThisMachine ? channel::FileCall::kToThisMachine
                                               : channel::FileCall::kToOtherMachine;
 }
@@ -127,7 +127,7 @@ int64_t Receive(Socket& socket, channel::FileCall& call) {
   PutBytes(message.bytes, call);
   call.flags = message.is_truncated ? MSG_TRUNC : 0;
   if (message.source) {
-    PutAddress(*message.source, socket.is_ipv6(), call);
+    PutSocketAddress(*message.source, socket.is_ipv6(), call);
     PutControlMessages(socket, message, call);
   }
   return result;
@@ -135,7 +135,7 @@ int64_t Receive(Socket& socket, channel::FileCall& call) {
 
 }  // namespace
 
-void PutAddress(const Endpoint& endpoint, bool is_ipv6, channel::FileCall& reply) {
+void PutSocketAddress(const Endpoint& endpoint, bool is_ipv6, channel::FileCall& reply) {
   const std::string ip = BytesOf(endpoint.ip);
   const std::string raw =
       is_ipv6 ? BytesOf(sockaddr_in6{AF_INET6, htons(endpoint.port), 0, FromBytes<in6_addr>(ip), 0})
@@ -157,11 +157,11 @@ int64_t AnswerSocketCall(Socket& socket, channel::FileCall& call) {
     }
     case CallKind::kConnect: return Connect(socket, call);
     case CallKind::kShutdown: return socket.Shutdown(call.option);
-    case CallKind::kOwnName: PutAddress(socket.local(), socket.is_ipv6(), call); return 0;
+    case CallKind::kOwnName: PutSocketAddress(socket.local(), socket.is_ipv6(), call); return 0;
     case CallKind::kPeerName: {
       const std::optional<Endpoint> peer = socket.Peer();
       if (!peer || peer->port == 0) return -ENOTCONN;
-      PutAddress(*peer, socket.is_ipv6(), call);
+      PutSocketAddress(*peer, socket.is_ipv6(), call);
       return 0;
     }
     case CallKind::kSetOption: return socket.SetOption(call.level, call.option, BytesIn(call));

@@ -12,6 +12,7 @@ namespace simverbs::server {
 // `call` is in memory that the process can write, and may hold anything.
 int64_t AnswerSocketCall(linux_model::Socket& socket, channel::FileCall& call);
 
-void PutAddress(const linux_model::Endpoint& endpoint, bool is_ipv6, channel::FileCall& reply);
+void PutSocketAddress(const linux_model::Endpoint& endpoint, bool is_ipv6,
+                      channel::FileCall& reply);
 
 }  // namespace simverbs::server
