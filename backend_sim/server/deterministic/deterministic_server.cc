@@ -167,6 +167,15 @@ std::vector<std::string> DeterministicServer::FunctionsOfThreads() const {
   return {functions.begin(), functions.end()};
 }
 
+std::vector<channel::CallStack> DeterministicServer::StacksOf(pid_t process) const {
+  std::vector<channel::CallStack> stacks;
+  for (const ProcessId each : processes_.Matching(process)) {
+    for (const ThreadId thread : scheduler_.ThreadsOf(each))
+      stacks.push_back(FramesOf(turns_->threads[thread]));
+  }
+  return stacks;
+}
+
 Repeatability DeterministicServer::Summarise() const {
   Repeatability run{sim::Mix(sim::Mix(scheduler_.hash()) + trace_hasher_.hash()), scheduler_.now(),
                     has_fixed_addresses_, escapes_.all()};

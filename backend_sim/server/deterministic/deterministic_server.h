@@ -50,9 +50,10 @@ class DeterministicServer final : public SocketServer, public DeterministicRun {
   void LimitRealTime(Duration limit) override { real_limit_ = limit; }
   std::vector<std::string> DescribeThreads() const override;
   std::vector<std::string> FunctionsOfThreads() const override;
+  std::vector<channel::CallStack> StacksOf(pid_t process) const override;
   void AddEscape(const std::string& text) override { escapes_.Add(text); }
   Repeatability Summarise() const override;
-  void SetAsideLeftovers() override { names_.SetAsideLeftovers(); }
+  std::vector<std::pair<std::string, std::string>> SetAsideLeftovers() override { return names_.SetAsideLeftovers(); }
 
  private:
   // deterministic_server.cc: time.

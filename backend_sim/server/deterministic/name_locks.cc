@@ -101,12 +101,15 @@ NameLocks::Wait NameLocks::LookAt(channel::NameKey name) {
   return Wait::kHopeless;
 }
 
-void NameLocks::SetAsideLeftovers() {
+std::vector<std::pair<std::string, std::string>> NameLocks::SetAsideLeftovers() {
+  std::vector<std::pair<std::string, std::string>> renamed;
   for (const std::string& path : std::exchange(exclusive_names_, {})) {
     if (struct stat status{}; lstat(path.c_str(), &status) != 0) continue;
     const std::string unique = path + Format(".simverbs-%08x", std::random_device()());
-    renameat2(AT_FDCWD, path.c_str(), AT_FDCWD, unique.c_str(), RENAME_NOREPLACE);
+    if (renameat2(AT_FDCWD, path.c_str(), AT_FDCWD, unique.c_str(), RENAME_NOREPLACE) == 0)
+ renamed.emplace_back(path, unique);
   }
+ return renamed;
 }
 
 }  // namespace simverbs::server

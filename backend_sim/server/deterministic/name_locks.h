@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "descriptor.h"
@@ -35,7 +36,8 @@ class NameLocks {
   // A process has made this path, with a call that fails if it exists.
   void NoteExclusiveName(const std::string& path) { exclusive_names_.push_back(path); }
   // Gives those that are still there a unique ending, so that the next run can make them again.
-  void SetAsideLeftovers();
+  // Returns the old and the new path of each.
+  std::vector<std::pair<std::string, std::string>> SetAsideLeftovers();
 
  private:
   // Any smaller value is the number of the run that it waits for.

@@ -22,6 +22,7 @@ std::optional<T> ReadFrom(pid_t thread, uint64_t address) {
   return value;
 }
 
+channel::CallStack FramesOf(const channel::ThreadSlot& thread);
 // The innermost frames that are the program's own.
 channel::NameSite SiteOf(const channel::ThreadSlot& thread);
 

@@ -7,8 +7,10 @@
 
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "simverbs/channel/calls.h"
 #include "simverbs/channel/values.h"
 #include "simverbs/server/process_control.h"
 #include "simverbs/time.h"
@@ -46,11 +48,14 @@ class DeterministicRun : public ProcessControl {
   virtual std::vector<std::string> DescribeThreads() const = 0;
   // The functions of the programs in which their threads are, in order of name. It is quicker.
   virtual std::vector<std::string> FunctionsOfThreads() const = 0;
+  // Those of the threads of a process, which is named by its real pid.
+  virtual std::vector<channel::CallStack> StacksOf(pid_t process) const = 0;
   virtual void AddEscape(const std::string& text) = 0;
   virtual Repeatability Summarise() const = 0;
   // For the end of a search's scenario. Renames the temporary files and folders that the run has
   // made and left, since the next scenario would choose the same names.
-  virtual void SetAsideLeftovers() = 0;
+  // Gives the old and the new path of each.
+  virtual std::vector<std::pair<std::string, std::string>> SetAsideLeftovers() = 0;
 
  protected:
   ~DeterministicRun() = default;
