@@ -33,7 +33,12 @@ def digest(path: Path) -> str:
 
 class Repeats(Case):
     def repeat(
-        self, runner: Sequence[Word], *words: Word, at_once: int = 3, **options: Any
+        self,
+        runner: Sequence[Word],
+        *words: Word,
+        at_once: int = 3,
+        sends_garbage: bool = False,
+        **options: Any,
     ) -> Done:
         """Runs it side by side with itself, and beside a busy loop. Asserts that there is no
         escape, and only one status, JSON, output, trace and capture."""
@@ -41,7 +46,8 @@ class Repeats(Case):
         def once(index: int) -> tuple[Done, str, str]:
             trace, capture = self.scratch / f"{index}.trace", self.scratch / f"{index}.pcap"
             flags: list[Word] = ["--deterministic", "--json", "--trace", trace, "--pcap", capture]
-            return run(*runner, *flags, *words, **options), digest(trace), digest(capture)
+            done, payloads = run(*runner, *flags, *words, **options), digest(capture)
+            return done, digest(trace), "" if sends_garbage else payloads
 
         busy = self.start("sh", "-c", "while :; do :; done")
         with ThreadPoolExecutor(at_once) as pool:

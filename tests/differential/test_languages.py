@@ -76,7 +76,8 @@ class Languages(Repeats):
         script = f"on host1 {program} host0 | on host0 {program}"
         expected = "host1 hears: host0 at 192.0.2.1 greets 192.0.2.2\n"
         self.check_output(on_two_linux_hosts(script), expected)
-        self.check_both_clocks(on_two_simulated_hosts(script), expected)
+        # On the wall clock, a program's own system calls see no simulated host.
+        self.check_deterministic(on_two_simulated_hosts(script), expected)
 
 
 if __name__ == "__main__":

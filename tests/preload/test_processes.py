@@ -264,7 +264,7 @@ class Reports(Case):
 
     def test_a_search_loses_the_event_of_a_careless_sleeper(self) -> None:
         done = sample("SleepWithNoSecondPoll", "--explore=all", "--only=schedule")
-        self.check(done, 1, "hang", "empty poll")
+        self.check(done, 1, "hang", "poll once more after arming")
 
     def test_reads_posted_one_by_one_overrun_the_responder_but_not_on_soft_roce(self) -> None:
         # 9 is REM_INV_REQ_ERR, and 5 is WR_FLUSH_ERR.

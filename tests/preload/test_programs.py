@@ -49,7 +49,10 @@ class Programs(Repeats):
                 words = [*flags, "--timeout=40s", *as_a_pair(server, client)]
                 # Over XRC, perftest keeps files of fixed names in /tmp.
                 at_once = 1 if name.endswith("xrc") else 3
-                first, second = self.hosts(self.repeat(self.runner, *words, at_once=at_once))
+                # This server sends a report that it has never filled in, from its stack.
+                garbage = name == "ib_write_bw-cm"
+                done = self.repeat(self.runner, *words, at_once=at_once, sends_garbage=garbage)
+                first, second = self.hosts(done)
                 # Making and ending one connection takes at most three packets each way.
                 self.assertGreater(second["packets_sent"], 3)
                 # A client may exit with its last reply to a disconnect still on the wire.

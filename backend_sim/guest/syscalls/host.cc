@@ -11,7 +11,6 @@
 #include "simverbs/channel/host_choice.h"
 #include "syscalls/exec.h"
 #include "syscalls/handlers.h"
-#include "syscalls/mappings.h"
 #include "syscalls/open_files.h"
 #include "syscalls/signals.h"
 
@@ -26,10 +25,17 @@ uint32_t HostIn(char* const* environment) {
   return host < turns->host_count ? host : channel::kEveryHost;
 }
 
+// Its code may be several mappings, as it is once UCX has patched it.
 bool ComesFromLibc(const Call& call) {
   const auto instruction = static_cast<uintptr_t>(call.context.uc_mcontext.gregs[REG_RIP]);
-  const ProcessState::Mapping libc = FindMapping(reinterpret_cast<uintptr_t>(&getppid));
-  return instruction >= libc.start && instruction < libc.end;
+  bool is_libc = false;
+  ForEachLine("/proc/thread-self/maps", [&](std::string_view line) {
+    TakeUntil(line, '-');
+    if (instruction >= TakeNumber(line, 16)) return true;
+    is_libc = line.find("/libc.so") != std::string_view::npos;
+    return false;
+  });
+  return is_libc;
 }
 
 long CallLibc(const Call& call) {

@@ -53,7 +53,9 @@ class DeterministicServer final : public SocketServer, public DeterministicRun {
   std::vector<channel::CallStack> StacksOf(pid_t process) const override;
   void AddEscape(const std::string& text) override { escapes_.Add(text); }
   Repeatability Summarise() const override;
-  std::vector<std::pair<std::string, std::string>> SetAsideLeftovers() override { return names_.SetAsideLeftovers(); }
+  std::vector<std::pair<std::string, std::string>> SetAsideLeftovers() override {
+    return names_.SetAsideLeftovers();
+  }
 
  private:
   // deterministic_server.cc: time.

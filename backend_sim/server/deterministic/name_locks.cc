@@ -107,9 +107,9 @@ std::vector<std::pair<std::string, std::string>> NameLocks::SetAsideLeftovers() 
     if (struct stat status{}; lstat(path.c_str(), &status) != 0) continue;
     const std::string unique = path + Format(".simverbs-%08x", std::random_device()());
     if (renameat2(AT_FDCWD, path.c_str(), AT_FDCWD, unique.c_str(), RENAME_NOREPLACE) == 0)
- renamed.emplace_back(path, unique);
+      renamed.emplace_back(path, unique);
   }
- return renamed;
+  return renamed;
 }
 
 }  // namespace simverbs::server

@@ -99,7 +99,9 @@ std::string PublicName(std::string_view function) {
 
 }  // namespace
 
-channel::CallStack FramesOf(const channel::ThreadSlot& thread) { return StackWalker(thread).frames(); }
+channel::CallStack FramesOf(const channel::ThreadSlot& thread) {
+  return StackWalker(thread).frames();
+}
 
 channel::NameSite SiteOf(const channel::ThreadSlot& thread) {
   channel::NameSite site;
