@@ -6,6 +6,7 @@
 #include <fuzzer/FuzzedDataProvider.h>
 #include <netinet/in.h>
 
+#include <array>
 #include <cstring>
 #include <memory>
 #include <vector>
@@ -14,7 +15,6 @@
 #include "deterministic/requests.h"
 #include "deterministic/socket_calls.h"
 #include "shared_memory.h"
-#include "simverbs/channel/socket.h"
 
 namespace simverbs::server {
 namespace {
@@ -75,9 +75,7 @@ class Run {
     } else {
       MakeFileCall(input, turns_.file_call);
       files_.Answer(thread, turns_.file_call);
-      std::array<char, 1> nothing{};
-      const int fd = channel::Receive(files_.placeholders().receiver(), nothing, false).fd;
-      if (fd >= 0) placeholders_.emplace_back(fd);
+      TakePlaceholder();
     }
     turns_.now = Time(MostlyBelow<int64_t>(input, 200)) +
                  (input.ConsumeBool() ? Time() : std::chrono::seconds(1));
@@ -90,6 +88,15 @@ class Run {
     linux_model::Hosts hosts;
     for (const uint8_t host : {uint8_t{0}, uint8_t{1}}) hosts.AddAddress(host, AddressOf(host));
     return hosts;
+  }
+
+  void TakePlaceholder() {
+    alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+    msghdr message{nullptr, 0, nullptr, 0, control.data(), control.size(), 0};
+    if (recvmsg(files_.placeholders().receiver(), &message, MSG_DONTWAIT) < 0) return;
+    int fd = -1;
+    std::memcpy(&fd, control.data() + CMSG_LEN(0), sizeof fd);
+    placeholders_.emplace_back(fd);
   }
 
   void ServeRequest(FuzzedDataProvider& input, scheduler::ThreadId thread) {
