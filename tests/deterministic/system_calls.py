@@ -14,7 +14,7 @@ INTRODUCTION = """\
 
 This page is generated from `backend_sim/guest/syscalls/table.cc`. It lists each system call that a
 [deterministic run](deterministic.md) knows. **Any other call is an
-[escape](deterministic.md#escapes)**: the kernel performs it, and the run says that it may not repeat.
+[escape](deterministic.md#escapes)**: the kernel performs it, and the run may not repeat.
 """
 
 

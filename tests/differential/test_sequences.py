@@ -16,7 +16,7 @@ from deterministic.runs import DETERMINISTIC
 from differential.sides import on_linux
 from tools.harness import BIN, ROOT, Case, Done, main
 
-# The differences that the table of system calls declares. Each has a pattern for the log so far, one
+# The differences that the table of calls declares. Each has a pattern for the log so far, one
 # for Linux's line, one for ours, and words of the table's note. The rest of such a sequence is not
 # compared, since the states differ.
 DECLARED = [

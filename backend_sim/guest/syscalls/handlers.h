@@ -90,6 +90,7 @@ long Pselect(Call& call);
 
 // proc_files.cc
 long Getdents(Call& call);
+long OldGetdents(Call& call);
 
 // processes.cc
 long Clone(Call& call);

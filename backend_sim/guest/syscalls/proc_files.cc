@@ -213,4 +213,20 @@ long sys::Getdents(Call& call) {
   return static_cast<long>(filled);
 }
 
+// LeakSanitizer lists threads by it. An entry has the same size, but its type comes last.
+long sys::OldGetdents(Call& call) {
+  Call newer{SYS_getdents64, call.arguments, call.context};
+  const long filled = Getdents(newer);
+  for (long at = 0; at < filled;) {
+    char* entry = call.Get<char*>(1) + at;
+    uint16_t size = 0;
+    std::memcpy(&size, entry + offsetof(dirent64, d_reclen), sizeof size);
+    const char type = entry[offsetof(dirent64, d_type)];
+    for (size_t i = offsetof(dirent64, d_name); i < size; ++i) entry[i - 1] = entry[i];
+    entry[size - 1] = type;
+    at += size;
+  }
+  return filled;
+}
+
 }  // namespace simverbs::trap

@@ -110,7 +110,7 @@ constexpr Row kRows[] = {
     {SYS_fadvise64, kKernel, Forward, kFree},
     {SYS_readahead, kKernel, Forward, kFree},
     {SYS_umask, kKernel, Forward, kFree},
-    {SYS_getdents, kKernel, Forward, kFree},
+    {SYS_getdents, kPartial, OldGetdents, kFree, {}, "As getdents64"},
     {kCachestat, kKernel, Forward, kFree},
     {SYS_ftruncate, kModelled, ChangeFile, kFree},
     {SYS_fallocate, kModelled, ChangeFile, kFree},

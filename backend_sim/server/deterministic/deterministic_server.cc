@@ -204,6 +204,12 @@ Time DeterministicServer::NextFabricEvent() {
   return origin_ ? After(*origin_, kernel_.core().NextEventTime()) : kNever;
 }
 
+// A packet or a timer shows a little late to a thread that is busy, as it may on Linux. That spares
+// a turn for each packet.
+Time DeterministicServer::NextInterruption() {
+  return std::min(NextFabricEvent(), After(files_.NextEventTime(), std::chrono::microseconds(20)));
+}
+
 void DeterministicServer::TakeNews() {
   if (std::exchange(deliveries_seen_, kernel_.deliveries()) != kernel_.deliveries()) {
     scheduler_.OnFabricEvent();
@@ -236,7 +242,7 @@ void DeterministicServer::Grant(const scheduler::Turn& turn, Time end) {
   channel::ThreadSlot& slot = turns_->threads[turn.thread];
   thread_switches_.OnTurn(turn.thread);
   turns_->now = Now();
-  turns_->turn_ends = turn_ends_ = std::min({turn.ends, NextEvent(), end});
+  turns_->turn_ends = turn_ends_ = std::min({turn.ends, NextInterruption(), end});
   turns_->holder = turn.thread;
   slot.why = turn.why;
   holder_ = turn.thread;

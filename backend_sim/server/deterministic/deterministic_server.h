@@ -65,6 +65,7 @@ class DeterministicServer final : public SocketServer, public DeterministicRun {
   Time NextFabricEvent();
   // Of the fabric or of the modelled files.
   Time NextEvent() { return std::min(NextFabricEvent(), files_.NextEventTime()); }
+  Time NextInterruption();
   void TakeNews();
   void Settle();
   void Grant(const scheduler::Turn& turn, Time end);

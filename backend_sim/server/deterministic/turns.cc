@@ -90,7 +90,7 @@ void DeterministicServer::OnRequest(ThreadId thread) {
   }
   if (const std::optional<int> reply = ServeWithinTurn(thread, request)) {
     slot.reply = *reply;
-    turns_->turn_ends = std::min(turns_->turn_ends, NextEvent());
+    turns_->turn_ends = std::min(turns_->turn_ends, NextInterruption());
     if (holder_ == thread) return Resume(slot);
     return scheduler_.Yield(thread);
   }
