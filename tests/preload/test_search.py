@@ -123,6 +123,27 @@ class Search(Case):
             report_of("--only=create_qp", "sh", "-c", f"{PLAIN} || {PLAIN}")["examples"], []
         )
 
+    def test_temporary_files_are_left_as_by_one_run_and_the_others_are_named(self) -> None:
+        script = f"mkdir $TMPDIR/job.$$ || exit 9; echo data >$TMPDIR/job.$$/out; {PLAIN}"
+        words: list[Word] = [RUNNER, "--explore=all", "--only=alloc_pd", "sh", "-c", script]
+        self.check(run("env", f"TMPDIR={self.scratch}", *words), 0, "temporary files, renamed as")
+        self.assertEqual((self.scratch / "job.5000003/out").read_text(), "data\n")
+
+    def test_a_hangs_cause_names_only_the_program_that_hung(self) -> None:
+        pair: list[Word] = [
+            "--server",
+            f"{BIN}/planted_server none",
+            BIN / "planted_client",
+            "no-timeout",
+        ]
+        examples = report_of("--only=crash", *pair)["examples"]
+        self.assertNotEqual(examples, [])
+        for example in examples:
+            self.assertRegex(
+                example["cause"], r"^hang: the program did not end, with a thread in \w+, from"
+            )
+            self.assertNotIn("; and in", example["cause"])
+
     def test_runs_that_share_a_name_make_no_finding(self) -> None:
         script = f"mkdir work || exit 9; sleep 0.05; {PLAIN}; status=$?; rmdir work; exit $status"
         for clock in ("--deterministic", "--no-deterministic"):

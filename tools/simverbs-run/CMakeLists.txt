@@ -7,7 +7,8 @@ simverbs_executable(simverbs-run
     readiness.cc request.cc run.cc run_in_progress.cc signals.cc steps.cc supervisor.cc
     suppressions.cc verdict.cc
     search/baseline.cc search/exploration.cc search/flags.cc search/holdings.cc search/input.cc
-    search/judge.cc search/norm.cc search/order.cc search/program_runner.cc search/replay.cc
+    search/judge.cc search/leftover_files.cc
+    search/norm.cc search/order.cc search/program_runner.cc search/replay.cc
     search/report.cc search/search.cc search/shards.cc search/workers.cc
   LIBRARIES simverbs::output simverbs::sim_observe simverbs::sim_search simverbs::sim_server
             CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -27,7 +27,7 @@ void NoteAnyStall(RunInProgress& run) {
   const std::string& limit = run.supervisor.exceeded_limit();
   if (limit.empty() || !run.result.stall.empty()) return;
   run.result.stall = "after the program, a process computed without end: " + limit;
-  run.DescribeHang();
+  run.DescribeHang(nullptr);
 }
 
 void AwaitEndOfServers(RunInProgress& run, Duration grace) {
@@ -46,7 +46,7 @@ void GiveServersTheirGrace(RunInProgress& run) {
   for (const Child* server : run.servers) {
     if (!run.request.Judges(server->end.host) || !run.IsUp(*server)) continue;
     run.result.lingering = server->end.host;
-    return run.DescribeHang();
+    return run.DescribeHang(server);
   }
 }
 
@@ -123,7 +123,7 @@ void Probe(RunInProgress& run) {
   run.result.probe_time = run.supervisor.Now() - start;
   run.result.probe = probe.end;
   if (has_ended) return GiveServersTheirGrace(run);
-  run.DescribeHang();
+  run.DescribeHang(nullptr);
   EndFamilyOf(run, probe);
 }
 

@@ -70,6 +70,7 @@ struct Request {
   Duration grace_after_failure = grace;
   int server_output = -1;        // A descriptor for their stdout and stderr.
   Duration real_limit = kNever;  // For the program of a deterministic run, however it progresses.
+  bool has_a_successor = false;  // Another run will choose the same temporary names.
   bool is_trial = false;         // A signal ends the run, and processes get little time to end.
 
   Suppressions suppressions;

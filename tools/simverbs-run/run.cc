@@ -56,7 +56,7 @@ void RunProgram(RunInProgress& run) {
   if (!result.timed_out) return;
   result.deadlocked = run.program != nullptr && supervisor.IsDeadlocked();
   result.exceeded_limit = supervisor.exceeded_limit();
-  run.DescribeHang();
+  run.DescribeHang(run.program);
 }
 
 // What they then leave behind is no leak.
@@ -146,7 +146,10 @@ void RunAllStages(RunInProgress& run) {
   RunCheck(run);
   NoteWhatASignalCutOff(run);
   if (server::DeterministicRun* deterministic = run.supervisor.deterministic()) {
-    if (run.request.is_trial) deterministic->SetAsideLeftovers();
+    if (run.request.has_a_successor) {
+      for (const auto& [old_path, new_path] : deterministic->SetAsideLeftovers())
+        result.set_aside.push_back({old_path, new_path});
+    }
     result.repeatability = deterministic->Summarise();
   }
   result.real_time = WallTime() - real_start;

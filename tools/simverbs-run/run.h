@@ -31,6 +31,13 @@ struct ProcessEnd {
   SIMVERBS_FIELDS(command, host, wait_status, ended_by_us, ran_out_of_time, is_late, was_stopped)
 };
 
+// A temporary file that a scenario has left, and that the next would have stumbled over.
+struct SetAside {
+  std::string old_path{};
+  std::string new_path{};
+  SIMVERBS_FIELDS(old_path, new_path)
+};
+
 struct RunResult {
   ProcessEnd program{};
   std::vector<ProcessEnd> servers{};
@@ -54,14 +61,16 @@ struct RunResult {
   int interruption = 0;                // The signal that cut the run short.
   std::vector<std::string> not_run{};  // That the probe or the check was left out for a signal.
   std::vector<std::string> notes{};
-  // These are for a deterministic run, and the last two only for one that hung.
+  // These are for a deterministic run, and the last three only for one that hung.
   std::optional<server::Repeatability> repeatability{};
+  std::vector<SetAside> set_aside{};
   std::vector<std::string> threads{};
-  std::vector<std::string> stuck_in{};  // As DeterministicRun::FunctionsOfThreads.
+  std::vector<std::string> stuck_in{};            // As DeterministicRun::FunctionsOfThreads.
+  std::vector<channel::CallStack> hung_stacks{};  // Of the family of the process that hung.
   SIMVERBS_FIELDS(program, servers, timed_out, deadlocked, exceeded_limit, elapsed, real_time,
                   fabric, check, probe, probe_time, crashes, unready, lingering, stall, holdings,
                   holdings_at_start, were_servers_busy, interruption, not_run, notes, repeatability,
-                  threads, stuck_in)
+                  threads, stuck_in, set_aside, hung_stacks)
 };
 
 // A search quotes a process's last words, and those are not its answer to our SIGTERM. So in a

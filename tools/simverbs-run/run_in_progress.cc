@@ -63,13 +63,17 @@ bool RunInProgress::Await(Child& child, Time deadline) {
   return !child.is_running;
 }
 
-void RunInProgress::DescribeHang() {
+void RunInProgress::DescribeHang(const Child* hung) {
   if (has_described_hang_ && result.timed_out && request.Judges(result.program.host)) return;
   has_described_hang_ = true;
   waits = supervisor.fabric().Inspect(true).waits;
   const server::DeterministicRun* run = supervisor.deterministic();
   if (run == nullptr) return;
   result.stuck_in = run->FunctionsOfThreads();
+  result.hung_stacks.clear();
+  for (const Process& process :
+       hung != nullptr ? supervisor.FamilyOf(*hung) : std::vector<Process>())
+    std::ranges::move(run->StacksOf(process.pid), std::back_inserter(result.hung_stacks));
   if (request.settings.explains) result.threads = run->DescribeThreads();
 }
 

@@ -25,8 +25,9 @@ class RunInProgress {
   Time StartClock();
   // False if it is still running then, or is in a deadlock.
   bool Await(Child& child, Time deadline);
-  // Notes who waits for what. Of several hangs, the first that counts is described.
-  void DescribeHang();
+  // Notes who waits for what. Of several hangs, the first that counts is described. `hung` is the
+  // child that has not ended, or null if no one child is to blame.
+  void DescribeHang(const Child* hung);
 
   // Ends those processes, and names any that had to be killed.
   void End(const ProcessFilter& is_doomed, bool includes_servers);

@@ -232,6 +232,16 @@ class Examiner {
                                     : ", with threads in " + absl::StrJoin(result_.stuck_in, ", ");
   }
 
+  // It leaves out the processes that are only idle, and is the same after a rebuild.
+  std::string WhereItHung() const {
+    constexpr size_t kMostCallers = 3;
+    std::set<std::string> places;
+    for (const channel::CallStack& stack : result_.hung_stacks)
+      places.insert(absl::StrJoin(server::OwnFunctionsIn(stack, kMostCallers), ", from "));
+    places.erase("");
+    return places.empty() ? "" : ", with a thread in " + absl::StrJoin(places, "; and in ");
+  }
+
   void FindPfcDeadlock() {
     const std::vector<std::string>& cycles = result_.fabric.pfc_deadlocks;
     if (cycles.empty()) return;
@@ -249,7 +259,8 @@ class Examiner {
   void FindHang() {
     for (const std::string& how : {HowAServerLingered(result_), result_.stall}) {
       if (!how.empty())
-        found_.push_back({ViolationKind::kHang, how + WhereThreadsAre(), how + WhereThreadsAre()});
+        found_.push_back({ViolationKind::kHang, how + WhereThreadsAre(), how + WhereItHung(),
+                          how + WhereThreadsAre()});
     }
     if (Judges(result_.program.host) && WasEndedByAWrapper(result_.program)) {
       const std::string how = "the program exited with status 124, as timeout(1) does for a hang";
@@ -259,17 +270,19 @@ class Examiner {
     if (!result_.unready.empty()) {
       found_.push_back({ViolationKind::kHang, result_.unready, "the servers never became ready"});
     } else if (Judges(result_.program.host)) {
-      found_.push_back(
-          {ViolationKind::kHang, HowTheProgramHung() + WhereThreadsAre(),
-           "the program did not end" + WhereThreadsAre() + LastWords(outcome_.program_output)});
+      const std::string how = "the program did not end";
+      const std::string last_words = LastWords(outcome_.program_output);
+      found_.push_back({ViolationKind::kHang, HowTheProgramHung() + WhereThreadsAre(),
+                        how + WhereItHung() + last_words, how + WhereThreadsAre() + last_words});
     }
   }
 
   void FindStoppedServing() {
     if (!result_.probe || result_.probe->succeeded()) return;
-    found_.push_back({ViolationKind::kStoppedServing,
-                      "with the faults over, " + HowTheProbeFailed(result_),
-                      "the probe failed" + WhereThreadsAre() + LastWords(outcome_.server_output)});
+    const std::string last_words = LastWords(outcome_.server_output);
+    found_.push_back(
+        {ViolationKind::kStoppedServing, "with the faults over, " + HowTheProbeFailed(result_),
+         "the probe failed" + last_words, "the probe failed" + WhereThreadsAre() + last_words});
   }
 
   void FindWrongResult() {

@@ -131,6 +131,7 @@ class Workers::Worker {
     sigprocmask(SIG_SETMASK, &signals, nullptr);
     input.BecomeStandardInput();
     request.server_output = servers_.ends[1];
+    request.has_a_successor = true;
     dup2(program_.ends[1], STDOUT_FILENO);
     dup2(program_.ends[1], STDERR_FILENO);
     for (const Pipe* pipe : pipes()) close(pipe->ends[0]);
@@ -159,6 +160,7 @@ class Workers::Worker {
 };
 
 Workers::Workers(const Request& request) : request_(request) {
+  if (request.is_replay) leftover_files_.KeepAllAside();
   const sigset_t watched = SignalsThatAskToEnd();
   std::signal(SIGCHLD, SIG_DFL);
   sigprocmask(SIG_BLOCK, &watched, &signals_before_);
@@ -243,6 +245,7 @@ absl::Status Workers::Run(uint64_t count, const Make& make, const Take& take, De
       if (!worker.done()) continue;
       absl::StatusOr<Outcome> outcome = worker.Finish();
       if (!outcome.ok()) return outcome.status();
+      leftover_files_.Add(outcome->result.set_aside);
       // A signal that has come to one run alone has left it with no verdict.
       interrupted_ |= outcome->result.interruption != 0;
       if (interrupted_) break;

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "search/input.h"
+#include "search/leftover_files.h"
 #include "search/order.h"
 
 namespace simverbs::tools::runner {
@@ -52,6 +53,7 @@ class Workers {
 
   const Request& request_;
   Input input_;
+  LeftoverFiles leftover_files_;
   std::vector<int> processors_;  // Those that we may use.
   sigset_t signals_before_{};
   int signal_fd_ = -1;
