@@ -16,7 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-// NOLINTBEGIN(clang-analyzer-*, misc-no-recursion): the bugs are the point.
+// NOLINTBEGIN(bugprone-command-processor, misc-no-recursion): the bugs are the point.
 static volatile int zero = 0;
 static char* volatile block = NULL;
 static char** arguments = NULL;
@@ -220,4 +220,4 @@ int main(int argc, char** argv) {
   WAY(count_devices);
   return 0;
 }
-// NOLINTEND(clang-analyzer-*, misc-no-recursion)
+// NOLINTEND(bugprone-command-processor, misc-no-recursion)

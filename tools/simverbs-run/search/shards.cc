@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "simverbs/errors.h"
 #include "simverbs/faults/causes.h"
@@ -196,7 +197,8 @@ absl::StatusOr<Exploration> MergeShards(std::span<const std::string> paths) {
     Exploration part;
     SIMVERBS_ASSIGN_OR_RETURN(part, ReadShardFile(path));
     if (const std::string why = whole ? HowTheyDiffer(*whole, part) : ""; !why.empty())
-      return absl::InvalidArgumentError("--merge: " + paths[0] + " and " + path + " " + why);
+      return absl::InvalidArgumentError(
+          absl::StrCat("--merge: ", paths[0], " and ", path, " ", why));
     if (const auto [other, is_new] = seen.emplace(part.shard->number, path); !is_new)
       return absl::InvalidArgumentError("--merge: " + other->second + " and " + path +
                                         " are both shard " + std::to_string(other->first));
