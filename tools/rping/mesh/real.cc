@@ -64,16 +64,17 @@ double SecondsSince1970() {
 
 // A launcher may bind a node to one processor, and rails that ping in step would then wait for each
 // other. So they take turns, as far as that does not make a long row much longer.
-Duration PaceFor(const mesh::Shape& shape) {
+Duration PaceFor(const mesh::Shape& shape, std::optional<Duration> every) {
   constexpr Duration kTurn = std::chrono::milliseconds(5);
   constexpr Duration kLongestRow = std::chrono::seconds(10);
-  return std::min(kTurn * shape.rails, kLongestRow / (shape.nodes * shape.rails_per_peer()));
+  const Duration longest_row = std::min(kLongestRow, every.value_or(kNever) / 4);
+  return std::min(kTurn * shape.rails, longest_row / (shape.nodes * shape.rails_per_peer()));
 }
 
 mesh::Settings RealSettingsOf(const Plan& plan, const mesh::Shape& shape) {
   mesh::Settings settings = MeshSettingsOf(plan);
   settings.run = absl::StrFormat("%.0f.%d", 1000 * SecondsSince1970(), getpid());
-  settings.pace = PaceFor(shape);
+  settings.pace = PaceFor(shape, settings.every);
   settings.clock = SecondsSince1970;
   return settings;
 }
