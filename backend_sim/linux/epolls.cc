@@ -100,4 +100,13 @@ void Epolls::OnClose(FileId target) {
                  entries_.upper_bound({target, UINT32_MAX, INT_MAX}));
 }
 
+void Epolls::Close(FileId epoll) {
+  for (auto each = entries_.begin(); each != entries_.end();) {
+    const bool is_own = each->first.epoll == epoll;
+    if (is_own) SetQueued(each->first, each->second, false);
+    each = is_own ? entries_.erase(each) : std::next(each);
+  }
+  OnClose(epoll);
+}
+
 }  // namespace simverbs::linux_model

@@ -46,9 +46,9 @@ void Network::SharePort(Socket& socket) {
   socket.has_port_ = true;
 }
 
-// They are given in order, and never to two hosts at once: a listener on every host could not tell
-// two such clients apart. Virtual time would run out of them sooner than a machine does, so one in
-// TIME_WAIT is given again.
+// Ephemeral ports are assigned in order, and are unique across hosts, because a listener on every
+// host could not tell two such clients apart. Virtual time would run out of them sooner than a
+// machine does, so one in TIME_WAIT is given again.
 bool Network::TakeEphemeralPort(Socket& socket) {
   constexpr uint32_t kFirst = 32768;
   constexpr uint32_t kCount = 28232;

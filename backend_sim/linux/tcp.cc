@@ -22,22 +22,25 @@ size_t Tcp::ReceiveBufferBytes() const { return options_.Number(SOL_SOCKET, SO_R
 // A third of the buffer must be free.
 bool Tcp::IsWritable() const { return unsent_.size() + unsent_.size() / 2 <= SendBufferBytes(); }
 
+size_t Tcp::LowWaterMark() const {
+  return std::min<size_t>(options_.Number(SOL_SOCKET, SO_RCVLOWAT), ReceiveBufferBytes() / 2);
+}
+
 Events Tcp::Poll() const {
   if (state_ == State::kListen) return unaccepted_.empty() ? 0 : POLLIN | POLLRDNORM;
   Events events = error_ != 0 ? POLLERR : 0;
   if ((reads_are_shut_ && writes_are_shut_) || state_ == State::kClose) events |= POLLHUP;
   if (reads_are_shut_) events |= POLLIN | POLLRDNORM | POLLRDHUP;
   if (state_ == State::kSynSent) return events;
-  const size_t enough =
-      std::min<size_t>(options_.Number(SOL_SOCKET, SO_RCVLOWAT), ReceiveBufferBytes() / 2);
-  if (unread_.size() >= enough) events |= POLLIN | POLLRDNORM;
+  if (unread_.size() >= std::max(LowWaterMark(), awaited_by_peek_)) events |= POLLIN | POLLRDNORM;
   if (writes_are_shut_ || IsWritable()) events |= POLLOUT | POLLWRNORM;
   return events;
 }
 
 Result Tcp::Listen(int backlog) {
   constexpr uint32_t kLongestBacklog = 4096;
-  if (told_ != Told::kUnconnected || (state_ != State::kClose && state_ != State::kListen))
+  if (socket_state_ != SocketState::kUnconnected ||
+      (state_ != State::kClose && state_ != State::kListen))
     return -EINVAL;
   backlog_ = std::min(static_cast<uint32_t>(backlog), kLongestBacklog);
   if (state_ == State::kListen) return 0;
@@ -69,7 +72,7 @@ Result Tcp::StartConnecting(Endpoint peer) {
   peer_ = peer;
   peer_host_ = *host;
   state_ = State::kSynSent;
-  told_ = Told::kConnecting;
+  socket_state_ = SocketState::kConnecting;
   error_ = 0;
   has_got_fin_ = false;
   receive_window_ = ReceiveBufferBytes();
@@ -83,15 +86,16 @@ Result Tcp::Connect(std::optional<Endpoint> peer) {
     Disconnect();
     return 0;
   }
-  switch (told_) {
-    case Told::kUnconnected: return state_ == State::kClose ? StartConnecting(*peer) : -EISCONN;
-    case Told::kConnected: return -EISCONN;
-    case Told::kDisconnecting: return -EINVAL;
-    case Told::kConnecting: break;
+  switch (socket_state_) {
+    case SocketState::kUnconnected:
+      return state_ == State::kClose ? StartConnecting(*peer) : -EISCONN;
+    case SocketState::kConnected: return -EISCONN;
+    case SocketState::kDisconnecting: return -EINVAL;
+    case SocketState::kConnecting: break;
   }
   if (state_ == State::kSynSent) return -EALREADY;
   if (state_ != State::kClose) {
-    told_ = Told::kConnected;
+    socket_state_ = SocketState::kConnected;
     return 0;
   }
   const Result error = TakeError();
@@ -111,7 +115,7 @@ void Tcp::Disconnect() {
   }
   EnterClose();
   ReleaseAutomaticAddress();
-  told_ = Told::kUnconnected;
+  socket_state_ = SocketState::kUnconnected;
   unread_.clear();
   reads_are_shut_ = writes_are_shut_ = has_got_fin_ = false;
   Notify(kAllEvents);
@@ -119,8 +123,8 @@ void Tcp::Disconnect() {
 
 Result Tcp::Shutdown(int how) {
   if (how != SHUT_RD && how != SHUT_WR && how != SHUT_RDWR) return -EINVAL;
-  if (told_ == Told::kConnecting)
-    told_ = state_ == State::kClose ? Told::kDisconnecting : Told::kConnected;
+  if (socket_state_ == SocketState::kConnecting)
+    socket_state_ = state_ == State::kClose ? SocketState::kDisconnecting : SocketState::kConnected;
   if (state_ == State::kListen && how == SHUT_WR) return 0;
   if (state_ == State::kListen || state_ == State::kSynSent) {
     Disconnect();
@@ -135,7 +139,7 @@ Result Tcp::Shutdown(int how) {
 }
 
 Result Tcp::Send(std::string_view bytes, std::optional<Endpoint> /*to*/, int flags) {
-  if ((flags & (MSG_OOB | MSG_FASTOPEN)) != 0) return -EOPNOTSUPP;
+  if ((flags & MSG_FASTOPEN) != 0) return -EOPNOTSUPP;
   if (error_ != 0) return TakeError();
   if (state_ == State::kSynSent) return -EAGAIN;
   if (!can_send() || writes_are_shut_) return -EPIPE;
@@ -152,11 +156,19 @@ Result Tcp::Receive(size_t room, int flags, Message& message) {
   if ((flags & MSG_ERRQUEUE) != 0) return -EAGAIN;
   if (state_ == State::kListen) return -ENOTCONN;
   if ((flags & MSG_OOB) != 0) return -EINVAL;
+  if (std::exchange(awaited_by_peek_, 0) != 0) Notify(POLLIN | POLLRDNORM);
   if (unread_.empty()) {
     if (has_got_fin_) return 0;
     if (error_ != 0) return TakeError();
     if (reads_are_shut_) return 0;
     return state_ == State::kClose ? -ENOTCONN : -EAGAIN;
+  }
+  const bool peeks_at_all = (flags & (MSG_PEEK | MSG_WAITALL)) == (MSG_PEEK | MSG_WAITALL);
+  const size_t enough = std::min(room, peeks_at_all ? ReceiveBufferBytes() / 2 : LowWaterMark());
+  if (unread_.size() < enough && (flags & MSG_DONTWAIT) == 0 && !reads_are_shut_ && error_ == 0) {
+    if (peeks_at_all) awaited_by_peek_ = enough;
+    Notify(0);
+    return -EINPROGRESS;
   }
   const auto count = static_cast<Result>(std::min(room, unread_.size()));
   if ((flags & MSG_TRUNC) == 0) {
@@ -186,6 +198,7 @@ void Tcp::Close() {
     return network_.Destroy(*this);
   }
   is_orphan_ = reads_are_shut_ = writes_are_shut_ = true;
+  if (state_ == State::kFinWait2) StartOrphanTimer();
   StartClosing();
 }
 

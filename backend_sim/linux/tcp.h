@@ -3,12 +3,12 @@
 //
 //   state         what happens                   next state
 //   Close         listen; connect                Listen; SynSent
-//   Listen        a SYN arrives                  the same, and a new socket is Established
+//   Listen        a SYN arrives                  Listen, and a new socket is Established
 //   SynSent       a SYN-ACK arrives              Established
 //   Established   shutdown or close; a FIN       FinWait1; CloseWait
 //   FinWait1      our FIN is acknowledged; a FIN FinWait2; Closing
 //   FinWait2      a FIN arrives                  Close, and the port is held for a minute
-//   Closing       our FIN is acknowledged        the same
+//   Closing       our FIN is acknowledged        Close, and the port is held for a minute
 //   CloseWait     shutdown or close              LastAck
 //   LastAck       our FIN is acknowledged        Close
 //   any           a reset arrives                Close, with an error
@@ -38,6 +38,8 @@ class Tcp final : public Socket {
   Result Connect(std::optional<Endpoint> peer) override;
   Result Shutdown(int how) override;
   Result Send(std::string_view bytes, std::optional<Endpoint> to, int flags) override;
+  // Without MSG_DONTWAIT, -EINPROGRESS means that there are bytes, but fewer than a blocking call
+  // waits for: SO_RCVLOWAT, or all of `room` for MSG_PEEK with MSG_WAITALL.
   Result Receive(size_t room, int flags, Message& message) override;
   Result UnreadBytes() const override;
   Result UnsentBytes() const override;
@@ -64,13 +66,14 @@ class Tcp final : public Socket {
   };
 
   // What connect has told the program so far, which Linux keeps apart from the state.
-  enum class Told { kUnconnected, kConnecting, kConnected, kDisconnecting };
+  enum class SocketState { kUnconnected, kConnecting, kConnected, kDisconnecting };
 
   bool is_listening() const override { return state_ == State::kListen; }
   bool may_bind() const override { return state_ == State::kClose && !has_port_; }
   bool can_send() const { return state_ == State::kEstablished || state_ == State::kCloseWait; }
   size_t SendBufferBytes() const;
   size_t ReceiveBufferBytes() const;
+  size_t LowWaterMark() const;
   bool IsWritable() const;
   Result StartConnecting(Endpoint peer);
   void Disconnect();
@@ -85,25 +88,27 @@ class Tcp final : public Socket {
   void SendSyn(int tries);
   void SendQueuedBytes();
   void StartClosing();
+  void StartOrphanTimer();
   // Gives the peer the room that the program's reads have made.
   size_t OpenWindow();
   void EnterClose();
-  // The same for a connection that ends by itself.
+  // Closes the connection because of the peer or a timeout, and wakes its waiters.
   void Finish(int error);
 
   State state_ = State::kClose;
-  Told told_ = Told::kUnconnected;
+  SocketState socket_state_ = SocketState::kUnconnected;
   Endpoint peer_;
   HostId peer_host_ = 0;
   bool is_orphan_ = false;  // The program has closed it.
-  Clock::EventId syn_timer_{};
+  Clock::EventId timer_{};  // For the next SYN, or the end of an orphan.
 
   std::deque<char> unsent_;
   size_t send_window_ = 0;
   bool owes_fin_ = false;
   bool writer_waits_ = false;
   std::deque<char> unread_;
-  size_t receive_window_ = 0;  // What the peer may still send.
+  size_t receive_window_ = 0;   // What the peer may still send.
+  size_t awaited_by_peek_ = 0;  // The socket is not readable until it has this many bytes.
   bool has_got_fin_ = false;
 
   size_t backlog_ = 0;

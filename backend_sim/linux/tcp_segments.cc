@@ -22,7 +22,7 @@ void Tcp::SendSyn(int tries) {
   Emit(Packet::Kind::kSyn, "", receive_window_);
   Clock& clock = network_.clock();
   const Duration wait = std::chrono::seconds(1 << std::min(tries, kMostDoublings));
-  syn_timer_ = clock.Schedule(After(clock.now(), wait), [this, tries] { SendSyn(tries + 1); });
+  timer_ = clock.Schedule(After(clock.now(), wait), [this, tries] { SendSyn(tries + 1); });
 }
 
 void Tcp::SendQueuedBytes() {
@@ -44,6 +44,12 @@ void Tcp::StartClosing() {
   SendQueuedBytes();
 }
 
+// A closed socket waits only tcp_fin_timeout for its peer's FIN.
+void Tcp::StartOrphanTimer() {
+  Clock& clock = network_.clock();
+  timer_ = clock.Schedule(After(clock.now(), std::chrono::seconds(60)), [this] { Finish(0); });
+}
+
 // An update for each small read would only double the number of events.
 size_t Tcp::OpenWindow() {
   const size_t buffer = ReceiveBufferBytes();
@@ -56,7 +62,7 @@ size_t Tcp::OpenWindow() {
 void Tcp::EnterClose() {
   if (state_ == State::kListen) network_.SetListening(*this, false);
   network_.RemoveConnection(*this, peer_);
-  network_.clock().Cancel(syn_timer_);
+  network_.clock().Cancel(timer_);
   if (state_ != State::kClose) ReleaseAutomaticPort();
   state_ = State::kClose;
   unsent_.clear();
@@ -80,7 +86,7 @@ void Tcp::OnSyn(const Packet& packet) {
   made.peer_ = packet.source;
   made.peer_host_ = packet.from;
   made.state_ = State::kEstablished;
-  made.told_ = Told::kConnected;
+  made.socket_state_ = SocketState::kConnected;
   made.send_window_ = packet.window;
   network_.SharePort(made);
   network_.AddConnection(made, made.peer_);
@@ -116,6 +122,7 @@ void Tcp::OnFinAck() {
   if (state_ == State::kClosing || state_ == State::kLastAck) return Finish(0);
   if (state_ != State::kFinWait1) return;
   state_ = State::kFinWait2;
+  if (is_orphan_) StartOrphanTimer();
   Notify(kAllEvents);
 }
 
@@ -131,7 +138,7 @@ void Tcp::OnPacket(const Packet& packet) {
     // A SYN comes here if two sockets connect to each other, or one to itself.
     if (packet.kind == Packet::Kind::kSyn) Emit(Packet::Kind::kSynAck, "", receive_window_);
     if (packet.kind != Packet::Kind::kSynAck) return;
-    network_.clock().Cancel(syn_timer_);
+    network_.clock().Cancel(timer_);
     state_ = State::kEstablished;
     peer_host_ = packet.from;
     send_window_ = packet.window;

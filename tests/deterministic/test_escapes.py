@@ -31,7 +31,7 @@ class Escapes(Case):
 
     def test_a_spin_that_counts_its_turns(self) -> None:
         done = deterministic("--json", SUBJECT, "count")
-        self.check_escape(done, 0, "counts its turns")
+        self.check_escape(done, 0, "spin loop with a counter")
         self.assertIn("it ended", done.stderr)
 
     def test_a_thread_that_computes_for_ever_meets_the_real_limit(self) -> None:

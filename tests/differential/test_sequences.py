@@ -22,10 +22,10 @@ from tools.harness import BIN, ROOT, Case, Done, main
 DECLARED = [
     (r"epoll_ctl\(.*signalfd.*ET", r"epoll", r"", "EPOLLET has no effect on a signalfd"),
     (
-        r"(?s)ADD, (epoll\d+),.* = 0\n.*(close\(\1\)|dup\d?\(.*, \1\b)",
+        r"(?s)ADD, (epoll\d+),.* = 0\n.*dup\d?\(.*, \1\b",
         r"epoll",
         r"",
-        "An epoll that is closed inside another",
+        "must be closed by close or removed first",
     ),
     (r"shutdown\(tcp|AF_UNSPEC", r"connect\(tcp.* = EINVAL", r"", "A socket that has listened"),
     (r"connect\(tcp", r"listen\(tcp.* = EINVAL", r"", "A socket that has connected"),

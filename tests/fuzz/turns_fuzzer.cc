@@ -48,7 +48,7 @@ void MakeFileCall(FuzzedDataProvider& input, channel::FileCall& call) {
   call.option = MostlyBelow<int32_t>(input, 24);
   call.flags = MostlyBelow<int32_t>(input, 4);
   call.size = MostlyBelow<uint32_t>(input, 32);
-  call.is_plain = call.stays_inside = 1;
+  call.is_read_or_write = call.skips_outside_check = 1;
   call.time = Duration(MostlyBelow<int64_t>(input, 100));
   call.period = Duration(MostlyBelow<int64_t>(input, 2));
   const linux_model::Ip ip = input.PickValueInArray(

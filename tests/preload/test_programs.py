@@ -111,7 +111,7 @@ class Programs(Repeats):
         for name, words in [
             ("rping", "rdma_get_cm_event: Bad file descriptor"),
             ("ib_write_bw-cm", "ib_write_bw on host1 was killed by SIGSEGV"),
-            ("gloo", "did not end after the program had"),
+            ("gloo", "Read timeout"),
         ]:
             with self.subTest(name):
                 search = ["--json", "--explore=150", "--only=schedule", *pairs[name]]

@@ -55,8 +55,8 @@ struct Call {
 // The handler of SIGSYS.
 void OnSystemCall(int signal, siginfo_t* info, void* context);
 
-// Not calls of Linux's. The one spends as many nanoseconds as its argument says, and the other
-// makes the switch that is due at that Point.
+// Private system call numbers. kSpendCall advances virtual time by its argument, in nanoseconds.
+// kSwitchCall makes the switch that is due at the Point in its argument.
 inline constexpr long kSpendCall = 0x5376;
 inline constexpr long kSwitchCall = 0x5377;
 

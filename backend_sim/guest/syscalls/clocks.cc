@@ -53,7 +53,7 @@ bool CountsProcessorTime(clockid_t clock) {
 Duration ReadClock(clockid_t clock) {
   if (clock == CLOCK_THREAD_CPUTIME_ID) return ThisThread().cpu_time;
   if (CountsProcessorTime(clock)) return ThisProcess().cpu_time;
-  return Now() + (IsTimeOfDay(clock) ? channel::kTimeOfDayAtStart : channel::kUptimeAtStart);
+  return After(Now(), IsTimeOfDay(clock) ? channel::kTimeOfDayAtStart : channel::kUptimeAtStart);
 }
 
 std::optional<Duration> ToDuration(const timespec& time) {
@@ -148,7 +148,7 @@ long sys::ClockNanosleep(Call& call) {
   return IsClock(clock) ? SleepOn(call, clock, call.Get<int>(1), 2) : -EINVAL;
 }
 
-// All that it does is to cost an empty poll.
+// The table charges it as an empty poll, which lets other threads run.
 long sys::SchedYield(Call& /*call*/) { return 0; }
 
 }  // namespace simverbs::trap

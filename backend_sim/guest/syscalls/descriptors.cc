@@ -1,6 +1,7 @@
 // Calls on a descriptor other than reads, writes and waits. They also keep the program from the
 // descriptors that the run needs.
 #include <linux/sockios.h>
+#include <sys/epoll.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -35,6 +36,25 @@ long ForwardAndForget(const Call& call, int fd) {
   return result;
 }
 
+// Linux removes a file from every epoll when its last descriptor is closed. So a second epoll that
+// holds this one tells us whether the model can forget it.
+long CloseEpoll(const Call& call, int fd, channel::FileId epoll) {
+  const Descriptor holder(Kernel(SYS_epoll_create1, EPOLL_CLOEXEC));
+  epoll_event never{};
+  bool is_open = Kernel(SYS_epoll_ctl, holder.get(), EPOLL_CTL_ADD, fd, &never) != 0;
+  const long result = ForwardAndForget(call, fd);
+  ForEachLine(Text<64>("/proc/thread-self/fdinfo/", holder.get()).c_str(),
+              [&](std::string_view line) {
+                is_open |= StartsWith(line, "tfd:");
+                return !is_open;
+              });
+  if (!is_open) {
+    BeginFileCall(FileCallKind::kCloseEpoll, epoll);
+    MakeFileCall();
+  }
+  return result;
+}
+
 // `call` has been changed into one that does not wait.
 long AwaitLock(const Call& call) {
   if (const long result = call.Forward(); result != -EAGAIN) return result;
@@ -64,7 +84,11 @@ long ControlModelledFile(Call& call, channel::FileId file) {
 }  // namespace
 
 long sys::Close(Call& call) {
-  return IsReserved(call.Get<int>(0)) ? -EBADF : ForwardAndForget(call, call.Get<int>(0));
+  const int fd = call.Get<int>(0);
+  if (IsReserved(fd)) return -EBADF;
+  const OpenFile file = turns->files.ids_used != 0 ? FileOf(fd) : OpenFile{};
+  return file.kind == OpenFile::Kind::kEpoll ? CloseEpoll(call, fd, file.id)
+                                             : ForwardAndForget(call, fd);
 }
 
 long sys::CloseRange(Call& call) {

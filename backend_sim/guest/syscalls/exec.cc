@@ -79,7 +79,11 @@ long sys::Exec(Call& call) {
   if (SignalToTake(MaskIn(call.context)) != 0) return kRestart;
   auto* const* environment = call.Get<char* const*>(call.first_path.index + 2);
   size_t count = 2;
-  while (environment != nullptr && environment[count - 2] != nullptr) ++count;
+  for (auto* const* each = environment; each != nullptr; ++each, ++count) {
+    if (!IsReadable(each)) return -EFAULT;
+    if (*each == nullptr) break;
+    if (!IsReadableString(*each)) return -EFAULT;
+  }
   if (std::array<const char*, 4096> copy; count <= copy.size()) return ExecWith(call, copy.data());
   const long copy = Kernel(SYS_mmap, nullptr, count * sizeof(char*), PROT_READ | PROT_WRITE,
                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -151,6 +151,9 @@ long CheckArguments(const Call& call) {
     return -ENOSYS;
   if (command == FUTEX_WAKE_BITSET && call.Get<uint32_t>(5) == 0) return -EINVAL;
   if (const long error = CheckWord(call, 0, !only_wakes)) return error;
+  const bool writes = command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2 ||
+                      command == FUTEX_TRYLOCK_PI || command == FUTEX_UNLOCK_PI;
+  if (writes && !IsWritable(call.Get<uint32_t*>(0))) return -EFAULT;
   if (command != FUTEX_REQUEUE && command != FUTEX_CMP_REQUEUE && command != FUTEX_WAKE_OP)
     return 0;
   if (const long error = CheckWord(call, 4, false)) return error;

@@ -2,6 +2,7 @@
 
 #include <linux/capability.h>
 #include <linux/rseq.h>
+#include <sys/shm.h>
 
 #include <algorithm>
 #include <bit>
@@ -97,8 +98,8 @@ rlimit* FixedLimitOf(int resource) {
 long sys::Getpid(Call& /*call*/) { return ThisProcessSlot().id; }
 long sys::Gettid(Call& /*call*/) { return ThisSlot().id; }
 long sys::Getppid(Call& /*call*/) { return ShownParentId(); }
-long sys::GiveGroup(Call& call) { return ShownLeader(call.Forward(), channel::kOuterGroupId); }
-long sys::GiveSession(Call& call) { return ShownLeader(call.Forward(), channel::kOuterSessionId); }
+long sys::Getpgid(Call& call) { return ShownLeader(call.Forward(), channel::kOuterGroupId); }
+long sys::Getsid(Call& call) { return ShownLeader(call.Forward(), channel::kOuterSessionId); }
 
 long sys::UseCapabilities(Call& call) {
   auto& given = *call.Get<__user_cap_header_struct*>(0);
@@ -110,10 +111,16 @@ long sys::UseCapabilities(Call& call) {
   return result;
 }
 
-long sys::UseLimit(Call& call) {
+long sys::Prlimit(Call& call) {
   const bool is_prlimit = call.number == SYS_prlimit64;
   rlimit* limit = FixedLimitOf(call.Get<int>(is_prlimit ? 1 : 0));
   if (limit == nullptr) return call.Forward();
+  if (is_prlimit && call.Get<int>(0) != 0) {
+    const channel::ThreadSlot* target = FindThread(call.Get<int>(0));
+    if (target == nullptr) return call.Forward();
+    limit = &StateOf(turns->processes[target->process])
+                 .fixed_limits[limit - ThisProcess().fixed_limits.data()];
+  }
   const rlimit* wanted =
       call.number != SYS_getrlimit ? call.Get<rlimit*>(is_prlimit ? 2 : 1) : nullptr;
   rlimit* old = call.number != SYS_setrlimit ? call.Get<rlimit*>(is_prlimit ? 3 : 1) : nullptr;
@@ -127,7 +134,9 @@ long sys::UseLimit(Call& call) {
 // The whole run stays on one real processor, whatever it believes.
 long sys::SetAffinity(Call& call) {
   uint64_t wanted = 0;
-  std::memcpy(&wanted, call.Get<const void*>(2), std::min(call.Get<size_t>(1), sizeof wanted));
+  const size_t bytes = std::min(call.Get<size_t>(1), sizeof wanted);
+  if (!IsReadable(call.Get<uintptr_t>(2), bytes)) return -EFAULT;
+  std::memcpy(&wanted, call.Get<const void*>(2), bytes);
   if ((wanted & kAllProcessors) == 0) return -EINVAL;
   if (ThreadState* thread = ThreadIn(call)) thread->affinity = wanted & kAllProcessors;
   UpdateRseqArea();
@@ -137,6 +146,8 @@ long sys::SetAffinity(Call& call) {
 long sys::GetAffinity(Call& call) {
   if (call.Get<size_t>(1) == 0 || call.Get<size_t>(1) % sizeof(uint64_t) != 0) return -EINVAL;
   const ThreadState* thread = ThreadIn(call);
+  if (thread == nullptr && Kernel(SYS_sched_getscheduler, call.Get<int>(0)) == -ESRCH)
+    return -ESRCH;
   *call.Get<uint64_t*>(2) =
       thread != nullptr && thread->affinity != 0 ? thread->affinity : kAllProcessors;
   return sizeof(uint64_t);
@@ -165,7 +176,16 @@ long sys::UseSegment(Call& call) {
   const auto number = call.Get<uint32_t>(0);
   if (number >= 1 && number <= ThisRun().segment_count) call.Set(0, ThisRun().segments[number - 1]);
   ThisProcess().last_mapping = {};
-  return call.Forward();
+  const long result = call.Forward();
+  if (call.number == SYS_shmctl && call.Get<int>(1) == IPC_STAT && result == 0) {
+    auto& status = *call.Get<shmid_ds*>(2);
+    status.shm_cpid = ShownId(status.shm_cpid);
+    if (status.shm_lpid != 0) status.shm_lpid = ShownId(status.shm_lpid);
+    for (time_t* time : {&status.shm_atime, &status.shm_dtime, &status.shm_ctime}) {
+      if (*time != 0) *time = channel::kTimeOfDayAtStart / std::chrono::seconds(1);
+    }
+  }
+  return result;
 }
 
 }  // namespace simverbs::trap

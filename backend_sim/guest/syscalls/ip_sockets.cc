@@ -10,6 +10,7 @@
 #include <cstring>
 #include <optional>
 
+#include "syscalls/host.h"
 #include "syscalls/open_files.h"
 #include "syscalls/polls.h"
 #include "syscalls/sockets.h"
@@ -78,8 +79,13 @@ long ConnectToOtherMachine(const Call& call, const SocketName& peer) {
   return -SocketOption(fd, SO_ERROR);
 }
 
+// A simulated host has its own loopback. Otherwise a client that starts before its simulated server
+// would reach the user's real one on the same port.
+bool SharesMachinesLoopback() { return ThisHost() == channel::kEveryHost; }
+
 // Whether a server on this machine, which is not of the run, has taken the connection.
 bool ConnectToLocalServer(int fd, const SocketName& peer) {
+  if (!SharesMachinesLoopback()) return false;
   const Descriptor real(Kernel(SYS_socket, peer.family(), SOCK_STREAM, 0));
   if (peer.PassTo(SYS_connect, real.get()) != 0) return false;
   ReplaceWithReal(fd, real, peer);
@@ -88,6 +94,7 @@ bool ConnectToLocalServer(int fd, const SocketName& peer) {
 
 // Whether a process that is not of the run has bound that UDP port.
 bool IsBoundOutside(const SocketName& name) {
+  if (!SharesMachinesLoopback()) return false;
   const Descriptor probe(Kernel(SYS_socket, name.family(), SOCK_DGRAM, 0));
   // So the probes of runs side by side do not meet.
   const int on = 1;
@@ -115,7 +122,7 @@ channel::FileCall& BeginTransfer(channel::FileId file, const Transfer& transfer,
   channel::FileCall& request =
       BeginFileCall(transfer.is_out ? FileCallKind::kSend : FileCallKind::kReceive, file);
   request.flags = transfer.flags;
-  request.is_plain = transfer.is_plain ? 1 : 0;
+  request.is_read_or_write = transfer.is_read_or_write ? 1 : 0;
   request.size = static_cast<uint32_t>(std::min(BytesIn(parts), request.bytes.size()));
   return request;
 }
@@ -130,11 +137,11 @@ long Send(const Call& call, channel::FileId file, const Transfer& transfer) {
   Remainder remainder(transfer.parts());
   Waiter waiter(call, transfer.fd, file, transfer.flags);
   long total = 0;
-  for (bool stays_inside = false;; stays_inside = true) {
+  for (bool skips_outside_check = false;; skips_outside_check = true) {
     channel::FileCall& request = BeginTransfer(file, transfer, remainder.Next());
     request.address = to.storage;
     request.address_size = to.size;
-    request.stays_inside = stays_inside ? 1 : 0;
+    request.skips_outside_check = skips_outside_check ? 1 : 0;
     long sent = CopyBytes(remainder.Next(), request.size, false) ? MakeFileCall() : -EFAULT;
     if (MayLeadOutside(sent)) {
       if (sent == channel::FileCall::kToThisMachine && !IsBoundOutside(AddressOfReply())) continue;
@@ -169,10 +176,17 @@ long Receive(const Call& call, channel::FileId file, const Transfer& transfer) {
   Remainder remainder(transfer.parts());
   Waiter waiter(call, transfer.fd, file, transfer.flags);
   long total = 0;
+  bool takes_what_there_is = false;
   while (true) {
     channel::FileCall& request = BeginTransfer(file, transfer, remainder.Next());
-    request.has_bytes = total != 0 ? 1 : 0;
+    request.is_continuation = total != 0 ? 1 : 0;
+    if (total != 0 || takes_what_there_is) request.flags |= MSG_DONTWAIT;
     long got = MakeFileCall();
+    // There are too few bytes for a call that blocks. A timeout or a signal returns those.
+    if (got == -EINPROGRESS) {
+      takes_what_there_is = waiter.Await(POLLIN) != 0;
+      continue;
+    }
     // A UDP socket that is shut for reading says so only to a call that blocks.
     const bool is_shut = got == 0 && request.is_stream == 0 && request.address_size == 0 &&
                          BytesIn(transfer.parts()) != 0;
@@ -201,11 +215,11 @@ long ConnectModelled(const Call& call, channel::FileId file, const SocketName& p
   const int fd = call.Get<int>(0);
   Waiter waiter(call, fd, file, 0);
   std::optional<long> unfinished;
-  for (bool stays_inside = false;; stays_inside = true) {
+  for (bool skips_outside_check = false;; skips_outside_check = true) {
     channel::FileCall& request = BeginFileCall(FileCallKind::kConnect, file);
     request.address = peer.storage;
     request.address_size = peer.size;
-    request.stays_inside = stays_inside ? 1 : 0;
+    request.skips_outside_check = skips_outside_check ? 1 : 0;
     const long result = MakeFileCall();
     if (result == channel::FileCall::kToOtherMachine) return ConnectToOtherMachine(call, peer);
     if (result == channel::FileCall::kToThisMachine) {

@@ -117,6 +117,14 @@ void NoteCreation(NameGuard& name, std::string_view path, long result, int flags
   if (result >= 0 && !is_exclusive && (mode == 0 || overwrites)) name.Claim();
 }
 
+// These are counters of the real kernel's work, which we do not model.
+bool IsRealStatistic(std::string_view path) {
+  return StartsWith(path, "/proc/") &&
+         (IsOneOf(BaseName(path),
+                  {"diskstats", "interrupts", "io", "sched", "schedstat", "softirqs", "vmstat"}) ||
+          StartsWith(path, "/proc/pressure/"));
+}
+
 long OpenWithFlags(Call& call) {
   const Call::PathArgument& path = call.first_path;
   // A pseudo-terminal passes bytes on from a kernel thread, whenever that runs.
@@ -140,6 +148,8 @@ long OpenWithFlags(Call& call) {
   if (may_create) NoteCreation(name, path.given, fd, flags, file.st_mode);
   if (fd >= 0 && may_create && (file.st_mode == 0 || (flags & O_TRUNC) != 0))
     NoteFileChange(static_cast<int>(fd));
+  if (fd >= 0 && IsRealStatistic(path.given))
+    ReportEscape(channel::Escape::kUncontrolledCall, path.given);
   const bool is_gpu =
       StartsWith(path.given, "/dev/nvidia") || IsAtOrBelowAny(path.given, {"/dev/kfd", "/dev/dri"});
   if (fd >= 0 && is_gpu && !S_ISDIR(file.st_mode)) ReportEscape(channel::Escape::kGpu, path.given);
@@ -174,7 +184,7 @@ long sys::Creat(Call& call) {
   return OpenWithFlags(call);
 }
 
-long sys::UseName(Call& call) {
+long sys::ForwardWithPath(Call& call) {
   const NameGuard name(call.first_path, NameGuard::Use::kLook);
   return call.Forward();
 }
@@ -193,7 +203,7 @@ long sys::MakeName(Call& call) {
 long sys::Readlink(Call& call) {
   const std::string_view path = call.first_path.given;
   auto* out = call.Get<char*>(call.first_path.index + 1);
-  const long size = UseName(call);
+  const long size = ForwardWithPath(call);
   if (size <= 0) return size;
   if (path != "/proc/self" && path != "/proc/thread-self")
     return static_cast<long>(ToShownPath(out, static_cast<size_t>(size)));

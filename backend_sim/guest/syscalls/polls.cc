@@ -148,8 +148,18 @@ class Selection {
   size_t size_ = 0;
 };
 
+// Linux looks no further than its table of descriptors, so select(getdtablesize(), ...) is safe.
+int LimitToDescriptorTable(int count) {
+  if (count <= FD_SETSIZE) return count;
+  ForEachLine("/proc/thread-self/status", [&](std::string_view line) {
+    if (TakePrefix(line, "FDSize:")) count = std::min(count, static_cast<int>(TakeNumber(line)));
+    return true;
+  });
+  return std::min(count, Selection::kMostDescriptors);
+}
+
 long SelectUntil(Call& call, std::optional<Time> deadline, const SignalSet* mask) {
-  const int count = std::min(call.Get<int>(0), Selection::kMostDescriptors);
+  const int count = LimitToDescriptorTable(call.Get<int>(0));
   if (count < 0) return -EINVAL;
   for (size_t i = 1; i <= 3; ++i) {
     if (call.arguments[i] != 0 && !IsWritable(call.Get<uintptr_t>(i), Selection::BytesFor(count)))

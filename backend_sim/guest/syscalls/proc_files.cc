@@ -33,10 +33,6 @@ long MakeFile(int flags, auto write_lines) {
   return fd;
 }
 
-bool IsOneOf(std::string_view word, std::initializer_list<std::string_view> words) {
-  return std::ranges::find(words, word) != words.end();
-}
-
 int TakeId(std::string_view& text) { return static_cast<int>(TakeNumber(text)); }
 
 // "12 (name) S 1 12 12 ...". Fields are numbered from 1, and those about usage show as zeros.

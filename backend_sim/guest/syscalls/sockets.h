@@ -36,7 +36,7 @@ struct Transfer {
   int fd;
   msghdr& message;
   int flags = 0;
-  bool is_plain = false;  // It is read or write, and not a call for sockets alone.
+  bool is_read_or_write = false;  // It is read or write, and not a call for sockets alone.
 };
 
 // What is left of a list of buffers. The program's list is not changed.

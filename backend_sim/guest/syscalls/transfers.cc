@@ -352,7 +352,7 @@ long sys::CopyFileRange(Call& call) {
   return BetweenFiles(call, call.Get<int>(0), call.Get<int>(2), false);
 }
 
-// It ignores O_NONBLOCK.
+// vmsplice ignores O_NONBLOCK, so we set SPLICE_F_NONBLOCK.
 long sys::Vmsplice(Call& call) {
   const bool may_wait = MayWait(call, 3);
   call.arguments[3] |= SPLICE_F_NONBLOCK;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <initializer_list>
 #include <string_view>
 
 namespace simverbs::trap {
@@ -72,6 +73,10 @@ inline uint64_t TakeNumber(std::string_view& text, uint64_t base = 10) {
     number = number * base + digit;
   }
   return number;
+}
+
+inline bool IsOneOf(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::find(words, word) != words.end();
 }
 
 inline bool StartsWith(std::string_view text, std::string_view prefix) {

@@ -140,7 +140,8 @@ bool Advance(ucontext_t& context, Stepping& stepping) {
   }
   if (ComesBefore(registers, stepping.lowest)) stepping.lowest = registers;
   if (stepping.phase == Phase::kResuming) return stepping.steps < stepping.most_steps;
-  // The first state may be from before the loop, so later ones are tried for twice as long each.
+  // Brent's cycle detection: the saved state may predate the loop, so save a new one and double the
+  // step limit.
   if (stepping.steps == stepping.most_steps)
     StartRound(context, stepping, Phase::kSeeking, 2 * stepping.most_steps);
   return --stepping.steps_left != 0;

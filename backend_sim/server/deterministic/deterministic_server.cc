@@ -291,7 +291,7 @@ void DeterministicServer::PassIdleTime(Time end) {
   // Where nothing in the run is due, a wait for an outsider's lock takes no virtual time.
   if (WaitsForOutsideLock())
     return KeepPace(is_stuck ? kNever : std::min(until, NextFabricEvent()));
-  // A caller that only looks in for a moment is still starting or ending processes.
+  // Serve calls of one tick or less come from start-up and shutdown, so they report no deadlock.
   const bool would_be_deadlock = is_stuck && end - Now() > kTick;
   if (would_be_deadlock && std::ranges::any_of(processes_.AllThreads(), [&](ThreadId thread) {
         return WaitsForOutsider(thread);

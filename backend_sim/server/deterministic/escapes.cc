@@ -26,7 +26,7 @@ std::string InWords(channel::Escape escape, const std::string& program,
              "file";
     case channel::Escape::kEndlessLoop:
       return program +
-             " made no call for 3 s, in a long computation or a spin loop that counts its turns, "
+             " made no call for 3 s, in a long computation or a spin loop with a counter, "
              "and was preempted by the wall clock";
     case channel::Escape::kTakenName:
       return program + " could not create " + subject +
@@ -39,7 +39,7 @@ std::string InWords(channel::Escape escape, const std::string& program,
       return program +
              " reads the real clock, because the vDSO cannot be changed through /proc/self/mem";
   }
-  return program + " has overwritten the memory that it takes turns by";
+  return program + " has corrupted the simulator's shared memory";
 }
 
 }  // namespace

@@ -31,14 +31,14 @@ int64_t AnswerTimerCall(linux_model::TimerFile& timer, channel::FileCall& call) 
       call.period = before.period;
       return 0;
     case FileCallKind::kReceive: {
-      if (call.is_plain == 0) return -ENOTSOCK;
+      if (call.is_read_or_write == 0) return -ENOTSOCK;
       if (call.size < sizeof(int64_t)) return -EINVAL;
       const int64_t count = timer.Read();
       std::memcpy(call.bytes.data(), &count, call.size = sizeof count);
       call.time = kNever;
       return count < 0 ? count : int64_t{sizeof count};
     }
-    case FileCallKind::kSend: return call.is_plain != 0 ? -EINVAL : -ENOTSOCK;
+    case FileCallKind::kSend: return call.is_read_or_write != 0 ? -EINVAL : -ENOTSOCK;
     case FileCallKind::kUnreadBytes:
     case FileCallKind::kUnsentBytes: return -ENOTTY;
     default: return -ENOTSOCK;
@@ -54,7 +54,7 @@ ModelledFiles::ModelledFiles(linux_model::Hosts hosts, channel::FileTable& table
       host_count_(hosts.count()),
       system_(std::move(hosts), *this, *this) {}
 
-// No fault reaches TCP or UDP.
+// No fault reaches TCP or UDP, so a path never changes.
 std::optional<Duration> ModelledFiles::Latency(linux_model::HostId /*from*/,
                                                linux_model::HostId /*to*/) const {
   return std::chrono::microseconds(2);
@@ -164,6 +164,9 @@ int64_t ModelledFiles::ResultOf(channel::FileCall& call) {
     case FileCallKind::kControlEpoll: return ControlEpoll(call);
     case FileCallKind::kTakeEvents: return TakeEvents(call);
     case FileCallKind::kNoteCloses: CloseUnusedFiles(); return 0;
+    case FileCallKind::kCloseEpoll:
+      if (call.file >= channel::kMaxFiles) system_.epolls().Close(call.file);
+      return 0;
     default: break;
   }
   if (linux_model::Socket* socket = system_.socket(call.file))
@@ -174,6 +177,8 @@ int64_t ModelledFiles::ResultOf(channel::FileCall& call) {
 
 void ModelledFiles::Answer(scheduler::ThreadId thread, channel::FileCall& call) {
   system_.RunUntil(scheduler_.now());
+  // Any other call may be the retry of the one that waited, and still needs its file.
+  if (call.kind == FileCallKind::kNoteCloses) OnEndOfCall(thread);
   call.result = ResultOf(call);
   OnEndOfCall(thread);
   system_.RunUntil(scheduler_.now());

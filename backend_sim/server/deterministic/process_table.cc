@@ -71,7 +71,12 @@ void ProcessTable::OnExec(ThreadId thread) {
 }
 
 void ProcessTable::AwaitDeath(ProcessId process) {
-  for (pollfd end{processes_.at(process).pidfd.get(), POLLIN, 0}; poll(&end, 1, -1) < 0;) continue;
+  // A process that has announced its exit must not hang us by staying. gdb may take its time.
+  constexpr int kPatienceInMilliseconds = 10'000;
+  pollfd end{processes_.at(process).pidfd.get(), POLLIN, 0};
+  for (int ready = 0; (ready = poll(&end, 1, kPatienceInMilliseconds)) <= 0;) {
+    if (ready == 0 && turns_.processes[process].debugger == 0) kill(RealIdOf(process), SIGKILL);
+  }
   OnDeath(process);
 }
 

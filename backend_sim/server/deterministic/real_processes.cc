@@ -64,7 +64,8 @@ void AwaitStopped(pid_t process, pid_t thread, bool stopped) {
   });
 }
 
-// The kernel does both under the lock of its task list, which any wait takes.
+// Linux marks the pidfd ready and sends SIGCHLD under tasklist_lock. waitid takes that lock, so
+// SIGCHLD is pending once it returns.
 void AwaitChildSignal() {
   siginfo_t unwanted{};
   waitid(P_ALL, 0, &unwanted, WEXITED | WNOHANG | WNOWAIT);

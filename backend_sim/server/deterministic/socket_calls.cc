@@ -64,7 +64,7 @@ int64_t ReadAddress(const Socket& socket, const channel::FileCall& call, Endpoin
 int64_t CheckReach(const Socket& socket, const Endpoint& peer, channel::FileCall& call) {
   const Socket::Reach reach = socket.ReachOf(peer);
   if (reach == Socket::Reach::kInside ||
-      (reach == Socket::Reach::kThisMachine && call.stays_inside != 0))
+      (reach == Socket::Reach::kThisMachine && call.skips_outside_check != 0))
     return 0;
   PutSocketAddress(peer, socket.is_ipv6(), call);
   return reach == Socket::Reach::kThisMachine ? channel::FileCall::kToThisMachine
@@ -119,8 +119,8 @@ int64_t Receive(Socket& socket, channel::FileCall& call) {
   const size_t room = BytesIn(call).size();
   const int flags = std::exchange(call.flags, 0);
   call.size = 0;
-  if (call.is_plain != 0 && room == 0) return 0;
-  if (call.has_bytes != 0 && socket.UnreadBytes() == 0)
+  if (call.is_read_or_write != 0 && room == 0) return 0;
+  if (call.is_continuation != 0 && socket.UnreadBytes() == 0)
     return (socket.Poll() & (POLLIN | POLLERR | POLLHUP)) != 0 ? 0 : -EAGAIN;
   linux_model::Message message;
   const int64_t result = socket.Receive(room, flags, message);

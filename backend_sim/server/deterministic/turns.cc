@@ -75,7 +75,7 @@ void DeterministicServer::OnRequest(ThreadId thread) {
   const std::optional<channel::Request> checked = ReadRequest(slot);
   if (!checked) {
     escapes_.Add(ProgramOfThread(thread) +
-                 " has overwritten the memory that it takes turns by, and was killed");
+                 " has corrupted the simulator's shared memory, and was killed");
     processes_.OnSignal(processes_.RealIdOf(process), SIGKILL);
     return ForgetEndedThreads();
   }
@@ -84,6 +84,7 @@ void DeterministicServer::OnRequest(ThreadId thread) {
   scheduler_.SetAlarm(process, turns_->processes[process].next_timer);
   scheduler_.AdvanceTo(ReadTime(*turns_, turn_ends_));
   slot.reply = 0;
+  if (request.kind != RequestKind::kFileCall) files_.OnEndOfCall(thread);
   if (request.kind == RequestKind::kAwaitName && holder_ == thread) {
     awaited_name_ = request.name;
     return;
@@ -116,7 +117,9 @@ std::optional<int> DeterministicServer::ServeWithinTurn(ThreadId thread,
     case RequestKind::kNewTemporaryName: {
       std::error_code ignored;
       names_.NoteExclusiveName(std::filesystem::read_symlink(
-          Format("/proc/%d/fd/%d", slot.real_id, request.descriptor), ignored));
+          Format("/proc/%d/task/%d/fd/%d", processes_.RealIdOf(processes_.ProcessOf(thread)),
+                 slot.real_id, request.descriptor),
+          ignored));
       return 0;
     }
     case RequestKind::kLosePages: LosePages(thread, request.loss); return 0;
@@ -144,7 +147,7 @@ void DeterministicServer::ServeAtEndOfTurn(ThreadId thread, const channel::Reque
         outside_lock_waiters_.insert(thread);
       files_.OnWait(thread, std::span(turns_->awaited_files).first(request.count));
       return scheduler_.Block(thread, wait);
-    case RequestKind::kYield: files_.OnEndOfCall(thread); break;
+    case RequestKind::kYield: break;
     case RequestKind::kEndThread:
       return processes_.OnThreadExit(thread,
                                      request.count != 0 ? std::optional(wait.futex) : std::nullopt);
@@ -273,9 +276,14 @@ void DeterministicServer::LookAtSlowHolder() {
   }
   const char state = KernelStateOf(process.real_id, slot.real_id);
   if (state == 't') has_debugger_ = true;
-  ticks_asleep_ = state == 'S' ? ticks_asleep_ + 1 : 0;
+  ticks_asleep_ = state == 'S' || state == 'T' ? ticks_asleep_ + 1 : 0;
   const bool is_blocked = ticks_asleep_ * kTick >= std::chrono::seconds(1);
-  if (slot.is_in_exec && (is_blocked || IsLinkedStatically(process.real_id))) {
+  if (is_blocked && state == 'T') {
+    escapes_.Add(ProgramOfThread(*holder_) +
+                 " was stopped from outside the run, or by a signal other than SIGSTOP");
+    Detach(*holder_);
+    scheduler_.OnChildChanged();
+  } else if (slot.is_in_exec && (is_blocked || IsLinkedStatically(process.real_id))) {
     escapes_.Add(channel::Escape::kUncontrolledProgram, "", slot);
     Detach(*holder_);
   } else if (is_blocked) {

@@ -1,7 +1,9 @@
 // TCP, UDP and Unix sockets. All traffic is on loopback.
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
+#include <sys/epoll.h>
 #include <sys/ioctl.h>
+#include <sys/select.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -103,6 +105,62 @@ TEST_F(Connection, ACloseThatLingersForNoTimeResetsIt) {
   close(client);
   char byte = 0;
   EXPECT_EQ(ErrorOf(read(server, &byte, 1)), ECONNRESET);
+}
+
+TEST_F(Connection, ACloseAfterAPollThatSleptTakesEffectAtOnce) {
+  const int listener = Listener(1);
+  const uint16_t port = PortOf(listener);
+  pollfd entry{listener, POLLIN, 0};
+  EXPECT_EQ(poll(&entry, 1, 5), 0);
+  close(listener);
+  EXPECT_EQ(UsePort(bind, socket(AF_INET, SOCK_STREAM, 0), port), 0);
+}
+
+TEST_F(Connection, APeekCanWaitForAllOfAHeader) {
+  WriteAll(client, "ab");
+  std::array<char, 4> header;
+  EXPECT_EQ(recv(server, header.data(), 4, MSG_PEEK | MSG_WAITALL | MSG_DONTWAIT), 2);
+  const auto rest = Soon([this] { WriteAll(client, "cd"); });
+  EXPECT_EQ(recv(server, header.data(), 4, MSG_PEEK | MSG_WAITALL), 4);
+  EXPECT_EQ(ReadSome(server), "abcd");
+}
+
+TEST_F(Connection, AReadWaitsForTheLowWaterMarkUntilItTimesOut) {
+  SetOption(server, SOL_SOCKET, SO_RCVLOWAT, 4);
+  WriteAll(client, "ab");
+  const auto rest = Soon([this] { WriteAll(client, "cdef"); });
+  EXPECT_EQ(ReadSome(server), "abcdef");
+  SetOption(server, SOL_SOCKET, SO_RCVTIMEO, timeval{0, 20'000});
+  WriteAll(client, "g");
+  EXPECT_EQ(ReadSome(server), "g");
+}
+
+TEST_F(Connection, UrgentDataCanArriveInLine) {
+  SetOption(server, SOL_SOCKET, SO_OOBINLINE, 1);
+  EXPECT_EQ(send(client, "!", 1, MSG_OOB), 1);
+  EXPECT_EQ(ReadSome(server), "!");
+}
+
+TEST_F(Connection, AnEpollLastsUntilItsLastDescriptorIsClosed) {
+  WriteAll(client, "x");
+  const int inner = epoll_create1(0);
+  const int outer = epoll_create1(0);
+  epoll_event event{EPOLLIN, {}};
+  ASSERT_EQ(epoll_ctl(inner, EPOLL_CTL_ADD, server, &event), 0);
+  ASSERT_EQ(epoll_ctl(outer, EPOLL_CTL_ADD, inner, &event), 0);
+  const int copy = dup(inner);
+  close(inner);
+  EXPECT_EQ(epoll_wait(outer, &event, 1, 60'000), 1);
+  close(copy);
+  EXPECT_EQ(epoll_wait(outer, &event, 1, 0), 0);
+}
+
+TEST_F(Connection, SelectLooksNoFurtherThanTheTableOfDescriptors) {
+  WriteAll(client, "x");
+  std::array<fd_set, 4> sets{};
+  FD_SET(server, sets.data());
+  FD_SET(0, &sets.back());
+  EXPECT_EQ(select(4 * FD_SETSIZE, sets.data(), nullptr, nullptr, nullptr), 1);
 }
 
 TEST_F(Connection, ItsBufferIsCountedInBytesAndNotInWrites) {

@@ -43,7 +43,7 @@ struct FileCall {
     kSetOption,
     kGetOption,
     kSend,
-    kReceive,  // `size` is the room. With `is_plain` it also reads a timer.
+    kReceive,  // `size` is the room. With `is_read_or_write` it also reads a timer.
     kUnreadBytes,
     kUnsentBytes,
     kSetTimer,  // `time` and `period` are the new setting, and in the reply the old one.
@@ -52,6 +52,7 @@ struct FileCall {
                     // EpollEvent.
     kTakeEvents,    // `size` is the most. The bytes of the reply are EpollEvents.
     kNoteCloses,  // The process has closed a placeholder, which may have been its last descriptor.
+    kCloseEpoll,  // The last descriptor of the epoll `file` has been closed.
   };
 
   // In place of a result, for a kConnect or kSend whose peer may not be of the run. The address
@@ -66,10 +67,10 @@ struct FileCall {
   int32_t level;
   int32_t option;
   int32_t flags;
-  uint32_t is_plain;      // It is read or write, and not a call for sockets alone.
-  uint32_t stays_inside;  // The process has found nobody outside, so the model is to answer.
-  uint32_t has_bytes;     // The receive has some already, so an error is left for the next.
-  Duration time;          // With EAGAIN or EINPROGRESS, how long a call that blocks may wait.
+  uint32_t is_read_or_write;     // It is read or write, and not a call for sockets alone.
+  uint32_t skips_outside_check;  // The process has found nobody outside, so the model is to answer.
+  uint32_t is_continuation;      // The receive has some already, so an error is left for the next.
+  Duration time;  // With EAGAIN or EINPROGRESS, how long a call that blocks may wait.
   Duration period;
   uint32_t address_size;
   uint32_t control_size;

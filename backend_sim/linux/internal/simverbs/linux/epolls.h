@@ -43,6 +43,8 @@ class Epolls {
 
   void OnChange(FileId target, Events ready, Events woken);
   void OnClose(FileId target);
+  // Removes its entries, and those for it in other epolls.
+  void Close(FileId epoll);
 
  private:
   struct Entry {

@@ -82,7 +82,7 @@ class Socket : public File {
   Result Resolve(Endpoint& peer) const;
   // Takes an ephemeral port unless it has one. False if there is none.
   bool EnsurePort();
-  // Forgets as much of its own name as the program did not choose.
+  // These release the port, or the address, unless the program bound it.
   void ReleaseAutomaticPort();
   void ReleaseAutomaticAddress();
   // The pending error as a Result, which is then no longer pending.
