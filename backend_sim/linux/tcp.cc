@@ -185,6 +185,18 @@ Result Tcp::Receive(size_t room, int flags, Message& message) {
 Result Tcp::UnreadBytes() const { return is_listening() ? -EINVAL : std::ssize(unread_); }
 Result Tcp::UnsentBytes() const { return is_listening() ? -EINVAL : std::ssize(unsent_); }
 
+size_t Tcp::CertainSendRoom() const {
+  const bool is_remote = host_ != peer_host_ && host_ != kEveryHost && peer_host_ != kEveryHost;
+  return is_fully_open() && is_remote && unsent_.empty() ? std::min(send_window_, SendBufferBytes())
+                                                         : 0;
+}
+
+size_t Tcp::Preview(std::span<char> out) const {
+  if (!is_fully_open() || unread_.size() > out.size() || unread_.size() < LowWaterMark()) return 0;
+  std::copy(unread_.begin(), unread_.end(), out.begin());
+  return unread_.size();
+}
+
 std::optional<Endpoint> Tcp::Peer() const {
   if (state_ == State::kClose || state_ == State::kSynSent || state_ == State::kListen)
     return std::nullopt;

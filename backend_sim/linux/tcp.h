@@ -43,6 +43,8 @@ class Tcp final : public Socket {
   Result Receive(size_t room, int flags, Message& message) override;
   Result UnreadBytes() const override;
   Result UnsentBytes() const override;
+  size_t CertainSendRoom() const override;
+  size_t Preview(std::span<char> out) const override;
   std::optional<Endpoint> Peer() const override;
   void Close() override;
   Result SetOption(int level, int name, std::string_view value) override;
@@ -69,6 +71,9 @@ class Tcp final : public Socket {
   enum class SocketState { kUnconnected, kConnecting, kConnected, kDisconnecting };
 
   bool is_listening() const override { return state_ == State::kListen; }
+  bool is_fully_open() const {
+    return state_ == State::kEstablished && error_ == 0 && !reads_are_shut_ && !writes_are_shut_;
+  }
   bool may_bind() const override { return state_ == State::kClose && !has_port_; }
   bool can_send() const { return state_ == State::kEstablished || state_ == State::kCloseWait; }
   size_t SendBufferBytes() const;

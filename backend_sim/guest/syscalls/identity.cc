@@ -28,6 +28,10 @@ ThreadState* ThreadIn(const Call& call) {
   return slot != nullptr ? &StateOf(*slot) : nullptr;
 }
 
+bool NamesAThread(const Call& call) {
+  return Kernel(SYS_sched_getscheduler, call.Get<int>(0)) >= 0;
+}
+
 // The ids of System V shared memory are counted for the whole machine, and programs send them to
 // their peers. So they get the number of the segment in this run, from 1.
 long ShownSegment(long real_id) {
@@ -137,6 +141,7 @@ long sys::SetAffinity(Call& call) {
   const size_t bytes = std::min(call.Get<size_t>(1), sizeof wanted);
   if (!IsReadable(call.Get<uintptr_t>(2), bytes)) return -EFAULT;
   std::memcpy(&wanted, call.Get<const void*>(2), bytes);
+  if (!NamesAThread(call)) return -ESRCH;
   if ((wanted & kAllProcessors) == 0) return -EINVAL;
   if (ThreadState* thread = ThreadIn(call)) thread->affinity = wanted & kAllProcessors;
   UpdateRseqArea();
@@ -146,8 +151,7 @@ long sys::SetAffinity(Call& call) {
 long sys::GetAffinity(Call& call) {
   if (call.Get<size_t>(1) == 0 || call.Get<size_t>(1) % sizeof(uint64_t) != 0) return -EINVAL;
   const ThreadState* thread = ThreadIn(call);
-  if (thread == nullptr && Kernel(SYS_sched_getscheduler, call.Get<int>(0)) == -ESRCH)
-    return -ESRCH;
+  if (!NamesAThread(call)) return -ESRCH;
   *call.Get<uint64_t*>(2) =
       thread != nullptr && thread->affinity != 0 ? thread->affinity : kAllProcessors;
   return sizeof(uint64_t);

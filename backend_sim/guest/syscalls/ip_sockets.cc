@@ -4,6 +4,7 @@
 // A socket whose peer turns out to be outside the run is replaced by a real one, which is an
 // escape.
 #include <netinet/in.h>
+#include <netinet/udp.h>
 #include <poll.h>
 
 #include <algorithm>
@@ -109,9 +110,10 @@ long SendDatagramOutside(const Call& call, const Transfer& transfer, const Socke
   return error != 0 ? error : TransferOnRealSocket(call, transfer);
 }
 
-// Copies between the program's buffers and the FileCall. The kernel checks the buffers.
-bool CopyBytes(std::span<iovec> parts, size_t bytes, bool is_to_program) {
-  const iovec own{turns->file_call.bytes.data(), bytes};
+// Copies between the program's buffers and ours. The kernel checks the buffers.
+bool CopyBytes(std::span<iovec> parts, size_t bytes, bool is_to_program,
+               char* ours = turns->file_call.bytes.data()) {
+  const iovec own{ours, bytes};
   const long call = is_to_program ? SYS_process_vm_readv : SYS_process_vm_writev;
   return bytes == 0 || Kernel(call, ThisSlot().real_id, parts.data(), parts.size(), &own, 1, 0) ==
                            static_cast<long>(bytes);
@@ -127,7 +129,22 @@ channel::FileCall& BeginTransfer(channel::FileId file, const Transfer& transfer,
   return request;
 }
 
+// Ignoring it would send one datagram where the program asks for several.
+bool AsksForSegments(const msghdr& message) {
+  if (!IsReadable(reinterpret_cast<uintptr_t>(message.msg_control), message.msg_controllen))
+    return false;
+  const auto* control = static_cast<const char*>(message.msg_control);
+  cmsghdr part{};
+  for (size_t at = 0; at + sizeof part <= message.msg_controllen; at += CMSG_ALIGN(part.cmsg_len)) {
+    std::memcpy(&part, control + at, sizeof part);
+    if (part.cmsg_len < sizeof part || part.cmsg_len > message.msg_controllen) return false;
+    if (part.cmsg_level == SOL_UDP && part.cmsg_type == UDP_SEGMENT) return true;
+  }
+  return false;
+}
+
 long Send(const Call& call, channel::FileId file, const Transfer& transfer) {
+  if (AsksForSegments(transfer.message)) return -EIO;
   SocketName to;
   const msghdr& message = transfer.message;
   if (const long error = message.msg_name != nullptr
@@ -209,6 +226,36 @@ long Receive(const Call& call, channel::FileId file, const Transfer& transfer) {
   }
 }
 
+// Returns the size of a transfer that the socket's offer covers, and 0 if it needs a FileCall.
+size_t TransferByOffer(channel::FileId file, const Transfer& transfer) {
+  channel::TransferLog& log = turns->files.log;
+  if (file >= log.offers.size() || log.count >= log.transfers.size() ||
+      (transfer.flags & ~(MSG_DONTWAIT | MSG_NOSIGNAL)) != 0 ||
+      transfer.message.msg_name != nullptr)
+    return 0;
+  channel::TransferLog::Offer& offer = log.offers[file];
+  const size_t asked = BytesIn(transfer.parts());
+  const auto size = static_cast<uint32_t>(transfer.is_out ? asked : offer.unread);
+  if (size == 0) return 0;
+  if (transfer.is_out) {
+    if (asked > offer.send_room || asked > log.sent.size() - log.sent_size ||
+        !CopyBytes(transfer.parts(), size, false, &log.sent[log.sent_size]))
+      return 0;
+    log.sent_size += size;
+    offer.send_room -= size;
+    turns->turn_ends = std::min(turns->turn_ends, Now() + channel::kFileEventSlack);
+  } else {
+    if (asked < size || !CopyBytes(transfer.parts(), size, true, offer.bytes.data())) return 0;
+    offer.unread = 0;
+    turns->files.files[file].ready &= ~uint32_t{POLLIN | POLLRDNORM};
+    transfer.message.msg_controllen = 0;
+    transfer.message.msg_flags = 0;
+  }
+  log.transfers[log.count++] = {file, transfer.is_out ? 1U : 0U, size};
+  ThisThread().made_progress = true;
+  return size;
+}
+
 }  // namespace
 
 long ConnectModelled(const Call& call, channel::FileId file, const SocketName& peer) {
@@ -247,6 +294,7 @@ long AcceptModelled(const Call& call, channel::FileId file, int flags, SocketNam
 }
 
 long TransferModelled(const Call& call, channel::FileId file, const Transfer& transfer) {
+  if (const size_t size = TransferByOffer(file, transfer)) return static_cast<long>(size);
   return transfer.is_out ? Send(call, file, transfer) : Receive(call, file, transfer);
 }
 

@@ -79,7 +79,7 @@ void RestoreRealOutput() {
 void HideRealOutput() {
   const auto& streams = ThisProcessSlot().output_streams;
   for (int fd = 0; fd < static_cast<int>(streams.size()); ++fd) {
-    const int stream = streams[fd];
+    const int8_t stream = streams[fd];
     // gdb may have sent the program's output elsewhere.
     if (stream == channel::kNoStream ||
         IdentityOf(fd) != IdentityOf(channel::kRealOutputFd + stream))

@@ -84,6 +84,9 @@ long PollNow(std::span<pollfd> entries) {
     const OpenFile file = entry.fd >= 0 ? FileOf(entry.fd) : OpenFile{};
     uint32_t ready = static_cast<uint16_t>(entry.revents);
     if (file.kind == OpenFile::Kind::kModelled) ready = turns->files.files[file.id].ready;
+    // An epoll does not know of the logged reads until simverbs-run has had a request.
+    if (file.kind == OpenFile::Kind::kEpoll && turns->files.log.count != 0)
+      Ask({RequestKind::kServeFabric});
     if (file.kind == OpenFile::Kind::kEpoll && turns->files.MayBeReady(file.id))
       ready |= POLLIN | POLLRDNORM;
     entry.revents = static_cast<short>(ready & (entry.events | POLLERR | POLLHUP | POLLNVAL));

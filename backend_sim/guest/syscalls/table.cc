@@ -62,7 +62,8 @@ constexpr Row kRows[] = {
      "TCP loses the bytes if the buffer is a bad pointer. On a Unix socket, MSG_PEEK does not "
      "wait for all of MSG_WAITALL"},
     {SYS_sendmsg, kPartial, TransferMessage, kCall, {_, In<msghdr>},
-     "TCP and UDP ignore control messages, and MSG_ZEROCOPY brings no notification"},
+     "UDP_SEGMENT gives EIO, as on a NIC that cannot do it. TCP and UDP ignore other control "
+     "messages, so IP_PKTINFO does not choose the source. MSG_ZEROCOPY brings no notification"},
     {SYS_recvmsg, kPartial, TransferMessage, kCall, {_, Out<msghdr>},
      "UDP gives only time stamps and packet information, and no socket has an error queue. A "
      "Unix socket's stamp is the time of the receive"},
@@ -498,10 +499,10 @@ constexpr Row kRows[] = {
 // By a call's number, the place of its row plus 1.
 constexpr auto kPlaces = [] {
   std::array<uint16_t, 512> places{};
-  for (uint16_t i = 0; i < std::size(kRows); ++i) {
+  for (size_t i = 0; i < std::size(kRows); ++i) {
     // A second row for one call does not compile.
     if (places[kRows[i].number] != 0) __builtin_unreachable();
-    places[kRows[i].number] = i + 1;
+    places[kRows[i].number] = static_cast<uint16_t>(i + 1);
   }
   return places;
 }();

@@ -55,7 +55,7 @@ ucontext_t& CopyContextTo(uintptr_t top, const ucontext_t& context) {
 ucontext_t* PushSignalFrame(ucontext_t& context, uintptr_t top, const Action& action,
                             const siginfo_t& info) {
   constexpr greg_t kDirectionFlag = 0x400;
-  constexpr size_t kMostPadding = 2 * 64 + sizeof action.restorer;
+  constexpr size_t kMostPadding = size_t{2} * 64 + sizeof action.restorer;
   if (top == 0) top = StackPointerIn(context) - kRedZoneBytes;
   const size_t bytes =
       VectorStateIn(context).size() + sizeof info + kKernelContextBytes + kMostPadding;

@@ -204,10 +204,8 @@ Time DeterministicServer::NextFabricEvent() {
   return origin_ ? After(*origin_, kernel_.core().NextEventTime()) : kNever;
 }
 
-// A packet or a timer shows a little late to a thread that is busy, as it may on Linux. That spares
-// a turn for each packet.
 Time DeterministicServer::NextInterruption() {
-  return std::min(NextFabricEvent(), After(files_.NextEventTime(), std::chrono::microseconds(20)));
+  return std::min(NextFabricEvent(), After(files_.NextEventTime(), channel::kFileEventSlack));
 }
 
 void DeterministicServer::TakeNews() {

@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <chrono>
 #include <cstring>
+#include <utility>
 
 #include "deterministic/socket_calls.h"
 #include "simverbs/channel/turns.h"
@@ -64,6 +65,7 @@ void ModelledFiles::OnChange(channel::FileId file, linux_model::Events ready,
                              linux_model::Events /*woken*/) {
   if (file < channel::kMaxFiles) {
     table_.files[file].ready = ready;
+    MakeOffer(file);
   } else if (ready != 0 ? ready_epolls_.insert(file).second : ready_epolls_.erase(file) != 0) {
     uint16_t& count = table_.ready_epolls[file % table_.ready_epolls.size()];
     count = static_cast<uint16_t>(ready != 0 ? count + 1 : count - 1);
@@ -71,6 +73,33 @@ void ModelledFiles::OnChange(channel::FileId file, linux_model::Events ready,
   for (auto each = waiters_.lower_bound({file, 0});
        each != waiters_.end() && each->first.first == file; ++each) {
     if ((ready & each->second) != 0) scheduler_.OnDescriptorsReady(each->first.second);
+  }
+}
+
+void ModelledFiles::MakeOffer(channel::FileId file) {
+  if (file >= table_.log.offers.size()) return;
+  channel::TransferLog::Offer& offer = table_.log.offers[file];
+  const linux_model::Socket* socket = system_.socket(file);
+  offer.send_room = socket != nullptr ? static_cast<uint32_t>(socket->CertainSendRoom()) : 0;
+  offer.unread = socket != nullptr ? static_cast<uint32_t>(socket->Preview(offer.bytes)) : 0;
+}
+
+void ModelledFiles::RepeatLoggedTransfers() {
+  channel::TransferLog& log = table_.log;
+  const size_t count = std::min<size_t>(std::exchange(log.count, 0), log.transfers.size());
+  std::string_view sent(log.sent.data(), log.sent.size());
+  log.sent_size = 0;
+  for (const channel::TransferLog::Transfer transfer : std::span(log.transfers).first(count)) {
+    linux_model::Socket* socket = system_.socket(transfer.file);
+    if (socket == nullptr || !socket->is_tcp()) continue;
+    if (transfer.is_send != 0) {
+      const std::string_view bytes = sent.substr(0, transfer.size);
+      sent.remove_prefix(bytes.size());
+      socket->Send(bytes, std::nullopt, MSG_DONTWAIT);
+    } else {
+      linux_model::Message ignored;
+      socket->Receive(transfer.size, MSG_DONTWAIT | MSG_TRUNC, ignored);
+    }
   }
 }
 
@@ -99,12 +128,14 @@ void ModelledFiles::CloseUnusedFiles() {
   std::erase_if(without_descriptors_, [&](channel::FileId file) {
     if (IsAwaited(file)) return false;
     system_.Close(file);
+    MakeOffer(file);
     placeholders_.Release(file);
     return true;
   });
 }
 
 void ModelledFiles::CatchUp() {
+  RepeatLoggedTransfers();
   system_.RunUntil(scheduler_.now());
   CloseUnusedFiles();
   system_.RunUntil(scheduler_.now());

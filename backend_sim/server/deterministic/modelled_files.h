@@ -27,6 +27,7 @@ class ModelledFiles final : private linux_model::FileObserver, private linux_mod
   void OnWait(scheduler::ThreadId thread, std::span<const channel::AwaitedFile> files);
   void OnEndOfCall(scheduler::ThreadId thread);
 
+  void RepeatLoggedTransfers();
   // Runs the events that are due, and closes the files that no process holds any more.
   void CatchUp();
   Time NextEventTime() const { return system_.NextEventTime(); }
@@ -37,6 +38,7 @@ class ModelledFiles final : private linux_model::FileObserver, private linux_mod
                 linux_model::Events woken) override;
   std::optional<Duration> Latency(linux_model::HostId from, linux_model::HostId to) const override;
 
+  void MakeOffer(channel::FileId file);
   int64_t ResultOf(channel::FileCall& call);
   int64_t Open(channel::FileCall& call);
   int64_t ControlEpoll(const channel::FileCall& call);

@@ -84,6 +84,7 @@ void DeterministicServer::OnRequest(ThreadId thread) {
   scheduler_.SetAlarm(process, turns_->processes[process].next_timer);
   scheduler_.AdvanceTo(ReadTime(*turns_, turn_ends_));
   slot.reply = 0;
+  files_.RepeatLoggedTransfers();
   if (request.kind != RequestKind::kFileCall) files_.OnEndOfCall(thread);
   if (request.kind == RequestKind::kAwaitName && holder_ == thread) {
     awaited_name_ = request.name;

@@ -95,7 +95,33 @@ struct AwaitedFile {
   uint32_t events;
 };
 
-// simverbs-run keeps this up to date, so that a poll needs no call. Only it writes here.
+// A small TCP transfer whose result is certain needs no FileCall. The process makes it from the
+// socket's Offer, and logs it here. simverbs-run repeats the log on the model before anything else
+// happens there, so the model is still in the state that it made the offers from.
+struct TransferLog {
+  struct Offer {
+    uint32_t send_room;  // A send of at most this size succeeds, and changes no readiness.
+    uint32_t unread;     // If not 0, `bytes` has all that the socket has received.
+    std::array<char, 504> bytes;
+  };
+  struct Transfer {
+    FileId file;
+    uint32_t is_send;
+    uint32_t size;
+  };
+
+  std::array<Offer, 4096> offers;  // By id. Files with higher ids get none.
+  uint32_t count;
+  std::array<Transfer, 64> transfers;
+  uint32_t sent_size;
+  std::array<char, 64 << 10> sent;  // The bytes of the sends, in order.
+};
+
+// How late a packet or a timer may show to a thread that is busy, as it may on Linux. That spares a
+// turn for each packet.
+inline constexpr Duration kFileEventSlack = std::chrono::microseconds(20);
+
+// simverbs-run keeps this up to date, so that a poll needs no call.
 struct FileTable {
   struct Entry {
     uint64_t inode;  // The placeholder's; 0 if the id is free.
@@ -115,6 +141,7 @@ struct FileTable {
   bool MayBeReady(FileId epoll) const { return ready_epolls[epoll % ready_epolls.size()] != 0; }
 
   FileId ids_used;
+  TransferLog log;
   std::array<Entry, kMaxFiles> files;
   std::array<uint16_t, 65536> last_with_inode;
   std::array<uint16_t, 65536> ready_epolls;  // How many are ready, of those whose ids end so.

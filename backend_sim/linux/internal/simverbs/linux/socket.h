@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -38,6 +39,10 @@ class Socket : public File {
   // FIONREAD and TIOCOUTQ.
   virtual Result UnreadBytes() const = 0;
   virtual Result UnsentBytes() const { return 0; }
+  // How many bytes a Send would put on the way to another host at once.
+  virtual size_t CertainSendRoom() const { return 0; }
+  // Copies all the unread bytes, if they fit and a Receive would give them. Returns their count.
+  virtual size_t Preview(std::span<char> /*out*/) const { return 0; }
   // Nothing unless it is connected.
   virtual std::optional<Endpoint> Peer() const = 0;
   // The program has closed its last descriptor. The socket may destroy itself at once.
