@@ -28,6 +28,12 @@ DECLARED = [
         "must be closed by close or removed first",
     ),
     (r"shutdown\(tcp|AF_UNSPEC", r"connect\(tcp.* = EINVAL", r"", "A socket that has listened"),
+    (
+        r"(?s)shutdown\((tcp\d+),[^\n]*ENOTCONN.*listen\(\1,",
+        r"tcp",
+        r"",
+        "A shutdown before listen",
+    ),
     (r"connect\(tcp", r"listen\(tcp.* = EINVAL", r"", "A socket that has connected"),
     (
         r"(?s)connect\((udp\d+), \[::ffff:.*connect\(\1, AF_UNSPEC",

@@ -221,7 +221,8 @@ constexpr Row kRows[] = {
     {SYS_bind, kPartial, Bind, kCall, {},
      "Any user may bind a port below 1024"},
     {SYS_listen, kPartial, ListenOrShutdown, kCall, {},
-     "A socket that has connected and is closed again may listen, which some kernels refuse"},
+     "A socket that has connected and is closed again may listen, which some kernels refuse. A "
+     "shutdown before listen does not pass on to the accepted sockets"},
     {SYS_shutdown, kModelled, ListenOrShutdown, kCall},
     {SYS_accept, kModelled, Accept, kCall},
     {SYS_accept4, kModelled, Accept, kCall},

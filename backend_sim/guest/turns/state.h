@@ -86,7 +86,11 @@ struct LoopState {
 
 // How far single-stepping has got. spins.cc has the steps.
 struct Stepping {
-  enum class Phase : uint8_t { kOff, kSeeking, kParking, kResuming };
+  enum class Phase : uint8_t { kOff, kSeeking, kParking, kResuming, kMovingOn };
+  struct ChangedByte {
+    uintptr_t address;
+    uint8_t at_start;
+  };
 
   Phase phase;
   uint32_t steps;  // Since `start`.
@@ -97,6 +101,9 @@ struct Stepping {
   std::array<greg_t, REG_EFL + 1> lowest;
   uintptr_t operand;  // What the last instruction may have stored to; or 0.
   std::array<uint8_t, 72> operand_bytes;
+  uint32_t changed_count;  // Since `start`.
+  std::array<ChangedByte, 32> changed;
+  uint32_t naps;
 };
 
 struct ThreadState {

@@ -4,6 +4,7 @@
 #include <bit>
 #include <chrono>
 #include <cstring>
+#include <span>
 #include <utility>
 
 #include "syscalls/clocks.h"
@@ -69,6 +70,12 @@ void Capture(const ucontext_t& context, LoopState& state) {
 
 bool IsBackAtStart(const ucontext_t& context, const Stepping& stepping) {
   if (RegistersIn(context) != stepping.start.registers) return false;
+  for (const auto& [address, at_start] :
+       std::span(stepping.changed).first(stepping.changed_count)) {
+    uint8_t now = 0;
+    ReadOwnMemory(address, &now, 1);
+    if (now != at_start) return false;
+  }
   LoopState state;
   Capture(context, state);
   return state == stepping.start;
@@ -81,7 +88,7 @@ bool ComesBefore(const Registers& a, const Registers& b) {
 
 void StartRound(const ucontext_t& context, Stepping& stepping, Phase phase, uint32_t most_steps) {
   stepping.phase = phase;
-  stepping.steps = 0;
+  stepping.steps = stepping.changed_count = 0;
   stepping.most_steps = most_steps;
   Capture(context, stepping.start);
   stepping.lowest = stepping.start.registers;
@@ -102,11 +109,32 @@ void StepOnce(ucontext_t& context, Stepping& stepping) {
   context.uc_mcontext.gregs[REG_EFL] |= kTrapFlag;
 }
 
-bool HasChangedMemory(const Stepping& stepping) {
-  if (stepping.operand == 0) return false;
+// Notes the bytes that the last instruction has changed. False if they rule out a spin.
+bool NoteChanges(const ucontext_t& context, Stepping& stepping) {
+  // Whether a write to a caller's frame is seen here depends on where the round began, so it must
+  // not decide how the loop waits.
+  constexpr uintptr_t kCallersFrames = 16 << 10;
+  if (stepping.operand == 0) return true;
   decltype(stepping.operand_bytes) bytes{};
   ReadOwnMemory(stepping.operand, &bytes, sizeof bytes);
-  return bytes != stepping.operand_bytes;
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    if (bytes[i] == stepping.operand_bytes[i]) continue;
+    const uintptr_t address = stepping.operand + i;
+    if (address - StackPointerIn(context) < kCallersFrames) return false;
+    const std::span known = std::span(stepping.changed).first(stepping.changed_count);
+    if (std::ranges::find(known, address, &Stepping::ChangedByte::address) != known.end()) continue;
+    if (known.size() == stepping.changed.size()) return false;
+    stepping.changed[stepping.changed_count++] = {address, stepping.operand_bytes[i]};
+  }
+  return true;
+}
+
+// A loop that writes may hold a lock where it stops. So it only sleeps, for longer each time.
+void Nap(ucontext_t& context, Stepping& stepping) {
+  constexpr uint32_t kMostDoublings = 16;
+  const Duration nap = 1us * (1 << std::min(stepping.naps++, kMostDoublings));
+  ThisThread().made_progress = true;
+  BlockUnlessSignalled({.deadline = Now() + nap}, MaskIn(context));
 }
 
 void Park(ucontext_t& context, Stepping& stepping) {
@@ -115,23 +143,32 @@ void Park(ucontext_t& context, Stepping& stepping) {
     // Two threads that only spin must still let time pass.
     turns->now += kTimeToLeaveASpin;
     NoteProgress();
+    stepping.naps = 0;
   }
-  if (SignalToTake(MaskIn(context)) == 0) AwaitChangeInSpin(MaskIn(context));
+  if (stepping.changed_count != 0) {
+    Nap(context, stepping);
+  } else if (SignalToTake(MaskIn(context)) == 0) {
+    AwaitChangeInSpin(MaskIn(context));
+  }
   StartRound(context, stepping, Phase::kResuming, stepping.period);
 }
 
 // Returns whether to go on stepping.
 bool Advance(ucontext_t& context, Stepping& stepping) {
-  if (HasChangedMemory(stepping)) return false;
+  if (!NoteChanges(context, stepping)) return false;
   ++stepping.steps;
+  if (stepping.phase == Phase::kMovingOn) {
+    if (stepping.steps > stepping.period / 3) Park(context, stepping);
+    return true;
+  }
   const Registers registers = RegistersIn(context);
   if (stepping.phase != Phase::kParking && IsBackAtStart(context, stepping)) {
     stepping.period = stepping.steps;
-    if (stepping.phase == Phase::kResuming) {
+    if (stepping.phase == Phase::kResuming && stepping.changed_count == 0) {
       Park(context, stepping);
       return true;
     }
-    stepping.phase = Phase::kParking;
+    stepping.phase = stepping.phase == Phase::kResuming ? Phase::kMovingOn : Phase::kParking;
     stepping.steps = 0;
   }
   if (stepping.phase == Phase::kParking) {

@@ -5,6 +5,10 @@
 // changed no other memory, then it would go round for ever: it is spinning. It gives up its turn
 // until something else has run.
 //
+// A loop may also change a few bytes and restore them, as one does that takes a lock to look at a
+// flag. Such a loop naps, and stops at another place each time (kMovingOn), so that others get the
+// lock.
+//
 // When the tick comes differs from run to run, but the result does not. A spin takes no virtual
 // time, and it is always stopped at the same place in its loop.
 //

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <vector>
 
+#include <atomic>
+
 #include "differential/behaviours/fixture.h"
 
 namespace simverbs::deterministic_test {
@@ -68,6 +70,19 @@ TEST(Spins, ALoopThatCountsInTheUpperHalfOfAnAvxRegisterIsNotOne) {
       : "m"(steps)
       : "xmm0", "cc");
   EXPECT_EQ(counters[3], 0);
+}
+
+TEST(Spins, ALoopThatTakesALockInEachRoundLetsOthersRun) {
+  static std::atomic<bool> is_locked = false;
+  static bool is_done = false;
+  const auto locked = [](auto action) {
+    while (is_locked.exchange(true)) continue;
+    const bool result = action();
+    is_locked = false;
+    return result;
+  };
+  const auto setter = Soon([&] { locked([] { return is_done = true; }); });
+  while (!locked([] { return is_done; })) continue;
 }
 
 }  // namespace
