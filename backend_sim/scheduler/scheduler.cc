@@ -122,12 +122,17 @@ void Scheduler::AdvanceTo(Time time) {
     const ProcessId process = alarms_.begin()->second;
     SetAlarm(process, kNever);
     const std::vector<ThreadId>& threads = processes_.at(process).threads;
-    const auto oldest = std::ranges::find_if(threads, [&](ThreadId id) {
+    // Some thread must send the timer's signal. One that waits for a futex would lose its place.
+    std::optional<ThreadId> sender;
+    for (const ThreadId id : threads) {
       const Wait* wait = WaitOf(id);
-      return wait != nullptr ? wait->kind != Wait::Kind::kHeld
-                             : threads_.at(id).state == State::kReady;
-    });
-    if (oldest != threads.end()) GoNext({&*oldest, 1});
+      const bool is_ready = threads_.at(id).state == State::kReady;
+      if (wait != nullptr ? wait->kind == Wait::Kind::kHeld : !is_ready) continue;
+      const bool is_at_futex = wait != nullptr && wait->kind == Wait::Kind::kFutex;
+      if (!sender || !is_at_futex) sender = id;
+      if (!is_at_futex) break;
+    }
+    if (sender) GoNext({&*sender, 1});
   }
 }
 

@@ -20,19 +20,14 @@ bool IsReserved(int fd) {
   return fd >= channel::kFirstReservedFd && fd <= channel::kLastReservedFd;
 }
 
-// A peer must see the end of a connection at the time of the close.
-void NoteCloses() {
-  BeginFileCall(FileCallKind::kNoteCloses);
-  MakeFileCall();
-}
-
 // For a call that may close `fd`.
 long ForwardAndForget(const Call& call, int fd) {
-  const bool is_modelled =
-      turns->files.ids_used != 0 && FileOf(fd).kind == OpenFile::Kind::kModelled;
+  // The queue of a Unix socket may hold the last descriptor of a modelled file.
+  const OpenFile::Kind kind =
+      turns->files.ids_used != 0 ? FileOf(fd).kind : OpenFile::Kind::kClosed;
   ForgetDescriptors(fd, fd);
   const long result = call.Forward();
-  if (is_modelled) NoteCloses();
+  if (kind == OpenFile::Kind::kModelled || kind == OpenFile::Kind::kSocket) NoteCloses();
   return result;
 }
 

@@ -158,6 +158,7 @@ long Send(const Call& call, channel::FileId file, const Transfer& transfer) {
     channel::FileCall& request = BeginTransfer(file, transfer, remainder.Next());
     request.address = to.storage;
     request.address_size = to.size;
+    request.is_continuation = total != 0 ? 1 : 0;
     request.skips_outside_check = skips_outside_check ? 1 : 0;
     long sent = CopyBytes(remainder.Next(), request.size, false) ? MakeFileCall() : -EFAULT;
     if (MayLeadOutside(sent)) {
@@ -198,6 +199,11 @@ long Receive(const Call& call, channel::FileId file, const Transfer& transfer) {
     channel::FileCall& request = BeginTransfer(file, transfer, remainder.Next());
     request.is_continuation = total != 0 ? 1 : 0;
     if (total != 0 || takes_what_there_is) request.flags |= MSG_DONTWAIT;
+    // A receive into a bad buffer leaves the bytes for the next.
+    if (request.size != 0 && (transfer.flags & MSG_TRUNC) == 0 &&
+        remainder.Next()[0].iov_len != 0 &&
+        !IsWritable(static_cast<char*>(remainder.Next()[0].iov_base)))
+      request.flags |= MSG_PEEK;
     long got = MakeFileCall();
     // There are too few bytes for a call that blocks. A timeout or a signal returns those.
     if (got == -EINPROGRESS) {

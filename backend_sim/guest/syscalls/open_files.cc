@@ -112,6 +112,11 @@ long MakeFileCall() {
   return turns->file_call.result;
 }
 
+void NoteCloses() {
+  BeginFileCall(FileCallKind::kNoteCloses);
+  MakeFileCall();
+}
+
 long OpenByFileCall(int flags) {
   // An accept must leave its connection waiting if there is no descriptor for it.
   if (const Descriptor spare(Kernel(SYS_dup, channel::kPlaceholdersFd)); spare.get() < 0)

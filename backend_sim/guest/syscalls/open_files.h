@@ -34,8 +34,10 @@ long WithoutBlocking(int fd, auto attempt) {
 // until this thread next gives up its turn.
 channel::FileCall& BeginFileCall(FileCallKind kind, channel::FileId file = 0);
 long MakeFileCall();
-// The same for a call that opens a file. It gives a descriptor, with O_NONBLOCK and O_CLOEXEC as
-// they are in `flags`.
+// For after a placeholder may have gone. A peer must see the end of a connection at that time.
+void NoteCloses();
+// MakeFileCall for a call that opens a file. It gives a descriptor, with O_NONBLOCK and O_CLOEXEC
+// as they are in `flags`.
 long OpenByFileCall(int flags);
 
 }  // namespace simverbs::trap

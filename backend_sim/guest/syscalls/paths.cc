@@ -120,8 +120,8 @@ void NoteCreation(NameGuard& name, std::string_view path, long result, int flags
 // These are counters of the real kernel's work, which we do not model.
 bool IsRealStatistic(std::string_view path) {
   return StartsWith(path, "/proc/") &&
-         (IsOneOf(BaseName(path),
-                  {"diskstats", "interrupts", "io", "sched", "schedstat", "softirqs", "vmstat"}) ||
+         (IsOneOf(BaseName(path), {"diskstats", "file-nr", "smaps_rollup", "interrupts", "io",
+                                   "sched", "schedstat", "softirqs", "vmstat"}) ||
           StartsWith(path, "/proc/pressure/"));
 }
 

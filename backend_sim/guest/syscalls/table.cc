@@ -59,7 +59,7 @@ constexpr Row kRows[] = {
      "TCP delivers urgent data in line, with no mark and no SIGURG. Fast open gives EOPNOTSUPP. "
      "MSG_MORE does not join datagrams"},
     {SYS_recvfrom, kPartial, ReceiveFrom, kCall, {_, _, _, _, _, OptionalOut<socklen_t>},
-     "TCP loses the bytes if the buffer is a bad pointer. On a Unix socket, MSG_PEEK does not "
+     "A bad buffer does not drop a datagram. On a Unix socket, MSG_PEEK does not "
      "wait for all of MSG_WAITALL"},
     {SYS_sendmsg, kPartial, TransferMessage, kCall, {_, In<msghdr>},
      "UDP_SEGMENT gives EIO, as on a NIC that cannot do it. TCP and UDP ignore other control "
@@ -490,6 +490,14 @@ constexpr Row kRows[] = {
      "POSIX message queues"},
     {SYS_mq_notify, kEscape, Forward, kCall, {},
      "POSIX message queues"},
+    {SYS_chroot, kEscape, Forward, kCall, {},
+     "chroot"},
+    {SYS_sethostname, kEscape, Forward, kCall, {},
+     "sethostname"},
+    {SYS_unshare, kEscape, Forward, kCall, {},
+     "namespaces"},
+    {SYS_setns, kEscape, Forward, kCall, {},
+     "namespaces"},
     {SYS_userfaultfd, kEscape, Forward, kCall, {},
      "userfaultfd"},
     {SYS_perf_event_open, kEscape, Forward, kCall, {},

@@ -104,6 +104,7 @@ long ReceiveOnSocket(const Call& call, const Transfer& transfer) {
     return got;
   });
   if (result < 0) return result;
+  if ((message.msg_flags & MSG_CTRUNC) != 0 && turns->files.ids_used != 0) NoteCloses();
   original.msg_controllen = message.msg_controllen;
   original.msg_flags = message.msg_flags;
   TranslateControlData(original, false);

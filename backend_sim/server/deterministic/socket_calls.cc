@@ -83,6 +83,7 @@ int64_t Connect(Socket& socket, channel::FileCall& call) {
 }
 
 int64_t Send(Socket& socket, channel::FileCall& call) {
+  if (call.is_continuation != 0 && (socket.Poll() & POLLERR) != 0) return -EPIPE;
   std::optional<Endpoint> to;
   if (!socket.is_tcp()) {
     if (const int64_t error = call.address_size != 0 ? ReadAddress(socket, call, to.emplace()) : 0)

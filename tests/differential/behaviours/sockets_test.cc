@@ -135,6 +135,23 @@ TEST_F(Connection, AReadWaitsForTheLowWaterMarkUntilItTimesOut) {
   EXPECT_EQ(ReadSome(server), "g");
 }
 
+TEST_F(Connection, AReadIntoABadBufferLosesNothing) {
+  WriteAll(client, "abc");
+  void* read_only = mmap(nullptr, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  EXPECT_EQ(ErrorOf(read(server, read_only, 3)), EFAULT);
+  EXPECT_EQ(ReadSome(server), "abc");
+}
+
+TEST_F(Connection, AResetEndsABlockedSendAndIsLeftForTheNext) {
+  const std::string bytes(64 << 20, 'x');
+  const auto closer = Soon([this] {
+    Await(server, POLLIN);
+    close(server);
+  });
+  EXPECT_GT(send(client, bytes.data(), bytes.size(), MSG_NOSIGNAL), 0);
+  EXPECT_EQ(ErrorOf(send(client, "x", 1, MSG_NOSIGNAL)), ECONNRESET);
+}
+
 TEST_F(Connection, UrgentDataCanArriveInLine) {
   SetOption(server, SOL_SOCKET, SO_OOBINLINE, 1);
   EXPECT_EQ(send(client, "!", 1, MSG_OOB), 1);

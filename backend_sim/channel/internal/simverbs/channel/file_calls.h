@@ -69,7 +69,7 @@ struct FileCall {
   int32_t flags;
   uint32_t is_read_or_write;     // It is read or write, and not a call for sockets alone.
   uint32_t skips_outside_check;  // The process has found nobody outside, so the model is to answer.
-  uint32_t is_continuation;      // The receive has some already, so an error is left for the next.
+  uint32_t is_continuation;      // It has moved some bytes, so an error is left for the next call.
   Duration time;  // With EAGAIN or EINPROGRESS, how long a call that blocks may wait.
   Duration period;
   uint32_t address_size;
