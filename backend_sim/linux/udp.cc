@@ -55,6 +55,11 @@ Result Udp::Shutdown(int how) {
 }
 
 Result Udp::Send(std::string_view bytes, std::optional<Endpoint> to, int flags) {
+  return SendFrom(kAnyIpv4, bytes, to, flags);
+}
+
+Result Udp::SendFrom(const Ip& source, std::string_view bytes, std::optional<Endpoint> to,
+                     int flags) {
   constexpr size_t kLongestOverIpv4 = 65507;
   constexpr size_t kLongestOverIpv6 = 65527;
   if (!EnsurePort()) return -EAGAIN;
@@ -69,11 +74,14 @@ Result Udp::Send(std::string_view bytes, std::optional<Endpoint> to, int flags) 
   if (writes_are_shut_) return -EPIPE;
 
   const Hosts& hosts = network_.hosts();
-  const bool has_own_address = !IsWildcard(local_.ip) && IsIpv4(local_.ip) == IsIpv4(peer.ip) &&
-                               hosts.IsLocal(host_, local_.ip);
-  const Endpoint source{has_own_address ? local_.ip : hosts.SourceFor(host_, peer.ip), local_.port};
+  if (!IsWildcard(source) && !hosts.IsLocal(host_, source))
+    return IsIpv4(source) ? -ENETUNREACH : -EINVAL;
+  const Ip& own = IsWildcard(source) ? local_.ip : source;
+  const bool has_own_address =
+      !IsWildcard(own) && IsIpv4(own) == IsIpv4(peer.ip) && hosts.IsLocal(host_, own);
+  const Endpoint from{has_own_address ? own : hosts.SourceFor(host_, peer.ip), local_.port};
   const auto send_to = [&](HostId host) {
-    network_.Send({Packet::Kind::kDatagram, host_, host, source, peer, std::string(bytes)});
+    network_.Send({Packet::Kind::kDatagram, host_, host, from, peer, std::string(bytes)});
   };
   if (IsMulticast(peer.ip) || hosts.IsBroadcast(peer.ip)) {
     send_to(kEveryHost);

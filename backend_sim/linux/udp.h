@@ -17,6 +17,8 @@ class Udp final : public Socket {
   Result Connect(std::optional<Endpoint> peer) override;
   Result Shutdown(int how) override;
   Result Send(std::string_view bytes, std::optional<Endpoint> to, int flags) override;
+  Result SendFrom(const Ip& source, std::string_view bytes, std::optional<Endpoint> to,
+                  int flags) override;
   Result Receive(size_t room, int flags, Message& message) override;
   Result UnreadBytes() const override;
   std::optional<Endpoint> Peer() const override;

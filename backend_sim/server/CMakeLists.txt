@@ -15,7 +15,7 @@ simverbs_library(sim_server INTERNAL
     deterministic/overlay.cc deterministic/placeholders.cc deterministic/process_table.cc
     deterministic/real_processes.cc deterministic/requests.cc deterministic/shared_turns.cc
     deterministic/socket_calls.cc deterministic/stacks.cc deterministic/switch_story.cc
-    deterministic/thread_report.cc deterministic/thread_switches.cc deterministic/turns.cc
+    deterministic/thread_report.cc deterministic/thread_switches.cc deterministic/turn_holder.cc
   PUBLIC simverbs::sim_channel
   PRIVATE simverbs::ibv_structs simverbs::sim_faults simverbs::sim_linux simverbs::sim_observe simverbs::text
           PkgConfig::SIMVERBS_DW PkgConfig::SIMVERBS_NL)

@@ -99,7 +99,7 @@ void Charge(const Call& call, long result) {
   ThreadState& thread = ThisThread();
   if (thread.is_in_verb) return;
   switch (call.cost) {
-    case Cost::kUnseen: return;
+    case Cost::kFreeWithoutPoint: return;
     case Cost::kFree:
       if (call.number < kSpendCall && ++thread.free_calls > kMostFreeCallsInARow) Spend(kCallTime);
       return;

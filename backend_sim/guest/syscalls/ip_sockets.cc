@@ -129,22 +129,42 @@ channel::FileCall& BeginTransfer(channel::FileId file, const Transfer& transfer,
   return request;
 }
 
-// Ignoring it would send one datagram where the program asks for several.
-bool AsksForSegments(const msghdr& message) {
+// What the control messages of a UDP send ask for.
+struct SendControl {
+  size_t segment_bytes = 0;
+  std::optional<in6_addr> source;  // An IPv4 address is mapped.
+};
+
+SendControl ReadSendControl(const msghdr& message) {
+  SendControl wanted;
   if (!IsReadable(reinterpret_cast<uintptr_t>(message.msg_control), message.msg_controllen))
-    return false;
+    return wanted;
   const auto* control = static_cast<const char*>(message.msg_control);
   cmsghdr part{};
   for (size_t at = 0; at + sizeof part <= message.msg_controllen; at += CMSG_ALIGN(part.cmsg_len)) {
     std::memcpy(&part, control + at, sizeof part);
-    if (part.cmsg_len < sizeof part || part.cmsg_len > message.msg_controllen) return false;
-    if (part.cmsg_level == SOL_UDP && part.cmsg_type == UDP_SEGMENT) return true;
+    if (part.cmsg_len < sizeof part || part.cmsg_len > message.msg_controllen - at) break;
+    const auto read_if = [&](int level, int type, auto& value) {
+      if (part.cmsg_level != level || part.cmsg_type != type ||
+          part.cmsg_len < CMSG_LEN(sizeof value))
+        return false;
+      std::memcpy(&value, control + at + CMSG_LEN(0), sizeof value);
+      return true;
+    };
+    if (uint16_t size = 0; read_if(SOL_UDP, UDP_SEGMENT, size)) wanted.segment_bytes = size;
+    if (in6_pktinfo info{}; read_if(IPPROTO_IPV6, IPV6_PKTINFO, info))
+      wanted.source = info.ipi6_addr;
+    if (in_pktinfo info{}; read_if(IPPROTO_IP, IP_PKTINFO, info)) {
+      wanted.source = in6_addr{};
+      wanted.source->s6_addr16[5] = 0xffff;
+      wanted.source->s6_addr32[3] = info.ipi_spec_dst.s_addr;
+    }
   }
-  return false;
+  return wanted;
 }
 
 long Send(const Call& call, channel::FileId file, const Transfer& transfer) {
-  if (AsksForSegments(transfer.message)) return -EIO;
+  const SendControl control = ReadSendControl(transfer.message);
   SocketName to;
   const msghdr& message = transfer.message;
   if (const long error = message.msg_name != nullptr
@@ -158,6 +178,11 @@ long Send(const Call& call, channel::FileId file, const Transfer& transfer) {
     channel::FileCall& request = BeginTransfer(file, transfer, remainder.Next());
     request.address = to.storage;
     request.address_size = to.size;
+    if (control.segment_bytes != 0 && control.segment_bytes < request.size)
+      request.size = static_cast<uint32_t>(control.segment_bytes);
+    if (control.source)
+      std::memcpy(request.control.data(), &*control.source,
+                  request.control_size = sizeof(in6_addr));
     request.is_continuation = total != 0 ? 1 : 0;
     request.skips_outside_check = skips_outside_check ? 1 : 0;
     long sent = CopyBytes(remainder.Next(), request.size, false) ? MakeFileCall() : -EFAULT;

@@ -38,7 +38,7 @@ NameKey KeyOfName(NameKey folder, std::string_view name) {
 }
 
 // A second lock says that the name did not exist before it was claimed.
-NameKey NoveltyOf(NameKey name) { return KeyOfName(name, "/"); }
+NameKey CreatedMarkerOf(NameKey name) { return KeyOfName(name, "/"); }
 
 // The place of `key` in the run's table of claims, or the empty place where it would go.
 NameKey& PlaceOfClaim(NameKey key) {
@@ -109,12 +109,12 @@ bool NameGuard::TryLock(Use use) {
   if (!LockOrWait(key, use == Use::kCreate ? F_WRLCK : F_RDLCK)) return false;
   locked_name_ = key;
   const bool is_new = use == Use::kCreate && Kernel(SYS_faccessat, folder_, path_, F_OK) == -ENOENT;
-  if (is_new && SetLock(NoveltyOf(key), F_WRLCK)) locked_novelty_ = NoveltyOf(key);
+  if (is_new && SetLock(CreatedMarkerOf(key), F_WRLCK)) created_marker_ = CreatedMarkerOf(key);
   return true;
 }
 
 void NameGuard::Claim() {
-  if (locked_name_ && AddClaim(*locked_name_)) locked_name_ = locked_novelty_ = std::nullopt;
+  if (locked_name_ && AddClaim(*locked_name_)) locked_name_ = created_marker_ = std::nullopt;
 }
 
 void NameGuard::ClaimAsNew() {
@@ -129,7 +129,7 @@ void NameGuard::ClaimAsNew() {
 }
 
 void NameGuard::Unlock() {
-  if (const auto key = std::exchange(locked_novelty_, std::nullopt)) SetLock(*key, F_UNLCK);
+  if (const auto key = std::exchange(created_marker_, std::nullopt)) SetLock(*key, F_UNLCK);
   if (const auto key = std::exchange(locked_name_, std::nullopt)) SetLock(*key, F_UNLCK);
   if (const auto key = std::exchange(locked_folder_, std::nullopt)) SetLock(*key, F_UNLCK);
 }
@@ -146,7 +146,7 @@ long ListOwnNames(const Call& call) {
     for (long at = 0, length = 0; at < size; at += length) {
       const auto& entry = *reinterpret_cast<const dirent64*>(entries + at);
       length = entry.d_reclen;
-      const NameKey novelty = NoveltyOf(KeyOfName(folder->key, entry.d_name));
+      const NameKey novelty = CreatedMarkerOf(KeyOfName(folder->key, entry.d_name));
       if (IsLockedByAnotherRun(channel::LockOnName(novelty, F_RDLCK, 0))) continue;
       std::memmove(entries + kept, entries + at, length);
       kept += length;

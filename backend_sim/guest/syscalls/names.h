@@ -39,7 +39,7 @@ class NameGuard {
   const char* const path_;
   std::optional<channel::NameKey> locked_folder_;
   std::optional<channel::NameKey> locked_name_;
-  std::optional<channel::NameKey> locked_novelty_;
+  std::optional<channel::NameKey> created_marker_;
   bool is_claimed_ = false;
   bool is_temporary_ = false;
 };

@@ -62,18 +62,18 @@ constexpr Row kRows[] = {
      "A bad buffer does not drop a datagram. On a Unix socket, MSG_PEEK does not "
      "wait for all of MSG_WAITALL"},
     {SYS_sendmsg, kPartial, TransferMessage, kCall, {_, In<msghdr>},
-     "UDP_SEGMENT gives EIO, as on a NIC that cannot do it. TCP and UDP ignore other control "
-     "messages, so IP_PKTINFO does not choose the source. MSG_ZEROCOPY brings no notification"},
+     "Of control messages, UDP heeds only UDP_SEGMENT and the source address of packet "
+     "information. MSG_ZEROCOPY brings no notification"},
     {SYS_recvmsg, kPartial, TransferMessage, kCall, {_, Out<msghdr>},
-     "UDP gives only time stamps and packet information, and no socket has an error queue. A "
-     "Unix socket's stamp is the time of the receive"},
+     "UDP gives only time stamps, packet information and IPv4's default TTL and TOS, and no socket "
+     "has an error queue. A Unix socket's stamp is the time of the receive"},
     {SYS_sendmmsg, kModelled, TransferMessages, kCall},
     {SYS_recvmmsg, kPartial, TransferMessages, kCall, {},
      "Its timeout is ignored"},
     {SYS_sendfile, kPartial, SendFile, kCall, {_, _, OptionalOut<off_t>},
-     "It gives EINVAL from /dev/urandom, an inherited pipe or a TCP socket"},
+     "It gives EINVAL from /dev/urandom or an inherited pipe"},
     {SYS_splice, kPartial, Splice, kCall, {},
-     "It gives EINVAL for TCP and UDP, on which programs fall back on read and write"},
+     "It gives EINVAL from a pipe that the run has inherited"},
     {SYS_tee, kModelled, Tee, kCall},
     {SYS_vmsplice, kModelled, Vmsplice, kCall},
     {SYS_copy_file_range, kModelled, CopyFileRange, kFree},
@@ -298,11 +298,11 @@ constexpr Row kRows[] = {
     // Signals.
     {SYS_rt_sigaction, kPartial, Sigaction, kFree, {_, OptionalIn<Action>, OptionalOut<Action>},
      "Signal 63 is ours"},
-    {SYS_rt_sigprocmask, kPartial, Sigprocmask, kUnseen,
+    {SYS_rt_sigprocmask, kPartial, Sigprocmask, kFreeWithoutPoint,
      {_, OptionalIn<SignalSet>, OptionalOut<SignalSet>},
      "SIGSYS, SIGSEGV and SIGTRAP that are sent with kill cannot be blocked"},
     {SYS_sigaltstack, kModelled, Sigaltstack, kFree, {OptionalIn<stack_t>, OptionalOut<stack_t>}},
-    {SYS_rt_sigreturn, kModelled, Sigreturn, kUnseen},
+    {SYS_rt_sigreturn, kModelled, Sigreturn, kFreeWithoutPoint},
     {SYS_rt_sigpending, kModelled, Sigpending, kCall, {Out<SignalSet>}},
     {SYS_pause, kModelled, Pause, kCall},
     {SYS_rt_sigsuspend, kModelled, Sigsuspend, kCall, {In<SignalSet>}},
@@ -414,12 +414,12 @@ constexpr Row kRows[] = {
     {SYS_membarrier, kKernel, Forward, kFree},
 
     // Memory.
-    {SYS_mmap, kModelled, Mmap, kUnseen},
-    {SYS_munmap, kModelled, Munmap, kUnseen},
-    {SYS_mremap, kModelled, Mremap, kUnseen},
-    {SYS_madvise, kModelled, Madvise, kUnseen},
-    {SYS_brk, kModelled, Brk, kUnseen},
-    {SYS_mprotect, kKernel, Forward, kUnseen},
+    {SYS_mmap, kModelled, Mmap, kFreeWithoutPoint},
+    {SYS_munmap, kModelled, Munmap, kFreeWithoutPoint},
+    {SYS_mremap, kModelled, Mremap, kFreeWithoutPoint},
+    {SYS_madvise, kModelled, Madvise, kFreeWithoutPoint},
+    {SYS_brk, kModelled, Brk, kFreeWithoutPoint},
+    {SYS_mprotect, kKernel, Forward, kFreeWithoutPoint},
     {SYS_msync, kKernel, Forward, kFree},
     {SYS_mlock, kKernel, Forward, kFree},
     {SYS_mlock2, kKernel, Forward, kFree},

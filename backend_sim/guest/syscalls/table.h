@@ -24,7 +24,7 @@ enum class Support : uint8_t {
 enum class Cost : uint8_t {
   kCall,
   kFree,
-  kUnseen,  // Free, and no preemption point comes before it.
+  kFreeWithoutPoint,  // Free, and no preemption point comes before it.
   kEmptyPoll,
   kClockReading,
 };

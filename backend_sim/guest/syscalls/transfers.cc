@@ -244,6 +244,56 @@ long SendFileToModelled(const Call& call, channel::FileId socket) {
   return total != 0 ? total : moved;
 }
 
+bool IsPipe(int fd) {
+  struct stat file {};
+  return Kernel(SYS_fstat, fd, &file) == 0 && S_ISFIFO(file.st_mode);
+}
+
+long MoveOnSocket(const Call& call, bool is_out, int fd, std::span<char> bytes, int flags) {
+  iovec part{bytes.data(), bytes.size()};
+  msghdr message{nullptr, 0, &part, 1, nullptr, 0, 0};
+  return OnSocket(call, {is_out, fd, message, flags});
+}
+
+// It peeks, and then takes from the socket only as much as the pipe had room for.
+long SpliceSocketToPipe(const Call& call, int socket, int pipe, size_t size, bool may_wait) {
+  std::array<char, 64 << 10> buffer;
+  const std::span bytes = std::span(buffer).first(std::min(size, buffer.size()));
+  while (true) {
+    const long seen = MoveOnSocket(call, false, socket, bytes, MSG_PEEK);
+    if (seen <= 0) return seen;
+    const long moved =
+        WithoutBlocking(pipe, [&] { return Kernel(SYS_write, pipe, bytes.data(), seen); });
+    if (moved > 0) MoveOnSocket(call, false, socket, bytes.first(moved), MSG_DONTWAIT);
+    if (const OpenFile to = FileOf(pipe); to.kind == Source::kOutput)
+      DrainOutput(call, static_cast<int>(to.id));
+    if (moved != -EAGAIN || !may_wait || IsNonBlocking(pipe)) return moved;
+    if (AwaitDescriptor(call, pipe, POLLOUT) == WaitEnd::kSignalled) return kInterrupted;
+  }
+}
+
+// Copies the bytes at the head of a pipe, and leaves them there.
+long PeekAtPipe(int pipe, std::span<char> out) {
+  std::array<int, 2> ends{};
+  if (const long error = Kernel(SYS_pipe, ends.data())) return error;
+  const Descriptor reader(ends[0]);
+  const Descriptor writer(ends[1]);
+  const long size = Kernel(SYS_tee, pipe, writer.get(), out.size(), SPLICE_F_NONBLOCK);
+  return size > 0 ? Kernel(SYS_read, reader.get(), out.data(), size) : size;
+}
+
+long SplicePipeToSocket(const Call& call, int pipe, int socket, size_t size, bool may_wait) {
+  std::array<char, 64 << 10> buffer;
+  const std::span bytes = std::span(buffer).first(std::min(size, buffer.size()));
+  long seen = 0;
+  while ((seen = PeekAtPipe(pipe, bytes)) == -EAGAIN && may_wait && !IsNonBlocking(pipe)) {
+    if (AwaitDescriptor(call, pipe, POLLIN) == WaitEnd::kSignalled) return kInterrupted;
+  }
+  const long sent = seen > 0 ? MoveOnSocket(call, true, socket, bytes.first(seen), 0) : seen;
+  if (sent > 0) WithoutBlocking(pipe, [&] { return Kernel(SYS_read, pipe, bytes.data(), sent); });
+  return sent;
+}
+
 // For the calls that may move less than they are asked to.
 long BetweenFiles(const Call& call, int in, int out, bool may_wait) {
   const Source from = FileOf(in).kind;
@@ -340,11 +390,21 @@ long sys::TransferMessages(Call& call) {
 long sys::SendFile(Call& call) {
   if (const OpenFile to = FileOf(call.Get<int>(0)); to.kind == Source::kModelled)
     return SendFileToModelled(call, to.id);
+  if (FileOf(call.Get<int>(1)).kind == Source::kModelled && IsPipe(call.Get<int>(0)))
+    return SpliceSocketToPipe(call, call.Get<int>(1), call.Get<int>(0), call.Get<size_t>(3), true);
   return BetweenFiles(call, call.Get<int>(1), call.Get<int>(0), true);
 }
 
 long sys::Splice(Call& call) {
-  return BetweenFiles(call, call.Get<int>(0), call.Get<int>(2), MayWait(call, 5));
+  const int in = call.Get<int>(0);
+  const int out = call.Get<int>(2);
+  const auto size = call.Get<size_t>(4);
+  const bool may_wait = MayWait(call, 5);
+  if (FileOf(in).kind == Source::kModelled && IsPipe(out))
+    return SpliceSocketToPipe(call, in, out, size, may_wait);
+  if (FileOf(out).kind == Source::kModelled && FileOf(in).kind == Source::kStream)
+    return SplicePipeToSocket(call, in, out, size, may_wait);
+  return BetweenFiles(call, in, out, may_wait);
 }
 long sys::Tee(Call& call) {
   return BetweenFiles(call, call.Get<int>(0), call.Get<int>(1), MayWait(call, 3));

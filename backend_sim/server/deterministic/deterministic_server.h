@@ -75,7 +75,7 @@ class DeterministicServer final : public SocketServer, public DeterministicRun {
   bool WaitsForOutsideLock();
   void KeepPace(Time until);
 
-  // turns.cc: the thread that has the turn.
+  // turn_holder.cc: the thread that has the turn.
   void AwaitRequests(int milliseconds);
   void OnRequest(ThreadId thread);
   // The reply, for a request with which the thread keeps its turn.

@@ -74,7 +74,7 @@ void NameLocks::SetWaitsForOutside(bool waits) {
 }
 
 // Follows the chain of runs that wait for each other. In a cycle, the lowest number gives way.
-bool NameLocks::IsHopeless(uint32_t owner) {
+bool NameLocks::ShouldStopWaiting(uint32_t owner) {
   uint32_t lowest = run_;
   uint32_t next = owner;
   for (uint32_t steps = 0; steps < channel::kMaxRuns && next < channel::kMaxRuns; ++steps) {
@@ -96,7 +96,7 @@ NameLocks::Wait NameLocks::LookAt(channel::NameKey name) {
   }
   const auto owner = static_cast<uint32_t>(lock.l_len - 1);
   Publish(owner);
-  if (!IsHopeless(owner)) return Wait::kGoesOn;
+  if (!ShouldStopWaiting(owner)) return Wait::kGoesOn;
   SetWaitsForOutside(false);
   return Wait::kHopeless;
 }

@@ -47,7 +47,7 @@ class NameLocks {
   bool TakeRunNumber();
   void Publish(uint32_t state);
   uint32_t StateOf(uint32_t run) const;
-  bool IsHopeless(uint32_t owner);
+  bool ShouldStopWaiting(uint32_t owner);
 
   Descriptor file_;
   uint32_t run_ = 0;

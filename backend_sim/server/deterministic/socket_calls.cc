@@ -1,6 +1,7 @@
 #include "deterministic/socket_calls.h"
 
 #include <netinet/in.h>
+#include <netinet/ip.h>
 #include <poll.h>
 
 #include <algorithm>
@@ -91,6 +92,10 @@ int64_t Send(Socket& socket, channel::FileCall& call) {
     const std::optional<Endpoint> peer = to ? to : socket.Peer();
     if (const int64_t outside = peer && peer->port != 0 ? CheckReach(socket, *peer, call) : 0)
       return outside;
+    if (linux_model::Ip source; call.control_size == sizeof source) {
+      std::memcpy(source.data(), call.control.data(), sizeof source);
+      return socket.SendFrom(source, BytesIn(call), to, call.flags);
+    }
   }
   return socket.Send(BytesIn(call), to, call.flags);
 }
@@ -109,8 +114,11 @@ void PutControlMessages(const Socket& socket, const linux_model::Message& messag
   add_if_asked(SOL_SOCKET, SO_TIMESTAMPNS, SCM_TIMESTAMPNS, time);
   const std::string destination = BytesOf(message.destination);
   const auto ipv4 = FromBytes<in_addr>(destination.substr(kIpv4Offset));
-  if (linux_model::IsIpv4(message.destination))
+  if (linux_model::IsIpv4(message.destination)) {
     add_if_asked(IPPROTO_IP, IP_PKTINFO, IP_PKTINFO, in_pktinfo{1, ipv4, ipv4});
+    add_if_asked(IPPROTO_IP, IP_RECVTTL, IP_TTL, int{IPDEFTTL});
+    add_if_asked(IPPROTO_IP, IP_RECVTOS, IP_TOS, uint8_t{0});
+  }
   add_if_asked(IPPROTO_IPV6, IPV6_RECVPKTINFO, IPV6_PKTINFO,
                Ipv6PacketInfo{FromBytes<in6_addr>(destination), 1});
   reply.control_size = static_cast<uint32_t>(all.copy(reply.control.data(), reply.control.size()));

@@ -1,6 +1,8 @@
 // TCP, UDP and Unix sockets. All traffic is on loopback.
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <netinet/tcp.h>
+#include <netinet/udp.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/select.h>
@@ -150,6 +152,43 @@ TEST_F(Connection, AResetEndsABlockedSendAndIsLeftForTheNext) {
   });
   EXPECT_GT(send(client, bytes.data(), bytes.size(), MSG_NOSIGNAL), 0);
   EXPECT_EQ(ErrorOf(send(client, "x", 1, MSG_NOSIGNAL)), ECONNRESET);
+}
+
+TEST_F(Connection, BytesCanBeSplicedIntoItAndOutOfIt) {
+  const Pipe in;
+  const Pipe out;
+  const auto writer = Soon([&] { WriteAll(in.writer(), "abcde"); });
+  EXPECT_EQ(splice(in.reader(), nullptr, client, nullptr, 3, 0), 3);
+  EXPECT_EQ(ReadSome(in.reader()), "de");
+  EXPECT_EQ(splice(server, nullptr, out.writer(), nullptr, 2, 0), 2);
+  EXPECT_EQ(ReadSome(out.reader()), "ab");
+  EXPECT_EQ(ReadSome(server), "c");
+}
+
+// Sends "abcde" to the socket itself.
+void SendWithControl(int fd, int level, int type, const auto& value) {
+  std::string text = "abcde";
+  iovec data{text.data(), text.size()};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof value)> control{};
+  sockaddr_in to{AF_INET, htons(PortOf(fd)), {htonl(INADDR_LOOPBACK)}, {}};
+  const msghdr message{&to, sizeof to, &data, 1, control.data(), control.size(), 0};
+  const cmsghdr header{CMSG_LEN(sizeof value), level, type};
+  std::memcpy(control.data(), &header, sizeof header);
+  std::memcpy(control.data() + CMSG_LEN(0), &value, sizeof value);
+  EXPECT_EQ(sendmsg(fd, &message, 0), 5);
+}
+
+TEST(SendControl, ItCanCutABufferIntoDatagramsOrChooseTheSource) {
+  const int fd = BoundSocket(SOCK_DGRAM);
+  SendWithControl(fd, SOL_UDP, UDP_SEGMENT, uint16_t{3});
+  EXPECT_EQ(ReadSome(fd), "abc");
+  EXPECT_EQ(ReadSome(fd), "de");
+  SendWithControl(fd, IPPROTO_IP, IP_PKTINFO, in_pktinfo{0, {htonl(INADDR_LOOPBACK + 8)}, {}});
+  sockaddr_in from{};
+  socklen_t size = sizeof from;
+  char byte = 0;
+  EXPECT_EQ(recvfrom(fd, &byte, 1, 0, reinterpret_cast<sockaddr*>(&from), &size), 1);
+  EXPECT_EQ(ntohl(from.sin_addr.s_addr), INADDR_LOOPBACK + 8);
 }
 
 TEST_F(Connection, UrgentDataCanArriveInLine) {

@@ -42,7 +42,7 @@ struct FileCall {
     kPeerName,
     kSetOption,
     kGetOption,
-    kSend,
+    kSend,     // `control` may hold the source address of a datagram, as an in6_addr.
     kReceive,  // `size` is the room. With `is_read_or_write` it also reads a timer.
     kUnreadBytes,
     kUnsentBytes,

@@ -35,6 +35,11 @@ class Socket : public File {
   virtual Result Shutdown(int how) = 0;
   // `flags` are those of send and recv.
   virtual Result Send(std::string_view bytes, std::optional<Endpoint> to, int flags) = 0;
+  // For IP_PKTINFO, which only UDP heeds. A wildcard leaves the choice of source to the socket.
+  virtual Result SendFrom(const Ip& /*source*/, std::string_view bytes, std::optional<Endpoint> to,
+                          int flags) {
+    return Send(bytes, to, flags);
+  }
   virtual Result Receive(size_t room, int flags, Message& message) = 0;
   // FIONREAD and TIOCOUTQ.
   virtual Result UnreadBytes() const = 0;
