@@ -92,15 +92,15 @@ long ReceiveOnSocket(const Call& call, const Transfer& transfer) {
   const bool wants_all = (transfer.flags & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL &&
                          SocketOption(transfer.fd, SO_TYPE) == SOCK_STREAM;
   const long result = MoveBytes(call, transfer, wants_all, [&](std::span<iovec> parts) {
-    message = {&source.storage,
-               sizeof source.storage,
-               parts.data(),
-               parts.size(),
-               original.msg_control,
-               original.msg_controllen,
-               0};
-    const long got = Kernel(SYS_recvmsg, transfer.fd, &message, transfer.flags | MSG_DONTWAIT);
-    if (got < 0) message = {};
+    msghdr attempt{&source.storage,
+                   sizeof source.storage,
+                   parts.data(),
+                   parts.size(),
+                   original.msg_control,
+                   original.msg_controllen,
+                   0};
+    const long got = Kernel(SYS_recvmsg, transfer.fd, &attempt, transfer.flags | MSG_DONTWAIT);
+    if (got > 0 || (got == 0 && message.msg_iov == nullptr)) message = attempt;
     return got;
   });
   if (result < 0) return result;

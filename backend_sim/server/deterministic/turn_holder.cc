@@ -81,8 +81,10 @@ void DeterministicServer::OnRequest(ThreadId thread) {
   }
   const channel::Request& request = *checked;
   detached_.erase(thread);
-  scheduler_.SetAlarm(process, turns_->processes[process].next_timer);
+  // An alarm that is due goes off only at the end of the turn, when this thread can take it.
+  scheduler_.SetAlarm(process, kNever);
   scheduler_.AdvanceTo(ReadTime(*turns_, turn_ends_));
+  scheduler_.SetAlarm(process, turns_->processes[process].next_timer);
   slot.reply = 0;
   files_.RepeatLoggedTransfers();
   if (request.kind != RequestKind::kFileCall) files_.OnEndOfCall(thread);
@@ -98,6 +100,7 @@ void DeterministicServer::OnRequest(ThreadId thread) {
   }
   if (holder_ == thread) holder_.reset();
   ServeAtEndOfTurn(thread, request);
+  scheduler_.AdvanceTo(Now());
   if (request.made_progress != 0) scheduler_.OnProgress(thread);
   ForgetEndedThreads();
 }
