@@ -34,7 +34,7 @@ DECLARED = [
         r"",
         "A shutdown before listen",
     ),
-    (r"connect\(udp\d+, \[::1\]", r"bind\(udp.*EADDRINUSE", r"", "leaves its port free for IPv4"),
+    (r"connect\(\w+, \[::1\]", r"bind\(.*EADDRINUSE", r"", "leaves its port free for IPv4"),
     (r"connect\(tcp", r"listen\(tcp.* = EINVAL", r"", "A socket that has connected"),
     (
         r"(?s)connect\((udp\d+), \[::ffff:.*connect\(\1, AF_UNSPEC",

@@ -219,7 +219,7 @@ constexpr Row kRows[] = {
      "EPROTONOSUPPORT. Any family but these, Unix and netlink is an escape"},
     {SYS_socketpair, kKernel, Forward, kFree},
     {SYS_bind, kPartial, Bind, kCall, {},
-     "Any user may bind a port below 1024. A UDP socket that is connected over IPv6 leaves its "
+     "Any user may bind a port below 1024. A socket that has connected over IPv6 leaves its "
      "port free for IPv4"},
     {SYS_listen, kPartial, ListenOrShutdown, kCall, {},
      "A socket that has connected and is closed again may listen, which some kernels refuse. A "
