@@ -18,6 +18,23 @@ std::vector<Trial> WithRoundWaits(Trial trial) {
   return {trial};
 }
 
+// Several short waits may only add up to a long one, so that none of them can be taken away. Each
+// of these has one of the switches alone, which waits as long as all of them did.
+std::vector<Trial> WithOneLongWait(const Trial& trial) {
+  if (trial.switches() < 2) return {};
+  Duration total{};
+  for (const scheduler::Switch& forced : *trial.schedule) total += forced.wait;
+  std::vector<Trial> trials;
+  for (scheduler::Switch forced : *trial.schedule) {
+    if (forced.wait == Duration::zero()) continue;
+    forced.wait =
+        std::min<Duration>(total, IsAdapters(forced.point) ? scheduler::kLongestWaitOfAnAdapter
+                                                           : scheduler::kLongestWaitOfAThread);
+    trials.emplace_back(trial).schedule = {forced};
+  }
+  return trials;
+}
+
 }  // namespace
 
 template <typename Keeps>
@@ -40,8 +57,10 @@ Trial Shrinker::Keeping(Keeps keeps) const {
 void Shrinker::EndRound() {
   if (stage_ == Stage::kRounding) {
     stage_ = Stage::kDone;
-  } else if (size() <= kFewEnough || (!best_ && parts_ >= size())) {
+  } else if (stage_ == Stage::kMerging) {
     stage_ = Stage::kRounding;
+  } else if (size() <= kFewEnough || (!best_ && parts_ >= size())) {
+    stage_ = Stage::kMerging;
   }
   parts_ = best_ ? std::max<size_t>(parts_ - 1, 2) : 2 * parts_;
   if (best_) example_->Become(std::move(best_->trial), std::move(best_->judgement));
@@ -52,6 +71,11 @@ std::vector<Trial> Shrinker::Propose() {
   if (stage_ == Stage::kDone) return {};
   if (std::exchange(has_begun_, true)) EndRound();
   if (stage_ == Stage::kDone) return {};
+  if (stage_ == Stage::kMerging) {
+    if (std::vector<Trial> merged = WithOneLongWait(example_->trial); !merged.empty())
+      return merged;
+    stage_ = Stage::kRounding;
+  }
   if (stage_ == Stage::kRounding) return WithRoundWaits(example_->trial);
   std::vector<Trial> trials;
   if (size() <= kFewEnough) {

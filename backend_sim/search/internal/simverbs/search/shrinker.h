@@ -1,5 +1,6 @@
 // Takes faults and switches out of an example for as long as its cause stays, by Zeller's delta
-// debugging, and then rounds its waits up. It is passive: the caller runs what it proposes.
+// debugging, tries one long wait in place of several, and then rounds its waits up. It is passive:
+// the caller runs what it proposes.
 #pragma once
 
 #include <cstddef>
@@ -20,7 +21,7 @@ class Shrinker {
   void Take(size_t proposal, Trial trial, Judgement judgement);
 
  private:
-  enum class Stage { kRemoving, kRounding, kDone };
+  enum class Stage { kRemoving, kMerging, kRounding, kDone };
 
   struct Success {
     size_t proposal = 0;
