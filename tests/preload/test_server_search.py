@@ -85,7 +85,7 @@ class Servers(Case):
         client = ["sh", "-c", f"{PING}; sleep 1000"]
         lasting = "--fault=on host1 cm 1..: drop"
         self.assertEqual(report_of(*flags, lasting, "--probe", PING, *client)["probe"]["status"], 0)
-        self.check(run(RUNNER, *flags, "--probe=sleep 1000", *client), 1, "did not end")
+        self.check(run(RUNNER, *flags, lasting, "--probe=sleep 1000", *client), 1, "did not end")
 
 
 class Baselines(Case):

@@ -36,6 +36,7 @@ Child& Supervisor::Start(const std::string& shown, std::vector<std::string> comm
   if (placement.host) child.end.host = "host" + std::to_string(*placement.host);
   child.pid = launcher_.Start(std::move(command), placement, family);
   child.is_running = child.pid > 0;
+  has_no_process_ = false;
   if (!child.is_running) {
     std::fprintf(stderr, "simverbs-run: cannot start a process: %s\n",
                  DescribeErrno(errno).c_str());
@@ -51,10 +52,13 @@ Child& Supervisor::StartInShell(const std::string& command, const Launcher::Plac
 int Supervisor::ShownPid(pid_t pid) const { return control_.IdOf(pid); }
 
 std::vector<Process> Supervisor::Processes() const {
+  if (has_no_process_) return {};
   std::vector<Process> processes = LiveDescendants();
   std::erase_if(processes, [&](const Process& process) {
     return process.pid == signals_.witness() || process.pid == janitor_.pid();
   });
+  // On the wall clock a process may fork and end while /proc is being read.
+  has_no_process_ = processes.empty() && deterministic() != nullptr;
   for (Process& process : processes) {
     // A child may not yet have had the time to mark itself.
     const auto child = std::ranges::find_if(

@@ -90,6 +90,8 @@ class Supervisor {
   const Launcher launcher_;
   std::deque<Child> children_;  // By family.
   const Child* foreground_ = nullptr;
+  // Reading /proc is slow, and once it has shown no process, only Start can make one.
+  mutable bool has_no_process_ = true;
 
   RealLimits limits_;
   Duration resumed_at_{};  // These two are by ProcessControl::real_time.
