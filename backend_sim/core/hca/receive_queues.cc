@@ -22,7 +22,8 @@ namespace {
   return RefuseForNow(owner, queue, std::move(text), owner.device->hardware.caller.site);
 }
 
-// Receives that are lost at a final teardown harm nobody, but this queue is still in use.
+// Receives that are lost at a final teardown harm nobody, but this queue is being posted to again.
+// A message that arrives proves nothing, since a peer may send while the teardown goes on.
 [[gnu::cold, gnu::noinline]] void ReportLostReceives(Srq& srq) {
   Report(srq, MisuseKind::kInUse,
          "a shared receive queue is still in use, and has lost " +
@@ -265,7 +266,6 @@ bool TakeReceive(Qp& qp) {
   for (const Sge& sge : queue.SgesOf(active.sequence)) *copy++ = sge;
   active.wqe = std::move(queue[active.sequence]);
   if (qp.srq == nullptr) return true;
-  if (qp.srq->receives_lost != 0) ReportLostReceives(*qp.srq);
   if (queue.size() < qp.srq->limit) {
     qp.srq->limit = 0;
     Raise(*qp.device, SrqHandle{qp.srq->handle}, AsyncEvent::kSrqLimitReached);
