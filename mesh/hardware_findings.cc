@@ -20,6 +20,7 @@ struct Trait {
   const char* cause;
   const char* noun;
   std::string (*of)(const NicInfo& nic);  // Empty where it is not known.
+  double (*merit)(const NicInfo& nic);    // Null where no value is better than another.
   const char* advice;
 };
 
@@ -28,36 +29,57 @@ constexpr Trait kTraits[] = {
      [](const NicInfo& nic) {
        return nic.link_gbps != 0 ? absl::StrFormat("%g Gb/s", nic.link_gbps) : "";
      },
+     [](const NicInfo& nic) { return nic.link_gbps; },
      "Check the cable, and the speed that the switch port is set to."},
     {"odd-pcie", "PCIe link", [](const NicInfo& nic) { return PcieText(nic.pcie); },
+     [](const NicInfo& nic) { return nic.pcie.gigatransfers_per_second * nic.pcie.lanes; },
      "Seat the card again, or try another slot. If the slow link is above a PCIe switch, `rping "
      "--list-devices` names it."},
     {"odd-mtu", "MTU",
      [](const NicInfo& nic) { return nic.mtu_bytes != 0 ? std::to_string(nic.mtu_bytes) : ""; },
+     [](const NicInfo& nic) { return static_cast<double>(nic.mtu_bytes); },
      "Set the interface's MTU as on the others."},
-    {"odd-firmware", "firmware", [](const NicInfo& nic) { return nic.firmware; },
+    {"odd-firmware", "firmware", [](const NicInfo& nic) { return nic.firmware; }, nullptr,
      "Bring the firmware into line with the others."},
 };
 
-// Rails may rightly differ, so a NIC is compared with the others of its own. Where two values are
-// as common, that of the earlier node is taken for the usual one.
+// The NIC whose value the others of its rail should have. That is the best value that a quarter of
+// them reach, as a link comes up worse than it should far more often than better. Values without
+// merit go by the most common, and then by the earlier node.
+Nic ModelOf(const Table& table, const Trait& trait, std::vector<Nic> nics,
+            const std::map<std::string, uint32_t>& counts) {
+  if (trait.merit == nullptr)
+    return std::ranges::max(nics, {}, [&](Nic nic) { return counts.at(trait.of(table.nic(nic))); });
+  std::ranges::stable_sort(nics, {}, [&](Nic nic) { return trait.merit(table.nic(nic)); });
+  return nics[nics.size() * 3 / 4];
+}
+
+// Rails may rightly differ, so a NIC is compared with the others of its own.
 void AddOddOnesOut(Findings& findings, const Trait& trait) {
   const Table& table = findings.table;
   std::map<Nic, Charge> odd;
   for (uint32_t rail = 0; rail < table.shape().rails; ++rail) {
-    std::vector<std::string> values;
+    std::vector<Nic> known;
     std::map<std::string, uint32_t> counts;
-    for (uint32_t node = 0; node < table.shape().nodes; ++node) {
-      if (!values.emplace_back(trait.of(table.nic({node, rail}))).empty()) ++counts[values.back()];
+    for (Nic nic{0, rail}; nic.node < table.shape().nodes; ++nic.node) {
+      const std::string value = trait.of(table.nic(nic));
+      if (value.empty()) continue;
+      known.push_back(nic);
+      ++counts[value];
     }
-    const std::string usual =
-        std::ranges::max(values, {}, [&](const std::string& value) { return counts[value]; });
-    for (uint32_t node = 0; node < values.size(); ++node) {
-      if (values[node].empty() || values[node] == usual) continue;
-      odd[{node, rail}] = {trait.cause,
-                           absl::StrFormat("its %s is %s, where that of %u on its rail is %s",
-                                           trait.noun, values[node], counts[usual], usual),
-                           trait.advice};
+    if (known.empty()) continue;
+    const NicInfo& model = table.nic(ModelOf(table, trait, known, counts));
+    const std::string usual = trait.of(model);
+    for (const Nic nic : known) {
+      const NicInfo& own = table.nic(nic);
+      if (trait.of(own) == usual) continue;
+      const bool is_better = trait.merit != nullptr && trait.merit(own) > trait.merit(model);
+      odd[nic] = {trait.cause,
+                  absl::StrFormat("its %s is %s, where that of %u on its rail is %s", trait.noun,
+                                  trait.of(own), counts[usual], usual),
+                  is_better
+                      ? "It has the better value, so see whether the others should have it too."
+                      : trait.advice};
     }
   }
   findings.AccuseNics(odd);

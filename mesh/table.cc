@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -248,6 +249,10 @@ void Table::FindLinkRates() {
     rail_gbps_.push_back(
         std::ranges::max_element(counts, {}, [](const auto& each) { return each.second; })->first);
   }
+  // A rail whose rate is not known must at least keep up with the slowest of the others.
+  std::set<double> known(rail_gbps_.begin(), rail_gbps_.end());
+  known.erase(0);
+  if (!known.empty()) std::ranges::replace(rail_gbps_, 0.0, *known.begin());
 }
 
 void Table::FindNorms() {

@@ -54,6 +54,15 @@ class RailsOfDifferentSpeeds(Case):
     def test_each_is_compared_with_its_like(self) -> None:
         done = merge(cluster([400, 400, 200]), "--strict")
         self.check(done, 0, "mesh: ok", "on links of 400 Gb/s", "on links of 200 Gb/s")
+        self.check(done, 0, "warning: not all rails have links of 400 Gb/s: rail 2 at 200 Gb/s")
+
+    def test_one_of_unknown_rate_must_keep_up_with_the_others(self) -> None:
+        def change(kind: str, _node: int, rail: int, members: dict[str, Any]) -> None:
+            if (kind, rail) == ("nic", 1):
+                members["link_gbps"] = 0
+
+        self.check(merge(cluster([100, 10], change), "--strict"), 1, "suspect: rail 1")
+        self.check(merge(cluster([100, 100], change), "--strict"), 0, "mesh: ok")
 
     def test_a_slow_nic_on_the_slow_rail_is_found(self) -> None:
         def change(kind: str, node: int, rail: int, members: dict[str, Any]) -> None:
@@ -63,6 +72,36 @@ class RailsOfDifferentSpeeds(Case):
         report = report_of(cluster([400, 400, 200], change))
         self.assertEqual(causes_in(report), {("nic", ("n4",), 2)})
         self.assertRegex(report["suspects"][0]["why"], r"where 194\S* Gb/s is typical")
+
+
+def with_nics(worse_nodes: int, worse: dict[str, Any]) -> list[str]:
+    """The NICs of so many nodes have those changes."""
+
+    def change(kind: str, node: int, _rail: int, members: dict[str, Any]) -> None:
+        if kind == "nic":
+            members |= {"mtu": 4096, "pcie_gts": 32, "pcie_lanes": 16}
+            members |= {"best_pcie_gts": 32, "best_pcie_lanes": 16}
+            members |= worse if node < worse_nodes else {}
+
+    return cluster([400], change)
+
+
+class ManyDegradedNics(Case):
+    def test_they_are_named_and_not_the_healthy_ones(self) -> None:
+        for worse in ({"pcie_lanes": 8}, {"pcie_gts": 16}, {"mtu": 1024}, {"link_gbps": 200}):
+            for count in range(1, 5):
+                suspects = report_of(with_nics(count, worse))["suspects"]
+                self.assertEqual(
+                    [each["node"] for each in suspects], [f"n{i}" for i in range(count)], worse
+                )
+
+    def test_the_only_better_one_is_said_to_be_so(self) -> None:
+        done = merge(with_nics(NODES - 1, {"mtu": 1024}))
+        self.check(done, 0, "suspect: node n5", "It has the better value")
+
+    def test_cards_that_are_all_below_their_best_get_a_warning(self) -> None:
+        done = merge(with_nics(NODES, {"pcie_lanes": 4}), "--strict")
+        self.check(done, 0, "warning: the PCIe link is below what the card can do on n0, n1")
 
 
 class Counters(Case):

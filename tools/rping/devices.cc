@@ -53,10 +53,7 @@ void WarnOfSlots(DeviceListing& listing) {
   for (const PortListing& port : listing.ports) {
     const std::optional<PcieLink>& has = port.hardware.pcie;
     const std::optional<PcieLink>& best = port.hardware.best_pcie;
-    if (port.port != 1 || !has || !best) continue;
-    if (has->lanes >= best->lanes &&
-        has->gigatransfers_per_second >= best->gigatransfers_per_second)
-      continue;
+    if (port.port != 1 || !has || !best || !IsBelow(*has, *best)) continue;
     const std::string& bridge = port.hardware.pcie_bridge;
     listing.warnings.push_back(absl::StrFormat(
         "%s has a PCIe link of %s%s, and the card can do %s: %s", port.device, PcieText(*has),
@@ -154,6 +151,10 @@ absl::StatusOr<DeviceListing> ListingOf(Backend& backend, GpuKind kind) {
 }
 
 }  // namespace
+
+bool IsBelow(const PcieLink& link, const PcieLink& other) {
+  return link.lanes < other.lanes || link.gigatransfers_per_second < other.gigatransfers_per_second;
+}
 
 absl::StatusOr<DeviceListing> ListDevices(const Options& options) {
   if (options.simulated) {

@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "devices.h"
 #include "simverbs/mesh/counters.h"
 #include "simverbs/output/files.h"
 #include "simverbs/text/display.h"
@@ -58,13 +59,36 @@ std::string HiddenLinkErrors(const mesh::Table& table) {
          ", so a bad cable shows only by its retransmissions";
 }
 
+// That may be meant, as with a new card in an older server, so it makes no suspect by itself.
+std::string NarrowSlots(const mesh::Table& table) {
+  const std::vector<std::string> names =
+      NicsWhere(table, [](const mesh::NicInfo& nic, const protocol::PortChange& /*port*/) {
+        return nic.pcie.lanes != 0 && IsBelow(nic.pcie, nic.best_pcie);
+      });
+  if (names.empty()) return "";
+  return "the PCIe link is below what the card can do on " + Some(names) +
+         ", as `rping --list-devices` shows there";
+}
+
+// Rails may be meant to differ, but a switch with a wrong port profile looks the same.
+std::string UnequalRails(const mesh::Table& table) {
+  if (table.bandwidths().size() < 2) return "";
+  const double fastest = table.bandwidths().rbegin()->first;
+  std::vector<std::string> slower;
+  for (uint32_t rail = 0; rail < table.shape().rails; ++rail) {
+    if (table.link_gbps(rail) < fastest)
+      slower.push_back(absl::StrFormat("rail %u at %g Gb/s", rail, table.link_gbps(rail)));
+  }
+  return absl::StrFormat("not all rails have links of %g Gb/s: %s", fastest, Some(slower));
+}
+
 // "388 Gb/s", or where the rails differ, "388 Gb/s on links of 400 Gb/s, 194 Gb/s on ...".
 std::vector<std::string> TypicalRates(const mesh::Table& table) {
   std::vector<std::string> rates;
   for (const auto& [link_gbps, norm] : table.bandwidths()) {
     if (norm.typical == 0) continue;
     std::string text = RateText(1e9 * norm.typical);
-    if (table.bandwidths().size() > 1 && link_gbps != 0)
+    if (table.bandwidths().size() > 1)
       absl::StrAppendFormat(&text, " on links of %g Gb/s", link_gbps);
     rates.insert(rates.begin(), text);
   }
@@ -190,6 +214,8 @@ MeshVerdict::MeshVerdict(const mesh::Table& table, const Plan& plan, uint64_t da
   }
   warnings.push_back(table.roll_call().WhyRepeated());
   warnings.push_back(HiddenLinkErrors(table));
+  warnings.push_back(UnequalRails(table));
+  warnings.push_back(NarrowSlots(table));
   warnings.push_back(OldErrors(table));
   std::erase(warnings, "");
 }

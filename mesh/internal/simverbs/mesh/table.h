@@ -139,7 +139,7 @@ class Table {
   uint64_t count(PairState state) const { return counts_[static_cast<size_t>(state)]; }
   const Norm& latency() const { return latency_; }
   // A rate is compared only with those of pairs whose rails are as fast. These are by the rails'
-  // link rate in Gb/s, which is 0 where it is not known.
+  // link rate in Gb/s, which is 0 if that of no rail is known.
   const std::map<double, Norm>& bandwidths() const { return bandwidths_; }
   const Norm& bandwidth(Nic from, Nic to) const { return bandwidths_.at(LinkGbps(from, to)); }
   // That of the fastest rails.
