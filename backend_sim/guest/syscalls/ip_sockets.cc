@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <cstring>
 #include <optional>
+#include <utility>
 
 #include "syscalls/host.h"
 #include "syscalls/open_files.h"
@@ -144,11 +145,11 @@ SendControl ReadSendControl(const msghdr& message) {
   for (size_t at = 0; at + sizeof part <= message.msg_controllen; at += CMSG_ALIGN(part.cmsg_len)) {
     std::memcpy(&part, control + at, sizeof part);
     if (part.cmsg_len < sizeof part || part.cmsg_len > message.msg_controllen - at) break;
+    const std::pair kind(part.cmsg_level, part.cmsg_type);
+    const std::span data(control + at + sizeof part, part.cmsg_len - sizeof part);
     const auto read_if = [&](int level, int type, auto& value) {
-      if (part.cmsg_level != level || part.cmsg_type != type ||
-          part.cmsg_len < CMSG_LEN(sizeof value))
-        return false;
-      std::memcpy(&value, control + at + CMSG_LEN(0), sizeof value);
+      if (kind != std::pair(level, type) || data.size() < sizeof value) return false;
+      std::memcpy(&value, data.data(), sizeof value);
       return true;
     };
     if (uint16_t size = 0; read_if(SOL_UDP, UDP_SEGMENT, size)) wanted.segment_bytes = size;
