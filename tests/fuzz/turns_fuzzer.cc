@@ -77,8 +77,8 @@ class Run {
       files_.Answer(thread, turns_.file_call);
       TakePlaceholder();
     }
-    turns_.now = Time(MostlyBelow<int64_t>(input, 200)) +
-                 (input.ConsumeBool() ? Time() : std::chrono::seconds(1));
+    const Duration offset = std::chrono::seconds(input.ConsumeBool() ? 0 : 1);
+    turns_.now = Time(static_cast<int64_t>(MostlyBelow<uint64_t>(input, 200) + offset.count()));
     scheduler_.AdvanceTo(ReadTime(turns_, scheduler_.now()));
     files_.CatchUp();
   }
