@@ -1,12 +1,14 @@
 #include "columns.h"
 
 #include <algorithm>
+#include <functional>
+#include <set>
+#include <string_view>
 #include <tuple>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "headings.h"
 #include "simverbs/errors.h"
@@ -70,6 +72,31 @@ ColumnList ColumnsOf(const Grid& grid, Words& warnings) {
   return filled;
 }
 
+bool HasNoRepeats(const Grid& grid, const Column& column) {
+  std::set<std::string_view> cells;
+  return std::ranges::all_of(grid.rows, [&](const Row& row) {
+    return column.index >= row.cells.size() || cells.insert(row.cells[column.index]).second;
+  });
+}
+
+// Rails may be headed by what they are on, as in "Subnet 1" or "Leaf 1". If no other column could
+// be a rail, and each node has an address of its own there, such a heading is taken as unknown.
+void ReconsiderNetworks(const Grid& grid, ColumnList& columns) {
+  const auto may_be_a_rail = [](const Column& column) {
+    const Subject subject = column.heading.subject;
+    return subject == Subject::kRail || subject == Subject::kAddress ||
+           (subject == Subject::kUnknown && column.has_addresses);
+  };
+  if (std::ranges::any_of(columns, may_be_a_rail)) return;
+  for (Column& column : columns) {
+    Heading& heading = column.heading;
+    const bool is_a_network = heading.subject == Subject::kSwitch || heading.family == "subnet";
+    if (is_a_network && !heading.numbers.empty() && column.has_addresses &&
+        HasNoRepeats(grid, column))
+      heading.subject = Subject::kUnknown;
+  }
+}
+
 ColumnList WithSubject(const ColumnList& columns, Subject subject) {
   ColumnList found = columns;
   std::erase_if(found, [&](const Column& column) { return column.heading.subject != subject; });
@@ -112,14 +139,11 @@ ColumnList CandidateRails(const ColumnList& columns, Subject subject) {
 }
 
 absl::StatusOr<ColumnList> PickedRails(const ColumnList& columns, const std::string& list) {
-  const auto plain = [](const std::string& text) {
-    return absl::StrReplaceAll(Lower(text), {{" ", ""}, {"_", ""}, {"-", ""}});
-  };
   ColumnList rails;
   for (const std::string& name : Words(absl::StrSplit(list, ','))) {
     ColumnList found = columns;
     std::erase_if(found,
-                  [&](const Column& each) { return plain(each.heading.text) != plain(name); });
+                  [&](const Column& each) { return !IsSameHeading(each.heading.text, name); });
     if (found.empty())
       return absl::InvalidArgumentError("--rails: no column with cells is headed " + Quote(name) +
                                         "; there are " + Listed(columns));
@@ -128,6 +152,22 @@ absl::StatusOr<ColumnList> PickedRails(const ColumnList& columns, const std::str
     rails.insert(rails.end(), found.begin(), found.end());
   }
   return rails;
+}
+
+// Of "Rail 0 IP" and "Rail 0 VIP", only one is the NIC's own address.
+absl::Status CheckOneColumnForEach(const ColumnList& rails) {
+  for (const Column& column : rails) {
+    const Heading& heading = column.heading;
+    const auto other = std::ranges::find_if(rails, [&](const Column& each) {
+      return each.heading.numbers == heading.numbers &&
+             each.heading.rail_words == heading.rail_words && each.heading.text != heading.text;
+    });
+    if (heading.numbers.empty() || other == rails.end()) continue;
+    return absl::InvalidArgumentError("the columns " + Listed({column, *other}) +
+                                      " name the same rail; list the headings of the nodes' own "
+                                      "addresses with --rails");
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<ColumnList> RailsByHeading(const ColumnList& columns, Words& warnings) {
@@ -139,6 +179,7 @@ absl::StatusOr<ColumnList> RailsByHeading(const ColumnList& columns, Words& warn
                                       " and " + Listed(rails.empty() ? unknown : rails) +
                                       " are all rails; list the headings of those that are with "
                                       "--rails, as in --rails 'ib0,ib1'");
+  SIMVERBS_RETURN_IF_ERROR(CheckOneColumnForEach(rails));
   ColumnList found = rails.empty() ? addresses : rails;
   if (found.empty()) {
     found = unknown;
@@ -153,8 +194,51 @@ absl::StatusOr<ColumnList> RailsByHeading(const ColumnList& columns, Words& warn
   return found;
 }
 
-absl::StatusOr<ColumnList> SwitchesOf(const ColumnList& columns, const ColumnList& rails) {
+// An Ethernet switch has no InfiniBand rail.
+bool MayBeOn(const Column& rail, const Column& of_switch) {
+  const LinkLayer a = rail.heading.link_layer;
+  const LinkLayer b = of_switch.heading.link_layer;
+  return a == b || a == LinkLayer::kUnsaid || b == LinkLayer::kUnsaid;
+}
+
+// Columns such as "Ethernet switch" and "IB switch" are of two networks, and not of two rails,
+// unless the headings of the rails say the same.
+absl::Status CheckLinkLayers(const ColumnList& rails, const ColumnList& switches) {
+  const auto link_layer = [](const Column& column) { return column.heading.link_layer; };
+  if (std::ranges::adjacent_find(switches, std::not_equal_to(), link_layer) == switches.end() ||
+      std::ranges::equal(rails, switches, {}, link_layer, link_layer))
+    return absl::OkStatus();
+  return absl::InvalidArgumentError("the columns " + Listed(switches) +
+                                    " seem to be the switches of different networks; keep only "
+                                    "those that the rails are on");
+}
+
+void WarnOfGuessedSwitches(const ColumnList& switches, Words& warnings) {
+  const auto is_guess = [](const Column& column) {
+    const Heading& heading = column.heading;
+    return !heading.is_all_known && heading.numbers.empty();
+  };
+  if (std::ranges::any_of(switches, is_guess))
+    warnings.push_back("these columns are taken as the switches of the rails: " + Listed(switches));
+}
+
+// Whether the file has the columns of both lists in the same order.
+bool AreInTheSameOrder(const ColumnList& a, const ColumnList& b) {
+  for (size_t i = 0; i < a.size(); ++i) {
+    for (size_t j = 0; j < i; ++j) {
+      if ((a[j].index < a[i].index) != (b[j].index < b[i].index)) return false;
+    }
+  }
+  return true;
+}
+
+absl::StatusOr<ColumnList> SwitchesOf(const ColumnList& columns, const ColumnList& rails,
+                                      Words& warnings) {
   ColumnList switches = WithSubject(columns, Subject::kSwitch);
+  std::erase_if(switches, [&](const Column& each) {
+    const auto may_be_on_it = [&](const Column& rail) { return MayBeOn(rail, each); };
+    return !rails.empty() && std::ranges::none_of(rails, may_be_on_it);
+  });
   if (switches.size() <= 1) return switches;
   // The switches are paired with all the table's rails, of which --rails may have picked some.
   ColumnList all = rails;
@@ -169,7 +253,11 @@ absl::StatusOr<ColumnList> SwitchesOf(const ColumnList& columns, const ColumnLis
   if (AreNumberedAlike(all) && AreNumberedAlike(switches)) {
     SortByNumber(all);
     SortByNumber(switches);
+    if (!AreInTheSameOrder(all, switches))
+      warnings.push_back("the switches " + Listed(switches) + " go with the rails " + Listed(all) +
+                         " by their numbers, and not by the order of the columns");
   }
+  SIMVERBS_RETURN_IF_ERROR(CheckLinkLayers(all, switches));
   ColumnList paired;
   for (const Column& rail : rails)
     paired.push_back(switches[std::ranges::find(all, rail) - all.begin()]);
@@ -179,7 +267,11 @@ absl::StatusOr<ColumnList> SwitchesOf(const ColumnList& columns, const ColumnLis
 // `unused` are the columns that are neither rails nor switches.
 std::optional<Column> NameAmong(const ColumnList& unused, Words& warnings) {
   if (const ColumnList names = WithSubject(unused, Subject::kName); !names.empty()) return names[0];
-  for (const Column& column : WithSubject(unused, Subject::kUnknown)) {
+  for (const Column& column : unused) {
+    const Subject subject = column.heading.subject;
+    const bool has_names_as_addresses =
+        subject == Subject::kAddress && column.index == 0 && column.has_host_names;
+    if (subject != Subject::kUnknown && !has_names_as_addresses) continue;
     if (column.has_addresses || (!column.has_host_names && column.index != 0)) continue;
     warnings.push_back("no column is headed Hostname, so the names are taken from " +
                        Listed({column}));
@@ -204,13 +296,15 @@ void WarnOfRenumbering(const ColumnList& rails, Words& warnings) {
 
 absl::StatusOr<Columns> ChooseColumns(const Grid& grid, const std::string& rails) {
   Columns chosen;
-  const ColumnList columns = ColumnsOf(grid, chosen.warnings);
+  ColumnList columns = ColumnsOf(grid, chosen.warnings);
+  ReconsiderNetworks(grid, columns);
   ColumnList of_rails;
   ColumnList of_switches;
   SIMVERBS_ASSIGN_OR_RETURN(of_rails, rails.empty() ? RailsByHeading(columns, chosen.warnings)
                                                     : PickedRails(columns, rails));
-  SIMVERBS_ASSIGN_OR_RETURN(of_switches, SwitchesOf(columns, of_rails));
+  SIMVERBS_ASSIGN_OR_RETURN(of_switches, SwitchesOf(columns, of_rails, chosen.warnings));
   WarnOfRenumbering(of_rails, chosen.warnings);
+  WarnOfGuessedSwitches(of_switches, chosen.warnings);
   ColumnList unused = columns;
   for (const Column& column : of_rails) {
     chosen.rails.push_back(column.index);

@@ -9,7 +9,7 @@
 namespace simverbs::mesh::hosts {
 
 // From the line with the index `first` on, without comments and empty rows. A cell in quotes may
-// span lines.
+// span lines, unless what it takes in looks like a row.
 absl::StatusOr<std::vector<Row>> RowsOfCsv(const Source& source, size_t first, char separator);
 
 }  // namespace simverbs::mesh::hosts

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
 #include "cells.h"
 #include "simverbs/text/words.h"
 
@@ -26,6 +27,11 @@ constexpr std::string_view kForOthers[] = {
     "management", "pdu",   "gateway", "gw",    "router", "mask", "netmask",  "subnet",
     "broadcast",  "dns",   "ntp",     "mac",   "guid",   "gid",  "firmware", "fw",
     "version",    "model", "serial",  "spine", "core"};
+// Beside a word for a rail, these mean the other end of its link.
+constexpr std::string_view kForFarEnds[] = {"hop",    "nexthop",  "peer",
+                                            "remote", "neighbor", "neighbour"};
+constexpr std::string_view kForInfiniBand[] = {"ib", "ibp", "ibs", "ipoib", "infiniband"};
+constexpr std::string_view kForEthernet[] = {"eth", "ethernet", "roce"};
 
 bool IsAmong(std::span<const std::string_view> list, std::string_view word) {
   return std::ranges::any_of(list, [&](std::string_view each) {
@@ -60,7 +66,8 @@ Subject SubjectOf(const Words& parts, bool is_all_known) {
   if (HasAny(parts, kForOthers)) return Subject::kOther;
   if (HasAny(parts, kForSwitches))
     return HasAny(parts, kForAddresses) ? Subject::kOther : Subject::kSwitch;
-  if (HasAny(parts, kForRails)) return Subject::kRail;
+  if (HasAny(parts, kForRails))
+    return HasAny(parts, kForFarEnds) ? Subject::kOther : Subject::kRail;
   if (!is_all_known) return Subject::kUnknown;
   if (HasAny(parts, kForAddresses)) return Subject::kAddress;
   if (HasAny(parts, kForNames)) return Subject::kName;
@@ -80,12 +87,22 @@ Heading ReadHeading(const std::string& text) {
       heading.numbers.push_back(static_cast<unsigned char>(part[0]));
     } else if (!IsAmong(kForAddresses, part) && !IsAmong(kForNames, part)) {
       heading.family += part;
+      if (IsAmong(kForRails, part)) heading.rail_words += part;
       if (!IsAmong(kForRails, part) && !IsAmong(kForSwitches, part) && !IsAmong(kForOthers, part))
         heading.is_all_known = false;
     }
   }
   heading.subject = SubjectOf(parts, heading.is_all_known);
+  if (HasAny(parts, kForEthernet)) heading.link_layer = LinkLayer::kEthernet;
+  if (HasAny(parts, kForInfiniBand)) heading.link_layer = LinkLayer::kInfiniBand;
   return heading;
+}
+
+bool IsSameHeading(const std::string& a, const std::string& b) {
+  const auto plain = [](const std::string& text) {
+    return absl::StrReplaceAll(Lower(text), {{" ", ""}, {"_", ""}, {"-", ""}});
+  };
+  return plain(a) == plain(b);
 }
 
 bool IsWordForARail(const std::string& word) {

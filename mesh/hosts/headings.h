@@ -16,6 +16,8 @@ enum class Subject : uint8_t {
   kUnknown,  // Rack, Primary IP
 };
 
+enum class LinkLayer : uint8_t { kUnsaid, kInfiniBand, kEthernet };
+
 struct Heading {
   std::string text{};
   Subject subject = Subject::kUnknown;
@@ -23,9 +25,14 @@ struct Heading {
   // "RoCE IP 2" has the family "roce" and the numbers {2}. A lone letter counts as a number.
   std::string family{};
   std::vector<uint64_t> numbers{};
+  std::string rail_words{};  // "Rail 0 VIP" has "rail".
+  LinkLayer link_layer = LinkLayer::kUnsaid;
 };
 
 Heading ReadHeading(const std::string& text);
+
+// Whatever their letter case, and the blanks, dashes and underscores in them.
+bool IsSameHeading(const std::string& a, const std::string& b);
 
 // Such as "ib0" or "eth".
 bool IsWordForARail(const std::string& word);

@@ -15,24 +15,29 @@
 namespace simverbs::mesh {
 namespace {
 
-absl::Status ReadNodes(const hosts::Source& source, const std::string& rails, hosts::Nodes& nodes) {
+absl::Status ReadNodes(const hosts::Source& source, const std::string& rails, hosts::Nodes& nodes,
+                       hosts::Words& included) {
   const bool is_topology = IsTopologyConf(source) || IsTopologyYaml(source);
   const std::optional<size_t> header = is_topology ? std::nullopt : FindHeader(source);
   if (header) return ReadTable(source, *header, rails, nodes);
+  // This comes first so that a refusal, too, has the included files.
+  absl::Status status =
+      is_topology ? ReadTopologyNodes(source, nodes, included) : ReadNodeLines(source, 0, nodes);
   if (!rails.empty())
     return Mistake(source.path, 0,
                    "--rails picks columns by their headings, but the file has no header such as "
                    "Hostname,ib0,ib1");
-  return is_topology ? ReadTopologyNodes(source, nodes) : ReadNodeLines(source, 0, nodes);
+  return status;
 }
 
 }  // namespace
 
-absl::StatusOr<HostsFile> ReadHosts(const std::string& path, const std::string& rails) {
+absl::StatusOr<HostsFile> ReadHosts(const std::string& path, const std::string& rails,
+                                    std::vector<std::string>& included) {
   hosts::Source source;
   SIMVERBS_ASSIGN_OR_RETURN(source, hosts::ReadSource(path, "hosts file"));
   hosts::Nodes nodes(path);
-  SIMVERBS_RETURN_IF_ERROR(ReadNodes(source, rails, nodes));
+  SIMVERBS_RETURN_IF_ERROR(ReadNodes(source, rails, nodes, included));
   absl::StatusOr<HostsFile> file = nodes.Finish();
   if (file.ok()) hosts::WarnOfOddSubnets(*file);
   return file;

@@ -82,16 +82,30 @@ std::string SortCells(const Row& row, Words& words, Words& switches) {
   return "";
 }
 
-// Such as "n[1-4]-ib0", "n[1-4].fast" or "ib[1-4]" for the name "n[1-4]".
-bool LooksLikeARailOf(const std::string& name, const std::string& word) {
+// The name "n1" is in "n1-a", "fast-n1" and "ibn1", but not in "n10" or "login1".
+bool HoldsName(const std::string& name, const std::string& word) {
   const size_t at = word.find(name);
-  const bool has_name = at != std::string::npos && !absl::ascii_isdigit(word[at + name.size()]);
-  return has_name || (HasWordForARail(word) && !HasWordForARail(name));
+  if (at == std::string::npos || absl::ascii_isdigit(word[at + name.size()])) return false;
+  return at == 0 || !absl::ascii_isalpha(word[at - 1]) || IsWordForARail(word.substr(0, at));
+}
+
+// Such as "n[1-4]-ib0", "n[1-4].fast", "n-ib[1-4]" or "ib[1-4]" for the name "n[1-4]".
+bool LooksLikeARailOf(const std::string& name, const std::string& word) {
+  if (HoldsName(name, word)) return true;
+  const std::string stem = name.substr(0, name.find_first_of("[0123456789"));
+  return HasWordForARail(word) && !HasWordForARail(name) &&
+         (IsWordForARail(word) || HoldsName(stem, word));
 }
 
 std::string RangesIn(const std::string& word) {
   const size_t open = word.find('[');
   return open != std::string::npos ? word.substr(open, word.rfind(']') - open) : "";
+}
+
+// Such as "gpu01" and "gpu02".
+bool DifferOnlyInLastDigit(const std::string& a, const std::string& b) {
+  return absl::ascii_isdigit(a.back()) && absl::ascii_isdigit(b.back()) &&
+         a.substr(0, a.size() - 1) == b.substr(0, b.size() - 1);
 }
 
 // Commas stand between the nodes of a hostlist, but may also stand between a name and its rails.
@@ -105,8 +119,11 @@ absl::StatusOr<bool> IsHostlist(const Source& source, const Row& row, const Word
   if (std::ranges::all_of(std::span(words).subspan(1), is_rail)) return false;
   const std::string ranges = RangesIn(words[0]);
   const auto has_others = [&](const std::string& word) { return RangesIn(word) != ranges; };
-  if (std::ranges::any_of(words, has_others)) return true;
-  if (ranges.empty()) return is_only_row;
+  const bool may_be_rails = !HasWordForARail(words[0]) &&
+                            std::ranges::all_of(std::span(words).subspan(1), HasWordForARail);
+  if (std::ranges::any_of(words, has_others) && !may_be_rails) return true;
+  if (ranges.empty() && (is_only_row || !DifferOnlyInLastDigit(words[0], words[1])))
+    return is_only_row;
   return Mistake(source.path, row.number,
                  Quote(words[1]) + " may be more nodes, or the rails of " + Quote(words[0]) +
                      "; put more nodes on a line of their own, or rails behind a blank instead "
@@ -126,6 +143,17 @@ void WarnOfHeaderInComment(const Source& source, size_t number, Nodes& nodes) {
   if (about(Subject::kName) == words.end() || other == words.end()) return;
   nodes.Warn(number, "this is a comment and no header, so a column of " + Quote(Printable(*other)) +
                          " would be tested as a rail; without the #, it is left out");
+}
+
+// Says whether it gave the warning.
+bool WarnOfNodesAsRails(const Words& words, size_t number, Nodes& nodes) {
+  const auto odd = std::ranges::find_if_not(
+      words, [&](const std::string& word) { return LooksLikeARailOf(words[0], word); });
+  if (odd == words.end()) return false;
+  nodes.Warn(number, Quote(Printable(*odd)) + " is taken as a rail of " +
+                         Quote(Printable(words[0])) +
+                         "; if it is another node, put it on a line of its own");
+  return true;
 }
 
 absl::Status AddNode(const Words& words, HostsLine line, Nodes& nodes) {
@@ -180,6 +208,9 @@ absl::Status ReadNodeLines(const Source& source, size_t first, Nodes& nodes) {
   std::vector<Row> rows;
   SIMVERBS_ASSIGN_OR_RETURN(rows, RowsOfWords(source, first));
   if (!rows.empty() && rows[0].number > 1) WarnOfHeaderInComment(source, rows[0].number - 1, nodes);
+  // Only in a file without addresses can a node be mistaken for a rail.
+  bool may_warn = std::ranges::none_of(
+      rows, [](const Row& row) { return std::ranges::any_of(row.cells, HasAddress); });
   for (const Row& row : rows) {
     Words words;
     HostsLine line{.number = row.number};
@@ -192,6 +223,7 @@ absl::Status ReadNodeLines(const Source& source, size_t first, Nodes& nodes) {
         SIMVERBS_RETURN_IF_ERROR(AddRanges({word}, line, nodes));
     } else {
       SIMVERBS_RETURN_IF_ERROR(AddRanges(words, line, nodes));
+      if (may_warn && WarnOfNodesAsRails(words, row.number, nodes)) may_warn = false;
     }
   }
   return absl::OkStatus();

@@ -6,6 +6,7 @@
 
 #include "headings.h"
 #include "simverbs/errors.h"
+#include "simverbs/text/display.h"
 #include "simverbs/text/format.h"
 #include "simverbs/text/words.h"
 
@@ -15,9 +16,24 @@ namespace {
 // Names may repeat, so the limit on nodes does not bound the work.
 constexpr size_t kMaxExpandedWords = 2'000'000;
 
+// What people write in a cell that they cannot fill in.
+constexpr std::string_view kPlaceholders[] = {"tbd",  "tba",  "tbc",  "todo",    "n/a",
+                                              "na",   "none", "null", "unknown", "pending",
+                                              "dhcp", "-",    "?"};
+
+bool IsPlaceholder(const std::string& word) {
+  return std::ranges::any_of(kPlaceholders,
+                             [&](std::string_view each) { return SameWord(word, each); });
+}
+
 std::string WhyNotANode(const HostsLine& line) {
   if (std::string why = WhyNotAName(line.name); !why.empty()) return why;
   if (line.rails.size() > kMaxRails) return "over the limit of 32 rails";
+  for (const std::string& word : line.rails) {
+    if (IsPlaceholder(word) && word != line.name)
+      return Quote(word) +
+             " is no address; fill it in, or put # before a line that is no node of the mesh";
+  }
   for (const std::string& name : line.switches) {
     if (std::string why = WhyNotAName(name); !why.empty()) return why;
   }
@@ -59,6 +75,32 @@ absl::Status CheckRails(const HostsFile& file) {
                        Format(", but line %zu has %zu", usual.number, usual.rails.size()));
   }
   return absl::OkStatus();
+}
+
+// A word among addresses is more often a remark, such as "broken", than a host name.
+void WarnOfWordsAmongAddresses(HostsFile& file) {
+  for (size_t rail = 0; rail < file.lines[0].rails.size(); ++rail) {
+    const auto has_address = [&](const HostsLine& line) { return IsAddress(line.rails[rail]); };
+    const auto odd = std::ranges::find_if(file.lines, [&](const HostsLine& line) {
+      return !has_address(line) && line.rails[rail].find(line.name) == std::string::npos;
+    });
+    if (odd == file.lines.end() || std::ranges::none_of(file.lines, has_address)) continue;
+    file.warnings.push_back(
+        At(file.path, odd->number,
+           Quote(Printable(odd->rails[rail])) +
+               Format(" is taken as a host name, though other nodes have addresses on rail %zu",
+                      rail)));
+  }
+}
+
+void WarnOfPlaceholderSwitch(HostsFile& file) {
+  for (const HostsLine& line : file.lines) {
+    const auto odd = std::ranges::find_if(line.switches, IsPlaceholder);
+    if (odd == line.switches.end()) continue;
+    file.warnings.push_back(
+        At(file.path, line.number, Quote(*odd) + " is taken as the name of a switch"));
+    return;
+  }
 }
 
 absl::Status GiveEachRailItsSwitch(HostsFile& file) {
@@ -142,6 +184,8 @@ absl::StatusOr<HostsFile> Nodes::Finish() {
   SIMVERBS_RETURN_IF_ERROR(GiveNamesTheirRail(file_));
   SIMVERBS_RETURN_IF_ERROR(CheckRails(file_));
   SIMVERBS_RETURN_IF_ERROR(GiveEachRailItsSwitch(file_));
+  WarnOfWordsAmongAddresses(file_);
+  WarnOfPlaceholderSwitch(file_);
   return std::move(file_);
 }
 

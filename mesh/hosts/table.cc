@@ -105,6 +105,31 @@ absl::Status ReadWithoutHeader(const Source& source, size_t header, const std::v
   return ReadNodeLines(source, header + 1, nodes);
 }
 
+// Such as "Hostname,Rail 1", but not the node "server,ib-server".
+bool LooksLikeAHeader(const Words& cells) {
+  if (std::ranges::any_of(cells, HasAddress)) return false;
+  const auto name = std::ranges::find_if(cells, [](const std::string& cell) {
+    const Heading heading = ReadHeading(cell);
+    return heading.subject == Subject::kName && heading.numbers.empty();
+  });
+  if (name == cells.end()) return false;
+  return std::ranges::any_of(cells, [&](const std::string& cell) {
+    return IsWordForARail(cell) && cell.find(*name) == std::string::npos;
+  });
+}
+
+// Tables that were joined end to end repeat their header.
+absl::Status DropRepeatedHeaders(Grid& grid, const std::string& path) {
+  std::erase_if(grid.rows, [&](const Row& row) {
+    return std::ranges::equal(row.cells, grid.header.cells, IsSameHeading);
+  });
+  const auto other = std::ranges::find_if(grid.rows, LooksLikeAHeader, &Row::cells);
+  if (other == grid.rows.end()) return absl::OkStatus();
+  return Mistake(path, other->number,
+                 Format("this header differs from that on line %zu; ", grid.header.number) +
+                     "give all the rows the same columns, under one header");
+}
+
 absl::StatusOr<std::string> CellAt(const Grid& grid, const Row& row, size_t column,
                                    const std::string& path) {
   if (column < row.cells.size() && !row.cells[column].empty()) return row.cells[column];
@@ -166,10 +191,8 @@ absl::Status ReadTable(const Source& source, size_t header, const std::string& r
     grid = WordGrid(source, header, rows);
     if (!grid) return ReadWithoutHeader(source, header, rows, rails, nodes);
   }
-  // Tables that were joined end to end repeat their header.
-  std::erase_if(grid->rows, [&](const Row& row) {
-    return row.cells == grid->header.cells || IsStockLineOfEtcHosts(row.cells);
-  });
+  SIMVERBS_RETURN_IF_ERROR(DropRepeatedHeaders(*grid, source.path));
+  std::erase_if(grid->rows, [](const Row& row) { return IsStockLineOfEtcHosts(row.cells); });
   const absl::StatusOr<Columns> columns = ChooseColumns(*grid, rails);
   if (!columns.ok())
     return Mistake(source.path, header + 1, std::string(columns.status().message()));

@@ -45,11 +45,11 @@ absl::Status Place(const Leaf& leaf, Placement& placement) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Placement> ReadPlacement(const Source& source) {
+absl::StatusOr<Placement> ReadPlacement(const Source& source, Words& included) {
   Leaves leaves;
-  SIMVERBS_ASSIGN_OR_RETURN(
-      leaves, IsTopologyYaml(source) ? ReadTopologyYaml(source) : ReadTopologyConf(source));
-  Placement placement{.topology = {.warnings = leaves.warnings}};
+  SIMVERBS_ASSIGN_OR_RETURN(leaves, IsTopologyYaml(source) ? ReadTopologyYaml(source)
+                                                           : ReadTopologyConf(source, included));
+  Placement placement{.topology = {.path = source.path, .warnings = leaves.warnings}};
   for (const Leaf& leaf : leaves.list) SIMVERBS_RETURN_IF_ERROR(Place(leaf, placement));
   if (placement.nodes.empty())
     return Mistake(source.path, 0, "no switch has nodes, as in SwitchName=leaf0 Nodes=n[0-3]");
@@ -60,9 +60,9 @@ absl::StatusOr<Placement> ReadPlacement(const Source& source) {
 
 }  // namespace
 
-absl::Status ReadTopologyNodes(const Source& source, Nodes& nodes) {
+absl::Status ReadTopologyNodes(const Source& source, Nodes& nodes, Words& included) {
   Placement placement;
-  SIMVERBS_ASSIGN_OR_RETURN(placement, ReadPlacement(source));
+  SIMVERBS_ASSIGN_OR_RETURN(placement, ReadPlacement(source, included));
   for (const HostsLine& line : placement.nodes) {
     SIMVERBS_RETURN_IF_ERROR(CheckOneLeaf(placement.topology, line.name));
     SIMVERBS_RETURN_IF_ERROR(nodes.Add(line));
@@ -73,11 +73,11 @@ absl::Status ReadTopologyNodes(const Source& source, Nodes& nodes) {
 
 }  // namespace hosts
 
-absl::StatusOr<Topology> ReadTopology(const std::string& path) {
+absl::StatusOr<Topology> ReadTopology(const std::string& path, std::vector<std::string>& included) {
   hosts::Source source;
   hosts::Placement placement;
   SIMVERBS_ASSIGN_OR_RETURN(source, hosts::ReadSource(path, "topology"));
-  SIMVERBS_ASSIGN_OR_RETURN(placement, hosts::ReadPlacement(source));
+  SIMVERBS_ASSIGN_OR_RETURN(placement, hosts::ReadPlacement(source, included));
   return std::move(placement.topology);
 }
 
@@ -94,9 +94,8 @@ absl::Status CheckOneLeaf(const Topology& topology, const std::string& node) {
   return conflict != nullptr ? absl::InvalidArgumentError(*conflict) : absl::OkStatus();
 }
 
-absl::Status AddTopology(const std::string& path, HostsFile& file) {
-  Topology topology;
-  SIMVERBS_ASSIGN_OR_RETURN(topology, ReadTopology(path));
+absl::Status AddTopology(const Topology& topology, HostsFile& file) {
+  const std::string& path = topology.path;
   if (!file.lines[0].switches.empty()) {
     file.warnings.push_back(file.path + " names the switches itself, so " + path + " is not used");
     return absl::OkStatus();

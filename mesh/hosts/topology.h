@@ -26,13 +26,14 @@ struct Leaves {
 
 // topology_conf.cc
 bool IsTopologyConf(const Source& source);
-absl::StatusOr<Leaves> ReadTopologyConf(const Source& source);
+// `included` gains the path of each included file, also of those below a mistake.
+absl::StatusOr<Leaves> ReadTopologyConf(const Source& source, Words& included);
 
 // topology_yaml.cc
 bool IsTopologyYaml(const Source& source);
 absl::StatusOr<Leaves> ReadTopologyYaml(const Source& source);
 
 // Takes a topology as a hosts file: names alone, each with its switch.
-absl::Status ReadTopologyNodes(const Source& source, Nodes& nodes);
+absl::Status ReadTopologyNodes(const Source& source, Nodes& nodes, Words& included);
 
 }  // namespace simverbs::mesh::hosts

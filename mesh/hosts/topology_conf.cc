@@ -31,11 +31,15 @@ bool IsRecord(const Words& cells) {
 
 class ConfReader {
  public:
-  explicit ConfReader(const Source& top)
-      : folder_(std::filesystem::path(top.path).parent_path()), bytes_(top.bytes) {}
+  ConfReader(const Source& top, Words& included)
+      : folder_(std::filesystem::path(top.path).parent_path()),
+        bytes_(top.bytes),
+        included_(included) {}
 
+  // Returns the first mistake, but reads on to find every included file.
   // NOLINTNEXTLINE(misc-no-recursion): kMaxIncludes bounds it.
   absl::Status Read(const Source& source) {
+    absl::Status status;
     std::string joined;
     for (size_t i = 0; i < source.lines.size(); ++i) {
       joined += WithSingleBlanks(WithoutComment(source.lines[i]));
@@ -46,15 +50,17 @@ class ConfReader {
       const Row row{i + 1, CellsOf(std::exchange(joined, ""))};
       if (row.cells.empty()) continue;
       if (!IsInclude(row.cells)) {
-        SIMVERBS_RETURN_IF_ERROR(AddRecord(source.path, row));
+        if (status.ok()) status = AddRecord(source.path, row);
         continue;
       }
       const absl::StatusOr<Source> included = Open(row.cells[1]);
-      if (!included.ok())
-        return Mistake(source.path, row.number, std::string(included.status().message()));
-      SIMVERBS_RETURN_IF_ERROR(Read(*included));
+      if (included.ok()) {
+        status.Update(Read(*included));
+      } else {
+        status.Update(Mistake(source.path, row.number, std::string(included.status().message())));
+      }
     }
-    return absl::OkStatus();
+    return status;
   }
 
   Leaves leaves;
@@ -64,7 +70,8 @@ class ConfReader {
     if (++includes_ > kMaxIncludes)
       return absl::InvalidArgumentError(
           "over the limit of 256 included files; does one include itself?");
-    absl::StatusOr<Source> source = ReadSource((folder_ / name).string(), "included file");
+    included_.push_back((folder_ / name).string());
+    absl::StatusOr<Source> source = ReadSource(included_.back(), "included file");
     if (source.ok()) bytes_ += source->bytes;
     if (bytes_ > kMaxFileBytes)
       return absl::InvalidArgumentError(
@@ -90,6 +97,8 @@ class ConfReader {
         leaf.name = value;
         leaf.is_block = key == "blockname";
       }
+      // That is how scontrol prints an empty list.
+      if (value == "(null)" && (key == "nodes" || key == "switches")) continue;
       if (key == "nodes") leaf.nodes.push_back(value);
       if (key == "switches") has_switches = true;
       // scontrol also lists the nodes below each higher switch.
@@ -107,6 +116,7 @@ class ConfReader {
   std::filesystem::path folder_;
   size_t bytes_;
   size_t includes_ = 0;
+  Words& included_;
 };
 
 }  // namespace
@@ -119,8 +129,8 @@ bool IsTopologyConf(const Source& source) {
   return false;
 }
 
-absl::StatusOr<Leaves> ReadTopologyConf(const Source& source) {
-  ConfReader reader(source);
+absl::StatusOr<Leaves> ReadTopologyConf(const Source& source, Words& included) {
+  ConfReader reader(source, included);
   SIMVERBS_RETURN_IF_ERROR(reader.Read(source));
   return std::move(reader.leaves);
 }

@@ -9,10 +9,12 @@
 #include <yaml-cpp/yaml.h>
 
 #include <optional>
+#include <set>
 #include <string>
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "simverbs/errors.h"
 #include "simverbs/text/display.h"
 #include "simverbs/text/words.h"
 #include "topology.h"
@@ -25,6 +27,20 @@ constexpr size_t kMaxYamlBytes = size_t{1} << 20;
 
 size_t LineOf(const YAML::Mark& mark) {
   return mark.is_null() ? 0 : static_cast<size_t>(mark.line) + 1;
+}
+
+// YAML forbids a repeated key, but the parser would keep the first value and say nothing.
+absl::Status CheckKeys(const YAML::Node& map, const std::string& path) {
+  if (!map.IsMap()) return absl::OkStatus();
+  std::set<std::string> keys;
+  for (const auto& entry : map) {
+    const std::string& key = entry.first.Scalar();
+    if (keys.insert(key).second) continue;
+    return Mistake(path, LineOf(entry.first.Mark()),
+                   "the key " + Quote(Printable(key)) +
+                       " comes twice; join its values, or start a new entry with '-'");
+  }
+  return absl::OkStatus();
 }
 
 // Of the topologies of that type, the cluster's default, or else the first.
@@ -40,12 +56,14 @@ std::optional<YAML::Node> FindTopology(const YAML::Node& topologies, const std::
 
 absl::StatusOr<Leaves> LeavesOf(const YAML::Node& topologies, const std::string& path) {
   if (!topologies.IsSequence()) return Mistake(path, 0, "expected a list of Slurm's topologies");
+  for (const YAML::Node& each : topologies) SIMVERBS_RETURN_IF_ERROR(CheckKeys(each, path));
   // A tree has the real switches, so it comes before blocks.
   const std::optional<YAML::Node> tree = FindTopology(topologies, "tree");
   const std::optional<YAML::Node> found = tree ? tree : FindTopology(topologies, "block");
   if (!found)
     return Mistake(path, 0, "no topology is a tree or has blocks, so none names switches");
   const YAML::Node& topology = *found;
+  SIMVERBS_RETURN_IF_ERROR(CheckKeys(topology[tree ? "tree" : "block"], path));
   Leaves leaves;
   if (topologies.size() > 1)
     leaves.warnings.push_back(At(path, LineOf(topology.Mark()),
@@ -56,6 +74,7 @@ absl::StatusOr<Leaves> LeavesOf(const YAML::Node& topologies, const std::string&
   size_t bytes = 0;
   for (const YAML::Node& entry :
        tree ? topology["tree"]["switches"] : topology["block"]["blocks"]) {
+    SIMVERBS_RETURN_IF_ERROR(CheckKeys(entry, path));
     Leaf leaf{.path = path, .number = LineOf(entry.Mark()), .is_block = !tree};
     if (!entry.IsMap() || !entry[key] || !entry[key].IsScalar())
       return Mistake(path, leaf.number, "expected '" + key + ":' and a name");

@@ -94,6 +94,13 @@ class HostsFiles(HostsCase):
             ("Host BMC ib0\na 10.9.0.1 10.0.0.1\nb 10.0.0.2", "hosts:3: the line has 2 words"),
             ("Host,IP\na,10.0.0.1:7174\nb,10.0.0.2:7174", "hosts:2: '10.0.0.1:7174' is neither"),
             ("gpu[1-2],cpu[1-2]", "hosts:1: 'cpu[1-2]' may be more nodes, or the rails of"),
+            ("n[1-2],login[1-2]", "hosts:1: 'login[1-2]' may be more nodes"),
+            ("gpu[1-2],biggpu[1-2]", "hosts:1: 'biggpu[1-2]' may be more nodes"),
+            ("cpu[1-2],hpc-ib-[1-2]", "hosts:1: 'hpc-ib-[1-2]' may be more nodes"),
+            ("cpu[1-2],hpc-ib-[3-4]", "hosts:1: 'hpc-ib-[3-4]' may be more nodes"),
+            ("gpu01,gpu02\ngpu03,gpu04", "hosts:1: 'gpu02' may be more nodes, or the rails of"),
+            (good + "c n/a", "hosts:4: 'n/a' is no address"),
+            ("Host,ib0\na,10.0.0.1\nb,TBD", "hosts:3: 'TBD' is no address"),
             ("PK\x03\x04", "hosts:1: this is a binary file"),
             (hosts_file(4097, 1), "hosts:4097: over the limit of 4,096 nodes"),
             (hosts_file(2, 33), "hosts:1: over the limit of 32 rails"),
@@ -116,11 +123,25 @@ class HostsFiles(HostsCase):
             ("a[1-2],b3\nc[4-5],d[7-8]", "a1 a2 b3 c4 c5 d7 d8"),
             ("n[1-2],n[1-2]-a,n[1-2]-b", "n1 n1 n2 n2"),
             ("node[1-2],ib[1-2]", "node1 node2"),
+            ("n[1-2],ibn[1-2],n-ib[1-2],fast-n[1-2]", "n1 n1 n1 n2 n2 n2"),
             ("gpu[1-2] fast[5-6]", "gpu1 gpu2"),
             ("server ib-server\nclient ib-client", "server client"),
         ]:
             found = [nic.split()[0] for nic in self.nics(text).split("; ")]
             self.assertEqual(found, nodes.split(), text)
+
+    def test_a_word_that_may_be_no_host_name_or_switch_gets_a_warning(self) -> None:
+        for text, phrase in [
+            ("gpu01 gpu02\ngpu03 gpu04", "hosts:1: 'gpu02' is taken as a rail of 'gpu01'"),
+            ("n1,n101\nn2,n102", "hosts:1: 'n101' is taken as a rail of 'n1'"),
+            ("gpu1,cpu1\ngpu2,cpu2", "hosts:1: 'cpu1' is taken as a rail of 'gpu1'"),
+            ("n1 10.0.0.1\nn2 broken", "hosts:2: 'broken' is taken as a host name"),
+            ("a 10.0.0.1 switch=x\nb 10.0.0.2 switch=TBD", "hosts:2: 'TBD' is taken as the name"),
+        ]:
+            (warning,) = self.warnings(text)
+            self.assertIn(phrase, warning)
+        for clean in ("a,a-fast\nb,b-fast", "n1,ib1\nn2,ib2", "a 10.0.0.1\nb b-ib0"):
+            self.assertEqual(self.warnings(clean), [], clean)
 
     def test_a_node_with_odd_subnets_gets_a_warning(self) -> None:
         self.assertEqual(
@@ -175,6 +196,9 @@ class Tables(HostsCase):
             ("mgmt_ip", "10.9.0.@"),
             ("gateway", "10.0.0.254"),
             ("Storage IP", "10.9.0.@"),
+            ("Rail 0 next hop", "10.0.0.10@"),
+            ("Rail 0 Peer IP", "10.0.0.10@"),
+            ("Notes", '"was\n10.5.0.1, 10.5.0.2, 10.5.0.3, 10.5.0.4"'),
             ("Rack", "r@"),
             ("Switch port", "swp@"),
             ("Port", "swp@"),
@@ -192,6 +216,9 @@ class Tables(HostsCase):
         for header, phrase in [
             ("Node list, March,,\n,,\nHost,ib0,ib1", "hosts:1: the line is above the header"),
             ("Host,Primary,Secondary", "taken as the rails: 'Primary', 'Secondary'"),
+            ("name,subnet1,subnet2", "taken as the rails: 'subnet1', 'subnet2'"),
+            ("name,leaf1,leaf2", "taken as the rails: 'leaf1', 'leaf2'"),
+            ("IP,ib0,ib1", "the names are taken from 'IP'"),
             ("Label,ib0,ib1", "the names are taken from 'Label'"),
             ("Host,Rail 1,Rail 2", "'Rail 1' is reported as rail 0"),
             ("Host,ib0,ib1,ib2", "these columns are empty, and left out: 'ib2'"),
@@ -210,6 +237,43 @@ class Tables(HostsCase):
         self.check(self.mesh(text, "--rails=ib0,ib0"), 2, "has 'ib0' twice")
         self.check(self.mesh(hosts_file(2, 2), "--rails=ib0"), 2, "the file has no header")
 
+    def test_two_columns_for_one_rail_are_refused(self) -> None:
+        row = "N,10.0.0.@,10.1.0.@"
+        text = self.table("Host,Rail 0 IP,Rail 0 VIP", row)
+        self.check(self.mesh(text), 2, "hosts:1: the columns 'Rail 0 IP', 'Rail 0 VIP' name the")
+        self.assertEqual(self.nics(text, "--rails=rail0ip"), "a 10.0.0.1; b 10.0.0.2")
+        for header in ("Host,ib0,roce0", "Host,HCA 0 port 1,HCA 0 port 2"):
+            self.assertEqual(self.nics(self.table(header, row)), self.MEANT, header)
+
+    def test_stray_quotes_take_in_no_row(self) -> None:
+        for text in [
+            'Host,ib0,Notes\na,10.0.0.1,"\nb,10.0.0.2,"\nc,10.0.0.3,\nd,10.0.0.4,',
+            'Host;ib0;Notes\na;10.0.0.1;"old\nb;10.0.0.2;19"\nc;10.0.0.3;\nd;10.0.0.4;',
+            'Rack,Host,ib0\n",a,a-ib\n",b,b-ib\nr2,c,c-ib\nr3,d,d-ib',
+        ]:
+            self.check(self.mesh(text), 2, "hosts:2: a cell opens a quote that takes in the next")
+        two_lines = self.table("Host,Addresses", 'N,"10.0.0.@,\n10.1.0.@"')
+        self.assertEqual(self.nics(two_lines), self.MEANT)
+
+    def test_a_second_header_is_no_node(self) -> None:
+        text = "Hostname,Rail0,Rail1\na,10.0.0.1,10.1.0.1\n{}\nb,10.0.0.2,10.1.0.2\n"
+        self.assertEqual(self.nics(text.format("host name,RAIL 0,rail_1")), self.MEANT)
+        for header in ("Hostname,Rail1,Rail0", "Node,ib0,ib1"):
+            self.check(self.mesh(text.format(header)), 2, "hosts:3: this header differs from that")
+        self.check(self.mesh("Host,IB\nserver,ib-server\nclient,ib-client"), 0, "2 nodes")
+
+    def test_no_rail_is_put_on_the_switch_of_another_network(self) -> None:
+        row = "N,10.0.0.@,10.1.0.@,e,i"
+        text = self.table("Host,ib0,ib1,Ethernet switch,IB switch", row)
+        self.assertEqual(self.nics(text), "a 10.0.0.1 i; a 10.1.0.1 i; b 10.0.0.2 i; b 10.1.0.2 i")
+        self.assertIn("left out: 'Ethernet switch'", self.warnings(text)[0])
+        text = self.table("Host,roce0,ib0,Ethernet switch,IB switch", row)
+        self.assertEqual(self.nics(text), "a 10.0.0.1 e; a 10.1.0.1 i; b 10.0.0.2 e; b 10.1.0.2 i")
+        text = self.table("Host,Rail 0,Rail 1,Ethernet switch,IB switch", row)
+        self.check(self.mesh(text), 2, "seem to be the switches of different networks")
+        text = self.table("Host,Rail 0,Rail 1,Storage switch,Leaf", row)
+        self.assertIn("switches of the rails: 'Storage switch', 'Leaf'", self.warnings(text)[0])
+
     def test_each_rail_keeps_its_own_switch(self) -> None:
         meant = "a 10.0.0.1 x; a 10.1.0.1 y; b 10.0.0.2 x; b 10.1.0.2 y"
         for header, row in [
@@ -219,6 +283,12 @@ class Tables(HostsCase):
             text = self.table(header, row)
             self.assertEqual(self.nics(text), meant, header)
             self.assertEqual(self.nics(text, "--rails=ib1"), "a 10.1.0.1 y; b 10.1.0.2 y", header)
+        (warning,) = self.warnings(
+            self.table("Host,ib1,ib0,ToR 0,ToR 1", "N,10.1.0.@,10.0.0.@,x,y")
+        )
+        self.assertIn("'ToR 0', 'ToR 1' go with the rails 'ib0', 'ib1' by their numbers", warning)
+        alike = self.table("Host,ib1,ib0,ToR 1,ToR 0", "N,10.1.0.@,10.0.0.@,y,x")
+        self.assertEqual(self.warnings(alike), [])
 
 
 class Topologies(HostsCase):
@@ -246,7 +316,8 @@ class Topologies(HostsCase):
             "SwitchName=s0 Nodes=n[0-1]\ninclude more.conf\n",
             "SwitchName=top Level=1 LinkSpeed=1 Nodes=n[0-2] Switches=s[0-1]\n"
             "SwitchName=s0 Level=0 LinkSpeed=1 Nodes=n[0-1]\n"
-            "SwitchName=s1 Level=0 LinkSpeed=1 Nodes=n2\n",
+            "SwitchName=s1 Level=0 LinkSpeed=1 Nodes=n2\n"
+            "SwitchName=s2 Level=0 LinkSpeed=1 Nodes=(null)\n",
             "BlockSizes=2,4\nBlockName=s0 Nodes=n[0-1]\nBlockName=s1 Nodes=n2\n",
             "BlockName=s0 BlockIndex=0 Nodes=n[0-1] BlockSize=2\n"
             "BlockName=s1 BlockIndex=1 Nodes=n2 BlockSize=2\n"
@@ -274,6 +345,29 @@ class Topologies(HostsCase):
         self.assertEqual([nic["switch"] for nic in nics], ["s0", "s0", "s1"])
         self.check(merge(4), 2, "conf:2: 'n3' is also under 's0'")
 
+    def test_no_output_replaces_an_included_file(self) -> None:
+        text = "SwitchName=s0 Nodes=n[0-1]\n"
+        leaves = self.write("leaves", text)
+        self.write("middle", "Include leaves\n")
+        top = self.write("top", "Include middle\n")
+        mistyped = self.write("mistyped", "SwitchNme=s\nInclude gone\nInclude middle\n")
+        hosts = self.write("hosts", "n[0-1]")
+        lines = self.write("out", "".join([*healthy_row(0, 2), *healthy_row(1, 2)]))
+        commands: list[list[Word]] = [
+            ["--backend=sim", "--mesh", top],
+            ["--backend=sim", "--mesh", top, "--rails=ib0"],
+            ["--backend=sim", "--mesh", hosts, "--topology", top],
+            ["--backend=sim", "--mesh", hosts, "--topology", mistyped],
+            ["--backend=sim", "--mesh", self.scratch / "gone", "--topology", top],
+            ["--merge", lines, "--topology", top],
+            ["--merge", lines, "--topology", "/dev/stdin"],
+        ]
+        for command in commands:
+            for flag in ("--html", "--junit", "--prometheus"):
+                done = run(RPING, *command, flag, leaves, input=f"Include {leaves}\n")
+                self.check(done, 2, f"{flag}: {leaves} is also")
+                self.assertEqual(leaves.read_text(), text, command)
+
     def test_a_mistake_in_a_topology_is_refused_by_its_line(self) -> None:
         for text, phrase in [
             ("SwitchName=s Nodes=n[0-1]\nInclude gone.conf", "t:2: "),
@@ -283,6 +377,9 @@ class Topologies(HostsCase):
             ("- topology: t\n  tree: a: b", "t:2: this is not Slurm's topology.yaml"),
             ("- topology: t\n  tree: 5", "this is not Slurm's topology.yaml"),
             ("- tree:\n    switches:\n    - nodes: n0", "t:3: expected 'switch:'"),
+            (self.YAML.replace("n0,n1", "n0\n        nodes: n1"), "t:15: the key 'nodes' comes"),
+            (self.YAML + "    switches: []", "t:16: the key 'switches' comes twice"),
+            (self.YAML + "  topology: more", "t:16: the key 'topology' comes twice"),
         ]:
             self.check(self.mesh("n[0-1]", "--topology", self.write("t", text)), 2, phrase)
 

@@ -102,10 +102,9 @@ absl::StatusOr<int> Dispatch(std::span<const char* const> argv) {
     return kPassed;
   }
   if (options.list_devices) return ShowDevices(options);
-  if (!options.merge.empty()) return RunWithMetrics(options, [&] { return Merge(plan); });
+  if (!options.merge.empty()) return RunWithMetrics(plan, Merge);
   if (!options.mesh.empty())
-    return RunWithMetrics(
-        options, [&] { return options.simulated ? RunSimulatedMesh(plan) : RunMeshNodes(plan); });
+    return RunWithMetrics(plan, options.simulated ? RunSimulatedMesh : RunMeshNodes);
 
   std::vector<std::string> paths;
   SIMVERBS_ASSIGN_OR_RETURN(paths, ListScripts(options.scripts, options.files.junit));

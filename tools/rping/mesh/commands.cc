@@ -37,6 +37,23 @@ uint64_t SimulatedMessages(const Plan& plan, uint32_t size) {
   return static_cast<uint64_t>(std::clamp(bytes / size, kFewest, kMost));
 }
 
+// The paths are complete even after a mistake, because the metrics are written then too.
+absl::Status ReadInputs(const Options& options, MeshInputs& inputs) {
+  std::vector<std::string>& paths = inputs.paths;
+  paths = options.merge;
+  paths.insert(paths.end(), options.scripts.begin(), options.scripts.end());
+  paths.insert(paths.end(), {options.mesh, options.topology});
+  std::erase(paths, "");
+  absl::StatusOr<mesh::HostsFile> hosts = mesh::HostsFile();
+  absl::StatusOr<mesh::Topology> topology = mesh::Topology();
+  if (options.merge.empty()) hosts = mesh::ReadHosts(options.mesh, options.rails, paths);
+  if (!options.topology.empty()) topology = mesh::ReadTopology(options.topology, paths);
+  SIMVERBS_ASSIGN_OR_RETURN(inputs.hosts, std::move(hosts));
+  SIMVERBS_ASSIGN_OR_RETURN(inputs.topology, std::move(topology));
+  if (!options.merge.empty() || options.topology.empty()) return absl::OkStatus();
+  return AddTopology(inputs.topology, inputs.hosts);
+}
+
 }  // namespace
 
 mesh::Limits LimitsOf(const Options& options) {
@@ -47,25 +64,12 @@ mesh::Margins MarginsOf(const Options& options) {
   return {options.outlier_latency, options.outlier_bandwidth};
 }
 
-absl::StatusOr<mesh::HostsFile> ReadHostsOf(const Options& options) {
-  mesh::HostsFile hosts;
-  SIMVERBS_ASSIGN_OR_RETURN(hosts, mesh::ReadHosts(options.mesh, options.rails));
-  if (!options.topology.empty()) SIMVERBS_RETURN_IF_ERROR(AddTopology(options.topology, hosts));
-  return hosts;
-}
-
-std::vector<std::string> InputsOf(const Options& options) {
-  std::vector<std::string> inputs = options.merge;
-  inputs.insert(inputs.end(), options.scripts.begin(), options.scripts.end());
-  inputs.insert(inputs.end(), {options.mesh, options.topology});
-  std::erase(inputs, "");
-  return inputs;
-}
-
-absl::StatusOr<int> RunWithMetrics(const Options& options,
-                                   const std::function<absl::StatusOr<int>()>& run) {
-  SIMVERBS_RETURN_IF_ERROR(Files::Check(options.files, InputsOf(options)));
-  absl::StatusOr<int> status = run();
+absl::StatusOr<int> RunWithMetrics(const Plan& plan, MeshCommand run) {
+  const Options& options = plan.options;
+  MeshInputs inputs;
+  const absl::Status read = ReadInputs(options, inputs);
+  SIMVERBS_RETURN_IF_ERROR(Files::Check(options.files, inputs.paths));
+  absl::StatusOr<int> status = read.ok() ? run(plan, inputs) : read;
   if (options.files.prometheus.empty() || (status.ok() && *status != kNoConnection)) return status;
   const absl::Status written = ReplaceFile(options.files.prometheus, Metrics(false).Text());
   if (!written.ok()) std::cerr << "rping: " << written.message() << "\n";

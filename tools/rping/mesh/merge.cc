@@ -59,11 +59,9 @@ absl::Status PlaceNodes(const mesh::Topology& topology, mesh::Table& table) {
 
 }  // namespace
 
-absl::StatusOr<int> Merge(const Plan& plan) {
+absl::StatusOr<int> Merge(const Plan& plan, const MeshInputs& inputs) {
   const Options& options = plan.options;
-  mesh::Topology topology;
-  if (!options.topology.empty())
-    SIMVERBS_ASSIGN_OR_RETURN(topology, mesh::ReadTopology(options.topology));
+  const mesh::Topology& topology = inputs.topology;
   mesh::Table table(LimitsOf(options), MarginsOf(options));
   uint64_t pairs = 0;
   mesh::LineReader reader([&](const mesh::Line& line) {
@@ -93,7 +91,7 @@ absl::StatusOr<int> Merge(const Plan& plan) {
                           topology.warnings.end());
   // An earlier page is kept until there is something to put in its place.
   Files files;
-  SIMVERBS_RETURN_IF_ERROR(files.Open(options.files, InputsOf(options)));
+  SIMVERBS_RETURN_IF_ERROR(files.Open(options.files, inputs.paths));
   std::signal(SIGPIPE, SIG_IGN);
   return ReportMesh(verdict, options, files);
 }

@@ -180,11 +180,10 @@ class Reporter {
 
 }  // namespace
 
-absl::StatusOr<int> RunMeshNodes(const Plan& plan) {
+absl::StatusOr<int> RunMeshNodes(const Plan& plan, const MeshInputs& inputs) {
   const Options& options = plan.options;
-  mesh::HostsFile hosts;
+  const mesh::HostsFile& hosts = inputs.hosts;
   mesh::Cluster cluster;
-  SIMVERBS_ASSIGN_OR_RETURN(hosts, ReadHostsOf(options));
   SIMVERBS_ASSIGN_OR_RETURN(cluster, mesh::Cluster::Make(hosts, options.cross_rail, LookUp));
   const absl::StatusOr<std::unique_ptr<Backend>> backend = OpenRealBackend();
   if (const absl::Status status = backend.ok() ? (*backend)->Devices().status() : backend.status();

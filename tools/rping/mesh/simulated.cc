@@ -101,8 +101,8 @@ class SimulatedMesh {
     world_.WatchBuffers(false);
   }
 
-  absl::Status Build() {
-    SIMVERBS_ASSIGN_OR_RETURN(file_, ReadHostsOf(options_));
+  absl::Status Build(const mesh::HostsFile& file) {
+    file_ = file;
     if (file_.lines.size() * file_.lines[0].rails.size() > kMaxSimulatedNics)
       return absl::InvalidArgumentError(options_.mesh +
                                         ": the simulator has a limit of 49,151 NICs");
@@ -213,13 +213,13 @@ class SimulatedMesh {
 
 }  // namespace
 
-absl::StatusOr<int> RunSimulatedMesh(const Plan& plan) {
+absl::StatusOr<int> RunSimulatedMesh(const Plan& plan, const MeshInputs& inputs) {
   const Options& options = plan.options;
   // The world writes to these until its end.
   Files files;
   SimulatedMesh mesh(plan);
-  SIMVERBS_RETURN_IF_ERROR(mesh.Build());
-  SIMVERBS_RETURN_IF_ERROR(files.Open(options.files, InputsOf(options)));
+  SIMVERBS_RETURN_IF_ERROR(mesh.Build(inputs.hosts));
+  SIMVERBS_RETURN_IF_ERROR(files.Open(options.files, inputs.paths));
   CatchSignals();
   return mesh.Run(files);
 }

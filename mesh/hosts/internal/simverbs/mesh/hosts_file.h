@@ -30,26 +30,30 @@ struct HostsFile {
 };
 
 // `rails` lists the headings of a table's rails, with commas between. If it is empty, the headings
-// themselves must tell.
-absl::StatusOr<HostsFile> ReadHosts(const std::string& path, const std::string& rails);
+// themselves must tell. `included` gains the paths of a topology's included files, also after a
+// mistake, so that the caller can keep its outputs off them.
+absl::StatusOr<HostsFile> ReadHosts(const std::string& path, const std::string& rails,
+                                    std::vector<std::string>& included);
 
 // Both maps are keyed by a node's name in lower case.
 struct Topology {
+  std::string path{};
   std::map<std::string, std::string> switches{};
   // The nodes that are under several leaves, each with the error to give if the mesh has it.
   std::map<std::string, std::string> conflicts{};
   std::vector<std::string> warnings{};
 };
 
-absl::StatusOr<Topology> ReadTopology(const std::string& path);
+// `included` is as for ReadHosts.
+absl::StatusOr<Topology> ReadTopology(const std::string& path, std::vector<std::string>& included);
 // Looks a node up in a map of a Topology, with its domain and then without. Null if it is not
 // there.
 const std::string* SwitchIn(const std::map<std::string, std::string>& topology,
                             const std::string& node);
 // Fails if the node is under several leaves.
 absl::Status CheckOneLeaf(const Topology& topology, const std::string& node);
-// Gives each node that has no switch the one in that file.
-absl::Status AddTopology(const std::string& path, HostsFile& file);
+// Gives each node that has no switch the one in the topology.
+absl::Status AddTopology(const Topology& topology, HostsFile& file);
 
 // "hosts:4: ...". Line 0 is the whole file.
 absl::Status Mistake(const std::string& file, size_t line, const std::string& what);
