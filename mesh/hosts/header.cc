@@ -145,6 +145,18 @@ std::optional<size_t> FindHeader(const Source& source) {
   return header;
 }
 
+bool LooksLikeAHeader(const Words& cells) {
+  if (std::ranges::any_of(cells, HasAddress)) return false;
+  const auto name = std::ranges::find_if(cells, [](const std::string& cell) {
+    const Heading heading = ReadHeading(cell);
+    return heading.subject == Subject::kName && heading.numbers.empty();
+  });
+  if (name == cells.end()) return false;
+  return std::ranges::any_of(cells, [&](const std::string& cell) {
+    return IsWordForARail(cell) && cell.find(*name) == std::string::npos;
+  });
+}
+
 std::optional<Words> HeadingsFor(const std::string& line, size_t columns) {
   const Words words = UnquotedWords(line);
   const Words longest = Joined(words, IsSurelyPartOf);

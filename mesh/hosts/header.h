@@ -11,6 +11,9 @@ namespace simverbs::mesh::hosts {
 // The index of the header's line, if the file has one.
 std::optional<size_t> FindHeader(const Source& source);
 
+// Such as "Hostname,Rail 1", but not the node "server,ib-server".
+bool LooksLikeAHeader(const Words& cells);
+
 // The words of a line or a cell, where quotes hold none together.
 Words UnquotedWords(const std::string& line);
 

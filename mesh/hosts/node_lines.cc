@@ -8,6 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "header.h"
 #include "headings.h"
 #include "simverbs/address.h"
 #include "simverbs/errors.h"
@@ -208,10 +209,13 @@ absl::Status ReadNodeLines(const Source& source, size_t first, Nodes& nodes) {
   std::vector<Row> rows;
   SIMVERBS_ASSIGN_OR_RETURN(rows, RowsOfWords(source, first));
   if (!rows.empty() && rows[0].number > 1) WarnOfHeaderInComment(source, rows[0].number - 1, nodes);
-  // Only in a file without addresses can a node be mistaken for a rail.
-  bool may_warn = std::ranges::none_of(
+  const bool has_addresses = std::ranges::any_of(
       rows, [](const Row& row) { return std::ranges::any_of(row.cells, HasAddress); });
+  // Only in a file without addresses can a node be mistaken for a rail.
+  bool may_warn = !has_addresses;
   for (const Row& row : rows) {
+    if (has_addresses && LooksLikeAHeader(row.cells))
+      return Mistake(source.path, row.number, "this is a header; put it above all the nodes");
     Words words;
     HostsLine line{.number = row.number};
     if (const std::string why = SortCells(row, words, line.switches); !why.empty())

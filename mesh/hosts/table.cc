@@ -105,19 +105,6 @@ absl::Status ReadWithoutHeader(const Source& source, size_t header, const std::v
   return ReadNodeLines(source, header + 1, nodes);
 }
 
-// Such as "Hostname,Rail 1", but not the node "server,ib-server".
-bool LooksLikeAHeader(const Words& cells) {
-  if (std::ranges::any_of(cells, HasAddress)) return false;
-  const auto name = std::ranges::find_if(cells, [](const std::string& cell) {
-    const Heading heading = ReadHeading(cell);
-    return heading.subject == Subject::kName && heading.numbers.empty();
-  });
-  if (name == cells.end()) return false;
-  return std::ranges::any_of(cells, [&](const std::string& cell) {
-    return IsWordForARail(cell) && cell.find(*name) == std::string::npos;
-  });
-}
-
 // Tables that were joined end to end repeat their header.
 absl::Status DropRepeatedHeaders(Grid& grid, const std::string& path) {
   std::erase_if(grid.rows, [&](const Row& row) {

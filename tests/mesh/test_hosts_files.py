@@ -99,6 +99,7 @@ class HostsFiles(HostsCase):
             ("cpu[1-2],hpc-ib-[1-2]", "hosts:1: 'hpc-ib-[1-2]' may be more nodes"),
             ("cpu[1-2],hpc-ib-[3-4]", "hosts:1: 'hpc-ib-[3-4]' may be more nodes"),
             ("gpu01,gpu02\ngpu03,gpu04", "hosts:1: 'gpu02' may be more nodes, or the rails of"),
+            (good + "Hostname,IP\nc,10.0.0.3", "hosts:4: this is a header"),
             (good + "c n/a", "hosts:4: 'n/a' is no address"),
             ("Host,ib0\na,10.0.0.1\nb,TBD", "hosts:3: 'TBD' is no address"),
             ("PK\x03\x04", "hosts:1: this is a binary file"),
