@@ -12,6 +12,7 @@
 #include "blame.h"
 #include "evidence.h"
 #include "findings.h"
+#include "simverbs/mesh/counters.h"
 #include "simverbs/mesh/suspects.h"
 
 namespace simverbs::mesh {
@@ -36,6 +37,7 @@ class Detective {
       BlameThoseWhoCannotServe();
       for (uint32_t rail = 0; rail < shape_.rails; ++rail) BlameGroups(rail);
       BlameNics();
+      BlameThoseWithLinkErrors();
       BlameNodes();
     }
     BlameLinks();
@@ -213,6 +215,31 @@ class Detective {
     }
   }
 
+  // A link that was down or bad for a moment spoils only the few probes of that moment.
+  void BlameThoseWithLinkErrors() {
+    for (const auto& [nic, peers] : BadPeers()) {
+      const auto port = table_.ports().find(nic);
+      if (port != table_.ports().end() && !blame_.Covers(nic) &&
+          ValueOf(port->second.counters.moved, Signal::kLinkErrors) != 0)
+        blame_.OnNic(nic);
+    }
+  }
+
+  // A node that stands still for a moment spoils two probes on each rail: the one that it makes and
+  // the one that it serves.
+  bool StoodStill(uint32_t node, const std::set<uint32_t>& bad_peers) const {
+    if (shape_.rails == 1 || bad_peers.size() != 2) return false;
+    // A bad path would spoil the probes in both directions.
+    return std::ranges::all_of(bad_peers, [&](uint32_t peer) {
+      for (uint32_t rail = 0; rail < shape_.rails; ++rail) {
+        if (IsBad(table_.at({node, rail}, {peer, rail})) &&
+            IsBad(table_.at({peer, rail}, {node, rail})))
+          return false;
+      }
+      return true;
+    });
+  }
+
   // A node is to blame if all its NICs are, or if bad links lead from several of them to many
   // peers.
   void BlameNodes() {
@@ -232,7 +259,8 @@ class Detective {
         bad_peers.merge(open);
       }
       const size_t enough_peers = bad_nics[node] != 0 ? 2 : 3;
-      if ((all_troubled && bad_nics[node] >= 2) || bad_peers.size() >= enough_peers)
+      if ((all_troubled && (bad_nics[node] >= 2 || StoodStill(node, bad_peers))) ||
+          bad_peers.size() >= enough_peers)
         blame_.OnNode(node);
     }
   }

@@ -20,6 +20,19 @@ class Meshes(Case):
         self.check(done, 1, "112 pairs: 84 ok, 28 failed", "with what it sends")
         self.assertEqual(done.stdout.count("suspect:"), 1)
 
+    def test_a_short_trouble_is_put_down_to_its_one_cause(self) -> None:
+        flags: list[Word] = ["--mesh", self.hosts(), "--sim-nic=mlx5"]
+        for fault, cause in [
+            ("pause 15s n2", ("node", ("n2",), None)),
+            ("link-down 2s n2/1", ("nic", ("n2",), 1)),
+            ("link-down 20s n2", ("node", ("n2",), None)),
+        ]:
+            report = sim_json(*flags, f"--fault=at 500us: {fault}")
+            self.assertEqual(causes_in(report), {cause}, fault)
+
+    def test_a_single_ping_does_not_time_the_set_up(self) -> None:
+        self.check(self.mesh("--sizes=64", "--sim-nic=mlx5", "--max-latency=50us"), 0, "112 ok")
+
     def test_cross_rail_adds_the_other_pairs(self) -> None:
         report = sim_json("--mesh", self.hosts(3, 2), "--cross-rail", "-C1")
         pairs = {(p["from"], p["rail"], p["to"], p["to_rail"]) for p in report["pairs"] if p["ok"]}

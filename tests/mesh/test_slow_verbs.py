@@ -32,6 +32,15 @@ class SlowVerbs(Case):
         self.assertEqual(causes_in(self.report(lines)), {("node", ("n4",), None)})
         self.assertEqual(self.lines(6, 4, "", fault), lines)
 
+    def test_nodes_that_are_stopped_in_a_round_report_no_failure(self) -> None:
+        hosts = self.write("hosts", simverbs_run_hosts(4, 2))
+        rping = f"{RPING} --mesh {hosts} --every 1s --bw --duration 1ms"
+        start = "".join(f'SIMVERBS_HOST=host{node} {rping} & all="$all $!"; ' for node in range(4))
+        words = ["--deterministic", "--devices=4", "--rails=2", "--nic=mlx5", "--", "sh", "-c"]
+        done = run(BIN / "simverbs-run", *words, start + "sleep 1.01; kill $all; wait")
+        self.check(done, 0, '"round":2')
+        self.check(run(RPING, "--merge", "-", input=done.stdout), 0, "mesh: ok")
+
 
 if __name__ == "__main__":
     main()

@@ -115,6 +115,8 @@ mesh::Settings MeshSettingsOf(const Plan& plan) {
     ping.sizes.insert(ping.sizes.end(), {1024, 4096, 16384});
     if (!options.has_count) ping.count = 1;
   }
+  // The first ping may meet a control verb at the server, so it cannot be the only one.
+  if (ping.sizes.size() == 1 && ping.count == 1) ping.count = 2;
   ping.size = ping.sizes.back();
   return settings;
 }

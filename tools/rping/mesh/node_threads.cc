@@ -5,6 +5,7 @@
 #include <system_error>
 #include <utility>
 
+#include "monitor.h"
 #include "run.h"
 #include "simverbs/errors.h"
 
@@ -19,7 +20,8 @@ class StoppableTask final : public Task {
   Progress Poll(Time now) override {
     // A backend lets go of a deleted device only when it begins a wait.
     constexpr Duration kLongestWait = std::chrono::seconds(1);
-    if (must_stop_) return {.done = true};
+    // Peers are mostly stopped together, so a probe that ends after a signal says nothing of them.
+    if (must_stop_ || StopRequested()) return {.done = true};
     Progress progress = task_.Poll(now);
     progress.deadline = std::min(progress.deadline, now + kLongestWait);
     return progress;
