@@ -45,22 +45,23 @@ def explore(scenarios: int, *words: Word) -> Any:
 
 
 class Races(Case):
-    def find(self, race: str, kind: str, switches: int) -> Any:
+    def find(self, race: str, kind: str) -> Any:
         """Each must be found within 500 scenarios. A shorter search is the start of a longer one,
-        and is enough for most. Its one example may have switches that can only go together."""
+        and is enough for most."""
         for scenarios in (60, 150, 500):
             report = explore(scenarios, *pair(race))
             self.assertEqual((report["problems"], report["by_fault"]), ([], {}))
             for example in report["examples"]:
-                if example["kind"] == kind and len(example["schedule"].split(";")) == switches:
+                if example["kind"] == kind:
                     return example
-        self.fail(f"no {kind} with {switches} switches in {report}")
+        self.fail(f"no {kind} in {report}")
 
     def test_each_is_found_and_explained_and_its_line_replays_it(self) -> None:
         for race, (kind, switches, words) in RACES.items():
             with self.subTest(race):
-                example = self.find(race, kind, switches)
+                example = self.find(race, kind)
                 self.assertEqual(example["came_back"], 3)
+                self.assertEqual(len(example["schedule"].split(";")), switches, example)
                 story = "\n".join(f"{step['party']} {step['text']}" for step in example["steps"])
                 self.assertIn(words, story)
                 replayed = run("sh", "-c", example["replay"])
