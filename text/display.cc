@@ -2,7 +2,10 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
+#include <sstream>
+#include <utility>
 
 #include "simverbs/text/format.h"
 
@@ -75,6 +78,22 @@ std::string EscapeMarkup(std::string_view text) {
     text.remove_prefix(std::max<size_t>(length, 1));
   }
   return safe;
+}
+
+std::string HelpLines(std::string flag, std::string_view description, size_t indent) {
+  constexpr size_t kLineWidth = 100;
+  std::string text;
+  std::string line = std::move(flag);
+  line.resize(std::max(line.size(), indent - 1), ' ');
+  std::istringstream words{std::string(description)};
+  for (std::string word; words >> word;) {
+    if (line.size() + 1 + word.size() > kLineWidth) {
+      text += line + "\n";
+      line.assign(indent - 1, ' ');
+    }
+    line += " " + word;
+  }
+  return text + line + "\n";
 }
 
 std::string Paint(std::FILE* stream, bool good, std::string_view text) {

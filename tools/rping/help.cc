@@ -1,17 +1,13 @@
 #include "help.h"
 
-#include <algorithm>
-#include <vector>
-
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_split.h"
 #include "simverbs/ping/options.h"
+#include "simverbs/text/display.h"
 
 namespace simverbs::tools::rping {
 namespace {
 
 constexpr size_t kHelpColumn = 34;
-constexpr size_t kLineWidth = 100;
 
 constexpr char kUsage[] =
     R"(Tests RDMA between two hosts or across a cluster, on real devices or on a simulator.
@@ -31,19 +27,9 @@ script, and 3 if there was no device or no connection.
 
 std::string LinesFor(const ping::OptionSpec& spec) {
   const std::string letter = spec.letter != 0 ? absl::StrFormat("-%c,", spec.letter) : "";
-  std::string line =
-      absl::StrFormat("  %3s --%s %s", letter, std::string(spec.name), std::string(spec.argument));
-  line.resize(std::max(line.size() + 1, kHelpColumn - 1), ' ');
-  std::string text;
-  for (const std::string& word :
-       std::vector<std::string>(absl::StrSplit(std::string(spec.help), ' '))) {
-    if (line.size() + 1 + word.size() > kLineWidth) {
-      text += line + "\n";
-      line.assign(kHelpColumn - 1, ' ');
-    }
-    line += " " + word;
-  }
-  return text + line + "\n";
+  return HelpLines(
+      absl::StrFormat("  %3s --%s %s ", letter, std::string(spec.name), std::string(spec.argument)),
+      spec.help, kHelpColumn);
 }
 
 }  // namespace

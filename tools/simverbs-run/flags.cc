@@ -5,29 +5,17 @@
 #include <memory>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "simverbs/channel/calls.h"
+#include "simverbs/text/display.h"
 
 namespace simverbs::tools {
 namespace {
 
-// The flag, and its description in a column beside it.
 std::string HelpOf(const CLI::Option& option) {
   constexpr size_t kIndent = 30;
-  constexpr size_t kLineWidth = 100;
-  std::string text;
-  std::string line = "  " + option.get_name(false, true) + " " + option.get_type_name();
-  for (const absl::string_view word : absl::StrSplit(option.get_description(), ' ')) {
-    line.resize(std::max(line.size(), kIndent - 1), ' ');
-    if (line.size() + 1 + word.size() > kLineWidth) {
-      text += line + "\n";
-      line.assign(kIndent - 1, ' ');
-    }
-    absl::StrAppend(&line, " ", word);
-  }
-  return text + line + "\n";
+  return HelpLines("  " + option.get_name(false, true) + " " + option.get_type_name(),
+                   option.get_description(), kIndent);
 }
 
 // CLI11's own layout differs from version to version, and the older ones do not break long lines.

@@ -22,6 +22,10 @@ std::string Printable(std::string_view text);
 // For the text and attributes of HTML and XML. What those cannot hold becomes U+FFFD.
 std::string EscapeMarkup(std::string_view text);
 
+// The lines of --help for a flag. Its description starts after `indent` letters, or after the flag
+// if that is longer, and is broken between words.
+std::string HelpLines(std::string flag, std::string_view description, size_t indent);
+
 // In green or red, if `stream` is a terminal and NO_COLOR is not set.
 std::string Paint(std::FILE* stream, bool good, std::string_view text);
 
