@@ -42,12 +42,14 @@ std::vector<std::string> LastLines(const std::string& output) {
   return lines;
 }
 
-// A report has room for each thread's innermost frame, and for those with a line of source.
+// A report has room for each thread's innermost frames, and for those with a line of source.
 std::vector<std::string> WithoutBareFrames(const std::vector<std::string>& threads) {
+  constexpr size_t kInnermost = 3;
   std::vector<std::string> lines;
-  for (size_t i = 0; i < threads.size(); ++i) {
-    const bool is_outer = i != 0 && threads[i].starts_with(' ') && threads[i - 1].starts_with(' ');
-    if (!is_outer || threads[i].find(" at ") != std::string::npos) lines.push_back(threads[i]);
+  size_t depth = 0;
+  for (const std::string& line : threads) {
+    depth = line.starts_with(' ') ? depth + 1 : 0;
+    if (depth <= kInnermost || line.find(" at ") != std::string::npos) lines.push_back(line);
   }
   return lines;
 }

@@ -9,6 +9,11 @@
 namespace simverbs::harness {
 namespace {
 
+// A twentieth of the budget lets the last trials end. Once there is a finding, a quarter is kept
+// for second looks, shrinking and reruns.
+constexpr int kPartForTheLastTrials = 20;
+constexpr int kPartForFindings = 4;
+
 std::string AllCausesOf(const search::Judgement& judgement) {
   return search::Diagnosis{.symptoms = judgement.diagnosis.symptoms}.Key();
 }
@@ -28,10 +33,14 @@ sim::Rule PauseInPlaceOf(const sim::Rule& fault, const Request& request) {
 
 ProgramRunner::ProgramRunner(const Request& request) : request_(request), workers_(request) {
   if (!request.search || !request.search->budget) return;
-  // The last quarter is kept for second looks, shrinking and reruns.
-  const Duration budget = *request.search->budget;
-  end_ = After(WallTime(), budget);
-  trials_deadlines_ = {.last_start = end_ - budget / 4, .end = end_ - budget / 8};
+  end_ = After(WallTime(), *request.search->budget);
+  KeepPartOfBudget(kPartForTheLastTrials);
+}
+
+void ProgramRunner::KeepPartOfBudget(int one_in) {
+  if (end_ == kNever) return;
+  const Duration kept = *request_.search->budget / one_in;
+  trials_deadlines_ = {.last_start = end_ - kept, .end = end_ - kept / 2};
 }
 
 const Norm* ProgramRunner::NormOf(const search::Trial& trial) const {
@@ -55,7 +64,8 @@ Order ProgramRunner::OrderFor(const search::Trial& trial, bool is_patient) const
 }
 
 void ProgramRunner::RunOrders(uint64_t count, const Workers::Make& make, const Workers::Take& take,
-                              Workers::Deadlines deadlines, const char* things, uint64_t earlier) {
+                              const Workers::Deadlines& deadlines, const char* things,
+                              uint64_t earlier) {
   if (!status_.ok()) return;
   status_ = workers_.Run(count, make, take, deadlines, [&](uint64_t done) {
     const std::string line = std::to_string(earlier + done) + " of " +
@@ -99,20 +109,24 @@ std::vector<Outcome> ProgramRunner::RunWithoutFaults(const search::Trial& trial,
 // If more time does not cure it, the first look stands. So a result is the same whether its cause
 // was known already or not.
 std::optional<Order> ProgramRunner::CheckHang(uint64_t index, bool ran_out_of_time, Look& look) {
-  if (auto first = impatient_looks_.extract(index)) {
-    if (!ran_out_of_time) return std::nullopt;
+  auto first = impatient_looks_.extract(index);
+  if (!ran_out_of_time) return std::nullopt;
+  if (first) {
     look = std::move(first.mapped());
     true_hangs_.insert(AllCausesOf(look.judgement));
-    return std::nullopt;
   }
   Order patient = look.order;
   patient.limits = OrderFor(look.order.trial, true).limits;
-  if (!ran_out_of_time || !look.judgement.violation ||
-      patient.limits.time == look.order.limits.time ||
-      true_hangs_.contains(AllCausesOf(look.judgement)))
+  if (!look.judgement.violation || patient.limits.time == look.order.limits.time)
     return std::nullopt;
-  impatient_looks_[index] = look;
-  return patient;
+  if (!true_hangs_.contains(AllCausesOf(look.judgement))) {
+    impatient_looks_[index] = look;
+    return patient;
+  }
+  look.judgement.evidence["story"].push_back(
+      "more time is no cure: a scenario with this cause had not ended after " +
+      FormatDuration(patient.limits.time));
+  return std::nullopt;
 }
 
 std::optional<Order> ProgramRunner::CheckCrowding(uint64_t index, const Look& look) {
@@ -160,6 +174,7 @@ void ProgramRunner::Record(const search::Judgement& judgement, const Norm& norm,
   has_had_busy_servers_ |= result.were_servers_busy;
   if (!IsNew(judgement) || new_causes_.size() == search::Tally::kMostGroups) return;
   if (new_causes_.insert(judgement.cause).second) {
+    KeepPartOfBudget(kPartForFindings);
     progress_.Say("found " + std::string(Name(judgement.violation->kind)) + ": " +
                   judgement.violation->message);
   }

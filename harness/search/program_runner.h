@@ -65,8 +65,10 @@ class ProgramRunner final : public search::Runner {
     bool has_derailed = false;
   };
 
+  // The trials of the plan leave that part of the budget for what comes after them.
+  void KeepPartOfBudget(int one_in);
   void RunOrders(uint64_t count, const Workers::Make& make, const Workers::Take& take,
-                 Workers::Deadlines deadlines, const char* things, uint64_t earlier = 0);
+                 const Workers::Deadlines& deadlines, const char* things, uint64_t earlier = 0);
   void RunTrials(Purpose purpose, uint64_t count, const Make& make,
                  const std::function<void(uint64_t index, Look look)>& take);
   // Each of these returns the order for a second look, if one is needed.

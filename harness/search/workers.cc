@@ -221,7 +221,8 @@ bool Workers::HasRoomFor(const Order& order, const std::list<Worker>& workers) c
   return workers.size() < Jobs() && !order.runs_alone && !workers.front().order.runs_alone;
 }
 
-absl::Status Workers::Run(uint64_t count, const Make& make, const Take& take, Deadlines deadlines,
+absl::Status Workers::Run(uint64_t count, const Make& make, const Take& take,
+                          const Deadlines& deadlines,
                           const std::function<void(uint64_t done)>& on_progress) {
   std::list<Worker> workers;
   std::deque<std::pair<uint64_t, Order>> waiting;

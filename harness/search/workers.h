@@ -36,8 +36,8 @@ class Workers {
 
   // Starts the runs from 0 up to `count`, in order. At the end or a signal it abandons those
   // that are going on. It calls `on_progress` several times a second, with the number that are
-  // done. It fails if a run cannot be started.
-  absl::Status Run(uint64_t count, const Make& make, const Take& take, Deadlines deadlines,
+  // done. It fails if a run cannot be started. `take` may move the deadlines.
+  absl::Status Run(uint64_t count, const Make& make, const Take& take, const Deadlines& deadlines,
                    const std::function<void(uint64_t done)>& on_progress);
   Input& input() { return input_; }
   bool interrupted() const { return interrupted_; }

@@ -114,6 +114,17 @@ class Search(Case):
             report = report_of("--only=alloc_pd", "sh", "-c", script)
             self.assertEqual([example["kind"] for example in report["examples"]], kinds)
 
+    def test_a_hang_says_how_long_it_was_waited_for(self) -> None:
+        [hang] = report_of("--only=alloc_pd", "sh", "-c", f"{PLAIN} || sleep 999")["examples"]
+        self.assertRegex(hang["story"][-1], r"^more time is no cure: .* after 3\d\ds$")
+
+    def test_a_poller_without_symbols_is_shown_in_its_own_code(self) -> None:
+        server = "ibv_rc_pingpong -g 0 -n 1"
+        words: list[Word] = ["--only=crash,host0,send", "--server", server, "--", *server.split()]
+        threads = report_of(*words, "host0")["examples"][0]["threads"]
+        self.assertIn("polls, and finds nothing", threads[0])
+        self.assertRegex(threads[1], r"^  ibv_rc_pingpong\+0x")
+
     def test_a_hang_that_timeout_ends_is_still_one(self) -> None:
         report = report_of("--only=alloc_pd", "timeout", "60", "sh", "-c", f"{PLAIN} || sleep 999")
         self.assertEqual([example["kind"] for example in report["examples"]], ["hang"])
@@ -209,7 +220,8 @@ class Search(Case):
             subprocess.run(command, stdout=subprocess.DEVNULL, stderr=slave, check=False)
             os.close(slave)
             self.assertIn(b"found crash: sh was killed by SIGSEGV", terminal.read(4096))
-        done = explore("--no-deterministic", "--budget=42s", "sleep", "50")
+        # The line comes after 30 s, which a search that kept time for findings would not reach.
+        done = explore("--no-deterministic", "--budget=34s", "sleep", "50")
         self.assertIn("simverbs-run: 0 of 3 runs without faults, 0 findings\n", done.stderr)
 
     def test_a_check_runs_after_a_pass_and_can_fail_it(self) -> None:

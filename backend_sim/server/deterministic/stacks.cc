@@ -125,7 +125,9 @@ std::vector<std::string> StackOf(const channel::ThreadSlot& thread) {
     const SourcePlace place = Locate(frame);
     if (place.function.starts_with("__libc_start") || place.function == "start_thread") break;
     if (place.offset.starts_with("libsimverbs_")) {
-      lines = {"  " + EscapeBytes(place.name())};
+      lines.clear();
+      // A verb that is called through a table, as ibv_poll_cq is, has no public function here.
+      if (!PublicName(place.function).empty()) lines = {"  " + EscapeBytes(place.function)};
     } else if (lines.size() < kMostLines) {
       lines.push_back("  " +
                       EscapeBytes(place.name() + (place.line.empty() ? "" : " at " + place.line)));
