@@ -342,7 +342,6 @@ void RuleInjector::Aim(Armed& armed, DeviceIndex trigger_device, uint32_t qp_num
 
 bool RuleInjector::HasVictim(Effect effect, DeviceIndex device, uint32_t qp_num) const {
   if (TraitsOf(effect).needs_switches && core_.topology() == nullptr) return false;
-  if (effect == Effect::kKill) return !core_.device(device).node->crashed;
   if (effect == Effect::kReject) return !core_.device(device).is_wired;
   if (effect == Effect::kPauseStorm) return core_.CanPause(device);
   if (effect == Effect::kFlush || effect == Effect::kCqOverrun || effect == Effect::kQpFatal)

@@ -108,7 +108,7 @@ bool System::HasDeadPeer(HostId host) const {
   return std::ranges::any_of(sockets_, [&](const auto& entry) {
     const Socket& socket = *entry.second;
     return socket.host() == host && socket.is_tcp() &&
-           static_cast<const Tcp&>(socket).IsHalfOpenForGood();
+           static_cast<const Tcp&>(socket).IsKeptForADeadPeer();
   });
 }
 

@@ -60,8 +60,9 @@ class Tcp final : public Socket {
   // For a socket that no program has. It connects, and closes as soon as it has.
   void ConnectAndClose(const Endpoint& peer);
 
-  // Its peer has lost power, and no timer of its own will find that out.
-  bool IsHalfOpenForGood() const;
+  // Its peer has lost power, and the kernel either will never find that out, or has said so
+  // already.
+  bool IsKeptForADeadPeer() const;
 
   // An accepted socket has one even if the connection has ended meanwhile.
   const Endpoint& last_peer() const { return peer_; }
@@ -138,6 +139,7 @@ class Tcp final : public Socket {
   std::optional<Clock::EventId> retransmission_timer_;
   std::optional<Clock::EventId> keep_alive_timer_;
   Time last_heard_{};
+  bool is_passive_ = false;           // A listener has made it.
   bool has_peer_lost_power_ = false;  // The socket itself must not act on this.
 
   std::deque<char> unsent_;

@@ -83,9 +83,11 @@ void Tcp::GiveUp() {
   Finish(ETIMEDOUT);
 }
 
-bool Tcp::IsHalfOpenForGood() const {
-  return has_peer_lost_power_ && state_ == State::kEstablished && !retransmission_timer_ &&
-         !Flag(SOL_SOCKET, SO_KEEPALIVE);
+bool Tcp::IsKeptForADeadPeer() const {
+  if (!has_peer_lost_power_) return false;
+  // A pool of outgoing connections may rightly notice only when it next uses one.
+  if (state_ == State::kClose) return is_passive_;
+  return state_ == State::kEstablished && !retransmission_timer_ && !Flag(SOL_SOCKET, SO_KEEPALIVE);
 }
 
 // The reset that Disconnect sends finds no path.

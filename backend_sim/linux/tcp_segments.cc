@@ -92,6 +92,7 @@ void Tcp::Finish(int error) {
 void Tcp::OnSyn(const Packet& packet) {
   if (unaccepted_.size() > backlog_) return;
   Tcp& made = network_.Make<Tcp>(host_, is_ipv6_);
+  made.is_passive_ = true;
   made.options_ = options_;
   made.local_ = packet.destination;
   made.program_chose_address_ = program_chose_address_;

@@ -41,7 +41,7 @@ void HostFaults::OnStrike(const sim::Rule& rule, sim::DeviceIndex device) {
   }
   if (EndsProcesses(rule.effect)) {
     for (Client& client : clients_) client.is_killed_by_fault |= client.node == node;
-    events_.push_back({HostEvent::Kind::kKill, node->index, rule.duration != Duration::zero()});
+    events_.push_back({HostEvent::Kind::kKill, node->index, rule.duration});
   }
   switch (rule.effect) {
     case Effect::kCrash:
@@ -61,8 +61,10 @@ void HostFaults::OnEnd(const sim::Rule& rule, sim::DeviceIndex device) {
     });
     if (outage != outages_.end()) outage->until = core_.now();
   }
-  if (rule.effect == Effect::kReboot) events_.push_back({HostEvent::Kind::kBoot, node});
-  if (rule.effect == Effect::kKill) events_.push_back({HostEvent::Kind::kRestart, node});
+  // A kill may have struck a host that had no power.
+  const bool needs_a_boot = core_.node(node).crashed;
+  if (EndsProcesses(rule.effect))
+    events_.push_back({needs_a_boot ? HostEvent::Kind::kBoot : HostEvent::Kind::kRestart, node});
   AddChange({rule.effect == Effect::kPause ? Change::Kind::kResume : Change::Kind::kPaths, node});
 }
 

@@ -50,6 +50,17 @@ void Kernel::SetAside(sim::NodeIndex host, bool is_set_aside) {
   if (!is_set_aside) course_log_.Forget(core_.node(host));
 }
 
+std::vector<HostEvent> Kernel::TakeHostEvents() {
+  std::vector<HostEvent> events = host_faults_.TakeEvents();
+  for (HostEvent& event : events) {
+    if (event.kind != HostEvent::Kind::kKill) continue;
+    event.had_listened = ucma_.listens(event.host) || tcp_listeners_.contains(event.host);
+    ucma_.ForgetListeners(event.host);
+    tcp_listeners_.erase(event.host);
+  }
+  return events;
+}
+
 uint64_t Kernel::CountDataPackets() const {
   uint64_t count = 0;
   for (sim::DeviceIndex device = 0; device < core_.device_count(); ++device)

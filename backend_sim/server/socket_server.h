@@ -45,7 +45,7 @@ class SocketServer : public Server {
     kernel_.SetAside(host, is_set_aside);
   }
   void EndFaults() override { kernel_.injector().EndFaults(); }
-  std::vector<HostEvent> TakeHostEvents() override { return kernel_.host_faults().TakeEvents(); }
+  std::vector<HostEvent> TakeHostEvents() override { return kernel_.TakeHostEvents(); }
   std::map<pid_t, sim::NodeIndex> HostsOfProcesses() const override;
   void Revive(sim::NodeIndex host) override;
   size_t guests() const override { return kernel_.guests(); }

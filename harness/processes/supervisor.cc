@@ -88,7 +88,10 @@ void Supervisor::Kill(const Process& process, int signal) { control_.Signal(proc
 void Supervisor::KillHost(size_t host) {
   for (Child& child : children_) {
     const bool is_up = child.is_running || (child.is_server && !FamilyOf(child).empty());
-    if (child.host == host && is_up && !child.end.failed()) child.end.was_struck = true;
+    if (child.host != host || !is_up || child.end.failed()) continue;
+    child.end.was_struck = true;
+    // A request to end that was passed to it must not be lost with it.
+    if (&child == foreground_ && request_to_end_ != 0) Interrupt();
   }
   // On the wall clock a process may fork meanwhile, so this repeats until none is new.
   std::set<pid_t> killed;
@@ -229,10 +232,22 @@ void Supervisor::OnSignal(const Signals::Signal& signal) {
   control_.NoteOutsideSignal(SignalName(signal.number));
   if (!request_.is_trial && foreground_ != nullptr && foreground_->is_running) {
     if (!signal.went_to_group) PassOn(signal);
-  } else if (signal.asks_to_end()) {
-    interruption_ = signal.number;
-    has_new_interruption_ = true;
+    if (!IsPaused(*foreground_)) return;
   }
+  if (signal.asks_to_end()) Interrupt();
+}
+
+void Supervisor::Interrupt() {
+  interruption_ = request_to_end_;
+  has_new_interruption_ = true;
+}
+
+// It then cannot answer a signal.
+bool Supervisor::IsPaused(const Child& child) const {
+  if (deterministic() == nullptr) return false;
+  return std::ranges::any_of(fabric_.Inspect(false).outages, [&](const channel::Outage& outage) {
+    return outage.effect == sim::Effect::kPause && !outage.until && outage.host == child.end.host;
+  });
 }
 
 // A shell passes no signal to the command that it waits for. So one that asks for the end goes to

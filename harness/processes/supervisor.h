@@ -91,6 +91,8 @@ class Supervisor {
   void NoteEnd(Child& child, pid_t pid, int wait_status) const;
   bool HasATestSentSigkill(pid_t pid) const;
   void OnSignal(const Signals::Signal& signal);
+  void Interrupt();
+  bool IsPaused(const Child& child) const;
   void PassOn(const Signals::Signal& signal);
   int ShownPid(pid_t pid) const;
 

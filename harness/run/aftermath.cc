@@ -11,7 +11,9 @@
 #include <string>
 #include <utility>
 
+#include "run/comeback.h"
 #include "run/readiness.h"
+#include "run/server_time.h"
 #include "simverbs/text/format.h"
 
 namespace simverbs::harness {
@@ -22,6 +24,8 @@ using namespace std::chrono_literals;
 constexpr Duration kDefaultSettleTime = 10s;
 // After the probe, the servers have this long to give up what their clients have left behind.
 constexpr Duration kTimeToLetGo = 60s;
+// They have this much more to close an idle TCP connection, for which nginx takes 75 s.
+constexpr Duration kTimeForIdleTimers = 300s;
 // Servers that are to be probed will not end, and only have to see that the program has gone.
 constexpr Duration kGraceBeforeProbe = 200ms;
 
@@ -32,21 +36,6 @@ uint64_t CountConnections(const channel::Holdings& holdings) {
       count += holding.count;
   }
   return count;
-}
-
-void NoteAnyStall(RunInProgress& run) {
-  const std::string& limit = run.supervisor.exceeded_limit();
-  if (limit.empty() || !run.result.stall.empty()) return;
-  run.result.stall = "after the program, a process computed without end: " + limit;
-  run.DescribeHang(nullptr);
-}
-
-void AwaitEndOfServers(RunInProgress& run, Duration grace) {
-  run.WatchForStalls();
-  run.supervisor.ServeUntil(run.supervisor.Now() + grace, [&] {
-    return !run.AnyServerIsUp() && run.supervisor.fabric().Inspect(false).own_processes == 0;
-  });
-  NoteAnyStall(run);
 }
 
 // It is the servers' last chance to end by themselves.
@@ -62,34 +51,6 @@ void GiveServersTheirGrace(RunInProgress& run) {
     run.result.lingering = server->end.host;
     return run.DescribeHang(server);
   }
-}
-
-// A host that was to come back does so when the faults end. If its server cannot start again, that
-// is a failure, and not the late exit of one that is idle.
-void AwaitRestarts(RunInProgress& run) {
-  const std::vector<Child*> before = run.servers;
-  run.supervisor.ServeUntil(run.supervisor.Now(), [] { return true; });
-  if (run.servers != before) AwaitEndOfServers(run, run.request.grace);
-}
-
-// As RunOn, until no server is up. A server that ends meanwhile is late.
-bool RunServersOn(RunInProgress& run, Duration time, uint64_t most_turns) {
-  std::vector<Child*> running;
-  std::ranges::copy_if(run.servers, std::back_inserter(running),
-                       [&](const Child* server) { return run.IsUp(*server); });
-  const std::vector<Crash> earlier = run.Crashes();
-  run.WatchForStalls();
-  const bool is_done =
-      RunOn(run.supervisor, time, most_turns, [&] { return !run.AnyServerIsUp(); });
-  NoteAnyStall(run);
-  for (Child* server : running) {
-    server->end.is_late = !run.IsUp(*server);
-    if (server->end.is_late && server->end.wait_status != 0)
-      run.hosts_without_leaks.push_back(server->end.host);
-  }
-  // The SIGALRM of a watchdog, say, is another way for a server to end when it is idle.
-  run.ExcuseCrashesSince(earlier, &Crash::may_be_meant);
-  return is_done;
 }
 
 uint64_t MostTurnsFor(const Request& request) {
@@ -181,6 +142,8 @@ std::optional<channel::Holdings> AwaitLettingGo(RunInProgress& run) {
         !RunServersOn(run, end - run.supervisor.Now(), MostTurnsFor(run.request));
   }
   if (run.result.were_servers_busy) return std::nullopt;
+  if (!fabric.Holdings().hosts_with_dead_peers.empty())
+    RunServersOn(run, kTimeForIdleTimers, MostTurnsFor(run.request));
   return fabric.Holdings();
 }
 
@@ -248,13 +211,14 @@ void AwaitServers(RunInProgress& run) {
   AwaitEndOfServers(run, kGraceBeforeProbe);
 }
 
-void ExamineServers(RunInProgress& run) {
+void ExamineServers(RunInProgress& run, Restarter& restarter) {
   const bool was_asked_to_end = run.supervisor.request_to_end() != 0;
   if (was_asked_to_end || (run.result.timed_out && !run.AnyServerIsUp())) return;
+  restarter.HoldRestarts();
   // On a shared fabric the rules may be those of other commands.
   if (run.request.shared_fabric.empty()) run.supervisor.fabric().EndFaults();
-  if (run.has_killed_a_host) AwaitRestarts(run);
   if (run.result.timed_out) EndFamilyOf(run, *run.program);
+  if (run.has_killed_a_host) AwaitComebacks(run, restarter);
   const bool has_settled = Settle(run);
   if (run.IsWorthGoingOn()) Probe(run);
   if (!run.IsWorthGoingOn()) return;

@@ -2,6 +2,7 @@
 // are still sound. docs/reference/simverbs-run.md lists them, under "After the program".
 #pragma once
 
+#include "run/restarter.h"
 #include "run/run_in_progress.h"
 
 namespace simverbs::harness {
@@ -10,6 +11,6 @@ namespace simverbs::harness {
 void AwaitServers(RunInProgress& run);
 
 // Ends the faults, lets the servers' timers run, probes them, and notes what they still hold.
-void ExamineServers(RunInProgress& run);
+void ExamineServers(RunInProgress& run, Restarter& restarter);
 
 }  // namespace simverbs::harness

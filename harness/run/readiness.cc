@@ -120,10 +120,14 @@ class Startup {
   // Why it will never be ready; or empty.
   const std::string& failure() const { return failure_; }
 
+  bool MayStart(const std::deque<Startup>& all) const {
+    return std::ranges::all_of(described_.dependencies,
+                               [&](size_t other) { return all[other].is_ready(); });
+  }
+
   // `snapshot` is needed only while it is guessing.
-  void Advance(const std::deque<Startup>& all, const channel::Snapshot& snapshot) {
-    const auto is_other_ready = [&](size_t other) { return all[other].is_ready(); };
-    if (is_ready_ || !std::ranges::all_of(described_.dependencies, is_other_ready)) return;
+  void Advance(const channel::Snapshot& snapshot) {
+    if (is_ready_) return;
     const Time now = run_.supervisor.Now();
     if (const auto down = run_.hosts_down.find(host_); down != run_.hosts_down.end()) {
       // There is no use in waiting for a host that will never come back.
@@ -192,7 +196,7 @@ std::string StartCluster(RunInProgress& run, Time deadline) {
                                            ? supervisor.fabric().Inspect(false)
                                            : channel::Snapshot();
     for (Startup& startup : startups) {
-      startup.Advance(startups, snapshot);
+      if (startup.MayStart(startups)) startup.Advance(snapshot);
       if (!startup.failure().empty()) return startup.failure();
     }
     if (std::ranges::all_of(startups, &Startup::is_ready)) return "";
@@ -259,6 +263,17 @@ std::string WhyUnready(RunInProgress& run, Time deadline) {
 }
 
 }  // namespace
+
+std::string WhyNotReadyAgain(RunInProgress& run, size_t host) {
+  Supervisor& supervisor = run.supervisor;
+  Startup startup(run, host, supervisor.Now() + kLongestWaitForReady);
+  const auto has_an_answer = [&] {
+    startup.Advance({});
+    return startup.is_ready() || !startup.failure().empty();
+  };
+  supervisor.ServeUntil(kNever, has_an_answer, kPauseBetweenTries);
+  return startup.failure();
+}
 
 std::string LastLineIn(int fd) {
   std::ifstream file("/proc/self/fd/" + std::to_string(fd));

@@ -9,20 +9,46 @@ Restarter::Restarter(RunInProgress& run) : run_(run) {
 }
 
 void Restarter::OnEvent(const server::HostEvent& event) {
+  if (event.kind == server::HostEvent::Kind::kKill) {
+    OnKill(event);
+  } else if (holds_restarts_) {
+    held_restarts_.emplace(ends_of_outages_[event.host], event);
+  } else {
+    Restart(event);
+  }
+}
+
+void Restarter::OnKill(const server::HostEvent& event) {
+  const size_t host = event.host;
+  if (host < run_.servers.size() && run_.servers[host]->end.failed())
+    first_failures_.emplace(host, run_.servers[host]->end);
+  if (event.had_listened) listeners_.insert(host);
+  ends_of_outages_[host] = After(run_.supervisor.Now(), event.outage);
+  run_.hosts_down[host] = event.outage != Duration::zero();
+  run_.has_killed_a_host = true;
+  run_.supervisor.KillHost(host);
+}
+
+bool Restarter::Restart(const server::HostEvent& event) {
   const size_t host = event.host;
   run_.hosts_down.erase(host);
-  if (event.kind == server::HostEvent::Kind::kKill) {
-    if (host < run_.servers.size() && run_.servers[host]->end.failed())
-      first_failures_.emplace(host, run_.servers[host]->end);
-    run_.hosts_down[host] = event.will_restart;
-    run_.has_killed_a_host = true;
-    return run_.supervisor.KillHost(host);
-  }
   if (event.kind == server::HostEvent::Kind::kBoot) run_.supervisor.fabric().Revive(event.host);
+  if (has_stopped_) return false;
   const bool restarts_program = run_.program != nullptr && run_.program->host == host &&
                                 run_.program->end.was_struck && !has_program_ended_;
   const bool restarts_server = host < run_.servers.size() && run_.HasStarted(host);
-  if (!has_stopped_ && (restarts_server || restarts_program)) StartCommandOf(run_, host);
+  if (restarts_server) restarted_servers_.insert(host);
+  if (restarts_server || restarts_program) StartCommandOf(run_, host);
+  return restarts_server;
+}
+
+std::optional<Time> Restarter::NextHeldRestart() const {
+  if (held_restarts_.empty()) return std::nullopt;
+  return held_restarts_.begin()->first;
+}
+
+bool Restarter::ReleaseNextRestart() {
+  return Restart(held_restarts_.extract(held_restarts_.begin()).mapped());
 }
 
 bool Restarter::IsProgramToRestart() const {

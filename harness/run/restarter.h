@@ -3,6 +3,8 @@
 #pragma once
 
 #include <map>
+#include <optional>
+#include <set>
 
 #include "run/run_in_progress.h"
 
@@ -14,18 +16,34 @@ class Restarter {
 
   // As RunInProgress::Await, but through each of the program's lives.
   bool AwaitProgram(Time deadline);
+  // From then on, a host whose outage the fabric has ended stays down until it is released.
+  void HoldRestarts() { holds_restarts_ = true; }
+  // When the first of those outages was to end; nothing if no restart is held.
+  std::optional<Time> NextHeldRestart() const;
+  // False if no server was started for it.
+  bool ReleaseNextRestart();
   // From then on, no command starts again.
   void Stop() { has_stopped_ = true; }
   // How a server ended. A failure of its own is not undone by a later reboot.
   ProcessEnd EndOfServer(size_t host) const;
+  const std::set<size_t>& restarted_servers() const { return restarted_servers_; }
+  // Whether the host had listened before a fault ended its processes.
+  bool HasListened(size_t host) const { return listeners_.contains(host); }
 
  private:
   void OnEvent(const server::HostEvent& event);
+  void OnKill(const server::HostEvent& event);
+  bool Restart(const server::HostEvent& event);
   bool IsProgramToRestart() const;
 
   RunInProgress& run_;
   std::map<size_t, ProcessEnd> first_failures_;
+  std::map<size_t, Time> ends_of_outages_;  // By host.
+  std::multimap<Time, server::HostEvent> held_restarts_;
+  std::set<size_t> restarted_servers_;
+  std::set<size_t> listeners_;
   bool has_program_ended_ = false;
+  bool holds_restarts_ = false;
   bool has_stopped_ = false;
 };
 

@@ -150,7 +150,7 @@ void RunAllStages(RunInProgress& run) {
   }
   const channel::Snapshot work = run.supervisor.fabric().Inspect(false);
   if (run.request.is_trial) result.course = run.supervisor.fabric().CourseSoFar();
-  if (run.IsWorthGoingOn()) ExamineServers(run);
+  if (run.IsWorthGoingOn()) ExamineServers(run, restarter);
   const std::vector<Crash> before_the_end = run.Crashes();
   restarter.Stop();
   EndEverything(run);

@@ -67,7 +67,9 @@ struct RunResult {
   Time fabric_time{};
   std::string unready{};    // Why the program was never started, if a server was not ready.
   std::string lingering{};  // With --await-servers, the host of the first that did not end.
-  std::string stall{};      // That a process computed for ever after the program, if one did.
+  // For each server that a fault has started again, and that did not come back.
+  std::vector<std::string> failed_restarts{};
+  std::string stall{};  // That a process computed for ever after the program, if one did.
   // What the servers that were still up held at last; nothing unless they had had time to settle.
   std::optional<channel::Holdings> holdings{};
   channel::Holdings holdings_at_start{};
@@ -87,7 +89,8 @@ struct RunResult {
                   fabric, course, check, probe, probe_time, probes_last_line, crashes, unready,
                   lingering, stall, holdings, holdings_at_start, growth, unfinished, unclean_exits,
                   fabric_time_at_start, fabric_time, were_servers_busy, interruption, not_run,
-                  notes, log_failures, repeatability, threads, stuck_in, set_aside, hung_stacks)
+                  notes, log_failures, repeatability, threads, stuck_in, set_aside, hung_stacks,
+                  failed_restarts)
 };
 
 // A search quotes a process's last words, and those are not its answer to our SIGTERM. So in a

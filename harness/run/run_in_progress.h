@@ -70,7 +70,7 @@ class RunInProgress {
   std::vector<std::string> hosts_without_leaks;
   bool has_killed_a_host = false;
   std::map<size_t, bool> hosts_down;  // For each, whether it is to start again.
-  // The traffic before the program was started, if --ready may have made it.
+  // The traffic before the program was started, if a ready command may have made it.
   uint64_t bytes_of_ready_command = 0;
   uint64_t packets_of_ready_command = 0;
 

@@ -15,15 +15,20 @@ bool HasSentAnything(const channel::Snapshot& fabric, const std::string& host) {
   });
 }
 
-// The command of --ready may well be a client, and is only our means. No rule is spent on it, and
-// its traffic is not the program's.
+// The command of --ready may well be a client, and is only our means. No rule is spent on it.
 void SetReadyCommandAside(RunInProgress& run, bool is_set_aside) {
   const std::optional<size_t> host = run.request.programs_host();
   if (run.request.ready.empty() || !host) return;
-  Fabric& fabric = run.supervisor.fabric();
-  fabric.SetAside(static_cast<sim::NodeIndex>(*host), is_set_aside);
-  if (is_set_aside) return;
-  const channel::Snapshot snapshot = fabric.Inspect(false);
+  run.supervisor.fabric().SetAside(static_cast<sim::NodeIndex>(*host), is_set_aside);
+}
+
+// Nor is its traffic the program's, and the same goes for those of a cluster file.
+void NoteTrafficOfReadyCommands(RunInProgress& run) {
+  const std::optional<Cluster>& cluster = run.request.cluster;
+  const auto has_one = [](const ClusterHost& host) { return !host.ready.empty(); };
+  if (run.request.ready.empty() && !(cluster && std::ranges::any_of(cluster->hosts, has_one)))
+    return;
+  const channel::Snapshot snapshot = run.supervisor.fabric().Inspect(false);
   run.bytes_of_ready_command = snapshot.bytes_placed;
   run.packets_of_ready_command = snapshot.data_packets;
 }
@@ -54,6 +59,7 @@ void StartServers(RunInProgress& run, Time& deadline) {
     deadline = run.StartClock();
   }
   SetReadyCommandAside(run, false);
+  NoteTrafficOfReadyCommands(run);
   run.result.fabric_time_at_start = fabric.now;
   const auto down = run.hosts_down.find(run.servers.size());
   if (run.result.unready.empty() && down != run.hosts_down.end() && !down->second)

@@ -120,6 +120,7 @@ class Examiner {
       if (!has_program_crashed_ && !WasKeptWaiting(request_, order_.trial, fired_, result_))
         FindHang();
       FindStoppedServing();
+      FindFailedRestarts();
       FindWrongResult();
       FindIgnoredFailure();
       if (!has_program_crashed_) FindNeedlessFailure();
@@ -127,7 +128,7 @@ class Examiner {
     FindReports(ViolationKind::kLeak);
     FindLeaksOfMemory();
     FindSurplusHoldings();
-    FindHalfOpenConnections();
+    FindConnectionsToDeadHosts();
     FindGrowth();
     FindReports(ViolationKind::kMisuse);
     FindUncleanExits();
@@ -253,17 +254,19 @@ class Examiner {
     }
   }
 
-  void FindHalfOpenConnections() {
+  void FindConnectionsToDeadHosts() {
     // A test that injects a crash of its own has answered for that.
     const auto cuts_power = [](const sim::Rule& rule) {
       return rule.effect == sim::Effect::kCrash || rule.effect == sim::Effect::kReboot;
     };
     if (norm_ == nullptr || !result_.holdings || std::ranges::none_of(fired_, cuts_power)) return;
     for (const std::string& host : result_.holdings->hosts_with_dead_peers) {
-      const std::string what = "the server on " + host +
-                               " still holds a TCP connection to a host that has lost power, and "
-                               "has no SO_KEEPALIVE on it";
-      if (request_.IsServersHost(host)) AddLeak({host, what, what});
+      const std::string what =
+          "the server on " + host + " still holds a TCP connection to a host that has lost power";
+      const std::string advice =
+          "; it needs SO_KEEPALIVE or a timer, and must close the socket after an error (if its "
+          "timer is longer than 6 minutes, give --settle)";
+      if (request_.IsServersHost(host)) AddLeak({host, what + advice, what});
     }
   }
 
@@ -416,6 +419,12 @@ class Examiner {
     if (IsPromisedToSurvive(request_, fired_)) return ", though --survives promises otherwise";
     if (FailsDespiteAPrecedent()) return ", though " + order_.trial.precedent;
     return ", though every fault was recoverable";
+  }
+
+  void FindFailedRestarts() {
+    if (!Recoverable()) return;
+    for (const std::string& what : result_.failed_restarts)
+      found_.push_back({ViolationKind::kNeedlessFailure, what + WhyNeedless(), what});
   }
 
   // A peer fails too when the first does, so only the first is named.

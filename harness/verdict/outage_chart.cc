@@ -73,7 +73,7 @@ std::string OutageChart(const channel::Snapshot& fabric, Time end) {
       "<h2>Outages</h2>\n" +
       Paragraph("dim",
                 "A host is red while its processes are gone, and amber during any other outage. "
-                "Times count from the first verb or packet, as those of rules do.") +
+                "Times count from the first verb, packet or --inject, as those of rules do.") +
       OpenSvg(kWidthOfChart, bottom + kHeightOfRow, "When each host was down");
   for (int step = 0; step <= kStepsOfAxis; ++step) {
     const Time time = axis.end / kStepsOfAxis * step;

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <iterator>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -173,6 +174,20 @@ void AddUnmadePreemptions(const Request& request, const RunResult& result, Verdi
   }
 }
 
+// Such a rule has tested nothing, unless the servers' own end is part of the test.
+void AddRulesThatCameTooLate(const Request& request, const RunResult& result, Verdict& verdict) {
+  if (request.awaits_servers || !request.shared_fabric.empty()) return;
+  for (const sim::Rule& rule : request.settings.rules) {
+    const std::vector<channel::FiredRule>& all = result.fabric.fired_rules;
+    const auto fired = std::ranges::find(all, ToString(rule), &channel::FiredRule::rule);
+    if (rule.trigger != sim::Trigger::kAt || fired == all.end() || rule.at <= result.fabric_time)
+      continue;
+    verdict.problems.push_back("the rule '" + fired->rule +
+                               "' fired only after the program had ended, which it did at " +
+                               TimeText(result.fabric_time));
+  }
+}
+
 std::string BothStacks(const channel::Finding& finding) {
   if (finding.earlier_stack.empty()) return "";
   return "; it was used in " + absl::StrJoin(finding.stack, ", from ") +
@@ -291,6 +306,7 @@ Verdict Judge(const Request& request, const RunResult& result,
   for (const std::string& line : {result.unready, WhyNothingIsJudged(request, result)}) {
     if (!line.empty()) verdict.problems.push_back(line);
   }
+  std::ranges::copy(result.failed_restarts, std::back_inserter(verdict.problems));
   AddCrashes(result, request, verdict);
   AddProbeAndCheck(result, verdict);
   AddUnmadePreemptions(request, result, verdict);
@@ -318,6 +334,7 @@ Verdict Judge(const Request& request, const RunResult& result,
                           fabric.pfc_deadlocks.end());
   for (const std::string& rule : fabric.unfired_rules)
     verdict.problems.push_back("the rule '" + rule + "' never fired");
+  AddRulesThatCameTooLate(request, result, verdict);
   if (!fabric.unfired_rules.empty() && !fabric.used)
     verdict.problems.emplace_back(
         "the program made no call to the simulator; one that is linked statically bypasses it");

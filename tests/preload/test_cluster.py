@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import sys
 from textwrap import dedent
 from typing import Any
 
@@ -20,6 +21,16 @@ hosts:
     program: {RPING} -c -a store -C 3
 """
 LINE = re.compile(rb" *(\d+\.\d{6}) ([\w-]+) \| (.*)", re.S)
+ABSTRACT_SOCKETS = """
+import socket, sys
+own = socket.socket(socket.AF_UNIX)
+if sys.argv[1:] == ["serve"]:
+    own.bind("\\0admin")
+    own.listen()
+    while True:
+        own.accept()[0].send(socket.gethostname().encode())
+print("refused" if own.connect_ex("\\0admin") else own.recv(9).decode())
+"""
 
 
 class ClusterCase(Case):
@@ -184,6 +195,39 @@ class Commands(ClusterCase):
         """
         done = self.run_hosts(hosts, "date", "+program=%S")
         self.assertRegex(done.stdout, r"^web=3[12]\nprogram=3[12]\n$", done.stderr)
+
+    def test_a_server_that_fails_before_it_is_ready_again_fails_the_run(self) -> None:
+        for second_life, status, words in (
+            ("sleep 9; touch up", 0, ""),
+            ("sleep 9; exit 3", 3, "when the server had ended"),
+            ("sleep 999", 0, "note: after it was started again, db was not ready"),
+        ):
+            hosts = f"""
+                db:
+                  run: if rm up; then {second_life}; else touch up; fi; sleep 1000
+                  ready: test -e up
+                  working_dir: $SIMVERBS_SCRATCH
+            """
+            with self.subTest(second_life):
+                done = self.run_hosts(hosts, "--", RUNNER, "--inject", "reboot 1s db")
+                self.check(done, status, words)
+
+    def test_the_traffic_of_a_ready_command_is_not_the_programs(self) -> None:
+        hosts = f"db: {{run: {RPING} -s -P, ready: {RPING} -c -a db -C1}}"
+        self.check(self.run_hosts(hosts, "--require-traffic", "true"), 1, "no traffic")
+        self.check(self.run_hosts(hosts, "--require-traffic", RPING, "-c", "-a", "db", "-C1"), 0)
+
+    def test_each_host_has_its_own_abstract_unix_sockets(self) -> None:
+        script = self.write("abstract.py", ABSTRACT_SOCKETS)
+        hosts = f"""
+            db: {{replicas: 2, run: {sys.executable} -S {script} serve}}
+            client:
+              program: |
+                for host in client db-2 db-1; do SIMVERBS_HOST=$host {sys.executable} -S {script}; done
+                env -u SIMVERBS_HOST {sys.executable} -S {script}
+        """
+        done = self.run_hosts(hosts)
+        self.assertEqual(done.stdout.split(), ["refused", "db-2", "db-1", "db-1"], done.stderr)
 
     def test_flags_win_over_the_files_nics_and_rails(self) -> None:
         limits = "ibv_devinfo -v | grep -w max_qp_wr"

@@ -1,12 +1,14 @@
 """Whole hosts fail and come back, by a rule, by --inject and in a search."""
 
 import json
+import signal
+import subprocess
 import sys
 from typing import Any
 
 from preload.test_aftermath import CLOCKS, search
 from preload.test_runner import RUNNER
-from tools.harness import BIN, RPING, Case, Done, Word, main, run
+from tools.harness import BIN, RPING, Case, Done, Word, finish, main, run, wait_until
 
 FAILOVER = BIN / "failover"
 INJECT = f"{RUNNER} --inject"
@@ -35,6 +37,23 @@ except OSError as error:
     answer = type(error).__name__
 print(answer, "after", round(time.monotonic() - start), "s")
 """
+IDLE_CLIENT = "import socket, time; p = socket.create_connection(('host0', 7000)); time.sleep(8)"
+PATIENT_SERVER = """
+from socket import *
+listener = create_server(("", 7000))
+while True:
+    peer = listener.accept()[0]
+    {option}
+    try:
+        peer.recv(9)
+        peer.close()
+    except OSError:
+        {on_error}
+"""
+QUICK_KEEP_ALIVE = (
+    "peer.setsockopt(SOL_SOCKET, SO_KEEPALIVE, 1); "
+    "peer.setsockopt(SOL_TCP, TCP_KEEPIDLE, 9); peer.setsockopt(SOL_TCP, TCP_KEEPINTVL, 1)"
+)
 
 
 def pair(flaw: str) -> list[Word]:
@@ -84,6 +103,66 @@ class Rules(Case):
         server = f"mkdir {self.scratch}/lock || exit 3; sleep 999"
         command: list[Word] = [RUNNER, "--inject", "reboot 1m host0"]
         self.check(run(RUNNER, "--deterministic", "--server", server, "--", *command), 3)
+
+    def test_a_server_that_does_not_listen_again_fails_the_run_and_the_search(self) -> None:
+        for second_life, status, words in (
+            ("sleep 30", 0, ""),
+            ("sleep 9; exit 3", 3, "exited with status 3"),
+            ("exit 0", 1, "was started again, but ended before it listened"),
+            ("sleep 999", 1, "was started again, but did not listen within 60s"),
+        ):
+            with self.subTest(second_life):
+                server = f"--server=mkdir $SIMVERBS_SCRATCH/once || {{ {second_life}; }}; "
+                server += f"exec {FAILOVER} serve"
+                flags = ["--fault=at 1s: reboot 5s host0", server, "sleep", "2"]
+                self.check(run(RUNNER, *flags), status, words)
+                self.check(run(RUNNER, "--replay", "--survives=5s", *flags), status, words)
+
+    def test_outages_that_outlast_the_program_keep_their_lengths(self) -> None:
+        log = self.scratch / "log"
+        server = f"--server=date +$SIMVERBS_HOST=%M >>{log}; exec {FAILOVER} serve"
+        script = f"{INJECT} 'kill 9m host0'; {INJECT} 'reboot 4m host1'"
+        self.check(run(RUNNER, "--deterministic", server, server, "sh", "-c", script), 0)
+        self.assertEqual(log.read_text().split()[2:], ["host1=04", "host0=09"])
+
+    def test_the_latest_fault_decides_when_a_host_without_power_starts(self) -> None:
+        for first, second, lives in (("crash", "kill 1s", 2), ("reboot 1s", "kill", 1)):
+            server = f"--server=echo life; exec {FAILOVER} serve"
+            script = f"{INJECT} '{first} host0' && {INJECT} '{second} host0' && sleep 5"
+            script += f" && {FAILOVER} client" if lives == 2 else ""
+            done = run(RUNNER, "--deterministic", server, "sh", "-c", script)
+            self.check(done, 0)
+            self.assertEqual(done.stdout.split().count("life"), lives)
+
+    def test_a_fault_that_comes_after_the_program_has_tested_nothing(self) -> None:
+        words = ["--fault=at 1s: crash host0", f"--server={FAILOVER} serve", "sleep"]
+        self.check(run(RUNNER, *words, "0.5"), 1, "fired only after the program had ended")
+        self.check(run(RUNNER, *words, "1.5"), 0)
+
+    def test_sigterm_ends_a_run_whose_program_is_paused(self) -> None:
+        paused = self.scratch / "paused"
+        server = f"--server=sleep 2; {INJECT} 'pause 8000h host1'; >{paused}; "
+        server += "while :; do sleep 0.1; done"
+        command = [str(RUNNER), "--deterministic", server, "sleep", "9"]
+        process = subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        )
+        wait_until(paused.exists)
+        process.send_signal(signal.SIGTERM)
+        self.check(finish(process), -signal.SIGTERM, "the run was interrupted by SIGTERM")
+
+    def test_a_pause_holds_a_child_that_has_dropped_the_name_of_its_host(self) -> None:
+        log = self.scratch / "log"
+        server = f"--server=env -u SIMVERBS_HOST sh -c 'sleep 3; date +%S >{log}'"
+        script = f"{INJECT} 'pause 20s host0'; sleep 30"
+        self.check(run(RUNNER, "--deterministic", server, "sh", "-c", script), 0)
+        self.assertEqual(log.read_text(), "21\n")
+
+    def test_the_interface_of_a_removed_device_is_down(self) -> None:
+        script = f"{INJECT} 'remove-device host1'; cat /sys/class/net/simnet1/operstate; "
+        script += "ip -brief link show simnet1"
+        done = run(RUNNER, "--deterministic", "--server=true", "sh", "-c", script)
+        self.assertRegex(done.stdout, r"^down\nsimnet1 +DOWN", done.stderr)
 
     def test_a_pause_holds_a_process_that_starts_during_it(self) -> None:
         script = f"a=$(date +%s); {INJECT} 'pause 9s host0'; b=$(SIMVERBS_HOST=host0 date +%s); "
@@ -185,13 +264,26 @@ class Search(Case):
                 self.check(run("sh", "-c", replay.replace(flaw, "none")), 0)
 
     def test_hosts_that_talk_only_tcp_are_struck_while_the_program_runs(self) -> None:
-        idle = "import socket, time; p = socket.create_connection(('host0', 7000)); time.sleep(8)"
-        client = [sys.executable, "-S", "-c", idle]
+        client = [sys.executable, "-S", "-c", IDLE_CLIENT]
         keep_alive = "    peer.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)\n    print("
         for text, leaks in ((ECHO_SERVER, 4), (ECHO_SERVER.replace("    print(", keep_alive), 0)):
             server = f"--server={sys.executable} -S {self.write('server.py', text)}"
             report = search("--only=crash,host1", server, "--", *client)
             self.assertEqual((report["by_fault"], report["violations"]), ({"crash": 4}, leaks))
+
+    def test_a_dead_clients_connection_is_a_leak_unless_it_is_closed_in_time(self) -> None:
+        for option, on_error, status in (
+            ("peer.settimeout(75)", "peer.close()", 0),
+            ("peer.settimeout(3600)", "peer.close()", 1),
+            (QUICK_KEEP_ALIVE, "peer.close()", 0),
+            (QUICK_KEEP_ALIVE, "pass", 1),
+        ):
+            with self.subTest(option=option, on_error=on_error):
+                text = PATIENT_SERVER.format(option=option, on_error=on_error)
+                server = f"--server={sys.executable} -S {self.write('server.py', text)}"
+                flags = ["--replay", "--fault=at 1s: crash host1", server, "--"]
+                done = run(RUNNER, *flags, sys.executable, "-S", "-c", IDLE_CLIENT)
+                self.check(done, status, "has lost power" if status else "nothing wrong")
 
     def test_it_finds_nothing_in_the_repaired_programs(self) -> None:
         faults = "crash,reboot,kill,partition,remove-device,stray-connection,pause,link-down"

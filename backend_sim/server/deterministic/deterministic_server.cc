@@ -141,7 +141,6 @@ void DeterministicServer::NoteOutsideSignal(const std::string& name) {
 
 channel::Snapshot DeterministicServer::Inspect(bool with_waits) {
   channel::Snapshot snapshot = SocketServer::Inspect(with_waits);
-  for (channel::HostStatus& status : snapshot.hosts) status.listens |= files_.Listens(status.host);
   snapshot.has_ip_traffic = paths_.is_in_use();
   return snapshot;
 }
@@ -158,7 +157,7 @@ channel::Holdings DeterministicServer::Holdings() const {
 std::map<pid_t, sim::NodeIndex> DeterministicServer::HostsOfProcesses() const {
   std::map<pid_t, sim::NodeIndex> hosts = SocketServer::HostsOfProcesses();
   for (const ProcessId process : processes_.All()) {
-    const uint32_t host = turns_->processes[process].host;
+    const uint32_t host = turns_->processes[process].home;
     if (host < kernel_.core().node_count()) hosts.emplace(processes_.RealIdOf(process), host);
   }
   return hosts;

@@ -92,6 +92,7 @@ class DeterministicServer final : public SocketServer, public DeterministicRun {
   std::optional<int> ServeWithinTurn(ThreadId thread, const channel::Request& request);
   void ServeAtEndOfTurn(ThreadId thread, const channel::Request& request);
   void ServeWait(ThreadId thread, const channel::Request& request);
+  void AnswerFileCall(ThreadId thread);
   int AnswerVerbsCall(uint64_t token);
   void AwaitName();
   void LosePages(ThreadId thread, const channel::PageLoss& loss);

@@ -120,7 +120,7 @@ std::optional<int> DeterministicServer::ServeWithinTurn(ThreadId thread,
       while (ServeSockets(0)) continue;
       return 0;
     case RequestKind::kVerbsCall: return AnswerVerbsCall(request.token);
-    case RequestKind::kFileCall: files_.Answer(thread, turns_->file_call); return 0;
+    case RequestKind::kFileCall: AnswerFileCall(thread); return 0;
     case RequestKind::kWriteMachineFiles: WriteMachineFiles(folder()); return 0;
     case RequestKind::kWriteHostFiles:
       CatchUp();
@@ -215,6 +215,15 @@ void DeterministicServer::ServeWait(ThreadId thread, const channel::Request& req
   scheduler_.Block(thread, wait);
 }
 
+void DeterministicServer::AnswerFileCall(ThreadId thread) {
+  const bool is_listen = turns_->file_call.kind == channel::FileCall::Kind::kListen;
+  files_.Answer(thread, turns_->file_call);
+  if (!is_listen) return;
+  for (sim::NodeIndex host = 0; host < kernel_.core().node_count(); ++host) {
+    if (files_.Listens(host)) kernel_.NoteTcpListener(host);
+  }
+}
+
 int DeterministicServer::AnswerVerbsCall(uint64_t token) {
   channel::FileCall& buffer = turns_->file_call;
   const std::string message(buffer.bytes.data(),
@@ -267,7 +276,9 @@ void DeterministicServer::OnDeath(ProcessId process) {
   for (const ThreadId thread : scheduler_.ThreadsOf(process)) {
     if (thread != holder_ && !detached_.contains(thread)) continue;
     was_running = true;
-    if (turns_->threads[thread].is_in_exec && !processes_.HasDebugger(process))
+    // A signal from outside the run may end a process in the middle of an exec.
+    const bool was_signalled = holder_was_signalled_ || HasPendingSignal();
+    if (turns_->threads[thread].is_in_exec && !processes_.HasDebugger(process) && !was_signalled)
       escapes_.Add(channel::Escape::kUncontrolledProgram, "", turns_->threads[thread]);
   }
   if (!was_running) escapes_.Add("a process was killed from outside the run");

@@ -189,6 +189,11 @@ void WriteState(const fs::path& root, const Client& client, const sim::DeviceVie
     WriteFile(port / "counters" / name, std::to_string(value));
   for (const auto& [name, value] : HardwareCounters(device))
     WriteFile(port / "hw_counters" / name, std::to_string(value));
+}
+
+void WriteInterfaceState(const fs::path& root, const Client& client,
+                         const sim::DeviceView& device) {
+  const bool up = device.port.outages == 0 && !device.removed;
   WriteFiles(root / "sys/class/net" / client.InterfaceOf(device),
              {{"operstate", up ? "up" : "down"}, {"carrier", up ? "1" : "0"}});
 }
@@ -254,6 +259,7 @@ std::string Sysfs::Prepare(const Client& client) {
     if (has_appeared || shown->second.gid_changes != now.gid_changes)
       WriteGids(root, client, device);
     shown->second = now;
+    WriteInterfaceState(root, client, device);
     if (device.removed) {
       RemoveDevice(root, client, device);
     } else {

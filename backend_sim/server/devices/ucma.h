@@ -31,6 +31,7 @@ class Ucma {
   void OnConnectRequest(sim::CmIdHandle listener, sim::CmIdHandle end, const CmEvent& event);
 
   bool listens(sim::NodeIndex host) const { return listening_hosts_.contains(host); }
+  void ForgetListeners(sim::NodeIndex host) { listening_hosts_.erase(host); }
   void ReportLeaks(const Client& client);
   void OnExit(const Client& client);
 

@@ -62,9 +62,6 @@ long SendOnSocket(const Call& call, const Transfer& transfer) {
   if (message.msg_name != nullptr) {
     if (const long error = to.CopyFrom(message.msg_name, static_cast<int>(message.msg_namelen)))
       return error;
-    if (const long error = ToRealUnixName(to)) return error;
-    message.msg_name = &to.storage;
-    message.msg_namelen = to.size;
   }
   alignas(cmsghdr) std::array<char, 2048> control;
   if (message.msg_controllen != 0 && message.msg_controllen <= control.size() &&
@@ -76,8 +73,14 @@ long SendOnSocket(const Call& call, const Transfer& transfer) {
   return MoveBytes(call, transfer, true, [&](std::span<iovec> parts) {
     message.msg_iov = parts.data();
     message.msg_iovlen = parts.size();
-    const long sent = Kernel(SYS_sendmsg, transfer.fd, &message,
-                             transfer.flags | MSG_DONTWAIT | (has_sent ? MSG_NOSIGNAL : 0));
+    const long sent = TryEachMeaning(to, [&](SocketName& name) {
+      if (message.msg_name != nullptr) {
+        message.msg_name = &name.storage;
+        message.msg_namelen = name.size;
+      }
+      return Kernel(SYS_sendmsg, transfer.fd, &message,
+                    transfer.flags | MSG_DONTWAIT | (has_sent ? MSG_NOSIGNAL : 0));
+    });
     has_sent |= sent > 0;
     if (has_sent) message.msg_controllen = 0;
     return sent;

@@ -26,14 +26,19 @@ uint32_t HostIn(char* const* environment) {
   return host < turns->host_count ? host : channel::kEveryHost;
 }
 
+void MoveTo(uint32_t host) {
+  ThisProcessSlot().host = host;
+  if (host != channel::kEveryHost) ThisProcessSlot().home = host;
+}
+
 }  // namespace
 
-void RememberHost(char** environment) { ThisProcessSlot().host = HostIn(environment); }
+void RememberHost(char** environment) { MoveTo(HostIn(environment)); }
 
 // A child often chooses its host with setenv.
 uint32_t ThisHost() {
   const uint32_t host = HostIn(environ);
-  if (host != channel::kEveryHost) ThisProcessSlot().host = host;
+  if (host != channel::kEveryHost) MoveTo(host);
   return ThisProcessSlot().host;
 }
 

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <sys/uio.h>
 
+#include <cerrno>
 #include <span>
 #include <string_view>
 
@@ -90,7 +91,19 @@ long AcceptModelled(const Call& call, channel::FileId file, int flags, SocketNam
 long TransferModelled(const Call& call, channel::FileId file, const Transfer& transfer);
 
 // unix_sockets.cc. The first two leave any other family alone.
-long ToRealUnixName(SocketName& name);
+// An abstract name may be that of a socket on several hosts. Meaning 0 is the process's own host.
+uint32_t CountMeanings(const SocketName& name);
+long ToRealUnixName(SocketName& name, uint32_t meaning);
+// Calls `use` with each real name that `given` may mean, until one is not refused.
+long TryEachMeaning(const SocketName& given, const auto& use) {
+  long result = -ECONNREFUSED;
+  for (uint32_t meaning = 0; result == -ECONNREFUSED && meaning < CountMeanings(given); ++meaning) {
+    SocketName name = given;
+    if (const long error = ToRealUnixName(name, meaning)) return error;
+    result = use(name);
+  }
+  return result;
+}
 void ToShownUnixName(SocketName& name);
 long BindUnix(int fd, SocketName name);
 long ConnectUnix(const Call& call, const SocketName& given);

@@ -1,4 +1,5 @@
-// Unix sockets. Their abstract names get a prefix, since all runs share one name space for those.
+// Unix sockets. Their abstract names get a prefix, since all runs and hosts share one real name
+// space for those.
 #include <sys/un.h>
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 #include "syscalls/files/names.h"
 #include "syscalls/files/open_files.h"
 #include "syscalls/files/paths.h"
+#include "syscalls/machine/host.h"
 #include "syscalls/processes/identity.h"
 #include "syscalls/sockets/sockets.h"
 #include "syscalls/time/clocks.h"
@@ -19,9 +21,9 @@ constexpr size_t kLongestName = sizeof(sockaddr_un::sun_path);
 constexpr std::string_view kAbstract("\0", 1);
 using UnixPath = Text<kLongestName + 1>;
 
-// After it comes a slash and the program's name; or where that would not fit, a '#' and the name's
-// place in the run's list of long names.
-Text<32> PrefixOfRun() { return Text<32>(kAbstract, "sv", turns->loopback_net); }
+// After it comes the host's number. Then comes a slash and the program's name; or where that would
+// not fit, a '#' and the name's place in the run's list of long names.
+Text<32> PrefixOfRun() { return Text<32>(kAbstract, "sv", turns->loopback_net, "."); }
 
 std::string_view NameIn(const SocketName& name) {
   if (name.family() != AF_UNIX) return "";
@@ -41,9 +43,17 @@ SocketName NameFrom(const auto&... parts) {
   return name;
 }
 
-long ToRealAbstractName(SocketName& name, std::string_view given) {
-  if (PrefixOfRun().view().size() + 1 + given.size() <= kLongestName) {
-    name = NameFrom(PrefixOfRun().view(), "/", given);
+// As with ports, a process that is on no particular host shares the names of every host.
+uint32_t HostOfMeaning(uint32_t meaning) {
+  const uint32_t own = ThisHost();
+  if (meaning == 0) return own;
+  return own == channel::kEveryHost ? meaning - 1 : channel::kEveryHost;
+}
+
+long ToRealAbstractName(SocketName& name, std::string_view given, uint32_t host) {
+  const Text<32> prefix(PrefixOfRun().view(), host);
+  if (prefix.view().size() + 1 + given.size() <= kLongestName) {
+    name = NameFrom(prefix.view(), "/", given);
     return 0;
   }
   RunState& run = ThisRun();
@@ -51,16 +61,22 @@ long ToRealAbstractName(SocketName& name, std::string_view given) {
   while (index < run.long_name_count && run.long_names[index].view() != given) ++index;
   if (index == run.long_names.size()) return -ENOMEM;
   if (index == run.long_name_count) run.long_names[run.long_name_count++].Assign(given);
-  name = NameFrom(PrefixOfRun().view(), "#", index);
+  name = NameFrom(prefix.view(), "#", index);
   return 0;
 }
 
 }  // namespace
 
-long ToRealUnixName(SocketName& name) {
+uint32_t CountMeanings(const SocketName& name) {
+  std::string_view given = NameIn(name);
+  if (!TakePrefix(given, kAbstract)) return 1;
+  return 1 + (ThisHost() == channel::kEveryHost ? turns->host_count : 1);
+}
+
+long ToRealUnixName(SocketName& name, uint32_t meaning) {
   std::string_view given = NameIn(name);
   if (given.empty() || given.size() > kLongestName) return 0;
-  if (TakePrefix(given, kAbstract)) return ToRealAbstractName(name, given);
+  if (TakePrefix(given, kAbstract)) return ToRealAbstractName(name, given, HostOfMeaning(meaning));
   const UnixPath path(given);
   const std::string_view real = ShortRealPath(path.c_str(), ThisThread().paths[0]);
   if (real.size() > kLongestName) return -ENAMETOOLONG;
@@ -72,9 +88,13 @@ void ToShownUnixName(SocketName& name) {
   std::string_view rest = NameIn(name);
   if (TakePrefix(rest, ShortFolder().view())) {
     name = NameFrom(channel::kStableFolder, rest);
-  } else if (TakePrefix(rest, PrefixOfRun().Append("/").view())) {
+    return;
+  }
+  if (!TakePrefix(rest, PrefixOfRun().view())) return;
+  TakeNumber(rest);
+  if (TakePrefix(rest, "/")) {
     name = NameFrom(kAbstract, rest);
-  } else if (TakePrefix(rest, PrefixOfRun().Append("#").view())) {
+  } else if (TakePrefix(rest, "#")) {
     const auto& names = ThisRun().long_names;
     name = NameFrom(kAbstract, names[TakeNumber(rest) % names.size()].view());
   }
@@ -83,7 +103,7 @@ void ToShownUnixName(SocketName& name) {
 long BindUnix(int fd, SocketName name) {
   // With no name, Linux would choose five characters by chance.
   if (NameIn(name).empty()) name = NameFrom(kAbstract, 10000 + ThisRun().names_made++);
-  if (const long error = ToRealUnixName(name)) return error;
+  if (const long error = ToRealUnixName(name, 0)) return error;
   const UnixPath path(NameIn(name));
   NameGuard guard({.real = path.c_str()}, NameGuard::Use::kCreate);
   const long result = name.PassTo(SYS_bind, fd);
@@ -101,13 +121,14 @@ void ReportIfPeerIsOutside(int fd, std::string_view name) {
 
 long ConnectUnix(const Call& call, const SocketName& given) {
   const int fd = call.Get<int>(0);
-  SocketName name = given;
-  if (const long error = ToRealUnixName(name)) return error;
-  const UnixPath path(NameIn(name));
-  const auto attempt = [&] {
+  const auto connect_to = [&](const SocketName& name) {
+    const UnixPath path(NameIn(name));
     const NameGuard guard({.real = path.c_str()}, NameGuard::Use::kLook);
+    return name.PassTo(SYS_connect, fd);
+  };
+  const auto attempt = [&] {
     return WithoutBlocking(fd, [&] {
-      const long result = name.PassTo(SYS_connect, fd);
+      const long result = TryEachMeaning(given, connect_to);
       return result == -ECONNREFUSED ? given.PassTo(SYS_connect, fd) : result;
     });
   };

@@ -51,7 +51,7 @@ class System final : private FileObserver {
   // The host forgets its connections, and tells no peer. It must have no path to another by then.
   void PowerOff(HostId host);
   // Whether a program there holds a connection whose peer has lost power, and of which the kernel
-  // will never tell it.
+  // has nothing more to tell it.
   bool HasDeadPeer(HostId host) const;
   // Someone on `from` connects to each public listener of `host`, and hangs up without a word.
   void ConnectAndClose(HostId from, HostId host);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "simverbs/core/handles.h"
+#include "simverbs/time.h"
 
 namespace simverbs::server {
 
@@ -14,7 +15,9 @@ struct HostEvent {
 
   Kind kind{};
   sim::NodeIndex host = 0;
-  bool will_restart = false;  // For kKill: one of the other two is to follow.
+  // These are for kKill.
+  Duration outage{};  // After which one of the other two follows; zero if it is for good.
+  bool had_listened = false;
 };
 
 }  // namespace simverbs::server

@@ -1,0 +1,19 @@
+// Lets time pass for the servers after the program, and notes how those that end meanwhile did.
+#pragma once
+
+#include <functional>
+
+#include "run/run_in_progress.h"
+
+namespace simverbs::harness {
+
+// A server that fails within `grace` fails the run.
+void AwaitEndOfServers(RunInProgress& run, Duration grace);
+
+// Calls `pass_time`. A server that ends meanwhile is late, and fails the run only by a crash.
+void WhileServersMayEnd(RunInProgress& run, const std::function<void()>& pass_time);
+
+// As RunOn within WhileServersMayEnd, until no server is up.
+bool RunServersOn(RunInProgress& run, Duration time, uint64_t most_turns);
+
+}  // namespace simverbs::harness
