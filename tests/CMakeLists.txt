@@ -159,6 +159,7 @@ if(TARGET simverbs-run)
     target_compile_options(planted_race PRIVATE -g -O0)
     simverbs_executable(planted_reported
       SOURCES planted/reported/completions.c planted/reported/dialling.c
+              planted/reported/follow_ups.c
               planted/reported/kit_connections.c planted/reported/kit_pair.c
               planted/reported/kit_server.c planted/reported/kit_waits.c planted/reported/main.c
               planted/reported/memory.c planted/reported/posting.c planted/reported/service.c

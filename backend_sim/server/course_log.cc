@@ -11,14 +11,17 @@ constexpr size_t kMostNews = 1000;
 // Of the waits that run out, and of the silences that end, only the first few are noted.
 constexpr size_t kMostTimedOutWaits = 3;
 constexpr size_t kMostSilences = 2;
+constexpr Duration kAtOnce = std::chrono::milliseconds(1);
 
 }  // namespace
 
 Landmark& CourseLog::Add(Landmark::Kind kind, sim::DeviceIndex device) {
-  return landmarks_.emplace_back(Landmark{.kind = kind,
-                                          .host = core_.device(device).config.name,
-                                          .state = std::string(devices_[device].state),
-                                          .is_after_a_fault = first_fault_at_.has_value()});
+  return landmarks_.emplace_back(
+      Landmark{.kind = kind,
+               .host = core_.device(device).config.name,
+               .state = std::string(devices_[device].state),
+               .is_after_a_fault = first_fault_at_.has_value(),
+               .since_the_fault = core_.now() - first_fault_at_.value_or(core_.now())});
 }
 
 uint64_t CourseLog::NumberOfStack(const Client& client, uint64_t site) {
@@ -53,9 +56,12 @@ bool CourseLog::NoteEvent(sim::DeviceIndex device, sim::Trigger trigger, sim::Ca
 }
 
 void CourseLog::NoteEventOfTheCall(sim::DeviceIndex device, sim::Trigger trigger, sim::Call call) {
-  if (NoteEvent(device, trigger, call, client_ != nullptr ? stack_number_ : UINT64_MAX) &&
-      client_ != nullptr)
-    landmarks_.back().stack = client_->StackAt(site_);
+  if (!NoteEvent(device, trigger, call, client_ != nullptr ? stack_number_ : UINT64_MAX) ||
+      client_ == nullptr)
+    return;
+  // An id may be counted only in the later call that gives it an address.
+  const bool makes_an_id = trigger == sim::Trigger::kCall && call == sim::Call::kCreateId;
+  landmarks_.back().stack = client_->StackAt(makes_an_id ? core_.caller().site : site_);
 }
 
 int CourseLog::OnCall(sim::DeviceIndex device, sim::Call call) {
@@ -95,6 +101,7 @@ sim::Verdict CourseLog::OnPacket(const sim::Packet& packet) {
 void CourseLog::NoteNews(sim::DeviceIndex device, std::string_view state, const std::string& words,
                          bool is_an_error) {
   devices_[device].state = state;
+  last_news_at_ = core_.now();
   if (std::exchange(devices_[device].last_news, words) == words || news_noted_ == kMostNews ||
       landmarks_.size() == kMostLandmarks)
     return;
@@ -144,6 +151,8 @@ void CourseLog::Observe(const sim::Record& record) {
              "the asynchronous event " + std::string(Name(async->event)), false);
   } else if (const auto& retired = std::get<sim::record::Retired>(record.what);
              retired.completion.status != CompletionStatus::kSuccess && !retired.silent) {
+    if (retired.completion.status == CompletionStatus::kFlushed && !retired.receive)
+      ++devices_[record.device].flushed_requests;
     const std::string_view status = Name(retired.completion.status);
     NoteNews(record.device, status,
              "a completion with " + std::string(status) + " for a " +
@@ -155,19 +164,24 @@ void CourseLog::Observe(const sim::Record& record) {
 // A program that polls and reads a clock has no timed wait. But it does something when it gives up.
 void CourseLog::NoteActivity() {
   const Duration silence = core_.now() - std::exchange(last_activity_, core_.now());
-  if (first_fault_at_ && silence >= kShortestTimeout && ++silences_ <= kMostSilences) AddTimeout();
+  if (silence >= kShortestTimeout && MayBeATimeout() && ++silences_ <= kMostSilences) AddTimeout();
 }
 
-void CourseLog::OnTimeout(Duration length) {
-  if (first_fault_at_ && lengths_timed_out_.size() < kMostTimedOutWaits &&
+void CourseLog::OnEndOfLongWait(Duration length) {
+  if (MayBeATimeout() && lengths_timed_out_.size() < kMostTimedOutWaits &&
       lengths_timed_out_.insert(std::chrono::round<std::chrono::milliseconds>(length)).second)
     AddTimeout();
+}
+
+// What a program does at once after a fault or an error is its answer to that.
+bool CourseLog::MayBeATimeout() const {
+  return first_fault_at_ && core_.now() - std::max(*first_fault_at_, last_news_at_) >= kAtOnce;
 }
 
 // What a program does at once when a wait has run out belongs to the same timeout.
 void CourseLog::AddTimeout() {
   const Duration since_fault = core_.now() - *first_fault_at_;
-  if (timeouts_.empty() || since_fault - timeouts_.back() >= std::chrono::milliseconds(1))
+  if (timeouts_.empty() || since_fault - timeouts_.back() >= kAtOnce)
     timeouts_.push_back(since_fault);
 }
 
@@ -185,6 +199,10 @@ Course CourseLog::course() const {
   Course course{.landmarks = landmarks_, .timeouts = timeouts_};
   for (const auto& [when, count] : TakeCensus(core_, injector_).sites)
     course.events.push_back({when.host, when.trigger, when.call, count});
+  for (const auto& [index, device] : devices_) {
+    course.flushes.push_back(
+        {.host = core_.device(index).config.name, .count = device.flushed_requests});
+  }
   return course;
 }
 

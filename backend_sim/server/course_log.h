@@ -35,8 +35,9 @@ class CourseLog final : public sim::Injector, public sim::RecordObserver {
   // if a rule fires.
   int OnWait(const Client& client, sim::Call call, bool is_interruptible,
              const std::function<channel::CallStack()>& find_stack);
-  // A wait has run out after that long.
-  void OnTimeout(Duration length);
+  // A wait has ended after that long, perhaps for its own deadline or for a timer.
+  void OnEndOfLongWait(Duration length);
+  void OnExit() { NoteActivity(); }
   // For when that host's events are counted from 1 again.
   void Forget(const sim::NodeView& host);
 
@@ -65,6 +66,7 @@ class CourseLog final : public sim::Injector, public sim::RecordObserver {
   struct Device {
     std::string_view state{};
     std::string last_news{};
+    uint64_t flushed_requests = 0;
   };
 
   uint64_t NumberOfStack(const Client& client, uint64_t site);
@@ -75,6 +77,7 @@ class CourseLog final : public sim::Injector, public sim::RecordObserver {
                 bool is_an_error);
   void NoteFault(const sim::Rule& rule);
   void NoteActivity();
+  bool MayBeATimeout() const;
   void AddTimeout();
   Landmark& Add(Landmark::Kind kind, sim::DeviceIndex device);
 
@@ -98,6 +101,7 @@ class CourseLog final : public sim::Injector, public sim::RecordObserver {
 
   std::optional<Time> first_fault_at_;
   Time last_activity_{};
+  Time last_news_at_{};
   std::set<Duration> lengths_timed_out_;
   size_t silences_ = 0;
   std::vector<Duration> timeouts_;

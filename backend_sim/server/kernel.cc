@@ -178,6 +178,7 @@ void Kernel::Disconnect(Client& client) {
   Publish();
   if (client.kind == Client::Kind::kProcess) {
     vms_.OnExit(client);
+    if (client.device_user) course_log_.OnExit();
     UpdateDeviceUser(client, true);
     completions_->Withdraw();
     // A process can pass through such a call at the moment that it is ended.

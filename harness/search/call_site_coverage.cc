@@ -49,7 +49,9 @@ void CallSiteCounter::Add(const RunResult& run, const std::vector<sim::Rule>& fi
   for (const sim::Rule& rule : fired) {
     if (rule.effect != sim::Effect::kFail || IsAtAWait(rule)) continue;
     const channel::CallStack& stack = FiringOf(rule, run)->fired_in;
-    if (!stack.empty()) EntryFor(stack, rule.call) = true;
+    // A create_id rule that has failed some later call has tried no call site of its own.
+    if (const auto entry = entries_.find({stack, rule.call}); entry != entries_.end())
+      *entry->second = true;
   }
 }
 

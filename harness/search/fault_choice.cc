@@ -167,6 +167,16 @@ std::vector<Rule> LongWaitsAt(const Rule& when, const sim::FaultFilter& filter) 
   return faults;
 }
 
+Rule PauseInPlaceOf(const Rule& fault, Duration length, const Request& request) {
+  const Rule when{.trigger = fault.trigger,
+                  .at = fault.at,
+                  .host = fault.host,
+                  .call = fault.call,
+                  .which = fault.which.first};
+  const std::optional<size_t> host = request.programs_host();
+  return sim::When(when).Pause(length, host ? request.settings.NameOfHost(*host) : "");
+}
+
 bool IsALongWait(const Request& request, const Rule& rule) {
   return (rule.effect == Effect::kStall || rule.effect == Effect::kPause) &&
          rule.duration > kLongestFault && !IsPromisedToSurvive(request, {rule});

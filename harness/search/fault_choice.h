@@ -49,4 +49,7 @@ bool IsPromisedToSurvive(const Request& request, const std::vector<sim::Rule>& f
 // The host that a fault of a whole host strikes.
 std::string VictimOf(const sim::Rule& rule);
 
+// A pause of the program's host, at the point where `fault` first strikes.
+sim::Rule PauseInPlaceOf(const sim::Rule& fault, Duration length, const Request& request);
+
 }  // namespace simverbs::harness

@@ -30,6 +30,11 @@ std::vector<Rule> Recurring(const Rule& fault, uint64_t first, uint64_t period) 
   return rules;
 }
 
+uint64_t CountFlushesOn(const std::string& host, const server::Course& course) {
+  const auto flushes = std::ranges::find(course.flushes, host, &server::EventCount::host);
+  return flushes != course.flushes.end() ? flushes->count : 0;
+}
+
 }  // namespace
 
 FollowUps::FollowUps(const Request& request, const Norm& norm, const sim::FaultFilter& filter,
@@ -42,9 +47,13 @@ FollowUps::FollowUps(const Request& request, const Norm& norm, const sim::FaultF
 }
 
 void FollowUps::Learn(const Scouted& scout) {
-  if (scout.trial.rules.size() > 1) return CompareRecurrence(scout);
-  if (!scout.have_all_fired) return;
   const Rule& fault = scout.trial.rules.front();
+  const bool is_a_control = scout.trial.rules.size() > 1;
+  if (is_a_control && fault.effect == Effect::kKill) return CompareOutage(scout);
+  if (is_a_control) return CompareRecurrence(scout);
+  if (!scout.have_all_fired) return;
+  if (fault.effect == Effect::kReboot || fault.effect == Effect::kRemoveDevice)
+    return AddRestartThatIsHeardLate(scout);
   AddFaultsDuringRecovery(scout);
   if (IsALongWait(request_, fault)) AddLateArrivals(scout);
   if (fault.effect == Effect::kFail || fault.effect == Effect::kStatus) AddLastingFault(scout);
@@ -66,33 +75,55 @@ bool FollowUps::HasReconnected(const Scouted& scout) const {
 // or on a second connection.
 void FollowUps::AddFaultsDuringRecovery(const Scouted& scout) {
   const bool has_reconnected = HasReconnected(scout);
+  const Rule& first = scout.trial.rules.front();
   for (const server::Landmark& event : scout.course.landmarks) {
     if (event.kind != server::Landmark::Kind::kEvent || !event.is_after_a_fault) continue;
     const bool is_new_place = known_.AddPlace(event);
     const bool is_new_state = known_.AddState(event);
     const bool is_redone = has_reconnected && redone_.AddPlace(event);
-    if (!is_new_state && !is_redone) continue;
+    const bool is_redone_after_its_like =
+        has_reconnected && redone_after_[{first.effect, VictimOf(first)}].AddPlace(event);
     // A server that has been started again does what it did the first time.
-    const Rule& first = scout.trial.rules.front();
     if (!is_new_place && first.effect == Effect::kKill && HostOf(event.host) == VictimOf(first))
       continue;
-    for (const Rule& fault :
-         FaultsAtEvent(request_, WhenOf(event), norm_.reference.census, filter_)) {
-      const bool is_at_a_wait = IsAtAWait(fault);
-      if (is_at_a_wait && fault.effect == Effect::kFail && event.detail != server::kInterruptible)
-        continue;
-      // While it sleeps, any news may find it unready.
-      if (!is_new_place && !is_at_a_wait && !IsScouting(fault)) continue;
-      rest_.Add(With(scout.trial, {first, AtOccurrence(fault, event.nth)}),
-                is_new_place ? Novelty::kNewPlace : Novelty::kNewState);
+    if (is_new_state || is_redone) {
+      AddSecondFaults(scout, event, is_new_place);
+    } else if (is_redone_after_its_like) {
+      AddSecondFailure(scout, event);
     }
   }
 }
 
-// The awaited thing comes while the program acts on its timeout, or once it has gone on.
+void FollowUps::AddSecondFaults(const Scouted& scout, const server::Landmark& event,
+                                bool is_new_place) {
+  for (const Rule& fault :
+       FaultsAtEvent(request_, WhenOf(event), norm_.reference.census, filter_)) {
+    const bool is_at_a_wait = IsAtAWait(fault);
+    if (is_at_a_wait && fault.effect == Effect::kFail && event.detail != server::kInterruptible)
+      continue;
+    // While it sleeps, any news may find it unready.
+    if (!is_new_place && !is_at_a_wait && !IsScouting(fault)) continue;
+    rest_.Add(With(scout.trial, {scout.trial.rules.front(), AtOccurrence(fault, event.nth)}),
+              is_new_place ? Novelty::kNewPlace : Novelty::kNewState);
+  }
+}
+
+// A program may remember why it is dialling again, so its calls fail after each kind of first
+// fault.
+void FollowUps::AddSecondFailure(const Scouted& scout, const server::Landmark& event) {
+  for (const Rule& fault :
+       FaultsAtEvent(request_, WhenOf(event), norm_.reference.census, filter_)) {
+    if (fault.effect != Effect::kFail || IsAtAWait(fault)) continue;
+    rest_.Add(With(scout.trial, {scout.trial.rules.front(), AtOccurrence(fault, event.nth)}),
+              Novelty::kRepeat);
+  }
+}
+
+// The awaited thing comes while the program acts on its timeout, or once it has gone on. A program
+// that polls shows only later that it has given up, so for it the thing comes a little earlier too.
 void FollowUps::AddLateArrivals(const Scouted& scout) {
   for (const Duration timeout : scout.course.timeouts) {
-    for (const Duration margin : {Duration(2us), Duration(1ms)}) {
+    for (const Duration margin : {Duration(2us), Duration(1ms), Duration(-50us), Duration(-1ms)}) {
       Rule fault = scout.trial.rules.front();
       fault.duration = std::chrono::ceil<std::chrono::microseconds>(timeout) + margin;
       if (fault.duration > kLongestFault && fault.duration < kLongWait)
@@ -114,23 +145,25 @@ void FollowUps::AddLastingFault(const Scouted& scout) {
 }
 
 // A program that wears out may just as well have reached its own limit on retries. But such a limit
-// does not care which of the requests in flight fails. So the last of them, which takes no other
-// with it, is tried first as a control.
+// does not care which of the requests in flight fails, once one has succeeded and so may have reset
+// it. So the last of them, which takes no other with it, is tried first as a control.
 void FollowUps::AddRecurrence(const Scouted& scout) {
+  constexpr uint64_t kFewestInFlight = 3;
   const Rule& fault = scout.trial.rules.front();
-  const uint64_t usual = CountOf(fault, norm_.course);
-  const uint64_t now = CountOf(fault, scout.course);
-  if (now <= usual + 1) return;
-  const uint64_t redone = now - usual;
-  scouts_.AddToRound(With(scout.trial, Recurring(fault, fault.which.first + redone - 1, redone)),
-                     0);
+  const uint64_t in_flight = 1 + CountFlushesOn(fault.host, scout.course);
+  const bool were_all_redone =
+      CountOf(fault, scout.course) == CountOf(fault, norm_.course) + in_flight;
+  if (in_flight < kFewestInFlight || !were_all_redone) return;
+  scouts_.AddToRound(
+      With(scout.trial, Recurring(fault, fault.which.first + in_flight - 1, in_flight)), 0);
 }
 
+// It is the second request of each attempt that now fails.
 void FollowUps::CompareRecurrence(const Scouted& control) {
   const Rule& fault = control.trial.rules.front();
   const uint64_t period = control.trial.rules[1].which.first - fault.which.first;
   search::Trial trial =
-      With(control.trial, Recurring(fault, fault.which.first - (period - 1), period));
+      With(control.trial, Recurring(fault, fault.which.first - (period - 2), period));
   if (control.has_survived && control.have_all_fired)
     trial.precedent = Format(
         "it survives %" PRIu64 " such faults when no other request is in flight", kRecurrences);
@@ -142,11 +175,36 @@ void FollowUps::AddOtherOutages(const Scouted& scout) {
   Rule fault = scout.trial.rules.front();
   for (const Effect effect : {Effect::kReboot, Effect::kRemoveDevice}) {
     fault.effect = effect;
-    search::Trial trial = With(scout.trial, {fault});
-    trial.precedent =
-        "it survives a restart of the server on " + VictimOf(fault) + " at the same point";
-    if (filter_.Allows(fault)) rest_.AddToRound(std::move(trial), 0);
+    if (filter_.Allows(fault)) scouts_.AddToRound(With(scout.trial, {fault}), 0);
   }
+}
+
+// A program hears of a restart at once, but of another outage only when its retries have run out.
+// By then a deadline of its own may have passed. So as a control, it hears of the restart just as
+// late. One that hears nothing at all may rightly give up.
+void FollowUps::AddRestartThatIsHeardLate(const Scouted& outage) {
+  const auto news =
+      std::ranges::find_if(outage.course.landmarks, [&](const server::Landmark& each) {
+        return each.is_an_error && each.is_after_a_fault && !request_.IsServersHost(each.host);
+      });
+  if (outage.has_survived || news == outage.course.landmarks.end()) return;
+  Rule restart = outage.trial.rules.front();
+  restart.effect = Effect::kKill;
+  const Duration delay = std::chrono::ceil<std::chrono::milliseconds>(news->since_the_fault) + 1ms;
+  const std::vector<Rule> control = {restart, PauseInPlaceOf(restart, delay, request_)};
+  outages_by_control_.emplace_back(control, outage.trial.rules.front());
+  scouts_.AddToRound(With(outage.trial, control), 0);
+}
+
+void FollowUps::CompareOutage(const Scouted& control) {
+  const auto entry = std::ranges::find(outages_by_control_, control.trial.rules,
+                                       [](const auto& each) { return each.first; });
+  search::Trial trial = With(control.trial, {entry->second});
+  outages_by_control_.erase(entry);
+  if (!control.has_survived || !control.have_all_fired) return;
+  trial.precedent = "it survives a restart of the server on " + VictimOf(trial.rules.front()) +
+                    " at the same point";
+  rest_.AddToRound(std::move(trial), 0);
 }
 
 }  // namespace simverbs::harness

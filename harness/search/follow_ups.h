@@ -2,6 +2,9 @@
 // program got through without a violation.
 #pragma once
 
+#include <map>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "search/agenda.h"
@@ -29,10 +32,14 @@ class FollowUps {
 
  private:
   void AddFaultsDuringRecovery(const Scouted& scout);
+  void AddSecondFaults(const Scouted& scout, const server::Landmark& event, bool is_new_place);
+  void AddSecondFailure(const Scouted& scout, const server::Landmark& event);
   void AddLateArrivals(const Scouted& scout);
   void AddLastingFault(const Scouted& scout);
   void AddRecurrence(const Scouted& scout);
   void AddOtherOutages(const Scouted& scout);
+  void AddRestartThatIsHeardLate(const Scouted& outage);
+  void CompareOutage(const Scouted& control);
   void CompareRecurrence(const Scouted& control);
   bool HasReconnected(const Scouted& scout) const;
 
@@ -43,6 +50,10 @@ class FollowUps {
   Agenda& rest_;
   KnownLandmarks known_;
   KnownLandmarks redone_;  // On a second connection.
+  // The same, for each kind of first fault and its host.
+  std::map<std::pair<sim::Effect, std::string>, KnownLandmarks> redone_after_;
+  // The rules of each control that is yet to be learnt from, and the outage that it is for.
+  std::vector<std::pair<std::vector<sim::Rule>, sim::Rule>> outages_by_control_;
 };
 
 }  // namespace simverbs::harness

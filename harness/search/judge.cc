@@ -156,14 +156,9 @@ class Examiner {
 
   bool FailsDespiteAPrecedent() const {
     if (order_.trial.precedent.empty() || fired_.empty() || !result_.program.failed()) return false;
-    // A program that hears nothing may rightly give up at a deadline of its own.
-    const bool was_told =
-        std::ranges::any_of(result_.course.landmarks, [&](const server::Landmark& news) {
-          return news.is_an_error && news.is_after_a_fault && !request_.IsServersHost(news.host);
-        });
     // A server that ends when its device goes leaves it to others to start it again.
-    return was_told && (fired_.front().effect != sim::Effect::kRemoveDevice ||
-                        ProcessOn(VictimOf(fired_.front()), result_).ended_by_us);
+    return fired_.front().effect != sim::Effect::kRemoveDevice ||
+           ProcessOn(VictimOf(fired_.front()), result_).ended_by_us;
   }
 
   bool Judges(const std::string& host) const { return norm_ == nullptr || request_.Judges(host); }

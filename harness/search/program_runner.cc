@@ -1,9 +1,11 @@
 #include "search/program_runner.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstdio>
 #include <utility>
 
+#include "search/fault_choice.h"
 #include "simverbs/text/format.h"
 
 namespace simverbs::harness {
@@ -16,17 +18,6 @@ constexpr int kPartForFindings = 4;
 
 std::string AllCausesOf(const search::Judgement& judgement) {
   return search::Diagnosis{.symptoms = judgement.diagnosis.symptoms}.Key();
-}
-
-// A pause of the program's host, at the point where `fault` first strikes.
-sim::Rule PauseInPlaceOf(const sim::Rule& fault, const Request& request) {
-  const sim::Rule when{.trigger = fault.trigger,
-                       .at = fault.at,
-                       .host = fault.host,
-                       .call = fault.call,
-                       .which = fault.which.first};
-  const std::optional<size_t> host = request.programs_host();
-  return sim::When(when).Pause(kLongestFault, host ? request.settings.NameOfHost(*host) : "");
 }
 
 }  // namespace
@@ -227,17 +218,26 @@ void ProgramRunner::RunTrials(Purpose purpose, uint64_t count, const Make& make,
 
 // A finding depends on the answer, so the budget does not cut this short.
 void ProgramRunner::TestWhetherWorkVaries(std::span<const search::Trial> trials) {
-  for (search::Trial trial : trials) {
-    if (work_varies_) return;
-    for (sim::Rule& rule : trial.rules) rule = PauseInPlaceOf(rule, request_);
-    RunOrders(
-        1, [&](uint64_t /*index*/) { return OrderFor(trial); },
-        [&](uint64_t /*index*/, const Order& /*order*/, const Outcome& outcome) {
-          work_varies_ = DidLessWork(*NormOf(trial), outcome.result);
-          return std::nullopt;
-        },
-        {}, "runs with a pause for a fault");
+  for (const search::Trial& trial : trials) {
+    // A short pause disturbs a program least, but one that polls slowly may not notice it.
+    const Norm& norm = *NormOf(trial);
+    const Duration whole_run =
+        std::chrono::ceil<std::chrono::milliseconds>(norm.fabric_time - norm.fabric_time_at_start);
+    TestWhetherWorkVaries(trial, kLongestFault);
+    if (whole_run > kLongestFault) TestWhetherWorkVaries(trial, whole_run);
   }
+}
+
+void ProgramRunner::TestWhetherWorkVaries(search::Trial trial, Duration pause) {
+  if (work_varies_) return;
+  for (sim::Rule& rule : trial.rules) rule = PauseInPlaceOf(rule, pause, request_);
+  RunOrders(
+      1, [&](uint64_t /*index*/) { return OrderFor(trial); },
+      [&](uint64_t /*index*/, const Order& /*order*/, const Outcome& outcome) {
+        work_varies_ = DidLessWork(*NormOf(trial), outcome.result);
+        return std::nullopt;
+      },
+      {}, "runs with a pause for a fault");
 }
 
 }  // namespace simverbs::harness

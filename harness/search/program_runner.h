@@ -74,6 +74,7 @@ class ProgramRunner final : public search::Runner {
   // Each of these returns the order for a second look, if one is needed.
   std::optional<Order> CheckHang(uint64_t index, bool ran_out_of_time, Look& look);
   std::optional<Order> CheckCrowding(uint64_t index, const Look& look);
+  void TestWhetherWorkVaries(search::Trial trial, Duration pause);
   bool HasDerailed(const search::Judgement& judgement, const search::Trial& trial,
                    const RunResult& result) const;
   bool IsNew(const search::Judgement& judgement) const;

@@ -251,8 +251,9 @@ class Search {
     result_.is_deterministic = is_deterministic();
     result_.is_whole = !wanted.mixes && wanted.only.empty() && wanted.skip.empty();
     if (!wanted.mixes) result_.faults_tried = runner_.faults_tried();
-    // Which schedules are tried depends on --only.
+    // Which schedules and which second faults are tried depends on --only.
     result_.faults_tried.erase(Baseline::kAnotherSchedule);
+    result_.faults_tried.erase(Baseline::kSeveralFaults);
     result_.totals = tally_.report();
     result_.by_strategy = tally_.by_strategy();
     result_.work_varies |= runner_.work_varies();

@@ -69,6 +69,24 @@ const Landmark* FirstCallNotIn(const server::Course& other, const server::Course
   return call != course.landmarks.end() ? &*call : nullptr;
 }
 
+// "host1 posted 4 send requests in place of 3"; or empty.
+std::string SurplusOfEventsOn(const std::string& host, const server::Course& usual,
+                              const server::Course& course) {
+  for (const server::EventCount& each : course.events) {
+    const uint64_t usual_count =
+        CountOf({.trigger = each.trigger, .host = each.host, .call = each.call}, usual);
+    if (each.host != host || TraitsOf(each.trigger).subject == sim::Subject::kPacket ||
+        each.count <= usual_count)
+      continue;
+    const bool is_a_call = each.trigger == sim::Trigger::kCall;
+    const std::string noun = is_a_call ? std::string(TraitsOf(each.call).word) + " call"
+                                       : std::string(TraitsOf(each.trigger).word) + " request";
+    return each.host + (is_a_call ? " made " : " posted ") + Count(each.count, noun.c_str()) +
+           " in place of " + std::to_string(usual_count);
+  }
+  return "";
+}
+
 void TellDifferences(const server::Course& usual, const server::Course& course,
                      const sim::Rule& fault, bool has_stopped_short,
                      std::vector<std::string>& lines) {
@@ -88,7 +106,11 @@ void TellDifferences(const server::Course& usual, const server::Course& course,
                  has_stopped_short ? FirstCallNotIn(course, usual) : nullptr) {
     differences.push_back(missing->host + " never came to its call" + Where(missing->stack));
   }
-  if (differences.empty()) differences.emplace_back("none but the fault, in the calls and events");
+  if (differences.empty()) {
+    const std::string surplus = SurplusOfEventsOn(fault.host, usual, course);
+    differences.push_back(surplus.empty() ? "no new call, error or event followed the fault"
+                                          : surplus);
+  }
   lines.push_back("the first difference: " + differences.front());
   if (differences.size() > 1) lines.push_back("and in the code: " + differences.back());
 }

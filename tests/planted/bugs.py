@@ -20,6 +20,8 @@ IN_ONE_PROCESS = (
     "late-read",
     "cache-lock",
 )
+# So are these, which test the search and are no part of the benchmark.
+FOLLOW_UPS_IN_ONE_PROCESS = ("polled-deadline", "timer-deadline", "watchdog", "slow-poller")
 # Those that are a client and a server.
 WITH_A_SERVER = (
     "stray",
@@ -44,7 +46,7 @@ class Bug:
 
 def reported(name: str, variant: str) -> list[Word]:
     program: list[Word] = ["--", REPORTED, name, variant]
-    if name in IN_ONE_PROCESS:
+    if name in IN_ONE_PROCESS + FOLLOW_UPS_IN_ONE_PROCESS:
         return ["--devices", 2, *program]
     return ["--server", f"{REPORTED} {name} {variant} serve", *program]
 

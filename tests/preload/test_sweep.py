@@ -3,7 +3,7 @@
 import json
 import re
 
-from planted.bugs import REPORTED_BUGS
+from planted.bugs import REPORTED_BUGS, Bug, reported
 from preload.test_runner import RUNNER
 from preload.test_search import PAIR, explore, report_of
 from tools.harness import RPING, Case, Word, main, run
@@ -14,6 +14,9 @@ FOLLOWED_UP = [
     ("eintr", "poll", "crash", r"call poll 1: fail EINTR\n$"),
     ("late-error", "mac-change,poll", "crash", r"(call poll \d+: mac-change host1\n.*){2}"),
     ("late-read", "stall", "crash", r"read \d+: stall \d+[um]s\n$"),
+    ("polled-deadline", "stall", "crash", r"write 1: stall 300\d+[um]s\n$"),
+    ("timer-deadline", "stall", "crash", r"write 1: stall 300\d+[um]s\n$"),
+    ("second-dial", "status,fail,host1,send,connect", "crash", r"status \w+\n.*connect 2: fail"),
     ("reboot", "kill,reboot,host0,send", "needless-failure", r": reboot 20ms\n$"),
     ("unplug", "kill,remove-device,host0,send", "needless-failure", r": remove-device 20ms\n$"),
 ]
@@ -23,13 +26,41 @@ class Sweep(Case):
     def test_each_follow_up_tells_a_bug_from_its_twin(self) -> None:
         for name, only, kind, rules in FOLLOWED_UP:
             with self.subTest(name):
-                bug = REPORTED_BUGS[name]
+                bug = Bug(reported(name, "bug"), reported(name, "fixed"))
                 examples = report_of("--only", only, *bug.command)["examples"]
                 [example] = [each for each in examples if each["kind"] == kind]
                 self.assertRegex(example["script"], re.compile(rules, re.DOTALL))
                 self.assertEqual(example["came_back"], 3)
                 self.assertNotEqual(run("sh", "-c", example["replay"]).returncode, 0)
                 self.assertEqual(report_of("--only", only, *bug.twin)["examples"], [])
+
+    def test_a_right_program_that_looks_wrong_has_no_finding(self) -> None:
+        for name, only in (
+            ("watchdog", "poll"),
+            ("slow-poller", "pause"),
+            ("logins", "status,host1,send"),
+            ("hasty", "kill,reboot,remove-device,host0"),
+        ):
+            with self.subTest(name):
+                report = report_of("--only", only, *reported(name, "fixed"))
+                self.assertEqual((report["examples"], report["problems"]), ([], []))
+                self.assertNotEqual(report["by_fault"], {})
+
+    def test_a_narrowed_search_keeps_an_accepted_finding_of_two_faults(self) -> None:
+        baseline = self.scratch / "baseline"
+        words: list[Word] = ["--write-baseline", baseline, *reported("second-dial", "bug")]
+        self.check(explore("--only=status,fail,host1,send,connect", *words), 0)
+        text = baseline.read_text()
+        self.assertIn("under: several faults", text)
+        self.check(
+            explore("--only=fail,host1,reg_mr,resolve_addr", "--baseline", baseline, *words), 0
+        )
+        self.assertEqual(baseline.read_text(), text)
+
+    def test_a_call_that_no_rule_can_fail_is_not_listed_as_tried(self) -> None:
+        report = report_of("--only=create_id", *REPORTED_BUGS["late-error"].twin)
+        sites = [site for site in report["call_sites"] if site["call"] == "create_id"]
+        self.assertEqual({site["tried"] for site in sites}, {False})
 
     def test_a_pool_that_wears_out_is_told_from_a_limit_on_retries(self) -> None:
         bug = REPORTED_BUGS["tx-leak"]
@@ -39,7 +70,7 @@ class Sweep(Case):
         suppress: list[Word] = ["--only=status", "--suppressions", suppressions]
         [example] = report_of(*suppress, *bug.command)["examples"]
         self.assertIn("though it survives 16 such faults", example["message"])
-        self.assertEqual(example["script"].count("status GENERAL_ERR"), 5)
+        self.assertEqual(example["script"].count("status GENERAL_ERR"), 7)
         self.assertEqual(report_of(*suppress, *bug.twin)["examples"], [])
 
     def test_a_finding_tells_the_fault_the_difference_and_the_failure(self) -> None:
@@ -48,6 +79,14 @@ class Sweep(Case):
         self.assertRegex(story[0], r"^the fault: on host\d \w+ \d+: flush, in \w+ at \w+\.c:\d+")
         self.assertRegex(story[1], r"^the first difference: host\d got a completion with \w+_ERR")
         self.assertRegex(story[-1], r"^the failure: .* SIGABRT")
+
+    def test_a_finding_tells_of_a_request_that_was_posted_again(self) -> None:
+        story = report_of("--only=post_next", *REPORTED_BUGS["bad-wr"].command)["examples"][0][
+            "story"
+        ]
+        self.assertRegex(
+            story[1], r"^the first difference: host\d posted \d+ \w+ requests in place of"
+        )
 
     def test_call_sites_are_listed_by_line_with_whether_they_were_tried(self) -> None:
         page = self.scratch / "page.html"

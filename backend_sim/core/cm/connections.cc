@@ -213,7 +213,11 @@ int CmCalls::CmConnect(CmIdHandle handle, const ConnectParams& params) {
 }
 
 void CmCalls::CmTakeRequest(CmIdHandle handle) {
-  if (CmId* id = Find(cm_, handle)) TakeRequest(*id);
+  CmId* id = Find(cm_, handle);
+  if (id == nullptr) return;
+  // To the program, this is the call that makes the id.
+  id->creation_site = cm_.hardware.caller.site;
+  TakeRequest(*id);
 }
 
 int CmCalls::CmAccept(CmIdHandle handle, const ConnectParams& params) {

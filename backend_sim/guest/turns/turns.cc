@@ -38,6 +38,14 @@ Duration NextClockReadingTime() {
 
 bool MustKeepTurn() { return ThisThread().is_in_verb || ThisThread().tracees != 0; }
 
+// A timer that goes off only once is a watchdog, or marks the end of the work.
+bool IsForADeadline(int signal) {
+  return std::ranges::any_of(ThisProcess().timers, [&](const Timer& timer) {
+    return timer.kind != Timer::Kind::kFree && timer.signal == signal &&
+           timer.period == Duration::zero();
+  });
+}
+
 // Whether Linux could end that call with EINTR for a signal that asks nothing of the thread, such
 // as that of a timer or a child. For epoll_wait it is enough that the process is stopped and
 // continued.
@@ -47,7 +55,7 @@ bool CanBeInterruptedInPassing(Wait::Call call, SignalSet mask) {
   constexpr int kPassingSignals[] = {SIGALRM, SIGVTALRM, SIGPROF, SIGCHLD, SIGWINCH, SIGURG, SIGIO};
   return std::ranges::any_of(kPassingSignals, [&](int signal) {
     return ThisProcess().actions[signal].has_handler() && (mask & SetOf(signal)) == 0 &&
-           (call != Wait::Call::kRead || !RestartsCalls(signal));
+           !IsForADeadline(signal) && (call != Wait::Call::kRead || !RestartsCalls(signal));
   });
 }
 

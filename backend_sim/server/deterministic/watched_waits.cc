@@ -32,17 +32,24 @@ void WatchedWaits::OnBlock(scheduler::ThreadId thread, const Wait& wait, Time no
   const bool awaits_something = wait.kind == Wait::Kind::kFutex ||
                                 wait.kind == Wait::Kind::kDescriptors ||
                                 wait.kind == Wait::Kind::kAnyChange;
-  if (awaits_something && wait.deadline != kNever &&
-      wait.deadline - now >= CourseLog::kShortestTimeout)
+  if (awaits_something && wait.deadline - now >= CourseLog::kShortestTimeout)
     timed_[thread] = {now, wait.deadline};
 }
 
 void WatchedWaits::OnTurn(scheduler::ThreadId thread, Time now) {
   const auto known = timed_.find(thread);
-  if (known == timed_.end() || now < known->second.deadline) return;
+  if (known == timed_.end()) return;
+  // Without a deadline of its own, it may have waited for a timerfd or an alarm.
+  if (known->second.deadline == kNever) {
+    if (now - known->second.since >= CourseLog::kShortestTimeout)
+      log_.OnEndOfLongWait(now - known->second.since);
+    timed_.erase(known);
+    return;
+  }
+  if (now < known->second.deadline) return;
   // Its turn comes at the deadline, unless that was of a wait which had ended before.
   if (now - known->second.deadline < scheduler::Scheduler::kLongestWaitForATurn)
-    log_.OnTimeout(known->second.deadline - known->second.since);
+    log_.OnEndOfLongWait(known->second.deadline - known->second.since);
   timed_.erase(known);
 }
 

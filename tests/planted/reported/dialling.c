@@ -3,17 +3,6 @@
 
 enum { kWords = 4, kAttempts = 5, kRetryDelayMs = 100 };
 
-// The client's words land in the receives that were posted when it was accepted.
-static void await_departure(struct connection* connection) {
-  (void)connection;
-  enum rdma_cm_event_type event = RDMA_CM_EVENT_ESTABLISHED;
-  while (event == RDMA_CM_EVENT_ESTABLISHED) {
-    if (!await_clients_event(&event)) return;
-  }
-}
-
-static bool serve_passively(void) { return serve_each_client(await_departure); }
-
 // ---- late-error ----
 // A CM error event is taken never to reach an endpoint that is already down. Since Linux 6.0,
 // UNREACHABLE can come to an id in any state, when its neighbour entry changes.

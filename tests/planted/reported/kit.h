@@ -21,6 +21,7 @@ struct reported_case {
 // Each list ends with an empty case.
 extern const struct reported_case completion_cases[];
 extern const struct reported_case dialling_cases[];
+extern const struct reported_case follow_up_cases[];
 extern const struct reported_case memory_cases[];
 extern const struct reported_case posting_cases[];
 extern const struct reported_case service_cases[];
@@ -154,3 +155,5 @@ bool serve_each_client(void (*serve)(struct connection* connection));
 struct rdma_cm_event* take_clients_event(int timeout_ms);
 // Waits up to kIdleS for the next event about the client, and acknowledges it.
 bool await_clients_event(enum rdma_cm_event_type* type);
+// Serves each client by waiting until it leaves.
+bool serve_passively(void);

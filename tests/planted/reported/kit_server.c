@@ -57,3 +57,14 @@ bool await_clients_event(enum rdma_cm_event_type* type) {
   } while (now_s() < deadline_s);
   return false;
 }
+
+// The client's words land in the receives that were posted when it was accepted.
+static void await_departure(struct connection* connection) {
+  (void)connection;
+  enum rdma_cm_event_type event = RDMA_CM_EVENT_ESTABLISHED;
+  while (event == RDMA_CM_EVENT_ESTABLISHED) {
+    if (!await_clients_event(&event)) return;
+  }
+}
+
+bool serve_passively(void) { return serve_each_client(await_departure); }

@@ -6,9 +6,9 @@
 bool has_bug = false;
 
 static const struct reported_case* case_named(const char* name) {
-  const struct reported_case* const lists[] = {
-      completion_cases, dialling_cases, memory_cases,   posting_cases,
-      service_cases,    start_up_cases, teardown_cases, NULL};
+  const struct reported_case* const lists[] = {completion_cases, dialling_cases, follow_up_cases,
+                                               memory_cases,     posting_cases,  service_cases,
+                                               start_up_cases,   teardown_cases, NULL};
   for (const struct reported_case* const* list = lists; *list != NULL; ++list) {
     for (const struct reported_case* each = *list; each->name != NULL; ++each) {
       if (strcmp(each->name, name) == 0) return each;

@@ -42,22 +42,24 @@ struct Landmark {
   std::string
       state{};  // The host's latest news, or the state that a queue pair has moved to since.
   bool is_after_a_fault = false;
+  Duration since_the_fault{};
   // It is a completion or a CM event with an error that no orderly teardown brings.
   bool is_an_error = false;
   SIMVERBS_FIELDS(kind, host, trigger, call, nth, stack, detail, state, is_after_a_fault,
-                  is_an_error)
+                  since_the_fault, is_an_error)
 };
 
 // Linux could end that wait with EINTR, though nobody had asked the process to stop.
 inline constexpr char kInterruptible[] = "interruptible";
 
 struct Course {
-  std::vector<EventCount> events{};  // Waits are not among them.
+  std::vector<EventCount> events{};   // Waits are not among them.
+  std::vector<EventCount> flushes{};  // For each host, of the requests on its send queues.
   std::vector<Landmark> landmarks{};
-  // How long after the first fault the programs seemed to give up waiting: a timed wait ran out, or
-  // they did something new after a silence.
+  // How long after the first fault the programs seemed to give up waiting: a long wait ended with
+  // no news, or they did something new or exited after a silence.
   std::vector<Duration> timeouts{};
-  SIMVERBS_FIELDS(events, landmarks, timeouts)
+  SIMVERBS_FIELDS(events, flushes, landmarks, timeouts)
 };
 
 }  // namespace simverbs::server
