@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <string_view>
 #include <vector>
 
 #include "simverbs/errors.h"
@@ -15,6 +16,33 @@ namespace {
 constexpr uint64_t kMaxInputBytes = uint64_t{64} << 30;
 constexpr uint64_t kMaxBytesBetweenLines = uint64_t{256} << 20;
 
+// Bytes which show that an input has lines in a form that the reader would skip as noise. They are
+// looked for everywhere, because `cat` may have put such a file behind a plain one.
+struct Encoding {
+  std::string_view mark;
+  std::string_view advice;
+};
+using std::string_view_literals::operator""sv;
+constexpr Encoding kEncodings[] = {
+    {"\x1f\x8b\x08", "gzip data; unpack it with zcat"},
+    {"\x28\xb5\x2f\xfd", "zstd data; unpack it with zstdcat"},
+    {"\xfd\x37\x7a\x58\x5a", "xz data; unpack it with xzcat"},
+    {"1AY&SY", "bzip2 data; unpack it with bzcat"},
+    {"PK\x03\x04", "a zip archive; unpack it with unzip"},
+    {"_\0m\0e\0s\0h\0\""sv, "lines in UTF-16; convert them with iconv -f UTF-16 -t UTF-8"},
+    {R"({\"simverbs_mesh\")", "lines inside JSON strings; extract them with jq -r"},
+};
+constexpr size_t kLongestMark = 32;
+
+// Empty if the bytes have no mark of another encoding.
+std::string WhyNotPlainLines(std::string_view bytes) {
+  for (const Encoding& encoding : kEncodings) {
+    if (bytes.find(encoding.mark) != std::string_view::npos)
+      return "has " + std::string(encoding.advice);
+  }
+  return "";
+}
+
 }  // namespace
 
 absl::Status ReadLines(const std::string& path, LineReader& reader,
@@ -24,23 +52,35 @@ absl::Status ReadLines(const std::string& path, LineReader& reader,
   std::vector<char> piece(size_t{1} << 16);
   uint64_t bytes = 0;
   uint64_t bytes_at_last_line = 0;
-  std::string excess;
+  bool has_nul = false;
+  std::string recent;  // The piece, behind the end of the one before, since a mark may span both.
+  std::string refusal;
   ssize_t got = 0;
-  while (excess.empty() && (got = read(fd, piece.data(), piece.size())) > 0) {
+  const uint64_t lines_of_other_inputs = reader.lines();
+  while (refusal.empty() && (got = read(fd, piece.data(), piece.size())) > 0) {
+    const std::string_view text(piece.data(), static_cast<size_t>(got));
     const uint64_t lines = reader.lines();
-    reader.Feed({piece.data(), static_cast<size_t>(got)});
+    reader.Feed(text);
     on_progress();
-    bytes += static_cast<uint64_t>(got);
+    if (text.find('\0') != std::string_view::npos) has_nul = true;
+    if (recent.size() > kLongestMark) recent.erase(0, recent.size() - kLongestMark);
+    recent += text;
+    refusal = WhyNotPlainLines(recent);
+    bytes += text.size();
     if (reader.lines() != lines) bytes_at_last_line = bytes;
-    if (bytes > kMaxInputBytes) excess = "64 GiB";
+    if (bytes > kMaxInputBytes) refusal = "is over the limit of 64 GiB";
     if (bytes - bytes_at_last_line > kMaxBytesBetweenLines)
-      excess = "256 MiB without a line of an rping --mesh; `grep simverbs_mesh` keeps only those";
+      refusal =
+          "is over the limit of 256 MiB without a line of an rping --mesh; `grep simverbs_mesh` "
+          "keeps only those";
   }
   absl::Status status = ErrnoStatus(got < 0 ? errno : 0, "--merge: cannot read " + path);
   close(fd);
   reader.Flush();
-  if (excess.empty()) return status;
-  return absl::InvalidArgumentError("--merge: " + path + " is over the limit of " + excess);
+  if (refusal.empty() && has_nul && reader.lines() == lines_of_other_inputs)
+    refusal = "is a binary file, with no line of an rping --mesh; unpack it, or leave it out";
+  if (refusal.empty()) return status;
+  return absl::InvalidArgumentError("--merge: " + path + " " + refusal);
 }
 
 }  // namespace simverbs::mesh

@@ -248,7 +248,11 @@ void LineReader::Feed(std::string_view bytes) {
 // A line that was cut off can have a whole one right behind it.
 void LineReader::Flush() {
   const std::string_view text = pending_;
-  for (size_t start = text.find(kOpening); start != std::string_view::npos;) {
+  size_t start = text.find(kOpening);
+  // A tool such as jq may have indented a line of ours, or sorted its keys.
+  if (start == std::string_view::npos && text.find(kOpening.substr(1)) != std::string_view::npos)
+    ++damaged_;
+  while (start != std::string_view::npos) {
     const size_t next = text.find(kOpening, start + 1);
     const std::string_view rest = text.substr(start, next - start);
     Parse(rest.substr(0, ObjectBytes(rest)));

@@ -35,6 +35,13 @@ std::set<uint32_t> RunLog::NodesThatLackLines() const {
     if (round.has_ended ? round.seen < round.told : std::get<2>(key) == 1)
       nodes.insert(std::get<0>(key));
   }
+  for (const auto& [server, processes] : answered_) {
+    const auto own_runs = runs_.find(server);
+    if (own_runs == runs_.end()) continue;
+    for (const auto& [run, clients] : processes) {
+      if (!own_runs->second.contains(run)) nodes.insert(server);
+    }
+  }
   return nodes;
 }
 

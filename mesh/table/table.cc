@@ -92,8 +92,8 @@ void Table::Add(const Line& line) {
   if (const auto* start = std::get_if<Started>(&line.what))
     nodes_limit_retransmits_ |= start->max_retransmits.has_value();
   if (const auto* end = std::get_if<Ended>(&line.what)) {
+    if (end->was_interrupted) node.interrupted = true;
     if (!end->was_interrupted) node.ended = true;
-    node.interrupted = !node.ended;
   }
   if (const auto* heard = std::get_if<Heard>(&line.what)) {
     Reach& reach = cells_[PlaceOf(heard->from, line.nic)].reach;

@@ -1,6 +1,9 @@
 """rping --merge, on what launchers make of the nodes' lines."""
 
+import bz2
+import gzip
 import json
+import lzma
 import random
 import re
 from typing import Any
@@ -184,6 +187,55 @@ class Merge(Case):
 
     def test_two_runs_are_not_mixed(self) -> None:
         self.check(merge([*HEALTHY, *healthy_row(0, 3)]), 1, "4 lines of a run with another hosts")
+
+    def test_a_good_run_does_not_hide_an_interrupted_one(self) -> None:
+        stopped = [
+            line("start", 1, NODES, run="b"),
+            line("end", 1, NODES, run="b", lines=2, interrupted=True),
+        ]
+        for lines in (whole() + stopped, stopped + whole()):
+            self.check(merge(lines, "--strict"), 1, "--strict: a signal interrupted the run on n1")
+            self.check(merge(lines), 0, "warning: a signal interrupted the run on n1")
+
+    def test_a_good_run_does_not_hide_that_lines_of_another_are_missing(self) -> None:
+        def of_run(name: str, nodes: range) -> list[str]:
+            lines = [json.loads(each) | {"run": name, "to_run": name} for each in whole()]
+            return [json.dumps(each) + "\n" for each in lines if each["index"] in nodes]
+
+        first = of_run("a", range(NODES))
+        self.check(merge(first + of_run("b", range(NODES)), "--strict"), 0, "more than one run")
+        done = merge(first + of_run("b", range(4)), "--strict")
+        self.check(done, 1, "--strict: lines are missing from n4, n5")
+
+    def test_lines_in_another_encoding_are_refused_even_among_plain_ones(self) -> None:
+        good = "".join(whole()).encode()
+        plain = self.write("plain", good)
+        bad = "".join(around(2, outcome="timeout"))
+        for content, phrase in [
+            (gzip.compress(bad.encode()), "has gzip data"),
+            (bz2.compress(bad.encode()), "has bzip2 data"),
+            (lzma.compress(bad.encode()), "has xz data"),
+            (bad.encode("utf-16"), "has lines in UTF-16"),
+            (bad.encode("utf-16-be"), "has lines in UTF-16"),
+            (json.dumps({"log": bad}).encode(), "has lines inside JSON strings"),
+        ]:
+            other = self.write("other", content)
+            self.check(run(RPING, "--merge", plain, other), 2, f"{other} {phrase}")
+            # The reader takes 64 KiB at a time, so this splits the first bytes of `content`.
+            joined = self.write("joined", good.ljust(65535) + content + good)
+            self.check(run(RPING, "--merge", joined), 2, f"{joined} {phrase}")
+        other = self.write("other", bad.encode("utf-32"))
+        self.check(run(RPING, "--merge", other, plain), 2, f"{other} is a binary file")
+        self.check(merge(["\0" * 100, *whole()], "--strict"), 0, "mesh: ok")
+
+    def test_an_input_without_lines_is_named(self) -> None:
+        plain = self.write("plain", "".join(whole()))
+        for text in ("", "srun: error\n"):
+            other = self.write("other", text)
+            done = run(RPING, "--merge", plain, other, "--strict")
+            self.check(done, 0, "warning: there is no line of an rping --mesh in", str(other))
+        indented = json.dumps(json.loads(pair_line(0, 1, NODES, outcome="timeout")), indent=2)
+        self.check(merge([*whole(), indented], "--strict"), 1, "--strict: left out 1 line")
 
     def test_input_without_a_mesh_is_refused_and_keeps_the_old_page(self) -> None:
         page = self.write("page.html", "yesterday")

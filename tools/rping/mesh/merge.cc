@@ -2,7 +2,9 @@
 #include <csignal>
 #include <string>
 #include <variant>
+#include <vector>
 
+#include "absl/strings/str_join.h"
 #include "mesh/commands.h"
 #include "simverbs/errors.h"
 #include "simverbs/mesh/line_files.h"
@@ -23,8 +25,12 @@ absl::StatusOr<int> Merge(const ping::Plan& plan, const MeshInputs& inputs) {
   const auto on_progress = [&] {
     if (!table.empty()) progress.ShowCount(pairs, table.shape().pairs(), "pairs");
   };
-  for (const std::string& path : options.merge)
+  std::vector<std::string> without_lines;
+  for (const std::string& path : options.merge) {
+    const uint64_t lines = reader.lines();
     SIMVERBS_RETURN_IF_ERROR(mesh::ReadLines(path, reader, on_progress));
+    if (reader.lines() == lines) without_lines.push_back(path);
+  }
   progress.Clear();
   if (reader.too_new() != 0)
     return absl::InvalidArgumentError(
@@ -41,6 +47,9 @@ absl::StatusOr<int> Merge(const ping::Plan& plan, const MeshInputs& inputs) {
   mesh::Verdict verdict(table, VerdictOptionsOf(plan), reader.damaged());
   verdict.warnings.insert(verdict.warnings.end(), topology.warnings.begin(),
                           topology.warnings.end());
+  if (!without_lines.empty())
+    verdict.warnings.push_back("there is no line of an rping --mesh in " +
+                               absl::StrJoin(without_lines, ", "));
   // An earlier page is kept until there is something to put in its place.
   Files files;
   SIMVERBS_RETURN_IF_ERROR(files.Open(options.files, inputs.paths));

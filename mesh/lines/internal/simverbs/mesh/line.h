@@ -165,7 +165,7 @@ class LineReader {
   void Flush();
 
   uint64_t lines() const { return lines_; }
-  uint64_t damaged() const { return damaged_; }  // They start as ours do.
+  uint64_t damaged() const { return damaged_; }  // They have our first key.
   uint64_t too_new() const { return too_new_; }  // Of a later version of the format.
 
  private:

@@ -19,7 +19,8 @@ class RunLog {
   void Add(const Line& line);
 
   // The nodes that have told fewer lines of a round than its last one says, or that never ended
-  // their first. A standing probe is stopped in the middle of some later round.
+  // their first. A standing probe is stopped in the middle of some later round. A node also lacks
+  // lines if it answered a peer in a run of which it has none, though it has some of another.
   std::set<uint32_t> NodesThatLackLines() const;
   // Each says why the lines seem to be of more than one run, or is empty. A node may have run
   // several times, which hides nothing. But nodes that did not run together have not met.

@@ -80,7 +80,7 @@ struct NodeRecord {
   std::string name{};  // Empty if no line has named it.
   bool spoke = false;
   bool ended = false;
-  bool interrupted = false;  // By a signal, and it has ended in no other run.
+  bool interrupted = false;  // By a signal, in any of its runs.
   uint64_t pairs_reported = 0;
 };
 
