@@ -307,6 +307,39 @@ absl::StatusOr<ColumnList> SwitchesOf(const ColumnList& columns, const ColumnLis
   return paired;
 }
 
+// Whether the heading of the switches names the column, as "Rail 1 leaf" does "Rail 1 IP", and "IB
+// switch" does "ib0". A number alone, as in "Leaf 1", names none.
+bool Names(const Column& of_switch, const Column& column) {
+  const std::string& topic = of_switch.heading.topic;
+  return !topic.empty() && topic[0] != ' ' && (column.heading.topic + " ").starts_with(topic + " ");
+}
+
+// No rail may be given the switches whose heading says that they are another's.
+absl::Status CheckOwnSwitches(const ColumnList& columns, const ColumnList& rails,
+                              const ColumnList& switches) {
+  const bool is_shared = switches.size() < rails.size();
+  for (size_t i = 0; i < rails.size() && !switches.empty(); ++i) {
+    const Column& of_switch = switches[is_shared ? 0 : i];
+    if (Names(of_switch, rails[i])) continue;
+    const bool names_another = std::ranges::any_of(columns, [&](const Column& other) {
+      const bool is_a_network = other.has_addresses || std::ranges::count(rails, other) != 0;
+      return is_a_network && other != of_switch && Names(of_switch, other);
+    });
+    // "Rail 0 switch" may be that of "ib0", but not that of "Rail 1", nor that of several rails.
+    const std::string& words = of_switch.heading.rail_words;
+    const bool is_of_one_rail =
+        !words.empty() && of_switch.heading.topic.find(words + " ") != std::string::npos;
+    if (names_another || !MayBeOn(rails[i], of_switch) ||
+        (is_of_one_rail && (is_shared || words == rails[i].heading.rail_words)))
+      return absl::InvalidArgumentError(
+          "the column " + Listed({of_switch}) + " does not seem to hold the switches of " +
+          Listed({rails[i]}) +
+          "; give each rail its own column of switches, in the order of the "
+          "rails, or head the column Switch if they share it");
+  }
+  return absl::OkStatus();
+}
+
 // `unused` are the columns that are neither rails nor switches.
 std::optional<Column> NameAmong(const ColumnList& unused, Words& warnings) {
   if (const ColumnList names = WithSubject(unused, Subject::kName); !names.empty()) return names[0];
@@ -346,6 +379,7 @@ absl::StatusOr<Columns> ChooseColumns(const Grid& grid, const std::string& rails
   SIMVERBS_ASSIGN_OR_RETURN(of_rails, rails.empty() ? RailsByHeading(columns, chosen.warnings)
                                                     : PickedRails(columns, rails));
   SIMVERBS_ASSIGN_OR_RETURN(of_switches, SwitchesOf(columns, of_rails, chosen.warnings));
+  SIMVERBS_RETURN_IF_ERROR(CheckOwnSwitches(columns, of_rails, of_switches));
   WarnOfRenumbering(of_rails, chosen.warnings);
   WarnOfGuessedSwitches(of_switches, chosen.warnings);
   ColumnList unused = columns;

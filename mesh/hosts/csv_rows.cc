@@ -57,10 +57,20 @@ Lines JudgeLines(std::span<const std::string> lines, char separator, size_t colu
 
 size_t CellsOfFirstRow(const Source& source, size_t header, char separator) {
   for (size_t i = header + 1; i < source.lines.size(); ++i) {
-    if (!UnquotedWords(HeaderText(source.lines[i])).empty())
+    if (!UnquotedWords(HeaderText(source, i)).empty())
       return CountCells(source.lines[i], separator);
   }
   return 0;
+}
+
+// Rows may leave out empty cells at their end, so those without a # show how many cells a row
+// needs.
+size_t CellsOfPlainRows(const Source& source, size_t header, char separator, size_t columns) {
+  size_t most = 0;
+  for (const std::string& line : std::span(source.lines).subspan(header + 1)) {
+    if (line.find('#') == std::string::npos) most = std::max(most, CountCells(line, separator));
+  }
+  return most > 1 ? std::min(most, columns) : columns;
 }
 
 void OnCsvCell(void* bytes, size_t size, void* data) {
@@ -92,7 +102,10 @@ absl::StatusOr<std::vector<Row>> RowsOfCsv(const Source& source, size_t first, c
   csv_init(&parser, CSV_REPALL_NL);
   csv_set_delim(&parser, static_cast<unsigned char>(separator));
   // The header is measured by the first row, and the rows by the header.
-  size_t columns = CellsOfFirstRow(source, first, separator);
+  const std::string_view header = WithoutTableComment(
+      source.lines[first], LineKind::kHeader, separator, CellsOfFirstRow(source, first, separator));
+  const size_t columns = CountCells(header, separator);
+  const size_t needed = CellsOfPlainRows(source, first, separator, columns);
   CsvRows rows{.separator = separator};
   std::vector<std::pair<size_t, size_t>> long_rows;  // The numbers of their first and last lines.
   for (size_t i = first; i < source.lines.size(); ++i) {
@@ -100,9 +113,9 @@ absl::StatusOr<std::vector<Row>> RowsOfCsv(const Source& source, size_t first, c
     if (!is_in_quotes && IsUnderline(source.lines[i])) continue;
     if (!is_in_quotes) rows.current.number = i + 1;
     const size_t row_start = rows.current.number;
-    std::string line(is_in_quotes ? source.lines[i]
-                                  : WithoutTableComment(source.lines[i], separator, columns));
-    if (i == first) columns = CountCells(line, separator);
+    std::string line(i == first ? header : source.lines[i]);
+    if (i != first && !is_in_quotes)
+      line.resize(WithoutTableComment(line, LineKind::kRow, separator, needed).size());
     line += '\n';
     csv_parse(&parser, line.data(), line.size(), OnCsvCell, OnCsvRow, &rows);
     if (is_in_quotes && rows.current.number == 0) long_rows.emplace_back(row_start, i + 1);

@@ -35,20 +35,39 @@ bool LooksLikeANode(const Words& words) {
   });
 }
 
-// `next` is the line below, if that one has an address.
+// Such as "rdma-a" or "roce-server", which have the words of a heading but the form of a host name.
+bool IsLikeAHostName(const std::string& word) {
+  const size_t dash = word.rfind('-');
+  if (dash == std::string::npos || !ReadHeading(word).is_all_known) return false;
+  const std::string end = Lower(word.substr(dash + 1));
+  if (end.size() == 1) return absl::ascii_isalpha(end[0]);
+  return ReadHeading(end).subject == Subject::kName && end.find("name") == std::string::npos;
+}
+
+// `next` is the line below, if there is one.
 Likeness LikenessOf(const Words& words, bool is_first, const Words& next) {
   if (LooksLikeANode(words)) return Likeness::kNone;
   bool has_name = false;
   bool has_rail_or_switch = false;
-  for (const std::string& word : words) {
-    const Heading heading = ReadHeading(word);
+  for (size_t i = 0; i < words.size(); ++i) {
+    if (IsLikeAHostName(words[i])) {
+      // As in "server roce-a" above "client roce-b".
+      const std::string stem = words[i].substr(0, words[i].rfind('-') + 1);
+      if (i < next.size() && next[i].starts_with(stem) && IsLikeAHostName(next[i]))
+        return Likeness::kNone;
+      continue;
+    }
+    const Heading heading = ReadHeading(words[i]);
     if (heading.subject == Subject::kName && heading.numbers.empty()) has_name = true;
-    if (IsWordForARail(word) || (heading.is_all_known && heading.subject == Subject::kSwitch))
-      has_rail_or_switch = true;
+    if (IsWordForARail(words[i])) has_rail_or_switch = true;
+    if (heading.is_all_known && heading.subject == Subject::kSwitch) has_rail_or_switch = true;
   }
   if (has_name && has_rail_or_switch) return Likeness::kClear;
-  if (next.empty()) {
-    const bool has_only_rails = std::ranges::all_of(words, IsWordForARail);
+  if (std::ranges::none_of(next, HasAddress)) {
+    // Above host names, "IP" is a heading, but "rdma-a" and "ib1" are more host names.
+    const bool has_only_rails = std::ranges::all_of(words, IsWordForARail) &&
+                                std::ranges::all_of(words[0], absl::ascii_isalpha) &&
+                                ReadHeading(words[0]).numbers.empty();
     return is_first && (has_name || has_only_rails) ? Likeness::kSome : Likeness::kNone;
   }
   const bool has_host_names = words.size() > 1 && words.back().starts_with(words[0]);
@@ -124,7 +143,7 @@ std::optional<size_t> FindHeader(const Source& source) {
   std::vector<Row> top;
   Words first_with_address;
   for (size_t i = 0; i < source.lines.size() && top.size() <= kMaxTitleLines; ++i) {
-    Words words = UnquotedWords(HeaderText(source.lines[i]));
+    Words words = UnquotedWords(HeaderText(source, i));
     if (words.empty() || IsExcelSeparatorLine(source.lines[i]) || IsUnderline(source.lines[i]))
       continue;
     if (words.size() > kMaxCells) break;
@@ -137,9 +156,8 @@ std::optional<size_t> FindHeader(const Source& source) {
   std::optional<size_t> header;
   Likeness best = Likeness::kSome;
   for (size_t i = 0; i < top.size(); ++i) {
-    const bool is_last = i + 1 == top.size();
-    const Likeness likeness =
-        LikenessOf(top[i].cells, i == 0, is_last ? first_with_address : Words());
+    const Words& next = i + 1 < top.size() ? top[i + 1].cells : first_with_address;
+    const Likeness likeness = LikenessOf(top[i].cells, i == 0, next);
     if (likeness < best) continue;
     best = likeness;
     header = top[i].number - 1;

@@ -94,6 +94,18 @@ Subject SubjectOf(const Words& parts, bool is_all_known) {
   return parts.empty() ? Subject::kUnknown : Subject::kAddress;
 }
 
+std::string TopicOf(const Words& parts) {
+  std::string topic;
+  for (const std::string& part : parts) {
+    if (IsAmong(kForSwitches, part) && !topic.empty()) break;
+    if (IsAmong(kForSwitches, part) || IsAmong(kForAddresses, part) || IsAmong(kForNames, part))
+      continue;
+    if (IsDigit(part[0]) || part.size() == 1) topic += ' ';
+    topic += part;
+  }
+  return topic;
+}
+
 }  // namespace
 
 Heading ReadHeading(const std::string& text) {
@@ -111,6 +123,7 @@ Heading ReadHeading(const std::string& text) {
         heading.is_all_known = false;
     }
   }
+  heading.topic = TopicOf(parts);
   heading.subject = SubjectOf(parts, heading.is_all_known);
   if (HasAny(parts, kForEthernet)) heading.link_layer = LinkLayer::kEthernet;
   if (HasAny(parts, kForInfiniBand)) heading.link_layer = LinkLayer::kInfiniBand;

@@ -26,6 +26,8 @@ struct Heading {
   std::string family{};
   std::vector<uint64_t> numbers{};
   std::string rail_words{};  // "Rail 0 VIP" has "rail".
+  // What it is about, up to any word for a switch: "Rail 1 IP" and "Rail 1 leaf" have "rail 1".
+  std::string topic{};
   LinkLayer link_layer = LinkLayer::kUnsaid;
 };
 

@@ -15,6 +15,7 @@
 #include "simverbs/text/display.h"
 #include "simverbs/text/format.h"
 #include "simverbs/text/words.h"
+#include "table_comments.h"
 
 namespace simverbs::mesh::hosts {
 namespace {
@@ -59,15 +60,20 @@ absl::Status DropEmptyColumns(std::vector<Row>& rows, const std::string& path) {
 }
 
 // Parts a row's settings from its other words. Returns what is wrong with it.
-std::string SortCells(const Row& row, Words& words, Words& switches) {
+std::string SortCells(const std::string& line, const Row& row, Words& words, Words& switches) {
   for (const std::string& cell : row.cells) {
     const size_t equals = cell.find('=');
     const std::string key = cell.substr(0, equals);
     const auto is_key = [&](std::string_view known) { return SameWord(key, known); };
     if (equals == std::string::npos) {
       // "switch=a,b" has come apart at its comma.
-      const bool goes_on =
-          !switches.empty() && IsPlainWord(cell) && !words.empty() && HasAddress(words.back());
+      bool goes_on = false;
+      if (!switches.empty() && IsPlainWord(cell)) {
+        goes_on = !words.empty() && HasAddress(words.back());
+      } else if (!switches.empty() && !HasAddress(cell)) {
+        goes_on = line.find("," + cell) != std::string::npos ||
+                  line.find(", " + cell) != std::string::npos;
+      }
       (goes_on ? switches : words).push_back(cell);
     } else if (is_key("switch")) {
       switches.push_back(cell.substr(equals + 1));
@@ -178,10 +184,10 @@ bool WarnOfNodesAsRails(const Words& words, size_t number, Nodes& nodes) {
   return true;
 }
 
-absl::Status AddNode(const Words& words, HostsLine line, Nodes& nodes) {
+absl::Status AddNode(const NodeWords& node, size_t number, Nodes& nodes) {
+  const Words& words = node.words;
   const Words rest(words.begin() + 1, words.end());
-  line.name = words[0];
-  line.rails = rest;
+  HostsLine line{.number = number, .name = words[0], .rails = rest, .switches = node.switches};
   if (!IsAddress(words[0])) {
     // MPICH gives a count of slots as "node01:8".
     const size_t colon = line.name.find(':');
@@ -198,10 +204,10 @@ absl::Status AddNode(const Words& words, HostsLine line, Nodes& nodes) {
   return nodes.Add(std::move(line));
 }
 
-absl::Status AddRanges(const Words& words, const HostsLine& line, Nodes& nodes) {
-  std::vector<Words> expanded;
-  SIMVERBS_ASSIGN_OR_RETURN(expanded, nodes.Expand(words, line.number));
-  for (const Words& each : expanded) SIMVERBS_RETURN_IF_ERROR(AddNode(each, line, nodes));
+absl::Status AddRanges(const NodeWords& line, size_t number, Nodes& nodes) {
+  std::vector<NodeWords> expanded;
+  SIMVERBS_ASSIGN_OR_RETURN(expanded, nodes.Expand(line, number));
+  for (const NodeWords& each : expanded) SIMVERBS_RETURN_IF_ERROR(AddNode(each, number, nodes));
   return absl::OkStatus();
 }
 
@@ -230,6 +236,8 @@ absl::Status ReadNodeLines(const Source& source, size_t first, Nodes& nodes) {
   std::vector<Row> rows;
   SIMVERBS_ASSIGN_OR_RETURN(rows, RowsOfWords(source, first));
   if (!rows.empty() && rows[0].number > 1) WarnOfHeaderInComment(source, rows[0].number - 1, nodes);
+  if (!rows.empty() && Lower(rows[0].cells.back()).starts_with("switch="))
+    RestoreLabels(source, rows[0].cells.size() - 1, rows, nodes);
   const bool has_addresses = std::ranges::any_of(
       rows, [](const Row& row) { return std::ranges::any_of(row.cells, HasAddress); });
   // Only in a file without addresses can a node be mistaken for a rail.
@@ -238,16 +246,16 @@ absl::Status ReadNodeLines(const Source& source, size_t first, Nodes& nodes) {
     if (has_addresses && LooksLikeAHeader(row.cells))
       return Mistake(source.path, row.number, "this is a header; put it above all the nodes");
     Words words;
-    HostsLine line{.number = row.number};
-    if (const std::string why = SortCells(row, words, line.switches); !why.empty())
-      return Mistake(source.path, row.number, why);
+    Words switches;
+    const std::string why = SortCells(source.lines[row.number - 1], row, words, switches);
+    if (!why.empty()) return Mistake(source.path, row.number, why);
     bool is_hostlist = false;
     SIMVERBS_ASSIGN_OR_RETURN(is_hostlist, IsHostlist(source, row, words, rows.size() == 1));
     if (is_hostlist) {
       for (const std::string& word : words)
-        SIMVERBS_RETURN_IF_ERROR(AddRanges({word}, line, nodes));
+        SIMVERBS_RETURN_IF_ERROR(AddRanges({{word}, switches}, row.number, nodes));
     } else {
-      SIMVERBS_RETURN_IF_ERROR(AddRanges(words, line, nodes));
+      SIMVERBS_RETURN_IF_ERROR(AddRanges({words, switches}, row.number, nodes));
       if (may_warn && WarnOfNodesAsRails(words, row.number, nodes)) may_warn = false;
     }
   }

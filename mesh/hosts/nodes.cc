@@ -26,13 +26,22 @@ bool IsPlaceholder(const std::string& word) {
                              [&](std::string_view each) { return SameWord(word, each); });
 }
 
+// Other brackets, as in "leaf[A]" or "leaf[1]", are part of a switch's name.
+bool HasRange(const std::string& word) {
+  for (size_t open = word.find('['); open != std::string::npos; open = word.find('[', open + 1)) {
+    const size_t end = word.find_first_not_of("0123456789 ", open + 1);
+    if (end != std::string::npos && (word[end] == '-' || word[end] == ',')) return true;
+  }
+  return false;
+}
+
 std::string WhyNotANode(const HostsLine& line) {
   if (std::string why = WhyNotAName(line.name); !why.empty()) return why;
   if (line.rails.size() > kMaxRails) return "over the limit of 32 rails";
   for (const std::string& word : line.rails) {
     if (IsPlaceholder(word) && word != line.name)
       return Quote(word) +
-             " is no address; fill it in, or put # before a line that is no node of the mesh";
+             " is no address; fill it in, or put '# ' before a line that is no node of the mesh";
   }
   for (const std::string& name : line.switches) {
     if (std::string why = WhyNotAName(name); !why.empty()) return why;
@@ -118,20 +127,34 @@ absl::Status GiveEachRailItsSwitch(HostsFile& file) {
 
 }  // namespace
 
-absl::StatusOr<std::vector<Words>> Nodes::Expand(const Words& words, size_t number) {
-  std::vector<Words> nodes;
-  for (const std::string& word : words) {
+absl::StatusOr<std::vector<NodeWords>> Nodes::Expand(const NodeWords& line, size_t number) {
+  std::vector<NodeWords> nodes;
+  const auto check_count = [&](const std::string& word, size_t count) {
+    if (count != nodes.size())
+      return Mistake(file_.path, number,
+                     Quote(line.words[0]) + " stands for " + Count(nodes.size(), "node") +
+                         ", but " + Quote(word) + Format(" for %zu", count));
+    expanded_words_ += count;
+    if (expanded_words_ > kMaxExpandedWords)
+      return Mistake(file_.path, number, "over the limit of 2 million names and addresses");
+    return absl::OkStatus();
+  };
+  for (const std::string& word : line.words) {
     const std::optional<Words> names = ExpandRanges(word);
     if (!names) return Mistake(file_.path, number, WhyNotRanges(word));
     if (nodes.empty()) nodes.resize(names->size());
-    if (names->size() != nodes.size())
-      return Mistake(file_.path, number,
-                     Quote(words[0]) + " stands for " + Count(nodes.size(), "node") + ", but " +
-                         Quote(word) + Format(" for %zu", names->size()));
-    expanded_words_ += names->size();
-    if (expanded_words_ > kMaxExpandedWords)
-      return Mistake(file_.path, number, "over the limit of 2 million names and addresses");
-    for (size_t i = 0; i < nodes.size(); ++i) nodes[i].push_back(BareAddress((*names)[i]));
+    SIMVERBS_RETURN_IF_ERROR(check_count(word, names->size()));
+    for (size_t i = 0; i < nodes.size(); ++i) nodes[i].words.push_back(BareAddress((*names)[i]));
+  }
+  for (const std::string& word : line.switches) {
+    // A name that is too long must not be copied for each node.
+    if (const std::string why = WhyNotAName(word); !why.empty() && !HasRange(word))
+      return Mistake(file_.path, number, why);
+    const std::optional<Words> names =
+        HasRange(word) ? ExpandRanges(word) : Words(nodes.size(), word);
+    if (!names) return Mistake(file_.path, number, WhyNotRanges(word));
+    SIMVERBS_RETURN_IF_ERROR(check_count(word, names->size()));
+    for (size_t i = 0; i < nodes.size(); ++i) nodes[i].switches.push_back((*names)[i]);
   }
   return nodes;
 }

@@ -11,12 +11,18 @@
 
 namespace simverbs::mesh::hosts {
 
+struct NodeWords {
+  Words words{};  // The name and the rails.
+  Words switches{};
+};
+
 class Nodes {
  public:
   explicit Nodes(const std::string& path) : file_{path} {}
 
-  // The words of each node that a name and its rails stand for. Their ranges count up together.
-  absl::StatusOr<std::vector<Words>> Expand(const Words& words, size_t number);
+  // Each node that a line stands for. Its ranges count up together, and a switch without a range is
+  // that of all its nodes.
+  absl::StatusOr<std::vector<NodeWords>> Expand(const NodeWords& line, size_t number);
   // A node that is a name alone has no rail. It may come again, as in a batch system's list.
   absl::Status Add(HostsLine line);
   // /etc/hosts has a line for each interface, so this fails for "a-ib1" after "a-ib0".

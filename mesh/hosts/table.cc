@@ -45,7 +45,7 @@ bool FitsCsvHeader(const Row& row, const Words& headings, char separator) {
 
 // Nothing if the header and the rows are not parted by one separator.
 absl::StatusOr<std::optional<Grid>> CsvGrid(const Source& source, size_t header, Nodes& nodes) {
-  const std::optional<char> separator = SeparatorOf(HeaderText(source.lines[header]));
+  const std::optional<char> separator = SeparatorOf(HeaderText(source, header));
   if (!separator) return std::nullopt;
   std::vector<Row> rows;
   SIMVERBS_ASSIGN_OR_RETURN(rows, RowsOfCsv(source, header, *separator, nodes));
@@ -88,7 +88,7 @@ std::optional<Grid> WordGrid(const Source& source, size_t header, const std::vec
   if (rows.empty() || std::ranges::any_of(rows, HasSetting)) return std::nullopt;
   const size_t width = rows[0].cells.size();
   const auto fits = [&](const Row& row) { return row.cells.size() == width; };
-  const std::optional<Words> headings = HeadingsFor(HeaderText(source.lines[header]), width);
+  const std::optional<Words> headings = HeadingsFor(HeaderText(source, header), width);
   if (!headings || !std::ranges::all_of(rows, fits)) return std::nullopt;
   return Grid{{header + 1, *headings}, rows};
 }
@@ -115,7 +115,7 @@ bool NeedsItsHeader(const Words& header, const std::vector<Row>& rows) {
 absl::Status ReadWithoutHeader(const Source& source, size_t header, const std::vector<Row>& rows,
                                const std::string& rails, Nodes& nodes) {
   if (!rows.empty() &&
-      (!rails.empty() || NeedsItsHeader(UnquotedWords(HeaderText(source.lines[header])), rows))) {
+      (!rails.empty() || NeedsItsHeader(UnquotedWords(HeaderText(source, header)), rows))) {
     const auto odd = std::ranges::find_if(
         rows, [&](const Row& row) { return row.cells.size() != rows[0].cells.size(); });
     const Row& row = odd != rows.end() ? *odd : rows[0];
@@ -148,13 +148,13 @@ absl::StatusOr<std::string> CellAt(const Grid& grid, const Row& row, size_t colu
                  Format("column %zu is ", column + 1) +
                      (cell.empty() ? "empty" : Quote(Printable(cell))) + ", under " +
                      Quote(Printable(grid.header.cells[column])) +
-                     "; fill it in, or put # before a line that is no node of the mesh");
+                     "; fill it in, or put '# ' before a line that is no node of the mesh");
 }
 
 absl::Status AddTableRow(const Grid& grid, const Row& row, const Columns& columns,
                          const std::string& path, Nodes& nodes) {
-  HostsLine line{.number = row.number};
   Words words;
+  Words switches;
   for (const size_t column : columns.rails) {
     std::string cell;
     SIMVERBS_ASSIGN_OR_RETURN(cell, CellAt(grid, row, column, path));
@@ -170,15 +170,15 @@ absl::Status AddTableRow(const Grid& grid, const Row& row, const Columns& column
   }
   if (words.empty()) return Mistake(path, row.number, "expected a node's name or address");
   for (const size_t column : columns.switches)
-    SIMVERBS_ASSIGN_OR_RETURN(line.switches.emplace_back(), CellAt(grid, row, column, path));
+    SIMVERBS_ASSIGN_OR_RETURN(switches.emplace_back(), CellAt(grid, row, column, path));
 
   const bool is_like_etc_hosts =
       columns.name && columns.rails.size() == 1 && columns.rails[0] < *columns.name;
-  std::vector<Words> expanded;
-  SIMVERBS_ASSIGN_OR_RETURN(expanded, nodes.Expand(words, row.number));
-  for (const Words& each : expanded) {
-    line.name = each[0];
-    line.rails.assign(each.begin() + (columns.name ? 1 : 0), each.end());
+  std::vector<NodeWords> expanded;
+  SIMVERBS_ASSIGN_OR_RETURN(expanded, nodes.Expand({words, switches}, row.number));
+  for (const NodeWords& each : expanded) {
+    HostsLine line{.number = row.number, .name = each.words[0], .switches = each.switches};
+    line.rails.assign(each.words.begin() + (columns.name ? 1 : 0), each.words.end());
     if (line.rails.empty() && IsAddress(line.name)) line.rails = {line.name};
     if (is_like_etc_hosts && !IsAddress(line.name))
       SIMVERBS_RETURN_IF_ERROR(nodes.CheckNotAnotherInterface(line));
@@ -211,7 +211,13 @@ absl::Status ReadTable(const Source& source, size_t header, const std::string& r
   const absl::StatusOr<Columns> columns = ChooseColumns(*grid, rails);
   if (!columns.ok())
     return Mistake(source.path, header + 1, std::string(columns.status().message()));
-  if (columns->rails.empty()) nodes.Warn(header + 1, "the line is taken as a header, and no node");
+  if (columns->name != 0 && std::ranges::count(columns->rails, 0) == 0)
+    SIMVERBS_RETURN_IF_ERROR(CheckCommentedRows(source, grid->header, grid->rows));
+  if (columns->name) RestoreLabels(source, *columns->name, grid->rows, nodes);
+  for (const size_t column : columns->switches) RestoreLabels(source, column, grid->rows, nodes);
+  // Only the addresses below it prove that a header is not the first node.
+  if (columns->rails.empty() || std::ranges::none_of(grid->rows[0].cells, HasAddress))
+    nodes.Warn(header + 1, "the line is taken as a header, and no node");
   for (const std::string& warning : columns->warnings) nodes.Warn(header + 1, warning);
   for (const Row& row : grid->rows)
     SIMVERBS_RETURN_IF_ERROR(AddTableRow(*grid, row, *columns, source.path, nodes));

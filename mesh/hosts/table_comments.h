@@ -5,6 +5,11 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "cells.h"
+#include "nodes.h"
 
 namespace simverbs::mesh::hosts {
 
@@ -13,10 +18,22 @@ std::optional<char> SeparatorOf(std::string_view line);
 // How many cells the line has, if no # starts a comment.
 size_t CountCells(std::string_view line, char separator);
 
+enum class LineKind : uint8_t { kHeader, kRow };
+
 // `columns` is how many the table has, if that is known.
-std::string_view WithoutTableComment(std::string_view line, char separator,
+std::string_view WithoutTableComment(std::string_view line, LineKind kind, char separator,
                                      std::optional<size_t> columns);
-// The same for a line that may be a header, with a blank for each # that is left.
-std::string HeaderText(std::string_view line);
+// The same for the line with that index, which may be a header, with a blank for each # that is
+// left.
+std::string HeaderText(const Source& source, size_t index);
+
+// For a table whose first column is neither a name nor a rail. There "#1,n0,10.0.0.1" may be a node
+// in rack #1, or a node in rack 1 that is commented out, so this fails unless a row has rack 1.
+absl::Status CheckCommentedRows(const Source& source, const Row& header,
+                                const std::vector<Row>& rows);
+
+// `column` holds names or switches. If its cells "Leaf #A" and "Leaf #B" were both cut to "Leaf" as
+// if by comments, this makes them whole again. `nodes` gets a warning where that is in doubt.
+void RestoreLabels(const Source& source, size_t column, std::vector<Row>& rows, Nodes& nodes);
 
 }  // namespace simverbs::mesh::hosts

@@ -133,6 +133,50 @@ class HostsFiles(HostsCase):
             found = [nic.split()[0] for nic in self.nics(text).split("; ")]
             self.assertEqual(found, nodes.split(), text)
 
+    def test_the_first_node_is_not_taken_for_a_header(self) -> None:
+        for text, nodes in [
+            ("rdma-node-a\nrdma-node-b\nrdma-node-c", "rdma-node-a rdma-node-b rdma-node-c"),
+            ("roce-server\nroce-client1\nroce-client2", "roce-server roce-client1 roce-client2"),
+            *[(f"{name}\nb\nc", f"{name} b c") for name in ("hca-a", "ib_a", "rdmaA", "rdma-ib")],
+            ("rdma-a,rdma-b,rdma-c", "rdma-a rdma-b rdma-c"),
+            ("rdma-a\n10.0.0.2\n10.0.0.3", "rdma-a 10.0.0.2 10.0.0.3"),
+            ("rdma-a roce-a\nrdma-b 10.0.0.2\nrdma-c 10.0.0.3", "rdma-a rdma-b rdma-c"),
+            ("server roce-a\nclient roce-b\nspare roce-c", "server client spare"),
+            ("server leaf-a\nclient leaf-b\nspare leaf-c", "server client spare"),
+            ("name-server\nb\nc", "name-server b c"),
+            ("Host,rail-a\nrdma-a,10.0.0.1\nrdma-b,10.0.0.2", "rdma-a rdma-b"),
+            ("Host,ib-a\nrdma-a,rdma-a-ib\nrdma-b,rdma-b-ib", "rdma-a rdma-b"),
+            ("hca1 ib1\nhca2 ib2\nhca3 ib3", "hca1 hca2 hca3"),
+            ("alpha #1 rdma node\nb\nc", "alpha b c"),
+        ]:
+            found = [nic.split()[0] for nic in self.nics(text).split("; ")]
+            self.assertEqual(found, nodes.split(), text)
+
+    def test_a_header_above_host_names_gets_a_warning(self) -> None:
+        for text in ("IP\na\nb", "rdma\na\nb", "Hostname\na\nb", "Host,ib-a\na,a-x\nb,b-x"):
+            self.assertEqual(self.nics(text), "a 192.0.2.1; b 192.0.2.2", text)
+            self.assertIn(
+                "hosts:1: the line is taken as a header, and no node", self.warnings(text)
+            )
+
+    def test_the_range_of_a_switch_counts_up_with_the_nodes(self) -> None:
+        one = "n0 10.0.0.1 x0; n1 10.0.0.2 x1"
+        two = "n0 10.0.0.1 x0; n0 10.1.0.1 y4; n1 10.0.0.2 x1; n1 10.1.0.2 y5"
+        rails = "n[0-1] 10.0.0.[1-2] 10.1.0.[1-2] "
+        for text, meant in [
+            ("n[0-1] 10.0.0.[1-2] switch=x[0-1]", one),
+            ("Host,ib0,Switch\nn[0-1],10.0.0.[1-2],x[0,1]", one),
+            (rails + "switch=x[0-1] switch=y[4-5]", two),
+            (rails + "switch=x[0-1],y[4-5]", two),
+            (rails + "switch=x[0-1], y[4-5]", two),
+            (rails + "switch=x,y[4-5]", two.replace("x0", "x").replace("x1", "x")),
+            ("n[0-1] 10.0.0.[1-2] switch=x[A]", "n0 10.0.0.1 x[A]; n1 10.0.0.2 x[A]"),
+        ]:
+            self.assertEqual(self.nics(text), meant, text)
+        done = self.mesh("n[0-3] switch=x[0-1]")
+        self.check(done, 2, "hosts:1: 'n[0-3]' stands for 4 nodes, but 'x[0-1]' for 2")
+        self.check(self.mesh("n[0-1] switch=x[1-0]"), 2, "hosts:1: expected ranges that count up")
+
     def test_a_word_that_may_be_no_host_name_or_switch_gets_a_warning(self) -> None:
         for text, phrase in [
             ("gpu01 gpu02\ngpu03 gpu04", "hosts:1: 'gpu02' is taken as a rail of 'gpu01'"),
@@ -254,6 +298,86 @@ class Tables(HostsCase):
             self.assertEqual(self.nics(text), self.MEANT, comment)
         text = self.table("Host,ib0,Leaf # top, of rack", "N,10.0.0.@,x # new")
         self.assertEqual(self.nics(text), "a 10.0.0.1 x; b 10.0.0.2 x")
+
+    def test_a_comment_behind_the_last_cell_may_start_with_a_digit(self) -> None:
+        meant = "a 10.0.0.1 x; b 10.0.0.2 x"
+        for header in (
+            "Host,ib0,Switch",
+            "Host,ib0,Switch,Notes",
+            "Host,ib0,Switch #2 is the core",
+        ):
+            for comment in (
+                " #4711 cable swapped",
+                " #1",
+                "#4711",
+                " #1, or 2",
+                " # bad, too",
+                " #N/A",
+            ):
+                text = f"{header}\na,10.0.0.1,x\nb,10.0.0.2,x{comment}"
+                self.assertEqual(self.nics(text), meant, text)
+        for row, switch in [("x #471@", "x"), ("x0 #@", "x0"), ("x0 #@ in rack", "x0")]:
+            text = self.table("Host,ib0,Switch", "N,10.0.0.@," + row)
+            self.assertEqual(self.nics(text), meant.replace("x", switch), row)
+        for text in [
+            "ib0,Host\n10.0.0.1,a #1\n10.0.0.2,b #2",
+            "Host\tib0\n#\tspare\na\t10.0.0.1\nb\t10.0.0.2",
+            "#\tHost\tib0\na\t10.0.0.1\nb\t10.0.0.2",
+            ",Host,ib0\n,a,10.0.0.1\n,b,10.0.0.2\n#,c,10.0.0.3",
+        ]:
+            self.assertEqual(self.nics(text), "a 10.0.0.1; b 10.0.0.2", text)
+
+    def test_names_that_differ_only_behind_a_hash_stay_apart(self) -> None:
+        text = "ib0,Host\n10.0.0.1,Node #A\n10.0.0.2,Node #10"
+        self.assertEqual(self.nics(text), "Node #A 10.0.0.1; Node #10 10.0.0.2")
+        self.assertIn("hosts:2: 'Node #A' is taken as one name", self.warnings(text)[0])
+        # Only real nodes take a switch whose name a fault rule could not spell.
+        for text, name in [
+            ("Host,ib0,Switch\na,10.0.0.1,Leaf #A\nb,10.0.0.2,Leaf #B", "Leaf #A"),
+            ("Host,ib0,Switch\na,10.0.0.1,SW #9\nb,10.0.0.2,SW #10", "SW #9"),
+            ("a 10.0.0.1 switch=leaf#1\nb 10.0.0.2 switch=leaf#2", "leaf#1"),
+        ]:
+            self.check(self.mesh(text), 2, "on the simulator, a switch's name", f"not '{name}'")
+        text = self.table("Host,ib0,Switch", "N,10.0.0.@,sw1 #@")
+        self.assertIn("hosts:2: 'sw1 #1' is taken as 'sw1' and a comment", self.warnings(text)[0])
+
+    def test_a_row_that_may_be_a_node_or_a_comment_is_refused(self) -> None:
+        text = "Rack,Host,ib0\n{},c,10.0.0.3\nr1,a,10.0.0.1\n,b,10.0.0.2\n"
+        for cell in ("#1", "#1041", "#A", "#NV", "#Rack 2"):
+            self.check(self.mesh(text.format(cell)), 2, f"hosts:2: '{cell}' may be a cell under")
+        half_quoted = text.format('"#1"') + "#1,d,10.0.0.4"
+        self.check(self.mesh(half_quoted), 2, "hosts:5: '#1' may be a cell under 'Rack'")
+        ragged = "Rack,Host,ib0,Notes\n#1,a,a-ib\n,b,b-ib\n,c,c-ib"
+        self.check(self.mesh(ragged), 2, "hosts:2: '#1' may be a cell under 'Rack'")
+        blanks = "Rack Host ib0\nr1 a 10.0.0.1\nr1 b 10.0.0.2\n#2 c 10.0.0.3"
+        self.check(self.mesh(blanks), 2, "hosts:4: '#2' may be a cell under 'Rack'")
+        self.assertEqual(self.nics(text.format('"#1"')), "c 10.0.0.3; a 10.0.0.1; b 10.0.0.2")
+        for cell in ("# 1", "#r1", "#"):
+            self.assertEqual(self.nics(text.format(cell)), "a 10.0.0.1; b 10.0.0.2", cell)
+
+    def test_no_rail_is_put_on_the_switch_of_another_rail(self) -> None:
+        for header, rail in [
+            ("Rail 0,Rail 1,Rail 1 switch", "Rail 0"),
+            ("Rail 0,Rail 1,Leaf (rail 0)", "Rail 1"),
+            ("ib0,ib1,ib1 switch", "ib0"),
+            ("ib0,ib1,Rail 1 switch", "ib0"),
+            ("ib0,roce0,IB switch", "roce0"),
+            ("ib0,roce0,Ethernet switch", "ib0"),
+            ("Fabric A,Fabric B,Fabric B leaf", "Fabric A"),
+            ("ens1f0,ens2f0,ens2f0 switch", "ens1f0"),
+            ("Front,Back,Back switch,Front switch", "Front"),
+            ("Rail 0,Rail 1,Rail 1 switch,Rail 2 switch", "Rail 0"),
+        ]:
+            row = "N,10.0.0.@,10.1.0.@" + ",x" * (header.count(",") - 1)
+            done = self.mesh(self.table("Host," + header, row))
+            self.check(done, 2, "hosts:1: the column", f"hold the switches of '{rail}'")
+        text = self.table("Host,Rail 0,Rail 1,Rail 1 switch", "N,10.0.0.@,10.1.0.@,x")
+        self.assertEqual(self.nics(text, "--rails=rail1"), "a 10.1.0.1 x; b 10.1.0.2 x")
+        self.check(self.mesh(text, "--rails=rail0"), 2, "hold the switches of 'Rail 0'")
+        meant = "a 10.0.0.1 x; a 10.1.0.1 y; b 10.0.0.2 x; b 10.1.0.2 y"
+        for switches in ("IB switch 1,IB switch 2", "Rail 0 switch,Rail 1 switch"):
+            text = self.table("Host,ib0,ib1," + switches, "N,10.0.0.@,10.1.0.@,x,y")
+            self.assertEqual(self.nics(text), meant, switches)
 
     def test_a_row_of_merged_cells_tells_whose_addresses_are_below(self) -> None:
         for header, row in [
