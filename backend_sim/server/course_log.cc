@@ -8,8 +8,8 @@ namespace {
 // The first holds for a whole run, and the second before and again after its first fault.
 constexpr size_t kMostLandmarks = 20'000;
 constexpr size_t kMostNews = 1000;
-// Of the waits that run out, and of the silences that end, only the first few are noted.
-constexpr size_t kMostTimedOutWaits = 3;
+// Of the long waits, and of the silences that end, only the first few are noted.
+constexpr size_t kMostLongWaits = 3;
 constexpr size_t kMostSilences = 2;
 constexpr Duration kAtOnce = std::chrono::milliseconds(1);
 
@@ -168,8 +168,8 @@ void CourseLog::NoteActivity() {
 }
 
 void CourseLog::OnEndOfLongWait(Duration length) {
-  if (MayBeATimeout() && lengths_timed_out_.size() < kMostTimedOutWaits &&
-      lengths_timed_out_.insert(std::chrono::round<std::chrono::milliseconds>(length)).second)
+  if (MayBeATimeout() && lengths_of_long_waits_.size() < kMostLongWaits &&
+      lengths_of_long_waits_.insert(std::chrono::round<std::chrono::milliseconds>(length)).second)
     AddTimeout();
 }
 

@@ -102,7 +102,7 @@ class CourseLog final : public sim::Injector, public sim::RecordObserver {
   std::optional<Time> first_fault_at_;
   Time last_activity_{};
   Time last_news_at_{};
-  std::set<Duration> lengths_timed_out_;
+  std::set<Duration> lengths_of_long_waits_;
   size_t silences_ = 0;
   std::vector<Duration> timeouts_;
 

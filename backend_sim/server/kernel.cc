@@ -456,7 +456,7 @@ AnswerTo<channel::FindWildcard> Kernel::Answer(Client& /*client*/,
 
 AnswerTo<channel::NoteListening> Kernel::Answer(Client& client,
                                                 const channel::NoteListening& /*call*/) {
-  if (client.node != nullptr) NoteTcpListener(client.node->index);
+  if (client.node != nullptr) tcp_listeners_.insert(client.node->index);
   return {};
 }
 

@@ -86,8 +86,7 @@ class Kernel final : public sim::EventSink {
   channel::Holdings Holdings() const;
   void ForgiveLeaks(uint32_t command) { forgiven_commands_.insert(command); }
   size_t guests() const;
-  // A host counts as listening from its first public listener until a fault ends its processes.
-  void NoteTcpListener(sim::NodeIndex host) { tcp_listeners_.insert(host); }
+  // A host whose processes are to end no longer counts as listening.
   std::vector<HostEvent> TakeHostEvents();
   // As RuleInjector::SetAside.
   void SetAside(sim::NodeIndex host, bool is_set_aside);

@@ -52,9 +52,8 @@ void Kernel::SetAside(sim::NodeIndex host, bool is_set_aside) {
 
 std::vector<HostEvent> Kernel::TakeHostEvents() {
   std::vector<HostEvent> events = host_faults_.TakeEvents();
-  for (HostEvent& event : events) {
+  for (const HostEvent& event : events) {
     if (event.kind != HostEvent::Kind::kKill) continue;
-    event.had_listened = ucma_.listens(event.host) || tcp_listeners_.contains(event.host);
     ucma_.ForgetListeners(event.host);
     tcp_listeners_.erase(event.host);
   }
@@ -130,7 +129,7 @@ channel::Snapshot Kernel::Inspect(uint32_t command, bool with_waits) {
     const channel::VmStage vm = vms_.StageOf(host);
     const bool listens =
         ucma_.listens(host) || tcp_listeners_.contains(host) || vm == channel::VmStage::kListening;
-    snapshot.hosts.push_back({host, device.config.name, listens, calls_by_host_[host],
+    snapshot.hosts.push_back({host, device.config.name, listens, listens, calls_by_host_[host],
                               device.port.counters, device.dead(), vm});
   }
   snapshot.vm_hosts = vms_.hosts();

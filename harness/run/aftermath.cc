@@ -13,6 +13,7 @@
 
 #include "run/comeback.h"
 #include "run/readiness.h"
+#include "run/ready_command.h"
 #include "run/server_time.h"
 #include "simverbs/text/format.h"
 
@@ -128,6 +129,19 @@ void Probe(RunInProgress& run) {
   EndFamilyOf(run, probe);
 }
 
+// A finding depends on it, so servers that were not too busy to settle get turns in proportion.
+void AwaitIdleTimers(RunInProgress& run) {
+  const auto has_let_go = [&] {
+    return std::ranges::none_of(run.supervisor.fabric().Holdings().hosts_with_dead_peers,
+                                [&](const std::string& host) { return run.request.Judges(host); });
+  };
+  if (has_let_go()) return;
+  const uint64_t turns = kMostTurnsOfAWait * (kTimeForIdleTimers / kDefaultSettleTime);
+  WhileServersMayEnd(run, [&] {
+    run.result.were_servers_busy = !RunOn(run.supervisor, kTimeForIdleTimers, turns, has_let_go);
+  });
+}
+
 // A server may rightly keep a connection until a timer says that its client has gone.
 // It gives what they hold then, or nothing if they are too busy to be watched for that long.
 std::optional<channel::Holdings> AwaitLettingGo(RunInProgress& run) {
@@ -141,9 +155,8 @@ std::optional<channel::Holdings> AwaitLettingGo(RunInProgress& run) {
     run.result.were_servers_busy =
         !RunServersOn(run, end - run.supervisor.Now(), MostTurnsFor(run.request));
   }
+  if (!run.result.were_servers_busy) AwaitIdleTimers(run);
   if (run.result.were_servers_busy) return std::nullopt;
-  if (!fabric.Holdings().hosts_with_dead_peers.empty())
-    RunServersOn(run, kTimeForIdleTimers, MostTurnsFor(run.request));
   return fabric.Holdings();
 }
 

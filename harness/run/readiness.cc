@@ -1,19 +1,13 @@
 #include "run/readiness.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <chrono>
 #include <deque>
-#include <fstream>
 #include <optional>
 #include <utility>
 
 #include "run/hosts.h"
-#include "simverbs/text/display.h"
-#include "simverbs/text/words.h"
+#include "run/ready_command.h"
 
 namespace simverbs::harness {
 namespace {
@@ -27,49 +21,6 @@ constexpr Duration kLongestStartOfAVm = 30s;
 constexpr Duration kPauseBetweenBusyChecks = 100ms;
 constexpr Duration kPauseBetweenLooks = 2ms;
 constexpr Duration kLongestWaitForReady = 60s;
-constexpr Duration kPauseBetweenTries = 20ms;
-
-// Tries a command again and again, until it exits 0.
-class ReadyCommand {
- public:
-  ReadyCommand(Command command, Launcher::Placement placement)
-      : command_(std::move(command)), placement_(std::move(placement)) {
-    placement_.in_background = true;
-  }
-  ReadyCommand(const ReadyCommand&) = delete;
-  ReadyCommand& operator=(const ReadyCommand&) = delete;
-  ~ReadyCommand() { CloseOutput(); }
-
-  void Try(Supervisor& supervisor) {
-    CloseOutput();
-    placement_.output = memfd_create("ready", MFD_CLOEXEC);
-    attempt_ = &supervisor.Start(command_.shown, command_.words, placement_);
-  }
-  bool is_running() const { return attempt_ != nullptr && attempt_->is_running; }
-  bool has_succeeded() const {
-    return attempt_ != nullptr && !attempt_->is_running && attempt_->end.wait_status == 0;
-  }
-
-  // "'redis-cli ping' had not succeeded when time ran out; it said: Connection refused".
-  std::string FailureWhen(const std::string& event) const {
-    const std::string said =
-        placement_.output < 0 || is_running() ? said_ : LastLineIn(placement_.output);
-    return Quote(command_.shown) + " had not succeeded when " + event +
-           (said.empty() ? "" : "; it said: " + EscapeBytes(said));
-  }
-
- private:
-  void CloseOutput() {
-    if (placement_.output < 0) return;
-    said_ = LastLineIn(placement_.output);
-    close(std::exchange(placement_.output, -1));
-  }
-
-  const Command command_;
-  Launcher::Placement placement_;
-  const Child* attempt_ = nullptr;
-  std::string said_;  // By the attempt before that one.
-};
 
 // A server with no such command is ready once it listens, has ended, or has been idle for a while.
 // A daemon is the server that its starter has left behind.
@@ -111,23 +62,17 @@ class Startup {
         host_(host),
         described_(run.request.cluster->hosts[host]),
         deadline_(deadline),
-        command_(
-            described_.ready,
-            {.name = "ready" + std::to_string(host), .host = host, .folder = described_.folder}) {}
+        command_(described_, host) {}
 
   bool is_ready() const { return is_ready_; }
   bool is_guessing() const { return !is_ready_ && described_.ready.empty(); }
   // Why it will never be ready; or empty.
   const std::string& failure() const { return failure_; }
 
-  bool MayStart(const std::deque<Startup>& all) const {
-    return std::ranges::all_of(described_.dependencies,
-                               [&](size_t other) { return all[other].is_ready(); });
-  }
-
   // `snapshot` is needed only while it is guessing.
-  void Advance(const channel::Snapshot& snapshot) {
-    if (is_ready_) return;
+  void Advance(const std::deque<Startup>& all, const channel::Snapshot& snapshot) {
+    const auto is_other_ready = [&](size_t other) { return all[other].is_ready(); };
+    if (is_ready_ || !std::ranges::all_of(described_.dependencies, is_other_ready)) return;
     const Time now = run_.supervisor.Now();
     if (const auto down = run_.hosts_down.find(host_); down != run_.hosts_down.end()) {
       // There is no use in waiting for a host that will never come back.
@@ -160,11 +105,9 @@ class Startup {
       return;
     } else if (had_server_ended_) {
       failure_ = FailureWhen("the server had ended");
-    } else if (now >= next_try_) {
+    } else if (command_.IsDue(now, *start_)) {
       had_server_ended_ = !run_.IsUp(*run_.servers[host_]);
       command_.Try(run_.supervisor);
-      // Each try costs a process, so a slow server is asked less and less often.
-      next_try_ = now + std::max(kPauseBetweenTries, (now - *start_) / 10);
     }
   }
 
@@ -179,7 +122,6 @@ class Startup {
   ReadyCommand command_;
   ReadinessGuess guess_{0, {}};
   std::optional<Time> start_;
-  Time next_try_{};
   bool had_server_ended_ = false;  // Before the last try.
   bool is_ready_ = false;
   std::string failure_;
@@ -196,7 +138,7 @@ std::string StartCluster(RunInProgress& run, Time deadline) {
                                            ? supervisor.fabric().Inspect(false)
                                            : channel::Snapshot();
     for (Startup& startup : startups) {
-      if (startup.MayStart(startups)) startup.Advance(snapshot);
+      startup.Advance(startups, snapshot);
       if (!startup.failure().empty()) return startup.failure();
     }
     if (std::ranges::all_of(startups, &Startup::is_ready)) return "";
@@ -222,7 +164,7 @@ std::string TryUntilReady(RunInProgress& run, Time deadline) {
     supervisor.ServeUntil(end, [&] { return !command.is_running(); });
     if (command.is_running()) break;
     if (command.has_succeeded()) return "";
-    supervisor.ServeUntil(std::min(end, supervisor.Now() + kPauseBetweenTries),
+    supervisor.ServeUntil(std::min(end, supervisor.Now() + ReadyCommand::kPauseBetweenTries),
                           [] { return false; });
   }
   return "--ready " +
@@ -263,26 +205,6 @@ std::string WhyUnready(RunInProgress& run, Time deadline) {
 }
 
 }  // namespace
-
-std::string WhyNotReadyAgain(RunInProgress& run, size_t host) {
-  Supervisor& supervisor = run.supervisor;
-  Startup startup(run, host, supervisor.Now() + kLongestWaitForReady);
-  const auto has_an_answer = [&] {
-    startup.Advance({});
-    return startup.is_ready() || !startup.failure().empty();
-  };
-  supervisor.ServeUntil(kNever, has_an_answer, kPauseBetweenTries);
-  return startup.failure();
-}
-
-std::string LastLineIn(int fd) {
-  std::ifstream file("/proc/self/fd/" + std::to_string(fd));
-  std::string last;
-  for (std::string line; std::getline(file, line);) {
-    if (!line.empty()) last = line.substr(0, 200);
-  }
-  return last;
-}
 
 std::string StartAndAwaitServers(RunInProgress& run, Time deadline) {
   const std::string why = WhyUnready(run, deadline);

@@ -13,11 +13,4 @@ namespace simverbs::harness {
 // A second call only waits, as for servers that have been restarted.
 std::string StartAndAwaitServers(RunInProgress& run, Time deadline);
 
-// Tries the `ready` command of a cluster's server, which has been started again. Empty if it
-// passes.
-std::string WhyNotReadyAgain(RunInProgress& run, size_t host);
-
-// The last line that is not empty, of the file that `fd` is open on.
-std::string LastLineIn(int fd);
-
 }  // namespace simverbs::harness

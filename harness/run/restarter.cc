@@ -22,7 +22,6 @@ void Restarter::OnKill(const server::HostEvent& event) {
   const size_t host = event.host;
   if (host < run_.servers.size() && run_.servers[host]->end.failed())
     first_failures_.emplace(host, run_.servers[host]->end);
-  if (event.had_listened) listeners_.insert(host);
   ends_of_outages_[host] = After(run_.supervisor.Now(), event.outage);
   run_.hosts_down[host] = event.outage != Duration::zero();
   run_.has_killed_a_host = true;
@@ -47,8 +46,10 @@ std::optional<Time> Restarter::NextHeldRestart() const {
   return held_restarts_.begin()->first;
 }
 
-bool Restarter::ReleaseNextRestart() {
-  return Restart(held_restarts_.extract(held_restarts_.begin()).mapped());
+std::optional<size_t> Restarter::ReleaseNextRestart() {
+  const server::HostEvent event = held_restarts_.extract(held_restarts_.begin()).mapped();
+  if (!Restart(event)) return std::nullopt;
+  return event.host;
 }
 
 bool Restarter::IsProgramToRestart() const {

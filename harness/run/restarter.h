@@ -20,19 +20,18 @@ class Restarter {
   void HoldRestarts() { holds_restarts_ = true; }
   // When the first of those outages was to end; nothing if no restart is held.
   std::optional<Time> NextHeldRestart() const;
-  // False if no server was started for it.
-  bool ReleaseNextRestart();
+  // It gives the host, if that is a server's.
+  std::optional<size_t> ReleaseNextRestart();
   // From then on, no command starts again.
   void Stop() { has_stopped_ = true; }
   // How a server ended. A failure of its own is not undone by a later reboot.
   ProcessEnd EndOfServer(size_t host) const;
   const std::set<size_t>& restarted_servers() const { return restarted_servers_; }
-  // Whether the host had listened before a fault ended its processes.
-  bool HasListened(size_t host) const { return listeners_.contains(host); }
 
  private:
   void OnEvent(const server::HostEvent& event);
   void OnKill(const server::HostEvent& event);
+  // False if no server was started for it.
   bool Restart(const server::HostEvent& event);
   bool IsProgramToRestart() const;
 
@@ -41,7 +40,6 @@ class Restarter {
   std::map<size_t, Time> ends_of_outages_;  // By host.
   std::multimap<Time, server::HostEvent> held_restarts_;
   std::set<size_t> restarted_servers_;
-  std::set<size_t> listeners_;
   bool has_program_ended_ = false;
   bool holds_restarts_ = false;
   bool has_stopped_ = false;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -69,7 +70,8 @@ class RunInProgress {
   // Where a process that ended after the program had no chance to tidy up.
   std::vector<std::string> hosts_without_leaks;
   bool has_killed_a_host = false;
-  std::map<size_t, bool> hosts_down;  // For each, whether it is to start again.
+  std::set<size_t> listeners_at_start;  // The hosts that had listened before the program began.
+  std::map<size_t, bool> hosts_down;    // For each, whether it is to start again.
   // The traffic before the program was started, if a ready command may have made it.
   uint64_t bytes_of_ready_command = 0;
   uint64_t packets_of_ready_command = 0;

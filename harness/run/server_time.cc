@@ -25,6 +25,11 @@ void AwaitEndOfServers(RunInProgress& run, Duration grace) {
   NoteAnyStall(run);
 }
 
+void NoteLateEnd(RunInProgress& run, Child& server) {
+  server.end.is_late = true;
+  if (server.end.wait_status != 0) run.hosts_without_leaks.push_back(server.end.host);
+}
+
 void WhileServersMayEnd(RunInProgress& run, const std::function<void()>& pass_time) {
   std::vector<Child*> running;
   std::ranges::copy_if(run.servers, std::back_inserter(running),
@@ -34,9 +39,7 @@ void WhileServersMayEnd(RunInProgress& run, const std::function<void()>& pass_ti
   pass_time();
   NoteAnyStall(run);
   for (Child* server : running) {
-    server->end.is_late = !run.IsUp(*server);
-    if (server->end.is_late && server->end.wait_status != 0)
-      run.hosts_without_leaks.push_back(server->end.host);
+    if (!run.IsUp(*server)) NoteLateEnd(run, *server);
   }
   // The SIGALRM of a watchdog, say, is another way for a server to end when it is idle.
   run.ExcuseCrashesSince(earlier, &Crash::may_be_meant);

@@ -10,7 +10,10 @@ namespace simverbs::harness {
 // A server that fails within `grace` fails the run.
 void AwaitEndOfServers(RunInProgress& run, Duration grace);
 
-// Calls `pass_time`. A server that ends meanwhile is late, and fails the run only by a crash.
+// Its end then fails the run only if it was a crash.
+void NoteLateEnd(RunInProgress& run, Child& server);
+
+// Calls `pass_time`. A server that was up before that, and ends meanwhile, is late.
 void WhileServersMayEnd(RunInProgress& run, const std::function<void()>& pass_time);
 
 // As RunOn within WhileServersMayEnd, until no server is up.

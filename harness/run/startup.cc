@@ -61,6 +61,9 @@ void StartServers(RunInProgress& run, Time& deadline) {
   SetReadyCommandAside(run, false);
   NoteTrafficOfReadyCommands(run);
   run.result.fabric_time_at_start = fabric.now;
+  for (const channel::HostStatus& device : fabric.hosts) {
+    if (device.has_listened) run.listeners_at_start.insert(device.host);
+  }
   const auto down = run.hosts_down.find(run.servers.size());
   if (run.result.unready.empty() && down != run.hosts_down.end() && !down->second)
     run.result.unready = "the program was not started, because a fault had ended its host for good";

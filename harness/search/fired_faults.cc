@@ -61,8 +61,11 @@ void NoteFaults(const search::Trial& trial, const RunResult& result, const Norm*
   for (const sim::Rule& rule : trial.rules) {
     const channel::FiredRule* fired = FiringOf(rule, result);
     if (fired == nullptr) continue;
-    diagnosis.fault = judgement.fired.empty() ? DescribeFault(rule, fired->fired_in, norm)
-                                              : Baseline::kSeveralFaults;
+    // What is judged by a precedent is found only by a search that tries the precedent's faults
+    // too.
+    const bool is_alone = judgement.fired.empty() && trial.precedent.empty();
+    diagnosis.fault =
+        is_alone ? DescribeFault(rule, fired->fired_in, norm) : Baseline::kSeveralFaults;
     judgement.fired.push_back(rule);
   }
 }

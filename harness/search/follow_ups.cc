@@ -30,6 +30,15 @@ std::vector<Rule> Recurring(const Rule& fault, uint64_t first, uint64_t period) 
   return rules;
 }
 
+// The less new the place is, the fewer faults it gets.
+bool IsWorthASecondFault(const Rule& fault, const server::Landmark& event, Novelty novelty) {
+  const bool is_a_failed_call = fault.effect == Effect::kFail;
+  if (novelty == Novelty::kRepeat) return is_a_failed_call && !IsAtAWait(fault);
+  // While it sleeps, any news may find it unready.
+  if (IsAtAWait(fault)) return !is_a_failed_call || event.detail == server::kInterruptible;
+  return novelty == Novelty::kNewPlace || IsScouting(fault);
+}
+
 uint64_t CountFlushesOn(const std::string& host, const server::Course& course) {
   const auto flushes = std::ranges::find(course.flushes, host, &server::EventCount::host);
   return flushes != course.flushes.end() ? flushes->count : 0;
@@ -47,13 +56,20 @@ FollowUps::FollowUps(const Request& request, const Norm& norm, const sim::FaultF
 }
 
 void FollowUps::Learn(const Scouted& scout) {
-  const Rule& fault = scout.trial.rules.front();
-  const bool is_a_control = scout.trial.rules.size() > 1;
-  if (is_a_control && fault.effect == Effect::kKill) return CompareOutage(scout);
-  if (is_a_control) return CompareRecurrence(scout);
+  const auto outage = std::ranges::find(outages_by_control_, scout.trial.rules,
+                                        [](const auto& each) { return each.first; });
+  if (outage != outages_by_control_.end()) {
+    CompareOutage(scout, outage->second);
+    outages_by_control_.erase(outage);
+    return;
+  }
+  if (scout.trial.rules.size() == kRecurrences) return CompareRecurrence(scout);
   if (!scout.have_all_fired) return;
+  const Rule& fault = scout.trial.rules.front();
   if (fault.effect == Effect::kReboot || fault.effect == Effect::kRemoveDevice)
     return AddRestartThatIsHeardLate(scout);
+  // Whatever followed a violation would only repeat it.
+  if (scout.has_a_violation) return;
   AddFaultsDuringRecovery(scout);
   if (IsALongWait(request_, fault)) AddLateArrivals(scout);
   if (fault.effect == Effect::kFail || fault.effect == Effect::kStatus) AddLastingFault(scout);
@@ -71,8 +87,8 @@ bool FollowUps::HasReconnected(const Scouted& scout) const {
   });
 }
 
-// A new place gets every fault. A known one gets those of the scouts, if it is met in a new state
-// or on a second connection.
+// A known place is new again in a new state, and on a second connection. A program may remember why
+// it is dialling again, so that connection is repeated after each kind of first fault.
 void FollowUps::AddFaultsDuringRecovery(const Scouted& scout) {
   const bool has_reconnected = HasReconnected(scout);
   const Rule& first = scout.trial.rules.front();
@@ -86,36 +102,23 @@ void FollowUps::AddFaultsDuringRecovery(const Scouted& scout) {
     // A server that has been started again does what it did the first time.
     if (!is_new_place && first.effect == Effect::kKill && HostOf(event.host) == VictimOf(first))
       continue;
-    if (is_new_state || is_redone) {
-      AddSecondFaults(scout, event, is_new_place);
+    if (is_new_place) {
+      AddSecondFaults(scout, event, Novelty::kNewPlace);
+    } else if (is_new_state || is_redone) {
+      AddSecondFaults(scout, event, Novelty::kNewState);
     } else if (is_redone_after_its_like) {
-      AddSecondFailure(scout, event);
+      AddSecondFaults(scout, event, Novelty::kRepeat);
     }
   }
 }
 
 void FollowUps::AddSecondFaults(const Scouted& scout, const server::Landmark& event,
-                                bool is_new_place) {
+                                Novelty novelty) {
   for (const Rule& fault :
        FaultsAtEvent(request_, WhenOf(event), norm_.reference.census, filter_)) {
-    const bool is_at_a_wait = IsAtAWait(fault);
-    if (is_at_a_wait && fault.effect == Effect::kFail && event.detail != server::kInterruptible)
-      continue;
-    // While it sleeps, any news may find it unready.
-    if (!is_new_place && !is_at_a_wait && !IsScouting(fault)) continue;
+    if (!IsWorthASecondFault(fault, event, novelty)) continue;
     rest_.Add(With(scout.trial, {scout.trial.rules.front(), AtOccurrence(fault, event.nth)}),
-              is_new_place ? Novelty::kNewPlace : Novelty::kNewState);
-  }
-}
-
-// A program may remember why it is dialling again, so its calls fail after each kind of first
-// fault.
-void FollowUps::AddSecondFailure(const Scouted& scout, const server::Landmark& event) {
-  for (const Rule& fault :
-       FaultsAtEvent(request_, WhenOf(event), norm_.reference.census, filter_)) {
-    if (fault.effect != Effect::kFail || IsAtAWait(fault)) continue;
-    rest_.Add(With(scout.trial, {scout.trial.rules.front(), AtOccurrence(fault, event.nth)}),
-              Novelty::kRepeat);
+              novelty);
   }
 }
 
@@ -192,18 +195,16 @@ void FollowUps::AddRestartThatIsHeardLate(const Scouted& outage) {
   restart.effect = Effect::kKill;
   const Duration delay = std::chrono::ceil<std::chrono::milliseconds>(news->since_the_fault) + 1ms;
   const std::vector<Rule> control = {restart, PauseInPlaceOf(restart, delay, request_)};
+  if (!filter_.Allows(control.back())) return;
   outages_by_control_.emplace_back(control, outage.trial.rules.front());
   scouts_.AddToRound(With(outage.trial, control), 0);
 }
 
-void FollowUps::CompareOutage(const Scouted& control) {
-  const auto entry = std::ranges::find(outages_by_control_, control.trial.rules,
-                                       [](const auto& each) { return each.first; });
-  search::Trial trial = With(control.trial, {entry->second});
-  outages_by_control_.erase(entry);
+void FollowUps::CompareOutage(const Scouted& control, const Rule& outage) {
   if (!control.has_survived || !control.have_all_fired) return;
-  trial.precedent = "it survives a restart of the server on " + VictimOf(trial.rules.front()) +
-                    " at the same point";
+  search::Trial trial = With(control.trial, {outage});
+  trial.precedent =
+      "it survives a restart of the server on " + VictimOf(outage) + " at the same point";
   rest_.AddToRound(std::move(trial), 0);
 }
 

@@ -1,5 +1,5 @@
-// What a scout's run shows to be worth trying next. A scout is a scenario with one fault, which the
-// program got through without a violation.
+// What a scout's run shows to be worth trying next. A scout is a scenario with one fault, or a
+// control with which another scenario is to be compared.
 #pragma once
 
 #include <map>
@@ -19,6 +19,7 @@ struct Scouted {
   server::Course course{};
   bool has_survived = false;  // The program exited with 0, and did all of its work.
   bool have_all_fired = false;
+  bool has_a_violation = false;
 };
 
 // Takes in the scouts of one NIC. What it adds depends only on them, and on their order.
@@ -32,14 +33,13 @@ class FollowUps {
 
  private:
   void AddFaultsDuringRecovery(const Scouted& scout);
-  void AddSecondFaults(const Scouted& scout, const server::Landmark& event, bool is_new_place);
-  void AddSecondFailure(const Scouted& scout, const server::Landmark& event);
+  void AddSecondFaults(const Scouted& scout, const server::Landmark& event, Novelty novelty);
   void AddLateArrivals(const Scouted& scout);
   void AddLastingFault(const Scouted& scout);
   void AddRecurrence(const Scouted& scout);
   void AddOtherOutages(const Scouted& scout);
   void AddRestartThatIsHeardLate(const Scouted& outage);
-  void CompareOutage(const Scouted& control);
+  void CompareOutage(const Scouted& control, const sim::Rule& outage);
   void CompareRecurrence(const Scouted& control);
   bool HasReconnected(const Scouted& scout) const;
 

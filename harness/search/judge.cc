@@ -398,9 +398,18 @@ class Examiner {
            });
   }
 
+  // Nothing has failed then, and work that goes by the clock has rightly been left out.
+  bool HasOutlastedALongWait() const {
+    if (fired_.size() != 1 || !IsALongWait(request_, fired_[0]) || fired_[0].duration < kLongWait)
+      return false;
+    return result_.fabric_time >= FiringOf(fired_[0], result_)->first_at + fired_[0].duration &&
+           std::ranges::none_of(result_.course.landmarks, &server::Landmark::is_an_error);
+  }
+
   void FindIgnoredFailure() {
     if (norm_ == nullptr || fired_.empty() || !Judges(result_.program.host) ||
-        !DidLessWork(*norm_, result_) || HarmedUnreliableTraffic() || HasLostOneServerOfSeveral())
+        !DidLessWork(*norm_, result_) || HarmedUnreliableTraffic() || HasLostOneServerOfSeveral() ||
+        HasOutlastedALongWait())
       return;
     found_.push_back(
         {ViolationKind::kIgnoredFailure,

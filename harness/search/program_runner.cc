@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "search/fault_choice.h"
+#include "search/landmarks.h"
 #include "simverbs/text/format.h"
 
 namespace simverbs::harness {
@@ -15,6 +16,15 @@ namespace {
 // for second looks, shrinking and reruns.
 constexpr int kPartForTheLastTrials = 20;
 constexpr int kPartForFindings = 4;
+
+bool HasOnlyReadLess(const Norm& norm, const RunResult& run) {
+  return std::ranges::all_of(norm.course.events, [&](const server::EventCount& usual) {
+    const bool changes_the_peer =
+        usual.trigger == sim::Trigger::kSend || usual.trigger == sim::Trigger::kWrite;
+    return !changes_the_peer ||
+           CountOf({.trigger = usual.trigger, .host = usual.host}, run.course) >= usual.count;
+  });
+}
 
 std::string AllCausesOf(const search::Judgement& judgement) {
   return search::Diagnosis{.symptoms = judgement.diagnosis.symptoms}.Key();
@@ -206,6 +216,8 @@ void ProgramRunner::RunTrials(Purpose purpose, uint64_t count, const Make& make,
     return std::nullopt;
   };
   if (purpose == Purpose::kExplore) {
+    // On the wall clock, only reruns can tell a late finding from noise.
+    if (!request_.settings.is_deterministic) KeepPartOfBudget(kPartForFindings);
     RunOrders(count, order_at, judge, trials_deadlines_, "scenarios", scenarios_);
     scenarios_ += count;
   } else {
@@ -219,7 +231,8 @@ void ProgramRunner::RunTrials(Purpose purpose, uint64_t count, const Make& make,
 // A finding depends on the answer, so the budget does not cut this short.
 void ProgramRunner::TestWhetherWorkVaries(std::span<const search::Trial> trials) {
   for (const search::Trial& trial : trials) {
-    // A short pause disturbs a program least, but one that polls slowly may not notice it.
+    // A program that polls slowly does not notice a short pause. But a long one may run into its
+    // timeouts, so that counts only if it has cost nothing but READs.
     const Norm& norm = *NormOf(trial);
     const Duration whole_run =
         std::chrono::ceil<std::chrono::milliseconds>(norm.fabric_time - norm.fabric_time_at_start);
@@ -234,7 +247,9 @@ void ProgramRunner::TestWhetherWorkVaries(search::Trial trial, Duration pause) {
   RunOrders(
       1, [&](uint64_t /*index*/) { return OrderFor(trial); },
       [&](uint64_t /*index*/, const Order& /*order*/, const Outcome& outcome) {
-        work_varies_ = DidLessWork(*NormOf(trial), outcome.result);
+        const Norm& norm = *NormOf(trial);
+        work_varies_ = DidLessWork(norm, outcome.result) &&
+                       (pause == kLongestFault || HasOnlyReadLess(norm, outcome.result));
         return std::nullopt;
       },
       {}, "runs with a pause for a fault");

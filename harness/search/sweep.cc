@@ -182,19 +182,15 @@ uint64_t Sweep::RunScouts(ProgramRunner& runner, search::Shard shard, search::Ta
   const std::vector<search::Trial> trials = scouts_.TakeInOrder();
   uint64_t left = shard.ShareOf(trials.size());
   // They are learnt from in the order of the plan, whichever ends first.
-  std::map<uint64_t, std::optional<Scouted>> ended;
+  std::map<uint64_t, Scouted> ended;
   uint64_t next_to_learn = 0;
   runner.Scout(trials, [&](uint64_t index, search::Judgement judgement, const RunResult& result) {
     const search::Trial& trial = trials[index];
-    std::optional<Scouted>& scouted = ended[index];
-    // Whatever followed a violation would only repeat it.
-    if (!judgement.violation) {
-      scouted = {trial, result.course,
-                 result.program.succeeded() && !DidLessWork(*runner.NormOf(trial), result),
-                 judgement.fired.size() == trial.rules.size()};
-    }
+    ended[index] = {trial, result.course,
+                    result.program.succeeded() && !DidLessWork(*runner.NormOf(trial), result),
+                    judgement.fired.size() == trial.rules.size(), judgement.violation.has_value()};
     while (const auto next = ended.extract(next_to_learn)) {
-      if (next.mapped()) follow_ups_.at(next.mapped()->trial.nic).Learn(*next.mapped());
+      follow_ups_.at(next.mapped().trial.nic).Learn(next.mapped());
       ++next_to_learn;
     }
     if (!shard.Has(index)) return;

@@ -21,7 +21,13 @@ IN_ONE_PROCESS = (
     "cache-lock",
 )
 # So are these, which test the search and are no part of the benchmark.
-FOLLOW_UPS_IN_ONE_PROCESS = ("polled-deadline", "timer-deadline", "watchdog", "slow-poller")
+FOLLOW_UPS_IN_ONE_PROCESS = (
+    "polled-deadline",
+    "timer-deadline",
+    "watchdog",
+    "slow-poller",
+    "lease",
+)
 # Those that are a client and a server.
 WITH_A_SERVER = (
     "stray",

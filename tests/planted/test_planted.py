@@ -52,7 +52,7 @@ class Planted(Case):
             self.assertEqual((report["examples"], report["complete"]), ([], True), report)
             return report["by_outcome"]
 
-        self.assertEqual(outcomes("--explore=all"), {"failed": 382, "killed": 18, "ok": 268})
+        self.assertEqual(outcomes("--explore=all"), {"failed": 396, "killed": 18, "ok": 282})
         # Which schedules are drawn depends on the system calls that the installed libraries make.
         # So the mixes with exact outcomes have either only faults or only schedules.
         self.assertEqual(outcomes("--explore=60", "--skip=schedule"), {"failed": 20, "ok": 42})

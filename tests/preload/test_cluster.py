@@ -29,6 +29,8 @@ if sys.argv[1:] == ["serve"]:
     own.listen()
     while True:
         own.accept()[0].send(socket.gethostname().encode())
+if sys.argv[1:] == ["bind"]:
+    own.bind("\\0admin")
 print("refused" if own.connect_ex("\\0admin") else own.recv(9).decode())
 """
 
@@ -196,21 +198,28 @@ class Commands(ClusterCase):
         done = self.run_hosts(hosts, "date", "+program=%S")
         self.assertRegex(done.stdout, r"^web=3[12]\nprogram=3[12]\n$", done.stderr)
 
-    def test_a_server_that_fails_before_it_is_ready_again_fails_the_run(self) -> None:
+    def test_a_server_that_starts_again_is_judged_by_its_ready_command(self) -> None:
+        serve = f"exec {RPING} -s -P"
         for second_life, status, words in (
-            ("sleep 9; touch up", 0, ""),
-            ("sleep 9; exit 3", 3, "when the server had ended"),
-            ("sleep 999", 0, "note: after it was started again, db was not ready"),
+            (f"sleep 9; touch up; {serve}", 0, ""),
+            ("sleep 9; exit 3", 3, "exited with status 3"),
+            ("exec sleep 999", 1, "did not listen within 60s, and 'test -e up' had not succeeded"),
+            (serve, 0, "note: the server on db was started again, but 'test -e up' had not"),
+            ("touch up; exec sleep 999", 0, ""),
         ):
             hosts = f"""
+                slow:
+                  run: sleep 20; touch up; sleep 999
+                  ready: rm up
+                  working_dir: $SIMVERBS_SCRATCH/slow
                 db:
-                  run: if rm up; then {second_life}; else touch up; fi; sleep 1000
+                  run: if rm up; then {second_life}; else touch up; {serve}; fi
                   ready: test -e up
-                  working_dir: $SIMVERBS_SCRATCH
+                  working_dir: $SIMVERBS_SCRATCH/db
             """
             with self.subTest(second_life):
-                done = self.run_hosts(hosts, "--", RUNNER, "--inject", "reboot 1s db")
-                self.check(done, status, words)
+                script = f"{RUNNER} --inject 'reboot 1s slow'; {RUNNER} --inject 'reboot 1s db'"
+                self.check(self.run_hosts(hosts, "sh", "-c", script), status, words)
 
     def test_the_traffic_of_a_ready_command_is_not_the_programs(self) -> None:
         hosts = f"db: {{run: {RPING} -s -P, ready: {RPING} -c -a db -C1}}"
@@ -225,9 +234,11 @@ class Commands(ClusterCase):
               program: |
                 for host in client db-2 db-1; do SIMVERBS_HOST=$host {sys.executable} -S {script}; done
                 env -u SIMVERBS_HOST {sys.executable} -S {script}
+                env -u SIMVERBS_HOST {sys.executable} -S {script} bind
         """
         done = self.run_hosts(hosts)
         self.assertEqual(done.stdout.split(), ["refused", "db-2", "db-1", "db-1"], done.stderr)
+        self.assertIn("Address already in use", done.stderr)
 
     def test_flags_win_over_the_files_nics_and_rails(self) -> None:
         limits = "ibv_devinfo -v | grep -w max_qp_wr"

@@ -50,6 +50,7 @@ while True:
     except OSError:
         {on_error}
 """
+TICKS_FOR_240_S = "import time; [time.sleep(0.002) for _ in range(120000)]; peer.settimeout(1)"
 QUICK_KEEP_ALIVE = (
     "peer.setsockopt(SOL_SOCKET, SO_KEEPALIVE, 1); "
     "peer.setsockopt(SOL_TCP, TCP_KEEPIDLE, 9); peer.setsockopt(SOL_TCP, TCP_KEEPINTVL, 1)"
@@ -104,12 +105,12 @@ class Rules(Case):
         command: list[Word] = [RUNNER, "--inject", "reboot 1m host0"]
         self.check(run(RUNNER, "--deterministic", "--server", server, "--", *command), 3)
 
-    def test_a_server_that_does_not_listen_again_fails_the_run_and_the_search(self) -> None:
+    def test_a_server_that_ends_before_it_listens_again_fails_the_run_and_the_search(self) -> None:
         for second_life, status, words in (
             ("sleep 30", 0, ""),
             ("sleep 9; exit 3", 3, "exited with status 3"),
-            ("exit 0", 1, "was started again, but ended before it listened"),
-            ("sleep 999", 1, "was started again, but did not listen within 60s"),
+            ("exit 0", 1, "was started again, but it ended before it listened"),
+            ("sleep 999", 0, "note: the server on host0 was started again, but it did not listen"),
         ):
             with self.subTest(second_life):
                 server = f"--server=mkdir $SIMVERBS_SCRATCH/once || {{ {second_life}; }}; "
@@ -118,12 +119,20 @@ class Rules(Case):
                 self.check(run(RUNNER, *flags), status, words)
                 self.check(run(RUNNER, "--replay", "--survives=5s", *flags), status, words)
 
+    def test_a_server_that_ends_as_another_starts_again_is_only_late(self) -> None:
+        servers = [f"--server={FAILOVER} serve", "--server=sleep 12; exit 1"]
+        command: list[Word] = ["--", RUNNER, "--inject", "reboot 10s host0"]
+        self.check(run(RUNNER, "--deterministic", *servers, *command), 0, "after the program")
+
     def test_outages_that_outlast_the_program_keep_their_lengths(self) -> None:
         log = self.scratch / "log"
-        server = f"--server=date +$SIMVERBS_HOST=%M >>{log}; exec {FAILOVER} serve"
-        script = f"{INJECT} 'kill 9m host0'; {INJECT} 'reboot 4m host1'"
-        self.check(run(RUNNER, "--deterministic", server, server, "sh", "-c", script), 0)
-        self.assertEqual(log.read_text().split()[2:], ["host1=04", "host0=09"])
+        note_start = f"date '+%s' >>{log}"
+        servers = [f"--server={note_start}; sleep 9999"] * 3
+        faults = ("kill 540s host0", "reboot 240s host1", "kill 241s host2")
+        script = "; ".join([note_start, *(f"{INJECT} '{fault}'" for fault in faults)])
+        self.check(run(RUNNER, "--deterministic", *servers, "sh", "-c", script), 0)
+        program, *restarts = map(int, log.read_text().split()[3:])
+        self.assertEqual([each - program for each in restarts], [240, 241, 540])
 
     def test_the_latest_fault_decides_when_a_host_without_power_starts(self) -> None:
         for first, second, lives in (("crash", "kill 1s", 2), ("reboot 1s", "kill", 1)):
@@ -226,6 +235,12 @@ class Tcp(Case):
             with self.subTest(fault):
                 self.check(self.exchange(fault), 0, outcome)
 
+    def test_a_listener_that_was_closed_again_does_not_start_the_program(self) -> None:
+        text = "import socket, time\nsocket.create_server(('', 7000)).close()\ntime.sleep(0.3)"
+        server = f"--server={sys.executable} -S {self.write('server.py', text + ECHO_SERVER)}"
+        client = ["--", sys.executable, "-S", "-c", IDLE_CLIENT]
+        self.check(run(RUNNER, "--deterministic", server, *client), 0, "called")
+
     def test_only_the_paths_that_a_fault_cuts_are_cut(self) -> None:
         self.check(self.exchange("partition host0,host1", "--devices=3"), 0, "2 after 0 s")
         self.check(self.exchange("link-down host0/1", "--rails=2"), 0, "2 after 0 s")
@@ -274,6 +289,7 @@ class Search(Case):
     def test_a_dead_clients_connection_is_a_leak_unless_it_is_closed_in_time(self) -> None:
         for option, on_error, status in (
             ("peer.settimeout(75)", "peer.close()", 0),
+            (TICKS_FOR_240_S, "peer.close()", 0),
             ("peer.settimeout(3600)", "peer.close()", 1),
             (QUICK_KEEP_ALIVE, "peer.close()", 0),
             (QUICK_KEEP_ALIVE, "pass", 1),

@@ -16,9 +16,15 @@ FOLLOWED_UP = [
     ("late-read", "stall", "crash", r"read \d+: stall \d+[um]s\n$"),
     ("polled-deadline", "stall", "crash", r"write 1: stall 300\d+[um]s\n$"),
     ("timer-deadline", "stall", "crash", r"write 1: stall 300\d+[um]s\n$"),
+    ("lease", "status", "ignored-failure", r"status \w+\n$"),
     ("second-dial", "status,fail,host1,send,connect", "crash", r"status \w+\n.*connect 2: fail"),
-    ("reboot", "kill,reboot,host0,send", "needless-failure", r": reboot 20ms\n$"),
-    ("unplug", "kill,remove-device,host0,send", "needless-failure", r": remove-device 20ms\n$"),
+    ("reboot", "kill,reboot,pause,host0,host1,send", "needless-failure", r": reboot 20ms\n$"),
+    (
+        "unplug",
+        "kill,remove-device,pause,host0,host1,send",
+        "needless-failure",
+        r": remove-device 20ms\n$",
+    ),
 ]
 
 
@@ -37,9 +43,9 @@ class Sweep(Case):
     def test_a_right_program_that_looks_wrong_has_no_finding(self) -> None:
         for name, only in (
             ("watchdog", "poll"),
-            ("slow-poller", "pause"),
+            ("slow-poller", "pause,stall,drop"),
             ("logins", "status,host1,send"),
-            ("hasty", "kill,reboot,remove-device,host0"),
+            ("hasty", "kill,reboot,remove-device,pause"),
         ):
             with self.subTest(name):
                 report = report_of("--only", only, *reported(name, "fixed"))

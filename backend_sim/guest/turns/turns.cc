@@ -38,12 +38,16 @@ Duration NextClockReadingTime() {
 
 bool MustKeepTurn() { return ThisThread().is_in_verb || ThisThread().tracees != 0; }
 
-// A timer that goes off only once is a watchdog, or marks the end of the work.
+// A timer that goes off only once may be a watchdog, whose handler never returns. If it does
+// return, a long wait in a search lets the signal come by itself.
 bool IsForADeadline(int signal) {
-  return std::ranges::any_of(ThisProcess().timers, [&](const Timer& timer) {
-    return timer.kind != Timer::Kind::kFree && timer.signal == signal &&
-           timer.period == Duration::zero();
-  });
+  bool has_a_timer = false;
+  for (const Timer& timer : ThisProcess().timers) {
+    if (timer.kind == Timer::Kind::kFree || timer.signal != signal) continue;
+    if (timer.period != Duration::zero()) return false;
+    has_a_timer = true;
+  }
+  return has_a_timer;
 }
 
 // Whether Linux could end that call with EINTR for a signal that asks nothing of the thread, such

@@ -141,8 +141,21 @@ void DeterministicServer::NoteOutsideSignal(const std::string& name) {
 
 channel::Snapshot DeterministicServer::Inspect(bool with_waits) {
   channel::Snapshot snapshot = SocketServer::Inspect(with_waits);
+  for (channel::HostStatus& status : snapshot.hosts) {
+    status.listens |= files_.Listens(status.host);
+    status.has_listened |= hosts_that_have_listened_.contains(status.host);
+  }
   snapshot.has_ip_traffic = paths_.is_in_use();
   return snapshot;
+}
+
+std::vector<HostEvent> DeterministicServer::TakeHostEvents() {
+  if (holder_) return {};
+  std::vector<HostEvent> events = SocketServer::TakeHostEvents();
+  for (const HostEvent& event : events) {
+    if (event.kind == HostEvent::Kind::kKill) hosts_that_have_listened_.erase(event.host);
+  }
+  return events;
 }
 
 channel::Holdings DeterministicServer::Holdings() const {
@@ -157,7 +170,7 @@ channel::Holdings DeterministicServer::Holdings() const {
 std::map<pid_t, sim::NodeIndex> DeterministicServer::HostsOfProcesses() const {
   std::map<pid_t, sim::NodeIndex> hosts = SocketServer::HostsOfProcesses();
   for (const ProcessId process : processes_.All()) {
-    const uint32_t host = turns_->processes[process].home;
+    const uint32_t host = turns_->processes[process].host_in_outages;
     if (host < kernel_.core().node_count()) hosts.emplace(processes_.RealIdOf(process), host);
   }
   return hosts;

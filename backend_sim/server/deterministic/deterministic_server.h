@@ -40,9 +40,7 @@ class DeterministicServer final : public SocketServer, public DeterministicRun {
   channel::Snapshot Inspect(bool with_waits) override;
   channel::Holdings Holdings() const override;
   // Where in a turn the processes end must not depend on the wall clock.
-  std::vector<HostEvent> TakeHostEvents() override {
-    return holder_ ? std::vector<HostEvent>() : SocketServer::TakeHostEvents();
-  }
+  std::vector<HostEvent> TakeHostEvents() override;
   std::map<pid_t, sim::NodeIndex> HostsOfProcesses() const override;
 
   pid_t Fork(const std::string& name) override;
@@ -131,6 +129,7 @@ class DeterministicServer final : public SocketServer, public DeterministicRun {
   bool holder_was_signalled_ = false;
   bool follows_wall_clock_ = false;
   std::set<ThreadId> detached_;
+  std::set<sim::NodeIndex> hosts_that_have_listened_;  // On modelled TCP.
   std::set<ThreadId> outside_lock_waiters_;
   int losses_located_ = 0;
   channel::ThreadSlot* newest_ = nullptr;  // That of the child which Fork made last.

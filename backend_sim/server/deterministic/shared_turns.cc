@@ -145,7 +145,7 @@ channel::ThreadSlot* SharedTurns::NewProcess() const {
   process->id = thread->id = turns.NewId(0);
   process->parent_id = channel::kRunnerId;
   process->debugger = process->parent_death_signal = 0;
-  process->host = process->home = channel::kEveryHost;
+  process->host = process->host_in_outages = channel::kEveryHost;
   process->next_timer = kNever;
   thread->process = static_cast<uint32_t>(process - turns.processes.data());
   thread->state = channel::ThreadSlot::State::kAsking;

@@ -220,7 +220,7 @@ void DeterministicServer::AnswerFileCall(ThreadId thread) {
   files_.Answer(thread, turns_->file_call);
   if (!is_listen) return;
   for (sim::NodeIndex host = 0; host < kernel_.core().node_count(); ++host) {
-    if (files_.Listens(host)) kernel_.NoteTcpListener(host);
+    if (files_.Listens(host)) hosts_that_have_listened_.insert(host);
   }
 }
 

@@ -91,6 +91,18 @@ static bool slow_poller(void) {
   return local.words[0] == 1;
 }
 
+// ---- lease ----
+// It exits with 0 after any error, even that of a deadline which a long pause makes it miss.
+
+static bool lease(void) {
+  open_pair();
+  for (int renewal = 0; renewal < 5; ++renewal, usleep(300000)) {
+    const double end_s = now_s() + 1;
+    if (!write_to(remote.mr, 0) || now_s() > end_s) return has_bug;
+  }
+  return true;
+}
+
 // ---- Clients that dial again ----
 
 // Only a client that has lost a connection minds if it cannot make the next.
@@ -145,6 +157,7 @@ const struct reported_case follow_up_cases[] = {{"polled-deadline", polled_deadl
                                                 {"timer-deadline", timer_deadline, NULL},
                                                 {"watchdog", watchdog, NULL},
                                                 {"slow-poller", slow_poller, NULL},
+                                                {"lease", lease, NULL},
                                                 {"second-dial", second_dial, serve_passively},
                                                 {"logins", logins, serve_passively},
                                                 {"hasty", hasty, serve_passively},

@@ -28,7 +28,7 @@ uint32_t HostIn(char* const* environment) {
 
 void MoveTo(uint32_t host) {
   ThisProcessSlot().host = host;
-  if (host != channel::kEveryHost) ThisProcessSlot().home = host;
+  if (host != channel::kEveryHost) ThisProcessSlot().host_in_outages = host;
 }
 
 }  // namespace

@@ -55,7 +55,7 @@ void PrepareProcess(channel::ProcessSlot& child, long flags) {
       (flags & CLONE_PARENT) != 0 ? ThisProcessSlot().parent_id : ThisProcessSlot().id;
   child.ignored_signals = ThisProcessSlot().ignored_signals;
   child.host = ThisProcessSlot().host;
-  child.home = ThisProcessSlot().home;
+  child.host_in_outages = ThisProcessSlot().host_in_outages;
   child.debugger = child.parent_death_signal = 0;
   ProcessState& state = StateOf(child) = ThisProcess();
   if ((flags & CLONE_VM) == 0) state.address_space = ++ThisRun().address_spaces;

@@ -65,6 +65,18 @@ long ToRealAbstractName(SocketName& name, std::string_view given, uint32_t host)
   return 0;
 }
 
+// Whether a process that shares this one's abstract names, but is on another host or on none, has
+// it.
+bool IsTakenElsewhere(const SocketName& given, int type) {
+  for (uint32_t meaning = 1; meaning < CountMeanings(given); ++meaning) {
+    SocketName name = given;
+    const Descriptor probe(Kernel(SYS_socket, AF_UNIX, type, 0));
+    if (ToRealUnixName(name, meaning) == 0 && name.PassTo(SYS_bind, probe.get()) == -EADDRINUSE)
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 uint32_t CountMeanings(const SocketName& name) {
@@ -103,6 +115,7 @@ void ToShownUnixName(SocketName& name) {
 long BindUnix(int fd, SocketName name) {
   // With no name, Linux would choose five characters by chance.
   if (NameIn(name).empty()) name = NameFrom(kAbstract, 10000 + ThisRun().names_made++);
+  if (IsTakenElsewhere(name, SocketOption(fd, SO_TYPE))) return -EADDRINUSE;
   if (const long error = ToRealUnixName(name, 0)) return error;
   const UnixPath path(NameIn(name));
   NameGuard guard({.real = path.c_str()}, NameGuard::Use::kCreate);

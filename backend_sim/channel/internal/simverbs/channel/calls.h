@@ -312,17 +312,18 @@ struct FiredRule {
   SIMVERBS_FIELDS(rule, fired_in, first_at, last_at)
 };
 
-// That of one device. `listens` and `calls` are for its whole host.
+// That of one device. `listens`, `has_listened` and `calls` are for its whole host.
 struct HostStatus {
   sim::NodeIndex host = 0;
   std::string name{};
   bool listens = false;
+  bool has_listened = false;  // At any time since a fault last ended its processes.
   uint64_t calls =
       0;  // Those of the verbs and the connection manager, by processes on this host alone.
   sim::Counters counters{};
   bool is_dead = false;  // It was removed, or its host has crashed.
   VmStage vm{};
-  SIMVERBS_FIELDS(host, name, listens, calls, counters, is_dead, vm)
+  SIMVERBS_FIELDS(host, name, listens, has_listened, calls, counters, is_dead, vm)
 };
 
 // A process that has opened a device.

@@ -162,8 +162,8 @@ struct ProcessSlot {
   int32_t real_id;
   int32_t debugger;  // The real pid of the gdb that stands in its place; or 0.
   int32_t parent_death_signal;
-  uint32_t host;  // The last that its environment was seen to name; or kEveryHost.
-  uint32_t home;  // The same, but it outlasts an exec with no host. Outages go by it.
+  uint32_t host;             // The last that its environment was seen to name; or kEveryHost.
+  uint32_t host_in_outages;  // The same, but it outlasts an exec with no host.
   uint64_t ignored_signals;
   Time next_timer;
   // During an exec, which of the first descriptors are the run's stdout (0) and stderr (1).

@@ -15,9 +15,8 @@ struct HostEvent {
 
   Kind kind{};
   sim::NodeIndex host = 0;
-  // These are for kKill.
-  Duration outage{};  // After which one of the other two follows; zero if it is for good.
-  bool had_listened = false;
+  // For kKill: the time after which one of the other two follows, or zero if it is for good.
+  Duration outage{};
 };
 
 }  // namespace simverbs::server
