@@ -38,7 +38,8 @@ constexpr int kFirstTroubled = 3;
 int ShadeOf(const Table& table, Nic from, Nic to) {
   const Cell& cell = table.at(from, to);
   if (cell.state != PairState::kOk) return kFirstTroubled - 1 + static_cast<int>(cell.state);
-  double worse = table.latency().typical != 0 ? cell.latency_us / table.latency().typical : 0;
+  const double typical_us = table.latency(from, to).typical;
+  double worse = typical_us != 0 ? cell.latency_us / typical_us : 0;
   if (cell.gbps != 0) worse = table.bandwidth(from, to).typical / cell.gbps;
   if (worse >= 1.5) return 2;
   return worse >= 1.2 ? 1 : 0;

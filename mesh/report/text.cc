@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <map>
 #include <utility>
 
 #include "absl/strings/str_format.h"
@@ -16,17 +17,25 @@
 namespace simverbs::mesh {
 namespace {
 
-// "388 Gb/s", or where the rails differ, "388 Gb/s on links of 400 Gb/s, 194 Gb/s on ...".
-std::vector<std::string> TypicalRates(const Table& table) {
-  std::vector<std::string> rates;
-  for (const auto& [link_gbps, norm] : table.bandwidths()) {
+// "388 Gb/s", or where the rails differ, "388 Gb/s on links of 400 Gb/s", "194 Gb/s on ...".
+std::vector<std::string> Typicals(const std::map<double, Norm>& norms,
+                                  std::string (*text_of)(double typical)) {
+  std::vector<std::string> texts;
+  for (const auto& [link_gbps, norm] : norms) {
     if (norm.typical == 0) continue;
-    std::string text = RateText(1e9 * norm.typical);
-    if (table.bandwidths().size() > 1)
-      absl::StrAppendFormat(&text, " on links of %g Gb/s", link_gbps);
-    rates.insert(rates.begin(), text);
+    std::string text = text_of(norm.typical);
+    if (norms.size() > 1) absl::StrAppendFormat(&text, " on links of %g Gb/s", link_gbps);
+    texts.insert(texts.begin(), text);
   }
-  return rates;
+  return texts;
+}
+
+std::string TypicalLine(const Table& table) {
+  const auto ping_text = [](double us) { return absl::StrFormat("%.2f us for a ping", us); };
+  const auto rate_text = [](double gbps) { return RateText(1e9 * gbps); };
+  std::string line = "typical: " + absl::StrJoin(Typicals(table.latencies(), ping_text), ", ");
+  for (const std::string& rate : Typicals(table.bandwidths(), rate_text)) line += ", " + rate;
+  return line;
 }
 
 std::string FlapsLine(const Table& table) {
@@ -81,9 +90,8 @@ std::vector<std::string> Totals(const Verdict& verdict) {
       absl::StrAppendFormat(&pairs, ", %u %s", table.count(state), words);
   }
   if (table.latency().typical == 0) return {pairs};
-  std::string typical = absl::StrFormat("typical: %.2f us for a ping", table.latency().typical);
-  for (const std::string& rate : TypicalRates(table)) typical += ", " + rate;
-  std::vector<std::string> lines = {pairs, typical + (verdict.simulated ? " (modelled)" : "")};
+  std::vector<std::string> lines = {pairs,
+                                    TypicalLine(table) + (verdict.simulated ? " (modelled)" : "")};
   if (!FlappingPairs(table).empty()) lines.push_back(FlapsLine(table));
   for (std::string& line : LoadLines(verdict)) lines.push_back(std::move(line));
   return lines;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 #include <optional>
 #include <set>
 #include <vector>
@@ -99,13 +100,17 @@ bool ExcusesAny(const std::vector<float>& values, double usual, double threshold
   });
 }
 
-}  // namespace
-
-Norm LatencyNorm(const Table& table, const Margins& margins) {
-  const Measure latency = [&](Nic from, Nic to) {
+// That figure of the pairs that passed, and whose Table::LinkGbps is `link_gbps`.
+Measure MeasureOf(const Table& table, float Cell::*figure, double link_gbps) {
+  return [&table, figure, link_gbps](Nic from, Nic to) {
     const Cell& cell = table.at(from, to);
-    return cell.state != PairState::kFailed ? cell.latency_us : 0;
+    const bool counts = cell.state != PairState::kFailed && table.LinkGbps(from, to) == link_gbps;
+    return counts ? cell.*figure : 0;
   };
+}
+
+Norm LatencyNorm(const Table& table, double link_gbps, const Margins& margins) {
+  const Measure latency = MeasureOf(table, &Cell::latency_us, link_gbps);
   std::vector<float> values = Measurements(table, latency);
   if (values.empty()) return {};
   const bool are_enough = values.size() >= kFewestForANorm;
@@ -121,12 +126,36 @@ Norm LatencyNorm(const Table& table, const Margins& margins) {
   return {typical, threshold, ExcusesAny<Latencies>(values, usual, threshold)};
 }
 
+// The most that a norm allows for links that are `slowdown` times slower. At worst, all of a ping's
+// time is that of its bytes on the wire.
+Norm ForSlowerLinks(const Norm& norm, double slowdown) {
+  const double extra_us = (slowdown - 1) * norm.typical;
+  return {norm.typical + extra_us, norm.threshold + extra_us};
+}
+
+}  // namespace
+
+std::map<double, Norm> LatencyNorms(const Table& table, const Margins& margins) {
+  std::map<double, Norm> own_norms;
+  for (uint32_t rail = 0; rail < table.shape().rails; ++rail) {
+    const double gbps = table.link_gbps(rail);
+    if (!own_norms.contains(gbps)) own_norms[gbps] = LatencyNorm(table, gbps, margins);
+  }
+  // Rails that are slow throughout have no outliers by their own norm, so they are held to that of
+  // the other rails if their link rate cannot explain the difference.
+  std::map<double, Norm> norms = own_norms;
+  for (auto& [gbps, norm] : norms) {
+    for (const auto& [other_gbps, other] : own_norms) {
+      if (other_gbps == gbps || other.threshold == 0) continue;
+      const Norm allowed = ForSlowerLinks(other, std::max(other_gbps / gbps, 1.0));
+      if (norm.typical > allowed.threshold) norm = allowed;
+    }
+  }
+  return norms;
+}
+
 Norm BandwidthNorm(const Table& table, double link_gbps, const Margins& margins) {
-  const Measure rate = [&](Nic from, Nic to) {
-    const Cell& cell = table.at(from, to);
-    const bool counts = cell.state != PairState::kFailed && table.LinkGbps(from, to) == link_gbps;
-    return counts ? cell.gbps : 0;
-  };
+  const Measure rate = MeasureOf(table, &Cell::gbps, link_gbps);
   std::vector<float> values = Measurements(table, rate);
   if (values.empty()) return {};
   const bool are_enough = values.size() >= kFewestForANorm;

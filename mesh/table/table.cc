@@ -248,10 +248,16 @@ void Table::FindLinkRates() {
 }
 
 void Table::FindNorms() {
-  latency_ = LatencyNorm(*this, margins_);
+  latencies_ = LatencyNorms(*this, margins_);
   for (const double gbps : rail_gbps_) {
     if (!bandwidths_.contains(gbps)) bandwidths_[gbps] = BandwidthNorm(*this, gbps, margins_);
   }
+}
+
+const Norm& Table::latency() const {
+  const auto fastest = std::find_if(latencies_.rbegin(), latencies_.rend(),
+                                    [](const auto& each) { return each.second.typical != 0; });
+  return (fastest != latencies_.rend() ? fastest : latencies_.rbegin())->second;
 }
 
 void Table::NumberSwitches() {
@@ -299,7 +305,7 @@ void Table::Finish() {
   FindLinkRates();
   FindNorms();
   ForEach([&](Nic from, Nic to, const Cell& cell) {
-    if (cell.state == PairState::kOk && (cell.stalled || IsSlow(cell) || IsNarrow(from, to)))
+    if (cell.state == PairState::kOk && (cell.stalled || IsSlow(from, to) || IsNarrow(from, to)))
       cells_[PlaceOf(from, to)].state = PairState::kOutlier;
     ++counts_[static_cast<size_t>(cell.state)];
   });

@@ -25,7 +25,7 @@ Way BrokenWay(const Table& table, Nic from, Nic to) {
     return WayOfWrongData(table, table.complaint(forth), to);
   // Only a rate is measured one way. A delay or a loss in either direction holds up a ping.
   const bool is_only_narrow = forth.state != PairState::kFailed && forth.gbps != 0 &&
-                              !forth.stalled && !table.IsSlow(forth);
+                              !forth.stalled && !table.IsSlow(from, to);
   if (is_only_narrow && back.state == PairState::kOk) return Way::kForward;
   if (forth.state != PairState::kFailed || back.state != PairState::kFailed) return Way::kUnknown;
   // A peer that has left rejects a probe, which says nothing about the link.

@@ -38,6 +38,7 @@ struct ExplainedPairs {
   uint64_t slow = 0;
   uint64_t narrow = 0;
   double slow_us = 0;  // The sums, over those pairs.
+  double typical_us = 0;
   double narrow_gbps = 0;
   double typical_gbps = 0;
   uint64_t broken_from_it = 0;
@@ -70,9 +71,10 @@ void AddPair(const Table& table, const Suspect& suspect, Nic from, Nic to,
     explained.flaps.last = std::max(explained.flaps.last, failed->second.last);
   }
   if (cell.stalled) ++explained.stalled;
-  if (cell.state != PairState::kFailed && table.IsSlow(cell)) {
+  if (cell.state != PairState::kFailed && table.IsSlow(from, to)) {
     ++explained.slow;
     explained.slow_us += cell.latency_us;
+    explained.typical_us += table.latency(from, to).typical;
   }
   if (table.IsNarrow(from, to)) {
     ++explained.narrow;
@@ -266,7 +268,7 @@ class EvidenceWriter {
     if (explained_.slow != 0)
       reasons_.push_back(absl::StrFormat("a ping takes %.1f us, where %.1f us is typical",
                                          mean(explained_.slow_us, explained_.slow),
-                                         table_.latency().typical));
+                                         mean(explained_.typical_us, explained_.slow)));
     if (explained_.narrow != 0) {
       reasons_.push_back(
           "the rate is " + RateText(1e9 * mean(explained_.narrow_gbps, explained_.narrow)) +

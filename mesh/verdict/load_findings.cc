@@ -225,10 +225,11 @@ class LoadAnalysis {
       if (load.gbps != 0) ++writers[{load.step, *load.to}];
     });
     std::set<Nic> congested;
-    ForEachFlow([&](Nic /*from*/, const LoadResult& load) {
+    ForEachFlow([&](Nic from, const LoadResult& load) {
       // The ping of a flow that is alone waits in its own NIC, where nothing is marked.
-      const bool is_slow = writers[{load.step, *load.to}] > 1 &&
-                           load.median_ping_us > kLongQueueUs + 4 * table_.latency().typical;
+      const bool is_slow =
+          writers[{load.step, *load.to}] > 1 &&
+          load.median_ping_us > kLongQueueUs + 4 * table_.latency(from, *load.to).typical;
       const bool has_queue = is_slow || ValueOf(load.counters, Signal::kPausesReceived) != 0 ||
                              ValueOf(load.counters, Signal::kRetransmissions) != 0;
       const NicInfo& target = table_.nic(*load.to);

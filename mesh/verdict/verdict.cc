@@ -78,11 +78,13 @@ std::string UnequalRails(const Table& table) {
 
 std::vector<std::string> WidenedMargins(const Table& table) {
   std::vector<std::string> lines;
-  if (table.latency().is_widened)
-    lines.push_back(
-        absl::StrFormat("the pings vary so much that only one over %.0f us is an outlier; "
-                        "--outlier-latency sets the margin",
-                        table.latency().threshold));
+  for (const auto& [link_gbps, norm] : table.latencies()) {
+    if (norm.is_widened)
+      lines.push_back(
+          absl::StrFormat("the pings vary so much that only one over %.0f us is an outlier; "
+                          "--outlier-latency sets the margin",
+                          norm.threshold));
+  }
   for (const auto& [link_gbps, norm] : table.bandwidths()) {
     if (norm.is_widened)
       lines.push_back("the rates vary so much that only one under " +

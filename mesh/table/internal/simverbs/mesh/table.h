@@ -139,9 +139,12 @@ class Table {
   }
 
   uint64_t count(PairState state) const { return counts_[static_cast<size_t>(state)]; }
-  const Norm& latency() const { return latency_; }
-  // A rate is compared only with those of pairs whose rails are as fast. These are by the rails'
-  // link rate in Gb/s, which is 0 if that of no rail is known.
+  // A pair is compared with the pairs whose rails are as fast. The norms are by the rails' link
+  // rate in Gb/s, which is 0 if that of no rail is known.
+  const std::map<double, Norm>& latencies() const { return latencies_; }
+  const Norm& latency(Nic from, Nic to) const { return latencies_.at(LinkGbps(from, to)); }
+  // That of the fastest rails on which a ping came back.
+  const Norm& latency() const;
   const std::map<double, Norm>& bandwidths() const { return bandwidths_; }
   const Norm& bandwidth(Nic from, Nic to) const { return bandwidths_.at(LinkGbps(from, to)); }
   // That of the fastest rails.
@@ -152,8 +155,9 @@ class Table {
   double LinkGbps(Nic from, Nic to) const {
     return std::min(link_gbps(from.rail), link_gbps(to.rail));
   }
-  bool IsSlow(const Cell& cell) const {
-    return latency_.threshold != 0 && cell.latency_us > latency_.threshold;
+  bool IsSlow(Nic from, Nic to) const {
+    const double threshold = latency(from, to).threshold;
+    return threshold != 0 && at(from, to).latency_us > threshold;
   }
   bool IsNarrow(Nic from, Nic to) const {
     const Cell& cell = at(from, to);
@@ -218,8 +222,8 @@ class Table {
   std::vector<const Complaint*> complaints_;
   uint64_t foreign_lines_ = 0;
   std::array<uint64_t, 5> counts_{};
-  Norm latency_;
   std::vector<double> rail_gbps_;
+  std::map<double, Norm> latencies_;
   std::map<double, Norm> bandwidths_;
 };
 
