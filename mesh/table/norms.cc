@@ -41,22 +41,62 @@ std::vector<float> Measurements(const Table& table, const Measure& measure) {
 // Of values that have the best first.
 double BetterQuartile(const std::vector<float>& values) { return values[(values.size() - 1) / 4]; }
 
-// Whether the pairs from `best` to `worst` are a part of the cluster, and not the lucky or unlucky
-// probes of a noisy run: they hold in both directions, and take in over a quarter of the nodes.
-bool AreAPartOfTheCluster(const Table& table, const Measure& measure, float best, float worst) {
-  const auto is_among_them = [&](float value) {
-    return value >= std::min(best, worst) && value <= std::max(best, worst);
-  };
-  std::set<uint32_t> nodes;
-  bool hold_both_ways = true;
-  table.ForEach([&](Nic from, Nic to, const Cell& /*cell*/) {
-    if (!is_among_them(measure(from, to))) return;
-    nodes.insert(from.node);
-    const float back = measure(to, from);
-    if (back != 0 && !is_among_them(back)) hold_both_ways = false;
-  });
-  return hold_both_ways && nodes.size() >= 2 && 4 * nodes.size() > table.shape().nodes;
-}
+// The pairs whose values lie in a range. They may be a part of the cluster, or only the lucky or
+// unlucky probes of a noisy run.
+class Band {
+ public:
+  Band(const Table& table, const Measure& measure, float one_end, float other_end)
+      : table_(table),
+        measure_(measure),
+        least_(std::min(one_end, other_end)),
+        most_(std::max(one_end, other_end)) {
+    table.ForEach([&](Nic from, Nic to, const Cell& /*cell*/) {
+      if (!Has(from, to)) return;
+      clients_.insert(from);
+      if (IsOutside(to, from)) holds_both_ways_ = false;
+    });
+  }
+
+  // Whether they hold in both directions, and take in over a quarter of the nodes.
+  bool IsWidespread() const {
+    std::set<uint32_t> nodes;
+    for (const Nic nic : clients_) nodes.insert(nic.node);
+    return holds_both_ways_ && nodes.size() >= 2 && 4 * nodes.size() > table_.shape().nodes;
+  }
+
+  // Whether they are all the pairs among some NICs, however few.
+  bool IsClique() const {
+    bool is_complete = holds_both_ways_ && clients_.size() >= 2;
+    table_.ForEach([&](Nic from, Nic to, const Cell& /*cell*/) {
+      if (IsOutside(from, to) && clients_.contains(from) && clients_.contains(to))
+        is_complete = false;
+    });
+    return is_complete;
+  }
+
+  // Whether they are just the pairs that stay inside a switch.
+  bool FollowsTheSwitches() const {
+    bool follows = true;
+    table_.ForEach([&](Nic from, Nic to, const Cell& /*cell*/) {
+      if (table_.ShareASwitch(from, to) ? IsOutside(from, to) : Has(from, to)) follows = false;
+    });
+    return follows;
+  }
+
+ private:
+  bool Has(Nic from, Nic to) const {
+    const float value = measure_(from, to);
+    return value >= least_ && value <= most_;
+  }
+  bool IsOutside(Nic from, Nic to) const { return measure_(from, to) != 0 && !Has(from, to); }
+
+  const Table& table_;
+  const Measure& measure_;
+  const float least_;
+  const float most_;
+  std::set<Nic> clients_;
+  bool holds_both_ways_ = true;
+};
 
 // The place in `values`, from `first` to `last`, of the first that is an outlier beside the one
 // before it, and for which `parts_the_cluster` holds.
@@ -74,7 +114,10 @@ std::optional<size_t> FindGap(const std::vector<float>& values, size_t first, si
 template <typename Scale>
 void KeepThoseBeforeAGap(const Table& table, const Measure& measure, std::vector<float>& values) {
   const auto are_a_part = [&](size_t place) {
-    return AreAPartOfTheCluster(table, measure, values[0], values[place - 1]);
+    const Band best(table, measure, values[0], values[place - 1]);
+    // A few NICs that do well with each other show what the rest should do, unless they are merely
+    // the only ones that share a switch.
+    return best.IsWidespread() || (best.IsClique() && !best.FollowsTheSwitches());
   };
   values.resize(
       FindGap<Scale>(values, 2, (values.size() - 1) / 4, are_a_part).value_or(values.size()));
@@ -85,7 +128,7 @@ template <typename Scale>
 double AtMostAtAGap(const Table& table, const Measure& measure, const std::vector<float>& values,
                     double threshold) {
   const auto are_a_part = [&](size_t place) {
-    return AreAPartOfTheCluster(table, measure, values[place], values.back());
+    return Band(table, measure, values[place], values.back()).IsWidespread();
   };
   const std::optional<size_t> gap =
       FindGap<Scale>(values, (values.size() - 1) / 4 + 1, values.size() - 1, are_a_part);

@@ -121,6 +121,10 @@ class Table {
   // The switches that are known, in the order of the hosts file.
   const std::vector<std::string>& switches() const { return switches_; }
   std::optional<uint32_t> SwitchOf(Nic nic) const { return switch_of_[PlaceOf(nic)]; }
+  // It is false if a switch is not known.
+  bool ShareASwitch(Nic one, Nic other) const {
+    return SwitchOf(one) && SwitchOf(one) == SwitchOf(other);
+  }
   // By step and NIC.
   const std::map<std::pair<uint32_t, Nic>, LoadResult>& loads() const { return loads_; }
   // By client and server, for the first kMaxFailedPairs that failed.
