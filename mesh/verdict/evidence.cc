@@ -43,7 +43,7 @@ struct ExplainedPairs {
   double typical_gbps = 0;
   uint64_t broken_from_it = 0;
   uint64_t broken_to_it = 0;
-  uint64_t ran_apart = 0;  // The pairs that failed, and whose nodes never ran at the same time.
+  uint64_t ran_apart = 0;  // The pairs that failed because their nodes ran at different times.
   uint64_t troubled_inside_a_switch = 0;
   uint64_t paths = 0;
   uint64_t failed_paths = 0;
@@ -53,6 +53,20 @@ struct ExplainedPairs {
   std::map<std::pair<protocol::Outcome, uint32_t>, Sample> samples;
 };
 
+bool FoundNobody(const Table& table, const Cell& cell) {
+  using protocol::Outcome;
+  const Outcome outcome = table.complaint(cell).outcome;
+  return outcome == Outcome::kRejected || outcome == Outcome::kUnreachable ||
+         outcome == Outcome::kTimeout;
+}
+
+// A node that fails by itself, or dies, may also be gone before its peers start. So the times
+// explain a pair only if each of its ends has looked for the other in vain.
+bool MissedEachOther(const Table& table, Nic from, Nic to) {
+  return FoundNobody(table, table.at(from, to)) && FoundNobody(table, table.at(to, from)) &&
+         table.run_log().RanApart(from.node, to.node);
+}
+
 void AddPair(const Table& table, const Suspect& suspect, Nic from, Nic to,
              ExplainedPairs& explained) {
   const Cell& cell = table.at(from, to);
@@ -61,8 +75,7 @@ void AddPair(const Table& table, const Suspect& suspect, Nic from, Nic to,
   if (!IsTroubled(cell)) return;
   if (cell.state == PairState::kFailed)
     explained.failed_paths += std::max<uint8_t>(cell.failed_paths, 1);
-  if (cell.state == PairState::kFailed && table.run_log().RanApart(from.node, to.node))
-    ++explained.ran_apart;
+  if (MissedEachOther(table, from, to)) ++explained.ran_apart;
   if (table.SwitchOf(from) == table.SwitchOf(to)) ++explained.troubled_inside_a_switch;
   if (const auto failed = table.failures().find({from, to});
       failed != table.failures().end() && cell.passes != 0) {
