@@ -22,25 +22,38 @@ std::vector<double> RatesOverOneTime(const std::vector<const LoadResult*>& flows
 
 }  // namespace
 
+double Intake::gbps() const { return std::reduce(rates.begin(), rates.end()); }
+
+std::vector<Intake> IntakesOf(const Table& table) {
+  std::map<std::tuple<uint32_t, Pattern, Nic>, std::vector<Nic>> arriving;
+  for (const auto& [key, load] : table.loads()) {
+    if (load.to) arriving[{load.step, load.pattern, *load.to}].push_back(key.second);
+  }
+  std::vector<Intake> intakes;
+  for (const auto& [key, senders] : arriving) {
+    const auto& [step, pattern, target] = key;
+    std::vector<const LoadResult*> flows;
+    flows.reserve(senders.size());
+    for (const Nic sender : senders) flows.push_back(&table.loads().at({step, sender}));
+    intakes.push_back({step, pattern, target, senders, RatesOverOneTime(flows)});
+  }
+  return intakes;
+}
+
 LoadSummary SummariseLoad(const Table& table) {
   LoadSummary summary;
-  std::map<std::tuple<uint32_t, Pattern, Nic>, std::vector<const LoadResult*>> arriving;
   for (const auto& [key, load] : table.loads()) {
-    const auto& [step, nic] = key;
-    NicUnderLoad& own = summary[load.pattern][nic];
+    NicUnderLoad& own = summary[load.pattern][key.second];
     AddUp(own.counters, load.counters);
     if (!load.to) continue;
     own.sent_gbps.push_back(load.gbps);
     if (load.median_ping_us != 0) own.ping_us.push_back(load.median_ping_us);
     own.max_ping_us = std::max(own.max_ping_us, load.max_ping_us);
-    arriving[{step, load.pattern, *load.to}].push_back(&load);
   }
-  for (const auto& [key, flows] : arriving) {
-    const auto& [step, pattern, target] = key;
-    const std::vector<double> rates = RatesOverOneTime(flows);
-    NicUnderLoad& own = summary[pattern][target];
-    own.received_gbps.push_back(std::reduce(rates.begin(), rates.end()));
-    if (rates.size() > 1) own.fairness.push_back(FairnessOf(rates));
+  for (const Intake& intake : IntakesOf(table)) {
+    NicUnderLoad& own = summary[intake.pattern][intake.nic];
+    own.received_gbps.push_back(intake.gbps());
+    if (intake.rates.size() > 1) own.fairness.push_back(FairnessOf(intake.rates));
   }
   return summary;
 }

@@ -45,6 +45,7 @@ Blame::Blame(const Table& table)
       by_nic_(size_t{shape_.nodes} * shape_.rails),
       by_rail_(shape_.rails),
       is_rail_only_slow_(shape_.rails),
+      by_lossy_rail_(shape_.rails),
       by_rail_pair_(size_t{shape_.rails} * shape_.rails),
       by_group_(by_nic_.size()),
       by_switch_(table.switches().size()),
@@ -65,15 +66,21 @@ void Blame::OnNic(Nic nic) {
   by_nic_[PlaceOf(nic)] = Add({.kind = Suspect::Kind::kNic, .node = nic.node, .rail = nic.rail});
 }
 
-void Blame::OnRails(const std::vector<uint32_t>& rails, PairState least) {
-  for (const uint32_t rail : rails) is_rail_only_slow_[rail] = least != PairState::kFailed;
+void Blame::AddRails(const std::vector<uint32_t>& rails, std::vector<Place>& by_rail) {
   if (rails.size() == shape_.rails && rails.size() > 1) {
-    std::ranges::fill(by_rail_, Add({.kind = Suspect::Kind::kFabric}));
+    std::ranges::fill(by_rail, Add({.kind = Suspect::Kind::kFabric}));
     return;
   }
   for (const uint32_t rail : rails)
-    by_rail_[rail] = Add({.kind = Suspect::Kind::kRail, .rail = rail});
+    by_rail[rail] = Add({.kind = Suspect::Kind::kRail, .rail = rail});
 }
+
+void Blame::OnRails(const std::vector<uint32_t>& rails, PairState least) {
+  for (const uint32_t rail : rails) is_rail_only_slow_[rail] = least != PairState::kFailed;
+  AddRails(rails, by_rail_);
+}
+
+void Blame::OnLossyRails(const std::vector<uint32_t>& rails) { AddRails(rails, by_lossy_rail_); }
 
 void Blame::OnWaysBetween(const std::vector<std::pair<uint32_t, uint32_t>>& rails) {
   const auto working = static_cast<size_t>(std::ranges::count(by_rail_, Place()));
@@ -164,6 +171,11 @@ std::optional<size_t> Blame::For(Nic from, Nic to) const {
     }
   }
   if (first) return first;
+  if (const Cell& cell = table_.at(from, to); cell.stalled && cell.state != PairState::kFailed) {
+    for (const Place& place : {by_lossy_rail_[from.rail], by_lossy_rail_[to.rail]}) {
+      if (place) return place;
+    }
+  }
   if (from.node > to.node) std::swap(from, to);
   const auto link = by_link_.find({from.node, to.node});
   if (link == by_link_.end() || !link->second.rails.contains({from.rail, to.rail}))

@@ -14,6 +14,10 @@ namespace simverbs::mesh {
 
 inline bool IsTroubled(const Cell& cell) { return cell.state >= PairState::kOutlier; }
 
+// With so many of its peers in trouble, a NIC or a node is likelier than a cause for each. Two may
+// be bad paths that meet by chance, unless there are hardly any other paths.
+inline size_t PeersToNameANode(const Shape& shape) { return shape.nodes <= 5 ? 2 : 3; }
+
 // Which way the link between two NICs is broken, as far as the probes of both show it.
 enum class Way { kUnknown, kForward, kBack };
 Way BrokenWay(const Table& table, Nic from, Nic to);
@@ -30,6 +34,8 @@ class Blame {
   void OnNic(Nic nic);
   // Rails that are blamed for outliers explain no failure.
   void OnRails(const std::vector<uint32_t>& rails, PairState least);
+  // These explain only the pairs that waited for a retransmission.
+  void OnLossyRails(const std::vector<uint32_t>& rails);
   void OnWaysBetween(const std::vector<std::pair<uint32_t, uint32_t>>& rails);
   void OnGroup(const std::vector<uint32_t>& members, uint32_t rail);
   // Each of `rails` has that of the node which comes first in the file, and then the other's.
@@ -65,6 +71,7 @@ class Blame {
 
   Place OfSwitchAt(Nic end, Nic other, const Cell& cell) const;
   size_t Add(Suspect suspect);
+  void AddRails(const std::vector<uint32_t>& rails, std::vector<Place>& by_rail);
   size_t PlaceOf(Nic nic) const { return size_t{nic.node} * shape_.rails + nic.rail; }
 
   const Table& table_;
@@ -73,6 +80,7 @@ class Blame {
   std::vector<Place> by_nic_;
   std::vector<Place> by_rail_;
   std::vector<bool> is_rail_only_slow_;
+  std::vector<Place> by_lossy_rail_;
   std::vector<Place> by_rail_pair_;
   std::vector<Place> by_group_;  // For each NIC.
   std::vector<Place> by_switch_;

@@ -122,12 +122,14 @@ class EvidenceWriter {
     AddInterruption();
     AddRunningApart();
     AddPorts();
+    AddFailedSetUp();
     AddCounts();
     AddDirection();
     AddSwitch();
     AddFlaps();
     AddFailures();
     AddOutliers();
+    AddDoubt();
     suspect_.evidence.insert(suspect_.evidence.end(), counters_.begin(), counters_.end());
     suspect_.why = absl::StrJoin(reasons_, "; ");
     advice_.emplace_back(WhereToLook());
@@ -168,12 +170,11 @@ class EvidenceWriter {
   void AddPorts() {
     constexpr size_t kMostPorts = 2;
     if (suspect_.kind != Kind::kNode && suspect_.kind != Kind::kNic) return;
-    bool can_serve = true;
     for (auto port = table_.ports().lower_bound({*suspect_.node, 0});
          port != table_.ports().end() && port->first.node == suspect_.node; ++port) {
       const auto& [nic, news] = *port;
       if (suspect_.rail.value_or(nic.rail) != nic.rail) continue;
-      if (news.listener.outcome != protocol::Outcome::kOk && std::exchange(can_serve, false)) {
+      if (news.listener.outcome != protocol::Outcome::kOk && std::exchange(can_serve_, false)) {
         reasons_.push_back("it could not serve: " + news.listener.message);
         advice_.push_back(news.listener.advice);
       }
@@ -181,6 +182,19 @@ class EvidenceWriter {
       counters_.push_back(absl::StrFormat("%s, %s port %u, for the whole port: %s",
                                           table_.NameOf(nic), news.counters.device,
                                           news.counters.port, news.counters.Describe()));
+    }
+  }
+
+  // A node whose probes all fail at once has left before its peers call, so what they saw misleads.
+  void AddFailedSetUp() {
+    if (suspect_.kind != Kind::kNode && suspect_.kind != Kind::kNic) return;
+    for (const auto& [key, sample] : explained_.samples) {
+      const Complaint& complaint = table_.complaint(table_.at(sample.from, sample.to));
+      if (!can_serve_ || complaint.outcome != protocol::Outcome::kSetupFailed ||
+          sample.from.node != suspect_.node)
+        continue;
+      reasons_.push_back("it could not set up its probes: " + complaint.message);
+      if (!complaint.advice.empty()) advice_.push_back(complaint.advice);
     }
   }
 
@@ -297,6 +311,23 @@ class EvidenceWriter {
     }
   }
 
+  // For a suspect that rests on nothing but a few lost packets.
+  void AddDoubt() {
+    constexpr uint64_t kFewLosses = 10;
+    if (explained_.stalled == 0 || explained_.stalled != explained_.troubled() ||
+        explained_.stalled >= kFewLosses || explained_.of(PairState::kFailed) != 0)
+      return;
+    if (suspect_.kind == Kind::kPair) {
+      reasons_.emplace_back(kTooFewLossesOnAPath);
+    } else if (suspect_.switch_index) {
+      reasons_.emplace_back(
+          "so few losses leave some doubt between a switch, its uplinks and several of its NICs");
+    } else {
+      return;
+    }
+    advice_.emplace_back("--bw and --load send more packets, and so give more evidence.");
+  }
+
   const char* WhereToLook() const {
     switch (suspect_.kind) {
       case Kind::kNode:
@@ -325,6 +356,7 @@ class EvidenceWriter {
   const Table& table_;
   const ExplainedPairs& explained_;
   Suspect& suspect_;
+  bool can_serve_ = true;
   std::vector<std::string> reasons_;
   std::vector<std::string> advice_;
   std::vector<std::string> counters_;

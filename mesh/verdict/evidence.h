@@ -9,6 +9,9 @@
 
 namespace simverbs::mesh {
 
+inline constexpr char kTooFewLossesOnAPath[] =
+    "so few losses cannot show whether one of the two NICs is at fault, or something between them";
+
 // Whether the node's output stops before it has told of all its pairs.
 bool FellSilent(const Table& table, uint32_t node);
 

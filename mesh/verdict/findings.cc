@@ -8,6 +8,12 @@
 
 namespace simverbs::mesh {
 
+const std::vector<PortCounter>& CountersOf(const Table& table, Nic nic) {
+  static const std::vector<PortCounter> none;
+  const auto port = table.ports().find(nic);
+  return port != table.ports().end() ? port->second.counters.moved : none;
+}
+
 Findings::Findings(const Table& table, std::vector<Suspect> suspects)
     : table(table), suspects_(std::move(suspects)) {
   for (const Suspect& suspect : suspects_) {
@@ -30,7 +36,7 @@ bool Findings::CrossesSuspectUplinks(Nic from, Nic to) const {
 bool Findings::Covers(const Suspect& suspect, const Suspect& part) const {
   using Kind = Suspect::Kind;
   const auto place = [](const Suspect& each) {
-    return std::tie(each.kind, each.node, each.rail, each.peer_rail, each.switch_index,
+    return std::tie(each.kind, each.node, each.peer, each.rail, each.peer_rail, each.switch_index,
                     each.peer_switch);
   };
   if (place(suspect) == place(part)) return true;

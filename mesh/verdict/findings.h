@@ -7,9 +7,13 @@
 #include <string>
 #include <vector>
 
+#include "losses.h"
 #include "simverbs/mesh/suspects.h"
+#include "simverbs/text/display.h"
 
 namespace simverbs::mesh {
+
+inline std::string GigabitsText(double gbps) { return RateText(1e9 * gbps); }
 
 struct Finding {
   const char* cause = "";
@@ -42,11 +46,22 @@ class Findings {
   std::set<Nic> earlier_;
 };
 
+// The counters of the NIC that rose during the run; none if its line is missing.
+const std::vector<PortCounter>& CountersOf(const Table& table, Nic nic);
+
 // hardware_findings.cc: odd NICs, errors of links, and rates that are below the links'.
 void AddHardwareFindings(Findings& findings);
+// For a rail on which even the faster of `what`, such as "pairs", get only `gbps`.
+Finding BelowLinkRate(const char* what, double gbps, double link_gbps);
 
-// load_findings.cc
+// load_findings.cc: missing ECN, too little uplink, and rails that are slow under load.
 void AddLoadFindings(Findings& findings);
+
+// loss_findings.cc: missing PFC, and other losses under load.
+void AddLossFindings(Findings& findings, const std::vector<LossSite>& sites);
+
+// receiver_findings.cc: pause storms and slow receivers. It returns whether it found any.
+bool AddReceiverFindings(Findings& findings);
 // The NICs that paused their switch, and not because they were given more than they could take.
 std::vector<Nic> StormSources(const Table& table);
 bool WasLongPaused(const PortResult& port);

@@ -142,18 +142,21 @@ void AddRatesBelowTheLinks(Findings& findings) {
     std::ranges::sort(shares, std::greater());
     const auto [share, link] = shares[(shares.size() - 1) / 4];
     if (share >= table.bandwidth_share()) continue;
-    by_place[rail] = {
-        "below-link-rate",
-        absl::StrFormat(
-            "even the faster pairs reach only %s, which is %.0f%% of their links' %g Gb/s",
-            RateText(1e9 * share * link), 100 * share, link),
-        "Look for what all nodes share: PCIe links, which `rping --list-devices` shows, the IOMMU, "
-        "a rate limit, or a small -S."};
+    by_place[rail] = BelowLinkRate("pairs", share * link, link);
   }
   if (!by_place.empty()) findings.AddForRails(by_place);
 }
 
 }  // namespace
+
+Finding BelowLinkRate(const char* what, double gbps, double link_gbps) {
+  return {
+      "below-link-rate",
+      absl::StrFormat("even the faster %s reach only %s, which is %.0f%% of their links' %g Gb/s",
+                      what, GigabitsText(gbps), 100 * gbps / link_gbps, link_gbps),
+      "Look for what all nodes share: PCIe links, which `rping --list-devices` shows, the IOMMU, "
+      "a rate limit, or a small -S."};
+}
 
 void AddHardwareFindings(Findings& findings) {
   for (const Trait& trait : kTraits) AddDifferingNics(findings, trait);

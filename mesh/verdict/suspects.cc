@@ -12,6 +12,7 @@
 #include "blame.h"
 #include "evidence.h"
 #include "findings.h"
+#include "losses.h"
 #include "simverbs/mesh/counters.h"
 #include "simverbs/mesh/suspects.h"
 
@@ -32,22 +33,16 @@ class SuspectFinder {
     BlameSilentNodes();
     BlameStorms();
     // Failures go first, as a cause of failures may have slow pairs beside it, but not the reverse.
-    for (const PairState least : {PairState::kFailed, PairState::kOutlier}) {
-      least_ = least;
-      BlameRails();
-      BlameWaysBetweenRails();
-      BlameSwitches(table_, least, blame_);
-      BlameNicsThatCannotServe();
-      for (uint32_t rail = 0; rail < shape_.rails; ++rail) BlameGroups(rail);
-      for (uint32_t rail = 0; rail < shape_.rails; ++rail) BlameWholeRows(rail);
-      BlameNics();
-      BlameNicsWithLinkErrors();
-      BlameInterruptedNodes();
-      BlameNodes();
-    }
+    BlamePairs(PairState::kFailed);
+    loss_sites_ = LocateLosses(table_, blame_);
+    BlameLossSites();
+    BlamePairs(PairState::kOutlier);
     BlameLinks();
     return WithEvidence(table_, blame_);
   }
+
+  // After Run.
+  const std::vector<LossSite>& loss_sites() const { return loss_sites_; }
 
  private:
   struct Tally {
@@ -76,6 +71,43 @@ class SuspectFinder {
     table_.ForEach([&](Nic from, Nic to, const Cell& cell) {
       if (IsOpen(from, to, cell)) visit(from, to, IsBad(cell));
     });
+  }
+
+  void BlamePairs(PairState least) {
+    least_ = least;
+    BlameRails();
+    BlameWaysBetweenRails();
+    BlameSwitches(table_, least, blame_);
+    BlameNicsThatCannotServe();
+    for (uint32_t rail = 0; rail < shape_.rails; ++rail) BlameGroups(rail);
+    for (uint32_t rail = 0; rail < shape_.rails; ++rail) BlameWholeRows(rail);
+    BlameNics();
+    BlameNicsWithLinkErrors();
+    BlameInterruptedNodes();
+    BlameNodes();
+  }
+
+  // A site whose pairs all did well has none to explain, and gets a finding later.
+  void BlameLossSites() {
+    for (const LossSite& site : loss_sites_) {
+      if (!HasATroubledPair(table_, site)) continue;
+      switch (site.kind) {
+        case LossSite::Kind::kPath: break;  // BlameLinks comes last.
+        case LossSite::Kind::kNic: blame_.OnNic(site.nic); break;
+        case LossSite::Kind::kNode: blame_.OnNode(site.nic.node); break;
+        case LossSite::Kind::kUplinks:
+        case LossSite::Kind::kAllUplinks:
+          blame_.OnUplinks(site.switches, PairState::kOutlier);
+          break;
+        case LossSite::Kind::kSwitch: blame_.OnSwitch(site.switches[0]); break;
+        case LossSite::Kind::kRail: blame_.OnLossyRails({site.nic.rail}); break;
+        case LossSite::Kind::kFabric: {
+          std::vector<uint32_t> rails(shape_.rails);
+          std::iota(rails.begin(), rails.end(), 0);
+          blame_.OnLossyRails(rails);
+        }
+      }
+    }
   }
 
   void BlameSilentNodes() {
@@ -212,9 +244,11 @@ class SuspectFinder {
   }
 
   // A lasting fault of a path spoils its probes in both directions, as each probe needs both.
+  // But a path that loses few packets spoils only the odd probe.
   bool FailedOneWayOnly(Nic from, Nic to) const {
     const Cell& cell = table_.at(from, to);
     const bool was_held_up = cell.state >= PairState::kMissedLimit || cell.stalled;
+    if (cell.state != PairState::kFailed && LostAPacket(table_, from, to)) return false;
     return was_held_up && table_.at(to, from).state == PairState::kOk;
   }
 
@@ -229,12 +263,11 @@ class SuspectFinder {
   }
 
   // Whether the NIC or the node that the troubles have in common is likelier than a cause for each.
-  // Two may be bad paths that meet by chance, unless there are hardly any other paths, or one was
-  // too brief for a bad path. A node that stands still for a moment spoils just two probes on a
-  // rail: the one that it makes and the one that it serves.
+  // Two are enough if one was too brief for a bad path. A node that stands still for a moment
+  // spoils just two probes on a rail: the one that it makes and the one that it serves.
   bool HaveOneCause(const Troubles& troubles) const {
     const size_t count = troubles.bad_peers.size() + (troubles.has_bad_nic ? 1 : 0);
-    return count >= 3 || (count == 2 && (troubles.has_brief_one || shape_.nodes <= 5));
+    return count >= PeersToNameANode(shape_) || (count == 2 && troubles.has_brief_one);
   }
 
   // The NIC with the most bad pairs is the likeliest, and what it explains is held against no
@@ -359,6 +392,7 @@ class SuspectFinder {
   const Table& table_;
   const Shape& shape_;
   Blame blame_;
+  std::vector<LossSite> loss_sites_;
   PairState least_ = PairState::kFailed;  // The mildest state that counts as bad at present.
 };
 
@@ -371,9 +405,15 @@ std::string_view Name(Suspect::Kind kind) {
 }
 
 std::vector<Suspect> FindSuspects(const Table& table) {
-  Findings findings(table, SuspectFinder(table).Run());
+  SuspectFinder finder(table);
+  Findings findings(table, finder.Run());
   AddHardwareFindings(findings);
-  AddLoadFindings(findings);
+  // A storm or a slow receiver holds up flows that have nothing to do with it, so it hides the
+  // rest.
+  if (!AddReceiverFindings(findings)) {
+    AddLossFindings(findings, finder.loss_sites());
+    AddLoadFindings(findings);
+  }
   return findings.Take();
 }
 

@@ -56,6 +56,33 @@ class RailsOfDifferentSpeeds(Case):
         self.check(done, 0, "mesh: ok", "on links of 400 Gb/s", "on links of 200 Gb/s")
         self.check(done, 0, "warning: not all rails have links of 400 Gb/s: rail 2 at 200 Gb/s")
 
+    def with_pings(self, latency_us: Callable[[int, int, int], float]) -> list[str]:
+        """A 400G rail and a 100G rail, with that latency for a node, its peer and their rail."""
+
+        def change(kind: str, node: int, rail: int, members: dict[str, Any]) -> None:
+            if kind == "pair":
+                us = latency_us(node, members["peer"], rail)
+                members |= {"latency_us": us, "max_latency_us": us}
+
+        return cluster([400, 100], change)
+
+    def test_a_large_ping_may_take_longer_on_the_slower_rail(self) -> None:
+        done = merge(self.with_pings(lambda _node, _peer, rail: [180, 694][rail]), "--strict")
+        self.check(done, 0, "mesh: ok", "694.00 us for a ping on links of 100 Gb/s")
+
+    def test_a_rail_may_not_be_slower_than_its_link_rate_explains(self) -> None:
+        for pings, slow_rail in [([8, 200], 1), ([180, 2000], 1), ([200, 8], 0)]:
+            report = report_of(self.with_pings(lambda _node, _peer, rail: pings[rail]))
+            self.assertEqual(causes_in(report), {("rail", (), slow_rail)}, pings)
+
+    def test_a_nic_with_slow_pings_is_compared_with_its_own_rail(self) -> None:
+        def latency_us(node: int, peer: int, rail: int) -> float:
+            return [180, 694][rail] * (3.5 if (4, rail) in [(node, 1), (peer, 1)] else 1)
+
+        report = report_of(self.with_pings(latency_us))
+        self.assertEqual(causes_in(report), {("nic", ("n4",), 1)})
+        self.assertIn("where 694.0 us is typical", report["suspects"][0]["why"])
+
     def test_one_of_unknown_rate_must_keep_up_with_the_others(self) -> None:
         def change(kind: str, _node: int, rail: int, members: dict[str, Any]) -> None:
             if (kind, rail) == ("nic", 1):
@@ -208,6 +235,32 @@ class NoisyRuns(Case):
         self.check(merge(noisy(False, None), "--strict"), 0, "the pings vary so much that only")
 
 
+class UnderLoad(Case):
+    def with_flows(self, gbps: int, pausing_us: int, pattern: str) -> Any:
+        """The report on a 400G switch whose flows all have that rate, in a step of 2 s."""
+
+        def change(kind: str, _node: int, _rail: int, members: dict[str, Any]) -> None:
+            if kind == "nic":
+                members["switch"] = "leaf0"
+            if kind == "load":
+                counters = {"tx_prio3_pause": 9, "tx_prio3_pause_duration": pausing_us}
+                members |= {"pattern": pattern, "gbps": gbps, "counters": counters}
+
+        return report_of(cluster([400], change), "--strict")
+
+    def test_a_low_rate_everywhere_is_told_apart_by_the_receivers_pauses(self) -> None:
+        for gbps, pausing_us, pattern, causes in [
+            (200, 400_000, "incast", ["slow-receiver"]),
+            (200, 400_000, "local", ["slow-receiver"]),
+            (200, 100, "local", ["below-link-rate"]),
+            (200, 100, "incast", []),
+            (350, 400_000, "local", []),
+        ]:
+            report = self.with_flows(gbps, pausing_us, pattern)
+            found = [cause for suspect in report["suspects"] for cause in suspect["causes"]]
+            self.assertEqual((found, report["ok"]), (causes, not causes), (gbps, pausing_us))
+
+
 class Counters(Case):
     def test_each_drivers_errors_of_the_link_name_their_nic(self) -> None:
         for name in (
@@ -260,6 +313,18 @@ class LinesThatDoNotBelongTogether(Case):
                 members |= {"outcome": "rejected", "message": "nothing listens"}
 
         self.check(merge(cluster([400], change)), 1, "never ran at the same time", "fan-out")
+
+    def test_a_node_that_died_before_its_peers_began_is_not_told_to_wait(self) -> None:
+        def change(kind: str, node: int, _rail: int, members: dict[str, Any]) -> None:
+            members["time"] += node != 2
+            if kind == "pair" and members["peer"] == 2:
+                members |= {"outcome": "rejected", "message": "nothing listens"}
+
+        lines = cluster([400], change)
+        lines = [each for each in lines if '"node": "n2"' not in each or '"start"' in each]
+        (suspect,) = report_of(lines)["suspects"]
+        self.assertEqual(suspect["node"], "n2")
+        self.assertNotIn("same time", suspect["why"])
 
     def test_halves_of_two_clusters_fail(self) -> None:
         lines = cluster([400])

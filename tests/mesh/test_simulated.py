@@ -50,6 +50,29 @@ class Meshes(Case):
         nodes = {("node", (node,), None) for node in dead}
         self.assertEqual(causes, nodes | {("direction", ("n1", "n3"), None)})
 
+    def test_a_node_that_cannot_set_up_is_not_said_to_have_run_at_another_time(self) -> None:
+        for verb in ("reg_mr", "create_qp"):
+            rule = f"--fault=on n2 call {verb} 1..: fail ENOMEM"
+            (suspect,) = sim_json("--mesh", self.hosts(), rule)["suspects"]
+            why = (
+                f"it could not set up its probes: {verb}: Cannot allocate memory (ENOMEM); of the "
+            )
+            self.assertEqual((suspect["node"], suspect["why"][: len(why)]), ("n2", why))
+            self.assertNotIn("--wait", suspect["advice"])
+
+    def test_slow_nodes_are_named_while_two_healthy_ones_are_left(self) -> None:
+        for slow, nodes, rails in [(6, 8, 2), (6, 8, 1), (12, 16, 2), (14, 16, 1)]:
+            rules = [f"--fault=on n{node} packet 1..: delay 100us" for node in range(slow)]
+            report = sim_json("--mesh", self.hosts(nodes, rails), "--strict", *rules)
+            expected = {("node", (f"n{node}",), None) for node in range(slow)}
+            self.assertEqual((causes_in(report), report["ok"]), (expected, False), (slow, nodes))
+
+    def test_the_only_two_nodes_that_share_a_switch_do_not_set_the_norm(self) -> None:
+        text = hosts_file(8, 1, 1).replace("leaf1", "leaf0")
+        rule = "--fault=on spine0 packet 1..: delay 30us"
+        flags = ["--sim-switch=spines=1", "--strict", rule]
+        self.check(sim("--mesh", self.write("hosts", text), *flags), 0, "mesh: ok")
+
     def test_a_single_ping_does_not_time_the_set_up(self) -> None:
         self.check(self.mesh("--sizes=64", "--sim-nic=mlx5", "--max-latency=50us"), 0, "112 ok")
 

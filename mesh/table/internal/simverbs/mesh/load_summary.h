@@ -10,6 +10,24 @@
 
 namespace simverbs::mesh {
 
+// Whether the step was long enough for a low rate to mean something by itself. The WRITEs that are
+// half done when a step ends do not count, and in a short step those can be a large part.
+inline bool HasASteadyRate(const LoadResult& flow) { return flow.gbps != 0 && flow.seconds >= 0.1; }
+
+// What was written to one NIC in one step.
+struct Intake {
+  double gbps() const;
+
+  uint32_t step = 0;
+  Pattern pattern = Pattern::kIncast;
+  Nic nic{};
+  std::vector<Nic> senders{};
+  std::vector<double> rates{};  // In Gb/s, for each sender.
+};
+
+// In the order of the steps.
+std::vector<Intake> IntakesOf(const Table& table);
+
 struct NicUnderLoad {
   // Each has a figure for each step in which there was one.
   std::vector<double> sent_gbps;

@@ -1,0 +1,171 @@
+// Says why the flows of the load lost packets at each site: PFC is missing where the senders were
+// never paused and only congestion made them lose any.
+#include <algorithm>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "evidence.h"
+#include "findings.h"
+#include "losses.h"
+#include "simverbs/mesh/counters.h"
+#include "simverbs/text/format.h"
+
+namespace simverbs::mesh {
+namespace {
+
+std::string TrafficClassOf(const NicInfo& nic) {
+  return absl::StrFormat("ToS %u (DSCP %u)", nic.tos, nic.tos >> 2);
+}
+
+// For each sender of a flow among the losses, how often it retransmitted.
+std::map<Nic, uint64_t> RetransmissionsOf(const std::vector<Loss>& losses) {
+  std::map<Nic, uint64_t> counts;
+  for (const Loss& loss : losses) {
+    if (loss.flow != nullptr)
+      counts[loss.from] += ValueOf(loss.flow->counters, Signal::kRetransmissions);
+  }
+  return counts;
+}
+
+class LossExplainer {
+ public:
+  explicit LossExplainer(Findings& findings) : findings_(findings), table_(findings.table) {
+    for (const auto& [key, load] : table_.loads()) {
+      if (ValueOf(load.counters, Signal::kPausesReceived) == 0) continue;
+      paused_.insert(key.second);
+      rails_with_pauses_.insert(key.second.rail);
+    }
+  }
+
+  void Run(std::vector<LossSite> sites) {
+    const std::map<uint32_t, Finding> without_pfc = RailsWithoutPfc(sites);
+    if (!without_pfc.empty()) findings_.AddForRails(without_pfc);
+    for (LossSite& site : sites) {
+      std::erase_if(site.losses,
+                    [&](const Loss& loss) { return without_pfc.contains(loss.from.rail); });
+      if (site.losses.empty()) continue;
+      // The evidence of its pairs has said it all.
+      if (std::ranges::none_of(site.losses, &Loss::flow) && HasATroubledPair(table_, site))
+        continue;
+      if (ArePortsWithoutPfc(site.losses)) {
+        NotePortsWithoutPfc(site.losses);
+      } else {
+        AddLossUnderLoad(site);
+      }
+    }
+    findings_.AddForNics(ports_without_pfc_);
+  }
+
+ private:
+  // PFC would not have saved a probe, or a flow that had its target to itself and ran at full rate.
+  bool MayBeForLackOfPfc(const Loss& loss) const {
+    const NicInfo& sender = table_.nic(loss.from);
+    if (loss.flow == nullptr || !sender.counts_pauses || sender.is_infiniband ||
+        paused_.contains(loss.from))
+      return false;
+    return loss.flow->pattern == Pattern::kIncast || sender.link_gbps == 0 ||
+           loss.flow->gbps < table_.bandwidth_share() * sender.link_gbps;
+  }
+
+  bool MayAllBeForLackOfPfc(const std::vector<Loss>& losses) const {
+    return std::ranges::all_of(losses, [&](const Loss& loss) { return MayBeForLackOfPfc(loss); });
+  }
+
+  // Which flows overflow a buffer is then a matter of chance, so their sites mean nothing.
+  std::map<uint32_t, Finding> RailsWithoutPfc(const std::vector<LossSite>& sites) const {
+    std::map<uint32_t, std::vector<Loss>> by_rail;
+    for (const LossSite& site : sites) {
+      for (const Loss& loss : site.losses) {
+        if (loss.flow != nullptr) by_rail[loss.from.rail].push_back(loss);
+      }
+    }
+    std::map<uint32_t, Finding> rails;
+    for (const auto& [rail, losses] : by_rail) {
+      const size_t senders = RetransmissionsOf(losses).size();
+      if (rails_with_pauses_.contains(rail) || senders < 2 || !MayAllBeForLackOfPfc(losses))
+        continue;
+      rails[rail] = {
+          "no-pfc",
+          "PFC is missing for " + TrafficClassOf(table_.nic(losses[0].from)) + ": under load " +
+              Count(senders, "NIC") + " sent packets again, and none was ever paused",
+          "See which priority the NICs and switches map that DSCP to, and whether it has PFC; or "
+          "give the --tos of the lossless class."};
+    }
+    return rails;
+  }
+
+  // That a NIC was never paused says something only if others were.
+  bool ArePortsWithoutPfc(const std::vector<Loss>& losses) const {
+    return MayAllBeForLackOfPfc(losses) && std::ranges::all_of(losses, [&](const Loss& loss) {
+             return rails_with_pauses_.contains(loss.from.rail);
+           });
+  }
+
+  void NotePortsWithoutPfc(const std::vector<Loss>& losses) {
+    for (const auto& [nic, count] : RetransmissionsOf(losses)) {
+      ports_without_pfc_[nic] = {"no-pfc",
+                                 "PFC is missing on its port: under load it had " +
+                                     Count(retransmissions_[nic] += count, "retransmission") +
+                                     ", and was never paused",
+                                 "Check PFC for " + TrafficClassOf(table_.nic(nic)) +
+                                     " on the NIC and on its switch port."};
+    }
+  }
+
+  void AddLossUnderLoad(const LossSite& site) {
+    Finding finding{"loss-under-load",
+                    "packets are lost under load: " + Count(site.losses.size(), "transfer") +
+                        " had to send some again",
+                    "Check the switches' counters of drops and errors, and PFC and its headroom."};
+    Suspect part;
+    switch (site.kind) {
+      case LossSite::Kind::kPath: return AddLossOnAPath(site, finding);
+      case LossSite::Kind::kNic:
+      case LossSite::Kind::kNode:
+        part.node = site.nic.node;
+        if (site.kind == LossSite::Kind::kNic && table_.shape().rails > 1)
+          part = {.kind = Suspect::Kind::kNic, .node = site.nic.node, .rail = site.nic.rail};
+        finding.advice =
+            "Check the cable, and the counters of drops and errors on the NIC and its switch port.";
+        break;
+      case LossSite::Kind::kUplinks:
+      case LossSite::Kind::kAllUplinks: part = UplinksOf(site.switches); break;
+      case LossSite::Kind::kSwitch:
+        part = {.kind = Suspect::Kind::kSwitch, .switch_index = site.switches[0]};
+        break;
+      case LossSite::Kind::kRail: return findings_.AddForRails({{site.nic.rail, finding}});
+      case LossSite::Kind::kFabric: part.kind = Suspect::Kind::kFabric; break;
+    }
+    findings_.AddFor(part, finding);
+  }
+
+  void AddLossOnAPath(const LossSite& site, Finding finding) {
+    const auto [one, other] = std::minmax(site.losses[0].from, site.losses[0].to);
+    if (HasATroubledPair(table_, site) || findings_.WasSuspect(one) ||
+        findings_.WasSuspect(other) || findings_.CrossesSuspectUplinks(one, other))
+      return;
+    Suspect path{.kind = Suspect::Kind::kPair, .node = one.node, .peer = other.node};
+    if (table_.shape().rails > 1) path.rail = one.rail;
+    finding.why += std::string("; ") + kTooFewLossesOnAPath;
+    finding.advice += " --load all with a longer --duration gives more flows to compare.";
+    findings_.AddFor(path, finding);
+  }
+
+  Findings& findings_;
+  const Table& table_;
+  std::set<Nic> paused_;
+  std::set<uint32_t> rails_with_pauses_;
+  std::map<Nic, uint64_t> retransmissions_;  // Of the ports without PFC, at all their sites.
+  std::map<Nic, Finding> ports_without_pfc_;
+};
+
+}  // namespace
+
+void AddLossFindings(Findings& findings, const std::vector<LossSite>& sites) {
+  LossExplainer(findings).Run(sites);
+}
+
+}  // namespace simverbs::mesh

@@ -1,0 +1,233 @@
+// Finds the NICs that do not take what they are sent:
+//
+//   a pause storm     a NIC pauses its switch for long, and takes nothing or at other times all
+//   a slow receiver   it takes little, and pauses its switch or discards packets
+#include <algorithm>
+#include <chrono>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "findings.h"
+#include "simverbs/mesh/counters.h"
+#include "simverbs/mesh/load_summary.h"
+#include "simverbs/protocol/counter_table.h"
+#include "simverbs/text/display.h"
+#include "simverbs/text/format.h"
+
+namespace simverbs::mesh {
+namespace {
+
+// Of a step or a round, for a pause to count as long.
+constexpr double kLongShare = 0.25;
+// Of a step, for a NIC's pauses to be what limits its rate. Any busy NIC sends a few.
+constexpr double kLimitingShare = 0.05;
+
+double SecondsOf(const std::vector<PortCounter>& counters, Signal signal) {
+  return static_cast<double>(ValueOf(counters, signal)) / 1e6;
+}
+
+// For a NIC that counts its pauses and does not time them: the longest that they can have lasted.
+// A pause frame lasts for at most 65,535 quanta of 512 bits. It is 0 for any other NIC.
+double MostSecondsOfUntimedPauses(const NicInfo& nic, const std::vector<PortCounter>& counters) {
+  constexpr double kGigabitsInLongestPause = 65535 * 512 / 1e9;
+  if (nic.link_gbps == 0 || SecondsOf(counters, Signal::kMicrosecondsPausing) != 0) return 0;
+  const auto frames = static_cast<double>(ValueOf(counters, Signal::kPausesSent));
+  return frames * kGigabitsInLongestPause / nic.link_gbps;
+}
+
+// The most that each NIC was seen to take, in a bandwidth round or under load.
+std::map<Nic, double> BestReceiveRates(const Table& table) {
+  std::map<Nic, double> best;
+  for (const Intake& intake : IntakesOf(table))
+    best[intake.nic] = std::max(best[intake.nic], intake.gbps());
+  // A bandwidth round may be short enough for a buffer to take it, so the load says more.
+  if (!best.empty()) return best;
+  table.ForEach([&](Nic /*from*/, Nic to, const Cell& cell) {
+    if (cell.gbps != 0) best[to] = std::max<double>(best[to], cell.gbps);
+  });
+  return best;
+}
+
+bool WaitedForCredits(const LoadResult& flow) {
+  return std::ranges::any_of(flow.counters, [](const PortCounter& counter) {
+    return counter.value != 0 &&
+           protocol::MeaningOf(counter.name) == protocol::Meaning::kTransmitWaits;
+  });
+}
+
+// An InfiniBand port holds its switch up without a frame, so that shows only at a sender, and only
+// at one that needs no uplink. In an incast the senders wait anyway, but no congestion control
+// slows them, so there the rate must do.
+bool HoldsUpAnInfinibandSender(const Table& table, const Intake& intake) {
+  return std::ranges::any_of(intake.senders, [&](Nic from) {
+    const LoadResult& flow = table.loads().at({intake.step, from});
+    return table.ShareASwitch(from, intake.nic) && WaitedForCredits(flow) &&
+           (intake.senders.size() == 1 || HasASteadyRate(flow));
+  });
+}
+
+// Whether it was the receiver that limited a step, and not the senders or the network.
+bool IsLimitedByItsNic(const Table& table, const Intake& intake) {
+  const NicInfo& nic = table.nic(intake.nic);
+  if (nic.is_infiniband) return HoldsUpAnInfinibandSender(table, intake);
+  const auto own = table.loads().find({intake.step, intake.nic});
+  if (own == table.loads().end()) return false;
+  const LoadResult& step = own->second;
+  const double pausing = SecondsOf(step.counters, Signal::kMicrosecondsPausing) +
+                         MostSecondsOfUntimedPauses(nic, step.counters);
+  return pausing > kLimitingShare * step.seconds || ValueOf(step.counters, Signal::kOverflows) != 0;
+}
+
+// The NICs that held a step of the load well below the rate of their links, each with the most that
+// it took in such a step. That needs no faster NIC to compare with.
+std::map<Nic, double> Bottlenecks(const Table& table) {
+  std::map<Nic, double> rates;
+  for (const Intake& intake : IntakesOf(table)) {
+    const double link_gbps =
+        std::min(table.nic(intake.nic).link_gbps, table.link_gbps(intake.nic.rail));
+    if (intake.gbps() < table.bandwidth_share() * link_gbps && IsLimitedByItsNic(table, intake))
+      rates[intake.nic] = std::max(rates[intake.nic], intake.gbps());
+  }
+  return rates;
+}
+
+// What the NICs take, and what they should.
+struct ReceiveRates {
+  explicit ReceiveRates(const Table& table)
+      : table(table), best(BestReceiveRates(table)), bottlenecks(Bottlenecks(table)) {
+    std::map<double, std::vector<double>> all;
+    for (const auto& [nic, gbps] : best) {
+      if (!bottlenecks.contains(nic)) all[table.link_gbps(nic.rail)].push_back(gbps);
+    }
+    for (const auto& [link_gbps, own] : all) typicals[link_gbps] = MedianOf(own);
+  }
+
+  // The typical rate of the NICs whose rails are as fast; the link rate if all are bottlenecks.
+  double ExpectedOf(Nic nic) const {
+    const auto typical = typicals.find(table.link_gbps(nic.rail));
+    return typical != typicals.end() ? typical->second : table.link_gbps(nic.rail);
+  }
+  bool IsAlwaysSlow(Nic nic) const {
+    return best.contains(nic) && best.at(nic) < table.bandwidth_share() * ExpectedOf(nic);
+  }
+
+  const Table& table;
+  const std::map<Nic, double> best;
+  const std::map<Nic, double> bottlenecks;
+  std::map<double, double> typicals;  // By the link rate of the rails.
+};
+
+// A storm takes many pause frames. So does a busy NIC, but that one answers its peers.
+bool PausesOftenAndFails(const Table& table, Nic nic, const PortResult& port) {
+  if (MostSecondsOfUntimedPauses(table.nic(nic), port.counters.moved) <= kLongShare * port.seconds)
+    return false;
+  uint32_t failures = 0;
+  for (Nic peer{0, nic.rail}; peer.node < table.shape().nodes; ++peer.node) {
+    if (peer != nic && table.at(peer, nic).state == PairState::kFailed) ++failures;
+  }
+  return 2 * failures >= table.shape().nodes;
+}
+
+std::set<Nic> LongPausers(const Table& table) {
+  std::set<Nic> nics;
+  for (const auto& [nic, port] : table.ports()) {
+    if (port.seconds == 0) continue;
+    if (SecondsOf(port.counters.moved, Signal::kMicrosecondsPausing) > kLongShare * port.seconds ||
+        ValueOf(port.counters.moved, Signal::kLongPausesSent) != 0 ||
+        PausesOftenAndFails(table, nic, port))
+      nics.insert(nic);
+  }
+  for (const auto& [key, load] : table.loads()) {
+    if (SecondsOf(load.counters, Signal::kMicrosecondsPausing) > kLongShare * load.seconds)
+      nics.insert(key.second);
+  }
+  return nics;
+}
+
+bool AddStorms(Findings& findings) {
+  const Table& table = findings.table;
+  std::map<Nic, Finding> by_place;
+  for (const Nic nic : StormSources(table)) {
+    const std::vector<PortCounter>& counters = CountersOf(table, nic);
+    const auto victims = std::ranges::count_if(table.ports(), [&](const auto& port) {
+      return port.first != nic && ValueOf(port.second.counters.moved, Signal::kPausesReceived) != 0;
+    });
+    const std::chrono::microseconds held(
+        std::min<uint64_t>(ValueOf(counters, Signal::kMicrosecondsPausing), INT64_MAX / 1000));
+    std::string shown_by = Listed(counters, Signal::kPausesSent);
+    if (shown_by.empty()) shown_by = Listed(counters, Signal::kLongPausesSent);
+    if (shown_by.empty()) shown_by = Listed(counters, Signal::kMicrosecondsPausing);
+    by_place[nic] = {
+        "pause-storm",
+        absl::StrFormat(
+            "it is the source of a pause storm: it held its switch up%s (%s), and %s had pauses",
+            held.count() != 0 ? " for " + TimeText(held) : "", shown_by,
+            Count(static_cast<uint64_t>(victims), "other NIC")),
+        "Take that port out of service, and see that the PFC watchdogs of the NICs and switches "
+        "are on."};
+  }
+  findings.AddForNics(by_place);
+  return !by_place.empty();
+}
+
+bool AddSlowReceivers(Findings& findings) {
+  const Table& table = findings.table;
+  const ReceiveRates rates(table);
+  std::map<Nic, Finding> by_place;
+  for (const auto& [nic, gbps] : rates.best) {
+    const std::string pauses = Listed(CountersOf(table, nic), Signal::kPausesSent);
+    const bool overflows = ValueOf(CountersOf(table, nic), Signal::kOverflows) != 0;
+    const bool is_infiniband = table.nic(nic).is_infiniband;
+    // On InfiniBand the rate is all the evidence, and a suspect may be slow for another reason.
+    if (is_infiniband ? findings.WasSuspect(nic) : pauses.empty() && !overflows) continue;
+    std::string why = "it is a slow receiver: ";
+    if (rates.IsAlwaysSlow(nic) && rates.typicals.contains(table.link_gbps(nic.rail))) {
+      absl::StrAppendFormat(&why, "it takes at most %s, where %s is typical", GigabitsText(gbps),
+                            GigabitsText(rates.ExpectedOf(nic)));
+    } else if (rates.bottlenecks.contains(nic)) {
+      absl::StrAppendFormat(&why, "under load it takes only %s on a link of %g Gb/s",
+                            GigabitsText(rates.bottlenecks.at(nic)), table.nic(nic).link_gbps);
+    } else {
+      continue;
+    }
+    if (!pauses.empty()) why += ", and pauses its switch (" + pauses + ")";
+    by_place[nic] = {
+        "slow-receiver", why,
+        "Look between the NIC and memory: its PCIe link, the IOMMU, and its NUMA node."};
+  }
+  findings.AddForNics(by_place);
+  return !by_place.empty();
+}
+
+}  // namespace
+
+bool WasLongPaused(const PortResult& port) {
+  return port.seconds != 0 &&
+         SecondsOf(port.counters.moved, Signal::kMicrosecondsPaused) > kLongShare * port.seconds;
+}
+
+std::vector<Nic> StormSources(const Table& table) {
+  const std::set<Nic> pausers = LongPausers(table);
+  if (pausers.empty()) return {};
+  const ReceiveRates rates(table);
+  std::vector<Nic> sources;
+  std::vector<uint32_t> overloaded(table.shape().rails);
+  for (const Nic nic : table.Nics()) {
+    const bool takes_nothing = !rates.best.contains(nic) || rates.best.at(nic) == 0;
+    const bool is_source = pausers.contains(nic) && (takes_nothing || !rates.IsAlwaysSlow(nic));
+    if (is_source) sources.push_back(nic);
+    if (is_source || rates.bottlenecks.contains(nic)) ++overloaded[nic.rail];
+  }
+  // Where most NICs of a rail do it, it is how they take a load that is too much for them.
+  std::erase_if(sources, [&](Nic nic) { return 2 * overloaded[nic.rail] > table.shape().nodes; });
+  return sources;
+}
+
+bool AddReceiverFindings(Findings& findings) {
+  return AddStorms(findings) || AddSlowReceivers(findings);
+}
+
+}  // namespace simverbs::mesh

@@ -1,0 +1,127 @@
+"""Simulated faults that fail no pair: parts that lose few packets, and receivers that are slow."""
+
+from typing import Any
+
+from mesh.clusters import Cause, causes_in, hosts_file
+from tools.harness import Case, main, scaled, sim_json
+
+FABRIC: Cause = ("fabric", (), None)
+LEAF1_UPLINKS: Cause = ("uplink", ("leaf1",), None)
+PROFILES = ["generic", "mlx5", "bnxt", "irdma"]
+
+
+def node(index: int) -> Cause:
+    return ("node", (f"n{index}",), None)
+
+
+def lossy(part: str, percent: float) -> str:
+    return f"--fault=on {part} packet {percent}%: drop"
+
+
+def slow(rate: str, part: str = "") -> str:
+    return f"--fault=at 0s: slow-receiver {rate} {part}"
+
+
+class Verdicts(Case):
+    def report(self, hosts: str, *flags: str) -> Any:
+        return sim_json("--mesh", self.write("hosts", hosts), "--strict", *flags)
+
+    def expect(self, hosts: str, flags: list[str], suspects: set[Cause], cause: str = "") -> None:
+        """The run has just those suspects, each with just that cause, and passes only with none."""
+        report = self.report(hosts, *flags)
+        self.assertEqual((causes_in(report), report["ok"]), (suspects, not suspects), flags)
+        for suspect in report["suspects"]:
+            self.assertEqual(suspect["causes"], cause.split(), flags)
+
+    def expect_for_seeds(self, hosts: str, flags: list[str], suspects: set[Cause]) -> None:
+        for seed in range(1, 1 + scaled(8)):
+            profile = PROFILES[(seed - 1) % len(PROFILES)]
+            self.expect(hosts, [*flags, f"--seed={seed}", f"--sim-nic={profile}"], suspects)
+
+
+class LostProbes(Verdicts):
+    def test_a_slightly_lossy_uplink_is_not_put_down_to_its_nodes(self) -> None:
+        hosts, flags = hosts_file(16, 2, 4), [lossy("leaf1/spine0", 0.1)]
+        self.expect(hosts, [*flags, "--seed=2"], {LEAF1_UPLINKS})
+        self.expect_for_seeds(hosts, flags, {LEAF1_UPLINKS})
+
+    def test_a_slightly_lossy_spine_is_not_put_down_to_some_leaves(self) -> None:
+        self.expect_for_seeds(hosts_file(16, 2, 4), [lossy("spine0", 0.1)], {("uplink", (), None)})
+
+    def test_a_slightly_lossy_switch_is_not_put_down_to_its_uplinks(self) -> None:
+        switch: Cause = ("switch", ("leaf1",), None)
+        self.expect_for_seeds(hosts_file(16, 2, 4), [lossy("leaf1", 0.3)], {switch})
+
+    def test_two_lossy_nics_are_not_put_down_to_their_switch(self) -> None:
+        nics: set[Cause] = {("nic", ("n5",), 1), ("nic", ("n6",), 0)}
+        self.expect_for_seeds(hosts_file(16, 2, 4), [lossy("n5/1", 1), lossy("n6/0", 1)], nics)
+
+    def test_a_lossy_rail_does_not_hide_a_slow_node(self) -> None:
+        flags = [lossy(f"n{index}", 0.5) for index in range(7)]
+        flags.append("--fault=on n7 packet 1..: delay 200us")
+        self.expect(hosts_file(8, 1), flags, {("rail", (), 0), node(7)})
+
+    def test_losses_that_are_too_few_to_place_are_left_at_their_paths(self) -> None:
+        report = self.report(hosts_file(16, 2, 4), lossy("leaf1/spine0", 0.03))
+        self.assertEqual([suspect["kind"] for suspect in report["suspects"]], ["pair"] * 3)
+        self.assertIn("so few losses cannot show", report["suspects"][0]["why"])
+
+
+class LossUnderLoad(Verdicts):
+    def test_a_slightly_lossy_nic_is_not_put_down_to_its_rail(self) -> None:
+        for percent in (0.01, 0.1):
+            flags = ["--bw", "--load=all", lossy("n2/0", percent)]
+            self.expect(hosts_file(8, 2), flags, {("nic", ("n2",), 0)}, "loss-under-load")
+
+    def test_a_nic_that_loses_what_it_is_sent_is_named_and_not_its_senders(self) -> None:
+        rules = [f"--fault=on n{each} packet 0.03% to n0: drop" for each in range(1, 6)]
+        self.expect(hosts_file(6, 1), ["--load=all", *rules], {node(0)}, "loss-under-load")
+
+    def test_one_lossy_flow_names_its_path_and_not_pfc(self) -> None:
+        flags = ["--load=permutation", lossy("n2", 0.01)]
+        self.expect(hosts_file(8, 1), flags, {("pair", ("n2", "n6"), None)}, "loss-under-load")
+
+    def test_a_slightly_lossy_uplink_is_named_and_not_pfc(self) -> None:
+        flags = ["--load=permutation", lossy("leaf1/spine0", 0.01)]
+        self.expect(hosts_file(16, 1, 4), flags, {LEAF1_UPLINKS}, "loss-under-load")
+
+    def test_buffers_that_overflow_before_they_mark_are_no_fault_of_ecn(self) -> None:
+        for profile in ("mlx5", "bnxt"):
+            flags = ["--load=all", "--sim-switch=pfc=off,buffer=1M", f"--sim-nic={profile}"]
+            self.expect(hosts_file(8, 2), flags, {FABRIC}, "no-pfc")
+
+
+class SlowReceivers(Verdicts):
+    def test_they_are_found_with_no_fast_nic_to_compare_with(self) -> None:
+        for flags in (
+            ["--load=permutation", slow("10G")],
+            ["--load=permutation", slow("70G"), "--sim-nic=irdma"],
+            ["--load=permutation", slow("50G"), "--sim-link=ib"],
+            ["--load=incast", slow("50G"), "--sim-nic=mlx5"],
+            ["--load=incast", slow("5G"), "--sim-link=ib", "--sim-bandwidth=10G", "--duration=0.1"],
+            ["--load=all", slow("25G"), "--sim-switch=pfc=off"],
+        ):
+            self.expect(hosts_file(4, 1), flags, {FABRIC}, "slow-receiver")
+
+    def test_they_are_found_if_they_turn_slow_during_the_load(self) -> None:
+        flags = ["--bw", "--load=all", "--fault=at 10ms: slow-receiver 50G"]
+        self.expect(hosts_file(8, 2), flags, {FABRIC}, "slow-receiver")
+
+    def test_most_nodes_or_a_whole_rail_are_named_without_the_rest(self) -> None:
+        flags = ["--load=permutation", *(slow("25G", f"n{index}") for index in range(6))]
+        self.expect(hosts_file(8, 1), flags, {node(index) for index in range(6)}, "slow-receiver")
+        flags = ["--load=permutation", *(slow("25G", f"n{index}/1") for index in range(4))]
+        self.expect(hosts_file(4, 2), flags, {("rail", (), 1)}, "slow-receiver")
+
+    def test_rates_that_the_receivers_do_not_limit_are_not_held_against_them(self) -> None:
+        for hosts, flags in [
+            (hosts_file(8, 1), ["--load=incast", "--sim-bandwidth=400G"]),
+            (hosts_file(4, 1), ["--load=permutation", "-S2M"]),
+            (hosts_file(4, 1), ["--load=all", "--sim-link=ib", "--duration=1ms"]),
+            (hosts_file(12, 1, 4), ["--load=all", "--sim-link=ib", "--sim-switch=uplink=150G"]),
+        ]:
+            self.expect(hosts, flags, set())
+
+
+if __name__ == "__main__":
+    main()
