@@ -33,6 +33,14 @@ protocol::Config LoadServerConfig(const Settings& settings, const SocketAddress&
 
 }  // namespace
 
+// From the first WRITE on, since a later start would count WRITEs that were all but done by then.
+void SetRate(const protocol::Report& total, Time now, LoadResult& result) {
+  // On a busy machine the first WRITE may come only after the time that was read for this turn.
+  if (total.bytes == 0 || now <= total.started) return;
+  result.writing_seconds = std::chrono::duration<double>(now - total.started).count();
+  result.gbps = 8e-9 * static_cast<double>(total.bytes) / result.writing_seconds;
+}
+
 LoadRounds::LoadRounds(const Cluster& cluster, const Settings& settings, Nic nic, Backend& backend,
                        RouteInfo route, std::function<void(LoadResult)> tell)
     : cluster_(cluster),
@@ -129,7 +137,7 @@ Time LoadRounds::Advance(Time now) {
       return now;
     case State::kWriting:
       if (now < TimeOf(4)) return TimeOf(4);
-      if (flow_) TakeRate(now);
+      if (flow_) SetRate(flow_->Total(), now, result_);
       for (std::optional<protocol::Engine>* client : {&flow_, &pings_}) {
         if (client->has_value()) (*client)->Interrupt();
       }
@@ -164,15 +172,6 @@ void LoadRounds::StartStep(Time now) {
   protocol::Config pings = ClientConfig(OneSmallPing(settings_), *step.to);
   pings.count = 0;
   pings_.emplace(backend_, pings);
-}
-
-// From the first WRITE on, since a later start would count WRITEs that were all but done by then.
-void LoadRounds::TakeRate(Time now) {
-  const protocol::Report total = flow_->Total();
-  // On a busy machine the first WRITE may come only after the time that was read for this turn.
-  if (total.bytes == 0 || now <= total.started) return;
-  result_.writing_seconds = std::chrono::duration<double>(now - total.started).count();
-  result_.gbps = 8e-9 * static_cast<double>(total.bytes) / result_.writing_seconds;
 }
 
 void LoadRounds::EndStep() {

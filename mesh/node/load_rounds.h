@@ -24,6 +24,9 @@
 
 namespace simverbs::mesh {
 
+// Sets the rate of a flow that has written `total` until `now`. A flow that wrote nothing has none.
+void SetRate(const protocol::Report& total, Time now, LoadResult& result);
+
 class LoadRounds final : private protocol::EngineObserver {
  public:
   // What the probes have shown of the nodes on this rail.
@@ -58,7 +61,6 @@ class LoadRounds final : private protocol::EngineObserver {
   Time Advance(Time now);
   Time TimeOf(int quarters) const;
   void StartStep(Time now);
-  void TakeRate(Time now);
   void EndStep();
 
   const Cluster& cluster_;
