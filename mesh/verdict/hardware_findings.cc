@@ -6,7 +6,6 @@
 #include "absl/strings/str_format.h"
 #include "findings.h"
 #include "simverbs/mesh/counters.h"
-#include "simverbs/text/display.h"
 #include "simverbs/text/format.h"
 
 namespace simverbs::mesh {

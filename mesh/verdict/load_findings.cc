@@ -4,6 +4,7 @@
 //   too little uplink   flows that leave a switch are far slower than those that stay in it
 //   below link rate     even the flows that stay in a switch are far slower than their links
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <set>
 #include <string>
@@ -14,7 +15,6 @@
 #include "findings.h"
 #include "simverbs/mesh/counters.h"
 #include "simverbs/mesh/load_summary.h"
-#include "simverbs/text/display.h"
 
 namespace simverbs::mesh {
 namespace {

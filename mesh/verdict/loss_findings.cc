@@ -30,6 +30,14 @@ std::map<Nic, uint64_t> RetransmissionsOf(const std::vector<Loss>& losses) {
   return counts;
 }
 
+bool HaveANicInCommon(const std::vector<Loss>& losses) {
+  const auto is_in_all = [&](Nic nic) {
+    return std::ranges::all_of(
+        losses, [&](const Loss& loss) { return loss.from == nic || loss.to == nic; });
+  };
+  return is_in_all(losses[0].from) || is_in_all(losses[0].to);
+}
+
 class LossExplainer {
  public:
   explicit LossExplainer(Findings& findings) : findings_(findings), table_(findings.table) {
@@ -74,7 +82,7 @@ class LossExplainer {
     return std::ranges::all_of(losses, [&](const Loss& loss) { return MayBeForLackOfPfc(loss); });
   }
 
-  // Which flows overflow a buffer is then a matter of chance, so their sites mean nothing.
+  // On such a rail it is chance which flows overflow a buffer, so their sites mean nothing.
   std::map<uint32_t, Finding> RailsWithoutPfc(const std::vector<LossSite>& sites) const {
     std::map<uint32_t, std::vector<Loss>> by_rail;
     for (const LossSite& site : sites) {
@@ -84,13 +92,14 @@ class LossExplainer {
     }
     std::map<uint32_t, Finding> rails;
     for (const auto& [rail, losses] : by_rail) {
-      const size_t senders = RetransmissionsOf(losses).size();
-      if (rails_with_pauses_.contains(rail) || senders < 2 || !MayAllBeForLackOfPfc(losses))
+      if (rails_with_pauses_.contains(rail) || HaveANicInCommon(losses) ||
+          !MayAllBeForLackOfPfc(losses))
         continue;
       rails[rail] = {
           "no-pfc",
           "PFC is missing for " + TrafficClassOf(table_.nic(losses[0].from)) + ": under load " +
-              Count(senders, "NIC") + " sent packets again, and none was ever paused",
+              Count(RetransmissionsOf(losses).size(), "NIC") +
+              " sent packets again, and none was ever paused",
           "See which priority the NICs and switches map that DSCP to, and whether it has PFC; or "
           "give the --tos of the lossless class."};
     }

@@ -76,9 +76,9 @@ bool IsLimitedByItsNic(const Table& table, const Intake& intake) {
   const auto own = table.loads().find({intake.step, intake.nic});
   if (own == table.loads().end()) return false;
   const LoadResult& step = own->second;
-  const double pausing = SecondsOf(step.counters, Signal::kMicrosecondsPausing) +
-                         MostSecondsOfUntimedPauses(nic, step.counters);
-  return pausing > kLimitingShare * step.seconds || ValueOf(step.counters, Signal::kOverflows) != 0;
+  return SecondsOf(step.counters, Signal::kMicrosecondsPausing) > kLimitingShare * step.seconds ||
+         MostSecondsOfUntimedPauses(nic, step.counters) > step.seconds ||
+         ValueOf(step.counters, Signal::kOverflows) != 0;
 }
 
 // The NICs that held a step of the load well below the rate of their links, each with the most that

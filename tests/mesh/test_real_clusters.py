@@ -260,6 +260,16 @@ class UnderLoad(Case):
             found = [cause for suspect in report["suspects"] for cause in suspect["causes"]]
             self.assertEqual((found, report["ok"]), (causes, not causes), (gbps, pausing_us))
 
+    def test_losses_around_one_nic_are_not_put_down_to_pfc_though_no_nic_was_paused(self) -> None:
+        def change(kind: str, node: int, _rail: int, members: dict[str, Any]) -> None:
+            if kind == "nic":
+                members["counts_pauses"] = True
+            if kind == "load" and node != 2:
+                members |= {"to_index": 2, "gbps": 76, "counters": {"roce_adp_retrans": 3}}
+
+        (suspect,) = report_of(cluster([400], change))["suspects"]
+        self.assertEqual((suspect["node"], suspect["causes"]), ("n2", ["loss-under-load"]))
+
 
 class Counters(Case):
     def test_each_drivers_errors_of_the_link_name_their_nic(self) -> None:
