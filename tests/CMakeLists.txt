@@ -93,7 +93,8 @@ if(SIMVERBS_BUILD_TOOLS)
   if(NOT SIMVERBS_SANITIZE)
     simverbs_python_test(mesh.switched mesh.test_switched)
     simverbs_python_test(mesh.subtle_faults mesh.test_subtle_faults)
-    set_tests_properties(mesh.switched mesh.subtle_faults PROPERTIES LABELS long COST 100 TIMEOUT 1200)
+    set_tests_properties(mesh.switched mesh.subtle_faults
+                         PROPERTIES LABELS long COST 100 TIMEOUT 1200)
   endif()
 endif()
 
