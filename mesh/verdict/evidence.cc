@@ -38,11 +38,12 @@ struct ExplainedPairs {
   uint64_t slow = 0;
   uint64_t narrow = 0;
   double slow_us = 0;  // The sums, over those pairs.
+  double typical_us = 0;
   double narrow_gbps = 0;
   double typical_gbps = 0;
   uint64_t broken_from_it = 0;
   uint64_t broken_to_it = 0;
-  uint64_t ran_apart = 0;  // The pairs that failed, and whose nodes never ran at the same time.
+  uint64_t ran_apart = 0;  // The pairs that failed because their nodes ran at different times.
   uint64_t troubled_inside_a_switch = 0;
   uint64_t paths = 0;
   uint64_t failed_paths = 0;
@@ -52,6 +53,20 @@ struct ExplainedPairs {
   std::map<std::pair<protocol::Outcome, uint32_t>, Sample> samples;
 };
 
+bool FoundNobody(const Table& table, const Cell& cell) {
+  using protocol::Outcome;
+  const Outcome outcome = table.complaint(cell).outcome;
+  return outcome == Outcome::kRejected || outcome == Outcome::kUnreachable ||
+         outcome == Outcome::kTimeout;
+}
+
+// A node that fails by itself, or dies, may also be gone before its peers start. So the times
+// explain a pair only if each of its ends has looked for the other in vain.
+bool MissedEachOther(const Table& table, Nic from, Nic to) {
+  return FoundNobody(table, table.at(from, to)) && FoundNobody(table, table.at(to, from)) &&
+         table.run_log().RanApart(from.node, to.node);
+}
+
 void AddPair(const Table& table, const Suspect& suspect, Nic from, Nic to,
              ExplainedPairs& explained) {
   const Cell& cell = table.at(from, to);
@@ -60,8 +75,7 @@ void AddPair(const Table& table, const Suspect& suspect, Nic from, Nic to,
   if (!IsTroubled(cell)) return;
   if (cell.state == PairState::kFailed)
     explained.failed_paths += std::max<uint8_t>(cell.failed_paths, 1);
-  if (cell.state == PairState::kFailed && table.run_log().RanApart(from.node, to.node))
-    ++explained.ran_apart;
+  if (MissedEachOther(table, from, to)) ++explained.ran_apart;
   if (table.SwitchOf(from) == table.SwitchOf(to)) ++explained.troubled_inside_a_switch;
   if (const auto failed = table.failures().find({from, to});
       failed != table.failures().end() && cell.passes != 0) {
@@ -70,9 +84,10 @@ void AddPair(const Table& table, const Suspect& suspect, Nic from, Nic to,
     explained.flaps.last = std::max(explained.flaps.last, failed->second.last);
   }
   if (cell.stalled) ++explained.stalled;
-  if (cell.state != PairState::kFailed && table.IsSlow(cell)) {
+  if (cell.state != PairState::kFailed && table.IsSlow(from, to)) {
     ++explained.slow;
     explained.slow_us += cell.latency_us;
+    explained.typical_us += table.latency(from, to).typical;
   }
   if (table.IsNarrow(from, to)) {
     ++explained.narrow;
@@ -107,12 +122,14 @@ class EvidenceWriter {
     AddInterruption();
     AddRunningApart();
     AddPorts();
+    AddFailedSetUp();
     AddCounts();
     AddDirection();
     AddSwitch();
     AddFlaps();
     AddFailures();
     AddOutliers();
+    AddDoubt();
     suspect_.evidence.insert(suspect_.evidence.end(), counters_.begin(), counters_.end());
     suspect_.why = absl::StrJoin(reasons_, "; ");
     advice_.emplace_back(WhereToLook());
@@ -153,12 +170,11 @@ class EvidenceWriter {
   void AddPorts() {
     constexpr size_t kMostPorts = 2;
     if (suspect_.kind != Kind::kNode && suspect_.kind != Kind::kNic) return;
-    bool can_serve = true;
     for (auto port = table_.ports().lower_bound({*suspect_.node, 0});
          port != table_.ports().end() && port->first.node == suspect_.node; ++port) {
       const auto& [nic, news] = *port;
       if (suspect_.rail.value_or(nic.rail) != nic.rail) continue;
-      if (news.listener.outcome != protocol::Outcome::kOk && std::exchange(can_serve, false)) {
+      if (news.listener.outcome != protocol::Outcome::kOk && std::exchange(can_serve_, false)) {
         reasons_.push_back("it could not serve: " + news.listener.message);
         advice_.push_back(news.listener.advice);
       }
@@ -166,6 +182,19 @@ class EvidenceWriter {
       counters_.push_back(absl::StrFormat("%s, %s port %u, for the whole port: %s",
                                           table_.NameOf(nic), news.counters.device,
                                           news.counters.port, news.counters.Describe()));
+    }
+  }
+
+  // A node whose probes all fail at once has left before its peers call, so what they saw misleads.
+  void AddFailedSetUp() {
+    if (suspect_.kind != Kind::kNode && suspect_.kind != Kind::kNic) return;
+    for (const auto& [key, sample] : explained_.samples) {
+      const Complaint& complaint = table_.complaint(table_.at(sample.from, sample.to));
+      if (!can_serve_ || complaint.outcome != protocol::Outcome::kSetupFailed ||
+          sample.from.node != suspect_.node)
+        continue;
+      reasons_.push_back("it could not set up its probes: " + complaint.message);
+      if (!complaint.advice.empty()) advice_.push_back(complaint.advice);
     }
   }
 
@@ -266,7 +295,7 @@ class EvidenceWriter {
     if (explained_.slow != 0)
       reasons_.push_back(absl::StrFormat("a ping takes %.1f us, where %.1f us is typical",
                                          mean(explained_.slow_us, explained_.slow),
-                                         table_.latency().typical));
+                                         mean(explained_.typical_us, explained_.slow)));
     if (explained_.narrow != 0) {
       reasons_.push_back(
           "the rate is " + RateText(1e9 * mean(explained_.narrow_gbps, explained_.narrow)) +
@@ -280,6 +309,23 @@ class EvidenceWriter {
       advice_.emplace_back(
           "Packets are being lost: look at the error counters, and at the PFC and ECN settings.");
     }
+  }
+
+  // For a suspect that rests on nothing but a few lost packets.
+  void AddDoubt() {
+    constexpr uint64_t kFewLosses = 10;
+    if (explained_.stalled == 0 || explained_.stalled != explained_.troubled() ||
+        explained_.stalled >= kFewLosses || explained_.of(PairState::kFailed) != 0)
+      return;
+    if (suspect_.kind == Kind::kPair) {
+      reasons_.emplace_back(kTooFewLossesOnAPath);
+    } else if (suspect_.switch_index) {
+      reasons_.emplace_back(
+          "so few losses leave some doubt between a switch, its uplinks and several of its NICs");
+    } else {
+      return;
+    }
+    advice_.emplace_back("--bw and --load send more packets, and so give more evidence.");
   }
 
   const char* WhereToLook() const {
@@ -310,6 +356,7 @@ class EvidenceWriter {
   const Table& table_;
   const ExplainedPairs& explained_;
   Suspect& suspect_;
+  bool can_serve_ = true;
   std::vector<std::string> reasons_;
   std::vector<std::string> advice_;
   std::vector<std::string> counters_;
