@@ -13,7 +13,8 @@ simverbs_library(harness_runs INTERNAL
     run/aftermath.cc run/comeback.cc run/holdings.cc run/hosts.cc run/restarter.cc run/readiness.cc
     run/ready_command.cc run/run.cc run/run_in_progress.cc run/server_time.cc run/startup.cc
     run/watchdogs.cc
-    search/agenda.cc search/call_site_coverage.cc search/exploration.cc search/fault_choice.cc
+    search/agenda.cc search/call_site_coverage.cc search/evidence.cc search/exploration.cc
+    search/fault_choice.cc
     search/fired_faults.cc search/follow_ups.cc search/input.cc search/judge.cc
     search/leftover_files.cc search/norm.cc search/order.cc search/program_runner.cc
     search/replay.cc search/search.cc search/story.cc search/sweep.cc search/workers.cc

@@ -7,12 +7,12 @@
 #include <cinttypes>
 #include <optional>
 #include <set>
-#include <sstream>
 #include <string>
 #include <vector>
 
 #include "absl/strings/str_join.h"
 #include "processes/signals.h"
+#include "search/evidence.h"
 #include "search/fired_faults.h"
 #include "search/story.h"
 #include "simverbs/faults/causes.h"
@@ -26,33 +26,6 @@ namespace simverbs::harness {
 namespace {
 
 using sim::ViolationKind;
-
-std::vector<std::string> LastLines(const std::string& output) {
-  constexpr size_t kLines = 6;
-  constexpr size_t kLineBytes = 200;
-  std::vector<std::string> lines;
-  std::istringstream stream(output);
-  for (std::string line; std::getline(stream, line);) {
-    std::ranges::replace(line, '\t', ' ');
-    if (line.find_first_not_of(" \r") == std::string::npos) continue;
-    if (lines.size() == kLines) lines.erase(lines.begin());
-    lines.push_back(line.substr(0, kLineBytes));
-  }
-  for (std::string& line : lines) line = EscapeBytes(line);
-  return lines;
-}
-
-// A report has room for each thread's innermost frames, and for those with a line of source.
-std::vector<std::string> WithoutBareFrames(const std::vector<std::string>& threads) {
-  constexpr size_t kInnermost = 3;
-  std::vector<std::string> lines;
-  size_t depth = 0;
-  for (const std::string& line : threads) {
-    depth = line.starts_with(' ') ? depth + 1 : 0;
-    if (depth <= kInnermost || line.find(" at ") != std::string::npos) lines.push_back(line);
-  }
-  return lines;
-}
 
 std::string NameOf(const ProcessEnd& end, const RunResult& result) {
   return &end == &result.program ? "the program" : "the server on " + end.host;
@@ -69,12 +42,6 @@ std::vector<const ProcessEnd*> ProcessesOf(const RunResult& result) {
 const ProcessEnd& ProcessOn(const std::string& host, const RunResult& result) {
   const auto server = std::ranges::find(result.servers, HostOf(host), &ProcessEnd::host);
   return server != result.servers.end() ? *server : result.program;
-}
-
-// The last thing that a process said is the best sign of the path that it took.
-std::string LastWords(const std::string& output) {
-  const std::vector<std::string> lines = LastLines(output);
-  return lines.empty() ? "" : "; it last said: " + lines.back();
 }
 
 bool WasEndedByAWrapper(const ProcessEnd& end) {
@@ -469,18 +436,6 @@ std::string OutcomeOf(const RunResult& result) {
   return std::ranges::any_of(ProcessesOf(result), &ProcessEnd::failed) ? "failed" : "ok";
 }
 
-search::Evidence EvidenceOf(const Found& found, const Outcome& outcome) {
-  const RunResult& result = outcome.result;
-  search::Evidence evidence = {{"waits", result.fabric.waits},
-                               {"threads", WithoutBareFrames(result.threads)},
-                               {"stack", found.stack},
-                               {"objects", found.objects},
-                               {"output", LastLines(outcome.program_output)},
-                               {"server_output", LastLines(outcome.server_output)}};
-  if (result.repeatability) evidence["escapes"] = result.repeatability->escapes;
-  return evidence;
-}
-
 }  // namespace
 
 search::Judgement JudgeTrial(const Request& request, const Norm* norm, const Order& order,
@@ -509,7 +464,9 @@ search::Judgement JudgeTrial(const Request& request, const Norm* norm, const Ord
                          .rules = judgement.fired,
                          .nic = trial.nic};
   judgement.cause = symptoms[shown].cause;
-  judgement.evidence = EvidenceOf(all[shown], outcome);
+  judgement.evidence = EvidenceOf(outcome);
+  judgement.evidence["stack"] = all[shown].stack;
+  judgement.evidence["objects"] = all[shown].objects;
   if (norm != nullptr) judgement.evidence["story"] = TellStory(*norm, result, judgement);
   if (result.repeatability) judgement.steps = result.repeatability->steps;
   return judgement;

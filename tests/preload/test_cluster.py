@@ -227,14 +227,14 @@ class Commands(ClusterCase):
         self.check(self.run_hosts(hosts, "--require-traffic", RPING, "-c", "-a", "db", "-C1"), 0)
 
     def test_each_host_has_its_own_abstract_unix_sockets(self) -> None:
-        script = self.write("abstract.py", ABSTRACT_SOCKETS)
+        script = f"{sys.executable} -S {self.write('abstract.py', ABSTRACT_SOCKETS)}"
         hosts = f"""
-            db: {{replicas: 2, run: {sys.executable} -S {script} serve}}
+            db: {{replicas: 2, run: {script} serve}}
             client:
               program: |
-                for host in client db-2 db-1; do SIMVERBS_HOST=$host {sys.executable} -S {script}; done
-                env -u SIMVERBS_HOST {sys.executable} -S {script}
-                env -u SIMVERBS_HOST {sys.executable} -S {script} bind
+                for host in client db-2 db-1; do SIMVERBS_HOST=$host {script}; done
+                env -u SIMVERBS_HOST {script}
+                env -u SIMVERBS_HOST {script} bind
         """
         done = self.run_hosts(hosts)
         self.assertEqual(done.stdout.split(), ["refused", "db-2", "db-1", "db-1"], done.stderr)
