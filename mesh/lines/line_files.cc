@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "line_words.h"
 #include "simverbs/errors.h"
 
 namespace simverbs::mesh {
@@ -27,10 +28,12 @@ constexpr Encoding kEncodings[] = {
     {"\x1f\x8b\x08", "gzip data; unpack it with zcat"},
     {"\x28\xb5\x2f\xfd", "zstd data; unpack it with zstdcat"},
     {"\xfd\x37\x7a\x58\x5a", "xz data; unpack it with xzcat"},
+    {"\x04\x22\x4d\x18", "lz4 data; unpack it with lz4cat"},
     {"1AY&SY", "bzip2 data; unpack it with bzcat"},
     {"PK\x03\x04", "a zip archive; unpack it with unzip"},
     {"_\0m\0e\0s\0h\0\""sv, "lines in UTF-16; convert them with iconv -f UTF-16 -t UTF-8"},
-    {R"({\"simverbs_mesh\")", "lines inside JSON strings; extract them with jq -r"},
+    {"_\0\0\0m\0\0\0e\0\0\0s\0\0\0h"sv,
+     "lines in UTF-32; convert them with iconv -f UTF-32 -t UTF-8"},
 };
 constexpr size_t kLongestMark = 32;
 
@@ -40,6 +43,8 @@ std::string WhyNotPlainLines(std::string_view bytes) {
     if (bytes.find(encoding.mark) != std::string_view::npos)
       return "has " + std::string(encoding.advice);
   }
+  if (HasKeyWithVersion(bytes, R"({\"simverbs_mesh\":)"))
+    return "has lines inside JSON strings; extract them with jq -r";
   return "";
 }
 
@@ -52,17 +57,14 @@ absl::Status ReadLines(const std::string& path, LineReader& reader,
   std::vector<char> piece(size_t{1} << 16);
   uint64_t bytes = 0;
   uint64_t bytes_at_last_line = 0;
-  bool has_nul = false;
   std::string recent;  // The piece, behind the end of the one before, since a mark may span both.
   std::string refusal;
   ssize_t got = 0;
-  const uint64_t lines_of_other_inputs = reader.lines();
   while (refusal.empty() && (got = read(fd, piece.data(), piece.size())) > 0) {
     const std::string_view text(piece.data(), static_cast<size_t>(got));
     const uint64_t lines = reader.lines();
     reader.Feed(text);
     on_progress();
-    if (text.find('\0') != std::string_view::npos) has_nul = true;
     if (recent.size() > kLongestMark) recent.erase(0, recent.size() - kLongestMark);
     recent += text;
     refusal = WhyNotPlainLines(recent);
@@ -77,8 +79,6 @@ absl::Status ReadLines(const std::string& path, LineReader& reader,
   absl::Status status = ErrnoStatus(got < 0 ? errno : 0, "--merge: cannot read " + path);
   close(fd);
   reader.Flush();
-  if (refusal.empty() && has_nul && reader.lines() == lines_of_other_inputs)
-    refusal = "is a binary file, with no line of an rping --mesh; unpack it, or leave it out";
   if (refusal.empty()) return status;
   return absl::InvalidArgumentError("--merge: " + path + " " + refusal);
 }

@@ -233,6 +233,16 @@ size_t ObjectBytes(std::string_view text) {
 
 }  // namespace
 
+bool HasKeyWithVersion(std::string_view text, std::string_view key) {
+  for (size_t at = text.find(key); at != std::string_view::npos; at = text.find(key, at + 1)) {
+    const size_t value = text.find_first_not_of(' ', at + key.size());
+    const size_t end = text.find_first_not_of("0123456789", value);
+    if (end == value) continue;
+    if (end == std::string_view::npos || text.find_first_of(",}\r", end) == end) return true;
+  }
+  return false;
+}
+
 void LineReader::Feed(std::string_view bytes) {
   while (!bytes.empty()) {
     const size_t end = std::min(bytes.find('\n'), bytes.size());
@@ -250,12 +260,12 @@ void LineReader::Flush() {
   const std::string_view text = pending_;
   size_t start = text.find(kOpening);
   // A tool such as jq may have indented a line of ours, or sorted its keys.
-  if (start == std::string_view::npos && text.find(kOpening.substr(1)) != std::string_view::npos)
-    ++damaged_;
+  if (start == std::string_view::npos && HasKeyWithVersion(text, kOpening.substr(1))) ++damaged_;
   while (start != std::string_view::npos) {
     const size_t next = text.find(kOpening, start + 1);
     const std::string_view rest = text.substr(start, next - start);
-    Parse(rest.substr(0, ObjectBytes(rest)));
+    // A shell that echoes grep '{"simverbs_mesh":' closes its quote behind the opening.
+    if (!rest.substr(kOpening.size()).starts_with('\'')) Parse(rest.substr(0, ObjectBytes(rest)));
     start = next;
   }
   pending_.clear();

@@ -217,6 +217,9 @@ class Merge(Case):
             (lzma.compress(bad.encode()), "has xz data"),
             (bad.encode("utf-16"), "has lines in UTF-16"),
             (bad.encode("utf-16-be"), "has lines in UTF-16"),
+            (bad.encode("utf-32"), "has lines in UTF-32"),
+            (bad.encode("utf-32-be"), "has lines in UTF-32"),
+            (b"\x04\x22\x4d\x18", "has lz4 data"),
             (json.dumps({"log": bad}).encode(), "has lines inside JSON strings"),
         ]:
             other = self.write("other", content)
@@ -224,18 +227,25 @@ class Merge(Case):
             # The reader takes 64 KiB at a time, so this splits the first bytes of `content`.
             joined = self.write("joined", good.ljust(65535) + content + good)
             self.check(run(RPING, "--merge", joined), 2, f"{joined} {phrase}")
-        other = self.write("other", bad.encode("utf-32"))
-        self.check(run(RPING, "--merge", other, plain), 2, f"{other} is a binary file")
         self.check(merge(["\0" * 100, *whole()], "--strict"), 0, "mesh: ok")
 
     def test_an_input_without_lines_is_named(self) -> None:
         plain = self.write("plain", "".join(whole()))
-        for text in ("", "srun: error\n"):
+        for text in ("", "srun: error\n", "\0" * 4096):
             other = self.write("other", text)
             done = run(RPING, "--merge", plain, other, "--strict")
             self.check(done, 0, "warning: there is no line of an rping --mesh in", str(other))
         indented = json.dumps(json.loads(pair_line(0, 1, NODES, outcome="timeout")), indent=2)
         self.check(merge([*whole(), indented], "--strict"), 1, "--strict: left out 1 line")
+
+    def test_noise_that_mentions_our_key_is_no_damaged_line(self) -> None:
+        for noise in (
+            """+ grep '"simverbs_mesh":' out.txt\n""",
+            """+ grep '"simverbs_mesh":1' out.txt\n""",
+            """+ grep '{"simverbs_mesh":' out.txt\n""",
+            'running grep "{\\"simverbs_mesh\\":" out.txt\n',
+        ):
+            self.check(merge([noise, *whole()], "--strict"), 0, "mesh: ok")
 
     def test_input_without_a_mesh_is_refused_and_keeps_the_old_page(self) -> None:
         page = self.write("page.html", "yesterday")

@@ -9,8 +9,8 @@
 
 namespace simverbs::mesh {
 
-// `path` may be "-". It fails if the input cannot be read, is over its limit, or is not plain text,
-// such as a compressed log.
+// `path` may be "-". It fails if the input cannot be read, is over its limit, or is a compressed or
+// re-encoded log.
 absl::Status ReadLines(const std::string& path, LineReader& reader,
                        const std::function<void()>& on_progress);
 
