@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "simverbs/address.h"
 #include "simverbs/errors.h"
@@ -83,13 +84,17 @@ bool IsUnderline(std::string_view line) {
          (line.find("--") != std::string_view::npos || line.find("==") != std::string_view::npos);
 }
 
-std::string_view WithoutComment(std::string_view line) {
-  size_t at = line.find_first_of("#\"");
-  while (at != std::string_view::npos && line[at] == '"') {
-    const size_t closing = line.find('"', at + 1);
-    at = line.find_first_of("#\"", (closing != std::string_view::npos ? closing : at) + 1);
+size_t FindUnquoted(std::string_view line, char wanted, size_t from) {
+  for (size_t at = from; at < line.size(); ++at) {
+    if (line[at] == wanted) return at;
+    const size_t closing = line[at] == '"' ? line.find('"', at + 1) : std::string_view::npos;
+    if (closing != std::string_view::npos) at = closing;
   }
-  return line.substr(0, at);
+  return std::string_view::npos;
+}
+
+std::string_view WithoutComment(std::string_view line) {
+  return line.substr(0, FindUnquoted(line, '#', 0));
 }
 
 Words CellsOf(std::string_view line) {
@@ -124,6 +129,13 @@ Words CellsOf(std::string_view line) {
   }
   end_cell();
   while (!cells.empty() && cells.back().empty()) cells.pop_back();
+  return cells;
+}
+
+Words SplitAt(std::string_view line, std::string_view separators) {
+  Words cells = absl::StrSplit(absl::StrReplaceAll(std::string(line), {{"\"", ""}}),
+                               absl::ByAnyChar(std::string(separators)));
+  for (std::string& cell : cells) cell = WithSingleBlanks(cell);
   return cells;
 }
 

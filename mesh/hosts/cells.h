@@ -24,6 +24,7 @@ struct Source {
 struct Row {
   size_t number = 0;  // Of its line.
   Words cells{};
+  std::string comment{};  // Behind the cells, with its #.
 };
 
 // `what` names the file in errors, as in "hosts file".
@@ -35,12 +36,16 @@ std::string At(const std::string& file, size_t line, const std::string& what);
 inline bool IsExcelSeparatorLine(std::string_view line) { return line.starts_with("sep="); }
 // Such as "------  ---", which a program may print below a header.
 bool IsUnderline(std::string_view line);
+// The place of the next such character that is outside quotes.
+size_t FindUnquoted(std::string_view line, char wanted, size_t from);
 // Up to the first # that is outside quotes.
 std::string_view WithoutComment(std::string_view line);
 // Blanks, commas and semicolons stand between cells, but not inside quotes or brackets. Between two
 // commas or semicolons is a cell even if it is empty. Those at the end are left out, as is a
 // comment.
 Words CellsOf(std::string_view line);
+// The text between the separators, with single blanks, as if the line had no quotes.
+Words SplitAt(std::string_view line, std::string_view separators);
 
 // The names that one such as "rack[1-2]n[01-04,09]" stands for, as in Slurm and pdsh. Nothing if a
 // range makes no sense, or if there are more than kMaxNodes, or longer ones than DNS allows.

@@ -8,8 +8,6 @@
 #include <string>
 #include <utility>
 
-#include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
 #include "header.h"
 #include "simverbs/mesh/hosts_file.h"
 #include "simverbs/text/files.h"
@@ -40,14 +38,12 @@ Lines JudgeLines(std::span<const std::string> lines, char separator, size_t colu
   size_t with_all_columns = 0;
   std::map<size_t, size_t> addresses_by_column;
   for (const std::string& line : lines) {
-    const Words cells = absl::StrSplit(absl::StrReplaceAll(line, {{"\"", ""}}), separator);
-    const auto is_filled = [](const std::string& cell) { return !WithSingleBlanks(cell).empty(); };
+    const Words cells = SplitAt(line, {&separator, 1});
     if (cells.size() == columns) ++with_all_columns;
-    if (std::ranges::count_if(cells, is_filled) < 2) continue;
+    if (std::ssize(cells) - std::ranges::count(cells, "") < 2) continue;
     ++with_cells;
     for (size_t column = 0; column < cells.size(); ++column) {
-      if (IsAddress(WithSingleBlanks(cells[column])) && ++addresses_by_column[column] == 2)
-        return Lines::kRows;
+      if (IsAddress(cells[column]) && ++addresses_by_column[column] == 2) return Lines::kRows;
     }
   }
   if (with_all_columns >= 2) return Lines::kRows;
@@ -61,16 +57,6 @@ size_t CellsOfFirstRow(const Source& source, size_t header, char separator) {
       return CountCells(source.lines[i], separator);
   }
   return 0;
-}
-
-// Rows may leave out empty cells at their end, so those without a # show how many cells a row
-// needs.
-size_t CellsOfPlainRows(const Source& source, size_t header, char separator, size_t columns) {
-  size_t most = 0;
-  for (const std::string& line : std::span(source.lines).subspan(header + 1)) {
-    if (line.find('#') == std::string::npos) most = std::max(most, CountCells(line, separator));
-  }
-  return most > 1 ? std::min(most, columns) : columns;
 }
 
 void OnCsvCell(void* bytes, size_t size, void* data) {
@@ -105,7 +91,6 @@ absl::StatusOr<std::vector<Row>> RowsOfCsv(const Source& source, size_t first, c
   const std::string_view header = WithoutTableComment(
       source.lines[first], LineKind::kHeader, separator, CellsOfFirstRow(source, first, separator));
   const size_t columns = CountCells(header, separator);
-  const size_t needed = CellsOfPlainRows(source, first, separator, columns);
   CsvRows rows{.separator = separator};
   std::vector<std::pair<size_t, size_t>> long_rows;  // The numbers of their first and last lines.
   for (size_t i = first; i < source.lines.size(); ++i) {
@@ -114,8 +99,11 @@ absl::StatusOr<std::vector<Row>> RowsOfCsv(const Source& source, size_t first, c
     if (!is_in_quotes) rows.current.number = i + 1;
     const size_t row_start = rows.current.number;
     std::string line(i == first ? header : source.lines[i]);
-    if (i != first && !is_in_quotes)
-      line.resize(WithoutTableComment(line, LineKind::kRow, separator, needed).size());
+    if (i != first && !is_in_quotes) {
+      const size_t end = WithoutTableComment(line, LineKind::kRow, separator, columns).size();
+      rows.current.comment = line.substr(end);
+      line.resize(end);
+    }
     line += '\n';
     csv_parse(&parser, line.data(), line.size(), OnCsvCell, OnCsvRow, &rows);
     if (is_in_quotes && rows.current.number == 0) long_rows.emplace_back(row_start, i + 1);

@@ -5,9 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
 #include "headings.h"
-#include "simverbs/text/files.h"
 #include "simverbs/text/words.h"
 #include "table_comments.h"
 
@@ -21,9 +19,12 @@ enum class Likeness : uint8_t { kNone, kSome, kClear };
 
 bool HasDigit(const std::string& word) { return std::ranges::any_of(word, absl::ascii_isdigit); }
 
-// Such as "n1 ...", "a a-ib0" or "a slots=8".
-bool LooksLikeANode(const Words& words) {
+// Such as "n1 ...", "a a-ib0", "a slots=8", or "rdma-a" alone. Above addresses, "Rail_A" is not.
+bool LooksLikeANode(const Words& words, const Words& next) {
   const Heading first = ReadHeading(words[0]);
+  const bool fits_the_list =
+      words[0].find('-') != std::string::npos || std::ranges::none_of(next, HasAddress);
+  if (words.size() == 1 && first.is_like_a_host_name && fits_the_list) return true;
   const bool is_numbered_heading =
       IsWordForARail(words[0]) || (first.is_all_known && first.subject == Subject::kOther);
   if (HasDigit(words[0]) && (words.size() == 1 || !is_numbered_heading)) return true;
@@ -35,40 +36,44 @@ bool LooksLikeANode(const Words& words) {
   });
 }
 
-// Such as "rdma-a" or "roce-server", which have the words of a heading but the form of a host name.
-bool IsLikeAHostName(const std::string& word) {
+// "rdma-a" gives "rdma-", "hca1" gives "hca", and "server" or "host-name" gives nothing.
+std::string StemOf(const std::string& word) {
+  if (!ReadHeading(word).is_like_a_host_name) return "";
   const size_t dash = word.rfind('-');
-  if (dash == std::string::npos || !ReadHeading(word).is_all_known) return false;
-  const std::string end = Lower(word.substr(dash + 1));
-  if (end.size() == 1) return absl::ascii_isalpha(end[0]);
-  return ReadHeading(end).subject == Subject::kName && end.find("name") == std::string::npos;
+  return word.substr(0,
+                     (dash != std::string::npos ? dash : word.find_last_not_of("0123456789")) + 1);
 }
 
-// `next` is the line below, if there is one.
-Likeness LikenessOf(const Words& words, bool is_first, const Words& next) {
-  if (LooksLikeANode(words)) return Likeness::kNone;
+// Whether the names of two lines differ only in their ends, as in "server roce-a" and "client
+// roce-b".
+bool HaveTheSameForm(const Words& words, const Words& other) {
+  bool share_a_stem = false;
+  for (size_t i = 0; i < std::min(words.size(), other.size()); ++i) {
+    const std::string stem = StemOf(words[i]);
+    // A node may give a host name such as "roce-a" where another gives an address.
+    if (stem.ends_with('-') && HasAddress(other[i])) continue;
+    if (HasAddress(other[i]) || stem != StemOf(other[i])) return false;
+    if (!stem.empty()) share_a_stem = true;
+  }
+  return share_a_stem;
+}
+
+// `above` and `next` are the words of the lines around it, if there are any.
+Likeness LikenessOf(const Words& words, const Words& above, const Words& next) {
+  if (LooksLikeANode(words, next) || HaveTheSameForm(words, next) || HaveTheSameForm(words, above))
+    return Likeness::kNone;
   bool has_name = false;
   bool has_rail_or_switch = false;
-  for (size_t i = 0; i < words.size(); ++i) {
-    if (IsLikeAHostName(words[i])) {
-      // As in "server roce-a" above "client roce-b".
-      const std::string stem = words[i].substr(0, words[i].rfind('-') + 1);
-      if (i < next.size() && next[i].starts_with(stem) && IsLikeAHostName(next[i]))
-        return Likeness::kNone;
-      continue;
-    }
-    const Heading heading = ReadHeading(words[i]);
+  for (const std::string& word : words) {
+    const Heading heading = ReadHeading(word);
     if (heading.subject == Subject::kName && heading.numbers.empty()) has_name = true;
-    if (IsWordForARail(words[i])) has_rail_or_switch = true;
+    if (IsWordForARail(word)) has_rail_or_switch = true;
     if (heading.is_all_known && heading.subject == Subject::kSwitch) has_rail_or_switch = true;
   }
   if (has_name && has_rail_or_switch) return Likeness::kClear;
   if (std::ranges::none_of(next, HasAddress)) {
-    // Above host names, "IP" is a heading, but "rdma-a" and "ib1" are more host names.
-    const bool has_only_rails = std::ranges::all_of(words, IsWordForARail) &&
-                                std::ranges::all_of(words[0], absl::ascii_isalpha) &&
-                                ReadHeading(words[0]).numbers.empty();
-    return is_first && (has_name || has_only_rails) ? Likeness::kSome : Likeness::kNone;
+    const bool has_only_rails = !next.empty() && std::ranges::all_of(words, IsWordForARail);
+    return above.empty() && (has_name || has_only_rails) ? Likeness::kSome : Likeness::kNone;
   }
   const bool has_host_names = words.size() > 1 && words.back().starts_with(words[0]);
   const bool is_unlike_next = HasDigit(next[0]) && !has_host_names && words.size() > 1;
@@ -105,12 +110,9 @@ Words Joined(const Words& words, bool (*goes_on)(const std::string&, const std::
 }
 
 Words PartedAtWideGaps(const std::string& line) {
-  const std::string marked =
-      absl::StrReplaceAll(std::string(WithoutComment(line)), {{"  ", "\t"}, {"\"", ""}});
-  Words headings;
-  for (const std::string& each : Words(absl::StrSplit(marked, absl::ByAnyChar("\t,;")))) {
-    if (std::string heading = WithSingleBlanks(each); !heading.empty()) headings.push_back(heading);
-  }
+  Words headings =
+      SplitAt(absl::StrReplaceAll(std::string(WithoutComment(line)), {{"  ", "\t"}}), "\t,;");
+  std::erase(headings, "");
   return headings;
 }
 
@@ -157,7 +159,7 @@ std::optional<size_t> FindHeader(const Source& source) {
   Likeness best = Likeness::kSome;
   for (size_t i = 0; i < top.size(); ++i) {
     const Words& next = i + 1 < top.size() ? top[i + 1].cells : first_with_address;
-    const Likeness likeness = LikenessOf(top[i].cells, i == 0, next);
+    const Likeness likeness = LikenessOf(top[i].cells, i > 0 ? top[i - 1].cells : Words(), next);
     if (likeness < best) continue;
     best = likeness;
     header = top[i].number - 1;

@@ -94,6 +94,11 @@ Subject SubjectOf(const Words& parts, bool is_all_known) {
   return parts.empty() ? Subject::kUnknown : Subject::kAddress;
 }
 
+bool EndsAHeading(const std::string& word) {
+  if (IsAmong(kForNames, word)) return word.ends_with("name") || word.ends_with('s');
+  return IsAmong(kForAddresses, word);
+}
+
 std::string TopicOf(const Words& parts) {
   std::string topic;
   for (const std::string& part : parts) {
@@ -123,6 +128,7 @@ Heading ReadHeading(const std::string& text) {
         heading.is_all_known = false;
     }
   }
+  heading.is_like_a_host_name = parts.size() > 1 && !EndsAHeading(parts.back());
   heading.topic = TopicOf(parts);
   heading.subject = SubjectOf(parts, heading.is_all_known);
   if (HasAny(parts, kForEthernet)) heading.link_layer = LinkLayer::kEthernet;

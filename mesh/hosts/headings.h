@@ -22,6 +22,8 @@ struct Heading {
   std::string text{};
   Subject subject = Subject::kUnknown;
   bool is_all_known = true;  // No word of it is outside our lists.
+  // Such as "rdma-a" or "roceServer": several words, of which the last is not name, IP or nodes.
+  bool is_like_a_host_name = false;
   // "RoCE IP 2" has the family "roce" and the numbers {2}. A lone letter counts as a number.
   std::string family{};
   std::vector<uint64_t> numbers{};

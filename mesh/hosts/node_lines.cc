@@ -15,7 +15,6 @@
 #include "simverbs/text/display.h"
 #include "simverbs/text/format.h"
 #include "simverbs/text/words.h"
-#include "table_comments.h"
 
 namespace simverbs::mesh::hosts {
 namespace {
@@ -184,10 +183,10 @@ bool WarnOfNodesAsRails(const Words& words, size_t number, Nodes& nodes) {
   return true;
 }
 
-absl::Status AddNode(const NodeWords& node, size_t number, Nodes& nodes) {
+absl::Status AddNode(const NodeWords& node, const Row& row, Nodes& nodes) {
   const Words& words = node.words;
   const Words rest(words.begin() + 1, words.end());
-  HostsLine line{.number = number, .name = words[0], .rails = rest, .switches = node.switches};
+  HostsLine line{.number = row.number, .name = words[0], .rails = rest, .switches = node.switches};
   if (!IsAddress(words[0])) {
     // MPICH gives a count of slots as "node01:8".
     const size_t colon = line.name.find(':');
@@ -201,13 +200,13 @@ absl::Status AddNode(const NodeWords& node, size_t number, Nodes& nodes) {
     // The first address is a rail as well as the name, unless the line repeats it.
     line.rails = words;
   }
-  return nodes.Add(std::move(line));
+  return nodes.Add(std::move(line), row);
 }
 
-absl::Status AddRanges(const NodeWords& line, size_t number, Nodes& nodes) {
+absl::Status AddRanges(const NodeWords& line, const Row& row, Nodes& nodes) {
   std::vector<NodeWords> expanded;
-  SIMVERBS_ASSIGN_OR_RETURN(expanded, nodes.Expand(line, number));
-  for (const NodeWords& each : expanded) SIMVERBS_RETURN_IF_ERROR(AddNode(each, number, nodes));
+  SIMVERBS_ASSIGN_OR_RETURN(expanded, nodes.Expand(line, row.number));
+  for (const NodeWords& each : expanded) SIMVERBS_RETURN_IF_ERROR(AddNode(each, row, nodes));
   return absl::OkStatus();
 }
 
@@ -226,7 +225,9 @@ absl::StatusOr<std::vector<Row>> RowsOfWords(const Source& source, size_t first)
     Words cells = WithQuotedListsOpened(CellsOf(source.lines[i]));
     if (cells.size() > kMaxCells)
       return Mistake(source.path, i + 1, "over the limit of 4,096 words on a line");
-    if (!cells.empty() && !IsStockLineOfEtcHosts(cells)) rows.push_back({i + 1, std::move(cells)});
+    if (cells.empty() || IsStockLineOfEtcHosts(cells)) continue;
+    const std::string comment = source.lines[i].substr(WithoutComment(source.lines[i]).size());
+    rows.push_back({i + 1, std::move(cells), comment});
   }
   SIMVERBS_RETURN_IF_ERROR(DropEmptyColumns(rows, source.path));
   return rows;
@@ -236,8 +237,6 @@ absl::Status ReadNodeLines(const Source& source, size_t first, Nodes& nodes) {
   std::vector<Row> rows;
   SIMVERBS_ASSIGN_OR_RETURN(rows, RowsOfWords(source, first));
   if (!rows.empty() && rows[0].number > 1) WarnOfHeaderInComment(source, rows[0].number - 1, nodes);
-  if (!rows.empty() && Lower(rows[0].cells.back()).starts_with("switch="))
-    RestoreLabels(source, rows[0].cells.size() - 1, rows, nodes);
   const bool has_addresses = std::ranges::any_of(
       rows, [](const Row& row) { return std::ranges::any_of(row.cells, HasAddress); });
   // Only in a file without addresses can a node be mistaken for a rail.
@@ -253,9 +252,9 @@ absl::Status ReadNodeLines(const Source& source, size_t first, Nodes& nodes) {
     SIMVERBS_ASSIGN_OR_RETURN(is_hostlist, IsHostlist(source, row, words, rows.size() == 1));
     if (is_hostlist) {
       for (const std::string& word : words)
-        SIMVERBS_RETURN_IF_ERROR(AddRanges({{word}, switches}, row.number, nodes));
+        SIMVERBS_RETURN_IF_ERROR(AddRanges({{word}, switches}, row, nodes));
     } else {
-      SIMVERBS_RETURN_IF_ERROR(AddRanges({words, switches}, row.number, nodes));
+      SIMVERBS_RETURN_IF_ERROR(AddRanges({words, switches}, row, nodes));
       if (may_warn && WarnOfNodesAsRails(words, row.number, nodes)) may_warn = false;
     }
   }

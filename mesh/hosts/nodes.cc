@@ -7,6 +7,7 @@
 #include "headings.h"
 #include "simverbs/errors.h"
 #include "simverbs/text/display.h"
+#include "simverbs/text/files.h"
 #include "simverbs/text/format.h"
 #include "simverbs/text/words.h"
 
@@ -159,10 +160,29 @@ absl::StatusOr<std::vector<NodeWords>> Nodes::Expand(const NodeWords& line, size
   return nodes;
 }
 
-absl::Status Nodes::Add(HostsLine line) {
+std::string Nodes::WhyCutAlike(const std::string& word, const Row& row) {
+  const std::string comment = WithSingleBlanks(row.comment);
+  const bool may_go_on =
+      comment.size() > 1 && comment[1] != ' ' && row.cells.back().ends_with(word);
+  const std::string uncut = may_go_on ? word + " " + comment : word;
+  const std::string& first = uncut_.emplace(word, uncut).first->second;
+  if (first == uncut) return "";
+  return Quote(Printable(first)) + " and " + Quote(Printable(uncut)) + " are both read as " +
+         Quote(Printable(word)) +
+         "; put a name in quotes to keep its #, or a blank after the # of a comment";
+}
+
+absl::Status Nodes::Add(HostsLine line, const Row& row) {
   const auto mistake = [&](const std::string& what) {
     return Mistake(file_.path, line.number, what);
   };
+  const auto warn_once = [&](const std::string& why) {
+    if (!why.empty() && !std::exchange(has_warned_of_cut_, true)) Warn(line.number, why);
+  };
+  const std::string why_cut = WhyCutAlike(line.name, row);
+  if (!why_cut.empty() && !line.rails.empty()) return mistake(why_cut);
+  warn_once(why_cut);
+  for (const std::string& name : line.switches) warn_once(WhyCutAlike(name, row));
   const auto [earlier, is_new] = names_.emplace(Lower(line.name), line.number);
   if (!is_new && line.rails.empty() && file_.lines.back().rails.empty()) return absl::OkStatus();
   if (file_.lines.size() == kMaxNodes) return mistake("over the limit of 4,096 nodes");

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
+#include "absl/strings/ascii.h"
 #include "columns.h"
 #include "csv_rows.h"
 #include "header.h"
@@ -14,7 +14,6 @@
 #include "node_lines.h"
 #include "simverbs/errors.h"
 #include "simverbs/text/display.h"
-#include "simverbs/text/files.h"
 #include "simverbs/text/format.h"
 #include "simverbs/text/words.h"
 #include "table_comments.h"
@@ -66,18 +65,17 @@ absl::StatusOr<std::optional<Grid>> CsvGrid(const Source& source, size_t header,
 bool JoinUpperHeadings(const std::string& line, Words& headings) {
   const std::optional<char> separator = SeparatorOf(line);
   if (!separator || line.starts_with('#')) return false;
-  const Words upper = absl::StrSplit(absl::StrReplaceAll(line, {{"\"", ""}}), *separator);
-  const auto is_filled = [](const std::string& cell) { return !WithSingleBlanks(cell).empty(); };
+  const Words upper = SplitAt(line, {&*separator, 1});
   const auto names_a_network = [](const std::string& cell) {
     const Subject subject = ReadHeading(cell).subject;
     return subject == Subject::kRail || subject == Subject::kOther;
   };
-  if (upper.size() > headings.size() || (upper.size() < headings.size() && is_filled(upper[0])) ||
+  if (upper.size() > headings.size() || (upper.size() < headings.size() && !upper[0].empty()) ||
       std::none_of(upper.begin() + 1, upper.end(), names_a_network))
     return false;
   std::string over;
   for (size_t i = 1; i < headings.size(); ++i) {
-    if (i < upper.size() && is_filled(upper[i])) over = WithSingleBlanks(upper[i]) + " ";
+    if (i < upper.size() && !upper[i].empty()) over = upper[i] + " ";
     if (ReadHeading(headings[i]).subject == Subject::kAddress) headings[i].insert(0, over);
   }
   return true;
@@ -140,6 +138,50 @@ absl::Status DropRepeatedHeaders(Grid& grid, const std::string& path) {
                      "give all the rows the same columns, under one header");
 }
 
+// The cells that a comment would have as a row.
+Words CellsOfComment(std::string line, std::optional<char> separator, Nodes& nodes) {
+  std::ranges::replace(line, '#', ' ');
+  if (!separator) return CellsOf(line);
+  const absl::StatusOr<std::vector<Row>> rows = RowsOfCsv({.lines = {line}}, 0, *separator, nodes);
+  return rows.ok() && !rows->empty() ? rows->front().cells : Words();
+}
+
+// Under "Rack,Host,ib0", the line "#1,n0,10.0.0.1" may be a node in rack #1, or a node in rack 1
+// that is commented out. Only another row of rack 1 settles that.
+absl::Status CheckCommentedRows(const Source& source, const Grid& grid, const Columns& columns,
+                                Nodes& nodes) {
+  if (columns.name == 0 || std::ranges::count(columns.rails, 0) != 0) return absl::OkStatus();
+  const std::optional<char> separator = SeparatorOf(HeaderText(source, grid.header.number - 1));
+  const size_t rail = columns.rails.empty() ? *columns.name : columns.rails[0];
+  const auto has_address = [&](const Words& cells) {
+    return rail < cells.size() && HasAddress(cells[rail].substr(0, cells[rail].find(' ')));
+  };
+  const bool has_addresses = std::ranges::any_of(grid.rows, has_address, &Row::cells);
+  std::set<size_t> row_numbers;
+  std::set<std::string> first_cells;
+  for (const Row& row : grid.rows) {
+    row_numbers.insert(row.number);
+    first_cells.insert(row.cells[0]);
+  }
+  for (size_t i = grid.header.number; i < source.lines.size(); ++i) {
+    const std::string line(absl::StripLeadingAsciiWhitespace(source.lines[i]));
+    if (!line.starts_with('#') || line.starts_with("# ") || line.starts_with("##")) continue;
+    const Words cells = CellsOfComment(line, separator, nodes);
+    if (row_numbers.contains(i + 1) || rail >= cells.size()) continue;
+    if (cells[0].empty() || first_cells.contains(cells[0])) continue;
+    if (has_addresses && !has_address(cells)) continue;
+    const std::string doubt = Quote(Printable("#" + cells[0])) + " may be a cell under " +
+                              Quote(Printable(grid.header.cells[0])) +
+                              ", or the start of a comment; put the cell in quotes to test this "
+                              "node, or a blank after the # to leave it out";
+    // Between blanks, a sentence such as "#gateway is 10.0.0.254" has the shape of a row too.
+    if (has_address(cells) && (separator || absl::ascii_isdigit(line[1])))
+      return Mistake(source.path, i + 1, doubt);
+    nodes.Warn(i + 1, "the line is left out, but " + doubt);
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<std::string> CellAt(const Grid& grid, const Row& row, size_t column,
                                    const std::string& path) {
   std::string cell = column < row.cells.size() ? row.cells[column] : "";
@@ -180,9 +222,9 @@ absl::Status AddTableRow(const Grid& grid, const Row& row, const Columns& column
     HostsLine line{.number = row.number, .name = each.words[0], .switches = each.switches};
     line.rails.assign(each.words.begin() + (columns.name ? 1 : 0), each.words.end());
     if (line.rails.empty() && IsAddress(line.name)) line.rails = {line.name};
+    SIMVERBS_RETURN_IF_ERROR(nodes.Add(line, row));
     if (is_like_etc_hosts && !IsAddress(line.name))
       SIMVERBS_RETURN_IF_ERROR(nodes.CheckNotAnotherInterface(line));
-    SIMVERBS_RETURN_IF_ERROR(nodes.Add(line));
   }
   return absl::OkStatus();
 }
@@ -211,10 +253,7 @@ absl::Status ReadTable(const Source& source, size_t header, const std::string& r
   const absl::StatusOr<Columns> columns = ChooseColumns(*grid, rails);
   if (!columns.ok())
     return Mistake(source.path, header + 1, std::string(columns.status().message()));
-  if (columns->name != 0 && std::ranges::count(columns->rails, 0) == 0)
-    SIMVERBS_RETURN_IF_ERROR(CheckCommentedRows(source, grid->header, grid->rows));
-  if (columns->name) RestoreLabels(source, *columns->name, grid->rows, nodes);
-  for (const size_t column : columns->switches) RestoreLabels(source, column, grid->rows, nodes);
+  SIMVERBS_RETURN_IF_ERROR(CheckCommentedRows(source, *grid, *columns, nodes));
   // Only the addresses below it prove that a header is not the first node.
   if (columns->rails.empty() || std::ranges::none_of(grid->rows[0].cells, HasAddress))
     nodes.Warn(header + 1, "the line is taken as a header, and no node");

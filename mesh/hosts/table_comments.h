@@ -5,11 +5,8 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
-#include "absl/status/status.h"
 #include "cells.h"
-#include "nodes.h"
 
 namespace simverbs::mesh::hosts {
 
@@ -26,14 +23,5 @@ std::string_view WithoutTableComment(std::string_view line, LineKind kind, char 
 // The same for the line with that index, which may be a header, with a blank for each # that is
 // left.
 std::string HeaderText(const Source& source, size_t index);
-
-// For a table whose first column is neither a name nor a rail. There "#1,n0,10.0.0.1" may be a node
-// in rack #1, or a node in rack 1 that is commented out, so this fails unless a row has rack 1.
-absl::Status CheckCommentedRows(const Source& source, const Row& header,
-                                const std::vector<Row>& rows);
-
-// `column` holds names or switches. If its cells "Leaf #A" and "Leaf #B" were both cut to "Leaf" as
-// if by comments, this makes them whole again. `nodes` gets a warning where that is in doubt.
-void RestoreLabels(const Source& source, size_t column, std::vector<Row>& rows, Nodes& nodes);
 
 }  // namespace simverbs::mesh::hosts

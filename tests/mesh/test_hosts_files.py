@@ -147,6 +147,8 @@ class HostsFiles(HostsCase):
             ("Host,rail-a\nrdma-a,10.0.0.1\nrdma-b,10.0.0.2", "rdma-a rdma-b"),
             ("Host,ib-a\nrdma-a,rdma-a-ib\nrdma-b,rdma-b-ib", "rdma-a rdma-b"),
             ("hca1 ib1\nhca2 ib2\nhca3 ib3", "hca1 hca2 hca3"),
+            ("client roce-b\nserver roce-a\nspare roce-c", "client server spare"),
+            ("roce-server ib-server\nroce-client ib-client", "roce-server roce-client"),
             ("alpha #1 rdma node\nb\nc", "alpha b c"),
         ]:
             found = [nic.split()[0] for nic in self.nics(text).split("; ")]
@@ -158,6 +160,22 @@ class HostsFiles(HostsCase):
             self.assertIn(
                 "hosts:1: the line is taken as a header, and no node", self.warnings(text)
             )
+
+    def test_rail_words_above_host_names_are_a_header(self) -> None:
+        for header, separator in [("ib0,ib1", ","), ("ib0 ib1", " "), ("rail0\trail1", "\t")]:
+            text = f"{header}\nn0-ib0{separator}n0-ib1\nn1-ib0{separator}n1-ib1"
+            found = [nic.split()[0] for nic in self.nics(text).split("; ")]
+            self.assertEqual(found, ["n0-ib0", "n0-ib0", "n1-ib0", "n1-ib0"], text)
+        titled = "Cluster inventory\nHost,rail-a,rail-b\nn0,n0-a,n0-b\nn1,n1-a,n1-b"
+        self.check(self.mesh(titled), 0, "2 nodes, 2 rails", "hosts:1: the line is above")
+        for header in ("rdma_ip", "host-name", "rdma-nodes"):
+            self.assertEqual(self.nics(header + "\na\nb"), "a 192.0.2.1; b 192.0.2.2", header)
+        for header in ("Rail_A", "FabricA"):
+            nics = self.nics(header + "\n10.0.0.1\n10.0.0.2")
+            self.assertEqual(nics, "10.0.0.1 10.0.0.1; 10.0.0.2 10.0.0.2", header)
+        for header in ("node-name,ip", "node-id,ib0"):
+            text = header + "\nnode-a,10.0.0.1\nnode-b,10.0.0.2"
+            self.assertEqual(self.nics(text), "node-a 10.0.0.1; node-b 10.0.0.2", header)
 
     def test_the_range_of_a_switch_counts_up_with_the_nodes(self) -> None:
         one = "n0 10.0.0.1 x0; n1 10.0.0.2 x1"
@@ -281,7 +299,7 @@ class Tables(HostsCase):
             ("Rack,Host,ib0,ib1", "#REF!,N,10.0.0.@,10.1.0.@"),
         ]:
             self.assertEqual(self.nics(self.table(header, row)), self.MEANT, header)
-        names = self.table("ib0,Host", "10.0.0.@,node #@")
+        names = self.table("ib0,Host", '10.0.0.@,"node #@"')
         self.assertEqual(self.nics(names), "node #1 10.0.0.1; node #2 10.0.0.2")
         self.check(self.mesh("Host,ib0\na,10.0.0.1\nb,#N/A"), 2, "hosts:3: column 2 is '#N/A'")
 
@@ -327,19 +345,50 @@ class Tables(HostsCase):
         ]:
             self.assertEqual(self.nics(text), "a 10.0.0.1; b 10.0.0.2", text)
 
-    def test_names_that_differ_only_behind_a_hash_stay_apart(self) -> None:
-        text = "ib0,Host\n10.0.0.1,Node #A\n10.0.0.2,Node #10"
-        self.assertEqual(self.nics(text), "Node #A 10.0.0.1; Node #10 10.0.0.2")
-        self.assertIn("hosts:2: 'Node #A' is taken as one name", self.warnings(text)[0])
+    def test_a_full_row_keeps_its_hash_beside_shorter_rows(self) -> None:
+        text = "Host,IP,Rack,Switch,Notes\na,10.0.0.1,r,x\nb,10.0.0.2,Rack #B,y,moved"
+        self.assertEqual(self.nics(text), "a 10.0.0.1 x; b 10.0.0.2 y")
+        for row in ("b,Gen #B,10.0.0.2,moved", "b, Gen #B, 10.0.0.2, moved", "b,G #B, 10.0.0.2,x"):
+            text = "Host,Model,IP,Notes\na,m,10.0.0.1\n" + row
+            self.assertEqual(self.nics(text), "a 10.0.0.1; b 10.0.0.2", row)
         # Only real nodes take a switch whose name a fault rule could not spell.
-        for text, name in [
-            ("Host,ib0,Switch\na,10.0.0.1,Leaf #A\nb,10.0.0.2,Leaf #B", "Leaf #A"),
-            ("Host,ib0,Switch\na,10.0.0.1,SW #9\nb,10.0.0.2,SW #10", "SW #9"),
-            ("a 10.0.0.1 switch=leaf#1\nb 10.0.0.2 switch=leaf#2", "leaf#1"),
+        for cells in ("Leaf #2,moved", '"Leaf #2"'):
+            text = "Host,IP,Switch,Notes\na,10.0.0.1,x\nb,10.0.0.2," + cells
+            self.check(self.mesh(text), 2, "on the simulator, a switch's name", "not 'Leaf #2'")
+
+    def test_switches_that_differ_only_in_a_comment_get_a_warning(self) -> None:
+        for form in (
+            "Host,ib0,Switch\na,10.0.0.1,x{}\nb,10.0.0.2,x{}",
+            "Host ib0 Switch\na 10.0.0.1 x{}\nb 10.0.0.2 x{}",
+            "\na 10.0.0.1 switch=x{}\nb 10.0.0.2 switch=x{}",
+        ):
+            for first, second in [(" #A", " #B"), (" #1", " #2"), ("", " #2"), (" #1 A", " #1 B")]:
+                text = form.format(first, second)
+                self.assertEqual(self.nics(text), "a 10.0.0.1 x; b 10.0.0.2 x", text)
+                (warning,) = self.warnings(text)
+                self.assertIn(f"hosts:3: 'x{first}' and 'x{second}' are both read as 'x'", warning)
+                self.assertIn("put a name in quotes", warning)
+            for first, second in [(" # old", " # new"), (" #1", " #1")]:
+                self.assertEqual(self.warnings(form.format(first, second)), [], form)
+
+    def test_no_node_is_lost_to_a_comment_behind_its_name(self) -> None:
+        phrase = "hosts:3: 'n #A' and 'n #B' are both read as 'n'; put a name in quotes"
+        self.check(self.mesh("ib0,Host\n10.0.0.1,n #A\n10.0.0.2,n #B"), 2, phrase)
+        self.check(self.mesh("m\nn #A\nn #B"), 0, "2 nodes", phrase)
+
+    def test_a_comment_without_the_shape_of_a_row_is_a_comment(self) -> None:
+        for comment in ("#TODO: check n3, n4, n5", "##r2,c,10.0.0.3", "#see c,d,not 10.0.0.3"):
+            text = f"Rack,Host,IP\n{comment}\nr1,a,10.0.0.1\nr1,b,10.0.0.2"
+            self.assertEqual(self.nics(text), "a 10.0.0.1; b 10.0.0.2", comment)
+            self.assertEqual(len(self.warnings(text)), 1, comment)  # That Rack is left out.
+
+    def test_a_comment_that_is_only_like_a_row_gets_a_warning(self) -> None:
+        for text, cell in [
+            ("Rack Host IP\n#gateway is 10.0.0.254\nr1 a 10.0.0.1\nr1 b 10.0.0.2", "#gateway"),
+            ("Rack,Host,ib0,Notes\n#1,c,c-ib\n,a,a-ib\n,b,b-ib", "#1"),
         ]:
-            self.check(self.mesh(text), 2, "on the simulator, a switch's name", f"not '{name}'")
-        text = self.table("Host,ib0,Switch", "N,10.0.0.@,sw1 #@")
-        self.assertIn("hosts:2: 'sw1 #1' is taken as 'sw1' and a comment", self.warnings(text)[0])
+            phrase = f"hosts:2: the line is left out, but '{cell}' may be a cell under 'Rack'"
+            self.check(self.mesh(text), 0, "2 nodes", phrase)
 
     def test_a_row_that_may_be_a_node_or_a_comment_is_refused(self) -> None:
         text = "Rack,Host,ib0\n{},c,10.0.0.3\nr1,a,10.0.0.1\n,b,10.0.0.2\n"
@@ -347,7 +396,7 @@ class Tables(HostsCase):
             self.check(self.mesh(text.format(cell)), 2, f"hosts:2: '{cell}' may be a cell under")
         half_quoted = text.format('"#1"') + "#1,d,10.0.0.4"
         self.check(self.mesh(half_quoted), 2, "hosts:5: '#1' may be a cell under 'Rack'")
-        ragged = "Rack,Host,ib0,Notes\n#1,a,a-ib\n,b,b-ib\n,c,c-ib"
+        ragged = 'Rack,Host,Model,ib0,Notes\n#1,a,"x, y",10.0.0.1\n,b,,10.0.0.2\n,c,,10.0.0.3'
         self.check(self.mesh(ragged), 2, "hosts:2: '#1' may be a cell under 'Rack'")
         blanks = "Rack Host ib0\nr1 a 10.0.0.1\nr1 b 10.0.0.2\n#2 c 10.0.0.3"
         self.check(self.mesh(blanks), 2, "hosts:4: '#2' may be a cell under 'Rack'")
