@@ -16,10 +16,6 @@ namespace {
 constexpr std::string_view kNote = "simverbs: start in ";
 constexpr size_t kNotesAtOnce = 32;
 
-// A flow has several, so that ECMP spreads it, and so that DCQCN, which slows each by itself, does
-// not hide whether PFC works.
-constexpr uint32_t kConnections = 8;
-constexpr uint32_t kConnectionsToATarget = 96;
 // With less, all that a sender has posted can be lost in one overflow. No later packet would then
 // show the gap, and the transport's timer outlasts a step.
 constexpr uint64_t kBytesUnderWay = 512 << 10;  // On each connection.
@@ -165,8 +161,8 @@ void LoadRounds::StartStep(Time now) {
   flow.duration = {};
   // In a permutation each NIC sends and receives as it is.
   flow.duplex &= step.pattern == Pattern::kIncast;
-  flow.clients = step.senders > 1 ? std::max(kConnections, kConnectionsToATarget / step.senders)
-                                  : kConnections;
+  flow.clients = std::max(Settings::kConnectionsOfAFlow,
+                          step.senders > 1 ? Settings::kConnectionsToATarget / step.senders : 0);
   flow.tx_depth = std::min(flow.tx_depth, static_cast<uint32_t>(kBytesUnderWay / flow.size + 2));
   flow_.emplace(backend_, flow);
   protocol::Config pings = ClientConfig(OneSmallPing(settings_), *step.to);

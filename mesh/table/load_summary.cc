@@ -22,6 +22,15 @@ std::vector<double> RatesOverOneTime(const std::vector<const LoadResult*>& flows
 
 }  // namespace
 
+bool HasATellingRate(const Table& table, const LoadResult& flow) {
+  const Workload& workload = table.workload();
+  if (flow.gbps == 0 || workload.has_small_writes) return false;
+  const uint64_t unfinished = flow.pattern == Pattern::kIncast ? workload.unfinished_incast_bytes
+                                                               : workload.unfinished_flow_bytes;
+  const double seconds = flow.writing_seconds != 0 ? flow.writing_seconds : flow.seconds;
+  return 8e-9 * static_cast<double>(unfinished) <= 0.1 * table.link_gbps(flow.to->rail) * seconds;
+}
+
 double Intake::gbps() const { return std::reduce(rates.begin(), rates.end()); }
 
 std::vector<Intake> IntakesOf(const Table& table) {
@@ -38,6 +47,34 @@ std::vector<Intake> IntakesOf(const Table& table) {
     intakes.push_back({step, pattern, target, senders, RatesOverOneTime(flows)});
   }
   return intakes;
+}
+
+double FullRateOf(const Table& table, Nic nic) {
+  return std::min(table.nic(nic).link_gbps, table.link_gbps(nic.rail));
+}
+
+bool IsAGoodRateFor(const Table& table, Nic nic, double gbps) {
+  return gbps >= table.bandwidth_share() * FullRateOf(table, nic);
+}
+
+std::set<Nic> SlowWithEveryone(const Table& table) {
+  std::set<Nic> good_senders;
+  std::set<Nic> good_receivers;
+  std::map<Nic, std::set<Nic>> targets;
+  for (const Intake& intake : IntakesOf(table)) {
+    if (IsAGoodRateFor(table, intake.nic, intake.gbps())) good_receivers.insert(intake.nic);
+    if (!intake.has_one_sender()) continue;
+    const Nic sender = intake.senders[0];
+    targets[sender].insert(intake.nic);
+    if (IsAGoodRateFor(table, sender, intake.gbps())) good_senders.insert(sender);
+  }
+  std::set<Nic> slow;
+  for (const auto& [sender, own] : targets) {
+    if (own.size() >= 2 && !good_senders.contains(sender) &&
+        std::ranges::includes(good_receivers, own))
+      slow.insert(sender);
+  }
+  return slow;
 }
 
 LoadSummary SummariseLoad(const Table& table) {

@@ -254,12 +254,6 @@ void Table::FindNorms() {
   }
 }
 
-const Norm& Table::latency() const {
-  const auto fastest = std::find_if(latencies_.rbegin(), latencies_.rend(),
-                                    [](const auto& each) { return each.second.typical != 0; });
-  return (fastest != latencies_.rend() ? fastest : latencies_.rbegin())->second;
-}
-
 void Table::NumberSwitches() {
   std::map<std::string, uint32_t> numbers;
   for (const NicInfo& nic : nics_) {
@@ -299,7 +293,8 @@ std::vector<std::string> Table::UncheckedLimits() const {
   return lines;
 }
 
-void Table::Finish() {
+void Table::Finish(const Workload& workload) {
+  workload_ = workload;
   NumberSwitches();
   ForgetDisprovedLinkRates();
   FindLinkRates();

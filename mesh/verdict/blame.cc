@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -38,6 +40,31 @@ Way BrokenWay(const Table& table, Nic from, Nic to) {
   return forth.lost == Lost::kServers && back.lost == Lost::kClients ? Way::kBack : Way::kUnknown;
 }
 
+Suspect NicOrItsNode(const Shape& shape, Nic nic) {
+  if (shape.rails == 1) return {.kind = Suspect::Kind::kNode, .node = nic.node};
+  return {.kind = Suspect::Kind::kNic, .node = nic.node, .rail = nic.rail};
+}
+
+bool AreTheSamePart(const Suspect& one, const Suspect& other) {
+  const auto part = [](const Suspect& each) {
+    return std::tie(each.kind, each.node, each.peer, each.rail, each.peer_rail, each.members,
+                    each.switch_index, each.peer_switch);
+  };
+  return part(one) == part(other);
+}
+
+bool Crosses(const Table& table, const Suspect& part, Nic from, Nic to) {
+  const auto is_at = [&](Nic end) {
+    const std::optional<uint32_t> own = table.SwitchOf(end);
+    if (part.switch_index) return own && (own == part.switch_index || own == part.peer_switch);
+    return part.node.value_or(end.node) == end.node && part.rail.value_or(end.rail) == end.rail;
+  };
+  if (part.peer || part.kind == Suspect::Kind::kGroup) return false;
+  if (part.kind == Suspect::Kind::kUplink && table.SwitchOf(from) == table.SwitchOf(to))
+    return false;
+  return is_at(from) || is_at(to);
+}
+
 Blame::Blame(const Table& table)
     : table_(table),
       shape_(table.shape()),
@@ -45,13 +72,15 @@ Blame::Blame(const Table& table)
       by_nic_(size_t{shape_.nodes} * shape_.rails),
       by_rail_(shape_.rails),
       is_rail_only_slow_(shape_.rails),
-      by_lossy_rail_(shape_.rails),
       by_rail_pair_(size_t{shape_.rails} * shape_.rails),
       by_group_(by_nic_.size()),
       by_switch_(table.switches().size()),
       by_uplink_(table.switches().size()) {}
 
 size_t Blame::Add(Suspect suspect) {
+  for (const size_t place : lossy_parts_) {
+    if (AreTheSamePart(suspects[place], suspect)) return place;
+  }
   suspects.push_back(std::move(suspect));
   return suspects.size() - 1;
 }
@@ -63,24 +92,27 @@ void Blame::OnNode(uint32_t node) {
 
 void Blame::OnNic(Nic nic) {
   if (shape_.rails == 1) return OnNode(nic.node);
-  by_nic_[PlaceOf(nic)] = Add({.kind = Suspect::Kind::kNic, .node = nic.node, .rail = nic.rail});
-}
-
-void Blame::AddRails(const std::vector<uint32_t>& rails, std::vector<Place>& by_rail) {
-  if (rails.size() == shape_.rails && rails.size() > 1) {
-    std::ranges::fill(by_rail, Add({.kind = Suspect::Kind::kFabric}));
-    return;
-  }
-  for (const uint32_t rail : rails)
-    by_rail[rail] = Add({.kind = Suspect::Kind::kRail, .rail = rail});
+  by_nic_[PlaceOf(nic)] = Add(NicOrItsNode(shape_, nic));
 }
 
 void Blame::OnRails(const std::vector<uint32_t>& rails, PairState least) {
   for (const uint32_t rail : rails) is_rail_only_slow_[rail] = least != PairState::kFailed;
-  AddRails(rails, by_rail_);
+  if (rails.size() == shape_.rails && rails.size() > 1) {
+    std::ranges::fill(by_rail_, Add({.kind = Suspect::Kind::kFabric}));
+    return;
+  }
+  for (const uint32_t rail : rails)
+    by_rail_[rail] = Add({.kind = Suspect::Kind::kRail, .rail = rail});
 }
 
-void Blame::OnLossyRails(const std::vector<uint32_t>& rails) { AddRails(rails, by_lossy_rail_); }
+void Blame::OnLosses(const Suspect& part, const std::set<std::pair<Nic, Nic>>& pairs) {
+  // Uplinks that have failed other pairs are a suspect already.
+  Place place;
+  if (part.kind == Suspect::Kind::kUplink) place = by_uplink_[part.switch_index.value_or(0)].place;
+  if (!place) place = Add(part);
+  lossy_parts_.push_back(*place);
+  for (const std::pair<Nic, Nic>& pair : pairs) by_loss_[pair] = *place;
+}
 
 void Blame::OnWaysBetween(const std::vector<std::pair<uint32_t, uint32_t>>& rails) {
   const auto working = static_cast<size_t>(std::ranges::count(by_rail_, Place()));
@@ -150,6 +182,10 @@ Suspect UplinksOf(const std::vector<uint32_t>& switches) {
 }
 
 std::optional<size_t> Blame::For(Nic from, Nic to) const {
+  // A node that is a suspect takes the losses of its NICs with the rest of their pairs.
+  if (const auto loss = by_loss_.find({from, to});
+      loss != by_loss_.end() && !by_node_[from.node] && !by_node_[to.node])
+    return loss->second;
   const auto of_rail = [&](uint32_t rail) {
     const bool is_beyond_it =
         is_rail_only_slow_[rail] && table_.at(from, to).state == PairState::kFailed;
@@ -171,16 +207,19 @@ std::optional<size_t> Blame::For(Nic from, Nic to) const {
     }
   }
   if (first) return first;
-  if (const Cell& cell = table_.at(from, to); cell.stalled && cell.state != PairState::kFailed) {
-    for (const Place& place : {by_lossy_rail_[from.rail], by_lossy_rail_[to.rail]}) {
-      if (place) return place;
-    }
-  }
   if (from.node > to.node) std::swap(from, to);
   const auto link = by_link_.find({from.node, to.node});
   if (link == by_link_.end() || !link->second.rails.contains({from.rail, to.rail}))
     return std::nullopt;
   return link->second.place;
+}
+
+std::optional<size_t> Blame::CountedFor(Nic from, Nic to) const {
+  if (const Place place = For(from, to); place || IsTroubled(table_.at(from, to))) return place;
+  for (const size_t place : lossy_parts_) {
+    if (Crosses(table_, suspects[place], from, to)) return place;
+  }
+  return std::nullopt;
 }
 
 }  // namespace simverbs::mesh

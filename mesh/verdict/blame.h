@@ -25,6 +25,12 @@ Way BrokenWay(const Table& table, Nic from, Nic to);
 // The suspect for the uplinks of one switch, of either of two, or of more.
 Suspect UplinksOf(const std::vector<uint32_t>& switches);
 
+// The suspect for a NIC, which is its node if that has no other.
+Suspect NicOrItsNode(const Shape& shape, Nic nic);
+bool AreTheSamePart(const Suspect& one, const Suspect& other);
+// Whether the pair's packets pass the part. It is false for a path and for a group.
+bool Crosses(const Table& table, const Suspect& part, Nic from, Nic to);
+
 class Blame {
  public:
   explicit Blame(const Table& table);
@@ -34,8 +40,8 @@ class Blame {
   void OnNic(Nic nic);
   // Rails that are blamed for outliers explain no failure.
   void OnRails(const std::vector<uint32_t>& rails, PairState least);
-  // These explain only the pairs that waited for a retransmission.
-  void OnLossyRails(const std::vector<uint32_t>& rails);
+  // The part explains only those pairs, so that it hides no part that is slow for another reason.
+  void OnLosses(const Suspect& part, const std::set<std::pair<Nic, Nic>>& pairs);
   void OnWaysBetween(const std::vector<std::pair<uint32_t, uint32_t>>& rails);
   void OnGroup(const std::vector<uint32_t>& members, uint32_t rail);
   // Each of `rails` has that of the node which comes first in the file, and then the other's.
@@ -48,6 +54,8 @@ class Blame {
 
   // The place of the suspect among `suspects`; nothing if the pair is unexplained.
   std::optional<size_t> For(Nic from, Nic to) const;
+  // The same, but a good pair also counts for a lossy part that it crossed unharmed.
+  std::optional<size_t> CountedFor(Nic from, Nic to) const;
   bool Covers(Nic nic) const {
     const std::optional<uint32_t> own_switch = table_.SwitchOf(nic);
     return (own_switch && by_switch_[*own_switch]) || by_node_[nic.node] || by_rail_[nic.rail] ||
@@ -70,8 +78,8 @@ class Blame {
   };
 
   Place OfSwitchAt(Nic end, Nic other, const Cell& cell) const;
+  // A part that is a suspect for its losses keeps that place.
   size_t Add(Suspect suspect);
-  void AddRails(const std::vector<uint32_t>& rails, std::vector<Place>& by_rail);
   size_t PlaceOf(Nic nic) const { return size_t{nic.node} * shape_.rails + nic.rail; }
 
   const Table& table_;
@@ -80,12 +88,13 @@ class Blame {
   std::vector<Place> by_nic_;
   std::vector<Place> by_rail_;
   std::vector<bool> is_rail_only_slow_;
-  std::vector<Place> by_lossy_rail_;
   std::vector<Place> by_rail_pair_;
   std::vector<Place> by_group_;  // For each NIC.
   std::vector<Place> by_switch_;
   std::vector<Uplink> by_uplink_;
   std::map<std::pair<uint32_t, uint32_t>, Link> by_link_;
+  std::map<std::pair<Nic, Nic>, size_t> by_loss_;
+  std::vector<size_t> lossy_parts_;
 };
 
 // switch_blame.cc: blames the switches and uplinks that explain pairs of `least` or worse, and on

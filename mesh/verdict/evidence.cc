@@ -76,7 +76,7 @@ void AddPair(const Table& table, const Suspect& suspect, Nic from, Nic to,
   if (cell.state == PairState::kFailed)
     explained.failed_paths += std::max<uint8_t>(cell.failed_paths, 1);
   if (MissedEachOther(table, from, to)) ++explained.ran_apart;
-  if (table.SwitchOf(from) == table.SwitchOf(to)) ++explained.troubled_inside_a_switch;
+  if (table.ShareASwitch(from, to)) ++explained.troubled_inside_a_switch;
   if (const auto failed = table.failures().find({from, to});
       failed != table.failures().end() && cell.passes != 0) {
     if (explained.flapping++ == 0) explained.flaps = failed->second;
@@ -402,7 +402,7 @@ bool FellSilent(const Table& table, uint32_t node) {
 std::vector<Suspect> WithEvidence(const Table& table, const Blame& blame) {
   std::vector<ExplainedPairs> explained_by_suspect(blame.suspects.size());
   table.ForEach([&](Nic from, Nic to, const Cell& /*cell*/) {
-    if (const std::optional<size_t> place = blame.For(from, to))
+    if (const std::optional<size_t> place = blame.CountedFor(from, to))
       AddPair(table, blame.suspects[*place], from, to, explained_by_suspect[*place]);
   });
   std::vector<Suspect> suspects;

@@ -1,7 +1,6 @@
 #include "findings.h"
 
 #include <algorithm>
-#include <tuple>
 #include <utility>
 
 #include "evidence.h"
@@ -24,22 +23,14 @@ Findings::Findings(const Table& table, std::vector<Suspect> suspects)
 }
 
 bool Findings::CrossesSuspectUplinks(Nic from, Nic to) const {
-  const std::optional<uint32_t> one = table.SwitchOf(from);
-  const std::optional<uint32_t> other = table.SwitchOf(to);
-  return one != other && std::ranges::any_of(suspects_, [&](const Suspect& suspect) {
-           return suspect.kind == Suspect::Kind::kUplink &&
-                  (!suspect.switch_index || suspect.switch_index == one ||
-                   suspect.switch_index == other);
-         });
+  return std::ranges::any_of(suspects_, [&](const Suspect& suspect) {
+    return suspect.kind == Suspect::Kind::kUplink && Crosses(table, suspect, from, to);
+  });
 }
 
 bool Findings::Covers(const Suspect& suspect, const Suspect& part) const {
   using Kind = Suspect::Kind;
-  const auto place = [](const Suspect& each) {
-    return std::tie(each.kind, each.node, each.peer, each.rail, each.peer_rail, each.switch_index,
-                    each.peer_switch);
-  };
-  if (place(suspect) == place(part)) return true;
+  if (AreTheSamePart(suspect, part)) return true;
   if (part.kind == Kind::kFabric) return suspect.kind == Kind::kRail && table.shape().rails == 1;
   if (!part.node) return false;
   if (suspect.kind == Kind::kNode) return suspect.node == part.node;

@@ -54,7 +54,7 @@ void AddHardwareFindings(Findings& findings);
 // For a rail on which even the faster of `what`, such as "pairs", get only `gbps`.
 Finding BelowLinkRate(const char* what, double gbps, double link_gbps);
 
-// load_findings.cc: missing ECN, too little uplink, and rails that are slow under load.
+// load_findings.cc: missing ECN, too little uplink, and rails and senders that are slow under load.
 void AddLoadFindings(Findings& findings);
 
 // loss_findings.cc: missing PFC, and other losses under load.

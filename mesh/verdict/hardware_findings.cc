@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "findings.h"
 #include "simverbs/mesh/counters.h"
+#include "simverbs/mesh/quartile.h"
 #include "simverbs/text/format.h"
 
 namespace simverbs::mesh {
@@ -139,7 +140,7 @@ void AddRatesBelowTheLinks(Findings& findings) {
     if (shares.empty()) shares = SharesOfLinkRate(table, rail, PairState::kFailed);
     if (shares.empty()) continue;
     std::ranges::sort(shares, std::greater());
-    const auto [share, link] = shares[(shares.size() - 1) / 4];
+    const auto [share, link] = BetterQuartile(shares);
     if (share >= table.bandwidth_share()) continue;
     by_place[rail] = BelowLinkRate("pairs", share * link, link);
   }

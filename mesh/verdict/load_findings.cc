@@ -3,6 +3,7 @@
 //   no ECN              incast builds a queue, and the target sends no CNP
 //   too little uplink   flows that leave a switch are far slower than those that stay in it
 //   below link rate     even the flows that stay in a switch are far slower than their links
+//   a slow sender       a NIC is slow with every target, and those take more from others
 #include <algorithm>
 #include <functional>
 #include <map>
@@ -15,6 +16,7 @@
 #include "findings.h"
 #include "simverbs/mesh/counters.h"
 #include "simverbs/mesh/load_summary.h"
+#include "simverbs/mesh/quartile.h"
 
 namespace simverbs::mesh {
 namespace {
@@ -28,6 +30,7 @@ class LoadAnalysis {
 
   void Run() {
     AddSlowRails();
+    AddSlowSenders();
     AddMissingEcn();
     for (const auto& [link_gbps, norm] : table_.bandwidths()) AddNarrowUplinks(link_gbps);
   }
@@ -48,21 +51,42 @@ class LoadAnalysis {
   }
 
   // A flow that stays in its switch and has its target to itself needs nothing but the two links.
+  bool ShowsItsTwoLinks(Nic from, const LoadResult& load) const {
+    return load.pattern != Pattern::kIncast && table_.ShareASwitch(from, *load.to) &&
+           HasATellingRate(table_, load);
+  }
+
   void AddSlowRails() {
     std::map<uint32_t, std::vector<double>> rates;
     ForEachFlow([&](Nic from, const LoadResult& load) {
-      if (load.pattern != Pattern::kIncast && HasASteadyRate(load) &&
-          table_.ShareASwitch(from, *load.to))
-        rates[from.rail].push_back(load.gbps);
+      if (ShowsItsTwoLinks(from, load)) rates[from.rail].push_back(load.gbps);
     });
     std::map<uint32_t, Finding> by_place;
     for (auto& [rail, own] : rates) {
       std::ranges::sort(own, std::greater());
-      const double gbps = own[(own.size() - 1) / 4];
+      const double gbps = BetterQuartile(own);
       if (gbps >= table_.bandwidth_share() * table_.link_gbps(rail)) continue;
       by_place[rail] = BelowLinkRate("flows inside a switch", gbps, table_.link_gbps(rail));
     }
     if (!by_place.empty()) findings_.AddForRails(by_place);
+  }
+
+  // Only a flow that stays in its switch, and lost nothing, rules out the fabric.
+  void AddSlowSenders() {
+    const std::set<Nic> senders = SlowWithEveryone(table_);
+    std::map<Nic, Finding> by_place;
+    ForEachFlow([&](Nic from, const LoadResult& load) {
+      if (!senders.contains(from) || !ShowsItsTwoLinks(from, load) ||
+          ValueOf(load.counters, Signal::kRetransmissions) != 0)
+        return;
+      by_place[from] = {
+          "slow-sender",
+          absl::StrFormat("it is a slow sender: under load it sends only %s inside its switch, and "
+                          "each of its targets takes more from others",
+                          GigabitsText(load.gbps)),
+          "Look at its PCIe link, the IOMMU and its NUMA node, and for a rate limit."};
+    });
+    findings_.AddForNics(by_place);
   }
 
   void AddMissingEcn() {
@@ -124,8 +148,7 @@ class LoadAnalysis {
       if (table_.link_gbps(from.rail) != link_gbps) return;
       if (load.pattern == Pattern::kLocal) local.push_back(load.gbps);
       const std::optional<uint32_t> own = table_.SwitchOf(from);
-      if (load.pattern != Pattern::kPermutation || (own && own == table_.SwitchOf(*load.to)))
-        return;
+      if (load.pattern != Pattern::kPermutation || table_.ShareASwitch(from, *load.to)) return;
       links.push_back(table_.nic(from).link_gbps);
       is_congested |= ValueOf(load.counters, Signal::kCnpsHandled) != 0 ||
                       ValueOf(load.counters, Signal::kPausesReceived) != 0;

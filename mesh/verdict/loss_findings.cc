@@ -30,14 +30,6 @@ std::map<Nic, uint64_t> RetransmissionsOf(const std::vector<Loss>& losses) {
   return counts;
 }
 
-bool HaveANicInCommon(const std::vector<Loss>& losses) {
-  const auto is_in_all = [&](Nic nic) {
-    return std::ranges::all_of(
-        losses, [&](const Loss& loss) { return loss.from == nic || loss.to == nic; });
-  };
-  return is_in_all(losses[0].from) || is_in_all(losses[0].to);
-}
-
 class LossExplainer {
  public:
   explicit LossExplainer(Findings& findings) : findings_(findings), table_(findings.table) {
@@ -56,8 +48,7 @@ class LossExplainer {
                     [&](const Loss& loss) { return without_pfc.contains(loss.from.rail); });
       if (site.losses.empty()) continue;
       // The evidence of its pairs has said it all.
-      if (std::ranges::none_of(site.losses, &Loss::flow) && HasATroubledPair(table_, site))
-        continue;
+      if (std::ranges::none_of(site.losses, &Loss::flow) && !site.spoiled_pairs.empty()) continue;
       if (ArePortsWithoutPfc(site.losses)) {
         NotePortsWithoutPfc(site.losses);
       } else {
@@ -92,7 +83,7 @@ class LossExplainer {
     }
     std::map<uint32_t, Finding> rails;
     for (const auto& [rail, losses] : by_rail) {
-      if (rails_with_pauses_.contains(rail) || HaveANicInCommon(losses) ||
+      if (rails_with_pauses_.contains(rail) || HaveANicInCommon(table_, losses) ||
           !MayAllBeForLackOfPfc(losses))
         continue;
       rails[rail] = {
@@ -129,38 +120,26 @@ class LossExplainer {
                     "packets are lost under load: " + Count(site.losses.size(), "transfer") +
                         " had to send some again",
                     "Check the switches' counters of drops and errors, and PFC and its headroom."};
-    Suspect part;
-    switch (site.kind) {
-      case LossSite::Kind::kPath: return AddLossOnAPath(site, finding);
-      case LossSite::Kind::kNic:
-      case LossSite::Kind::kNode:
-        part.node = site.nic.node;
-        if (site.kind == LossSite::Kind::kNic && table_.shape().rails > 1)
-          part = {.kind = Suspect::Kind::kNic, .node = site.nic.node, .rail = site.nic.rail};
-        finding.advice =
-            "Check the cable, and the counters of drops and errors on the NIC and its switch port.";
-        break;
-      case LossSite::Kind::kUplinks:
-      case LossSite::Kind::kAllUplinks: part = UplinksOf(site.switches); break;
-      case LossSite::Kind::kSwitch:
-        part = {.kind = Suspect::Kind::kSwitch, .switch_index = site.switches[0]};
-        break;
-      case LossSite::Kind::kRail: return findings_.AddForRails({{site.nic.rail, finding}});
-      case LossSite::Kind::kFabric: part.kind = Suspect::Kind::kFabric; break;
-    }
-    findings_.AddFor(part, finding);
+    if (site.part.kind == Suspect::Kind::kPair) return AddLossOnAPath(site, finding);
+    if (site.part.kind == Suspect::Kind::kRail)
+      return findings_.AddForRails({{*site.part.rail, finding}});
+    if (site.part.node)
+      finding.advice =
+          "Check the cable, and the counters of drops and errors on the NIC and its switch port.";
+    findings_.AddFor(site.part, finding);
   }
 
   void AddLossOnAPath(const LossSite& site, Finding finding) {
-    const auto [one, other] = std::minmax(site.losses[0].from, site.losses[0].to);
-    if (HasATroubledPair(table_, site) || findings_.WasSuspect(one) ||
-        findings_.WasSuspect(other) || findings_.CrossesSuspectUplinks(one, other))
+    const Nic one = site.losses[0].from;
+    const Nic other = site.losses[0].to;
+    const bool stood_out = std::ranges::any_of(
+        site.losses, [&](const Loss& loss) { return IsTroubled(table_.at(loss.from, loss.to)); });
+    if (stood_out || findings_.WasSuspect(one) || findings_.WasSuspect(other) ||
+        findings_.CrossesSuspectUplinks(one, other))
       return;
-    Suspect path{.kind = Suspect::Kind::kPair, .node = one.node, .peer = other.node};
-    if (table_.shape().rails > 1) path.rail = one.rail;
     finding.why += std::string("; ") + kTooFewLossesOnAPath;
     finding.advice += " --load all with a longer --duration gives more flows to compare.";
-    findings_.AddFor(path, finding);
+    findings_.AddFor(site.part, finding);
   }
 
   Findings& findings_;

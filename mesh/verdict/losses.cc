@@ -11,6 +11,7 @@
 #include <cmath>
 #include <iterator>
 #include <map>
+#include <numeric>
 #include <optional>
 #include <set>
 #include <utility>
@@ -59,10 +60,85 @@ std::vector<std::set<Nic>> NicsWithCountsFromProbes(const Table& table, Signal s
   return nics;
 }
 
+// The kinds of part, from the narrowest to the broadest.
+enum class PartKind { kNic, kNode, kUplinks, kSwitch, kAllUplinks, kRail, kFabric };
+
+// The part of that kind which a trial crosses at its `end`, if it crosses one.
+std::optional<uint32_t> PartAt(const Table& table, PartKind kind, Nic end, Nic other) {
+  const std::optional<uint32_t> own = table.SwitchOf(end);
+  const bool leaves_its_switch = table.CrossesUplinks(end, other);
+  switch (kind) {
+    case PartKind::kNic: return end.node * table.shape().rails + end.rail;
+    case PartKind::kNode: return end.node;
+    case PartKind::kUplinks: return leaves_its_switch ? own : std::nullopt;
+    case PartKind::kSwitch: return table.switches().size() > 1 ? own : std::nullopt;
+    case PartKind::kAllUplinks: return leaves_its_switch ? std::optional(0U) : std::nullopt;
+    case PartKind::kRail: return end.rail;
+    default: return 0;
+  }
+}
+
+// Calls `visit(part, class)` for each part of that kind which the trial crosses.
+template <typename Visit>
+void ForEachPart(const Table& table, PartKind kind, const Loss& trial, Visit visit) {
+  const std::optional<uint32_t> senders = PartAt(table, kind, trial.from, trial.to);
+  const std::optional<uint32_t> receivers = PartAt(table, kind, trial.to, trial.from);
+  if (senders) visit(*senders, ClassOf(trial.flow, true, senders == receivers));
+  if (receivers && receivers != senders) visit(*receivers, ClassOf(trial.flow, false, true));
+}
+
+// The parts of that kind which all the losses cross. There are at most two.
+std::vector<uint32_t> PartsInCommon(const Table& table, PartKind kind,
+                                    const std::vector<Loss>& losses) {
+  std::map<uint32_t, size_t> counts;
+  for (const Loss& loss : losses)
+    ForEachPart(table, kind, loss, [&](uint32_t part, size_t /*its_class*/) { ++counts[part]; });
+  std::vector<uint32_t> parts;
+  for (const auto& [part, count] : counts) {
+    if (count == losses.size()) parts.push_back(part);
+  }
+  return parts;
+}
+
+// The senders and receivers whose rates are low too steadily for losses, which strike by chance.
+// Each NIC's pairs across uplinks are taken apart from its others.
+class SteadilySlowEnds {
+ public:
+  explicit SteadilySlowEnds(const Table& table) : table_(table) {
+    table.ForEach([&](Nic from, Nic to, const Cell& cell) {
+      if (cell.gbps == 0) return;
+      const bool is_far = table.CrossesUplinks(from, to);
+      for (Tally* tally : {&senders_[{from, is_far}], &receivers_[{to, is_far}]}) {
+        ++tally->pairs;
+        if (cell.stalled) ++tally->stalled;
+        if (!IsTroubled(cell)) ++tally->good;
+      }
+    });
+  }
+
+  // The pair must have a rate.
+  bool HasOneOf(Nic from, Nic to) const {
+    const bool is_far = table_.CrossesUplinks(from, to);
+    return senders_.at({from, is_far}).is_steadily_slow() ||
+           receivers_.at({to, is_far}).is_steadily_slow();
+  }
+
+ private:
+  struct Tally {
+    bool is_steadily_slow() const { return good == 0 && 4 * stalled < pairs; }
+
+    uint64_t pairs = 0;
+    uint64_t stalled = 0;
+    uint64_t good = 0;
+  };
+
+  const Table& table_;
+  std::map<std::pair<Nic, bool>, Tally> senders_;
+  std::map<std::pair<Nic, bool>, Tally> receivers_;
+};
+
 class LossLocator {
  public:
-  using Kind = LossSite::Kind;
-
   LossLocator(const Table& table, const Blame& blame)
       : table_(table),
         shape_(table.shape()),
@@ -73,12 +149,16 @@ class LossLocator {
   std::vector<LossSite> Run() {
     StartWithPaths();
     if (sites_.empty()) return {};
-    for (const Kind kind : {Kind::kNic, Kind::kNode, Kind::kUplinks, Kind::kSwitch,
-                            Kind::kAllUplinks, Kind::kRail, Kind::kFabric})
+    for (const PartKind kind :
+         {PartKind::kNic, PartKind::kNode, PartKind::kUplinks, PartKind::kSwitch,
+          PartKind::kAllUplinks, PartKind::kRail, PartKind::kFabric})
       MergeInto(kind);
     std::vector<LossSite> sites;
     sites.reserve(sites_.size());
-    for (CostedSite& each : sites_) sites.push_back(std::move(each.site));
+    for (CostedSite& each : sites_) {
+      each.site.spoiled_pairs = SpoiledPairs(each.site);
+      sites.push_back(std::move(each.site));
+    }
     return sites;
   }
 
@@ -89,11 +169,41 @@ class LossLocator {
   };
 
   // A bandwidth test recovers from most losses without a wait, and the counters are those of the
-  // whole port. But if only one NIC sent packets again, every gap was in what that NIC sent.
+  // whole port. So they show only that it may have sent packets again.
+  bool MayHaveLostBandwidth(Nic from, Nic to) const {
+    return table_.at(from, to).gbps != 0 && retransmitters_[from.rail].contains(from);
+  }
+
+  // If only one NIC sent packets again, every gap was in what that NIC sent.
   bool CountersShowALoss(Nic from, Nic to) const {
-    const std::set<Nic>& senders = retransmitters_[from.rail];
-    return !shape_.cross_rail && table_.at(from, to).gbps != 0 && senders.size() == 1 &&
-           senders.contains(from) && receivers_of_gaps_[to.rail].contains(to);
+    return !shape_.cross_rail && retransmitters_[from.rail].size() == 1 &&
+           MayHaveLostBandwidth(from, to) && receivers_of_gaps_[to.rail].contains(to);
+  }
+
+  // The pairs through the part whose rates are low because they sent packets again.
+  std::set<std::pair<Nic, Nic>> PairsSlowedByLosses(const Suspect& part) const {
+    // A slow part within a rail, or among all the uplinks, has no other pairs that would show it.
+    std::optional<SteadilySlowEnds> slow_ends;
+    if (!part.node && !part.switch_index) slow_ends.emplace(table_);
+    std::set<std::pair<Nic, Nic>> pairs;
+    ForEachTrial([&](const Loss& trial, bool /*is_loss*/) {
+      const auto& [from, to, flow] = trial;
+      if (flow != nullptr || !IsTroubled(table_.at(from, to)) || table_.IsSlow(from, to) ||
+          !MayHaveLostBandwidth(from, to) || !Crosses(table_, part, from, to))
+        return;
+      if (!slow_ends || !slow_ends->HasOneOf(from, to)) pairs.emplace(from, to);
+    });
+    return pairs;
+  }
+
+  std::set<std::pair<Nic, Nic>> SpoiledPairs(const LossSite& site) const {
+    std::set<std::pair<Nic, Nic>> pairs;
+    if (site.part.kind != Suspect::Kind::kPair) pairs = PairsSlowedByLosses(site.part);
+    for (const Loss& loss : site.losses) {
+      if (loss.flow == nullptr && IsTroubled(table_.at(loss.from, loss.to)))
+        pairs.emplace(loss.from, loss.to);
+    }
+    return pairs;
   }
 
   // Calls `visit(trial, is_loss)` for each trial that has no suspect yet.
@@ -116,6 +226,12 @@ class LossLocator {
     }
   }
 
+  Suspect PathBetween(Nic one, Nic other) const {
+    Suspect path{.kind = Suspect::Kind::kPair, .node = one.node, .peer = other.node};
+    if (shape_.rails > 1) path.rail = one.rail;
+    return path;
+  }
+
   void StartWithPaths() {
     std::map<std::pair<Nic, Nic>, std::vector<Loss>> paths;
     ForEachTrial([&](const Loss& trial, bool is_loss) {
@@ -125,76 +241,41 @@ class LossLocator {
     for (auto& [ends, losses] : paths) {
       // A path has about two trials of each class, and so each loss is about an even chance.
       const double cost = cost_of_a_path + std::log(2) * static_cast<double>(losses.size());
-      sites_.push_back({{.losses = std::move(losses)}, cost});
+      sites_.push_back({{PathBetween(ends.first, ends.second), std::move(losses)}, cost});
     }
   }
 
-  size_t NumberOfParts(Kind kind) const {
+  size_t NumberOfParts(PartKind kind) const {
     switch (kind) {
-      case Kind::kNic: return size_t{shape_.nodes} * shape_.rails;
-      case Kind::kNode: return shape_.nodes;
-      case Kind::kUplinks:
-      case Kind::kSwitch: return table_.switches().size();
-      case Kind::kRail: return shape_.rails;
+      case PartKind::kNic: return size_t{shape_.nodes} * shape_.rails;
+      case PartKind::kNode: return shape_.nodes;
+      case PartKind::kUplinks:
+      case PartKind::kSwitch: return table_.switches().size();
+      case PartKind::kRail: return shape_.rails;
       default: return 1;
     }
   }
 
-  // The part of that kind which a trial crosses at its `end`, if it crosses one.
-  std::optional<uint32_t> PartAt(Kind kind, Nic end, Nic other) const {
-    const std::optional<uint32_t> own = table_.SwitchOf(end);
-    const bool leaves_its_switch = own && table_.SwitchOf(other) && own != table_.SwitchOf(other);
-    switch (kind) {
-      case Kind::kNic: return end.node * shape_.rails + end.rail;
-      case Kind::kNode: return end.node;
-      case Kind::kUplinks: return leaves_its_switch ? own : std::nullopt;
-      case Kind::kSwitch: return table_.switches().size() > 1 ? own : std::nullopt;
-      case Kind::kAllUplinks: return leaves_its_switch ? std::optional(0U) : std::nullopt;
-      case Kind::kRail: return end.rail;
-      default: return 0;
-    }
-  }
-
-  // Calls `visit(part, class)` for each part of that kind which the trial crosses.
-  template <typename Visit>
-  void ForEachPart(Kind kind, const Loss& trial, Visit visit) const {
-    const std::optional<uint32_t> senders = PartAt(kind, trial.from, trial.to);
-    const std::optional<uint32_t> receivers = PartAt(kind, trial.to, trial.from);
-    if (senders) visit(*senders, ClassOf(trial.flow, true, senders == receivers));
-    if (receivers && receivers != senders) visit(*receivers, ClassOf(trial.flow, false, true));
-  }
-
-  // The parts of that kind which all the losses cross. There are at most two.
-  std::vector<uint32_t> PartsInCommon(Kind kind, const std::vector<Loss>& losses) const {
-    std::map<uint32_t, size_t> counts;
-    for (const Loss& loss : losses)
-      ForEachPart(kind, loss, [&](uint32_t part, size_t /*its_class*/) { ++counts[part]; });
-    std::vector<uint32_t> parts;
-    for (const auto& [part, count] : counts) {
-      if (count == losses.size()) parts.push_back(part);
-    }
-    return parts;
-  }
-
-  bool AreEnoughToName(Kind kind, const std::vector<Loss>& losses) const {
+  bool AreEnoughToName(PartKind kind, const std::vector<Loss>& losses) const {
     std::set<std::pair<uint32_t, uint32_t>> paths;
     for (const Loss& loss : losses) paths.insert(std::minmax(loss.from.node, loss.to.node));
-    if (kind == Kind::kNic || kind == Kind::kNode) {
+    if (kind == PartKind::kNic || kind == PartKind::kNode) {
       // A path inside a switch has no link of its own that could be the bad one.
       const bool are_inside_a_switch = std::ranges::all_of(
           losses, [&](const Loss& loss) { return table_.ShareASwitch(loss.from, loss.to); });
       return paths.size() >= (are_inside_a_switch ? 2 : PeersToNameANode(shape_));
     }
-    const bool all_cross_uplinks = !PartsInCommon(Kind::kAllUplinks, losses).empty();
-    if (all_cross_uplinks && kind != Kind::kUplinks && kind != Kind::kAllUplinks) return false;
+    const bool all_cross_uplinks = !PartsInCommon(table_, PartKind::kAllUplinks, losses).empty();
+    if (all_cross_uplinks && kind != PartKind::kUplinks && kind != PartKind::kAllUplinks)
+      return false;
     return paths.size() >= std::min<size_t>(kFewestPathsOfASharedPart, shape_.nodes);
   }
 
-  double CostOf(Kind kind, uint32_t part, const std::vector<Loss>& losses,
+  double CostOf(PartKind kind, uint32_t part, const std::vector<Loss>& losses,
                 const Counts& trials) const {
     Counts lost{};
     for (const Loss& loss : losses) {
-      ForEachPart(kind, loss, [&](uint32_t crossed, size_t its_class) {
+      ForEachPart(table_, kind, loss, [&](uint32_t crossed, size_t its_class) {
         if (crossed == part) ++lost[its_class];
       });
     }
@@ -205,26 +286,31 @@ class LossLocator {
     return cost;
   }
 
-  LossSite SiteAt(Kind kind, uint32_t part, std::vector<Loss> losses) const {
-    LossSite site{.kind = kind, .losses = std::move(losses)};
-    if (kind == Kind::kNic) site.nic = {part / shape_.rails, part % shape_.rails};
-    if (kind == Kind::kNode) site.nic.node = part;
-    if (kind == Kind::kRail) site.nic.rail = part;
-    // Where all the losses are between the same two switches, the uplinks may be either's.
-    if (kind == Kind::kUplinks || kind == Kind::kSwitch)
-      site.switches = PartsInCommon(kind, site.losses);
-    for (uint32_t i = 0; kind == Kind::kAllUplinks && i < table_.switches().size(); ++i)
-      site.switches.push_back(i);
-    return site;
+  Suspect SuspectAt(PartKind kind, uint32_t part, const std::vector<Loss>& losses) const {
+    switch (kind) {
+      case PartKind::kNic: return NicOrItsNode(shape_, {part / shape_.rails, part % shape_.rails});
+      case PartKind::kNode: return {.kind = Suspect::Kind::kNode, .node = part};
+      // Where all the losses are between the same two switches, the uplinks may be either's.
+      case PartKind::kUplinks: return UplinksOf(PartsInCommon(table_, kind, losses));
+      case PartKind::kSwitch: return {.kind = Suspect::Kind::kSwitch, .switch_index = part};
+      case PartKind::kAllUplinks: {
+        std::vector<uint32_t> switches(table_.switches().size());
+        std::iota(switches.begin(), switches.end(), 0);
+        return UplinksOf(switches);
+      }
+      case PartKind::kRail: return {.kind = Suspect::Kind::kRail, .rail = part};
+      case PartKind::kFabric: break;
+    }
+    return {.kind = Suspect::Kind::kFabric};
   }
 
   // The parts of that kind which have sites within them, each with the places of those in `sites_`.
   // The part with the most losses is first.
-  std::vector<std::pair<uint32_t, std::vector<size_t>>> SitesByPart(Kind kind) const {
+  std::vector<std::pair<uint32_t, std::vector<size_t>>> SitesByPart(PartKind kind) const {
     std::map<uint32_t, std::vector<size_t>> within;
     std::map<uint32_t, size_t> losses;
     for (size_t place = 0; place < sites_.size(); ++place) {
-      for (const uint32_t part : PartsInCommon(kind, sites_[place].site.losses)) {
+      for (const uint32_t part : PartsInCommon(table_, kind, sites_[place].site.losses)) {
         within[part].push_back(place);
         losses[part] += sites_[place].site.losses.size();
       }
@@ -235,10 +321,11 @@ class LossLocator {
     return parts;
   }
 
-  void MergeInto(Kind kind) {
+  void MergeInto(PartKind kind) {
     std::vector<Counts> trials(NumberOfParts(kind));
     ForEachTrial([&](const Loss& trial, bool /*is_loss*/) {
-      ForEachPart(kind, trial, [&](uint32_t part, size_t its_class) { ++trials[part][its_class]; });
+      ForEachPart(table_, kind, trial,
+                  [&](uint32_t part, size_t its_class) { ++trials[part][its_class]; });
     });
     for (const auto& [part, places] : SitesByPart(kind)) {
       std::vector<Loss> losses;
@@ -251,7 +338,7 @@ class LossLocator {
       const double cost = CostOf(kind, part, losses, trials[part]);
       if (cost >= cost_apart) continue;
       for (const size_t place : places) sites_[place] = {};
-      sites_.push_back({SiteAt(kind, part, std::move(losses)), cost});
+      sites_.push_back({{SuspectAt(kind, part, losses), std::move(losses)}, cost});
     }
     std::erase_if(sites_, [](const CostedSite& each) { return each.site.losses.empty(); });
   }
@@ -272,9 +359,8 @@ bool MayHaveRetransmitted(const Table& table, Nic nic) {
 
 }  // namespace
 
-bool HasATroubledPair(const Table& table, const LossSite& site) {
-  return std::ranges::any_of(
-      site.losses, [&](const Loss& loss) { return IsTroubled(table.at(loss.from, loss.to)); });
+bool HaveANicInCommon(const Table& table, const std::vector<Loss>& losses) {
+  return !PartsInCommon(table, PartKind::kNic, losses).empty();
 }
 
 bool LostAPacket(const Table& table, Nic from, Nic to) {

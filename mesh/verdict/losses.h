@@ -3,7 +3,8 @@
 // sound, and an uplink whose pairs are nearly all good may not be.
 #pragma once
 
-#include <cstdint>
+#include <set>
+#include <utility>
 #include <vector>
 
 #include "blame.h"
@@ -19,17 +20,13 @@ struct Loss {
 
 // A part of the cluster, and the losses that it explains.
 struct LossSite {
-  // From the narrowest to the broadest.
-  enum class Kind { kPath, kNic, kNode, kUplinks, kSwitch, kAllUplinks, kRail, kFabric };
-
-  Kind kind = Kind::kPath;
-  Nic nic{};                         // For a NIC, or with only its node or its rail, for those.
-  std::vector<uint32_t> switches{};  // For a switch, and for uplinks as UplinksOf takes them.
+  Suspect part{};  // Only its kind, and what that applies to. A path is a kPair.
   std::vector<Loss> losses{};
+  // The pairs that losses in their own probes have made outliers or worse.
+  std::set<std::pair<Nic, Nic>> spoiled_pairs{};
 };
 
-// Whether a pair that lost a packet there is an outlier or worse, and so needs a suspect anyway.
-bool HasATroubledPair(const Table& table, const LossSite& site);
+bool HaveANicInCommon(const Table& table, const std::vector<Loss>& losses);
 
 // Whether the pair waited for a retransmission. A frozen host makes a probe wait as long, so the
 // wait does not count if the counters of both NICs show that neither retransmitted.

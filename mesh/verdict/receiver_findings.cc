@@ -22,8 +22,10 @@ namespace {
 
 // Of a step or a round, for a pause to count as long.
 constexpr double kLongShare = 0.25;
-// Of a step, for a NIC's pauses to be what limits its rate. Any busy NIC sends a few.
-constexpr double kLimitingShare = 0.05;
+// Any busy NIC pauses, waits or discards now and then. To be what limits a step, that must account
+// for these shares of what the step fell short by. A discard costs far more than its own packet.
+constexpr double kShareOfShortfallHeldUp = 0.25;
+constexpr double kShareOfShortfallDiscarded = 0.001;
 
 double SecondsOf(const std::vector<PortCounter>& counters, Signal signal) {
   return static_cast<double>(ValueOf(counters, signal)) / 1e6;
@@ -51,45 +53,58 @@ std::map<Nic, double> BestReceiveRates(const Table& table) {
   return best;
 }
 
-bool WaitedForCredits(const LoadResult& flow) {
-  return std::ranges::any_of(flow.counters, [](const PortCounter& counter) {
-    return counter.value != 0 &&
-           protocol::MeaningOf(counter.name) == protocol::Meaning::kTransmitWaits;
-  });
+// The length of a tick is the vendor's choice, and this takes it to be as long as a microsecond.
+double MostSecondsWithoutCredits(const LoadResult& flow) {
+  for (const PortCounter& counter : flow.counters) {
+    if (protocol::MeaningOf(counter.name) == protocol::Meaning::kTransmitWaits)
+      return static_cast<double>(counter.value) / 1e6;
+  }
+  return 0;
 }
 
 // An InfiniBand port holds its switch up without a frame, so that shows only at a sender, and only
 // at one that needs no uplink. In an incast the senders wait anyway, but no congestion control
-// slows them, so there the rate must do.
-bool HoldsUpAnInfinibandSender(const Table& table, const Intake& intake) {
+// slows them, so there the rate is the evidence.
+bool HoldsUpAnInfinibandSender(const Table& table, const Intake& intake, double shortfall) {
   return std::ranges::any_of(intake.senders, [&](Nic from) {
     const LoadResult& flow = table.loads().at({intake.step, from});
-    return table.ShareASwitch(from, intake.nic) && WaitedForCredits(flow) &&
-           (intake.senders.size() == 1 || HasASteadyRate(flow));
+    return table.ShareASwitch(from, intake.nic) && HasATellingRate(table, flow) &&
+           MostSecondsWithoutCredits(flow) > kShareOfShortfallHeldUp * shortfall * flow.seconds;
   });
 }
 
-// Whether it was the receiver that limited a step, and not the senders or the network.
-bool IsLimitedByItsNic(const Table& table, const Intake& intake) {
+// Whether it was the receiver that kept a step below `full_gbps`, and not the senders or the
+// network.
+bool IsLimitedByItsNic(const Table& table, const Intake& intake, double full_gbps) {
   const NicInfo& nic = table.nic(intake.nic);
-  if (nic.is_infiniband) return HoldsUpAnInfinibandSender(table, intake);
+  const double shortfall = 1 - intake.gbps() / full_gbps;
+  if (nic.is_infiniband) return HoldsUpAnInfinibandSender(table, intake, shortfall);
   const auto own = table.loads().find({intake.step, intake.nic});
   if (own == table.loads().end()) return false;
   const LoadResult& step = own->second;
-  return SecondsOf(step.counters, Signal::kMicrosecondsPausing) > kLimitingShare * step.seconds ||
+  constexpr double kGigabitsInLargestPacket = 4096 * 8e-9;
+  const double lost_seconds = shortfall * step.seconds;
+  const double pausing_seconds = SecondsOf(step.counters, Signal::kMicrosecondsPausing);
+  const double discarded_seconds = static_cast<double>(ValueOf(step.counters, Signal::kOverflows)) *
+                                   kGigabitsInLargestPacket / full_gbps;
+  return pausing_seconds > kShareOfShortfallHeldUp * lost_seconds ||
          MostSecondsOfUntimedPauses(nic, step.counters) > step.seconds ||
-         ValueOf(step.counters, Signal::kOverflows) != 0;
+         discarded_seconds > kShareOfShortfallDiscarded * lost_seconds;
 }
 
 // The NICs that held a step of the load well below the rate of their links, each with the most that
-// it took in such a step. That needs no faster NIC to compare with.
+// it took in such a step. That needs no faster NIC to compare with. A good rate clears a NIC of the
+// steps before it, but not of later ones, as a NIC may turn slow.
 std::map<Nic, double> Bottlenecks(const Table& table) {
+  const std::set<Nic> slow_senders = SlowWithEveryone(table);
   std::map<Nic, double> rates;
   for (const Intake& intake : IntakesOf(table)) {
-    const double link_gbps =
-        std::min(table.nic(intake.nic).link_gbps, table.link_gbps(intake.nic.rail));
-    if (intake.gbps() < table.bandwidth_share() * link_gbps && IsLimitedByItsNic(table, intake))
+    if (intake.has_one_sender() && slow_senders.contains(intake.senders[0])) continue;
+    if (IsAGoodRateFor(table, intake.nic, intake.gbps())) {
+      rates.erase(intake.nic);
+    } else if (IsLimitedByItsNic(table, intake, FullRateOf(table, intake.nic))) {
       rates[intake.nic] = std::max(rates[intake.nic], intake.gbps());
+    }
   }
   return rates;
 }
@@ -173,18 +188,45 @@ bool AddStorms(Findings& findings) {
   return !by_place.empty();
 }
 
+// Of the NICs that always take less than is typical, those that are themselves the reason.
+std::set<Nic> SlowerThanTheirPeers(const Findings& findings, const ReceiveRates& rates) {
+  const Table& table = findings.table;
+  const auto is_slower = [&](Nic nic) {
+    return rates.IsAlwaysSlow(nic) && rates.typicals.contains(table.link_gbps(nic.rail));
+  };
+  const auto was_suspect = [&](Nic nic) { return findings.WasSuspect(nic); };
+  const std::vector<Intake> intakes = IntakesOf(table);
+  std::set<Nic> nics;
+  for (const Intake& intake : intakes) {
+    if (!is_slower(intake.nic)) continue;
+    // On InfiniBand the rate may be all the evidence, so it is enough that the senders seem sound.
+    if (table.nic(intake.nic).is_infiniband
+            ? !std::ranges::all_of(intake.senders, was_suspect)
+            : IsLimitedByItsNic(table, intake, rates.ExpectedOf(intake.nic)))
+      nics.insert(intake.nic);
+  }
+  if (!intakes.empty()) return nics;
+  // Without a load, the counters are those of the whole run, and cannot be set against a rate.
+  for (const Nic nic : table.Nics()) {
+    const std::vector<PortCounter>& counters = CountersOf(table, nic);
+    if (is_slower(nic) &&
+        (table.nic(nic).is_infiniband || ValueOf(counters, Signal::kPausesSent) != 0 ||
+         ValueOf(counters, Signal::kOverflows) != 0))
+      nics.insert(nic);
+  }
+  return nics;
+}
+
 bool AddSlowReceivers(Findings& findings) {
   const Table& table = findings.table;
   const ReceiveRates rates(table);
+  const std::set<Nic> slower = SlowerThanTheirPeers(findings, rates);
   std::map<Nic, Finding> by_place;
   for (const auto& [nic, gbps] : rates.best) {
-    const std::string pauses = Listed(CountersOf(table, nic), Signal::kPausesSent);
-    const bool overflows = ValueOf(CountersOf(table, nic), Signal::kOverflows) != 0;
-    const bool is_infiniband = table.nic(nic).is_infiniband;
-    // On InfiniBand the rate is all the evidence, and a suspect may be slow for another reason.
-    if (is_infiniband ? findings.WasSuspect(nic) : pauses.empty() && !overflows) continue;
+    // On InfiniBand nothing shows that a suspect is not slow for another reason.
+    if (table.nic(nic).is_infiniband && findings.WasSuspect(nic)) continue;
     std::string why = "it is a slow receiver: ";
-    if (rates.IsAlwaysSlow(nic) && rates.typicals.contains(table.link_gbps(nic.rail))) {
+    if (slower.contains(nic)) {
       absl::StrAppendFormat(&why, "it takes at most %s, where %s is typical", GigabitsText(gbps),
                             GigabitsText(rates.ExpectedOf(nic)));
     } else if (rates.bottlenecks.contains(nic)) {
@@ -193,6 +235,7 @@ bool AddSlowReceivers(Findings& findings) {
     } else {
       continue;
     }
+    const std::string pauses = Listed(CountersOf(table, nic), Signal::kPausesSent);
     if (!pauses.empty()) why += ", and pauses its switch (" + pauses + ")";
     by_place[nic] = {
         "slow-receiver", why,

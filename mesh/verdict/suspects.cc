@@ -2,7 +2,6 @@
 // node are left with nothing against them.
 #include <algorithm>
 #include <map>
-#include <numeric>
 #include <set>
 #include <string_view>
 #include <tuple>
@@ -56,7 +55,7 @@ class SuspectFinder {
   // What speaks against one NIC or one node.
   struct Troubles {
     std::set<uint32_t> bad_peers{};
-    bool has_brief_one = false;  // With one of those peers, a probe failed and its reverse passed.
+    bool has_brief_one = false;  // With one of those peers, as HadBriefTrouble tells it.
     bool has_bad_nic = false;
   };
 
@@ -87,26 +86,11 @@ class SuspectFinder {
     BlameNodes();
   }
 
-  // A site whose pairs all did well has none to explain, and gets a finding later.
+  // A site that spoiled no pair gets a finding later, and a path is left to BlameLinks.
   void BlameLossSites() {
     for (const LossSite& site : loss_sites_) {
-      if (!HasATroubledPair(table_, site)) continue;
-      switch (site.kind) {
-        case LossSite::Kind::kPath: break;  // BlameLinks comes last.
-        case LossSite::Kind::kNic: blame_.OnNic(site.nic); break;
-        case LossSite::Kind::kNode: blame_.OnNode(site.nic.node); break;
-        case LossSite::Kind::kUplinks:
-        case LossSite::Kind::kAllUplinks:
-          blame_.OnUplinks(site.switches, PairState::kOutlier);
-          break;
-        case LossSite::Kind::kSwitch: blame_.OnSwitch(site.switches[0]); break;
-        case LossSite::Kind::kRail: blame_.OnLossyRails({site.nic.rail}); break;
-        case LossSite::Kind::kFabric: {
-          std::vector<uint32_t> rails(shape_.rails);
-          std::iota(rails.begin(), rails.end(), 0);
-          blame_.OnLossyRails(rails);
-        }
-      }
+      if (!site.spoiled_pairs.empty() && site.part.kind != Suspect::Kind::kPair)
+        blame_.OnLosses(site.part, site.spoiled_pairs);
     }
   }
 
@@ -243,9 +227,9 @@ class SuspectFinder {
     return peers;
   }
 
-  // A lasting fault of a path spoils its probes in both directions, as each probe needs both.
-  // But a path that loses few packets spoils only the odd probe.
-  bool FailedOneWayOnly(Nic from, Nic to) const {
+  // A lasting fault of a path spoils its probes in both directions, as each probe needs both. So
+  // trouble in only one was brief, unless it was a lost packet, which spoils only the odd probe.
+  bool HadBriefTrouble(Nic from, Nic to) const {
     const Cell& cell = table_.at(from, to);
     const bool was_held_up = cell.state >= PairState::kMissedLimit || cell.stalled;
     if (cell.state != PairState::kFailed && LostAPacket(table_, from, to)) return false;
@@ -258,7 +242,7 @@ class SuspectFinder {
     for (const Nic peer : peers) {
       if (blame.For(nic, peer)) continue;
       troubles.bad_peers.insert(peer.node);
-      if (FailedOneWayOnly(nic, peer) || FailedOneWayOnly(peer, nic)) troubles.has_brief_one = true;
+      if (HadBriefTrouble(nic, peer) || HadBriefTrouble(peer, nic)) troubles.has_brief_one = true;
     }
   }
 

@@ -84,7 +84,7 @@ class SwitchAnalysis {
           continue;
         }
         ++bad[end];
-        if (table_.SwitchOf(from) == table_.SwitchOf(to)) bad_inside.insert(end);
+        if (table_.ShareASwitch(from, to)) bad_inside.insert(end);
       }
     });
     if (with_good.empty()) return;

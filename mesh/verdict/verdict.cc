@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "findings.h"
 #include "simverbs/mesh/counters.h"
 #include "simverbs/text/display.h"
 #include "simverbs/text/format.h"
@@ -76,20 +77,32 @@ std::string UnequalRails(const Table& table) {
   return absl::StrFormat("not all rails have links of %g Gb/s: %s", fastest, FirstFew(slower));
 }
 
-std::vector<std::string> WidenedMargins(const Table& table) {
+// Where the pairs alone cannot show whether some of them are too slow.
+std::vector<std::string> DoubtsAboutNorms(const Table& table) {
+  const auto few_are_better = [](const std::string& few, const std::string& rest,
+                                 const char* flag) {
+    return absl::StrFormat(
+        "a few NICs %s with each other, where %s is typical; either they share a switch that the "
+        "hosts file does not name, or all the others are slow, which %s can decide",
+        few, rest, flag);
+  };
   std::vector<std::string> lines;
-  for (const auto& [link_gbps, norm] : table.latencies()) {
-    if (norm.is_widened)
-      lines.push_back(
-          absl::StrFormat("the pings vary so much that only one over %.0f us is an outlier; "
-                          "--outlier-latency sets the margin",
-                          norm.threshold));
-  }
+  const Norm& pings = table.latency();
+  if (pings.is_widened)
+    lines.push_back(
+        absl::StrFormat("the pings vary so much that only one over %.0f us is an outlier; "
+                        "--outlier-latency sets the margin",
+                        pings.threshold));
+  if (pings.best_of_a_few != 0)
+    lines.push_back(few_are_better(absl::StrFormat("have pings of %.1f us", pings.best_of_a_few),
+                                   absl::StrFormat("%.1f us", pings.typical), "--max-latency"));
   for (const auto& [link_gbps, norm] : table.bandwidths()) {
     if (norm.is_widened)
-      lines.push_back("the rates vary so much that only one under " +
-                      RateText(1e9 * norm.threshold) +
+      lines.push_back("the rates vary so much that only one under " + GigabitsText(norm.threshold) +
                       " is an outlier; --outlier-bandwidth sets the margin");
+    if (norm.best_of_a_few != 0)
+      lines.push_back(few_are_better("reach " + GigabitsText(norm.best_of_a_few),
+                                     GigabitsText(norm.typical), "--min-bandwidth"));
   }
   return lines;
 }
@@ -214,7 +227,7 @@ Verdict::Verdict(const Table& table, const VerdictOptions& options, uint64_t dam
   warnings.push_back(UnequalRails(table));
   warnings.push_back(NarrowSlots(table));
   warnings.push_back(OldErrors(table));
-  for (std::string& line : WidenedMargins(table)) warnings.push_back(std::move(line));
+  for (std::string& line : DoubtsAboutNorms(table)) warnings.push_back(std::move(line));
   std::erase(warnings, "");
 }
 

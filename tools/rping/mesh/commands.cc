@@ -19,7 +19,6 @@ using namespace std::chrono_literals;
 constexpr Duration kStartWait = 70s;
 constexpr uint64_t kPingsPerSize = 4;
 constexpr size_t kSmallPings = 4;
-constexpr uint32_t kBandwidthSize = 64 << 10;
 constexpr Duration kBandwidthTime = 500ms;
 // The target of an incast accepts about a hundred connections, which may take milliseconds each.
 constexpr Duration kLoadTime = 2s;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <span>
 #include <utility>
 #include <vector>
@@ -10,13 +11,15 @@
 
 namespace simverbs::mesh {
 
-// Whether the step was long enough for a low rate to mean something by itself. The WRITEs that are
-// half done when a step ends do not count, and in a short step those can be a large part.
-inline bool HasASteadyRate(const LoadResult& flow) { return flow.gbps != 0 && flow.seconds >= 0.1; }
+// Whether a low rate of the flow says something about the fabric. It does not if the WRITEs are too
+// small to fill a link, or if those that are half done when the step ends, and so do not count, are
+// over a tenth of what the link can carry in the step.
+bool HasATellingRate(const Table& table, const LoadResult& flow);
 
 // What was written to one NIC in one step.
 struct Intake {
   double gbps() const;
+  bool has_one_sender() const { return senders.size() == 1; }
 
   uint32_t step = 0;
   Pattern pattern = Pattern::kIncast;
@@ -27,6 +30,13 @@ struct Intake {
 
 // In the order of the steps.
 std::vector<Intake> IntakesOf(const Table& table);
+
+// The rate that a NIC should reach under load: that of its link, or of its rail if that is lower.
+double FullRateOf(const Table& table, Nic nic);
+bool IsAGoodRateFor(const Table& table, Nic nic, double gbps);
+// The NICs that had two or more targets to themselves and were slow with all, though each of those
+// took a good rate from others.
+std::set<Nic> SlowWithEveryone(const Table& table);
 
 struct NicUnderLoad {
   // Each has a figure for each step in which there was one.

@@ -34,7 +34,9 @@ class RunLog {
   // Each is 0 or empty if no line says.
   double first_time() const;
   double last_time() const;
-  const std::string& command() const { return command_; }
+  std::string command() const { return commands_.empty() ? "" : *commands_.rbegin(); }
+  // The different commands that the nodes ran; only some of them if there are hundreds.
+  const std::set<std::string>& commands() const { return commands_; }
 
  private:
   struct Round {
@@ -53,7 +55,7 @@ class RunLog {
   std::map<uint32_t, std::map<std::string, Span>> runs_;  // By node and run.
   // By node and run: whether that process has answered a probe of each other node.
   std::map<uint32_t, std::map<std::string, std::vector<bool>>> answered_;
-  std::string command_;
+  std::set<std::string> commands_;
 };
 
 }  // namespace simverbs::mesh

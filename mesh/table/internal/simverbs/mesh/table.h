@@ -76,6 +76,15 @@ struct Margins {
   std::optional<double> bandwidth_share{};
 };
 
+// What the nodes were told to send, as far as that bears on which figures are good.
+struct Workload {
+  std::optional<uint32_t> ping_bytes{};  // Of the smallest ping, which gives a pair's latency.
+  bool has_small_writes = false;         // The load's WRITEs may be too small to fill a link.
+  // The most that may be half written to one NIC when a step of the load ends.
+  uint64_t unfinished_flow_bytes = 0;
+  uint64_t unfinished_incast_bytes = 0;
+};
+
 struct NodeRecord {
   std::string name{};  // Empty if no line has named it.
   bool spoke = false;
@@ -90,6 +99,8 @@ struct Norm {
   double typical = 0;
   double threshold = 0;
   bool is_widened = false;  // Only the noise of the run keeps some pairs from being outliers.
+  // What a few NICs achieve among themselves, if it is far better and a switch may explain that.
+  double best_of_a_few = 0;
 };
 
 class Table {
@@ -106,10 +117,11 @@ class Table {
   // Gives those that have no switch the one in the topology. It fails if that has two.
   absl::Status Place(const Topology& topology);
   // Finds the outliers. Call it once, after the last line.
-  void Finish();
+  void Finish(const Workload& workload);
 
   bool empty() const { return cells_.empty(); }
   const Shape& shape() const { return shape_; }
+  const Workload& workload() const { return workload_; }
   const NodeRecord& node(uint32_t index) const { return nodes_[index]; }
   const Cell& at(Nic from, Nic to) const { return cells_[PlaceOf(from, to)]; }
   const Complaint& complaint(const Cell& cell) const { return *complaints_[cell.complaint]; }
@@ -124,6 +136,10 @@ class Table {
   // It is false if a switch is not known.
   bool ShareASwitch(Nic one, Nic other) const {
     return SwitchOf(one) && SwitchOf(one) == SwitchOf(other);
+  }
+  // So is this.
+  bool CrossesUplinks(Nic one, Nic other) const {
+    return SwitchOf(one) && SwitchOf(other) && !ShareASwitch(one, other);
   }
   // By step and NIC.
   const std::map<std::pair<uint32_t, Nic>, LoadResult>& loads() const { return loads_; }
@@ -143,12 +159,11 @@ class Table {
   }
 
   uint64_t count(PairState state) const { return counts_[static_cast<size_t>(state)]; }
-  // A pair is compared with the pairs whose rails are as fast. The norms are by the rails' link
-  // rate in Gb/s, which is 0 if that of no rail is known.
+  // The norms are by the rails' link rate in Gb/s, which is 0 if that of no rail is known.
   const std::map<double, Norm>& latencies() const { return latencies_; }
   const Norm& latency(Nic from, Nic to) const { return latencies_.at(LinkGbps(from, to)); }
-  // That of the fastest rails on which a ping came back.
-  const Norm& latency() const;
+  // That of the fastest rails.
+  const Norm& latency() const { return latencies_.rbegin()->second; }
   const std::map<double, Norm>& bandwidths() const { return bandwidths_; }
   const Norm& bandwidth(Nic from, Nic to) const { return bandwidths_.at(LinkGbps(from, to)); }
   // That of the fastest rails.
@@ -206,6 +221,7 @@ class Table {
 
   Limits limits_;
   Margins margins_;
+  Workload workload_;
   Shape shape_;
   std::vector<NodeRecord> nodes_;
   std::vector<Cell> cells_;
