@@ -29,30 +29,18 @@ def report(
     lines = []
     rails = len(links)
     for index in range(nodes):
-        own = [
-            line(
-                "start", index, nodes, rails, command=f"rping --mesh 'my hosts' {flags}"
-            )
-        ]
+        own = [line("start", index, nodes, rails, command=f"rping --mesh 'my hosts' {flags}")]
         for rail, gbps in enumerate(links):
             nic: Members = {"link_gbps": gbps, "infiniband": infiniband}
             if per_leaf:
                 nic["switch"] = f"leaf{index // per_leaf}"
             own.append(line("nic", index, nodes, rails, rail=rail, **nic))
             for peer in set(range(nodes)) - {index}:
-                own.append(
-                    pair_line(
-                        index, peer, nodes, rails, rail, **pair(index, peer, rail)
-                    )
-                )
+                own.append(pair_line(index, peer, nodes, rails, rail, **pair(index, peer, rail)))
             flows = loads(index)
-            own += [
-                line("load", index, nodes, rails, rail=rail, **flow) for flow in flows
-            ]
+            own += [line("load", index, nodes, rails, rail=rail, **flow) for flow in flows]
             port: Members = {"outcome": "ok", "counts_link_errors": True, "seconds": 10}
-            port["counters"] = {
-                k: v for flow in flows for k, v in flow["counters"].items()
-            }
+            port["counters"] = {k: v for flow in flows for k, v in flow["counters"].items()}
             port["counters"] |= counters or {}
             own.append(line("port", index, nodes, rails, rail=rail, **port))
         lines += [*own, line("end", index, nodes, rails, lines=len(own) + 1)]
@@ -66,10 +54,7 @@ def ping(us: float) -> Members:
 class AFewFastNodes(Case):
     def with_fast_pair(self, fast: set[int], others_us: int, per_leaf: int = 0) -> Any:
         return report(
-            16,
-            lambda a, b, _: ping(9 if {a, b} == fast else others_us),
-            (400,),
-            per_leaf,
+            16, lambda a, b, _: ping(9 if {a, b} == fast else others_us), (400,), per_leaf
         )
 
     def test_they_get_a_warning_if_an_unnamed_switch_may_explain_them(self) -> None:
@@ -77,18 +62,12 @@ class AFewFastNodes(Case):
             verdict = self.with_fast_pair({0, 1}, 32, per_leaf)
             self.assertTrue(verdict["ok"])
             (warning,) = verdict["warnings"]
-            self.assertIn(
-                "pings of 9.0 us with each other, where 32.0 us is typical", warning
-            )
+            self.assertIn("pings of 9.0 us with each other, where 32.0 us is typical", warning)
 
     def test_they_set_the_norm_if_no_switch_costs_so_much(self) -> None:
-        self.assertEqual(
-            causes_in(self.with_fast_pair({0, 1}, 400)), set(map(node, range(2, 16)))
-        )
+        self.assertEqual(causes_in(self.with_fast_pair({0, 1}, 400)), set(map(node, range(2, 16))))
 
-    def test_they_set_the_norm_if_they_beat_the_pairs_inside_a_switch_across_uplinks(
-        self,
-    ) -> None:
+    def test_they_set_the_norm_if_they_beat_the_pairs_inside_a_switch_across_uplinks(self) -> None:
         self.assertEqual(
             causes_in(self.with_fast_pair({0, 15}, 32, 8)), set(map(node, range(1, 15)))
         )
@@ -104,25 +83,17 @@ class SlowerLinks(Case):
             ((400, 100), (180, 694), "-S4M", True),
             ((400, 25), (50, 680), "--sizes=1M", True),
         ]:
-            verdict = report(
-                6, lambda _a, _b, rail: ping(pings[rail]), links, flags=flags
-            )
+            verdict = report(6, lambda _a, _b, rail: ping(pings[rail]), links, flags=flags)
             expected = set() if is_ok else {("rail", (), 1)}
-            self.assertEqual(
-                (causes_in(verdict), verdict["ok"]), (expected, is_ok), flags
-            )
+            self.assertEqual((causes_in(verdict), verdict["ok"]), (expected, is_ok), flags)
 
     def test_a_link_rate_with_few_pairs_still_has_thresholds(self) -> None:
         for links in [(400, 400, 200), (400, 200, 200), (400, 400, 200, 200)]:
-            verdict = report(
-                2, lambda _a, _b, rail: ping(500 if rail == 2 else 8), links
-            )
+            verdict = report(2, lambda _a, _b, rail: ping(500 if rail == 2 else 8), links)
             self.assertEqual(causes_in(verdict), {("pair", ("n0", "n1"), 2)}, links)
 
         def rate(one: int, _other: int, rail: int) -> Members:
-            return {
-                "gbps": 50 if (one, rail) == (0, 2) else 0.97 * (400, 400, 200)[rail]
-            }
+            return {"gbps": 50 if (one, rail) == (0, 2) else 0.97 * (400, 400, 200)[rail]}
 
         self.assertEqual(report(2, rate, (400, 400, 200))["counts"]["outlier"], 1)
 
@@ -133,10 +104,7 @@ class LossesBesideSlowParts(Case):
     def with_slow(self, is_slow: Callable[[int, int], bool], **more: Any) -> Any:
         def pair(one: int, other: int, _rail: int) -> Members:
             stalls = int((one, other) in self.STALLS)
-            return {
-                "gbps": 20 if is_slow(one, other) else 388,
-                "stalled_rounds": stalls,
-            }
+            return {"gbps": 20 if is_slow(one, other) else 388, "stalled_rounds": stalls}
 
         return report(16, pair, per_leaf=4, **more)
 
@@ -156,13 +124,9 @@ class LossesBesideSlowParts(Case):
     def test_a_lossy_part_counts_the_pairs_that_crossed_it_unharmed(self) -> None:
         (suspect,) = self.with_slow(lambda *_: False)["suspects"]
         self.assertIn("of the 192 pairs that cross them, 6 stood out", suspect["why"])
-        verdict = report(
-            16, lambda a, b, _: {"stalled_rounds": int((a, b) in self.STALLS)}
-        )
+        verdict = report(16, lambda a, b, _: {"stalled_rounds": int((a, b) in self.STALLS)})
         (suspect,) = verdict["suspects"]
-        self.assertIn(
-            "of the 240 pairs that it has a part in, 6 stood out", suspect["why"]
-        )
+        self.assertIn("of the 240 pairs that it has a part in, 6 stood out", suspect["why"])
 
 
 class Receivers(Case):
@@ -172,10 +136,7 @@ class Receivers(Case):
         """Two leaves of four have a local step and a permutation, with `flow(node, step)`."""
 
         def loads(index: int) -> list[Members]:
-            steps = [
-                ("local", index // 4 * 4 + (index + 1) % 4),
-                ("permutation", (index + 4) % 8),
-            ]
+            steps = [("local", index // 4 * 4 + (index + 1) % 4), ("permutation", (index + 4) % 8)]
             usual = {"seconds": 2, "writing_seconds": 2, "outcome": "ok", "gbps": 388}
             return [
                 {"step": step, "pattern": pattern, "to_index": to, "counters": {}}
@@ -186,62 +147,49 @@ class Receivers(Case):
 
         verdict = report(8, per_leaf=4, loads=loads, **more)
         self.assertEqual(causes_in(verdict), set(causes), more)
-        named = [
-            cause for suspect in verdict["suspects"] for cause in suspect["causes"]
-        ]
+        named = [cause for suspect in verdict["suspects"] for cause in suspect["causes"]]
         self.assertEqual(named, list(causes.values()), more)
 
     def test_a_few_discards_or_pauses_do_not_hide_thin_uplinks(self) -> None:
         for counters in ({"rx_discards_phy": 1}, {"tx_prio3_pause_duration": 150_000}):
 
             def flow(index: int, step: int) -> Members:
-                return (
-                    {"gbps": 100, "counters": counters if index == 2 else {}}
-                    if step
-                    else {}
-                )
+                return {"gbps": 100, "counters": counters if index == 2 else {}} if step else {}
 
-            self.expect(
-                flow, {("uplink", ("leaf0", "leaf1"), None): "too-little-uplink"}
-            )
+            self.expect(flow, {("uplink", ("leaf0", "leaf1"), None): "too-little-uplink"})
 
-    def test_many_discards_name_a_receiver_unless_it_takes_a_good_rate_later(
-        self,
-    ) -> None:
-        for slow_step, sender, causes in [
+    def test_many_discards_name_a_receiver_unless_it_takes_a_good_rate_later(self) -> None:
+        cases: list[tuple[int, int, dict[Cause, str]]] = [
             (1, 6, {node(2): "slow-receiver"}),
             (0, 1, {}),
-        ]:
+        ]
+        for slow_step, sender, causes in cases:
             changes: dict[tuple[int, int], Members] = {
                 (sender, slow_step): {"gbps": 100},
                 (2, slow_step): {"counters": {"rx_discards_phy": 1_000_000}},
             }
-            self.expect(lambda *key: changes.get(key, {}), causes)
+            self.expect(lambda index, step: changes.get((index, step), {}), causes)
 
     def test_a_slow_sender_is_named_and_not_its_target(self) -> None:
         for waits in (3, 2_000_000):
 
             def flow(index: int, _step: int) -> Members:
-                return (
-                    {"gbps": 200, "counters": {"port_xmit_wait": waits}}
-                    if index == 1
-                    else {}
-                )
+                return {"gbps": 200, "counters": {"port_xmit_wait": waits}} if index == 1 else {}
 
             self.expect(flow, {node(1): "slow-sender"}, infiniband=True)
 
-    def test_a_low_rate_counts_only_if_the_step_and_the_writes_could_give_a_good_one(
-        self,
-    ) -> None:
+    def test_a_low_rate_counts_only_if_the_step_and_the_writes_could_give_a_good_one(self) -> None:
         slow: dict[Cause, str] = {("fabric", (), None): "below-link-rate"}
-        for seconds, size, causes in [
-            (0.01, "64K", slow),
-            (0.01, "8M", {}),
-            (2, "8M", slow),
-            (2, "64", {}),
+        for seconds, size, counts in [
+            (0.01, "64K", True),
+            (0.01, "8M", False),
+            (2, "8M", True),
+            (2, "64", False),
         ]:
             flow = {"gbps": 200, "seconds": seconds, "writing_seconds": seconds}
-            self.expect(lambda *_: flow, causes, flags=f"--load permutation -S {size}")
+            self.expect(
+                lambda *_: flow, slow if counts else {}, flags=f"--load permutation -S {size}"
+            )
 
 
 if __name__ == "__main__":

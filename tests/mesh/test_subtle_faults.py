@@ -26,25 +26,17 @@ class Verdicts(Case):
     def report(self, hosts: str, *flags: str) -> Any:
         return sim_json("--mesh", self.write("hosts", hosts), "--strict", *flags)
 
-    def expect(
-        self, hosts: str, flags: list[str], suspects: set[Cause], cause: str = ""
-    ) -> None:
+    def expect(self, hosts: str, flags: list[str], suspects: set[Cause], cause: str = "") -> None:
         """The run has just those suspects, each with just that cause, and passes only with none."""
         report = self.report(hosts, *flags)
-        self.assertEqual(
-            (causes_in(report), report["ok"]), (suspects, not suspects), flags
-        )
+        self.assertEqual((causes_in(report), report["ok"]), (suspects, not suspects), flags)
         for suspect in report["suspects"]:
             self.assertEqual(suspect["causes"], cause.split(), flags)
 
-    def expect_for_seeds(
-        self, hosts: str, flags: list[str], suspects: set[Cause]
-    ) -> None:
+    def expect_for_seeds(self, hosts: str, flags: list[str], suspects: set[Cause]) -> None:
         for seed in range(1, 1 + scaled(8)):
             profile = PROFILES[(seed - 1) % len(PROFILES)]
-            self.expect(
-                hosts, [*flags, f"--seed={seed}", f"--sim-nic={profile}"], suspects
-            )
+            self.expect(hosts, [*flags, f"--seed={seed}", f"--sim-nic={profile}"], suspects)
 
 
 class LostProbes(Verdicts):
@@ -54,9 +46,7 @@ class LostProbes(Verdicts):
         self.expect_for_seeds(hosts, flags, {LEAF1_UPLINKS})
 
     def test_a_slightly_lossy_spine_is_not_put_down_to_some_leaves(self) -> None:
-        self.expect_for_seeds(
-            hosts_file(16, 2, 4), [lossy("spine0", 0.1)], {("uplink", (), None)}
-        )
+        self.expect_for_seeds(hosts_file(16, 2, 4), [lossy("spine0", 0.1)], {("uplink", (), None)})
 
     def test_a_slightly_lossy_switch_is_not_put_down_to_its_uplinks(self) -> None:
         switch: Cause = ("switch", ("leaf1",), None)
@@ -64,9 +54,7 @@ class LostProbes(Verdicts):
 
     def test_two_lossy_nics_are_not_put_down_to_their_switch(self) -> None:
         nics: set[Cause] = {("nic", ("n5",), 1), ("nic", ("n6",), 0)}
-        self.expect_for_seeds(
-            hosts_file(16, 2, 4), [lossy("n5/1", 1), lossy("n6/0", 1)], nics
-        )
+        self.expect_for_seeds(hosts_file(16, 2, 4), [lossy("n5/1", 1), lossy("n6/0", 1)], nics)
 
     def test_a_lossy_rail_does_not_hide_a_slow_node(self) -> None:
         flags = [lossy(f"n{index}", 0.5) for index in range(7)]
@@ -76,12 +64,8 @@ class LostProbes(Verdicts):
     def test_the_rates_that_losses_lower_make_no_further_suspects(self) -> None:
         hosts = hosts_file(12, 2, 4)
         self.expect_for_seeds(hosts, ["--bw", lossy("n2/0", 3)], {("nic", ("n2",), 0)})
-        self.expect_for_seeds(
-            hosts, ["--bw", lossy("leaf1", 3)], {("switch", ("leaf1",), None)}
-        )
-        self.expect_for_seeds(
-            hosts, ["--bw", lossy("spine0", 1)], {("uplink", (), None)}
-        )
+        self.expect_for_seeds(hosts, ["--bw", lossy("leaf1", 3)], {("switch", ("leaf1",), None)})
+        self.expect_for_seeds(hosts, ["--bw", lossy("spine0", 1)], {("uplink", (), None)})
 
     def test_lossy_uplinks_do_not_hide_a_slow_one(self) -> None:
         flags = ["--seed=2", *(lossy(f"leaf{leaf}/spine0", 0.1) for leaf in (1, 2, 0))]
@@ -91,9 +75,7 @@ class LostProbes(Verdicts):
 
     def test_losses_that_are_too_few_to_place_are_left_at_their_paths(self) -> None:
         report = self.report(hosts_file(16, 2, 4), lossy("leaf1/spine0", 0.03))
-        self.assertEqual(
-            [suspect["kind"] for suspect in report["suspects"]], ["pair"] * 3
-        )
+        self.assertEqual([suspect["kind"] for suspect in report["suspects"]], ["pair"] * 3)
         self.assertIn("so few losses cannot show", report["suspects"][0]["why"])
 
 
@@ -101,23 +83,15 @@ class LossUnderLoad(Verdicts):
     def test_a_slightly_lossy_nic_is_not_put_down_to_its_rail(self) -> None:
         for percent in (0.01, 0.1):
             flags = ["--bw", "--load=all", lossy("n2/0", percent)]
-            self.expect(
-                hosts_file(8, 2), flags, {("nic", ("n2",), 0)}, "loss-under-load"
-            )
+            self.expect(hosts_file(8, 2), flags, {("nic", ("n2",), 0)}, "loss-under-load")
 
-    def test_a_nic_that_loses_what_it_is_sent_is_named_and_not_its_senders(
-        self,
-    ) -> None:
+    def test_a_nic_that_loses_what_it_is_sent_is_named_and_not_its_senders(self) -> None:
         rules = [f"--fault=on n{each} packet 0.03% to n0: drop" for each in range(1, 6)]
-        self.expect(
-            hosts_file(6, 1), ["--load=all", *rules], {node(0)}, "loss-under-load"
-        )
+        self.expect(hosts_file(6, 1), ["--load=all", *rules], {node(0)}, "loss-under-load")
 
     def test_one_lossy_flow_names_its_path_and_not_pfc(self) -> None:
         flags = ["--load=permutation", lossy("n2", 0.01)]
-        self.expect(
-            hosts_file(8, 1), flags, {("pair", ("n2", "n6"), None)}, "loss-under-load"
-        )
+        self.expect(hosts_file(8, 1), flags, {("pair", ("n2", "n6"), None)}, "loss-under-load")
 
     def test_a_slightly_lossy_uplink_is_named_and_not_pfc(self) -> None:
         flags = ["--load=permutation", lossy("leaf1/spine0", 0.01)]
@@ -125,11 +99,7 @@ class LossUnderLoad(Verdicts):
 
     def test_buffers_that_overflow_before_they_mark_are_no_fault_of_ecn(self) -> None:
         for profile in ("mlx5", "bnxt"):
-            flags = [
-                "--load=all",
-                "--sim-switch=pfc=off,buffer=1M",
-                f"--sim-nic={profile}",
-            ]
+            flags = ["--load=all", "--sim-switch=pfc=off,buffer=1M", f"--sim-nic={profile}"]
             self.expect(hosts_file(8, 2), flags, {FABRIC}, "no-pfc")
 
 
@@ -140,13 +110,7 @@ class SlowReceivers(Verdicts):
             ["--load=permutation", slow("70G"), "--sim-nic=irdma"],
             ["--load=permutation", slow("50G"), "--sim-link=ib"],
             ["--load=incast", slow("50G"), "--sim-nic=mlx5"],
-            [
-                "--load=incast",
-                slow("5G"),
-                "--sim-link=ib",
-                "--sim-bandwidth=10G",
-                "--duration=0.1",
-            ],
+            ["--load=incast", slow("5G"), "--sim-link=ib", "--sim-bandwidth=10G", "--duration=0.1"],
             ["--load=all", slow("25G"), "--sim-switch=pfc=off"],
         ):
             self.expect(hosts_file(4, 1), flags, {FABRIC}, "slow-receiver")
@@ -156,37 +120,18 @@ class SlowReceivers(Verdicts):
         self.expect(hosts_file(8, 2), flags, {FABRIC}, "slow-receiver")
 
     def test_most_nodes_or_a_whole_rail_are_named_without_the_rest(self) -> None:
-        flags = [
-            "--load=permutation",
-            *(slow("25G", f"n{index}") for index in range(6)),
-        ]
-        self.expect(
-            hosts_file(8, 1),
-            flags,
-            {node(index) for index in range(6)},
-            "slow-receiver",
-        )
-        flags = [
-            "--load=permutation",
-            *(slow("25G", f"n{index}/1") for index in range(4)),
-        ]
+        flags = ["--load=permutation", *(slow("25G", f"n{index}") for index in range(6))]
+        self.expect(hosts_file(8, 1), flags, {node(index) for index in range(6)}, "slow-receiver")
+        flags = ["--load=permutation", *(slow("25G", f"n{index}/1") for index in range(4))]
         self.expect(hosts_file(4, 2), flags, {("rail", (), 1)}, "slow-receiver")
 
-    def test_rates_that_the_receivers_do_not_limit_are_not_held_against_them(
-        self,
-    ) -> None:
+    def test_rates_that_the_receivers_do_not_limit_are_not_held_against_them(self) -> None:
         for hosts, flags in [
             (hosts_file(8, 1), ["--load=incast", "--sim-bandwidth=400G"]),
             (hosts_file(4, 1), ["--load=permutation", "-S2M"]),
             (hosts_file(4, 1), ["--load=all", "--sim-link=ib", "--duration=1ms"]),
-            (
-                hosts_file(4, 1, 4),
-                ["--load=incast", "--sim-link=ib", "--duration=0.1", "-S8M"],
-            ),
-            (
-                hosts_file(12, 1, 4),
-                ["--load=all", "--sim-link=ib", "--sim-switch=uplink=150G"],
-            ),
+            (hosts_file(4, 1, 4), ["--load=incast", "--sim-link=ib", "--duration=0.1", "-S8M"]),
+            (hosts_file(12, 1, 4), ["--load=all", "--sim-link=ib", "--sim-switch=uplink=150G"]),
         ]:
             self.expect(hosts, flags, set())
 
