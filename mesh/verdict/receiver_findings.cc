@@ -23,8 +23,9 @@ namespace {
 // Of a step or a round, for a pause to count as long.
 constexpr double kLongShare = 0.25;
 // Any busy NIC pauses, waits or discards now and then. To be what limits a step, that must account
-// for these shares of what the step fell short by. A discard costs far more than its own packet.
-constexpr double kShareOfShortfallHeldUp = 0.25;
+// for these shares of what the step fell short by. They are small because a pause also makes DCQCN
+// slow the senders, and a discard costs far more than its own packet.
+constexpr double kShareOfShortfallHeldUp = 0.1;
 constexpr double kShareOfShortfallDiscarded = 0.001;
 
 double SecondsOf(const std::vector<PortCounter>& counters, Signal signal) {

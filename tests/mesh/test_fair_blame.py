@@ -151,7 +151,7 @@ class Receivers(Case):
         self.assertEqual(named, list(causes.values()), more)
 
     def test_a_few_discards_or_pauses_do_not_hide_thin_uplinks(self) -> None:
-        for counters in ({"rx_discards_phy": 1}, {"tx_prio3_pause_duration": 150_000}):
+        for counters in ({"rx_discards_phy": 1}, {"tx_prio3_pause_duration": 120_000}):
 
             def flow(index: int, step: int) -> Members:
                 return {"gbps": 100, "counters": counters if index == 2 else {}} if step else {}

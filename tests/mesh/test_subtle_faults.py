@@ -115,6 +115,10 @@ class SlowReceivers(Verdicts):
         ):
             self.expect(hosts_file(4, 1), flags, {FABRIC}, "slow-receiver")
 
+    def test_one_is_found_though_dcqcn_keeps_its_pauses_short(self) -> None:
+        flags = ["--seed=57", "--load=permutation", slow("50G", "n2")]
+        self.expect(hosts_file(4, 1, 4), flags, {node(2)}, "slow-receiver")
+
     def test_they_are_found_if_they_turn_slow_during_the_load(self) -> None:
         flags = ["--bw", "--load=all", "--fault=at 10ms: slow-receiver 50G"]
         self.expect(hosts_file(8, 2), flags, {FABRIC}, "slow-receiver")
