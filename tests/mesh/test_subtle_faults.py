@@ -61,6 +61,18 @@ class LostProbes(Verdicts):
         flags.append("--fault=on n7 packet 1..: delay 200us")
         self.expect(hosts_file(8, 1), flags, {("rail", (), 0), node(7)})
 
+    def test_the_rates_that_losses_lower_make_no_further_suspects(self) -> None:
+        hosts = hosts_file(12, 2, 4)
+        self.expect_for_seeds(hosts, ["--bw", lossy("n2/0", 3)], {("nic", ("n2",), 0)})
+        self.expect_for_seeds(hosts, ["--bw", lossy("leaf1", 3)], {("switch", ("leaf1",), None)})
+        self.expect_for_seeds(hosts, ["--bw", lossy("spine0", 1)], {("uplink", (), None)})
+
+    def test_lossy_uplinks_do_not_hide_a_slow_one(self) -> None:
+        flags = ["--seed=2", *(lossy(f"leaf{leaf}/spine0", 0.1) for leaf in (1, 2, 0))]
+        flags.append("--fault=on leaf3/spine1 packet 1..: delay 100us")
+        uplinks: set[Cause] = {("uplink", (), None), ("uplink", ("leaf3",), None)}
+        self.expect(hosts_file(16, 2, 4), flags, uplinks)
+
     def test_losses_that_are_too_few_to_place_are_left_at_their_paths(self) -> None:
         report = self.report(hosts_file(16, 2, 4), lossy("leaf1/spine0", 0.03))
         self.assertEqual([suspect["kind"] for suspect in report["suspects"]], ["pair"] * 3)
@@ -103,6 +115,10 @@ class SlowReceivers(Verdicts):
         ):
             self.expect(hosts_file(4, 1), flags, {FABRIC}, "slow-receiver")
 
+    def test_one_is_found_though_dcqcn_keeps_its_pauses_short(self) -> None:
+        flags = ["--seed=57", "--load=permutation", slow("50G", "n2")]
+        self.expect(hosts_file(4, 1, 4), flags, {node(2)}, "slow-receiver")
+
     def test_they_are_found_if_they_turn_slow_during_the_load(self) -> None:
         flags = ["--bw", "--load=all", "--fault=at 10ms: slow-receiver 50G"]
         self.expect(hosts_file(8, 2), flags, {FABRIC}, "slow-receiver")
@@ -118,6 +134,7 @@ class SlowReceivers(Verdicts):
             (hosts_file(8, 1), ["--load=incast", "--sim-bandwidth=400G"]),
             (hosts_file(4, 1), ["--load=permutation", "-S2M"]),
             (hosts_file(4, 1), ["--load=all", "--sim-link=ib", "--duration=1ms"]),
+            (hosts_file(4, 1, 4), ["--load=incast", "--sim-link=ib", "--duration=0.1", "-S8M"]),
             (hosts_file(12, 1, 4), ["--load=all", "--sim-link=ib", "--sim-switch=uplink=150G"]),
         ]:
             self.expect(hosts, flags, set())
