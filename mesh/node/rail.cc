@@ -53,9 +53,17 @@ Duration Rail::RowTime() const {
          2 * timeout_;
 }
 
+// A flow would hold up the pings of a node whose row takes longer, as it does when more of its
+// peers are on other switches. So this allows for a row in which every peer takes twice our longest
+// time.
+Time Rail::EndOfAllPings() const {
+  return round_began_ + std::min(2 * longest_pings_, kStagger) * static_cast<int64_t>(row_.size());
+}
+
 void Rail::BeginRound(Time now) {
   state_ = State::kProbing;
   round_began_ = now;
+  longest_pings_ = {};
   wait_ends_ = round_ == 1 ? After(now, settings_.ping.wait) : now;
   peers_.clear();
   peers_.resize(size_t{shape_.nodes} * shape_.rails_per_peer());
@@ -131,6 +139,7 @@ Progress Rail::StartProbe(Time now) {
   if (jobs_.empty() || probes_.size() == kMaxProbesAtOnce) return {};
   Time due = jobs_.begin()->first;
   if (!probes_.empty()) due = std::max(due, After(probes_.back().expected_end, kStagger));
+  if (jobs_.begin()->second.kind == Job::Kind::kBandwidth) due = std::max(due, EndOfAllPings());
   if (now < due) return {.deadline = due};
   const Job job = jobs_.extract(jobs_.begin()).mapped();
   if (!cluster_.address(nic_) || !cluster_.address(job.to)) {
@@ -175,6 +184,7 @@ void Rail::OnPinged(const Probe& probe, Time now) {
     peer.result = std::make_unique<PairResult>(result);
   if (MayBeLate(probe, now)) return Retry(probe.job, kFirstBackoff, now);
 
+  peer.pings_began = probe.started;
   peer.reached = probe.report().connected;
   if (peer.reached) node_.NoteAlive(to.node, probe.started);
   if (settings_.has_load() && !result.failed()) probe_times_.Add(now - probe.started);
@@ -206,6 +216,7 @@ void Rail::AfterPings(Nic to, Time now) {
   Peer& peer = PeerAt(to);
   if (peer.result->failed() || !settings_.bandwidth) return Conclude(to, now);
   peer.backoff = {};
+  longest_pings_ = std::max(longest_pings_, now - peer.pings_began);
   // The row's pings come first, so that they do not wait behind a flow.
   const Time due = peer.ping_due + settings_.pace * static_cast<int64_t>(row_.size());
   jobs_.emplace(std::max(now, due), Job{Job::Kind::kBandwidth, to});

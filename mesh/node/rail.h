@@ -41,6 +41,7 @@ class Rail final : public Task {
 
     std::unique_ptr<PairResult> result;  // From its first attempt until it is told.
     Time ping_due{};
+    Time pings_began{};
     Duration backoff{};
     Time busy_until = kNever;  // When to stop asking for a bandwidth turn.
     uint8_t paths_left = 0;    // That it is still being pinged on.
@@ -74,6 +75,7 @@ class Rail final : public Task {
   Peer& PeerAt(Nic nic) { return peers_[shape_.PlaceInRow(nic)]; }
   // The longest that a healthy peer's row can take.
   Duration RowTime() const;
+  Time EndOfAllPings() const;
 
   NodeState& node_;
   const Cluster& cluster_;
@@ -88,7 +90,8 @@ class Rail final : public Task {
   Time round_began_{};
   Time wait_ends_{};
   Time lingering_ends_{};
-  std::vector<Nic> row_;  // In the order of their probes.
+  Duration longest_pings_{};  // Of one peer, on all its paths.
+  std::vector<Nic> row_;      // In the order of their probes.
   std::vector<Peer> peers_;
   size_t unreported_pairs_ = 0;  // The pairs of the row that have no result yet.
   size_t awaited_ = 0;           // While lingering.

@@ -183,6 +183,14 @@ double MicrosecondsOnTheWire(uint32_t ping_bytes, double link_gbps) {
   return 2 * 8e-3 * ping_bytes / link_gbps;
 }
 
+// All nodes probe at once, so a large ping may share a link with those of other nodes.
+double MicrosecondsInQueues(const Table& table, double link_gbps) {
+  constexpr uint32_t kMostOnOneLink = 16;
+  const std::optional<uint32_t> bytes = table.workload().ping_bytes;
+  if (!bytes || link_gbps == 0) return 0;
+  return std::min(table.shape().nodes, kMostOnOneLink) * MicrosecondsOnTheWire(*bytes, link_gbps);
+}
+
 // For each link rate, how much of a ping's time is excused because its bytes take longer there than
 // on the fastest links. That is never more than the best pings of the two differ by.
 std::map<double, double> AllowancesForSlowerLinks(const Table& table) {
@@ -242,6 +250,8 @@ std::map<double, Norm> LatencyNorms(const Table& table, const Margins& margins) 
     for (double* us : {&norm.typical, &norm.threshold, &norm.best_of_a_few}) {
       if (*us != 0) *us += allowance;
     }
+    if (norm.threshold != 0 && !margins.latency_factor)
+      norm.threshold = std::max(norm.threshold, norm.typical + MicrosecondsInQueues(table, gbps));
   }
   return norms;
 }

@@ -140,5 +140,18 @@ class SlowReceivers(Verdicts):
             self.expect(hosts, flags, set())
 
 
+class OtherProbes(Verdicts):
+    def test_a_flow_does_not_hold_up_the_pings_of_a_node_whose_row_takes_longer(self) -> None:
+        for nodes, per_leaf, nic in [(4, 3, "generic"), (8, 3, "generic"), (9, 4, "mlx5")]:
+            flags = ["--bw", "--duration=5ms", f"--sim-nic={nic}"]
+            self.expect(hosts_file(nodes, 1, per_leaf), flags, set())
+
+    def test_large_pings_may_queue_behind_each_other(self) -> None:
+        flags = ["--sizes=256K", "--sim-nic=irdma"]
+        self.expect(hosts_file(9, 1, 8), flags, set())
+        delay = "--fault=on n2 packet 1..: delay 500us"
+        self.expect(hosts_file(9, 1, 8), [*flags, delay], {node(2)})
+
+
 if __name__ == "__main__":
     main()
