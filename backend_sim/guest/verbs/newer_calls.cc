@@ -1,8 +1,10 @@
 // The entry points that rdma-core has gained since release 44. A program may bring a newer library
 // than the one whose headers this was built with, so each is declared here under a name of its own.
 #include <infiniband/verbs.h>
+#include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 
 #include "verbs/proxies.h"
 
@@ -37,6 +39,25 @@ ibv_mr* RegisterMrEx(ibv_pd* pd, const MrInitAttr* attr) {
   return ibv_reg_mr_iova2(pd, attr->addr, attr->length, iova, static_cast<unsigned>(attr->access));
 }
 
+// Our buffers are plain pages, so the handle of one is its address.
+void* AllocateBuffer(ibv_pd* pd, size_t size, void** handle) __asm__("ibv_alloc_buf");
+void* AllocateBuffer(ibv_pd* /*pd*/, size_t size, void** handle) {
+  const int error = posix_memalign(handle, static_cast<size_t>(getpagesize()), size);
+  if (error == 0) return *handle;
+  errno = error;
+  return nullptr;
+}
+
+void FreeBuffer(void* handle) __asm__("ibv_free_buf");
+void FreeBuffer(void* handle) { std::free(handle); }
+
+ibv_mr* RegisterBuffer(ibv_pd* pd, void* handle, void* address, size_t length,
+                       int access) __asm__("ibv_reg_buf_mr");
+ibv_mr* RegisterBuffer(ibv_pd* pd, void* /*handle*/, void* address, size_t length, int access) {
+  return ibv_reg_mr_iova2(pd, address, length, reinterpret_cast<uintptr_t>(address),
+                          static_cast<unsigned>(access));
+}
+
 // In units of 100 Mb/s. As in mlx5_ib_query_port_speed_from_port, a port that is down has 0.
 int QueryPortSpeed(ibv_context* context, uint32_t port,
                    uint64_t* speed) __asm__("ibv_query_port_speed");
@@ -57,14 +78,11 @@ int QueryPortSpeed(ibv_context* context, uint32_t port, uint64_t* speed) {
     return result;                                       \
   }
 
-SIMVERBS_REFUSE(static_cast<void*>(nullptr), ibv_alloc_buf)
 SIMVERBS_REFUSE(static_cast<void*>(nullptr), ibv_alloc_dmah)
 SIMVERBS_REFUSE(static_cast<void*>(nullptr), ibv_create_comp_cntr)
-SIMVERBS_REFUSE(static_cast<void*>(nullptr), ibv_reg_buf_mr)
 SIMVERBS_REFUSE(EOPNOTSUPP, _ibv_query_comp_cntr_caps)
 SIMVERBS_REFUSE(EOPNOTSUPP, ibv_dealloc_dmah)
 SIMVERBS_REFUSE(EOPNOTSUPP, ibv_destroy_comp_cntr)
-SIMVERBS_REFUSE(EOPNOTSUPP, ibv_free_buf)
 SIMVERBS_REFUSE(EOPNOTSUPP, ibv_inc_comp_cntr)
 SIMVERBS_REFUSE(EOPNOTSUPP, ibv_inc_err_comp_cntr)
 SIMVERBS_REFUSE(EOPNOTSUPP, ibv_qp_attach_comp_cntr)
