@@ -118,12 +118,13 @@ class Search(Case):
         [hang] = report_of("--only=alloc_pd", "sh", "-c", f"{PLAIN} || sleep 999")["examples"]
         self.assertRegex(hang["story"][-1], r"^more time is no cure: .* after 3\d\ds$")
 
-    def test_a_poller_without_symbols_is_shown_in_its_own_code(self) -> None:
+    def test_a_poller_without_lines_of_source_is_shown_in_its_own_code(self) -> None:
         server = "ibv_rc_pingpong -g 0 -n 1"
         words: list[Word] = ["--only=crash,host0,send", "--server", server, "--", *server.split()]
         threads = report_of(*words, "host0")["examples"][0]["threads"]
         self.assertIn("polls, and finds nothing", threads[0])
-        self.assertRegex(threads[1], r"^  ibv_rc_pingpong\+0x")
+        # Debian strips the program, and conda-forge does not.
+        self.assertRegex(threads[1], r"^  (ibv_rc_pingpong\+0x\w+|main)$")
 
     def test_a_hang_that_timeout_ends_is_still_one(self) -> None:
         report = report_of("--only=alloc_pd", "timeout", "60", "sh", "-c", f"{PLAIN} || sleep 999")
