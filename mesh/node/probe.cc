@@ -29,8 +29,9 @@ protocol::Ending NameIsUnknown(const std::string& name) {
 }
 
 protocol::Config OneSmallPing(const Settings& settings) {
+  constexpr uint32_t kSmallBytes = 64;
   protocol::Config config = settings.ping;
-  config.size = config.sizes.front();
+  config.size = std::min(config.size, kSmallBytes);
   config.sizes.clear();
   config.count = 1;
   return config;

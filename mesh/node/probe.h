@@ -25,6 +25,7 @@ inline bool IsDuplex(const Settings& settings) {
 // For a NIC whose host name does not resolve.
 protocol::Ending NameIsUnknown(const std::string& name);
 
+// It is small whatever --sizes says, because it may share a link with a test of another node.
 protocol::Config OneSmallPing(const Settings& settings);
 // A client of that kind, from one address to the other.
 protocol::Config Between(protocol::Config kind, const SocketAddress& from, const SocketAddress& to);

@@ -23,10 +23,16 @@ constexpr Duration kBandwidthTime = 500ms;
 // The target of an incast accepts about a hundred connections, which may take milliseconds each.
 constexpr Duration kLoadTime = 2s;
 
-// 4 ms at 100 Gb/s. Slower links get the time to carry as much.
-Duration SimulatedLoadTime(const sim::HostConfig& host) {
-  const double slower = std::clamp(100e9 / static_cast<double>(host.bits_per_second), 1.0, 500.0);
-  return std::chrono::duration_cast<Duration>(4ms * slower);
+// 4 ms at 100 Gb/s. Slower links get the time to carry as much, and large WRITEs the time for each
+// connection to a target to finish several. It is never longer than a step on real nodes.
+Duration SimulatedLoadTime(const ping::Options& options, uint32_t write_bytes) {
+  constexpr double kWritesOfAConnection = 4;
+  const double connections =
+      options.incast ? mesh::Settings::kConnectionsToATarget : mesh::Settings::kConnectionsOfAFlow;
+  const double bits = std::max(4e-3 * 100e9, kWritesOfAConnection * connections * 8 * write_bytes);
+  const std::chrono::duration<double> time(bits /
+                                           static_cast<double>(options.host.bits_per_second));
+  return std::chrono::round<Duration>(std::clamp<std::chrono::duration<double>>(time, 4ms, kLoadTime));
 }
 
 // The model has no noise, so a few messages give its rate, if they last much longer than a round
@@ -105,7 +111,7 @@ mesh::Settings MeshSettingsOf(const ping::Plan& plan) {
   const bool has_duration = pings.duration != Duration::zero();
   settings.load = flow;
   if (!has_duration && options.simulated) {
-    settings.load.duration = SimulatedLoadTime(options.host);
+    settings.load.duration = SimulatedLoadTime(options, flow.size);
     flow.count = SimulatedMessages(plan, flow.size);
   } else if (!has_duration) {
     settings.load.duration = kLoadTime;
