@@ -180,6 +180,12 @@ void RunAllStages(RunInProgress& run) {
 
 }  // namespace
 
+const channel::FiredRule* FiringOf(const sim::Rule& rule, const RunResult& result) {
+  const std::vector<channel::FiredRule>& all = result.fabric.fired_rules;
+  const auto fired = std::ranges::find(all, ToString(rule), &channel::FiredRule::rule);
+  return fired != all.end() ? &*fired : nullptr;
+}
+
 absl::StatusOr<RunResult> Run(const Request& request, const server::Settings& settings) {
   Signals signals(!request.is_trial);
   std::unique_ptr<Fabric> fabric;

@@ -93,6 +93,9 @@ struct RunResult {
                   failed_restarts)
 };
 
+// Null if the rule has not fired.
+const channel::FiredRule* FiringOf(const sim::Rule& rule, const RunResult& result);
+
 // A search quotes a process's last words, and those are not its answer to our SIGTERM. So in a
 // scenario's output, what comes between these two is to be left out.
 inline constexpr char kMute[] = "\033_simverbs: mute\033\\";

@@ -1,6 +1,6 @@
 #include "search/call_site_coverage.h"
 
-#include "search/fired_faults.h"
+#include "run/run.h"
 #include "search/landmarks.h"
 #include "simverbs/faults/traits.h"
 #include "simverbs/server/symbols.h"

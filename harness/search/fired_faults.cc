@@ -43,12 +43,6 @@ std::string DescribeFault(const sim::Rule& rule, const channel::CallStack& fired
 
 }  // namespace
 
-const channel::FiredRule* FiringOf(const sim::Rule& rule, const RunResult& result) {
-  const std::vector<channel::FiredRule>& all = result.fabric.fired_rules;
-  const auto fired = std::ranges::find(all, ToString(rule), &channel::FiredRule::rule);
-  return fired != all.end() ? &*fired : nullptr;
-}
-
 void NoteFaults(const search::Trial& trial, const RunResult& result, const Norm* norm,
                 search::Judgement& judgement) {
   search::Diagnosis& diagnosis = judgement.diagnosis;

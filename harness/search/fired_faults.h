@@ -7,9 +7,6 @@
 
 namespace simverbs::harness {
 
-// Null if the rule has not fired.
-const channel::FiredRule* FiringOf(const sim::Rule& rule, const RunResult& result);
-
 // Notes the rules that fired and the preemptions that were made, and what a baseline calls them.
 void NoteFaults(const search::Trial& trial, const RunResult& result, const Norm* norm,
                 search::Judgement& judgement);

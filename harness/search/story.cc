@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <span>
 
-#include "search/fired_faults.h"
+#include "run/run.h"
 #include "search/landmarks.h"
 #include "simverbs/server/symbols.h"
 #include "simverbs/text/display.h"

@@ -178,10 +178,9 @@ void AddUnmadePreemptions(const Request& request, const RunResult& result, Verdi
 void AddRulesThatCameTooLate(const Request& request, const RunResult& result, Verdict& verdict) {
   if (request.awaits_servers || !request.shared_fabric.empty()) return;
   for (const sim::Rule& rule : request.settings.rules) {
-    const std::vector<channel::FiredRule>& all = result.fabric.fired_rules;
-    const auto fired = std::ranges::find(all, ToString(rule), &channel::FiredRule::rule);
-    if (rule.trigger != sim::Trigger::kAt || fired == all.end() || rule.at <= result.fabric_time)
-      continue;
+    if (rule.trigger != sim::Trigger::kAt || rule.at <= result.fabric_time) continue;
+    const channel::FiredRule* fired = FiringOf(rule, result);
+    if (fired == nullptr) continue;
     verdict.problems.push_back("the rule '" + fired->rule +
                                "' fired only after the program had ended, which it did at " +
                                TimeText(result.fabric_time));

@@ -193,7 +193,7 @@ void WriteState(const fs::path& root, const Client& client, const sim::DeviceVie
 
 void WriteInterfaceState(const fs::path& root, const Client& client,
                          const sim::DeviceView& device) {
-  const bool up = device.port.outages == 0 && !device.removed;
+  const bool up = device.has_carrier();
   WriteFiles(root / "sys/class/net" / client.InterfaceOf(device),
              {{"operstate", up ? "up" : "down"}, {"carrier", up ? "1" : "0"}});
 }

@@ -90,7 +90,7 @@ long ConnectModelled(const Call& call, channel::FileId file, const SocketName& p
 long AcceptModelled(const Call& call, channel::FileId file, int flags, SocketName& peer);
 long TransferModelled(const Call& call, channel::FileId file, const Transfer& transfer);
 
-// unix_sockets.cc. The first two leave any other family alone.
+// unix_sockets.cc. Those that translate a name leave any other family alone.
 // An abstract name may be that of a socket on several hosts. Meaning 0 is the process's own host.
 uint32_t CountMeanings(const SocketName& name);
 long ToRealUnixName(SocketName& name, uint32_t meaning);

@@ -53,7 +53,7 @@ std::optional<Gid> AddressIn(std::optional<std::string_view> bytes) {
 }
 
 std::string LinkMessage(const Client& client, const sim::DeviceView& device) {
-  const bool up = device.port.outages == 0 && !device.removed;
+  const bool up = device.has_carrier();
   ifinfomsg link{};
   link.ifi_type = device.is_roce() ? ARPHRD_ETHER : ARPHRD_INFINIBAND;
   link.ifi_index = static_cast<int>(InterfaceIndexOf(device));

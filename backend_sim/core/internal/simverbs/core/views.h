@@ -68,6 +68,7 @@ struct DeviceView {
   bool is_roce() const { return config.link_layer == LinkLayer::kEthernet; }
   bool dead() const { return node->crashed || removed; }
   bool reachable() const { return !port.down; }
+  bool has_carrier() const { return port.outages == 0 && !removed; }
 
   HostConfig config;
   NicProfile nic;
