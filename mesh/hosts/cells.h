@@ -22,9 +22,12 @@ struct Source {
 };
 
 struct Row {
+  // Whether the comment could be the end of the last cell, as in "Leaf #A".
+  bool may_be_cut_short() const { return comment.size() > 1 && comment[1] != ' '; }
+
   size_t number = 0;  // Of its line.
   Words cells{};
-  std::string comment{};  // Behind the cells, with its #.
+  std::string comment{};  // Behind the cells, with its # and with single blanks.
 };
 
 // `what` names the file in errors, as in "hosts file".

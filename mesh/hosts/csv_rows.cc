@@ -101,7 +101,7 @@ absl::StatusOr<std::vector<Row>> RowsOfCsv(const Source& source, size_t first, c
     std::string line(i == first ? header : source.lines[i]);
     if (i != first && !is_in_quotes) {
       const size_t end = WithoutTableComment(line, LineKind::kRow, separator, columns).size();
-      rows.current.comment = line.substr(end);
+      rows.current.comment = WithSingleBlanks(line.substr(end));
       line.resize(end);
     }
     line += '\n';

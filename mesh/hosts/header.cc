@@ -24,7 +24,9 @@ bool LooksLikeANode(const Words& words, const Words& next) {
   const Heading first = ReadHeading(words[0]);
   const bool fits_the_list =
       words[0].find('-') != std::string::npos || std::ranges::none_of(next, HasAddress);
-  if (words.size() == 1 && first.is_like_a_host_name && fits_the_list) return true;
+  // Hosts are named after RDMA or a fabric, but not after a rail.
+  if (words.size() == 1 && first.is_like_a_host_name && first.family != "rail" && fits_the_list)
+    return true;
   const bool is_numbered_heading =
       IsWordForARail(words[0]) || (first.is_all_known && first.subject == Subject::kOther);
   if (HasDigit(words[0]) && (words.size() == 1 || !is_numbered_heading)) return true;

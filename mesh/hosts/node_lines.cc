@@ -227,7 +227,7 @@ absl::StatusOr<std::vector<Row>> RowsOfWords(const Source& source, size_t first)
       return Mistake(source.path, i + 1, "over the limit of 4,096 words on a line");
     if (cells.empty() || IsStockLineOfEtcHosts(cells)) continue;
     const std::string comment = source.lines[i].substr(WithoutComment(source.lines[i]).size());
-    rows.push_back({i + 1, std::move(cells), comment});
+    rows.push_back({i + 1, std::move(cells), WithSingleBlanks(comment)});
   }
   SIMVERBS_RETURN_IF_ERROR(DropEmptyColumns(rows, source.path));
   return rows;

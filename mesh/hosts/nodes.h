@@ -26,6 +26,8 @@ class Nodes {
   // A node that is a name alone has no rail. It may come again, as in a batch system's list.
   // `row` is the one that the node was read from, if the file has rows.
   absl::Status Add(HostsLine line, const Row& row = {});
+  // From now on Add refuses names that only a comment tells apart, where it would have warned.
+  void DoubtComments() { doubts_comments_ = true; }
   // /etc/hosts has a line for each interface, so this fails for "a-ib1" after "a-ib0".
   absl::Status CheckNotAnotherInterface(const HostsLine& line);
   void Warn(size_t number, const std::string& what);
@@ -48,6 +50,7 @@ class Nodes {
   std::map<std::string, size_t> stems_;
   std::map<std::string, std::string> uncut_;  // Each name and switch as it was first written.
   bool has_warned_of_cut_ = false;
+  bool doubts_comments_ = false;
 };
 
 }  // namespace simverbs::mesh::hosts

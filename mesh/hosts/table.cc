@@ -236,6 +236,8 @@ absl::Status ReadTable(const Source& source, size_t header, const std::string& r
   std::optional<Grid> grid;
   SIMVERBS_ASSIGN_OR_RETURN(grid, CsvGrid(source, header, nodes));
   if (grid) SIMVERBS_RETURN_IF_ERROR(DropRepeatedHeaders(*grid, source.path));
+  // A spreadsheet does not quote "Leaf #A", and people seldom put a comment on every row.
+  if (grid && std::ranges::all_of(grid->rows, &Row::may_be_cut_short)) nodes.DoubtComments();
   const bool has_two_rows =
       grid && header > 0 && JoinUpperHeadings(source.lines[header - 1], grid->header.cells);
   for (size_t i = 0; i < (has_two_rows ? header - 1 : header); ++i) {

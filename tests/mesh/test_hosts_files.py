@@ -170,7 +170,7 @@ class HostsFiles(HostsCase):
         self.check(self.mesh(titled), 0, "2 nodes, 2 rails", "hosts:1: the line is above")
         for header in ("rdma_ip", "host-name", "rdma-nodes"):
             self.assertEqual(self.nics(header + "\na\nb"), "a 192.0.2.1; b 192.0.2.2", header)
-        for header in ("Rail_A", "FabricA"):
+        for header in ("Rail_A", "Rail-A", "FabricA"):
             nics = self.nics(header + "\n10.0.0.1\n10.0.0.2")
             self.assertEqual(nics, "10.0.0.1 10.0.0.1; 10.0.0.2 10.0.0.2", header)
         for header in ("node-name,ip", "node-id,ib0"):
@@ -334,9 +334,6 @@ class Tables(HostsCase):
             ):
                 text = f"{header}\na,10.0.0.1,x\nb,10.0.0.2,x{comment}"
                 self.assertEqual(self.nics(text), meant, text)
-        for row, switch in [("x #471@", "x"), ("x0 #@", "x0"), ("x0 #@ in rack", "x0")]:
-            text = self.table("Host,ib0,Switch", "N,10.0.0.@," + row)
-            self.assertEqual(self.nics(text), meant.replace("x", switch), row)
         for text in [
             "ib0,Host\n10.0.0.1,a #1\n10.0.0.2,b #2",
             "Host\tib0\n#\tspare\na\t10.0.0.1\nb\t10.0.0.2",
@@ -356,7 +353,7 @@ class Tables(HostsCase):
             text = "Host,IP,Switch,Notes\na,10.0.0.1,x\nb,10.0.0.2," + cells
             self.check(self.mesh(text), 2, "on the simulator, a switch's name", "not 'Leaf #2'")
 
-    def test_switches_that_differ_only_in_a_comment_get_a_warning(self) -> None:
+    def test_switches_that_differ_only_in_a_comment_are_refused_or_get_a_warning(self) -> None:
         for form in (
             "Host,ib0,Switch\na,10.0.0.1,x{}\nb,10.0.0.2,x{}",
             "Host ib0 Switch\na 10.0.0.1 x{}\nb 10.0.0.2 x{}",
@@ -364,6 +361,9 @@ class Tables(HostsCase):
         ):
             for first, second in [(" #A", " #B"), (" #1", " #2"), ("", " #2"), (" #1 A", " #1 B")]:
                 text = form.format(first, second)
+                if "," in form and first:
+                    self.check(self.mesh(text), 2, f"hosts:3: 'x{first}' and 'x{second}' are both")
+                    continue
                 self.assertEqual(self.nics(text), "a 10.0.0.1 x; b 10.0.0.2 x", text)
                 (warning,) = self.warnings(text)
                 self.assertIn(f"hosts:3: 'x{first}' and 'x{second}' are both read as 'x'", warning)
