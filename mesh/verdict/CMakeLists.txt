@@ -2,6 +2,6 @@
 simverbs_library(mesh_verdict INTERNAL
   SOURCES
     blame.cc evidence.cc findings.cc hardware_findings.cc load_findings.cc loss_findings.cc
-    losses.cc receiver_findings.cc suspects.cc switch_blame.cc verdict.cc
+    losses.cc lossy_parts.cc receiver_findings.cc suspects.cc switch_blame.cc verdict.cc
   PUBLIC simverbs::mesh_table
   PRIVATE simverbs::text absl::strings absl::str_format)

@@ -40,6 +40,10 @@ Way BrokenWay(const Table& table, Nic from, Nic to) {
   return forth.lost == Lost::kServers && back.lost == Lost::kClients ? Way::kBack : Way::kUnknown;
 }
 
+bool IsLossyGroup(const Suspect& suspect) {
+  return std::ranges::count(suspect.causes, kLossesInCommon) != 0;
+}
+
 Suspect NicOrItsNode(const Shape& shape, Nic nic) {
   if (shape.rails == 1) return {.kind = Suspect::Kind::kNode, .node = nic.node};
   return {.kind = Suspect::Kind::kNic, .node = nic.node, .rail = nic.rail};
@@ -57,9 +61,10 @@ bool Crosses(const Table& table, const Suspect& part, Nic from, Nic to) {
   const auto is_at = [&](Nic end) {
     const std::optional<uint32_t> own = table.SwitchOf(end);
     if (part.switch_index) return own && (own == part.switch_index || own == part.peer_switch);
+    if (!part.members.empty() && !std::ranges::binary_search(part.members, end.node)) return false;
     return part.node.value_or(end.node) == end.node && part.rail.value_or(end.rail) == end.rail;
   };
-  if (part.peer || part.kind == Suspect::Kind::kGroup) return false;
+  if (part.peer) return false;
   if (part.kind == Suspect::Kind::kUplink && table.SwitchOf(from) == table.SwitchOf(to))
     return false;
   return is_at(from) || is_at(to);
@@ -129,8 +134,9 @@ void Blame::OnWaysBetween(const std::vector<std::pair<uint32_t, uint32_t>>& rail
 // there.
 void Blame::OnGroup(const std::vector<uint32_t>& members, uint32_t rail) {
   const auto same = std::ranges::find_if(suspects, [&](const Suspect& other) {
-    return other.kind == Suspect::Kind::kGroup && (std::ranges::includes(other.members, members) ||
-                                                   std::ranges::includes(members, other.members));
+    if (other.kind != Suspect::Kind::kGroup || IsLossyGroup(other)) return false;
+    return std::ranges::includes(other.members, members) ||
+           std::ranges::includes(members, other.members);
   });
   const auto place = static_cast<size_t>(same - suspects.begin());
   if (same == suspects.end()) {

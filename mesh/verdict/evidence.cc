@@ -19,6 +19,9 @@ namespace {
 
 using Kind = Suspect::Kind;
 
+constexpr char kHowToGetMoreLosses[] =
+    "--bw and --load send more packets, and so give more evidence.";
+
 // The pairs that one suspect explains.
 struct ExplainedPairs {
   struct Sample {
@@ -208,11 +211,12 @@ class EvidenceWriter {
         parts.push_back(absl::StrFormat("%u %s", explained_.of(state), verb));
     }
     const char* whose = "that it has a part in";
-    if (suspect_.kind == Kind::kGroup) whose = "between it and the rest";
+    const bool is_cut_off = suspect_.kind == Kind::kGroup && !IsLossyGroup(suspect_);
+    if (is_cut_off) whose = "between it and the rest";
     if (suspect_.kind == Kind::kUplink) whose = "that cross them";
     reasons_.push_back(absl::StrFormat("of the %s %s, %s", Count(explained_.reported(), "pair"),
                                        whose, absl::StrJoin(parts, ", ")));
-    if (suspect_.kind == Kind::kGroup) reasons_.emplace_back("its members reach each other");
+    if (is_cut_off) reasons_.emplace_back("its members reach each other");
     if (suspect_.kind == Kind::kDirection) reasons_.emplace_back("the other direction works");
   }
 
@@ -314,6 +318,11 @@ class EvidenceWriter {
   // For a suspect that rests on nothing but a few lost packets.
   void AddDoubt() {
     constexpr uint64_t kFewLosses = 10;
+    if (IsLossyGroup(suspect_)) {
+      reasons_.emplace_back(kTooFewLossesInAGroup);
+      advice_.emplace_back(kHowToGetMoreLosses);
+      return;
+    }
     if (explained_.stalled == 0 || explained_.stalled != explained_.troubled() ||
         explained_.stalled >= kFewLosses || explained_.of(PairState::kFailed) != 0)
       return;
@@ -325,7 +334,7 @@ class EvidenceWriter {
     } else {
       return;
     }
-    advice_.emplace_back("--bw and --load send more packets, and so give more evidence.");
+    advice_.emplace_back(kHowToGetMoreLosses);
   }
 
   const char* WhereToLook() const {
@@ -338,6 +347,8 @@ class EvidenceWriter {
         return "Both ends work with others, if there are any, so start with the path between them: "
                "a route, a filter or one link of a bundle.";
       case Kind::kGroup:
+        if (IsLossyGroup(suspect_))
+          return "Start with their NICs and cables, and go on to the switches that they share.";
         return "Start with what the group shares: its switch, and that switch's uplinks.";
       case Kind::kSwitch: return "Start with that switch: its power, its log and its settings.";
       case Kind::kUplink:

@@ -11,6 +11,9 @@ namespace simverbs::mesh {
 
 inline constexpr char kTooFewLossesOnAPath[] =
     "so few losses cannot show whether one of the two NICs is at fault, or something between them";
+inline constexpr char kTooFewLossesInAGroup[] =
+    "all the losses are at these nodes, but so few cannot show whether their NICs are at fault, or "
+    "something that they share";
 
 // Whether the node's output stops before it has told of all its pairs.
 bool FellSilent(const Table& table, uint32_t node);

@@ -123,7 +123,9 @@ class LossExplainer {
     if (site.part.kind == Suspect::Kind::kPair) return AddLossOnAPath(site, finding);
     if (site.part.kind == Suspect::Kind::kRail)
       return findings_.AddForRails({{*site.part.rail, finding}});
-    if (site.part.node)
+    if (IsLossyGroup(site.part) && site.spoiled_pairs.empty())
+      finding.why += std::string("; ") + kTooFewLossesInAGroup;
+    if (site.part.node || IsLossyGroup(site.part))
       finding.advice =
           "Check the cable, and the counters of drops and errors on the NIC and its switch port.";
     findings_.AddFor(site.part, finding);

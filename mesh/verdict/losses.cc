@@ -11,12 +11,12 @@
 #include <cmath>
 #include <iterator>
 #include <map>
-#include <numeric>
 #include <optional>
 #include <set>
 #include <utility>
 #include <vector>
 
+#include "lossy_parts.h"
 #include "simverbs/mesh/counters.h"
 
 namespace simverbs::mesh {
@@ -26,6 +26,8 @@ namespace {
 constexpr double kCostOfAFault = 4;
 // With losses on fewer paths, a part that many nodes share is not named.
 constexpr size_t kFewestPathsOfASharedPart = 4;
+// Nor is it if its losses are on a few NICs, and would fall so less often than this.
+constexpr double kSmallChance = 0.2;
 
 // Probes and flows, whether they lost a packet or not, are *trials*. Those of one class are taken
 // to be equally likely to lose one: the probes, and the flows into, out of and inside the part, in
@@ -40,12 +42,17 @@ size_t ClassOf(const LoadResult* flow, bool has_sender, bool has_receiver) {
   return first + (has_sender ? 1 : 2);
 }
 
+// The logarithm of the number of ways to choose some of so many.
+double LogOfChoices(uint64_t some, uint64_t all) {
+  double sum = 0;
+  for (uint64_t i = 0; i < some; ++i)
+    sum += std::log(static_cast<double>(all - i) / static_cast<double>(some - i));
+  return sum;
+}
+
 // The rate of loss is not known, so each number of losses from 0 to `trials` is as likely.
 double CostOfLosing(uint64_t losses, uint64_t trials) {
-  double cost = std::log(static_cast<double>(trials + 1));
-  for (uint64_t i = 0; i < losses; ++i)
-    cost += std::log(static_cast<double>(trials - i) / static_cast<double>(losses - i));
-  return cost;
+  return std::log(static_cast<double>(trials + 1)) + LogOfChoices(losses, trials);
 }
 
 // By rail, the NICs on which such a counter rose outside the steps of the load.
@@ -60,24 +67,6 @@ std::vector<std::set<Nic>> NicsWithCountsFromProbes(const Table& table, Signal s
   return nics;
 }
 
-// The kinds of part, from the narrowest to the broadest.
-enum class PartKind { kNic, kNode, kUplinks, kSwitch, kAllUplinks, kRail, kFabric };
-
-// The part of that kind which a trial crosses at its `end`, if it crosses one.
-std::optional<uint32_t> PartAt(const Table& table, PartKind kind, Nic end, Nic other) {
-  const std::optional<uint32_t> own = table.SwitchOf(end);
-  const bool leaves_its_switch = table.CrossesUplinks(end, other);
-  switch (kind) {
-    case PartKind::kNic: return end.node * table.shape().rails + end.rail;
-    case PartKind::kNode: return end.node;
-    case PartKind::kUplinks: return leaves_its_switch ? own : std::nullopt;
-    case PartKind::kSwitch: return table.switches().size() > 1 ? own : std::nullopt;
-    case PartKind::kAllUplinks: return leaves_its_switch ? std::optional(0U) : std::nullopt;
-    case PartKind::kRail: return end.rail;
-    default: return 0;
-  }
-}
-
 // Calls `visit(part, class)` for each part of that kind which the trial crosses.
 template <typename Visit>
 void ForEachPart(const Table& table, PartKind kind, const Loss& trial, Visit visit) {
@@ -87,17 +76,38 @@ void ForEachPart(const Table& table, PartKind kind, const Loss& trial, Visit vis
   if (receivers && receivers != senders) visit(*receivers, ClassOf(trial.flow, false, true));
 }
 
-// The parts of that kind which all the losses cross. There are at most two.
-std::vector<uint32_t> PartsInCommon(const Table& table, PartKind kind,
-                                    const std::vector<Loss>& losses) {
-  std::map<uint32_t, size_t> counts;
-  for (const Loss& loss : losses)
-    ForEachPart(table, kind, loss, [&](uint32_t part, size_t /*its_class*/) { ++counts[part]; });
-  std::vector<uint32_t> parts;
-  for (const auto& [part, count] : counts) {
-    if (count == losses.size()) parts.push_back(part);
+// A few NICs that have a part in all the losses, where the part has those NICs at its ends. It is
+// empty if that takes more than a few.
+std::set<Nic> FewNicsWithAll(const Table& table, PartKind kind, uint32_t part,
+                             std::vector<Loss> losses) {
+  constexpr size_t kMostNics = 6;
+  std::set<Nic> nics;
+  while (!losses.empty()) {
+    if (nics.size() == kMostNics) return {};
+    std::map<Nic, size_t> counts;
+    for (const Loss& loss : losses) {
+      if (PartAt(table, kind, loss.from, loss.to) == part) ++counts[loss.from];
+      if (PartAt(table, kind, loss.to, loss.from) == part) ++counts[loss.to];
+    }
+    const Nic worst =
+        std::ranges::max_element(counts, {}, [](const auto& each) { return each.second; })->first;
+    nics.insert(worst);
+    std::erase_if(losses, [&](const Loss& loss) { return loss.from == worst || loss.to == worst; });
   }
-  return parts;
+  return nics;
+}
+
+Suspect GroupOf(const Shape& shape, const std::set<Nic>& nics) {
+  std::set<uint32_t> nodes;
+  std::set<uint32_t> rails;
+  for (const Nic nic : nics) {
+    nodes.insert(nic.node);
+    rails.insert(nic.rail);
+  }
+  Suspect group{.kind = Suspect::Kind::kGroup, .members = {nodes.begin(), nodes.end()}};
+  if (rails.size() == 1 && shape.rails > 1) group.rail = *rails.begin();
+  group.causes.emplace_back(kLossesInCommon);
+  return group;
 }
 
 // The senders and receivers whose rates are low too steadily for losses, which strike by chance.
@@ -245,25 +255,16 @@ class LossLocator {
     }
   }
 
-  size_t NumberOfParts(PartKind kind) const {
-    switch (kind) {
-      case PartKind::kNic: return size_t{shape_.nodes} * shape_.rails;
-      case PartKind::kNode: return shape_.nodes;
-      case PartKind::kUplinks:
-      case PartKind::kSwitch: return table_.switches().size();
-      case PartKind::kRail: return shape_.rails;
-      default: return 1;
-    }
-  }
-
-  bool AreEnoughToName(PartKind kind, const std::vector<Loss>& losses) const {
+  // `advantage` is by how much the part costs less than the sites within it.
+  bool AreEnoughToName(PartKind kind, const std::vector<Loss>& losses, double advantage) const {
     std::set<std::pair<uint32_t, uint32_t>> paths;
     for (const Loss& loss : losses) paths.insert(std::minmax(loss.from.node, loss.to.node));
-    if (kind == PartKind::kNic || kind == PartKind::kNode) {
+    if (!IsShared(kind)) {
       // A path inside a switch has no link of its own that could be the bad one.
       const bool are_inside_a_switch = std::ranges::all_of(
           losses, [&](const Loss& loss) { return table_.ShareASwitch(loss.from, loss.to); });
-      return paths.size() >= (are_inside_a_switch ? 2 : PeersToNameANode(shape_));
+      const bool will_two_do = are_inside_a_switch || advantage >= kCostOfAFault;
+      return paths.size() >= (will_two_do ? 2 : PeersToNameANode(shape_));
     }
     const bool all_cross_uplinks = !PartsInCommon(table_, PartKind::kAllUplinks, losses).empty();
     if (all_cross_uplinks && kind != PartKind::kUplinks && kind != PartKind::kAllUplinks)
@@ -279,29 +280,40 @@ class LossLocator {
         if (crossed == part) ++lost[its_class];
       });
     }
-    double cost = kCostOfAFault + std::log(static_cast<double>(NumberOfParts(kind)));
+    double cost = kCostOfAFault + std::log(static_cast<double>(NumberOfParts(table_, kind)));
     for (size_t i = 0; i < kClasses; ++i) {
       if (lost[i] != 0) cost += CostOfLosing(lost[i], trials[i]);
     }
     return cost;
   }
 
-  Suspect SuspectAt(PartKind kind, uint32_t part, const std::vector<Loss>& losses) const {
-    switch (kind) {
-      case PartKind::kNic: return NicOrItsNode(shape_, {part / shape_.rails, part % shape_.rails});
-      case PartKind::kNode: return {.kind = Suspect::Kind::kNode, .node = part};
-      // Where all the losses are between the same two switches, the uplinks may be either's.
-      case PartKind::kUplinks: return UplinksOf(PartsInCommon(table_, kind, losses));
-      case PartKind::kSwitch: return {.kind = Suspect::Kind::kSwitch, .switch_index = part};
-      case PartKind::kAllUplinks: {
-        std::vector<uint32_t> switches(table_.switches().size());
-        std::iota(switches.begin(), switches.end(), 0);
-        return UplinksOf(switches);
-      }
-      case PartKind::kRail: return {.kind = Suspect::Kind::kRail, .rail = part};
-      case PartKind::kFabric: break;
+  // The probability that a shared part's losses all fall on as few of its NICs as they did.
+  double ChanceOfFallingOn(const std::set<Nic>& few, PartKind kind, uint32_t part,
+                           size_t losses) const {
+    std::set<Nic> all;
+    double trials = 0;
+    double trials_of_the_few = 0;
+    ForEachTrial([&](const Loss& trial, bool /*is_loss*/) {
+      const bool has_sender = PartAt(table_, kind, trial.from, trial.to) == part;
+      const bool has_receiver = PartAt(table_, kind, trial.to, trial.from) == part;
+      if (!has_sender && !has_receiver) return;
+      all.insert(has_sender ? trial.from : trial.to);
+      ++trials;
+      if (few.contains(trial.from) || few.contains(trial.to)) ++trials_of_the_few;
+    });
+    return std::exp(LogOfChoices(few.size(), std::max(all.size(), few.size()))) *
+           std::pow(trials_of_the_few / trials, losses);
+  }
+
+  // With few losses, one shared fault is likelier than several NICs even where those have all the
+  // losses. But naming it would then clear the NICs, so the suspect is the group of them.
+  Suspect SuspectFor(PartKind kind, uint32_t part, const std::vector<Loss>& losses) const {
+    if (IsShared(kind)) {
+      const std::set<Nic> few = FewNicsWithAll(table_, kind, part, losses);
+      if (few.size() > 1 && ChanceOfFallingOn(few, kind, part, losses.size()) < kSmallChance)
+        return GroupOf(shape_, few);
     }
-    return {.kind = Suspect::Kind::kFabric};
+    return SuspectAt(table_, kind, part, losses);
   }
 
   // The parts of that kind which have sites within them, each with the places of those in `sites_`.
@@ -322,7 +334,7 @@ class LossLocator {
   }
 
   void MergeInto(PartKind kind) {
-    std::vector<Counts> trials(NumberOfParts(kind));
+    std::vector<Counts> trials(NumberOfParts(table_, kind));
     ForEachTrial([&](const Loss& trial, bool /*is_loss*/) {
       ForEachPart(table_, kind, trial,
                   [&](uint32_t part, size_t its_class) { ++trials[part][its_class]; });
@@ -334,11 +346,10 @@ class LossLocator {
         std::ranges::copy(sites_[place].site.losses, std::back_inserter(losses));
         cost_apart += sites_[place].cost;
       }
-      if (!AreEnoughToName(kind, losses)) continue;
       const double cost = CostOf(kind, part, losses, trials[part]);
-      if (cost >= cost_apart) continue;
+      if (cost >= cost_apart || !AreEnoughToName(kind, losses, cost_apart - cost)) continue;
       for (const size_t place : places) sites_[place] = {};
-      sites_.push_back({{SuspectAt(kind, part, losses), std::move(losses)}, cost});
+      sites_.push_back({{SuspectFor(kind, part, losses), std::move(losses)}, cost});
     }
     std::erase_if(sites_, [](const CostedSite& each) { return each.site.losses.empty(); });
   }

@@ -17,7 +17,7 @@ struct Suspect {
     kNic,
     kDirection,  // From `node` to `peer`.
     kPair,
-    kGroup,  // Its `members` cannot reach the rest.
+    kGroup,  // Its `members` cannot reach the rest, or they have all of a few losses.
     kRail,   // With a `peer_rail`, only the way between the two.
     kFabric,
     kSwitch,
