@@ -206,7 +206,8 @@ std::optional<Line> ReadLine(Fields& fields) {
     const LoadResult& load = line.what.emplace<LoadResult>(ReadLoad(fields, line.nic.rail));
     fits &= load.step < kMaxLoadSteps && (!load.to || line.shape.HasPair(line.nic, *load.to));
   } else {
-    line.what = Started{fields.Text("command"), fields.WholeIfThere("max_retransmits")};
+    line.what = Started{fields.Text("command"), fields.WholeIfThere("max_retransmits"),
+                        fields.Whole("ping_bytes"), fields.Whole("write_bytes")};
   }
   return fits && fields.good() ? std::optional(std::move(line)) : std::nullopt;
 }

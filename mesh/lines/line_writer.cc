@@ -31,7 +31,9 @@ void Write(const protocol::Ending& ending, Json& json) {
 
 void Write(const Started& start, Json& json) {
   json.erase("rail");
-  json["command"] = start.command;
+  json.update({{"command", start.command},
+               {"ping_bytes", start.ping_bytes},
+               {"write_bytes", start.write_bytes}});
   if (start.max_retransmits) json["max_retransmits"] = *start.max_retransmits;
 }
 

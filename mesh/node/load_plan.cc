@@ -32,6 +32,15 @@ std::optional<uint32_t> Shifted(const NodeList& ring, uint32_t node, size_t shif
   return other != node ? std::optional(other) : std::nullopt;
 }
 
+// It is as far back as the first target is ahead. Halfway round that is the first one again, whose
+// flows could not tell a bad NIC from a bad path. So it is then the next node of that half.
+std::optional<uint32_t> SecondTarget(const NodeList& order, uint32_t node, size_t shift) {
+  if (2 * shift != order.size()) return Shifted(order, node, order.size() - shift);
+  const size_t place = PlaceIn(order, node);
+  const size_t other_half = place < shift ? shift : 0;
+  return order[other_half + (place + 1) % shift];
+}
+
 void AddPermutations(const std::vector<NodeList>& switches, const NodeList& order, uint32_t node,
                      std::vector<LoadStep>& steps) {
   // Without switches, nodes that are far apart in the file are likeliest to be on different ones.
@@ -44,7 +53,7 @@ void AddPermutations(const std::vector<NodeList>& switches, const NodeList& orde
     }
   }
   steps.push_back({Pattern::kPermutation, Shifted(order, node, shift)});
-  steps.push_back({Pattern::kPermutation, Shifted(order, node, order.size() - shift)});
+  steps.push_back({Pattern::kPermutation, SecondTarget(order, node, shift)});
 }
 
 void AddIncasts(const NodeList& order, uint32_t node, std::vector<LoadStep>& steps) {

@@ -7,6 +7,7 @@
 
 #include "absl/strings/numbers.h"
 #include "probe.h"
+#include "simverbs/mesh/flows.h"
 #include "simverbs/text/display.h"
 
 namespace simverbs::mesh {
@@ -161,8 +162,8 @@ void LoadRounds::StartStep(Time now) {
   flow.duration = {};
   // In a permutation each NIC sends and receives as it is.
   flow.duplex &= step.pattern == Pattern::kIncast;
-  flow.clients = std::max(Settings::kConnectionsOfAFlow,
-                          step.senders > 1 ? Settings::kConnectionsToATarget / step.senders : 0);
+  flow.clients =
+      std::max(kConnectionsOfAFlow, step.senders > 1 ? kConnectionsToATarget / step.senders : 0);
   flow.tx_depth = std::min(flow.tx_depth, static_cast<uint32_t>(kBytesUnderWay / flow.size + 2));
   flow_.emplace(backend_, flow);
   protocol::Config pings = ClientConfig(OneSmallPing(settings_), *step.to);

@@ -27,7 +27,11 @@ Round NodeState::RoundAt(Time now) {
   const std::scoped_lock lock(mutex_);
   if (!round_) {
     round_ = Round{.start = now};
-    EmitLocked(0, Started{settings_.command, settings_.limits.max_retransmits});
+    const bool has_flows = settings_.bandwidth || settings_.has_load();
+    EmitLocked(0, Started{.command = settings_.command,
+                          .max_retransmits = settings_.limits.max_retransmits,
+                          .ping_bytes = std::ranges::min(settings_.ping.sizes),
+                          .write_bytes = has_flows ? settings_.load.size : 0});
   }
   return *round_;
 }
@@ -81,6 +85,32 @@ void NodeState::HandOver(uint32_t rail, PortResult news) {
 std::optional<PortResult> NodeState::TakePortResult(uint32_t rail) {
   const std::scoped_lock lock(mutex_);
   return std::exchange(rails_[rail].port_result, std::nullopt);
+}
+
+void NodeState::BeginPings(uint32_t rail, size_t peers, Time latest_end) {
+  if (!settings_.bandwidth) return;
+  const std::scoped_lock lock(mutex_);
+  rails_[rail].pings.Begin(peers, latest_end);
+}
+
+void NodeState::OnPinged(uint32_t rail, Nic peer, bool has_passed, Time latest_end) {
+  if (!settings_.bandwidth) return;
+  const std::scoped_lock lock(mutex_);
+  rails_[rail].pings.OnPinged(peer, has_passed, latest_end);
+}
+
+void NodeState::OnPingedBy(uint32_t rail, Nic peer) {
+  if (!settings_.bandwidth) return;
+  const std::scoped_lock lock(mutex_);
+  PingPhase& pings = rails_[rail].pings;
+  const Time end = pings.end();
+  pings.OnPingedBy(peer);
+  if (pings.end() != end) rails_[rail].probing_backend->EndWait();
+}
+
+Time NodeState::EndOfPings(uint32_t rail) const {
+  const std::scoped_lock lock(mutex_);
+  return rails_[rail].pings.end();
 }
 
 bool NodeState::TakeLink(uint32_t rail, Duty duty) {

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "load_rounds.h"
+#include "ping_phase.h"
 #include "simverbs/mesh/node.h"
 
 namespace simverbs::mesh {
@@ -53,6 +54,12 @@ class NodeState {
   void HandOver(uint32_t rail, PortResult news);
   std::optional<PortResult> TakePortResult(uint32_t rail);
 
+  // As those of the rail's PingPhase. They do nothing in a mesh without bandwidth tests.
+  void BeginPings(uint32_t rail, size_t peers, Time latest_end);
+  void OnPinged(uint32_t rail, Nic peer, bool has_passed, Time latest_end);
+  void OnPingedBy(uint32_t rail, Nic peer);
+  Time EndOfPings(uint32_t rail) const;
+
   // A duplex round fills both directions, so a NIC is then a client or a server, and not both.
   // False if the other has the link.
   bool TakeLink(uint32_t rail, Duty duty);
@@ -72,6 +79,7 @@ class NodeState {
  private:
   struct RailState {
     Visits visits;
+    PingPhase pings;
     std::optional<PortResult> port_result;
     std::optional<Duty> has_link;
     std::optional<LoadRounds::Peers> peers_to_load;

@@ -53,17 +53,13 @@ Duration Rail::RowTime() const {
          2 * timeout_;
 }
 
-// A flow would hold up the pings of a node whose row takes longer, as it does when more of its
-// peers are on other switches. So this allows for a row in which every peer takes twice our longest
-// time.
-Time Rail::EndOfAllPings() const {
-  return round_began_ + std::min(2 * longest_pings_, kStagger) * static_cast<int64_t>(row_.size());
+Duration Rail::LongestPingPhase() const {
+  return timeout_ + (kStagger + settings_.pace) * static_cast<int64_t>(row_.size() + 2);
 }
 
 void Rail::BeginRound(Time now) {
   state_ = State::kProbing;
   round_began_ = now;
-  longest_pings_ = {};
   wait_ends_ = round_ == 1 ? After(now, settings_.ping.wait) : now;
   peers_.clear();
   peers_.resize(size_t{shape_.nodes} * shape_.rails_per_peer());
@@ -82,9 +78,9 @@ void Rail::BeginRound(Time now) {
       settings_.pace * (nic_.rail * shape_.nodes + nic_.node) / (shape_.rails * shape_.nodes);
   for (const Nic to : row_) {
     jobs_.emplace(start, Job{Job::Kind::kPing, to});
-    PeerAt(to).ping_due = start;
     start += settings_.pace;
   }
+  node_.BeginPings(nic_.rail, row_.size(), After(backend_.Now(), LongestPingPhase()));
 }
 
 Progress Rail::Poll(Time now) {
@@ -103,6 +99,7 @@ Progress Rail::Poll(Time now) {
   }
 
   Progress progress = PollProbes(now);
+  progress = Combine(progress, QueueBandwidthRounds(now));
   progress = Combine(progress, StartProbe(now));
   if (state_ == State::kLoading && node_.IsLoaded(nic_.rail)) {
     BeginLingering(now);
@@ -135,18 +132,28 @@ Progress Rail::PollProbes(Time now) {
   return all;
 }
 
+Progress Rail::QueueBandwidthRounds(Time now) {
+  if (unmeasured_.empty()) return {};
+  if (const Time end = node_.EndOfPings(nic_.rail); now < end) return {.deadline = end};
+  // In the order of the row, so that again every NIC has a different target at each step.
+  std::ranges::stable_sort(
+      unmeasured_, {}, [&](Nic to) { return (to.node + shape_.nodes - nic_.node) % shape_.nodes; });
+  for (const Nic to : unmeasured_) jobs_.emplace(now, Job{Job::Kind::kBandwidth, to});
+  unmeasured_.clear();
+  return {};
+}
+
 Progress Rail::StartProbe(Time now) {
   if (jobs_.empty() || probes_.size() == kMaxProbesAtOnce) return {};
   Time due = jobs_.begin()->first;
   if (!probes_.empty()) due = std::max(due, After(probes_.back().expected_end, kStagger));
-  if (jobs_.begin()->second.kind == Job::Kind::kBandwidth) due = std::max(due, EndOfAllPings());
   if (now < due) return {.deadline = due};
   const Job job = jobs_.extract(jobs_.begin()).mapped();
   if (!cluster_.address(nic_) || !cluster_.address(job.to)) {
     const std::string& name = cluster_.word(cluster_.address(nic_) ? job.to : nic_);
     PeerAt(job.to).result =
         std::make_unique<PairResult>(PairResult{.to = job.to, .ending = NameIsUnknown(name)});
-    Conclude(job.to, now);
+    AfterPings(job.to, now);
   } else if (!TakeLinkFor(job)) {
     RetryBandwidth(job, now);
   } else if (job.kind != Job::Kind::kCheck || PeerAt(job.to).awaited()) {
@@ -184,7 +191,6 @@ void Rail::OnPinged(const Probe& probe, Time now) {
     peer.result = std::make_unique<PairResult>(result);
   if (MayBeLate(probe, now)) return Retry(probe.job, kFirstBackoff, now);
 
-  peer.pings_began = probe.started;
   peer.reached = probe.report().connected;
   if (peer.reached) node_.NoteAlive(to.node, probe.started);
   if (settings_.has_load() && !result.failed()) probe_times_.Add(now - probe.started);
@@ -214,12 +220,12 @@ void Rail::OnPingedAgain(const Probe& probe, Time now) {
 
 void Rail::AfterPings(Nic to, Time now) {
   Peer& peer = PeerAt(to);
+  // A peer that cannot ping us stops lingering for us at its first check, so we must not wait as
+  // long.
+  node_.OnPinged(nic_.rail, to, !peer.result->failed(), After(now, CheckInterval() / 2));
   if (peer.result->failed() || !settings_.bandwidth) return Conclude(to, now);
   peer.backoff = {};
-  longest_pings_ = std::max(longest_pings_, now - peer.pings_began);
-  // The row's pings come first, so that they do not wait behind a flow.
-  const Time due = peer.ping_due + settings_.pace * static_cast<int64_t>(row_.size());
-  jobs_.emplace(std::max(now, due), Job{Job::Kind::kBandwidth, to});
+  unmeasured_.push_back(to);
 }
 
 bool Rail::TakeLinkFor(const Job& job) {
@@ -248,7 +254,7 @@ void Rail::RetryBandwidth(const Job& job, Time now) {
 void Rail::OnMeasured(const Probe& probe, Time now) {
   Peer& peer = PeerAt(probe.job.to);
   if (probe.report().server_busy) {
-    peer.busy_until = std::min(peer.busy_until, After(now, RowTime()));
+    peer.busy_until = std::min(peer.busy_until, After(now, LongestPingPhase() + RowTime()));
     if (now < peer.busy_until) return RetryBandwidth(probe.job, now);
   }
   probe.AddBandwidthTo(*peer.result);
@@ -290,7 +296,7 @@ void Rail::BeginLingering(Time now) {
   for (const Nic to : row_) {
     if (!PeerAt(to).awaited()) continue;
     ++awaited_;
-    jobs_.emplace(now + timeout_ / 4, Job{Job::Kind::kCheck, to});
+    jobs_.emplace(now + CheckInterval(), Job{Job::Kind::kCheck, to});
   }
 }
 
@@ -318,7 +324,7 @@ void Rail::StopAwaiting(Peer& peer) {
 
 void Rail::OnChecked(const Probe& probe, Time now) {
   if (!probe.report().ok()) return StopAwaiting(PeerAt(probe.job.to));
-  jobs_.emplace(now + timeout_ / 4, probe.job);
+  jobs_.emplace(now + CheckInterval(), probe.job);
 }
 
 void Rail::EndRound(PortResult news, Time now) {

@@ -1,7 +1,7 @@
 // The task that probes one NIC's row, and tells of its port.
 //
 //   Waiting   for the round's start
-//   Probing   each peer gets pings, and then with --bw a bandwidth round
+//   Probing   each peer gets pings, and with --bw a bandwidth round after the PingPhase
 //   Loading   with --load, until the rail's RailLoad is done
 //   Lingering the row is done, but peers that it reached have yet to probe this NIC
 //   Settled   until the node's other rails have settled too; it then reads the port's counters
@@ -40,8 +40,6 @@ class Rail final : public Task {
     bool awaited() const { return reached && !has_probed_us; }
 
     std::unique_ptr<PairResult> result;  // From its first attempt until it is told.
-    Time ping_due{};
-    Time pings_began{};
     Duration backoff{};
     Time busy_until = kNever;  // When to stop asking for a bandwidth turn.
     uint8_t paths_left = 0;    // That it is still being pinged on.
@@ -52,6 +50,7 @@ class Rail final : public Task {
 
   void BeginRound(Time now);
   Progress PollProbes(Time now);
+  Progress QueueBandwidthRounds(Time now);
   // Starts the next job if it is due, and otherwise says when one may be.
   Progress StartProbe(Time now);
   void OnPinged(const Probe& probe, Time now);
@@ -75,7 +74,9 @@ class Rail final : public Task {
   Peer& PeerAt(Nic nic) { return peers_[shape_.PlaceInRow(nic)]; }
   // The longest that a healthy peer's row can take.
   Duration RowTime() const;
-  Time EndOfAllPings() const;
+  Duration LongestPingPhase() const;
+  // How often a peer that is awaited gets a ping.
+  Duration CheckInterval() const { return timeout_ / 4; }
 
   NodeState& node_;
   const Cluster& cluster_;
@@ -90,13 +91,13 @@ class Rail final : public Task {
   Time round_began_{};
   Time wait_ends_{};
   Time lingering_ends_{};
-  Duration longest_pings_{};  // Of one peer, on all its paths.
-  std::vector<Nic> row_;      // In the order of their probes.
+  std::vector<Nic> row_;  // In the order of their probes.
   std::vector<Peer> peers_;
   size_t unreported_pairs_ = 0;  // The pairs of the row that have no result yet.
   size_t awaited_ = 0;           // While lingering.
 
   std::multimap<Time, Job> jobs_;
+  std::vector<Nic> unmeasured_;  // Their bandwidth rounds are no jobs until the pings are over.
   std::list<Probe> probes_;
   RouteInfo route_;
   std::optional<protocol::PortWatch> watch_;

@@ -70,6 +70,7 @@ void RailServer::ShareVisits() {
 
 // The engine asks this just before it gives a client its turn.
 bool RailServer::NeedsTheLink() const {
+  if (rail_.backend.Now() < rail_.node.EndOfPings(rail_.nic.rail)) return true;
   return IsDuplex(rail_.settings) && !rail_.node.TakeLink(rail_.nic.rail, Duty::kServing);
 }
 
@@ -99,7 +100,9 @@ void RailServer::OnEnded(const protocol::Report& report) {
   const bool paths_follow =
       is_ping && !is_check &&
       ++ClientAt(*from).pings_served < rail_.cluster.PathsBetween(*from, rail_.nic);
-  if (!paths_follow && !(is_whole && settings.bandwidth)) visits_.finished.push_back(*from);
+  if (paths_follow) return;
+  if (is_ping) rail_.node.OnPingedBy(rail_.nic.rail, *from);
+  if (!is_whole || !settings.bandwidth) visits_.finished.push_back(*from);
 }
 
 // A ping's data goes to the server and back. If it is right here, a client that finds it wrong has

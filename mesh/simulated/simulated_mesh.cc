@@ -83,8 +83,8 @@ bool SimulatedMesh::RunSome() {
   return result_ == sim::RunResult::kRunning;
 }
 
-Verdict SimulatedMesh::Finish(const Workload& workload, const VerdictOptions& options) {
-  table_.Finish(workload);
+Verdict SimulatedMesh::Finish(const VerdictOptions& options) {
+  table_.Finish();
   Verdict verdict(table_, options, 0);
   verdict.warnings.insert(verdict.warnings.end(), file_.warnings.begin(), file_.warnings.end());
   verdict.charts = world_.HtmlCharts();

@@ -2,51 +2,20 @@
 
 #include <algorithm>
 #include <numeric>
-#include <tuple>
 
 #include "simverbs/mesh/counters.h"
 
 namespace simverbs::mesh {
-namespace {
-
-// Flows connect one after another, so the sum of their rates could be above the link's. Each is
-// taken over the time for which the first of them wrote.
-std::vector<double> RatesOverOneTime(const std::vector<const LoadResult*>& flows) {
-  const double longest = std::ranges::max(flows, {}, &LoadResult::writing_seconds)->writing_seconds;
-  std::vector<double> rates;
-  rates.reserve(flows.size());
-  for (const LoadResult* flow : flows)
-    rates.push_back(longest != 0 ? flow->gbps * flow->writing_seconds / longest : flow->gbps);
-  return rates;
-}
-
-}  // namespace
 
 bool HasATellingRate(const Table& table, const LoadResult& flow) {
   const Workload& workload = table.workload();
-  if (flow.gbps == 0 || workload.has_small_writes) return false;
-  const uint64_t unfinished = flow.pattern == Pattern::kIncast ? workload.unfinished_incast_bytes
-                                                               : workload.unfinished_flow_bytes;
+  if (flow.gbps == 0 || workload.has_small_writes()) return false;
+  // A connection carries its WRITEs in order, so each has one that is half done when the step ends.
+  const uint64_t connections =
+      flow.pattern == Pattern::kIncast ? kConnectionsToATarget : kConnectionsOfAFlow;
+  const uint64_t unfinished = connections * workload.largest_write_bytes;
   const double seconds = flow.writing_seconds != 0 ? flow.writing_seconds : flow.seconds;
   return 8e-9 * static_cast<double>(unfinished) <= 0.1 * table.link_gbps(flow.to->rail) * seconds;
-}
-
-double Intake::gbps() const { return std::reduce(rates.begin(), rates.end()); }
-
-std::vector<Intake> IntakesOf(const Table& table) {
-  std::map<std::tuple<uint32_t, Pattern, Nic>, std::vector<Nic>> arriving;
-  for (const auto& [key, load] : table.loads()) {
-    if (load.to) arriving[{load.step, load.pattern, *load.to}].push_back(key.second);
-  }
-  std::vector<Intake> intakes;
-  for (const auto& [key, senders] : arriving) {
-    const auto& [step, pattern, target] = key;
-    std::vector<const LoadResult*> flows;
-    flows.reserve(senders.size());
-    for (const Nic sender : senders) flows.push_back(&table.loads().at({step, sender}));
-    intakes.push_back({step, pattern, target, senders, RatesOverOneTime(flows)});
-  }
-  return intakes;
 }
 
 double FullRateOf(const Table& table, Nic nic) {
@@ -61,7 +30,7 @@ std::set<Nic> SlowWithEveryone(const Table& table) {
   std::set<Nic> good_senders;
   std::set<Nic> good_receivers;
   std::map<Nic, std::set<Nic>> targets;
-  for (const Intake& intake : IntakesOf(table)) {
+  for (const Intake& intake : table.intakes()) {
     if (IsAGoodRateFor(table, intake.nic, intake.gbps())) good_receivers.insert(intake.nic);
     if (!intake.has_one_sender()) continue;
     const Nic sender = intake.senders[0];
@@ -87,7 +56,7 @@ LoadSummary SummariseLoad(const Table& table) {
     if (load.median_ping_us != 0) own.ping_us.push_back(load.median_ping_us);
     own.max_ping_us = std::max(own.max_ping_us, load.max_ping_us);
   }
-  for (const Intake& intake : IntakesOf(table)) {
+  for (const Intake& intake : table.intakes()) {
     NicUnderLoad& own = summary[intake.pattern][intake.nic];
     own.received_gbps.push_back(intake.gbps());
     if (intake.rates.size() > 1) own.fairness.push_back(FairnessOf(intake.rates));

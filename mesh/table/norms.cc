@@ -183,12 +183,13 @@ double MicrosecondsOnTheWire(uint32_t ping_bytes, double link_gbps) {
   return 2 * 8e-3 * ping_bytes / link_gbps;
 }
 
-// All nodes probe at once, so a large ping may share a link with those of other nodes.
+// All nodes probe at once, so a large ping may share a link with a ping from each other node and
+// with one to it.
 double MicrosecondsInQueues(const Table& table, double link_gbps) {
-  constexpr uint32_t kMostOnOneLink = 16;
-  const std::optional<uint32_t> bytes = table.workload().ping_bytes;
-  if (!bytes || link_gbps == 0) return 0;
-  return std::min(table.shape().nodes, kMostOnOneLink) * MicrosecondsOnTheWire(*bytes, link_gbps);
+  constexpr uint32_t kMostOnOneLink = 32;
+  if (link_gbps == 0) return 0;
+  return std::min(2 * table.shape().nodes, kMostOnOneLink) *
+         MicrosecondsOnTheWire(table.workload().ping_bytes, link_gbps);
 }
 
 // For each link rate, how much of a ping's time is excused because its bytes take longer there than
@@ -210,8 +211,8 @@ std::map<double, double> AllowancesForSlowerLinks(const Table& table) {
       continue;
     }
     // A ping of unknown size may have spent all its time on the wire.
-    const std::optional<uint32_t> bytes = table.workload().ping_bytes;
-    const double wire_us = bytes ? MicrosecondsOnTheWire(*bytes, fastest_gbps) : fastest_us;
+    const uint32_t bytes = table.workload().ping_bytes;
+    const double wire_us = bytes != 0 ? MicrosecondsOnTheWire(bytes, fastest_gbps) : fastest_us;
     allowance = std::clamp(best_us - fastest_us, 0.0, (fastest_gbps / gbps - 1) * wire_us);
   }
   return allowances;
@@ -280,7 +281,7 @@ Norm BandwidthNorm(const Table& table, double link_gbps, const Margins& margins)
   const double typical = BetterQuartile(values);
   if (margins.bandwidth_share)
     return {typical, *margins.bandwidth_share * typical, false, best_of_a_few};
-  if (!are_enough) return {typical};
+  if (!are_enough || table.workload().has_tiny_writes()) return {typical};
   const double noise = is_near_link_rate(typical) ? 0 : values[0] - typical;
   const double usual = Rates::Limit(typical);
   const double threshold = AtMostAtAGap<Rates>(

@@ -19,11 +19,8 @@ void RunLog::Add(const Line& line) {
   }
   if (line.round > 1 && round->second.seen == round->second.told) rounds_.erase(round);
 
-  if (const auto* start = std::get_if<Started>(&line.what)) {
-    constexpr size_t kMostCommands = 256;
-    commands_.insert(start->command);
-    if (commands_.size() > kMostCommands) commands_.erase(commands_.begin());
-  }
+  if (const auto* start = std::get_if<Started>(&line.what))
+    command_ = std::max(command_, start->command);
   if (const auto* pair = std::get_if<PairResult>(&line.what); pair && !pair->to_run.empty())
     answered_[pair->to.node].try_emplace(pair->to_run, line.shape.nodes).first->second[node] = true;
   Span& span = runs_[node][line.run];

@@ -46,6 +46,13 @@ std::string MomentText(const Moment& moment) {
   return moment.time != 0 ? DateText(moment.time) + " (" + round + ")" : round;
 }
 
+void Workload::Add(const Started& start) {
+  ping_bytes = std::max(ping_bytes, start.ping_bytes);
+  if (start.write_bytes == 0) return;
+  smallest_write_bytes = std::min(smallest_write_bytes, start.write_bytes);
+  largest_write_bytes = std::max(largest_write_bytes, start.write_bytes);
+}
+
 void Table::Begin(const Shape& shape) {
   if (!empty()) return;
   shape_ = shape;
@@ -89,8 +96,10 @@ void Table::Add(const Line& line) {
   node.spoke = true;
   run_log_.Add(line);
   if (pair != nullptr) AddPair(line, *pair);
-  if (const auto* start = std::get_if<Started>(&line.what))
+  if (const auto* start = std::get_if<Started>(&line.what)) {
     nodes_limit_retransmits_ |= start->max_retransmits.has_value();
+    workload_.Add(*start);
+  }
   if (const auto* end = std::get_if<Ended>(&line.what)) {
     if (end->was_interrupted) node.interrupted = true;
     if (!end->was_interrupted) node.ended = true;
@@ -293,8 +302,8 @@ std::vector<std::string> Table::UncheckedLimits() const {
   return lines;
 }
 
-void Table::Finish(const Workload& workload) {
-  workload_ = workload;
+void Table::Finish() {
+  intakes_ = IntakesOf(loads_);
   NumberSwitches();
   ForgetDisprovedLinkRates();
   FindLinkRates();

@@ -133,6 +133,7 @@ std::vector<std::pair<float, float>> SharesOfLinkRate(const Table& table, uint32
 // Where all pairs are slow alike, none is an outlier.
 void AddRatesBelowTheLinks(Findings& findings) {
   const Table& table = findings.table;
+  if (table.workload().has_small_writes()) return;
   std::map<uint32_t, Finding> by_place;
   for (uint32_t rail = 0; rail < table.shape().rails; ++rail) {
     // The pairs that stand out have their own suspects.
@@ -155,7 +156,7 @@ Finding BelowLinkRate(const char* what, double gbps, double link_gbps) {
       absl::StrFormat("even the faster %s reach only %s, which is %.0f%% of their links' %g Gb/s",
                       what, GigabitsText(gbps), 100 * gbps / link_gbps, link_gbps),
       "Look for what all nodes share: PCIe links, which `rping --list-devices` shows, the IOMMU, "
-      "a rate limit, or a small -S."};
+      "or a rate limit."};
 }
 
 void AddHardwareFindings(Findings& findings) {

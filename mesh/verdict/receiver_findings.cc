@@ -44,7 +44,7 @@ double MostSecondsOfUntimedPauses(const NicInfo& nic, const std::vector<PortCoun
 // The most that each NIC was seen to take, in a bandwidth round or under load.
 std::map<Nic, double> BestReceiveRates(const Table& table) {
   std::map<Nic, double> best;
-  for (const Intake& intake : IntakesOf(table))
+  for (const Intake& intake : table.intakes())
     best[intake.nic] = std::max(best[intake.nic], intake.gbps());
   // A bandwidth round may be short enough for a buffer to take it, so the load says more.
   if (!best.empty()) return best;
@@ -99,7 +99,7 @@ bool IsLimitedByItsNic(const Table& table, const Intake& intake, double full_gbp
 std::map<Nic, double> Bottlenecks(const Table& table) {
   const std::set<Nic> slow_senders = SlowWithEveryone(table);
   std::map<Nic, double> rates;
-  for (const Intake& intake : IntakesOf(table)) {
+  for (const Intake& intake : table.intakes()) {
     if (intake.has_one_sender() && slow_senders.contains(intake.senders[0])) continue;
     if (IsAGoodRateFor(table, intake.nic, intake.gbps())) {
       rates.erase(intake.nic);
@@ -196,9 +196,8 @@ std::set<Nic> SlowerThanTheirPeers(const Findings& findings, const ReceiveRates&
     return rates.IsAlwaysSlow(nic) && rates.typicals.contains(table.link_gbps(nic.rail));
   };
   const auto was_suspect = [&](Nic nic) { return findings.WasSuspect(nic); };
-  const std::vector<Intake> intakes = IntakesOf(table);
   std::set<Nic> nics;
-  for (const Intake& intake : intakes) {
+  for (const Intake& intake : table.intakes()) {
     if (!is_slower(intake.nic)) continue;
     // On InfiniBand the rate may be all the evidence, so it is enough that the senders seem sound.
     if (table.nic(intake.nic).is_infiniband
@@ -206,7 +205,7 @@ std::set<Nic> SlowerThanTheirPeers(const Findings& findings, const ReceiveRates&
             : IsLimitedByItsNic(table, intake, rates.ExpectedOf(intake.nic)))
       nics.insert(intake.nic);
   }
-  if (!intakes.empty()) return nics;
+  if (!table.intakes().empty()) return nics;
   // Without a load, the counters are those of the whole run, and cannot be set against a rate.
   for (const Nic nic : table.Nics()) {
     const std::vector<PortCounter>& counters = CountersOf(table, nic);

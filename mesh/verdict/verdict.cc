@@ -77,6 +77,15 @@ std::string UnequalRails(const Table& table) {
   return absl::StrFormat("not all rails have links of %g Gb/s: %s", fastest, FirstFew(slower));
 }
 
+std::string SmallWrites(const Table& table) {
+  const Workload& workload = table.workload();
+  if (!workload.has_small_writes()) return "";
+  return absl::StrFormat(
+      "WRITEs of %u bytes may not fill a link, so the rates are not compared with the links'%s; "
+      "leave out -S to test that",
+      workload.smallest_write_bytes, table.bandwidth().threshold == 0 ? " or with each other" : "");
+}
+
 // Where the pairs alone cannot show whether some of them are too slow.
 std::vector<std::string> DoubtsAboutNorms(const Table& table) {
   const auto few_are_better = [](const std::string& few, const std::string& rest,
@@ -107,7 +116,32 @@ std::vector<std::string> DoubtsAboutNorms(const Table& table) {
   return lines;
 }
 
-// What the merge was not told.
+// An incast that fills its target's link can keep a late flow from connecting. That is no gap if
+// the flow's NIC has written in another step.
+std::string IdleFlows(const Table& table) {
+  std::set<Nic> writers;
+  for (const auto& [key, load] : table.loads()) {
+    if (load.gbps != 0) writers.insert(key.second);
+  }
+  std::vector<std::string> names;
+  double seconds = 0;
+  for (const Intake& intake : table.intakes()) {
+    const bool was_full = intake.gbps() != 0 && IsAGoodRateFor(table, intake.nic, intake.gbps());
+    for (const Nic sender : intake.senders) {
+      const LoadResult& flow = table.loads().at({intake.step, sender});
+      if (flow.gbps != 0 || (was_full && writers.contains(sender))) continue;
+      names.push_back(table.NameOf(sender) + " to " + table.NameOf(intake.nic));
+      seconds = flow.seconds;
+    }
+  }
+  if (names.empty()) return "";
+  return absl::StrFormat(
+      "%s of the load wrote nothing in a step of %g ms (%s); try a longer --duration, and if that "
+      "does not help, the path is blocked",
+      Count(names.size(), "flow"), 1000 * seconds, FirstFew(names));
+}
+
+// What the merge was not told. Some of the lines may be empty.
 std::vector<std::string> Gaps(const Table& table, uint64_t damaged_lines) {
   std::vector<std::string> gaps;
   if (damaged_lines != 0)
@@ -130,18 +164,7 @@ std::vector<std::string> Gaps(const Table& table, uint64_t damaged_lines) {
   if (!names.empty())
     gaps.push_back("steps of the load were missed by " + FirstFew(names) +
                    ", which could not start with the others");
-  names.clear();
-  double seconds = 0;
-  for (const auto& [key, load] : table.loads()) {
-    if (!load.to || load.gbps != 0) continue;
-    names.push_back(table.NameOf(key.second) + " to " + table.NameOf(*load.to));
-    seconds = load.seconds;
-  }
-  if (!names.empty())
-    gaps.push_back(
-        absl::StrFormat("%s of the load wrote nothing in a step of %g ms (%s); try a longer "
-                        "--duration, and if that does not help, the path is blocked",
-                        Count(names.size(), "flow"), 1000 * seconds, FirstFew(names)));
+  gaps.push_back(IdleFlows(table));
   return gaps;
 }
 
@@ -225,6 +248,7 @@ Verdict::Verdict(const Table& table, const VerdictOptions& options, uint64_t dam
   warnings.push_back(table.run_log().WhyRepeated());
   warnings.push_back(HiddenLinkErrors(table));
   warnings.push_back(UnequalRails(table));
+  warnings.push_back(SmallWrites(table));
   warnings.push_back(NarrowSlots(table));
   warnings.push_back(OldErrors(table));
   for (std::string& line : DoubtsAboutNorms(table)) warnings.push_back(std::move(line));

@@ -67,7 +67,10 @@ const OptionSpec kPings[] = {
    "Bind and invalidate windows in a loop. Only the client takes this flag",
    SetMode<Mode::kFastRegister>},
   {"txdepth", 0, "N", Scope::kEnd, "Keep N requests in flight with --bw or --fr (default 64)",
-   [](Options& o, Value v) { return SetNumber(o.config.tx_depth, v, 1, 65536); }},
+   [](Options& o, Value v) {
+     o.has_tx_depth = true;
+     return SetNumber(o.config.tx_depth, v, 1, 65536);
+   }},
   {"poll", 0, "", Scope::kEnd, "Spin on the completion queue instead of sleeping",
    Enable<&Config::poll>},
 };

@@ -20,7 +20,7 @@ def report(
     pair: Callable[[int, int, int], Members] = lambda *_: {},
     links: tuple[int, ...] = (400,),
     per_leaf: int = 0,
-    flags: str = "",
+    sizes: Members | None = None,
     loads: Callable[[int], list[Members]] = lambda _: [],
     infiniband: bool = False,
     counters: Members | None = None,
@@ -29,7 +29,7 @@ def report(
     lines = []
     rails = len(links)
     for index in range(nodes):
-        own = [line("start", index, nodes, rails, command=f"rping --mesh 'my hosts' {flags}")]
+        own = [line("start", index, nodes, rails, **(sizes or {}))]
         for rail, gbps in enumerate(links):
             nic: Members = {"link_gbps": gbps, "infiniband": infiniband}
             if per_leaf:
@@ -75,17 +75,19 @@ class AFewFastNodes(Case):
 
 class SlowerLinks(Case):
     def test_they_excuse_only_the_time_of_the_bytes(self) -> None:
-        for links, pings, flags, is_ok in [
-            ((400, 25), (9, 130), "", False),
-            ((400, 100), (50, 190), "--bw -S 4M", False),
-            ((400, 100), (180, 694), "--sizes 64,4M", False),
-            ((400, 100), (180, 694), "--sizes 4M", True),
-            ((400, 100), (180, 694), "-S4M", True),
-            ((400, 25), (50, 680), "--sizes=1M", True),
+        for links, pings, size, is_ok in [
+            ((400, 25), (9, 130), 64, False),
+            ((400, 100), (50, 190), 64, False),
+            ((400, 100), (180, 694), 64, False),
+            ((400, 100), (180, 694), 4 << 20, True),
+            ((400, 100), (180, 694), 0, True),
+            ((400, 100), (9, 694), 0, False),
+            ((400, 25), (50, 680), 1 << 20, True),
         ]:
-            verdict = report(6, lambda _a, _b, rail: ping(pings[rail]), links, flags=flags)
+            sizes = {"ping_bytes": size} if size else {}
+            verdict = report(6, lambda _a, _b, rail: ping(pings[rail]), links, sizes=sizes)
             expected = set() if is_ok else {("rail", (), 1)}
-            self.assertEqual((causes_in(verdict), verdict["ok"]), (expected, is_ok), flags)
+            self.assertEqual((causes_in(verdict), verdict["ok"]), (expected, is_ok), (pings, size))
 
     def test_a_link_rate_with_few_pairs_still_has_thresholds(self) -> None:
         for links in [(400, 400, 200), (400, 200, 200), (400, 400, 200, 200)]:
@@ -181,15 +183,35 @@ class Receivers(Case):
     def test_a_low_rate_counts_only_if_the_step_and_the_writes_could_give_a_good_one(self) -> None:
         slow: dict[Cause, str] = {("fabric", (), None): "below-link-rate"}
         for seconds, size, counts in [
-            (0.01, "64K", True),
-            (0.01, "8M", False),
-            (2, "8M", True),
-            (2, "64", False),
+            (0.01, 64 << 10, True),
+            (0.01, 8 << 20, False),
+            (2, 8 << 20, True),
+            (2, 64, False),
         ]:
             flow = {"gbps": 200, "seconds": seconds, "writing_seconds": seconds}
-            self.expect(
-                lambda *_: flow, slow if counts else {}, flags=f"--load permutation -S {size}"
-            )
+            self.expect(lambda *_: flow, slow if counts else {}, sizes={"write_bytes": size})
+
+
+class IdleFlows(Case):
+    def problems(self, idle: set[tuple[int, int]], gbps: int) -> Any:
+        """Each of four nodes is the target of an incast, in which the `idle` flows write nothing."""
+
+        def loads(index: int) -> list[Members]:
+            usual = {"pattern": "incast", "seconds": 2, "outcome": "ok", "counters": {}}
+            return [
+                usual | {"step": to, "to_index": to, "gbps": 0 if (index, to) in idle else gbps}
+                for to in set(range(4)) - {index}
+            ]
+
+        return report(4, loads=loads)["problems"]
+
+    def test_one_that_a_full_link_kept_out_is_no_gap(self) -> None:
+        self.assertEqual(self.problems({(1, 2)}, 160), [])
+
+    def test_one_is_a_gap_if_the_link_had_room_or_its_nic_never_wrote(self) -> None:
+        self.assertIn("1 flow of the load wrote nothing", self.problems({(1, 2)}, 130)[0])
+        (problem,) = self.problems({(1, 0), (1, 2), (1, 3)}, 160)
+        self.assertIn("3 flows of the load wrote nothing", problem)
 
 
 if __name__ == "__main__":

@@ -56,6 +56,16 @@ class LostProbes(Verdicts):
         nics: set[Cause] = {("nic", ("n5",), 1), ("nic", ("n6",), 0)}
         self.expect_for_seeds(hosts_file(16, 2, 4), [lossy("n5/1", 1), lossy("n6/0", 1)], nics)
 
+    def test_nor_are_they_if_their_losses_are_few(self) -> None:
+        hosts, flags = hosts_file(16, 2, 4), [lossy("n5/0", 0.3), lossy("n6/0", 0.3)]
+        group: Cause = ("group", ("n5", "n6"), 0)
+        for seed in (2, 3, 5):
+            self.expect(hosts, [*flags, f"--seed={seed}"], {group}, "losses-in-common")
+        flags = [lossy("n5", 0.3), lossy("n6", 0.3)]
+        self.expect(
+            hosts_file(16, 1, 4), flags, {("group", ("n5", "n6"), None)}, "losses-in-common"
+        )
+
     def test_a_lossy_rail_does_not_hide_a_slow_node(self) -> None:
         flags = [lossy(f"n{index}", 0.5) for index in range(7)]
         flags.append("--fault=on n7 packet 1..: delay 200us")
@@ -84,6 +94,10 @@ class LossUnderLoad(Verdicts):
         for percent in (0.01, 0.1):
             flags = ["--bw", "--load=all", lossy("n2/0", percent)]
             self.expect(hosts_file(8, 2), flags, {("nic", ("n2",), 0)}, "loss-under-load")
+
+    def test_two_lossy_flows_of_a_permutation_name_their_sender(self) -> None:
+        flags = ["--load=permutation", lossy("n2", 0.1)]
+        self.expect(hosts_file(8, 1), flags, {node(2)}, "loss-under-load")
 
     def test_a_nic_that_loses_what_it_is_sent_is_named_and_not_its_senders(self) -> None:
         rules = [f"--fault=on n{each} packet 0.03% to n0: drop" for each in range(1, 6)]
@@ -145,6 +159,29 @@ class OtherProbes(Verdicts):
         for nodes, per_leaf, nic in [(4, 3, "generic"), (8, 3, "generic"), (9, 4, "mlx5")]:
             flags = ["--bw", "--duration=5ms", f"--sim-nic={nic}"]
             self.expect(hosts_file(nodes, 1, per_leaf), flags, set())
+
+    def test_large_pings_and_flows_do_not_share_a_link(self) -> None:
+        for nodes, per_leaf, flags in [
+            (4, 0, "--bw --load=permutation --sim-link=ib"),
+            (4, 2, "--bw --duplex --sim-nic=bnxt"),
+            (4, 3, "--bw --duplex --sim-nic=mlx5 --sim-link=ib --sim-bandwidth=10G"),
+            (6, 2, "--bw -S32K --sim-nic=bnxt"),
+            (9, 4, "--sim-nic=mlx5 --sim-bandwidth=10G"),
+        ]:
+            self.expect(hosts_file(nodes, 1, per_leaf), ["--sizes=1M", *flags.split()], set())
+
+    def test_the_size_of_the_writes_fails_no_healthy_cluster(self) -> None:
+        for flags in ("-S64", "-S1K --duplex", "-S4K --duplex --sim-bandwidth=400G"):
+            report = self.report(hosts_file(6, 1, 3), "--bw", *flags.split())
+            self.assertEqual(report["problems"], [], flags)
+            self.assertIn("the rates are not compared with the links'", report["warnings"][0])
+        self.expect(hosts_file(3, 1), ["--load=incast", "-S2M"], set())
+
+    def test_small_writes_still_show_a_slow_nic(self) -> None:
+        report = self.report(
+            hosts_file(6, 1, 3), "--bw", "-S4K", "--duration=5ms", slow("25G", "n2")
+        )
+        self.assertEqual(causes_in(report), {node(2)})
 
     def test_large_pings_may_queue_behind_each_other(self) -> None:
         flags = ["--sizes=256K", "--sim-nic=irdma"]

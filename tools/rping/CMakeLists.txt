@@ -2,7 +2,7 @@ find_package(CLI11 REQUIRED)
 
 simverbs_executable(rping
   SOURCES command_line.cc help.cc main.cc
-          mesh/commands.cc mesh/merge.cc mesh/real.cc mesh/simulated.cc mesh/workload.cc
+          mesh/commands.cc mesh/merge.cc mesh/real.cc mesh/simulated.cc
   LIBRARIES simverbs::mesh_report simverbs::mesh_simulated simverbs::ping absl::strings
             absl::str_format CLI11::CLI11)
 # CLI11 is slow to compile, and runs once.

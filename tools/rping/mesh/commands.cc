@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "simverbs/errors.h"
+#include "simverbs/mesh/flows.h"
 #include "simverbs/mesh/report.h"
 #include "simverbs/output/metrics.h"
 
@@ -28,11 +29,20 @@ constexpr Duration kLoadTime = 2s;
 Duration SimulatedLoadTime(const ping::Options& options, uint32_t write_bytes) {
   constexpr double kWritesOfAConnection = 4;
   const double connections =
-      options.incast ? mesh::Settings::kConnectionsToATarget : mesh::Settings::kConnectionsOfAFlow;
+      options.incast ? mesh::kConnectionsToATarget : mesh::kConnectionsOfAFlow;
   const double bits = std::max(4e-3 * 100e9, kWritesOfAConnection * connections * 8 * write_bytes);
   const std::chrono::duration<double> time(bits /
                                            static_cast<double>(options.host.bits_per_second));
-  return std::chrono::round<Duration>(std::clamp<std::chrono::duration<double>>(time, 4ms, kLoadTime));
+  return std::chrono::round<Duration>(
+      std::clamp<std::chrono::duration<double>>(time, 4ms, kLoadTime));
+}
+
+// Small WRITEs get a deeper queue, so that as many bytes are under way. A pair's rate would
+// otherwise depend on its round trip, and so on how many switches it crosses.
+uint32_t DepthFor(uint32_t write_bytes) {
+  constexpr uint32_t kDeepest = 4096;
+  const uint32_t usual = protocol::Config().tx_depth;
+  return std::clamp(usual * mesh::kUsualWriteBytes / write_bytes, usual, kDeepest);
 }
 
 // The model has no noise, so a few messages give its rate, if they last much longer than a round
@@ -107,7 +117,10 @@ mesh::Settings MeshSettingsOf(const ping::Plan& plan) {
   protocol::Config flow = pings;
   flow.mode = protocol::Mode::kBandwidth;
   flow.count = 0;
-  if (!options.has_size) flow.size = kBandwidthSize;
+  if (!options.has_size) flow.size = mesh::kUsualWriteBytes;
+  if (!options.has_tx_depth) flow.tx_depth = DepthFor(flow.size);
+  // The servers take it from there, for when they write back.
+  pings.tx_depth = flow.tx_depth;
   const bool has_duration = pings.duration != Duration::zero();
   settings.load = flow;
   if (!has_duration && options.simulated) {

@@ -10,9 +10,6 @@
 
 namespace simverbs::tools::rping {
 
-// Of the WRITEs of --bw and --load, unless -S gives one. It is enough to fill any link.
-inline constexpr uint32_t kBandwidthSize = 64 << 10;
-
 // What a command reads before it runs.
 struct MeshInputs {
   mesh::HostsFile hosts{};  // With the switches of the topology. Empty for a merge.

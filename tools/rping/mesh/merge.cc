@@ -6,7 +6,6 @@
 
 #include "absl/strings/str_join.h"
 #include "mesh/commands.h"
-#include "mesh/workload.h"
 #include "simverbs/errors.h"
 #include "simverbs/mesh/line_files.h"
 #include "simverbs/output/progress_line.h"
@@ -42,7 +41,7 @@ absl::StatusOr<int> Merge(const ping::Plan& plan, const MeshInputs& inputs) {
         "A mesh on the simulator gives its own verdict, and needs no merge");
 
   SIMVERBS_RETURN_IF_ERROR(table.Place(topology));
-  table.Finish(WorkloadOfCommands(table.run_log().commands()));
+  table.Finish();
   if (!options.topology.empty() && table.switches().empty())
     return absl::InvalidArgumentError("--topology: " + options.topology + " has none of the nodes");
   mesh::Verdict verdict(table, VerdictOptionsOf(plan), reader.damaged());

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "mesh/commands.h"
-#include "mesh/workload.h"
 #include "simverbs/errors.h"
 #include "simverbs/mesh/simulated_mesh.h"
 #include "simverbs/output/progress_line.h"
@@ -57,7 +56,7 @@ absl::StatusOr<int> RunSimulatedMesh(const ping::Plan& plan, const MeshInputs& i
     std::fputs("rping: interrupted, so the mesh has no verdict\n", stderr);
     return ping::kFailed;
   }
-  mesh::Verdict verdict = mesh.Finish(WorkloadOf(plan), VerdictOptionsOf(plan));
+  mesh::Verdict verdict = mesh.Finish(VerdictOptionsOf(plan));
   return ReportMesh(verdict, plan.options, files);
 }
 

@@ -33,6 +33,7 @@ struct Options {
   bool has_address = false;
   bool has_count = false;
   bool has_size = false;
+  bool has_tx_depth = false;
   bool has_wait = false;
   std::optional<DeviceChoice> device{};
 

@@ -21,11 +21,6 @@
 namespace simverbs::mesh {
 
 struct Settings {
-  // A flow of the load has several, so that ECMP spreads it, and so that DCQCN, which slows each by
-  // itself, does not hide whether PFC works.
-  static constexpr uint32_t kConnectionsOfAFlow = 8;
-  static constexpr uint32_t kConnectionsToATarget = 96;
-
   bool has_load() const { return has_incast || has_permutation; }
 
   // The client of a ping probe, with its sizes, count and wait. The addresses are the cluster's,

@@ -54,7 +54,7 @@ class SimulatedMesh {
   // "40 of 112 pairs".
   std::string ProgressText() const;
   // Call it once, when the mesh is over. The verdict refers to this object.
-  Verdict Finish(const Workload& workload, const VerdictOptions& options);
+  Verdict Finish(const VerdictOptions& options);
 
  private:
   std::optional<SocketAddress> AddHost(const std::string& word, Nic nic, bool own_addresses);

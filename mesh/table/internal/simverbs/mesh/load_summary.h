@@ -16,21 +16,6 @@ namespace simverbs::mesh {
 // over a tenth of what the link can carry in the step.
 bool HasATellingRate(const Table& table, const LoadResult& flow);
 
-// What was written to one NIC in one step.
-struct Intake {
-  double gbps() const;
-  bool has_one_sender() const { return senders.size() == 1; }
-
-  uint32_t step = 0;
-  Pattern pattern = Pattern::kIncast;
-  Nic nic{};
-  std::vector<Nic> senders{};
-  std::vector<double> rates{};  // In Gb/s, for each sender.
-};
-
-// In the order of the steps.
-std::vector<Intake> IntakesOf(const Table& table);
-
 // The rate that a NIC should reach under load: that of its link, or of its rail if that is lower.
 double FullRateOf(const Table& table, Nic nic);
 bool IsAGoodRateFor(const Table& table, Nic nic, double gbps);

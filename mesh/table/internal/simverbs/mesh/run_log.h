@@ -34,9 +34,7 @@ class RunLog {
   // Each is 0 or empty if no line says.
   double first_time() const;
   double last_time() const;
-  std::string command() const { return commands_.empty() ? "" : *commands_.rbegin(); }
-  // The different commands that the nodes ran; only some of them if there are hundreds.
-  const std::set<std::string>& commands() const { return commands_; }
+  const std::string& command() const { return command_; }
 
  private:
   struct Round {
@@ -55,7 +53,7 @@ class RunLog {
   std::map<uint32_t, std::map<std::string, Span>> runs_;  // By node and run.
   // By node and run: whether that process has answered a probe of each other node.
   std::map<uint32_t, std::map<std::string, std::vector<bool>>> answered_;
-  std::set<std::string> commands_;
+  std::string command_;
 };
 
 }  // namespace simverbs::mesh

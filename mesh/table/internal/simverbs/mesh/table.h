@@ -11,6 +11,8 @@
 #include <string_view>
 #include <vector>
 
+#include "simverbs/mesh/flows.h"
+#include "simverbs/mesh/intake.h"
 #include "simverbs/mesh/line.h"
 #include "simverbs/mesh/run_log.h"
 
@@ -76,13 +78,18 @@ struct Margins {
   std::optional<double> bandwidth_share{};
 };
 
-// What the nodes were told to send, as far as that bears on which figures are good.
+// What the nodes were told to send, as far as that bears on which figures are good. Where they
+// differ, it allows for them all.
 struct Workload {
-  std::optional<uint32_t> ping_bytes{};  // Of the smallest ping, which gives a pair's latency.
-  bool has_small_writes = false;         // The load's WRITEs may be too small to fill a link.
-  // The most that may be half written to one NIC when a step of the load ends.
-  uint64_t unfinished_flow_bytes = 0;
-  uint64_t unfinished_incast_bytes = 0;
+  void Add(const Started& start);
+  // The rate of small WRITEs may be limited by the hosts. That of tiny ones also depends on the
+  // round trip, however deep the queue is.
+  bool has_small_writes() const { return smallest_write_bytes < 16 << 10; }
+  bool has_tiny_writes() const { return smallest_write_bytes < 1 << 10; }
+
+  uint32_t ping_bytes = 0;  // As Started::ping_bytes; 0 if no node says.
+  uint32_t smallest_write_bytes = kUsualWriteBytes;
+  uint32_t largest_write_bytes = kUsualWriteBytes;
 };
 
 struct NodeRecord {
@@ -117,7 +124,7 @@ class Table {
   // Gives those that have no switch the one in the topology. It fails if that has two.
   absl::Status Place(const Topology& topology);
   // Finds the outliers. Call it once, after the last line.
-  void Finish(const Workload& workload);
+  void Finish();
 
   bool empty() const { return cells_.empty(); }
   const Shape& shape() const { return shape_; }
@@ -141,8 +148,8 @@ class Table {
   bool CrossesUplinks(Nic one, Nic other) const {
     return SwitchOf(one) && SwitchOf(other) && !ShareASwitch(one, other);
   }
-  // By step and NIC.
-  const std::map<std::pair<uint32_t, Nic>, LoadResult>& loads() const { return loads_; }
+  const Loads& loads() const { return loads_; }
+  const std::vector<Intake>& intakes() const { return intakes_; }
   // By client and server, for the first kMaxFailedPairs that failed.
   const std::map<std::pair<Nic, Nic>, Failures>& failures() const { return failures_; }
   uint64_t probes() const { return probes_; }
@@ -231,7 +238,8 @@ class Table {
   std::vector<std::pair<std::string, std::string>> addresses_;
   std::vector<std::string> switches_;
   std::vector<std::optional<uint32_t>> switch_of_;
-  std::map<std::pair<uint32_t, Nic>, LoadResult> loads_;
+  Loads loads_;
+  std::vector<Intake> intakes_;
   std::map<std::pair<Nic, Nic>, Failures> failures_;
   RunLog run_log_;
   uint64_t probes_ = 0;
