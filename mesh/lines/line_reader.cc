@@ -207,7 +207,8 @@ std::optional<Line> ReadLine(Fields& fields) {
     fits &= load.step < kMaxLoadSteps && (!load.to || line.shape.HasPair(line.nic, *load.to));
   } else {
     line.what = Started{fields.Text("command"), fields.WholeIfThere("max_retransmits"),
-                        fields.Whole("ping_bytes"), fields.Whole("write_bytes")};
+                        fields.Whole("ping_bytes"), fields.Whole("largest_ping_bytes"),
+                        fields.Whole("write_bytes")};
   }
   return fits && fields.good() ? std::optional(std::move(line)) : std::nullopt;
 }

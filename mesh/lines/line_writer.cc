@@ -33,6 +33,7 @@ void Write(const Started& start, Json& json) {
   json.erase("rail");
   json.update({{"command", start.command},
                {"ping_bytes", start.ping_bytes},
+               {"largest_ping_bytes", start.largest_ping_bytes},
                {"write_bytes", start.write_bytes}});
   if (start.max_retransmits) json["max_retransmits"] = *start.max_retransmits;
 }

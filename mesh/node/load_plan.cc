@@ -32,8 +32,9 @@ std::optional<uint32_t> Shifted(const NodeList& ring, uint32_t node, size_t shif
   return other != node ? std::optional(other) : std::nullopt;
 }
 
-// It is as far back as the first target is ahead. Halfway round that is the first one again, whose
-// flows could not tell a bad NIC from a bad path. So it is then the next node of that half.
+// The first step shifts the ring forward, and the second shifts it back. A shift by half the ring
+// would give the same target twice, and its flows could not tell a bad NIC from a bad path. So the
+// second target is then the first one's neighbour within its half.
 std::optional<uint32_t> SecondTarget(const NodeList& order, uint32_t node, size_t shift) {
   if (2 * shift != order.size()) return Shifted(order, node, order.size() - shift);
   const size_t place = PlaceIn(order, node);
@@ -41,12 +42,15 @@ std::optional<uint32_t> SecondTarget(const NodeList& order, uint32_t node, size_
   return order[other_half + (place + 1) % shift];
 }
 
-void AddPermutations(const std::vector<NodeList>& switches, const NodeList& order, uint32_t node,
+void AddPermutations(const std::vector<NodeList>& switches, NodeList order, uint32_t node,
                      std::vector<LoadStep>& steps) {
   // Without switches, nodes that are far apart in the file are likeliest to be on different ones.
   size_t shift = order.size() / 2;
   if (switches.size() > 1) {
-    shift = std::min(shift, std::ranges::max(switches, {}, &NodeList::size).size());
+    const NodeList& largest = *std::ranges::max_element(switches, {}, &NodeList::size);
+    shift = std::min(shift, largest.size());
+    // A switch that has half of the nodes is then one half of the ring.
+    std::ranges::rotate(order, std::ranges::find(order, largest.front()));
     for (const NodeList& own : switches) {
       if (PlaceIn(own, node) != own.size())
         steps.push_back({Pattern::kLocal, Shifted(own, node, 1)});

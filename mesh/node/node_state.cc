@@ -31,6 +31,7 @@ Round NodeState::RoundAt(Time now) {
     EmitLocked(0, Started{.command = settings_.command,
                           .max_retransmits = settings_.limits.max_retransmits,
                           .ping_bytes = std::ranges::min(settings_.ping.sizes),
+                          .largest_ping_bytes = std::ranges::max(settings_.ping.sizes),
                           .write_bytes = has_flows ? settings_.load.size : 0});
   }
   return *round_;
@@ -87,16 +88,16 @@ std::optional<PortResult> NodeState::TakePortResult(uint32_t rail) {
   return std::exchange(rails_[rail].port_result, std::nullopt);
 }
 
-void NodeState::BeginPings(uint32_t rail, size_t peers, Time latest_end) {
+void NodeState::BeginPings(uint32_t rail, size_t peers, Time deadline, Duration grace) {
   if (!settings_.bandwidth) return;
   const std::scoped_lock lock(mutex_);
-  rails_[rail].pings.Begin(peers, latest_end);
+  rails_[rail].pings.Begin(peers, deadline, grace);
 }
 
-void NodeState::OnPinged(uint32_t rail, Nic peer, bool has_passed, Time latest_end) {
+void NodeState::OnPinged(uint32_t rail, Nic peer, bool has_passed, Time now) {
   if (!settings_.bandwidth) return;
   const std::scoped_lock lock(mutex_);
-  rails_[rail].pings.OnPinged(peer, has_passed, latest_end);
+  rails_[rail].pings.OnPinged(peer, has_passed, now);
 }
 
 void NodeState::OnPingedBy(uint32_t rail, Nic peer) {

@@ -55,8 +55,8 @@ class NodeState {
   std::optional<PortResult> TakePortResult(uint32_t rail);
 
   // As those of the rail's PingPhase. They do nothing in a mesh without bandwidth tests.
-  void BeginPings(uint32_t rail, size_t peers, Time latest_end);
-  void OnPinged(uint32_t rail, Nic peer, bool has_passed, Time latest_end);
+  void BeginPings(uint32_t rail, size_t peers, Time deadline, Duration grace);
+  void OnPinged(uint32_t rail, Nic peer, bool has_passed, Time now);
   void OnPingedBy(uint32_t rail, Nic peer);
   Time EndOfPings(uint32_t rail) const;
 

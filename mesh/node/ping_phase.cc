@@ -4,15 +4,16 @@
 
 namespace simverbs::mesh {
 
-void PingPhase::Begin(size_t peers, Time latest_end) {
+void PingPhase::Begin(size_t peers, Time deadline, Duration grace) {
   unpinged_peers_ = peers;
-  latest_end_ = latest_end;
+  deadline_ = deadline;
+  grace_ = grace;
   awaited_.clear();
 }
 
-void PingPhase::OnPinged(Nic peer, bool has_passed, Time latest_end) {
+void PingPhase::OnPinged(Nic peer, bool has_passed, Time now) {
   --unpinged_peers_;
-  if (unpinged_peers_ == 0) latest_end_ = std::min(latest_end_, latest_end);
+  if (unpinged_peers_ == 0) deadline_ = std::min(deadline_, After(now, grace_));
   const bool was_early = early_.erase(peer) != 0;
   if (has_passed && !was_early) awaited_.insert(peer);
 }

@@ -53,8 +53,9 @@ Duration Rail::RowTime() const {
          2 * timeout_;
 }
 
+// The time that a row takes if all its peers are dead.
 Duration Rail::LongestPingPhase() const {
-  return timeout_ + (kStagger + settings_.pace) * static_cast<int64_t>(row_.size() + 2);
+  return timeout_ + (kStagger + settings_.pace) * static_cast<int64_t>(row_.size());
 }
 
 void Rail::BeginRound(Time now) {
@@ -80,7 +81,10 @@ void Rail::BeginRound(Time now) {
     jobs_.emplace(start, Job{Job::Kind::kPing, to});
     start += settings_.pace;
   }
-  node_.BeginPings(nic_.rail, row_.size(), After(backend_.Now(), LongestPingPhase()));
+  // A peer that cannot ping us leaves after its first check, and our test must reach it before
+  // that.
+  const Duration grace = CheckInterval() / 2;
+  node_.BeginPings(nic_.rail, row_.size(), After(now, LongestPingPhase()), grace);
 }
 
 Progress Rail::Poll(Time now) {
@@ -136,9 +140,9 @@ Progress Rail::QueueBandwidthRounds(Time now) {
   if (unmeasured_.empty()) return {};
   if (const Time end = node_.EndOfPings(nic_.rail); now < end) return {.deadline = end};
   // In the order of the row, so that again every NIC has a different target at each step.
-  std::ranges::stable_sort(
-      unmeasured_, {}, [&](Nic to) { return (to.node + shape_.nodes - nic_.node) % shape_.nodes; });
-  for (const Nic to : unmeasured_) jobs_.emplace(now, Job{Job::Kind::kBandwidth, to});
+  for (const Nic to : row_) {
+    if (unmeasured_.contains(to)) jobs_.emplace(now, Job{Job::Kind::kBandwidth, to});
+  }
   unmeasured_.clear();
   return {};
 }
@@ -220,12 +224,10 @@ void Rail::OnPingedAgain(const Probe& probe, Time now) {
 
 void Rail::AfterPings(Nic to, Time now) {
   Peer& peer = PeerAt(to);
-  // A peer that cannot ping us stops lingering for us at its first check, so we must not wait as
-  // long.
-  node_.OnPinged(nic_.rail, to, !peer.result->failed(), After(now, CheckInterval() / 2));
+  node_.OnPinged(nic_.rail, to, !peer.result->failed(), now);
   if (peer.result->failed() || !settings_.bandwidth) return Conclude(to, now);
   peer.backoff = {};
-  unmeasured_.push_back(to);
+  unmeasured_.insert(to);
 }
 
 bool Rail::TakeLinkFor(const Job& job) {
@@ -256,6 +258,9 @@ void Rail::OnMeasured(const Probe& probe, Time now) {
   if (probe.report().server_busy) {
     peer.busy_until = std::min(peer.busy_until, After(now, LongestPingPhase() + RowTime()));
     if (now < peer.busy_until) return RetryBandwidth(probe.job, now);
+    // Rounds that follow each other without a break can keep a healthy server busy. The pair then
+    // has no rate until a later round.
+    if (settings_.every) return Conclude(probe.job.to, now);
   }
   probe.AddBandwidthTo(*peer.result);
   Conclude(probe.job.to, now);

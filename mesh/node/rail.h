@@ -20,6 +20,7 @@
 #include <memory>
 #include <optional>
 #include <random>
+#include <set>
 #include <vector>
 
 #include "node_state.h"
@@ -97,7 +98,7 @@ class Rail final : public Task {
   size_t awaited_ = 0;           // While lingering.
 
   std::multimap<Time, Job> jobs_;
-  std::vector<Nic> unmeasured_;  // Their bandwidth rounds are no jobs until the pings are over.
+  std::set<Nic> unmeasured_;  // The peers whose bandwidth rounds wait for the PingPhase to end.
   std::list<Probe> probes_;
   RouteInfo route_;
   std::optional<protocol::PortWatch> watch_;

@@ -70,7 +70,8 @@ void RailServer::ShareVisits() {
 
 // The engine asks this just before it gives a client its turn.
 bool RailServer::NeedsTheLink() const {
-  if (rail_.backend.Now() < rail_.node.EndOfPings(rail_.nic.rail)) return true;
+  // In later rounds the nodes are out of step, and a client could meet a ping phase on every try.
+  if (begun_round_ == 1 && rail_.backend.Now() < rail_.node.EndOfPings(rail_.nic.rail)) return true;
   return IsDuplex(rail_.settings) && !rail_.node.TakeLink(rail_.nic.rail, Duty::kServing);
 }
 

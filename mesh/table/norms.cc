@@ -183,13 +183,15 @@ double MicrosecondsOnTheWire(uint32_t ping_bytes, double link_gbps) {
   return 2 * 8e-3 * ping_bytes / link_gbps;
 }
 
-// All nodes probe at once, so a large ping may share a link with a ping from each other node and
-// with one to it.
+// All nodes probe at once, so a ping may share a link with a ping from each other node and with one
+// to it. A small ping may also wait behind a large one.
 double MicrosecondsInQueues(const Table& table, double link_gbps) {
   constexpr uint32_t kMostOnOneLink = 32;
   if (link_gbps == 0) return 0;
-  return std::min(2 * table.shape().nodes, kMostOnOneLink) *
-         MicrosecondsOnTheWire(table.workload().ping_bytes, link_gbps);
+  const Workload& workload = table.workload();
+  const uint32_t pings = std::min(2 * table.shape().nodes, kMostOnOneLink);
+  return std::max(pings * MicrosecondsOnTheWire(workload.ping_bytes, link_gbps),
+                  MicrosecondsOnTheWire(workload.largest_ping_bytes, link_gbps));
 }
 
 // For each link rate, how much of a ping's time is excused because its bytes take longer there than

@@ -48,6 +48,7 @@ std::string MomentText(const Moment& moment) {
 
 void Workload::Add(const Started& start) {
   ping_bytes = std::max(ping_bytes, start.ping_bytes);
+  largest_ping_bytes = std::max(largest_ping_bytes, start.largest_ping_bytes);
   if (start.write_bytes == 0) return;
   smallest_write_bytes = std::min(smallest_write_bytes, start.write_bytes);
   largest_write_bytes = std::max(largest_write_bytes, start.write_bytes);

@@ -40,10 +40,6 @@ Way BrokenWay(const Table& table, Nic from, Nic to) {
   return forth.lost == Lost::kServers && back.lost == Lost::kClients ? Way::kBack : Way::kUnknown;
 }
 
-bool IsLossyGroup(const Suspect& suspect) {
-  return std::ranges::count(suspect.causes, kLossesInCommon) != 0;
-}
-
 Suspect NicOrItsNode(const Shape& shape, Nic nic) {
   if (shape.rails == 1) return {.kind = Suspect::Kind::kNode, .node = nic.node};
   return {.kind = Suspect::Kind::kNic, .node = nic.node, .rail = nic.rail};
@@ -134,7 +130,7 @@ void Blame::OnWaysBetween(const std::vector<std::pair<uint32_t, uint32_t>>& rail
 // there.
 void Blame::OnGroup(const std::vector<uint32_t>& members, uint32_t rail) {
   const auto same = std::ranges::find_if(suspects, [&](const Suspect& other) {
-    if (other.kind != Suspect::Kind::kGroup || IsLossyGroup(other)) return false;
+    if (other.kind != Suspect::Kind::kGroup || other.is_lossy_group()) return false;
     return std::ranges::includes(other.members, members) ||
            std::ranges::includes(members, other.members);
   });

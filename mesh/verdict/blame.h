@@ -22,10 +22,6 @@ inline size_t PeersToNameANode(const Shape& shape) { return shape.nodes <= 5 ? 2
 enum class Way { kUnknown, kForward, kBack };
 Way BrokenWay(const Table& table, Nic from, Nic to);
 
-// The cause of a group whose members reach the rest, but have a part in all of some lost packets.
-inline constexpr char kLossesInCommon[] = "losses-in-common";
-bool IsLossyGroup(const Suspect& suspect);
-
 // The suspect for the uplinks of one switch, of either of two, or of more.
 Suspect UplinksOf(const std::vector<uint32_t>& switches);
 

@@ -211,7 +211,7 @@ class EvidenceWriter {
         parts.push_back(absl::StrFormat("%u %s", explained_.of(state), verb));
     }
     const char* whose = "that it has a part in";
-    const bool is_cut_off = suspect_.kind == Kind::kGroup && !IsLossyGroup(suspect_);
+    const bool is_cut_off = suspect_.kind == Kind::kGroup && !suspect_.is_lossy_group();
     if (is_cut_off) whose = "between it and the rest";
     if (suspect_.kind == Kind::kUplink) whose = "that cross them";
     reasons_.push_back(absl::StrFormat("of the %s %s, %s", Count(explained_.reported(), "pair"),
@@ -318,8 +318,8 @@ class EvidenceWriter {
   // For a suspect that rests on nothing but a few lost packets.
   void AddDoubt() {
     constexpr uint64_t kFewLosses = 10;
-    if (IsLossyGroup(suspect_)) {
-      reasons_.emplace_back(kTooFewLossesInAGroup);
+    if (suspect_.is_lossy_group()) {
+      reasons_.push_back(DoubtAbout(suspect_));
       advice_.emplace_back(kHowToGetMoreLosses);
       return;
     }
@@ -347,8 +347,8 @@ class EvidenceWriter {
         return "Both ends work with others, if there are any, so start with the path between them: "
                "a route, a filter or one link of a bundle.";
       case Kind::kGroup:
-        if (IsLossyGroup(suspect_))
-          return "Start with their NICs and cables, and go on to the switches that they share.";
+        if (suspect_.is_lossy_group())
+          return "Look both at their NICs and cables, and at the switches that they share.";
         return "Start with what the group shares: its switch, and that switch's uplinks.";
       case Kind::kSwitch: return "Start with that switch: its power, its log and its settings.";
       case Kind::kUplink:
@@ -402,6 +402,12 @@ std::string TitleOf(const Table& table, const Suspect& suspect) {
              (suspect.peer_switch ? " or " + table.switches()[*suspect.peer_switch] : "");
   }
   return "";
+}
+
+std::string DoubtAbout(const Suspect& group) {
+  return "all the losses were from or to these nodes, but so few cannot show whether their NICs "
+         "are at fault, or " +
+         group.shared_part;
 }
 
 bool FellSilent(const Table& table, uint32_t node) {

@@ -11,9 +11,9 @@ namespace simverbs::mesh {
 
 inline constexpr char kTooFewLossesOnAPath[] =
     "so few losses cannot show whether one of the two NICs is at fault, or something between them";
-inline constexpr char kTooFewLossesInAGroup[] =
-    "all the losses are at these nodes, but so few cannot show whether their NICs are at fault, or "
-    "something that they share";
+
+// The doubt that is left about a lossy group.
+std::string DoubtAbout(const Suspect& group);
 
 // Whether the node's output stops before it has told of all its pairs.
 bool FellSilent(const Table& table, uint32_t node);

@@ -16,6 +16,7 @@
 #include <utility>
 #include <vector>
 
+#include "evidence.h"
 #include "lossy_parts.h"
 #include "simverbs/mesh/counters.h"
 
@@ -26,7 +27,8 @@ namespace {
 constexpr double kCostOfAFault = 4;
 // With losses on fewer paths, a part that many nodes share is not named.
 constexpr size_t kFewestPathsOfASharedPart = 4;
-// Nor is it if its losses are on a few NICs, and would fall so less often than this.
+// A shared part spreads its losses over its NICs. If they are on so few that the chance of that is
+// below this, those NICs are in doubt too.
 constexpr double kSmallChance = 0.2;
 
 // Probes and flows, whether they lost a packet or not, are *trials*. Those of one class are taken
@@ -67,17 +69,8 @@ std::vector<std::set<Nic>> NicsWithCountsFromProbes(const Table& table, Signal s
   return nics;
 }
 
-// Calls `visit(part, class)` for each part of that kind which the trial crosses.
-template <typename Visit>
-void ForEachPart(const Table& table, PartKind kind, const Loss& trial, Visit visit) {
-  const std::optional<uint32_t> senders = PartAt(table, kind, trial.from, trial.to);
-  const std::optional<uint32_t> receivers = PartAt(table, kind, trial.to, trial.from);
-  if (senders) visit(*senders, ClassOf(trial.flow, true, senders == receivers));
-  if (receivers && receivers != senders) visit(*receivers, ClassOf(trial.flow, false, true));
-}
-
-// A few NICs that have a part in all the losses, where the part has those NICs at its ends. It is
-// empty if that takes more than a few.
+// A few NICs of the part, such that each loss was from or to one of them. It is empty if that takes
+// more than a few.
 std::set<Nic> FewNicsWithAll(const Table& table, PartKind kind, uint32_t part,
                              std::vector<Loss> losses) {
   constexpr size_t kMostNics = 6;
@@ -86,8 +79,9 @@ std::set<Nic> FewNicsWithAll(const Table& table, PartKind kind, uint32_t part,
     if (nics.size() == kMostNics) return {};
     std::map<Nic, size_t> counts;
     for (const Loss& loss : losses) {
-      if (PartAt(table, kind, loss.from, loss.to) == part) ++counts[loss.from];
-      if (PartAt(table, kind, loss.to, loss.from) == part) ++counts[loss.to];
+      const auto [senders, receivers] = PartsCrossedBy(table, kind, loss);
+      if (senders == part) ++counts[loss.from];
+      if (receivers == part) ++counts[loss.to];
     }
     const Nic worst =
         std::ranges::max_element(counts, {}, [](const auto& each) { return each.second; })->first;
@@ -106,7 +100,6 @@ Suspect GroupOf(const Shape& shape, const std::set<Nic>& nics) {
   }
   Suspect group{.kind = Suspect::Kind::kGroup, .members = {nodes.begin(), nodes.end()}};
   if (rails.size() == 1 && shape.rails > 1) group.rail = *rails.begin();
-  group.causes.emplace_back(kLossesInCommon);
   return group;
 }
 
@@ -276,8 +269,8 @@ class LossLocator {
                 const Counts& trials) const {
     Counts lost{};
     for (const Loss& loss : losses) {
-      ForEachPart(table_, kind, loss, [&](uint32_t crossed, size_t its_class) {
-        if (crossed == part) ++lost[its_class];
+      ForEachPart(table_, kind, loss, [&](uint32_t crossed, bool has_sender, bool has_receiver) {
+        if (crossed == part) ++lost[ClassOf(loss.flow, has_sender, has_receiver)];
       });
     }
     double cost = kCostOfAFault + std::log(static_cast<double>(NumberOfParts(table_, kind)));
@@ -294,10 +287,9 @@ class LossLocator {
     double trials = 0;
     double trials_of_the_few = 0;
     ForEachTrial([&](const Loss& trial, bool /*is_loss*/) {
-      const bool has_sender = PartAt(table_, kind, trial.from, trial.to) == part;
-      const bool has_receiver = PartAt(table_, kind, trial.to, trial.from) == part;
-      if (!has_sender && !has_receiver) return;
-      all.insert(has_sender ? trial.from : trial.to);
+      const auto [senders, receivers] = PartsCrossedBy(table_, kind, trial);
+      if (senders != part && receivers != part) return;
+      all.insert(senders == part ? trial.from : trial.to);
       ++trials;
       if (few.contains(trial.from) || few.contains(trial.to)) ++trials_of_the_few;
     });
@@ -308,12 +300,16 @@ class LossLocator {
   // With few losses, one shared fault is likelier than several NICs even where those have all the
   // losses. But naming it would then clear the NICs, so the suspect is the group of them.
   Suspect SuspectFor(PartKind kind, uint32_t part, const std::vector<Loss>& losses) const {
-    if (IsShared(kind)) {
-      const std::set<Nic> few = FewNicsWithAll(table_, kind, part, losses);
-      if (few.size() > 1 && ChanceOfFallingOn(few, kind, part, losses.size()) < kSmallChance)
-        return GroupOf(shape_, few);
-    }
-    return SuspectAt(table_, kind, part, losses);
+    Suspect suspect = SuspectAt(table_, kind, part, losses);
+    if (!IsShared(kind)) return suspect;
+    const std::set<Nic> few = FewNicsWithAll(table_, kind, part, losses);
+    Suspect group = GroupOf(shape_, few);
+    if (group.members.size() < 2 ||
+        ChanceOfFallingOn(few, kind, part, losses.size()) >= kSmallChance)
+      return suspect;
+    group.shared_part = TitleOf(table_, suspect);
+    group.causes.emplace_back("losses-in-common");
+    return group;
   }
 
   // The parts of that kind which have sites within them, each with the places of those in `sites_`.
@@ -336,8 +332,9 @@ class LossLocator {
   void MergeInto(PartKind kind) {
     std::vector<Counts> trials(NumberOfParts(table_, kind));
     ForEachTrial([&](const Loss& trial, bool /*is_loss*/) {
-      ForEachPart(table_, kind, trial,
-                  [&](uint32_t part, size_t its_class) { ++trials[part][its_class]; });
+      ForEachPart(table_, kind, trial, [&](uint32_t part, bool has_sender, bool has_receiver) {
+        ++trials[part][ClassOf(trial.flow, has_sender, has_receiver)];
+      });
     });
     for (const auto& [part, places] : SitesByPart(kind)) {
       std::vector<Loss> losses;

@@ -4,17 +4,7 @@
 #include <numeric>
 
 namespace simverbs::mesh {
-
-size_t NumberOfParts(const Table& table, PartKind kind) {
-  switch (kind) {
-    case PartKind::kNic: return size_t{table.shape().nodes} * table.shape().rails;
-    case PartKind::kNode: return table.shape().nodes;
-    case PartKind::kUplinks:
-    case PartKind::kSwitch: return table.switches().size();
-    case PartKind::kRail: return table.shape().rails;
-    default: return 1;
-  }
-}
+namespace {
 
 std::optional<uint32_t> PartAt(const Table& table, PartKind kind, Nic end, Nic other) {
   const std::optional<uint32_t> own = table.SwitchOf(end);
@@ -30,14 +20,29 @@ std::optional<uint32_t> PartAt(const Table& table, PartKind kind, Nic end, Nic o
   }
 }
 
+}  // namespace
+
+size_t NumberOfParts(const Table& table, PartKind kind) {
+  switch (kind) {
+    case PartKind::kNic: return size_t{table.shape().nodes} * table.shape().rails;
+    case PartKind::kNode: return table.shape().nodes;
+    case PartKind::kUplinks:
+    case PartKind::kSwitch: return table.switches().size();
+    case PartKind::kRail: return table.shape().rails;
+    default: return 1;
+  }
+}
+
+CrossedParts PartsCrossedBy(const Table& table, PartKind kind, const Loss& trial) {
+  return {PartAt(table, kind, trial.from, trial.to), PartAt(table, kind, trial.to, trial.from)};
+}
+
 std::vector<uint32_t> PartsInCommon(const Table& table, PartKind kind,
                                     const std::vector<Loss>& losses) {
   std::map<uint32_t, size_t> counts;
   for (const Loss& loss : losses) {
-    const std::optional<uint32_t> senders = PartAt(table, kind, loss.from, loss.to);
-    const std::optional<uint32_t> receivers = PartAt(table, kind, loss.to, loss.from);
-    if (senders) ++counts[*senders];
-    if (receivers && receivers != senders) ++counts[*receivers];
+    ForEachPart(table, kind, loss,
+                [&](uint32_t part, bool /*has_sender*/, bool /*has_receiver*/) { ++counts[part]; });
   }
   std::vector<uint32_t> parts;
   for (const auto& [part, count] : counts) {

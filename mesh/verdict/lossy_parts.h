@@ -18,8 +18,20 @@ inline bool IsShared(PartKind kind) { return kind > PartKind::kNode; }
 
 size_t NumberOfParts(const Table& table, PartKind kind);
 
-// The part of that kind which the way between two NICs crosses at its `end`, if it crosses one.
-std::optional<uint32_t> PartAt(const Table& table, PartKind kind, Nic end, Nic other);
+// The parts of one kind that a probe or a flow crosses at its two ends, where it crosses any.
+struct CrossedParts {
+  std::optional<uint32_t> senders;
+  std::optional<uint32_t> receivers;
+};
+CrossedParts PartsCrossedBy(const Table& table, PartKind kind, const Loss& trial);
+
+// Calls `visit(part, has_sender, has_receiver)` once for each of those.
+template <typename Visit>
+void ForEachPart(const Table& table, PartKind kind, const Loss& trial, Visit visit) {
+  const auto [senders, receivers] = PartsCrossedBy(table, kind, trial);
+  if (senders) visit(*senders, true, senders == receivers);
+  if (receivers && receivers != senders) visit(*receivers, false, true);
+}
 
 // The parts of that kind which all the losses cross. There are at most two.
 std::vector<uint32_t> PartsInCommon(const Table& table, PartKind kind,

@@ -33,6 +33,15 @@ class SlowVerbs(Case):
         self.assertEqual(causes_in(self.report(lines)), {("node", ("n4",), None)})
         self.assertEqual(self.lines(6, 4, "", fault), lines)
 
+    def test_the_first_line_has_the_sizes(self) -> None:
+        for flags, sizes in [
+            ("--sizes 1K,8K", [1024, 8192, 0]),
+            ("--bw --duration 1ms -S 4K", [64, 16384, 4096]),
+        ]:
+            start = json.loads(self.lines(2, 1, flags).splitlines()[0])
+            keys = ("ping_bytes", "largest_ping_bytes", "write_bytes")
+            self.assertEqual([start[key] for key in keys], sizes)
+
     def stopped(self, started: int, flags: str, then: str) -> str:
         """The lines of so many of four nodes. `then` has their ids as $n0 and so on, and $all."""
         hosts = self.write("hosts", simverbs_run_hosts(4, 2))

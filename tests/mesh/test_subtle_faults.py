@@ -176,12 +176,39 @@ class OtherProbes(Verdicts):
             self.assertEqual(report["problems"], [], flags)
             self.assertIn("the rates are not compared with the links'", report["warnings"][0])
         self.expect(hosts_file(3, 1), ["--load=incast", "-S2M"], set())
+        for profile in PROFILES:
+            flags = f"--bw --load=permutation -S256 --sim-nic={profile}"
+            self.expect(hosts_file(3, 1), flags.split(), set())
+
+    def test_rounds_that_overrun_fail_no_pair_for_a_busy_server(self) -> None:
+        for flags, suspects in [
+            (["--every=10s", "--rounds=20", "--fault=at 3s: crash n2"], {node(2)}),
+            (["--every=100ms", "--rounds=60", "--fault=at 1s: pause 700ms n2"], set()),
+            (
+                [
+                    "--every=5s",
+                    "--rounds=20",
+                    "--duplex",
+                    "--duration=500ms",
+                    "--sim-bandwidth=1G",
+                ],
+                set(),
+            ),
+        ]:
+            report = sim_json("--mesh", self.write("hosts", hosts_file(6, 1, 3)), "--bw", *flags)
+            self.assertEqual((causes_in(report), report["ok"]), (suspects, not suspects), flags)
 
     def test_small_writes_still_show_a_slow_nic(self) -> None:
         report = self.report(
             hosts_file(6, 1, 3), "--bw", "-S4K", "--duration=5ms", slow("25G", "n2")
         )
         self.assertEqual(causes_in(report), {node(2)})
+
+    def test_a_small_ping_may_wait_behind_a_large_one(self) -> None:
+        self.expect(hosts_file(5, 1, 4), ["--sizes=4K,4M", "--sim-link=ib"], set())
+        self.expect(hosts_file(13, 1, 12), ["--sim-bandwidth=1G"], set())
+        delay = "--fault=on n2 packet 1..: delay 100us"
+        self.expect(hosts_file(5, 1, 4), ["--sizes=64,1M", delay], {node(2)})
 
     def test_large_pings_may_queue_behind_each_other(self) -> None:
         flags = ["--sizes=256K", "--sim-nic=irdma"]

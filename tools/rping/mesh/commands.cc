@@ -40,7 +40,7 @@ Duration SimulatedLoadTime(const ping::Options& options, uint32_t write_bytes) {
 // Small WRITEs get a deeper queue, so that as many bytes are under way. A pair's rate would
 // otherwise depend on its round trip, and so on how many switches it crosses.
 uint32_t DepthFor(uint32_t write_bytes) {
-  constexpr uint32_t kDeepest = 4096;
+  constexpr uint32_t kDeepest = 2048;  // irdma has room for 4,063 requests.
   const uint32_t usual = protocol::Config().tx_depth;
   return std::clamp(usual * mesh::kUsualWriteBytes / write_bytes, usual, kDeepest);
 }
@@ -119,7 +119,7 @@ mesh::Settings MeshSettingsOf(const ping::Plan& plan) {
   flow.count = 0;
   if (!options.has_size) flow.size = mesh::kUsualWriteBytes;
   if (!options.has_tx_depth) flow.tx_depth = DepthFor(flow.size);
-  // The servers take it from there, for when they write back.
+  // A server gets its settings from those of the pings, and with --duplex it writes too.
   pings.tx_depth = flow.tx_depth;
   const bool has_duration = pings.duration != Duration::zero();
   settings.load = flow;

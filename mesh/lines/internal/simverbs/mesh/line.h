@@ -28,7 +28,8 @@ struct Started {
   // What the node is to tell of later, so that the merge can miss it.
   std::optional<uint64_t> max_retransmits{};
   // Each is 0 if the line does not say.
-  uint32_t ping_bytes = 0;   // Of the smallest ping, which gives a pair's latency.
+  uint32_t ping_bytes = 0;  // Of the smallest ping, which gives a pair's latency.
+  uint32_t largest_ping_bytes = 0;
   uint32_t write_bytes = 0;  // Of the bandwidth tests and the load, if there are any.
 };
 

@@ -87,7 +87,9 @@ struct Workload {
   bool has_small_writes() const { return smallest_write_bytes < 16 << 10; }
   bool has_tiny_writes() const { return smallest_write_bytes < 1 << 10; }
 
-  uint32_t ping_bytes = 0;  // As Started::ping_bytes; 0 if no node says.
+  // These two are as in Started, and 0 if no node says.
+  uint32_t ping_bytes = 0;
+  uint32_t largest_ping_bytes = 0;
   uint32_t smallest_write_bytes = kUsualWriteBytes;
   uint32_t largest_write_bytes = kUsualWriteBytes;
 };

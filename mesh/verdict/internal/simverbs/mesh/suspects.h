@@ -26,6 +26,8 @@ struct Suspect {
     kUplink,
   };
 
+  bool is_lossy_group() const { return !shared_part.empty(); }
+
   Kind kind = Kind::kNode;
   // Each is set where it applies.
   std::optional<uint32_t> node{};
@@ -35,6 +37,8 @@ struct Suspect {
   std::vector<uint32_t> members{};
   std::optional<uint32_t> switch_index{};  // In Table::switches.
   std::optional<uint32_t> peer_switch{};
+  // For a group that has all of a few losses, the title of the part that may be at fault instead.
+  std::string shared_part{};
 
   PairState worst = PairState::kUnreported;
   uint64_t bad_pairs = 0;  // Those that it explains.
