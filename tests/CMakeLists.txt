@@ -94,6 +94,7 @@ if(SIMVERBS_BUILD_TOOLS)
   if(NOT SIMVERBS_SANITIZE)
     simverbs_python_test(mesh.switched mesh.test_switched)
     simverbs_python_test(mesh.subtle_faults mesh.test_subtle_faults)
+    simverbs_python_test(mesh.troubled_load mesh.test_troubled_load)
     set_tests_properties(mesh.switched mesh.subtle_faults
                          PROPERTIES LABELS long COST 100 TIMEOUT 1200)
   endif()

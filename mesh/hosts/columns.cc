@@ -207,7 +207,8 @@ absl::StatusOr<ColumnList> RailsByHeading(const ColumnList& columns, Words& warn
     found = unknown;
     // In "Name,Host" the second is how the node is reached.
     const ColumnList names = WithSubject(columns, Subject::kName);
-    if (found.empty() && names.size() == 2) found = {names[1]};
+    if (found.empty() && names.size() == 2 && (names[1].has_addresses || names[1].has_host_names))
+      found = {names[1]};
     if (!found.empty())
       warnings.push_back("no heading names a rail, so these columns are taken as the rails: " +
                          Listed(found) + "; --rails picks others");

@@ -12,8 +12,8 @@
 namespace simverbs::mesh::hosts {
 namespace {
 
-constexpr std::string_view kForNames[] = {"name",     "host",    "hostname", "node",
-                                          "nodename", "machine", "server",   "fqdn"};
+constexpr std::string_view kForNames[] = {"name",     "host",     "hostname", "node",   "nodename",
+                                          "nodelist", "hostlist", "machine",  "server", "fqdn"};
 constexpr std::string_view kForRails[] = {"rail",       "ib",     "ibp",  "ibs", "ipoib",
                                           "infiniband", "roce",   "rdma", "mlx", "hca",
                                           "hsn",        "fabric", "plane"};
@@ -95,7 +95,8 @@ Subject SubjectOf(const Words& parts, bool is_all_known) {
 }
 
 bool EndsAHeading(const std::string& word) {
-  if (IsAmong(kForNames, word)) return word.ends_with("name") || word.ends_with('s');
+  if (IsAmong(kForNames, word))
+    return word.ends_with("name") || word.ends_with("list") || word.ends_with('s');
   return IsAmong(kForAddresses, word);
 }
 

@@ -20,6 +20,7 @@ bool Indicates(std::string_view counter, Signal signal) {
     case Signal::kCnpsSent: return meaning == Meaning::kCnpsSent;
     case Signal::kCnpsHandled: return meaning == Meaning::kCnpsHandled;
     case Signal::kRetransmissions: return IsRetransmission(meaning);
+    case Signal::kSequenceNaks: return meaning == Meaning::kSequenceNaksReceived;
     case Signal::kLostFromIt:
       return meaning == Meaning::kDiscardsOut || meaning == Meaning::kSequenceNaksReceived;
     case Signal::kLostToIt:

@@ -13,8 +13,10 @@
 namespace simverbs::mesh {
 namespace {
 
-// A note goes on with the nanoseconds until its sender's start, which may be past.
-constexpr std::string_view kNote = "simverbs: start in ";
+// The openings of the notes. Each goes on with the nanoseconds until a start, which may be past.
+constexpr std::string_view kProposal = "simverbs: start in ";
+constexpr std::string_view kQuestion = "simverbs: perhaps in ";  // A proposal that wants an answer.
+constexpr std::string_view kAnswer = "simverbs: taken, in ";
 constexpr size_t kNotesAtOnce = 32;
 
 // With less, all that a sender has posted can be lost in one overflow. No later packet would then
@@ -62,7 +64,7 @@ Progress LoadRounds::Poll(Time now) {
   for (std::optional<protocol::Engine>* client : {&flow_, &pings_}) {
     if (client->has_value()) all = Combine(all, (*client)->Poll(now));
   }
-  all.deadline = std::min(all.deadline, state_ == State::kGathering ? Gather(now) : Advance(now));
+  all.deadline = std::min(all.deadline, Advance(now));
   all.progressed |= state_ != before;
   return all;
 }
@@ -71,17 +73,23 @@ Progress LoadRounds::Poll(Time now) {
 
 void LoadRounds::Begin(Peers peers, Time now) {
   peers_ = std::move(peers);
-  longest_wait_ = std::max(peers_.wait_ends - now, Duration::zero()) + peers_.row_time;
-  // Long enough for its notes to go round, even one after another.
-  const Duration lead = peers_.probe_time * static_cast<int64_t>(peers_.reached.size() + 8);
-  own_start_ = now + std::min(lead, longest_wait_);
+  const Duration longest_wait =
+      std::max(peers_.wait_ends - now, Duration::zero()) + peers_.row_time;
+  // Long enough for its notes and any answers to go round, even one after another.
+  const int64_t notes = (std::ssize(peers_.reached) + 8) * (has_bad_peers() ? 2 : 1);
+  const Duration lead = peers_.probe_time * notes;
+  start_ = now + std::min(lead, longest_wait);
+  gives_up_ = After(start_, longest_wait);
+  for (const uint32_t node : peers_.reached)
+    unsent_notes_.push_back({node, has_bad_peers() ? kQuestion : kProposal, start_});
   state_ = State::kGathering;
 }
 
 Progress LoadRounds::SendNotes(Time now) {
-  for (; !peers_.reached.empty() && notes_.size() < kNotesAtOnce; peers_.reached.pop_front()) {
-    protocol::Config config = ClientConfig(OneSmallPing(settings_), peers_.reached.front());
-    config.note = std::string(kNote) + std::to_string((own_start_ - now).count());
+  for (; !unsent_notes_.empty() && notes_.size() < kNotesAtOnce; unsent_notes_.pop_front()) {
+    const Note& note = unsent_notes_.front();
+    protocol::Config config = ClientConfig(OneSmallPing(settings_), note.to);
+    config.note = std::string(note.opening) + std::to_string((note.start - now).count());
     notes_.emplace_back(backend_, config);
   }
   Progress all;
@@ -96,27 +104,50 @@ Progress LoadRounds::SendNotes(Time now) {
 // A note counts from the first step of its connection, as its ping may be held up.
 void LoadRounds::OnStep(const protocol::Report& report, std::string_view /*step*/) {
   const std::optional<Nic> from = cluster_.NicAt(report.path.peer.ip);
-  int64_t nanoseconds = 0;
-  if (!from || !report.peer_note.starts_with(kNote) ||
-      !absl::SimpleAtoi(report.peer_note.substr(kNote.size()), &nanoseconds))
-    return;
-  constexpr Duration kFarthest = std::chrono::hours(1);
-  starts_.emplace(from->node,
-                  backend_.Now() + std::clamp(Duration(nanoseconds), -kFarthest, kFarthest));
+  if (!from) return;
+  for (const std::string_view opening : {kProposal, kQuestion, kAnswer}) {
+    int64_t nanoseconds = 0;
+    if (!report.peer_note.starts_with(opening) ||
+        !absl::SimpleAtoi(report.peer_note.substr(opening.size()), &nanoseconds))
+      continue;
+    constexpr Duration kFarthest = std::chrono::hours(1);
+    const Time start = backend_.Now() + std::clamp(Duration(nanoseconds), -kFarthest, kFarthest);
+    (opening == kAnswer ? taken_ : proposed_).emplace(from->node, start);
+    if (opening == kQuestion) askers_.insert(from->node);
+  }
 }
 
 Time LoadRounds::Gather(Time now) {
-  const Time gives_up = After(own_start_, longest_wait_);
   const bool has_all =
-      std::ranges::all_of(peers_.good, [&](uint32_t node) { return starts_.contains(node); });
-  if (!has_all && now < gives_up) return gives_up;
-  // Without a note the start is not known, and taking it for past makes each step a missed one.
-  start_ = own_start_;
-  for (const auto& [node, start] : starts_) start_ = std::max(start_, std::min(start, gives_up));
-  if (!has_all) start_ = now - settings_.load.duration * static_cast<int64_t>(2 * steps_.size());
+      std::ranges::all_of(peers_.good, [&](uint32_t node) { return proposed_.contains(node); });
+  if (!has_all && now < gives_up_) return gives_up_;
+  for (const auto& [node, start] : proposed_) start_ = std::max(start_, std::min(start, gives_up_));
+  if (has_all) {
+    for (const uint32_t node : askers_) unsent_notes_.push_back({node, kAnswer, start_});
+  }
+  if (has_all && has_bad_peers()) {
+    state_ = State::kConfirming;
+  } else {
+    SettleOnStart(has_all, now);
+  }
+  return now;
+}
+
+// One answer may be from a peer that lacks the same notes as we do, and some may never come. So it
+// waits for those of half of its good peers.
+Time LoadRounds::Confirm(Time now) {
+  const bool has_enough = 2 * taken_.size() >= peers_.good.size();
+  if (!has_enough && now < gives_up_) return gives_up_;
+  for (const auto& [node, start] : taken_) start_ = std::max(start_, std::min(start, gives_up_));
+  SettleOnStart(has_enough, now);
+  return now;
+}
+
+void LoadRounds::SettleOnStart(bool is_known, Time now) {
+  // Taking the start for long past makes each step a missed one.
+  if (!is_known) start_ = now - settings_.load.duration * static_cast<int64_t>(2 * steps_.size());
   if (!route_.device.empty()) watch_.emplace(backend_, route_.device);
   state_ = State::kAwaitingStep;
-  return now;
 }
 
 // The steps.
@@ -127,10 +158,12 @@ Time LoadRounds::TimeOf(int quarters) const {
 
 Time LoadRounds::Advance(Time now) {
   switch (state_) {
+    case State::kGathering: return Gather(now);
+    case State::kConfirming: return Confirm(now);
     case State::kAwaitingStep:
       if (now < TimeOf(0)) return TimeOf(0);
       state_ = step_ == steps_.size() ? State::kDone : State::kWriting;
-      if (!done()) StartStep(now);
+      if (state_ == State::kWriting) StartStep(now);
       return now;
     case State::kWriting:
       if (now < TimeOf(4)) return TimeOf(4);

@@ -2,8 +2,9 @@
 //
 // The nodes must start together, with no coordinator and with clocks that may disagree. So each,
 // once it has probed its rows, picks a start a little ahead, and sends every peer a note of how far
-// off that is. A NIC that has the notes of all its good peers takes the latest start. From there
-// on, the steps follow by the length of time alone, which any two clocks agree on:
+// off that is. A NIC that has the notes of all its good peers takes the latest start. One that has
+// bad peers lacks their notes, so it asks the others which start they took. From there on, the
+// steps follow by the length of time alone, which any two clocks agree on:
 //
 //   0     the flows connect and write
 //   1     their rate is taken, and they stop
@@ -17,6 +18,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <string_view>
 #include <vector>
 
 #include "load_plan.h"
@@ -31,7 +33,7 @@ class LoadRounds final : private protocol::EngineObserver {
  public:
   // What the probes have shown of the nodes on this rail.
   struct Peers {
-    std::deque<uint32_t> reached{};
+    std::vector<uint32_t> reached{};
     std::set<uint32_t> good{};
     Duration probe_time{};  // That of a typical one.
     Time wait_ends{};       // Until then a peer may be waiting for a late node.
@@ -46,10 +48,19 @@ class LoadRounds final : private protocol::EngineObserver {
   void Begin(Peers peers, Time now);
   // It goes on serving when it is done.
   Progress Poll(Time now);
-  bool done() const { return state_ == State::kDone; }
+  // Short steps can be over before a note has arrived, and its peer would wait for it in vain.
+  bool done() const { return state_ == State::kDone && notes_.empty() && unsent_notes_.empty(); }
 
  private:
-  enum class State { kServing, kGathering, kAwaitingStep, kWriting, kDraining, kDone };
+  enum class State { kServing, kGathering, kConfirming, kAwaitingStep, kWriting, kDraining, kDone };
+
+  struct Note {
+    uint32_t to = 0;
+    std::string_view opening{};
+    Time start{};
+  };
+
+  bool has_bad_peers() const { return peers_.good.size() + 1 < cluster_.shape().nodes; }
 
   void OnStep(const protocol::Report& report, std::string_view step) override;
   bool ReadsPingData() const override { return false; }
@@ -58,7 +69,10 @@ class LoadRounds final : private protocol::EngineObserver {
   Progress SendNotes(Time now);
   // Each moves on if it is time, and returns when it next will be.
   Time Gather(Time now);
+  Time Confirm(Time now);
   Time Advance(Time now);
+  // `is_known` is false if notes are missing.
+  void SettleOnStart(bool is_known, Time now);
   Time TimeOf(int quarters) const;
   void StartStep(Time now);
   void EndStep();
@@ -74,9 +88,12 @@ class LoadRounds final : private protocol::EngineObserver {
 
   State state_ = State::kServing;
   Peers peers_;
-  Duration longest_wait_{};
-  Time own_start_{};
-  std::map<uint32_t, Time> starts_;  // That the notes have given, by node.
+  Time gives_up_{};
+  // By node, the starts that the peers have proposed, and those that they have then taken.
+  std::map<uint32_t, Time> proposed_;
+  std::map<uint32_t, Time> taken_;
+  std::set<uint32_t> askers_;  // The peers that want to know which start we take.
+  std::deque<Note> unsent_notes_;
   std::list<protocol::Engine> notes_;
   Time start_{};
 

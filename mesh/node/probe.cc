@@ -1,6 +1,7 @@
 #include "probe.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "simverbs/text/display.h"
 #include "simverbs/text/words.h"
@@ -63,9 +64,17 @@ Probe::Probe(Backend& backend, const Settings& settings, Job job, const SocketAd
              const SocketAddress& to, Time now)
     : job(job),
       started(now),
-      expected_end(job.kind == Job::Kind::kBandwidth ? After(now, settings.bandwidth->duration)
-                                                     : now),
+      expected_end_(job.kind == Job::Kind::kBandwidth ? After(now, settings.bandwidth->duration)
+                                                      : now),
       client_(backend, Between(ConfigFor(settings, job.kind), from, to), this) {}
+
+Progress Probe::Poll(Time now) {
+  const Progress progress = client_.Poll(now);
+  if (job.kind != Job::Kind::kBandwidth) return progress;
+  const uint64_t writes = client_.latency().count();
+  if (std::exchange(writes_, writes) != writes) expected_end_ = std::max(expected_end_, now);
+  return progress;
+}
 
 void Probe::OnPing(protocol::Role /*role*/, std::span<const std::byte> /*data*/,
                    Duration round_trip) {

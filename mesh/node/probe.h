@@ -37,7 +37,9 @@ class Probe final : private protocol::EngineObserver {
   Probe(Backend& backend, const Settings& settings, Job job, const SocketAddress& from,
         const SocketAddress& to, Time now);
 
-  Progress Poll(Time now) { return client_.Poll(now); }
+  Progress Poll(Time now);
+  // A bandwidth round is not overdue while its queue is still draining.
+  Time expected_end() const { return expected_end_; }
 
   // These are for when it is done.
   protocol::Report report() const { return client_.Total(); }
@@ -47,11 +49,12 @@ class Probe final : private protocol::EngineObserver {
 
   const Job job;
   const Time started;
-  const Time expected_end;
 
  private:
   void OnPing(protocol::Role role, std::span<const std::byte> data, Duration round_trip) override;
 
+  Time expected_end_;
+  uint64_t writes_ = 0;
   uint64_t pings_ = 0;
   Duration slowest_later_ping_{};
   protocol::Engine client_;

@@ -150,7 +150,7 @@ Progress Rail::QueueBandwidthRounds(Time now) {
 Progress Rail::StartProbe(Time now) {
   if (jobs_.empty() || probes_.size() == kMaxProbesAtOnce) return {};
   Time due = jobs_.begin()->first;
-  if (!probes_.empty()) due = std::max(due, After(probes_.back().expected_end, kStagger));
+  if (!probes_.empty()) due = std::max(due, After(probes_.back().expected_end(), kStagger));
   if (now < due) return {.deadline = due};
   const Job job = jobs_.extract(jobs_.begin()).mapped();
   if (!cluster_.address(nic_) || !cluster_.address(job.to)) {
@@ -285,7 +285,11 @@ void Rail::BeginLoading() {
       .probe_time = probe_times_.Percentile(500), .wait_ends = wait_ends_, .row_time = RowTime()};
   for (const Nic to : row_) {
     if (to.rail != nic_.rail) continue;
-    if (PeerAt(to).reached) peers.reached.push_back(to.node);
+    if (!PeerAt(to).reached) continue;
+    peers.reached.push_back(to.node);
+    // A peer that started late waits that much longer for a dead one.
+    peers.wait_ends =
+        std::max(peers.wait_ends, After(node_.AliveSince(to.node), settings_.ping.wait));
     if (PeerAt(to).passed) peers.good.insert(to.node);
   }
   node_.OnProbed(nic_.rail, std::move(peers));

@@ -161,10 +161,7 @@ void Blame::OnUplinks(const std::vector<uint32_t>& switches, PairState least) {
   for (const uint32_t index : switches) by_uplink_[index] = {place, least};
 }
 
-void Blame::PassOn(Nic victim, Nic culprit) {
-  by_nic_[PlaceOf(victim)] =
-      by_node_[culprit.node] ? by_node_[culprit.node] : by_nic_[PlaceOf(culprit)];
-}
+void Blame::PassOn(Nic victim, Nic culprit) { by_nic_[PlaceOf(victim)] = OfNicOrItsNode(culprit); }
 
 Blame::Place Blame::OfSwitchAt(Nic end, Nic other, const Cell& cell) const {
   const std::optional<uint32_t> own = table_.SwitchOf(end);
@@ -202,13 +199,15 @@ std::optional<size_t> Blame::For(Nic from, Nic to) const {
   Place first;
   for (const auto& [end, other] : {std::pair(from, to), std::pair(to, from)}) {
     const Place& group = by_group_[PlaceOf(end)];
-    for (const Place& place : {by_node_[end.node] ? by_node_[end.node] : by_nic_[PlaceOf(end)],
-                               group != by_group_[PlaceOf(other)] ? group : Place(),
-                               OfSwitchAt(end, other, table_.at(from, to))}) {
+    for (const Place& place :
+         {OfNicOrItsNode(end), group != by_group_[PlaceOf(other)] ? group : Place(),
+          OfSwitchAt(end, other, table_.at(from, to))}) {
       if (place && (!first || place < first)) first = place;
     }
   }
   if (first) return first;
+  if (const auto culprit = culprits_.find({from, to}); culprit != culprits_.end())
+    return OfNicOrItsNode(culprit->second);
   if (from.node > to.node) std::swap(from, to);
   const auto link = by_link_.find({from.node, to.node});
   if (link == by_link_.end() || !link->second.rails.contains({from.rail, to.rail}))

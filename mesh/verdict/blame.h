@@ -51,6 +51,8 @@ class Blame {
   void OnUplinks(const std::vector<uint32_t>& switches, PairState least);
   // The NIC's trouble is that of another, which is a suspect.
   void PassOn(Nic victim, Nic culprit);
+  // The same for one pair.
+  void PassOn(Nic from, Nic to, Nic culprit) { culprits_[{from, to}] = culprit; }
 
   // The place of the suspect among `suspects`; nothing if the pair is unexplained.
   std::optional<size_t> For(Nic from, Nic to) const;
@@ -77,6 +79,9 @@ class Blame {
     std::set<std::pair<uint32_t, uint32_t>> rails;
   };
 
+  Place OfNicOrItsNode(Nic nic) const {
+    return by_node_[nic.node] ? by_node_[nic.node] : by_nic_[PlaceOf(nic)];
+  }
   Place OfSwitchAt(Nic end, Nic other, const Cell& cell) const;
   // A part that is a suspect for its losses keeps that place.
   size_t Add(Suspect suspect);
@@ -95,7 +100,12 @@ class Blame {
   std::map<std::pair<uint32_t, uint32_t>, Link> by_link_;
   std::map<std::pair<Nic, Nic>, size_t> by_loss_;
   std::vector<size_t> lossy_parts_;
+  std::map<std::pair<Nic, Nic>, Nic> culprits_;
 };
+
+// congestion_blame.cc: blames the NICs that take a low rate from everyone, also for the other pairs
+// that they hold up.
+void BlameCongestion(const Table& table, Blame& blame);
 
 // switch_blame.cc: blames the switches and uplinks that explain pairs of `least` or worse, and on
 // the way the NICs that would otherwise be taken for those.

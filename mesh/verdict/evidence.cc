@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "dropouts.h"
 #include "simverbs/mesh/counters.h"
 #include "simverbs/text/display.h"
 #include "simverbs/text/format.h"
@@ -149,10 +150,16 @@ class EvidenceWriter {
     if (suspect_.kind != Kind::kNode || !FellSilent(table_, *suspect_.node)) return;
     const NodeRecord& node = table_.node(*suspect_.node);
     const uint64_t row = table_.shape().pairs() / table_.shape().nodes;
-    reasons_.push_back(node.spoke ? absl::StrFormat("it fell silent after %u of its %u pairs",
-                                                    node.pairs_reported, row)
-                                  : "it said nothing");
-    advice_.emplace_back(explained_.troubled() == 0 && explained_.reported() != 0
+    const bool has_all_pairs = node.pairs_reported == row;
+    if (has_all_pairs) {
+      reasons_.emplace_back("it fell silent after its pairs, before the end of the load");
+    } else if (node.spoke) {
+      reasons_.push_back(
+          absl::StrFormat("it fell silent after %u of its %u pairs", node.pairs_reported, row));
+    } else {
+      reasons_.emplace_back("it said nothing");
+    }
+    advice_.emplace_back(!has_all_pairs && explained_.troubled() == 0 && explained_.reported() != 0
                              ? "Its peers reached it, so its output may have been lost on the way."
                              : "See whether it is up, and what the launcher says of its process.");
     suspect_.worst = PairState::kFailed;
@@ -408,12 +415,6 @@ std::string DoubtAbout(const Suspect& group) {
   return "all the losses were from or to these nodes, but so few cannot show whether their NICs "
          "are at fault, or " +
          group.shared_part;
-}
-
-bool FellSilent(const Table& table, uint32_t node) {
-  const NodeRecord& record = table.node(node);
-  return !record.ended && !record.interrupted &&
-         record.pairs_reported < table.shape().pairs() / table.shape().nodes;
 }
 
 std::vector<Suspect> WithEvidence(const Table& table, const Blame& blame) {

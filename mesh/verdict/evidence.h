@@ -15,9 +15,6 @@ inline constexpr char kTooFewLossesOnAPath[] =
 // The doubt that is left about a lossy group.
 std::string DoubtAbout(const Suspect& group);
 
-// Whether the node's output stops before it has told of all its pairs.
-bool FellSilent(const Table& table, uint32_t node);
-
 // "the NIC of n7 on rail 2".
 std::string TitleOf(const Table& table, const Suspect& suspect);
 

@@ -19,6 +19,7 @@ struct Finding {
   const char* cause = "";
   std::string why{};
   std::string advice{};
+  PairState severity = PairState::kOutlier;
 };
 
 class Findings {
@@ -56,6 +57,8 @@ Finding BelowLinkRate(const char* what, double gbps, double link_gbps);
 
 // load_findings.cc: missing ECN, too little uplink, and rails and senders that are slow under load.
 void AddLoadFindings(Findings& findings);
+// Those that the load could no longer reach, unless a pause storm has stopped them.
+void AddCutOffNics(Findings& findings);
 
 // loss_findings.cc: missing PFC, and other losses under load.
 void AddLossFindings(Findings& findings, const std::vector<LossSite>& sites);

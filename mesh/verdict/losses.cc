@@ -19,6 +19,7 @@
 #include "evidence.h"
 #include "lossy_parts.h"
 #include "simverbs/mesh/counters.h"
+#include "steadily_slow_ends.h"
 
 namespace simverbs::mesh {
 namespace {
@@ -69,6 +70,14 @@ std::vector<std::set<Nic>> NicsWithCountsFromProbes(const Table& table, Signal s
   return nics;
 }
 
+std::set<Nic> NicsWithFailedOrStalledProbes(const Table& table) {
+  std::set<Nic> nics;
+  table.ForEach([&](Nic from, Nic to, const Cell& cell) {
+    if (cell.state == PairState::kFailed || cell.stalled) nics.insert({from, to});
+  });
+  return nics;
+}
+
 // A few NICs of the part, such that each loss was from or to one of them. It is empty if that takes
 // more than a few.
 std::set<Nic> FewNicsWithAll(const Table& table, PartKind kind, uint32_t part,
@@ -103,43 +112,6 @@ Suspect GroupOf(const Shape& shape, const std::set<Nic>& nics) {
   return group;
 }
 
-// The senders and receivers whose rates are low too steadily for losses, which strike by chance.
-// Each NIC's pairs across uplinks are taken apart from its others.
-class SteadilySlowEnds {
- public:
-  explicit SteadilySlowEnds(const Table& table) : table_(table) {
-    table.ForEach([&](Nic from, Nic to, const Cell& cell) {
-      if (cell.gbps == 0) return;
-      const bool is_far = table.CrossesUplinks(from, to);
-      for (Tally* tally : {&senders_[{from, is_far}], &receivers_[{to, is_far}]}) {
-        ++tally->pairs;
-        if (cell.stalled) ++tally->stalled;
-        if (!IsTroubled(cell)) ++tally->good;
-      }
-    });
-  }
-
-  // The pair must have a rate.
-  bool HasOneOf(Nic from, Nic to) const {
-    const bool is_far = table_.CrossesUplinks(from, to);
-    return senders_.at({from, is_far}).is_steadily_slow() ||
-           receivers_.at({to, is_far}).is_steadily_slow();
-  }
-
- private:
-  struct Tally {
-    bool is_steadily_slow() const { return good == 0 && 4 * stalled < pairs; }
-
-    uint64_t pairs = 0;
-    uint64_t stalled = 0;
-    uint64_t good = 0;
-  };
-
-  const Table& table_;
-  std::map<std::pair<Nic, bool>, Tally> senders_;
-  std::map<std::pair<Nic, bool>, Tally> receivers_;
-};
-
 class LossLocator {
  public:
   LossLocator(const Table& table, const Blame& blame)
@@ -147,7 +119,8 @@ class LossLocator {
         shape_(table.shape()),
         blame_(blame),
         retransmitters_(NicsWithCountsFromProbes(table, Signal::kRetransmissions)),
-        receivers_of_gaps_(NicsWithCountsFromProbes(table, Signal::kLostToIt)) {}
+        receivers_of_gaps_(NicsWithCountsFromProbes(table, Signal::kLostToIt)),
+        troubled_nics_(NicsWithFailedOrStalledProbes(table)) {}
 
   std::vector<LossSite> Run() {
     StartWithPaths();
@@ -181,6 +154,17 @@ class LossLocator {
   bool CountersShowALoss(Nic from, Nic to) const {
     return !shape_.cross_rail && retransmitters_[from.rail].size() == 1 &&
            MayHaveLostBandwidth(from, to) && receivers_of_gaps_[to.rail].contains(to);
+  }
+
+  // The counters are those of the whole port. A connection that earlier losses have left behind may
+  // time out during a later step, which resends a few packets and gets no NAK.
+  bool HasLostAPacket(Nic from, const LoadResult& flow) const {
+    constexpr uint64_t kMostOfOldConnections = 16;
+    const uint64_t retransmissions = ValueOf(flow.counters, Signal::kRetransmissions);
+    const bool may_be_of_old_connections = troubled_nics_.contains(from) &&
+                                           retransmissions <= kMostOfOldConnections &&
+                                           ValueOf(flow.counters, Signal::kSequenceNaks) == 0;
+    return retransmissions != 0 && !may_be_of_old_connections;
   }
 
   // The pairs through the part whose rates are low because they sent packets again.
@@ -224,7 +208,7 @@ class LossLocator {
     for (const auto& [key, load] : table_.loads()) {
       const Nic from = key.second;
       if (!load.to || !is_open(from, *load.to) || !is_open(*load.to, from)) continue;
-      const bool is_loss = ValueOf(load.counters, Signal::kRetransmissions) != 0;
+      const bool is_loss = HasLostAPacket(from, load);
       if (is_loss || load.gbps != 0) visit(Loss{from, *load.to, &load}, is_loss);
     }
   }
@@ -356,6 +340,7 @@ class LossLocator {
   const Blame& blame_;
   const std::vector<std::set<Nic>> retransmitters_;
   const std::vector<std::set<Nic>> receivers_of_gaps_;
+  const std::set<Nic> troubled_nics_;
   std::vector<CostedSite> sites_;
 };
 

@@ -217,14 +217,24 @@ std::set<Nic> SlowerThanTheirPeers(const Findings& findings, const ReceiveRates&
   return nics;
 }
 
+// Whether a bandwidth test of the NIC was good.
+bool SendsWell(const Table& table, Nic nic) {
+  for (Nic peer{0, nic.rail}; peer.node < table.shape().nodes; ++peer.node) {
+    const Cell& cell = table.at(nic, peer);
+    if (cell.state == PairState::kOk && cell.gbps != 0) return true;
+  }
+  return false;
+}
+
 bool AddSlowReceivers(Findings& findings) {
   const Table& table = findings.table;
   const ReceiveRates rates(table);
   const std::set<Nic> slower = SlowerThanTheirPeers(findings, rates);
   std::map<Nic, Finding> by_place;
   for (const auto& [nic, gbps] : rates.best) {
-    // On InfiniBand nothing shows that a suspect is not slow for another reason.
-    if (table.nic(nic).is_infiniband && findings.WasSuspect(nic)) continue;
+    // On InfiniBand only a good rate the other way shows that a suspect has no other trouble.
+    if (table.nic(nic).is_infiniband && findings.WasSuspect(nic) && !SendsWell(table, nic))
+      continue;
     std::string why = "it is a slow receiver: ";
     if (slower.contains(nic)) {
       absl::StrAppendFormat(&why, "it takes at most %s, where %s is typical", GigabitsText(gbps),

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "blame.h"
+#include "dropouts.h"
 #include "evidence.h"
 #include "findings.h"
 #include "losses.h"
@@ -35,6 +36,7 @@ class SuspectFinder {
     BlamePairs(PairState::kFailed);
     loss_sites_ = LocateLosses(table_, blame_);
     BlameLossSites();
+    BlameCongestion(table_, blame_);
     BlamePairs(PairState::kOutlier);
     BlameLinks();
     return WithEvidence(table_, blame_);
@@ -392,6 +394,7 @@ std::vector<Suspect> FindSuspects(const Table& table) {
   SuspectFinder finder(table);
   Findings findings(table, finder.Run());
   AddHardwareFindings(findings);
+  AddCutOffNics(findings);
   // A storm or a slow receiver holds up flows that have nothing to do with it, so it hides the
   // rest.
   if (!AddReceiverFindings(findings)) {

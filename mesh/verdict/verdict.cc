@@ -1,12 +1,12 @@
 #include "simverbs/mesh/verdict.h"
 
 #include <algorithm>
-#include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "dropouts.h"
 #include "findings.h"
 #include "simverbs/mesh/counters.h"
 #include "simverbs/text/display.h"
@@ -116,23 +116,12 @@ std::vector<std::string> DoubtsAboutNorms(const Table& table) {
   return lines;
 }
 
-// An incast that fills its target's link can keep a late flow from connecting. That is no gap if
-// the flow's NIC has written in another step.
-std::string IdleFlows(const Table& table) {
-  std::set<Nic> writers;
-  for (const auto& [key, load] : table.loads()) {
-    if (load.gbps != 0) writers.insert(key.second);
-  }
+std::string FlowsThatWroteNothing(const Table& table) {
   std::vector<std::string> names;
   double seconds = 0;
-  for (const Intake& intake : table.intakes()) {
-    const bool was_full = intake.gbps() != 0 && IsAGoodRateFor(table, intake.nic, intake.gbps());
-    for (const Nic sender : intake.senders) {
-      const LoadResult& flow = table.loads().at({intake.step, sender});
-      if (flow.gbps != 0 || (was_full && writers.contains(sender))) continue;
-      names.push_back(table.NameOf(sender) + " to " + table.NameOf(intake.nic));
-      seconds = flow.seconds;
-    }
+  for (const IdleFlow& flow : IdleFlows(table)) {
+    names.push_back(table.NameOf(flow.from) + " to " + table.NameOf(flow.to));
+    seconds = flow.seconds;
   }
   if (names.empty()) return "";
   return absl::StrFormat(
@@ -155,16 +144,12 @@ std::vector<std::string> Gaps(const Table& table, uint64_t damaged_lines) {
     if (table.node(node).interrupted) names.push_back(table.node(node).name);
   }
   if (!names.empty()) gaps.push_back("a signal interrupted the run on " + FirstFew(names));
-  std::set<Nic> late;
-  for (const auto& [key, load] : table.loads()) {
-    if (load.was_missed) late.insert(key.second);
-  }
   names.clear();
-  for (const Nic nic : late) names.push_back(table.NameOf(nic));
+  for (const Nic nic : NicsThatMissedSteps(table)) names.push_back(table.NameOf(nic));
   if (!names.empty())
     gaps.push_back("steps of the load were missed by " + FirstFew(names) +
                    ", which could not start with the others");
-  gaps.push_back(IdleFlows(table));
+  gaps.push_back(FlowsThatWroteNothing(table));
   return gaps;
 }
 
@@ -256,6 +241,7 @@ Verdict::Verdict(const Table& table, const VerdictOptions& options, uint64_t dam
 }
 
 bool Verdict::passed() const {
+  if (std::ranges::count(suspects, PairState::kFailed, &Suspect::worst) != 0) return false;
   return table.count(PairState::kOk) + table.count(PairState::kOutlier) == table.shape().pairs() &&
          problems.empty();
 }

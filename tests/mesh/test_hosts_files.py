@@ -161,6 +161,13 @@ class HostsFiles(HostsCase):
                 "hosts:1: the line is taken as a header, and no node", self.warnings(text)
             )
 
+    def test_the_headings_of_sinfo_are_no_nodes(self) -> None:
+        for text in (
+            "NODELIST\nn[1-2]",
+            "NODELIST NODES PARTITION STATE\nn1 1 gpu* idle\nn2 1 gpu* alloc\nn2 1 long alloc",
+        ):
+            self.assertEqual(self.nics(text), "n1 192.0.2.1; n2 192.0.2.2", text)
+
     def test_rail_words_above_host_names_are_a_header(self) -> None:
         for header, separator in [("ib0,ib1", ","), ("ib0 ib1", " "), ("rail0\trail1", "\t")]:
             text = f"{header}\nn0-ib0{separator}n0-ib1\nn1-ib0{separator}n1-ib1"

@@ -37,12 +37,13 @@ Duration SimulatedLoadTime(const ping::Options& options, uint32_t write_bytes) {
       std::clamp<std::chrono::duration<double>>(time, 4ms, kLoadTime));
 }
 
-// Small WRITEs get a deeper queue, so that as many bytes are under way. A pair's rate would
-// otherwise depend on its round trip, and so on how many switches it crosses.
+// As many bytes are under way whatever the size of the WRITEs. With fewer, a pair's rate would
+// depend on how many switches it crosses. With more, a round would take long to drain.
 uint32_t DepthFor(uint32_t write_bytes) {
+  constexpr uint32_t kShallowest = 4;
   constexpr uint32_t kDeepest = 2048;  // irdma has room for 4,063 requests.
-  const uint32_t usual = protocol::Config().tx_depth;
-  return std::clamp(usual * mesh::kUsualWriteBytes / write_bytes, usual, kDeepest);
+  const uint32_t bytes = protocol::Config().tx_depth * mesh::kUsualWriteBytes;
+  return std::clamp(bytes / write_bytes, kShallowest, kDeepest);
 }
 
 // The model has no noise, so a few messages give its rate, if they last much longer than a round
@@ -148,6 +149,8 @@ mesh::Settings MeshSettingsOf(const ping::Plan& plan) {
   // The first ping may meet a control verb at the server, so it cannot be the only one.
   if (pings.sizes.size() == 1 && pings.count == 1) pings.count = 2;
   pings.size = pings.sizes.back();
+  // All the nodes have the same flags, so each must serve the sizes that it asks for.
+  pings.max_size = std::max({pings.max_size, flow.size, std::ranges::max(pings.sizes)});
   return settings;
 }
 

@@ -20,9 +20,10 @@ enum class Signal {
   kCnpsSent,
   kCnpsHandled,
   kRetransmissions,
-  kLostFromIt,  // The port has discarded packets on their way out, or was told of a gap.
-  kLostToIt,    // It has discarded some on their way in, or has seen a gap.
-  kOverflows,   // It had no room for some.
+  kSequenceNaks,  // That it has received.
+  kLostFromIt,    // The port has discarded packets on their way out, or was told of a gap.
+  kLostToIt,      // It has discarded some on their way in, or has seen a gap.
+  kOverflows,     // It had no room for some.
   kLinkErrors,
   kErrors,  // All but pauses and CNPs, which are how a healthy fabric shares.
 };

@@ -1,0 +1,74 @@
+// A lossless fabric does not drop what a slow NIC cannot take. It holds that traffic in its
+// buffers, and so slows whichever other flows share a link with it at the time. Their pairs are
+// scattered around the NIC's switch, and would otherwise be taken for a fault of that switch.
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "blame.h"
+#include "findings.h"
+#include "simverbs/mesh/counters.h"
+#include "steadily_slow_ends.h"
+
+namespace simverbs::mesh {
+namespace {
+
+bool IsOnlyNarrow(const Table& table, Nic from, Nic to) {
+  const Cell& cell = table.at(from, to);
+  return cell.state != PairState::kFailed && table.IsNarrow(from, to) && !cell.stalled &&
+         !table.IsSlow(from, to);
+}
+
+// The NICs that take a low rate from everyone, where their neighbours and most others do not.
+std::vector<Nic> SlowReceivers(const Table& table, const Blame& blame) {
+  std::map<Nic, size_t> narrow_pairs;
+  std::set<Nic> others;
+  table.ForEach([&](Nic from, Nic to, const Cell& cell) {
+    if (cell.gbps == 0 || blame.For(from, to)) return;
+    if (IsOnlyNarrow(table, from, to)) {
+      ++narrow_pairs[to];
+    } else if (!IsTroubled(cell)) {
+      others.insert(to);
+    }
+  });
+  std::set<std::optional<uint32_t>> sound_switches;
+  std::vector<uint32_t> sound_nics(table.shape().rails);
+  for (const Nic nic : others) {
+    sound_switches.insert(table.SwitchOf(nic));
+    ++sound_nics[nic.rail];
+  }
+  std::vector<Nic> nics;
+  for (const auto& [nic, count] : narrow_pairs) {
+    if (others.contains(nic) || count < PeersToNameANode(table.shape())) continue;
+    if (sound_switches.contains(table.SwitchOf(nic)) &&
+        2 * sound_nics[nic.rail] > table.shape().nodes)
+      nics.push_back(nic);
+  }
+  return nics;
+}
+
+// A NIC whose link is slower than the senders' pauses nothing itself, but its switch pauses them.
+bool IsLossless(const Table& table) {
+  return std::ranges::any_of(table.Nics(), [&](Nic nic) {
+    return table.nic(nic).is_infiniband ||
+           ValueOf(CountersOf(table, nic), Signal::kPausesReceived) != 0;
+  });
+}
+
+}  // namespace
+
+void BlameCongestion(const Table& table, Blame& blame) {
+  if (!IsLossless(table)) return;
+  const std::vector<Nic> sources = SlowReceivers(table, blame);
+  if (sources.empty()) return;
+  for (const Nic source : sources) blame.OnNic(source);
+  const SteadilySlowEnds slow_ends(table);
+  table.ForEach([&](Nic from, Nic to, const Cell& /*cell*/) {
+    if (IsOnlyNarrow(table, from, to) && !blame.For(from, to) && !slow_ends.HasOneOf(from, to))
+      blame.PassOn(from, to, sources.front());
+  });
+}
+
+}  // namespace simverbs::mesh

@@ -1,0 +1,64 @@
+"""The load and the bandwidth tests beside nodes that are dead, late, cut off or slow."""
+
+from mesh.clusters import Cause, causes_in, hosts_file
+from mesh.test_subtle_faults import LEAF1_UPLINKS, Verdicts, lossy, node, slow
+from tools.harness import main, sim_json
+
+
+class Dropouts(Verdicts):
+    def test_a_node_that_is_lost_under_load_fails_the_run_without_strict(self) -> None:
+        hosts = self.write("hosts", hosts_file(6, 1, 3))
+        for fault, words in [("crash n4", "fell silent"), ("partition n4", "cut off")]:
+            report = sim_json("--mesh", hosts, "--load=all", f"--fault=at 20ms: {fault}")
+            self.assertEqual((causes_in(report), report["ok"]), ({node(4)}, False), fault)
+            self.assertIn(words, report["suspects"][0]["why"])
+            self.assertEqual(report["counts"]["ok"], 30)
+            self.assertEqual([text for text in report["warnings"] if "load" in text], [])
+
+    def test_only_the_nic_that_is_cut_off_is_named(self) -> None:
+        flags = ["--load=all", "--fault=at 20ms: partition n4/1"]
+        self.expect(hosts_file(6, 2, 3), flags, {("nic", ("n4",), 1)}, "cut-off")
+
+
+class Starts(Verdicts):
+    def expect_one_start(self, suspect: Cause, receivers: int, *faults: str) -> None:
+        flags = [f"--fault={fault}" for fault in faults]
+        report = self.report(hosts_file(5, 1), "--load=incast", *flags)
+        self.assertEqual(causes_in(report), {suspect})
+        self.assertEqual([text for text in report["problems"] if "load" in text], [])
+        # Flows that ran at different times would add up to more than the link's rate.
+        rates = [row["received_gbps"] for row in report["load"]]
+        self.assertEqual(sum(50 < rate < 100 for rate in rates), receivers, rates)
+
+    def test_the_others_wait_while_a_late_node_waits_for_a_dead_one(self) -> None:
+        self.expect_one_start(node(1), 4, "at 0s: crash n1", "at 0s: pause 50s n2")
+
+    def test_a_node_that_cannot_hear_the_last_one_starts_with_it(self) -> None:
+        self.expect_one_start(("direction", ("n1", "n2"), None), 5, "on n1 cm 1.. to n2: drop")
+
+
+class Bystanders(Verdicts):
+    def test_the_flows_that_a_slow_receiver_holds_up_make_no_suspects(self) -> None:
+        for seed in (1, 2):
+            flags = ["--bw", "--sim-link=ib", slow("30G", "n3"), f"--seed={seed}"]
+            self.expect(hosts_file(16, 1, 4), flags, {node(3)}, "slow-receiver")
+
+    def test_a_timeout_of_an_old_connection_is_not_charged_to_a_flow(self) -> None:
+        flags = ["--bw", "--load=all", "--fault=on n3/1 packet 1..: drop-over 1100"]
+        self.expect(hosts_file(8, 2, 4), flags, {("nic", ("n3",), 1)})
+        flags = ["--bw", "--load=all", "--duplex", lossy("leaf1/spine0", 1)]
+        self.expect(hosts_file(16, 1, 4), flags, {LEAF1_UPLINKS}, "loss-under-load")
+
+
+class LargeSizes(Verdicts):
+    def test_the_nodes_serve_the_sizes_that_they_ask_for(self) -> None:
+        self.expect(hosts_file(2, 1), ["--sizes=64,17M", "-C1"], set())
+        self.expect(hosts_file(2, 1), ["--bw", "-S17M", "--duration=1ms"], set())
+
+    def test_a_round_that_takes_long_to_drain_has_its_link_to_itself(self) -> None:
+        flags = ["--bw", "--duration=50ms", "--sim-bandwidth=200M"]
+        self.expect(hosts_file(4, 1), flags, set())
+
+
+if __name__ == "__main__":
+    main()
