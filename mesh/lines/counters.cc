@@ -27,6 +27,7 @@ bool Indicates(std::string_view counter, Signal signal) {
       return meaning == Meaning::kDiscardsIn || meaning == Meaning::kOverflows ||
              meaning == Meaning::kGapsSeen;
     case Signal::kOverflows: return meaning == Meaning::kOverflows;
+    case Signal::kTransmitWaits: return meaning == Meaning::kTransmitWaits;
     case Signal::kLinkErrors: return meaning == Meaning::kLinkErrors;
     case Signal::kErrors: return meaning && IsError(*meaning);
   }

@@ -10,7 +10,10 @@ namespace {
 // Flows connect one after another, so the sum of their rates could be above the link's. Each is
 // taken over the time for which the first of them wrote.
 std::vector<double> RatesOverOneTime(const std::vector<const LoadResult*>& flows) {
-  const double longest = std::ranges::max(flows, {}, &LoadResult::writing_seconds)->writing_seconds;
+  double longest = 0;
+  // A sender that was frozen may have taken its rate long after the end of the step.
+  for (const LoadResult* flow : flows)
+    longest = std::max(longest, std::min(flow->writing_seconds, flow->seconds));
   std::vector<double> rates;
   rates.reserve(flows.size());
   for (const LoadResult* flow : flows)

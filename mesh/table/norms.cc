@@ -254,7 +254,8 @@ std::map<double, Norm> LatencyNorms(const Table& table, const Margins& margins) 
       if (*us != 0) *us += allowance;
     }
     if (norm.threshold != 0 && !margins.latency_factor)
-      norm.threshold = std::max(norm.threshold, norm.typical + MicrosecondsInQueues(table, gbps));
+      norm.threshold =
+          std::max(norm.threshold, 2 * norm.typical + MicrosecondsInQueues(table, gbps));
   }
   return norms;
 }

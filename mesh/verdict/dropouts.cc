@@ -20,13 +20,14 @@ bool HasToldOfTheLastStep(const Table& table, uint32_t node) {
   return next != table.loads().end() && next->first.second.node == node;
 }
 
-// For each NIC, how many steps there were up to the last in which anything reached it.
+// For each NIC, how many steps there were up to the last in which anything reached it, or in
+// which the fabric held it up.
 std::map<Nic, uint32_t> StepsAtWork(const Table& table) {
   std::map<Nic, uint32_t> steps;
   for (const auto& [key, load] : table.loads()) {
-    const bool has_seen_gaps = ValueOf(load.counters, Signal::kLostToIt) != 0 ||
-                               ValueOf(load.counters, Signal::kSequenceNaks) != 0;
-    if (has_seen_gaps) steps[key.second] = load.step + 1;
+    for (const Signal sign : {Signal::kLostToIt, Signal::kSequenceNaks, Signal::kTransmitWaits}) {
+      if (ValueOf(load.counters, sign) != 0) steps[key.second] = load.step + 1;
+    }
     if (!load.to || (load.gbps == 0 && load.max_ping_us == 0)) continue;
     steps[key.second] = load.step + 1;
     steps[*load.to] = load.step + 1;

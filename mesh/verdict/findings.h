@@ -57,13 +57,12 @@ Finding BelowLinkRate(const char* what, double gbps, double link_gbps);
 
 // load_findings.cc: missing ECN, too little uplink, and rails and senders that are slow under load.
 void AddLoadFindings(Findings& findings);
-// Those that the load could no longer reach, unless a pause storm has stopped them.
-void AddCutOffNics(Findings& findings);
 
 // loss_findings.cc: missing PFC, and other losses under load.
 void AddLossFindings(Findings& findings, const std::vector<LossSite>& sites);
 
-// receiver_findings.cc: pause storms and slow receivers. It returns whether it found any.
+// receiver_findings.cc: pause storms, NICs that are cut off, and slow receivers. It returns whether
+// it found any.
 bool AddReceiverFindings(Findings& findings);
 // The NICs that paused their switch, and not because they were given more than they could take.
 std::vector<Nic> StormSources(const Table& table);

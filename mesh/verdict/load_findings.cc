@@ -13,7 +13,6 @@
 
 #include "absl/strings/str_format.h"
 #include "blame.h"
-#include "dropouts.h"
 #include "findings.h"
 #include "simverbs/mesh/counters.h"
 #include "simverbs/mesh/load_summary.h"
@@ -189,17 +188,6 @@ class LoadAnalysis {
 };
 
 }  // namespace
-
-void AddCutOffNics(Findings& findings) {
-  std::map<Nic, Finding> by_place;
-  for (const Nic nic : CutOffNics(findings.table)) {
-    by_place[nic] = {
-        "cut-off",
-        "it was cut off under load: from one step on nothing reached it, while its peers went on",
-        "Look in its kernel log for a reset of the adapter, and at its link.", PairState::kFailed};
-  }
-  if (!by_place.empty() && StormSources(findings.table).empty()) findings.AddForNics(by_place);
-}
 
 void AddLoadFindings(Findings& findings) { LoadAnalysis(findings).Run(); }
 

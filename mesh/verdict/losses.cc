@@ -145,15 +145,18 @@ class LossLocator {
   };
 
   // A bandwidth test recovers from most losses without a wait, and the counters are those of the
-  // whole port. So they show only that it may have sent packets again.
+  // whole port. So they show only that it may have sent packets again. With --duplex either end
+  // writes.
   bool MayHaveLostBandwidth(Nic from, Nic to) const {
-    return table_.at(from, to).gbps != 0 && retransmitters_[from.rail].contains(from);
+    return table_.at(from, to).gbps != 0 &&
+           (retransmitters_[from.rail].contains(from) || retransmitters_[to.rail].contains(to));
   }
 
   // If only one NIC sent packets again, every gap was in what that NIC sent.
   bool CountersShowALoss(Nic from, Nic to) const {
     return !shape_.cross_rail && retransmitters_[from.rail].size() == 1 &&
-           MayHaveLostBandwidth(from, to) && receivers_of_gaps_[to.rail].contains(to);
+           retransmitters_[from.rail].contains(from) && table_.at(from, to).gbps != 0 &&
+           receivers_of_gaps_[to.rail].contains(to);
   }
 
   // The counters are those of the whole port. A connection that earlier losses have left behind may

@@ -1,6 +1,7 @@
 // Finds the NICs that do not take what they are sent:
 //
 //   a pause storm     a NIC pauses its switch for long, and takes nothing or at other times all
+//   a cut-off NIC     from some step of the load on, nothing reaches it
 //   a slow receiver   it takes little, and pauses its switch or discards packets
 #include <algorithm>
 #include <chrono>
@@ -10,10 +11,10 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "dropouts.h"
 #include "findings.h"
 #include "simverbs/mesh/counters.h"
 #include "simverbs/mesh/load_summary.h"
-#include "simverbs/protocol/counter_table.h"
 #include "simverbs/text/display.h"
 #include "simverbs/text/format.h"
 
@@ -56,11 +57,7 @@ std::map<Nic, double> BestReceiveRates(const Table& table) {
 
 // The length of a tick is the vendor's choice, and this takes it to be as long as a microsecond.
 double MostSecondsWithoutCredits(const LoadResult& flow) {
-  for (const PortCounter& counter : flow.counters) {
-    if (protocol::MeaningOf(counter.name) == protocol::Meaning::kTransmitWaits)
-      return static_cast<double>(counter.value) / 1e6;
-  }
-  return 0;
+  return SecondsOf(flow.counters, Signal::kTransmitWaits);
 }
 
 // An InfiniBand port holds its switch up without a frame, so that shows only at a sender, and only
@@ -189,6 +186,18 @@ bool AddStorms(Findings& findings) {
   return !by_place.empty();
 }
 
+bool AddCutOffNics(Findings& findings) {
+  std::map<Nic, Finding> by_place;
+  for (const Nic nic : CutOffNics(findings.table)) {
+    by_place[nic] = {
+        "cut-off",
+        "it was cut off under load: from one step on nothing reached it, while its peers went on",
+        "Look in its kernel log for a reset of the adapter, and at its link.", PairState::kFailed};
+  }
+  findings.AddForNics(by_place);
+  return !by_place.empty();
+}
+
 // Of the NICs that always take less than is typical, those that are themselves the reason.
 std::set<Nic> SlowerThanTheirPeers(const Findings& findings, const ReceiveRates& rates) {
   const Table& table = findings.table;
@@ -232,6 +241,7 @@ bool AddSlowReceivers(Findings& findings) {
   const std::set<Nic> slower = SlowerThanTheirPeers(findings, rates);
   std::map<Nic, Finding> by_place;
   for (const auto& [nic, gbps] : rates.best) {
+    if (gbps == 0 && FellSilent(table, nic.node)) continue;
     // On InfiniBand only a good rate the other way shows that a suspect has no other trouble.
     if (table.nic(nic).is_infiniband && findings.WasSuspect(nic) && !SendsWell(table, nic))
       continue;
@@ -280,7 +290,7 @@ std::vector<Nic> StormSources(const Table& table) {
 }
 
 bool AddReceiverFindings(Findings& findings) {
-  return AddStorms(findings) || AddSlowReceivers(findings);
+  return AddStorms(findings) || AddCutOffNics(findings) || AddSlowReceivers(findings);
 }
 
 }  // namespace simverbs::mesh

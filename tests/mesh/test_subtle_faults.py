@@ -207,6 +207,8 @@ class OtherProbes(Verdicts):
     def test_a_small_ping_may_wait_behind_a_large_one(self) -> None:
         self.expect(hosts_file(5, 1, 4), ["--sizes=4K,4M", "--sim-link=ib"], set())
         self.expect(hosts_file(13, 1, 12), ["--sim-bandwidth=1G"], set())
+        flags = ["--seed=3067", "--sim-link=ib", "--sim-bandwidth=10G", "--sizes=64,4K,16K"]
+        self.expect(hosts_file(4, 2, 3), flags, set())
         delay = "--fault=on n2 packet 1..: delay 100us"
         self.expect(hosts_file(5, 1, 4), ["--sizes=64,1M", delay], {node(2)})
 

@@ -43,6 +43,15 @@ class Bystanders(Verdicts):
             flags = ["--bw", "--sim-link=ib", slow("30G", "n3"), f"--seed={seed}"]
             self.expect(hosts_file(16, 1, 4), flags, {node(3)}, "slow-receiver")
 
+    def test_a_node_that_is_blocked_or_slowed_by_another_is_no_suspect(self) -> None:
+        for hosts, flags, culprit in [
+            (hosts_file(6, 1, 3), ["--bw", "--load=all", "--fault=at 10ms: pause-storm n1"], 1),
+            (hosts_file(12, 1, 4), ["--load=incast", "--fault=at 10ms: pause 500ms n2"], 2),
+            (hosts_file(12, 2, 3), ["--seed=5256", "--bw", "--duplex", lossy("n2", 1)], 2),
+        ]:
+            report = self.report(hosts, "--sim-link=ib", *flags)
+            self.assertEqual(causes_in(report), {node(culprit)}, flags)
+
     def test_a_timeout_of_an_old_connection_is_not_charged_to_a_flow(self) -> None:
         flags = ["--bw", "--load=all", "--fault=on n3/1 packet 1..: drop-over 1100"]
         self.expect(hosts_file(8, 2, 4), flags, {("nic", ("n3",), 1)})
@@ -56,7 +65,7 @@ class LargeSizes(Verdicts):
         self.expect(hosts_file(2, 1), ["--bw", "-S17M", "--duration=1ms"], set())
 
     def test_a_round_that_takes_long_to_drain_has_its_link_to_itself(self) -> None:
-        flags = ["--bw", "--duration=50ms", "--sim-bandwidth=200M"]
+        flags = ["--bw", "--duration=50ms", "--sim-bandwidth=25G", "-S4M", "--txdepth=64"]
         self.expect(hosts_file(4, 1), flags, set())
 
 

@@ -20,10 +20,11 @@ enum class Signal {
   kCnpsSent,
   kCnpsHandled,
   kRetransmissions,
-  kSequenceNaks,  // That it has received.
-  kLostFromIt,    // The port has discarded packets on their way out, or was told of a gap.
-  kLostToIt,      // It has discarded some on their way in, or has seen a gap.
-  kOverflows,     // It had no room for some.
+  kSequenceNaks,   // That it has received.
+  kLostFromIt,     // The port has discarded packets on their way out, or was told of a gap.
+  kLostToIt,       // It has discarded some on their way in, or has seen a gap.
+  kOverflows,      // It had no room for some.
+  kTransmitWaits,  // The ticks for which an InfiniBand port had no credits.
   kLinkErrors,
   kErrors,  // All but pauses and CNPs, which are how a healthy fabric shares.
 };
