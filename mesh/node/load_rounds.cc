@@ -60,7 +60,8 @@ protocol::Config LoadRounds::ClientConfig(const protocol::Config& kind, uint32_t
 
 Progress LoadRounds::Poll(Time now) {
   const State before = state_;
-  Progress all = Combine(server_.Poll(now), SendNotes(now));
+  Progress all = server_.Poll(now);
+  all = Combine(all, SendNotes(now));
   for (std::optional<protocol::Engine>* client : {&flow_, &pings_}) {
     if (client->has_value()) all = Combine(all, (*client)->Poll(now));
   }
@@ -86,6 +87,10 @@ void LoadRounds::Begin(Peers peers, Time now) {
 }
 
 Progress LoadRounds::SendNotes(Time now) {
+  if (has_all_proposals_) {
+    for (const uint32_t node : std::exchange(askers_, {}))
+      unsent_notes_.push_back({node, kAnswer, start_});
+  }
   for (; !unsent_notes_.empty() && notes_.size() < kNotesAtOnce; unsent_notes_.pop_front()) {
     const Note& note = unsent_notes_.front();
     protocol::Config config = ClientConfig(OneSmallPing(settings_), note.to);
@@ -114,29 +119,30 @@ void LoadRounds::OnStep(const protocol::Report& report, std::string_view /*step*
     const Time start = backend_.Now() + std::clamp(Duration(nanoseconds), -kFarthest, kFarthest);
     (opening == kAnswer ? taken_ : proposed_).emplace(from->node, start);
     if (opening == kQuestion) askers_.insert(from->node);
+    if (opening == kProposal) fully_informed_.insert(from->node);
   }
 }
 
 Time LoadRounds::Gather(Time now) {
-  const bool has_all =
+  has_all_proposals_ =
       std::ranges::all_of(peers_.good, [&](uint32_t node) { return proposed_.contains(node); });
-  if (!has_all && now < gives_up_) return gives_up_;
+  if (!has_all_proposals_ && now < gives_up_) return gives_up_;
   for (const auto& [node, start] : proposed_) start_ = std::max(start_, std::min(start, gives_up_));
-  if (has_all) {
-    for (const uint32_t node : askers_) unsent_notes_.push_back({node, kAnswer, start_});
-  }
-  if (has_all && has_bad_peers()) {
+  if (has_all_proposals_ && has_bad_peers()) {
     state_ = State::kConfirming;
   } else {
-    SettleOnStart(has_all, now);
+    SettleOnStart(has_all_proposals_, now);
   }
   return now;
 }
 
-// One answer may be from a peer that lacks the same notes as we do, and some may never come. So it
-// waits for those of half of its good peers.
+// The answer of one peer that hears from everyone settles it. There is none beside a dead node.
+// Each answer may then lack some proposal, and each may fail to come, so half of them have to do.
 Time LoadRounds::Confirm(Time now) {
-  const bool has_enough = 2 * taken_.size() >= peers_.good.size();
+  const auto has_answered = [&](uint32_t node) { return taken_.contains(node); };
+  const bool has_enough = fully_informed_.empty()
+                              ? 2 * taken_.size() >= peers_.good.size()
+                              : std::ranges::any_of(fully_informed_, has_answered);
   if (!has_enough && now < gives_up_) return gives_up_;
   for (const auto& [node, start] : taken_) start_ = std::max(start_, std::min(start, gives_up_));
   SettleOnStart(has_enough, now);
@@ -190,6 +196,7 @@ void LoadRounds::StartStep(Time now) {
              .was_missed = now > TimeOf(2)};
   if (result_.was_missed || !step.to || !peers_.good.contains(*step.to)) return;
   result_.to = {*step.to, nic_.rail};
+  targets_.insert(*step.to);
 
   protocol::Config flow = ClientConfig(settings_.load, *step.to);
   flow.duration = {};
@@ -211,6 +218,7 @@ void LoadRounds::EndStep() {
       if (!total.ok() && total.ending.outcome != protocol::Outcome::kInterrupted)
         result_.ending = total.ending;
     }
+    if (result_.gbps == 0 || !flow_->done()) had_a_stuck_flow_ = true;
     result_.median_ping_us = Microseconds(pings_->latency().Percentile(500));
     result_.max_ping_us = Microseconds(pings_->latency().max());
   }

@@ -50,6 +50,10 @@ class LoadRounds final : private protocol::EngineObserver {
   Progress Poll(Time now);
   // Short steps can be over before a note has arrived, and its peer would wait for it in vain.
   bool done() const { return state_ == State::kDone && notes_.empty() && unsent_notes_.empty(); }
+  // All its targets if some flow wrote nothing or did not drain, and otherwise none.
+  std::set<uint32_t> TargetsInDoubt() const {
+    return had_a_stuck_flow_ ? targets_ : std::set<uint32_t>();
+  }
 
  private:
   enum class State { kServing, kGathering, kConfirming, kAwaitingStep, kWriting, kDraining, kDone };
@@ -92,11 +96,15 @@ class LoadRounds final : private protocol::EngineObserver {
   // By node, the starts that the peers have proposed, and those that they have then taken.
   std::map<uint32_t, Time> proposed_;
   std::map<uint32_t, Time> taken_;
-  std::set<uint32_t> askers_;  // The peers that want to know which start we take.
+  std::set<uint32_t> askers_;          // The peers that have yet to be told which start we take.
+  std::set<uint32_t> fully_informed_;  // The peers that hear from everyone.
+  bool has_all_proposals_ = false;
   std::deque<Note> unsent_notes_;
   std::list<protocol::Engine> notes_;
   Time start_{};
 
+  std::set<uint32_t> targets_;
+  bool had_a_stuck_flow_ = false;
   size_t step_ = 0;
   LoadResult result_;
   std::optional<protocol::PortWatch> watch_;

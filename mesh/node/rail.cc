@@ -81,8 +81,8 @@ void Rail::BeginRound(Time now) {
     jobs_.emplace(start, Job{Job::Kind::kPing, to});
     start += settings_.pace;
   }
-  // A peer that cannot ping us leaves after its first check, and our test must reach it before
-  // that.
+  // A peer that cannot ping us takes us for gone when its first kCheck fails. Our bandwidth round
+  // must reach it before that.
   const Duration grace = CheckInterval() / 2;
   node_.BeginPings(nic_.rail, row_.size(), After(now, LongestPingPhase()), grace);
 }
@@ -210,7 +210,10 @@ void Rail::OnPingedAgain(const Probe& probe, Time now) {
   Peer& peer = PeerAt(probe.job.to);
   PairResult& worst = *peer.result;
   PairResult result = probe.PingResult();
-  peer.reached |= probe.report().connected;
+  if (probe.report().connected) {
+    peer.reached = true;
+    node_.NoteAlive(probe.job.to.node, probe.started);
+  }
   if (result.ending.outcome != Outcome::kRejected) {
     if (result.failed() && !worst.failed()) std::swap(result, worst);
     worst.latency_us = std::max(worst.latency_us, result.latency_us);

@@ -1,6 +1,7 @@
 #include "rail_load.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -26,8 +27,14 @@ Progress RailLoad::Poll(Time now) {
   }
   Progress progress = rounds_ ? rounds_->Poll(now) : Progress{};
   if (is_loading_ && (!rounds_ || rounds_->done())) {
-    is_loading_ = false;
-    rail_.node.OnLoaded(rail_.nic.rail);
+    if (!recheck_)
+      recheck_.emplace(rail_, rounds_ ? rounds_->TargetsInDoubt() : std::set<uint32_t>(), now);
+    const Progress checks = recheck_->Poll(now);
+    progress = Combine(progress, checks);
+    if (checks.done) {
+      is_loading_ = false;
+      rail_.node.OnLoaded(rail_.nic.rail);
+    }
   }
   if (begun_round_ != round.number) progress.deadline = std::min(progress.deadline, round.start);
   progress.done = false;

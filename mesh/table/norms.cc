@@ -185,13 +185,14 @@ double MicrosecondsOnTheWire(uint32_t ping_bytes, double link_gbps) {
 
 // All nodes probe at once, so a ping may share a link with a ping from each other node and with one
 // to it. A small ping may also wait behind a large one.
-double MicrosecondsInQueues(const Table& table, double link_gbps) {
+void AllowForQueues(const Table& table, double link_gbps, Norm& norm) {
   constexpr uint32_t kMostOnOneLink = 32;
-  if (link_gbps == 0) return 0;
   const Workload& workload = table.workload();
   const uint32_t pings = std::min(2 * table.shape().nodes, kMostOnOneLink);
-  return std::max(pings * MicrosecondsOnTheWire(workload.ping_bytes, link_gbps),
-                  MicrosecondsOnTheWire(workload.largest_ping_bytes, link_gbps));
+  const double behind_its_like = pings * MicrosecondsOnTheWire(workload.ping_bytes, link_gbps);
+  const double behind_a_large_one = MicrosecondsOnTheWire(workload.largest_ping_bytes, link_gbps);
+  norm.threshold = std::max(norm.threshold, norm.typical + behind_its_like);
+  norm.most_by_chance = 2 * norm.typical + behind_a_large_one;
 }
 
 // For each link rate, how much of a ping's time is excused because its bytes take longer there than
@@ -253,9 +254,8 @@ std::map<double, Norm> LatencyNorms(const Table& table, const Margins& margins) 
     for (double* us : {&norm.typical, &norm.threshold, &norm.best_of_a_few}) {
       if (*us != 0) *us += allowance;
     }
-    if (norm.threshold != 0 && !margins.latency_factor)
-      norm.threshold =
-          std::max(norm.threshold, 2 * norm.typical + MicrosecondsInQueues(table, gbps));
+    if (norm.threshold != 0 && gbps != 0 && !margins.latency_factor)
+      AllowForQueues(table, gbps, norm);
   }
   return norms;
 }

@@ -1,6 +1,7 @@
 #include "simverbs/mesh/table.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <map>
 #include <set>
@@ -273,6 +274,15 @@ void Table::NumberSwitches() {
     if (is_new) switches_.push_back(nic.switch_name);
     switch_of_.back() = number->second;
   }
+}
+
+bool Table::IsSlow(Nic from, Nic to) const {
+  const Norm& norm = latency(from, to);
+  const double us = at(from, to).latency_us;
+  if (norm.threshold == 0 || us <= norm.threshold) return false;
+  // A delay on the way adds the same to the round trips of both ends, and a queue does not.
+  constexpr double kTolerance = 0.02;
+  return us > norm.most_by_chance || std::abs(at(to, from).latency_us - us) < kTolerance * us;
 }
 
 std::string Table::NameOf(Nic nic) const {

@@ -10,7 +10,6 @@
 #include "blame.h"
 #include "findings.h"
 #include "simverbs/mesh/counters.h"
-#include "steadily_slow_ends.h"
 
 namespace simverbs::mesh {
 namespace {
@@ -57,6 +56,19 @@ bool IsLossless(const Table& table) {
   });
 }
 
+// For each rail, one of the sources whose switches its traffic may cross; its own if it has one.
+std::map<uint32_t, Nic> SourcesByRail(const Table& table, const std::vector<Nic>& sources) {
+  std::map<uint32_t, Nic> by_rail;
+  for (const Nic source : sources) by_rail.emplace(source.rail, source);
+  for (const Nic source : sources) {
+    for (const Nic nic : table.Nics()) {
+      if (table.shape().cross_rail || table.ShareASwitch(nic, source))
+        by_rail.emplace(nic.rail, source);
+    }
+  }
+  return by_rail;
+}
+
 }  // namespace
 
 void BlameCongestion(const Table& table, Blame& blame) {
@@ -64,10 +76,24 @@ void BlameCongestion(const Table& table, Blame& blame) {
   const std::vector<Nic> sources = SlowReceivers(table, blame);
   if (sources.empty()) return;
   for (const Nic source : sources) blame.OnNic(source);
-  const SteadilySlowEnds slow_ends(table);
+  const std::map<uint32_t, Nic> sources_by_rail = SourcesByRail(table, sources);
+
+  // Congestion strikes by chance. A NIC that never sends well, or never does well beyond its
+  // switch, has a trouble of its own.
+  std::set<Nic> good_senders;
+  std::set<Nic> good_far_ends;
+  table.ForEach([&](Nic from, Nic to, const Cell& cell) {
+    if (cell.gbps == 0 || IsTroubled(cell)) return;
+    good_senders.insert(from);
+    if (!table.ShareASwitch(from, to)) good_far_ends.insert({from, to});
+  });
   table.ForEach([&](Nic from, Nic to, const Cell& /*cell*/) {
-    if (IsOnlyNarrow(table, from, to) && !blame.For(from, to) && !slow_ends.HasOneOf(from, to))
-      blame.PassOn(from, to, sources.front());
+    const auto source = sources_by_rail.find(from.rail);
+    // A pair inside a switch shares no link with another.
+    if (source == sources_by_rail.end() || table.ShareASwitch(from, to)) return;
+    if (IsOnlyNarrow(table, from, to) && good_senders.contains(from) &&
+        good_far_ends.contains(from) && good_far_ends.contains(to))
+      blame.PassOn(from, to, source->second);
   });
 }
 

@@ -51,6 +51,7 @@ struct ExplainedPairs {
   uint64_t troubled_inside_a_switch = 0;
   uint64_t paths = 0;
   uint64_t failed_paths = 0;
+  uint64_t cut_off = 0;
   uint64_t flapping = 0;
   Failures flaps;  // Those of the flapping pairs.
   // The first pair for each outcome and failing size.
@@ -82,11 +83,12 @@ void AddPair(const Table& table, const Suspect& suspect, Nic from, Nic to,
   if (MissedEachOther(table, from, to)) ++explained.ran_apart;
   if (table.ShareASwitch(from, to)) ++explained.troubled_inside_a_switch;
   if (const auto failed = table.failures().find({from, to});
-      failed != table.failures().end() && cell.passes != 0) {
+      failed != table.failures().end() && table.IsFlapping(cell)) {
     if (explained.flapping++ == 0) explained.flaps = failed->second;
     explained.flaps.first = std::min(explained.flaps.first, failed->second.first);
     explained.flaps.last = std::max(explained.flaps.last, failed->second.last);
   }
+  if (table.WasCutOff(cell)) ++explained.cut_off;
   if (cell.stalled) ++explained.stalled;
   if (cell.state != PairState::kFailed && table.IsSlow(from, to)) {
     ++explained.slow;
@@ -130,6 +132,7 @@ class EvidenceWriter {
     AddCounts();
     AddDirection();
     AddSwitch();
+    AddCutOff();
     AddFlaps();
     AddFailures();
     AddOutliers();
@@ -260,6 +263,15 @@ class EvidenceWriter {
     reasons_.push_back(absl::StrFormat(
         "%u of %u connections failed, each on a path of its own, so some paths work",
         explained_.failed_paths, explained_.paths));
+  }
+
+  void AddCutOff() {
+    if (explained_.cut_off == 0) return;
+    suspect_.causes.emplace_back("cut-off");
+    reasons_.push_back(Count(explained_.cut_off, "pair") +
+                       " passed before the load, and got no answer after it");
+    advice_.emplace_back(
+        "Look for a link that went down, an adapter that was reset, or a host that froze.");
   }
 
   void AddFlaps() {

@@ -43,9 +43,9 @@ void Findings::AddFor(Suspect part, const Finding& finding) {
       std::ranges::find_if(suspects_, [&](const Suspect& each) { return Covers(each, part); });
   if (suspect == suspects_.end()) {
     part.title = TitleOf(table, part);
+    part.worst = PairState::kOutlier;
     suspect = suspects_.insert(suspects_.end(), std::move(part));
   }
-  suspect->worst = std::max(suspect->worst, finding.severity);
   if (std::ranges::count(suspect->causes, finding.cause) != 0) return;
   suspect->causes.emplace_back(finding.cause);
   // A cause says more than its symptoms, so it goes first.
@@ -80,7 +80,7 @@ void Findings::AddForNics(const std::map<Nic, Finding>& by_place) {
     const std::optional<uint32_t> own_switch = table.SwitchOf(nic);
     const Finding example{finding.cause,
                           "on each of its NICs, as on " + table.NameOf(nic) + ", " + finding.why,
-                          finding.advice, finding.severity};
+                          finding.advice};
     if (!sound_rails.contains(nic.rail)) {
       rails.emplace(nic.rail, example);
     } else if (!sound_switches.contains(own_switch) && nodes_by_switch[own_switch].size() > 1) {

@@ -19,7 +19,6 @@ struct Finding {
   const char* cause = "";
   std::string why{};
   std::string advice{};
-  PairState severity = PairState::kOutlier;
 };
 
 class Findings {
@@ -61,8 +60,7 @@ void AddLoadFindings(Findings& findings);
 // loss_findings.cc: missing PFC, and other losses under load.
 void AddLossFindings(Findings& findings, const std::vector<LossSite>& sites);
 
-// receiver_findings.cc: pause storms, NICs that are cut off, and slow receivers. It returns whether
-// it found any.
+// receiver_findings.cc: pause storms and slow receivers. It returns whether it found any.
 bool AddReceiverFindings(Findings& findings);
 // The NICs that paused their switch, and not because they were given more than they could take.
 std::vector<Nic> StormSources(const Table& table);

@@ -1,7 +1,6 @@
 // Finds the NICs that do not take what they are sent:
 //
 //   a pause storm     a NIC pauses its switch for long, and takes nothing or at other times all
-//   a cut-off NIC     from some step of the load on, nothing reaches it
 //   a slow receiver   it takes little, and pauses its switch or discards packets
 #include <algorithm>
 #include <chrono>
@@ -11,7 +10,6 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
-#include "dropouts.h"
 #include "findings.h"
 #include "simverbs/mesh/counters.h"
 #include "simverbs/mesh/load_summary.h"
@@ -55,19 +53,16 @@ std::map<Nic, double> BestReceiveRates(const Table& table) {
   return best;
 }
 
-// The length of a tick is the vendor's choice, and this takes it to be as long as a microsecond.
-double MostSecondsWithoutCredits(const LoadResult& flow) {
-  return SecondsOf(flow.counters, Signal::kTransmitWaits);
-}
-
 // An InfiniBand port holds its switch up without a frame, so that shows only at a sender, and only
 // at one that needs no uplink. In an incast the senders wait anyway, but no congestion control
-// slows them, so there the rate is the evidence.
+// slows them, so there the rate is the evidence. The length of a tick of waiting is the vendor's
+// choice, and this takes it for a microsecond.
 bool HoldsUpAnInfinibandSender(const Table& table, const Intake& intake, double shortfall) {
   return std::ranges::any_of(intake.senders, [&](Nic from) {
     const LoadResult& flow = table.loads().at({intake.step, from});
     return table.ShareASwitch(from, intake.nic) && HasATellingRate(table, flow) &&
-           MostSecondsWithoutCredits(flow) > kShareOfShortfallHeldUp * shortfall * flow.seconds;
+           SecondsOf(flow.counters, Signal::kTransmitWaits) >
+               kShareOfShortfallHeldUp * shortfall * flow.seconds;
   });
 }
 
@@ -186,18 +181,6 @@ bool AddStorms(Findings& findings) {
   return !by_place.empty();
 }
 
-bool AddCutOffNics(Findings& findings) {
-  std::map<Nic, Finding> by_place;
-  for (const Nic nic : CutOffNics(findings.table)) {
-    by_place[nic] = {
-        "cut-off",
-        "it was cut off under load: from one step on nothing reached it, while its peers went on",
-        "Look in its kernel log for a reset of the adapter, and at its link.", PairState::kFailed};
-  }
-  findings.AddForNics(by_place);
-  return !by_place.empty();
-}
-
 // Of the NICs that always take less than is typical, those that are themselves the reason.
 std::set<Nic> SlowerThanTheirPeers(const Findings& findings, const ReceiveRates& rates) {
   const Table& table = findings.table;
@@ -226,13 +209,15 @@ std::set<Nic> SlowerThanTheirPeers(const Findings& findings, const ReceiveRates&
   return nics;
 }
 
-// Whether a bandwidth test of the NIC was good.
-bool SendsWell(const Table& table, Nic nic) {
+// Whether a bandwidth test from the NIC was good, and no probe to it failed.
+bool WorksOtherwise(const Table& table, Nic nic) {
+  bool sends_well = false;
   for (Nic peer{0, nic.rail}; peer.node < table.shape().nodes; ++peer.node) {
+    if (table.at(peer, nic).state == PairState::kFailed) return false;
     const Cell& cell = table.at(nic, peer);
-    if (cell.state == PairState::kOk && cell.gbps != 0) return true;
+    if (cell.state == PairState::kOk && cell.gbps != 0) sends_well = true;
   }
-  return false;
+  return sends_well;
 }
 
 bool AddSlowReceivers(Findings& findings) {
@@ -241,9 +226,9 @@ bool AddSlowReceivers(Findings& findings) {
   const std::set<Nic> slower = SlowerThanTheirPeers(findings, rates);
   std::map<Nic, Finding> by_place;
   for (const auto& [nic, gbps] : rates.best) {
-    if (gbps == 0 && FellSilent(table, nic.node)) continue;
+    if (gbps == 0 && findings.WasSuspect(nic)) continue;
     // On InfiniBand only a good rate the other way shows that a suspect has no other trouble.
-    if (table.nic(nic).is_infiniband && findings.WasSuspect(nic) && !SendsWell(table, nic))
+    if (table.nic(nic).is_infiniband && findings.WasSuspect(nic) && !WorksOtherwise(table, nic))
       continue;
     std::string why = "it is a slow receiver: ";
     if (slower.contains(nic)) {
@@ -290,7 +275,7 @@ std::vector<Nic> StormSources(const Table& table) {
 }
 
 bool AddReceiverFindings(Findings& findings) {
-  return AddStorms(findings) || AddCutOffNics(findings) || AddSlowReceivers(findings);
+  return AddStorms(findings) || AddSlowReceivers(findings);
 }
 
 }  // namespace simverbs::mesh

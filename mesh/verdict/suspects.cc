@@ -394,8 +394,8 @@ std::vector<Suspect> FindSuspects(const Table& table) {
   SuspectFinder finder(table);
   Findings findings(table, finder.Run());
   AddHardwareFindings(findings);
-  // A NIC that does not take its traffic holds up flows that have nothing to do with it, so it
-  // hides the rest.
+  // A storm or a slow receiver holds up flows that have nothing to do with it, so it hides the
+  // rest.
   if (!AddReceiverFindings(findings)) {
     AddLossFindings(findings, finder.loss_sites());
     AddLoadFindings(findings);

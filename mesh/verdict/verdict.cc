@@ -1,6 +1,7 @@
 #include "simverbs/mesh/verdict.h"
 
 #include <algorithm>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -116,6 +117,24 @@ std::vector<std::string> DoubtsAboutNorms(const Table& table) {
   return lines;
 }
 
+std::string MissedSteps(const Table& table) {
+  std::set<Nic> nics;
+  for (const auto& [key, load] : table.loads()) {
+    if (load.was_missed) nics.insert(key.second);
+  }
+  if (nics.empty()) return "";
+  // A NIC also takes a step as missed if its target has left.
+  for (uint32_t node = 0; node < table.shape().nodes; ++node) {
+    if (table.node(node).spoke && FellSilent(table, node))
+      return "the load is incomplete, because " + table.node(node).name + " fell silent";
+  }
+  std::vector<std::string> names;
+  names.reserve(nics.size());
+  for (const Nic nic : nics) names.push_back(table.NameOf(nic));
+  return "steps of the load were missed by " + FirstFew(names) +
+         ", which could not start with the others";
+}
+
 std::string FlowsThatWroteNothing(const Table& table) {
   std::vector<std::string> names;
   double seconds = 0;
@@ -144,11 +163,7 @@ std::vector<std::string> Gaps(const Table& table, uint64_t damaged_lines) {
     if (table.node(node).interrupted) names.push_back(table.node(node).name);
   }
   if (!names.empty()) gaps.push_back("a signal interrupted the run on " + FirstFew(names));
-  names.clear();
-  for (const Nic nic : NicsThatMissedSteps(table)) names.push_back(table.NameOf(nic));
-  if (!names.empty())
-    gaps.push_back("steps of the load were missed by " + FirstFew(names) +
-                   ", which could not start with the others");
+  gaps.push_back(MissedSteps(table));
   gaps.push_back(FlowsThatWroteNothing(table));
   return gaps;
 }
@@ -190,7 +205,7 @@ std::string OldErrors(const Table& table) {
 std::vector<std::pair<Nic, Nic>> FlappingPairs(const Table& table) {
   std::vector<std::pair<Nic, Nic>> pairs;
   for (const auto& [pair, failures] : table.failures()) {
-    if (table.at(pair.first, pair.second).passes != 0) pairs.push_back(pair);
+    if (table.IsFlapping(table.at(pair.first, pair.second))) pairs.push_back(pair);
   }
   return pairs;
 }

@@ -193,11 +193,11 @@ class Receivers(Case):
 
 
 class IdleFlows(Case):
-    def verdict(self, idle: set[tuple[int, int]], gbps: int, seconds: float = 2) -> Any:
-        """Each of four nodes is the target of an incast, in which the `idle` flows write nothing."""
+    def verdict(self, idle: set[tuple[int, int]], gbps: int) -> Any:
+        """Each of four nodes is the target of an incast. The `idle` flows write nothing."""
 
         def loads(index: int) -> list[Members]:
-            usual = {"pattern": "incast", "seconds": seconds, "outcome": "ok", "counters": {}}
+            usual = {"pattern": "incast", "seconds": 2, "outcome": "ok", "counters": {}}
             return [
                 usual | {"step": to, "to_index": to, "gbps": 0 if (index, to) in idle else gbps}
                 for to in set(range(4)) - {index}
@@ -213,11 +213,9 @@ class IdleFlows(Case):
             "1 flow of the load wrote nothing", self.verdict({(1, 2)}, 130)["problems"][0]
         )
 
-    def test_a_nic_that_stops_writing_is_cut_off_unless_the_steps_are_short(self) -> None:
-        idle = {(0, 1), (0, 2), (0, 3)}
-        self.assertEqual(causes_in(self.verdict(idle, 160)), {node(0)})
-        (problem,) = self.verdict(idle, 160, 0.004)["problems"]
-        self.assertIn("2 flows of the load wrote nothing", problem)
+    def test_they_are_gaps_if_their_nic_never_wrote(self) -> None:
+        (problem,) = self.verdict({(0, 1), (0, 2), (0, 3)}, 160)["problems"]
+        self.assertIn("3 flows of the load wrote nothing", problem)
 
 
 if __name__ == "__main__":

@@ -210,7 +210,7 @@ class OtherProbes(Verdicts):
         flags = ["--seed=3067", "--sim-link=ib", "--sim-bandwidth=10G", "--sizes=64,4K,16K"]
         self.expect(hosts_file(4, 2, 3), flags, set())
         delay = "--fault=on n2 packet 1..: delay 100us"
-        self.expect(hosts_file(5, 1, 4), ["--sizes=64,1M", delay], {node(2)})
+        self.expect(hosts_file(5, 1, 4), ["--sizes=64,4M", delay], {node(2)})
 
     def test_large_pings_may_queue_behind_each_other(self) -> None:
         flags = ["--sizes=256K", "--sim-nic=irdma"]

@@ -8,12 +8,30 @@ from tools.harness import main, sim_json
 class Dropouts(Verdicts):
     def test_a_node_that_is_lost_under_load_fails_the_run_without_strict(self) -> None:
         hosts = self.write("hosts", hosts_file(6, 1, 3))
-        for fault, words in [("crash n4", "fell silent"), ("partition n4", "cut off")]:
-            report = sim_json("--mesh", hosts, "--load=all", f"--fault=at 20ms: {fault}")
-            self.assertEqual((causes_in(report), report["ok"]), ({node(4)}, False), fault)
+        for fault, words in [
+            ("at 20ms: crash n1", "fell silent"),
+            ("at 20ms: partition n1", "got no answer after it"),
+            ("at 50ms: partition n1", "got no answer after it"),
+        ]:
+            report = sim_json("--mesh", hosts, "--load=all", f"--fault={fault}")
+            self.assertEqual((causes_in(report), report["ok"]), ({node(1)}, False), fault)
             self.assertIn(words, report["suspects"][0]["why"])
-            self.assertEqual(report["counts"]["ok"], 30)
+            self.assertEqual((report["flaps"], report["suspects"][0]["causes"]), ([], ["cut-off"]))
             self.assertEqual([text for text in report["warnings"] if "load" in text], [])
+
+    def test_flows_that_a_short_step_starves_fail_nothing(self) -> None:
+        for nodes, per_leaf, duration in [(4, 0, "2ms"), (6, 3, "1ms")]:
+            hosts = self.write("hosts", hosts_file(nodes, 1, per_leaf))
+            flags = ["--load=all", "--sim-bandwidth=10G", f"--duration={duration}"]
+            report = sim_json("--mesh", hosts, *flags)
+            self.assertEqual((causes_in(report), report["ok"]), (set(), True), flags)
+            self.assertIn("try a longer --duration", report["warnings"][0])
+
+    def test_a_nic_that_is_cut_off_hides_no_slow_receiver(self) -> None:
+        report = self.report(
+            hosts_file(6, 1, 3), "--load=all", "--fault=at 20ms: partition n4", slow("30G", "n1")
+        )
+        self.assertEqual(causes_in(report), {node(1), node(4)})
 
     def test_only_the_nic_that_is_cut_off_is_named(self) -> None:
         flags = ["--load=all", "--fault=at 20ms: partition n4/1"]
@@ -36,6 +54,11 @@ class Starts(Verdicts):
     def test_a_node_that_cannot_hear_the_last_one_starts_with_it(self) -> None:
         self.expect_one_start(("direction", ("n1", "n2"), None), 5, "on n1 cm 1.. to n2: drop")
 
+    def test_so_do_two_that_cannot_hear_the_same_one(self) -> None:
+        faults = [f"--fault=on n{each} cm 1.. to n2: drop" for each in (0, 1)]
+        report = self.report(hosts_file(4, 1), "--load=incast", *faults)
+        self.assertEqual([text for text in report["problems"] if "load" in text], [])
+
 
 class Bystanders(Verdicts):
     def test_the_flows_that_a_slow_receiver_holds_up_make_no_suspects(self) -> None:
@@ -43,9 +66,16 @@ class Bystanders(Verdicts):
             flags = ["--bw", "--sim-link=ib", slow("30G", "n3"), f"--seed={seed}"]
             self.expect(hosts_file(16, 1, 4), flags, {node(3)}, "slow-receiver")
 
-    def test_a_node_that_is_blocked_or_slowed_by_another_is_no_suspect(self) -> None:
+    def test_nor_do_those_of_two_and_they_hide_no_path_inside_a_switch(self) -> None:
+        hosts, flags = hosts_file(8, 2, 4), ["--bw", "--sim-link=ib", slow("30G", "n3/1")]
+        nics: set[Cause] = {("nic", ("n2",), 1), ("nic", ("n3",), 1)}
+        self.expect(hosts, [*flags, slow("30G", "n2/1")], nics, "slow-receiver")
+        flags += [f"--fault=on n{a}/0 packet 1.. to n{b}: duplicate" for a, b in [(5, 6), (6, 5)]]
+        suspects = causes_in(self.report(hosts, *flags))
+        self.assertEqual(suspects, {("nic", ("n3",), 1), ("pair", ("n5", "n6"), 0)})
+
+    def test_a_node_that_a_frozen_or_lossy_one_slows_is_no_suspect(self) -> None:
         for hosts, flags, culprit in [
-            (hosts_file(6, 1, 3), ["--bw", "--load=all", "--fault=at 10ms: pause-storm n1"], 1),
             (hosts_file(12, 1, 4), ["--load=incast", "--fault=at 10ms: pause 500ms n2"], 2),
             (hosts_file(12, 2, 3), ["--seed=5256", "--bw", "--duplex", lossy("n2", 1)], 2),
         ]:

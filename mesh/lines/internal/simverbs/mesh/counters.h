@@ -20,7 +20,7 @@ enum class Signal {
   kCnpsSent,
   kCnpsHandled,
   kRetransmissions,
-  kSequenceNaks,   // That it has received.
+  kSequenceNaks,   // It was told of a gap in what it sent.
   kLostFromIt,     // The port has discarded packets on their way out, or was told of a gap.
   kLostToIt,       // It has discarded some on their way in, or has seen a gap.
   kOverflows,      // It had no room for some.

@@ -52,6 +52,9 @@ struct NicInfo {
   std::vector<PortCounter> old_errors{};  // Those of its link, from before the run.
 };
 
+// It opens the phase of a pair that had passed, and was no longer answered when the load was over.
+inline constexpr std::string_view kAfterTheLoad = "after the load: ";
+
 // The probe from the line's NIC to another.
 struct PairResult {
   bool failed() const { return ending.outcome != protocol::Outcome::kOk; }

@@ -110,6 +110,8 @@ struct Norm {
   bool is_widened = false;  // Only the noise of the run keeps some pairs from being outliers.
   // What a few NICs achieve among themselves, if it is far better and a switch may explain that.
   double best_of_a_few = 0;
+  // Up to this, a ping that is beyond the threshold may only have waited behind a large one.
+  double most_by_chance = 0;
 };
 
 class Table {
@@ -183,10 +185,15 @@ class Table {
   double LinkGbps(Nic from, Nic to) const {
     return std::min(link_gbps(from.rail), link_gbps(to.rail));
   }
-  bool IsSlow(Nic from, Nic to) const {
-    const double threshold = latency(from, to).threshold;
-    return threshold != 0 && at(from, to).latency_us > threshold;
+  // Whether the pair passed before the load, and was not answered after it.
+  bool WasCutOff(const Cell& cell) const {
+    return complaint(cell).phase.starts_with(kAfterTheLoad);
   }
+  // Whether it has both passed and failed otherwise.
+  bool IsFlapping(const Cell& cell) const {
+    return cell.state == PairState::kFailed && cell.passes != 0 && !WasCutOff(cell);
+  }
+  bool IsSlow(Nic from, Nic to) const;
   bool IsNarrow(Nic from, Nic to) const {
     const Cell& cell = at(from, to);
     return cell.gbps != 0 && cell.gbps < bandwidth(from, to).threshold;
