@@ -5,7 +5,6 @@
 #include <string>
 #include <utility>
 
-#include "absl/strings/numbers.h"
 #include "probe.h"
 #include "simverbs/mesh/flows.h"
 #include "simverbs/text/display.h"
@@ -13,10 +12,6 @@
 namespace simverbs::mesh {
 namespace {
 
-// The openings of the notes. Each goes on with the nanoseconds until a start, which may be past.
-constexpr std::string_view kProposal = "simverbs: start in ";
-constexpr std::string_view kQuestion = "simverbs: perhaps in ";  // A proposal that wants an answer.
-constexpr std::string_view kAnswer = "simverbs: taken, in ";
 constexpr size_t kNotesAtOnce = 32;
 
 // With less, all that a sender has posted can be lost in one overflow. No later packet would then
@@ -72,29 +67,16 @@ Progress LoadRounds::Poll(Time now) {
 
 // Agreeing on a start.
 
-void LoadRounds::Begin(Peers peers, Time now) {
-  peers_ = std::move(peers);
-  const Duration longest_wait =
-      std::max(peers_.wait_ends - now, Duration::zero()) + peers_.row_time;
-  // Long enough for its notes and any answers to go round, even one after another.
-  const int64_t notes = (std::ssize(peers_.reached) + 8) * (has_bad_peers() ? 2 : 1);
-  const Duration lead = peers_.probe_time * notes;
-  start_ = now + std::min(lead, longest_wait);
-  gives_up_ = After(start_, longest_wait);
-  for (const uint32_t node : peers_.reached)
-    unsent_notes_.push_back({node, has_bad_peers() ? kQuestion : kProposal, start_});
-  state_ = State::kGathering;
+void LoadRounds::Begin(LoadPeers peers, Time now) {
+  agreement_.Propose(std::move(peers), now);
+  state_ = State::kAgreeing;
 }
 
 Progress LoadRounds::SendNotes(Time now) {
-  if (has_all_proposals_) {
-    for (const uint32_t node : std::exchange(askers_, {}))
-      unsent_notes_.push_back({node, kAnswer, start_});
-  }
-  for (; !unsent_notes_.empty() && notes_.size() < kNotesAtOnce; unsent_notes_.pop_front()) {
-    const Note& note = unsent_notes_.front();
+  while (agreement_.has_notes() && notes_.size() < kNotesAtOnce) {
+    StartAgreement::Note note = agreement_.TakeNote(now);
     protocol::Config config = ClientConfig(OneSmallPing(settings_), note.to);
-    config.note = std::string(note.opening) + std::to_string((note.start - now).count());
+    config.note = std::move(note.text);
     notes_.emplace_back(backend_, config);
   }
   Progress all;
@@ -109,51 +91,20 @@ Progress LoadRounds::SendNotes(Time now) {
 // A note counts from the first step of its connection, as its ping may be held up.
 void LoadRounds::OnStep(const protocol::Report& report, std::string_view /*step*/) {
   const std::optional<Nic> from = cluster_.NicAt(report.path.peer.ip);
-  if (!from) return;
-  for (const std::string_view opening : {kProposal, kQuestion, kAnswer}) {
-    int64_t nanoseconds = 0;
-    if (!report.peer_note.starts_with(opening) ||
-        !absl::SimpleAtoi(report.peer_note.substr(opening.size()), &nanoseconds))
-      continue;
-    constexpr Duration kFarthest = std::chrono::hours(1);
-    const Time start = backend_.Now() + std::clamp(Duration(nanoseconds), -kFarthest, kFarthest);
-    (opening == kAnswer ? taken_ : proposed_).emplace(from->node, start);
-    if (opening == kQuestion) askers_.insert(from->node);
-    if (opening == kProposal) fully_informed_.insert(from->node);
-  }
+  if (from) agreement_.OnNote(from->node, report.peer_note, backend_.Now());
 }
 
-Time LoadRounds::Gather(Time now) {
-  has_all_proposals_ =
-      std::ranges::all_of(peers_.good, [&](uint32_t node) { return proposed_.contains(node); });
-  if (!has_all_proposals_ && now < gives_up_) return gives_up_;
-  for (const auto& [node, start] : proposed_) start_ = std::max(start_, std::min(start, gives_up_));
-  if (has_all_proposals_ && has_bad_peers()) {
-    state_ = State::kConfirming;
-  } else {
-    SettleOnStart(has_all_proposals_, now);
-  }
-  return now;
-}
-
-// The answer of one peer that hears from everyone settles it. There is none beside a dead node.
-// Each answer may then lack some proposal, and each may fail to come, so half of them have to do.
-Time LoadRounds::Confirm(Time now) {
-  const auto has_answered = [&](uint32_t node) { return taken_.contains(node); };
-  const bool has_enough = fully_informed_.empty()
-                              ? 2 * taken_.size() >= peers_.good.size()
-                              : std::ranges::any_of(fully_informed_, has_answered);
-  if (!has_enough && now < gives_up_) return gives_up_;
-  for (const auto& [node, start] : taken_) start_ = std::max(start_, std::min(start, gives_up_));
-  SettleOnStart(has_enough, now);
-  return now;
-}
-
-void LoadRounds::SettleOnStart(bool is_known, Time now) {
-  // Taking the start for long past makes each step a missed one.
-  if (!is_known) start_ = now - settings_.load.duration * static_cast<int64_t>(2 * steps_.size());
+Time LoadRounds::Agree(Time now) {
+  const Time deadline = agreement_.Advance(now);
+  // The answers that have just become due go out with the next turn.
+  if (!agreement_.is_over())
+    return agreement_.has_notes() && notes_.size() < kNotesAtOnce ? now : deadline;
+  // Without an agreement, a start that is long past makes each step a missed one.
+  const Time long_past = now - settings_.load.duration * static_cast<int64_t>(2 * steps_.size());
+  start_ = agreement_.start().value_or(long_past);
   if (!route_.device.empty()) watch_.emplace(backend_, route_.device);
   state_ = State::kAwaitingStep;
+  return now;
 }
 
 // The steps.
@@ -164,8 +115,7 @@ Time LoadRounds::TimeOf(int quarters) const {
 
 Time LoadRounds::Advance(Time now) {
   switch (state_) {
-    case State::kGathering: return Gather(now);
-    case State::kConfirming: return Confirm(now);
+    case State::kAgreeing: return Agree(now);
     case State::kAwaitingStep:
       if (now < TimeOf(0)) return TimeOf(0);
       state_ = step_ == steps_.size() ? State::kDone : State::kWriting;
@@ -194,7 +144,7 @@ void LoadRounds::StartStep(Time now) {
              .pattern = step.pattern,
              .seconds = std::chrono::duration<double>(settings_.load.duration).count(),
              .was_missed = now > TimeOf(2)};
-  if (result_.was_missed || !step.to || !peers_.good.contains(*step.to)) return;
+  if (result_.was_missed || !step.to || !agreement_.peers().good.contains(*step.to)) return;
   result_.to = {*step.to, nic_.rail};
   targets_.insert(*step.to);
 

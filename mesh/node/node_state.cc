@@ -125,7 +125,7 @@ void NodeState::ReleaseLink(uint32_t rail, Duty duty) {
   if (rails_[rail].has_link == duty) rails_[rail].has_link.reset();
 }
 
-void NodeState::OnProbed(uint32_t rail, LoadRounds::Peers peers) {
+void NodeState::OnProbed(uint32_t rail, LoadPeers peers) {
   const std::scoped_lock lock(mutex_);
   rails_[rail].peers_to_load = std::move(peers);
   rails_[rail].is_loaded = false;
@@ -137,7 +137,7 @@ void NodeState::OnProbed(uint32_t rail, LoadRounds::Peers peers) {
   WakeAll();
 }
 
-std::optional<LoadRounds::Peers> NodeState::TakePeersToLoad(uint32_t rail) {
+std::optional<LoadPeers> NodeState::TakePeersToLoad(uint32_t rail) {
   const std::scoped_lock lock(mutex_);
   if (probed_rails_ < rails_.size()) return std::nullopt;
   return std::exchange(rails_[rail].peers_to_load, std::nullopt);

@@ -13,9 +13,9 @@
 #include <optional>
 #include <vector>
 
-#include "load_rounds.h"
 #include "ping_phase.h"
 #include "simverbs/mesh/node.h"
+#include "start_agreement.h"
 
 namespace simverbs::mesh {
 
@@ -66,8 +66,8 @@ class NodeState {
   void ReleaseLink(uint32_t rail, Duty duty);
 
   // No rail is loaded while another is still being probed.
-  void OnProbed(uint32_t rail, LoadRounds::Peers peers);
-  std::optional<LoadRounds::Peers> TakePeersToLoad(uint32_t rail);
+  void OnProbed(uint32_t rail, LoadPeers peers);
+  std::optional<LoadPeers> TakePeersToLoad(uint32_t rail);
   void OnLoaded(uint32_t rail);
   bool IsLoaded(uint32_t rail) const;
 
@@ -82,7 +82,7 @@ class NodeState {
     PingPhase pings;
     std::optional<PortResult> port_result;
     std::optional<Duty> has_link;
-    std::optional<LoadRounds::Peers> peers_to_load;
+    std::optional<LoadPeers> peers_to_load;
     bool is_loaded = false;
     Backend* probing_backend = nullptr;
   };

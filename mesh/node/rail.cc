@@ -284,7 +284,7 @@ void Rail::Conclude(Nic to, Time now) {
 
 void Rail::BeginLoading() {
   state_ = State::kLoading;
-  LoadRounds::Peers peers{
+  LoadPeers peers{
       .probe_time = probe_times_.Percentile(500), .wait_ends = wait_ends_, .row_time = RowTime()};
   for (const Nic to : row_) {
     if (to.rail != nic_.rail) continue;
@@ -295,6 +295,7 @@ void Rail::BeginLoading() {
         std::max(peers.wait_ends, After(node_.AliveSince(to.node), settings_.ping.wait));
     if (PeerAt(to).passed) peers.good.insert(to.node);
   }
+  peers.has_bad_ones = peers.good.size() + 1 < shape_.nodes;
   node_.OnProbed(nic_.rail, std::move(peers));
 }
 

@@ -20,7 +20,7 @@ Progress RailLoad::Poll(Time now) {
     BeginRound();
   }
   if (begun_round_ == round.number) {
-    if (std::optional<LoadRounds::Peers> peers = rail_.node.TakePeersToLoad(rail_.nic.rail)) {
+    if (std::optional<LoadPeers> peers = rail_.node.TakePeersToLoad(rail_.nic.rail)) {
       is_loading_ = true;
       if (rounds_) rounds_->Begin(*std::move(peers), now);
     }
