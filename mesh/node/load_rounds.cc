@@ -68,7 +68,7 @@ Progress LoadRounds::Poll(Time now) {
 // Agreeing on a start.
 
 void LoadRounds::Begin(LoadPeers peers, Time now) {
-  agreement_.Propose(std::move(peers), now);
+  agreement_.Begin(std::move(peers), now);
   state_ = State::kAgreeing;
 }
 
@@ -96,7 +96,7 @@ void LoadRounds::OnStep(const protocol::Report& report, std::string_view /*step*
 
 Time LoadRounds::Agree(Time now) {
   const Time deadline = agreement_.Advance(now);
-  // The answers that have just become due go out with the next turn.
+  // The notes that have just become due go out with the next turn.
   if (!agreement_.is_over())
     return agreement_.has_notes() && notes_.size() < kNotesAtOnce ? now : deadline;
   // Without an agreement, a start that is long past makes each step a missed one.

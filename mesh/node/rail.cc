@@ -295,7 +295,6 @@ void Rail::BeginLoading() {
         std::max(peers.wait_ends, After(node_.AliveSince(to.node), settings_.ping.wait));
     if (PeerAt(to).passed) peers.good.insert(to.node);
   }
-  peers.has_bad_ones = peers.good.size() + 1 < shape_.nodes;
   node_.OnProbed(nic_.rail, std::move(peers));
 }
 

@@ -32,6 +32,7 @@ Progress RailLoad::Poll(Time now) {
     const Progress checks = recheck_->Poll(now);
     progress = Combine(progress, checks);
     if (checks.done) {
+      recheck_.reset();
       is_loading_ = false;
       rail_.node.OnLoaded(rail_.nic.rail);
     }

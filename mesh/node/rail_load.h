@@ -23,8 +23,8 @@ class RailLoad final : public Task {
   const RailContext rail_;
   uint64_t begun_round_ = 0;
   bool is_loading_ = false;
-  std::optional<LoadRounds> rounds_;
-  std::optional<Recheck> recheck_;  // Nothing if the NIC has no address.
+  std::optional<LoadRounds> rounds_;  // Nothing if the NIC has no address.
+  std::optional<Recheck> recheck_;
 };
 
 }  // namespace simverbs::mesh

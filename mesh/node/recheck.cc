@@ -6,11 +6,12 @@ namespace simverbs::mesh {
 
 Recheck::Recheck(const RailContext& rail, const std::set<uint32_t>& targets, Time now)
     : rail_(rail) {
-  for (const uint32_t node : targets) {
-    const Nic to{node, rail.nic.rail};
-    probes_.emplace_back(rail.backend, rail.settings, Job{Job::Kind::kCheck, to},
-                         *rail.cluster.address(rail.nic), *rail.cluster.address(to), now);
-  }
+  for (const uint32_t node : targets) Ask({node, rail.nic.rail}, now);
+}
+
+void Recheck::Ask(Nic to, Time now) {
+  probes_.emplace_back(rail_.backend, rail_.settings, Job{Job::Kind::kCheck, to},
+                       *rail_.cluster.address(rail_.nic), *rail_.cluster.address(to), now);
 }
 
 Progress Recheck::Poll(Time now) {
@@ -18,7 +19,7 @@ Progress Recheck::Poll(Time now) {
   for (auto probe = probes_.begin(); probe != probes_.end();) {
     const Progress progress = probe->Poll(now);
     if (progress.done) {
-      Judge(*probe);
+      Judge(*probe, now);
       probe = probes_.erase(probe);
     } else {
       all = Combine(all, progress);
@@ -30,10 +31,12 @@ Progress Recheck::Poll(Time now) {
 }
 
 // A peer that has finished may be gone, but its host then still answers with a reject.
-void Recheck::Judge(const Probe& probe) {
+void Recheck::Judge(const Probe& probe, Time now) {
   const protocol::Report report = probe.report();
   if (report.connected || report.ending.outcome == protocol::Outcome::kRejected) return;
   const Nic to = probe.job.to;
+  // It may also have left in the middle of the set-up.
+  if (asked_again_.insert(to).second) return Ask(to, now);
   PairResult result{.to = to,
                     .to_name = rail_.cluster.name(to.node),
                     .ending = report.ending,

@@ -20,10 +20,12 @@ class Recheck {
   Progress Poll(Time now);
 
  private:
-  void Judge(const Probe& probe);
+  void Ask(Nic to, Time now);
+  void Judge(const Probe& probe, Time now);
 
   const RailContext& rail_;
   std::list<Probe> probes_;
+  std::set<Nic> asked_again_;
 };
 
 }  // namespace simverbs::mesh

@@ -1,7 +1,12 @@
 // How the NICs of a rail agree on when the load starts, with no coordinator and with clocks that
-// may disagree. Each, once it has probed its rows, proposes a start a little ahead, and sends every
-// peer a note of how far off that is. A NIC that has the proposals of all its good peers takes the
-// latest. One that has bad peers lacks theirs, so it also asks the others which start they took.
+// may disagree. Each sends every peer two notes:
+//
+//   ready      once it has probed its rows
+//   proposal   once its good peers are ready, or it has given up on them: a start a little ahead
+//
+// It then takes the latest proposal of itself and the peers that were ready. So a NIC also waits
+// for one that it cannot hear, through their common peers, and a peer that has died only causes a
+// delay.
 //
 // It does no I/O. LoadRounds owns it, and carries its notes.
 #pragma once
@@ -23,7 +28,6 @@ namespace simverbs::mesh {
 struct LoadPeers {
   std::vector<uint32_t> reached{};
   std::set<uint32_t> good{};
-  bool has_bad_ones = false;
   Duration probe_time{};  // That of a typical one.
   Time wait_ends{};       // Until then a peer may be waiting for a late node.
   Duration row_time{};    // How long it may need for its rows after that.
@@ -36,10 +40,10 @@ class StartAgreement {
     std::string text{};
   };
 
-  void Propose(LoadPeers peers, Time now);
-  // Notes may come before Propose. Any other text is ignored.
+  void Begin(LoadPeers peers, Time now);
+  // Notes may come before Begin. Any other text is ignored.
   void OnNote(uint32_t from, std::string_view text, Time now);
-  // After Propose. It returns when it will next give up, unless a note comes first.
+  // After Begin. It returns when it will next give up, unless a note comes first.
   Time Advance(Time now);
 
   bool has_notes() const { return !unsent_.empty(); }
@@ -54,28 +58,23 @@ class StartAgreement {
   const LoadPeers& peers() const { return peers_; }
 
  private:
-  enum class Stage { kGathering, kConfirming, kAgreed, kGivenUp };
+  enum class Stage { kAwaitingReadiness, kAwaitingProposals, kAgreed, kGivenUp };
 
   struct UnsentNote {
     uint32_t to = 0;
-    std::string_view opening{};
-    Time start{};
+    std::optional<Time> start{};  // Nothing in a note that says "ready".
   };
 
-  bool HasAllProposals() const;
-  bool HasEnoughAnswers() const;
-  void TakeLatestOf(const std::map<uint32_t, Time>& starts);
-  void AnswerQuestions();
+  // When a peer that is alive will have probed its rows, at the latest.
+  Time EndOfRows(Time now) const;
+  void Propose(Time now);
 
-  Stage stage_ = Stage::kGathering;
+  Stage stage_ = Stage::kAwaitingReadiness;
   LoadPeers peers_;
   Time start_{};
   Time gives_up_{};
-  // By node, the starts that the peers have proposed, and those that they have then taken.
-  std::map<uint32_t, Time> proposed_;
-  std::map<uint32_t, Time> taken_;
-  std::set<uint32_t> askers_;          // The peers that have yet to be told which start we take.
-  std::set<uint32_t> fully_informed_;  // The peers that hear from everyone.
+  std::set<uint32_t> ready_;
+  std::map<uint32_t, Time> proposals_;  // By node.
   std::deque<UnsentNote> unsent_;
 };
 

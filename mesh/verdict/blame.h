@@ -107,6 +107,9 @@ class Blame {
 // that they hold up.
 void BlameCongestion(const Table& table, Blame& blame);
 
+// On InfiniBand, blames a NIC that has stopped taking packets for the NICs that it has blocked.
+void BlameBlockages(const Table& table, Blame& blame);
+
 // switch_blame.cc: blames the switches and uplinks that explain pairs of `least` or worse, and on
 // the way the NICs that would otherwise be taken for those.
 void BlameSwitches(const Table& table, PairState least, Blame& blame);

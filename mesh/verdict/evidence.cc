@@ -11,6 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "dropouts.h"
+#include "findings.h"
 #include "simverbs/mesh/counters.h"
 #include "simverbs/text/display.h"
 #include "simverbs/text/format.h"
@@ -266,7 +267,8 @@ class EvidenceWriter {
   }
 
   void AddCutOff() {
-    if (explained_.cut_off == 0) return;
+    // A storm is the more exact cause.
+    if (explained_.cut_off == 0 || !StormSources(table_).empty()) return;
     suspect_.causes.emplace_back("cut-off");
     reasons_.push_back(Count(explained_.cut_off, "pair") +
                        " passed before the load, and got no answer after it");

@@ -32,6 +32,7 @@ class SuspectFinder {
   std::vector<Suspect> Run() {
     BlameSilentNodes();
     BlameStorms();
+    BlameBlockages(table_, blame_);
     // Failures go first, as a cause of failures may have slow pairs beside it, but not the reverse.
     BlamePairs(PairState::kFailed);
     loss_sites_ = LocateLosses(table_, blame_);

@@ -51,6 +51,11 @@ class Starts(Verdicts):
     def test_the_others_wait_while_a_late_node_waits_for_a_dead_one(self) -> None:
         self.expect_one_start(node(1), 4, "at 0s: crash n1", "at 0s: pause 50s n2")
 
+    def test_the_others_go_on_without_a_node_that_dies_during_the_probes(self) -> None:
+        report = self.report(hosts_file(6, 1, 3), "--load=incast", "--fault=at 1ms: crash n1")
+        self.assertEqual(causes_in(report), {node(1)})
+        self.assertEqual(sum(50 < row.get("received_gbps", 0) < 100 for row in report["load"]), 5)
+
     def test_a_node_that_cannot_hear_the_last_one_starts_with_it(self) -> None:
         self.expect_one_start(("direction", ("n1", "n2"), None), 5, "on n1 cm 1.. to n2: drop")
 
@@ -74,8 +79,9 @@ class Bystanders(Verdicts):
         suspects = causes_in(self.report(hosts, *flags))
         self.assertEqual(suspects, {("nic", ("n3",), 1), ("pair", ("n5", "n6"), 0)})
 
-    def test_a_node_that_a_frozen_or_lossy_one_slows_is_no_suspect(self) -> None:
+    def test_a_node_that_is_blocked_or_slowed_by_another_is_no_suspect(self) -> None:
         for hosts, flags, culprit in [
+            (hosts_file(6, 1, 3), ["--load=all", "--fault=at 10ms: pause-storm n1"], 1),
             (hosts_file(12, 1, 4), ["--load=incast", "--fault=at 10ms: pause 500ms n2"], 2),
             (hosts_file(12, 2, 3), ["--seed=5256", "--bw", "--duplex", lossy("n2", 1)], 2),
         ]:
