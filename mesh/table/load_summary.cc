@@ -15,6 +15,9 @@ bool HasATellingRate(const Table& table, const LoadResult& flow) {
       flow.pattern == Pattern::kIncast ? kConnectionsToATarget : kConnectionsOfAFlow;
   const uint64_t unfinished = connections * workload.largest_write_bytes;
   const double seconds = flow.writing_seconds != 0 ? flow.writing_seconds : flow.seconds;
+  // Each of its connections may take as long to set up as the first, and that blocks its thread.
+  const double seconds_to_connect = kConnectionsOfAFlow * (flow.seconds - seconds);
+  if (flow.pattern != Pattern::kIncast && seconds_to_connect > 0.25 * flow.seconds) return false;
   return 8e-9 * static_cast<double>(unfinished) <= 0.1 * table.link_gbps(flow.to->rail) * seconds;
 }
 

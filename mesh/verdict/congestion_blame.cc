@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "blame.h"
+#include "dropouts.h"
 #include "findings.h"
 #include "simverbs/mesh/counters.h"
 
@@ -71,20 +72,13 @@ std::map<uint32_t, Nic> SourcesByRail(const Table& table, const std::vector<Nic>
 
 }  // namespace
 
-// Neither kind answers after the load. But a blocked NIC was still waiting for credits at its end.
+// Both are cut off, but only a blocked NIC was still waiting for credits in the last step.
 void BlameBlockages(const Table& table, Blame& blame) {
   if (table.loads().empty()) return;
-  std::map<Nic, std::set<Nic>> lost_peers;
-  table.ForEach([&](Nic from, Nic to, const Cell& cell) {
-    if (!table.WasCutOff(cell)) return;
-    lost_peers[from].insert(to);
-    lost_peers[to].insert(from);
-  });
   const uint32_t last_step = table.loads().rbegin()->first.first;
   std::vector<Nic> blocked;
   std::vector<Nic> stopped;
-  for (const auto& [nic, peers] : lost_peers) {
-    if (peers.size() <= PeersToNameANode(table.shape())) continue;
+  for (const Nic nic : CutOffNics(table)) {
     const auto load = table.loads().find({last_step, nic});
     const bool has_waited =
         load != table.loads().end() && ValueOf(load->second.counters, Signal::kTransmitWaits) != 0;

@@ -1,7 +1,9 @@
 #include "dropouts.h"
 
+#include <map>
 #include <set>
 
+#include "blame.h"
 #include "simverbs/mesh/load_summary.h"
 
 namespace simverbs::mesh {
@@ -21,6 +23,21 @@ bool FellSilent(const Table& table, uint32_t node) {
   if (record.ended || record.interrupted) return false;
   return record.pairs_reported < table.shape().pairs() / table.shape().nodes ||
          !HasToldOfTheLastStep(table, node);
+}
+
+std::set<Nic> CutOffNics(const Table& table) {
+  if (table.loads().empty()) return {};
+  std::map<Nic, std::set<Nic>> lost_peers;
+  table.ForEach([&](Nic from, Nic to, const Cell& cell) {
+    if (!table.WasCutOff(cell)) return;
+    lost_peers[from].insert(to);
+    lost_peers[to].insert(from);
+  });
+  std::set<Nic> nics;
+  for (const auto& [nic, peers] : lost_peers) {
+    if (peers.size() > PeersToNameANode(table.shape())) nics.insert(nic);
+  }
+  return nics;
 }
 
 std::vector<IdleFlow> IdleFlows(const Table& table) {

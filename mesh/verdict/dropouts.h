@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <vector>
 
 #include "simverbs/mesh/table.h"
@@ -10,6 +11,9 @@ namespace simverbs::mesh {
 
 // Whether the node's output stops before it has told of all its pairs, or of the load's last step.
 bool FellSilent(const Table& table, uint32_t node);
+
+// The NICs that had lost several of their peers when the load was over.
+std::set<Nic> CutOffNics(const Table& table);
 
 // A flow of the load that wrote nothing.
 struct IdleFlow {

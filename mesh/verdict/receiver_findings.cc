@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "dropouts.h"
 #include "findings.h"
 #include "simverbs/mesh/counters.h"
 #include "simverbs/mesh/load_summary.h"
@@ -225,8 +226,9 @@ bool AddSlowReceivers(Findings& findings) {
   const ReceiveRates rates(table);
   const std::set<Nic> slower = SlowerThanTheirPeers(findings, rates);
   std::map<Nic, Finding> by_place;
+  const std::set<Nic> cut_off = CutOffNics(table);
   for (const auto& [nic, gbps] : rates.best) {
-    if (gbps == 0 && findings.WasSuspect(nic)) continue;
+    if (cut_off.contains(nic) || (gbps == 0 && findings.WasSuspect(nic))) continue;
     // On InfiniBand only a good rate the other way shows that a suspect has no other trouble.
     if (table.nic(nic).is_infiniband && findings.WasSuspect(nic) && !WorksOtherwise(table, nic))
       continue;

@@ -180,6 +180,10 @@ class Receivers(Case):
 
             self.expect(flow, {node(1): "slow-sender"}, infiniband=True)
 
+    def test_a_sender_that_spent_the_step_connecting_is_not_slow(self) -> None:
+        late = {"gbps": 200, "writing_seconds": 1.8}
+        self.expect(lambda index, _step: late if index == 1 else {}, {})
+
     def test_a_low_rate_counts_only_if_the_step_and_the_writes_could_give_a_good_one(self) -> None:
         slow: dict[Cause, str] = {("fabric", (), None): "below-link-rate"}
         for seconds, size, counts in [

@@ -81,7 +81,7 @@ class Bystanders(Verdicts):
 
     def test_a_node_that_is_blocked_or_slowed_by_another_is_no_suspect(self) -> None:
         for hosts, flags, culprit in [
-            (hosts_file(6, 1, 3), ["--load=all", "--fault=at 10ms: pause-storm n1"], 1),
+            (hosts_file(6, 1, 3), ["--load=all", "--fault=at 8ms: pause-storm n1"], 1),
             (hosts_file(12, 1, 4), ["--load=incast", "--fault=at 10ms: pause 500ms n2"], 2),
             (hosts_file(12, 2, 3), ["--seed=5256", "--bw", "--duplex", lossy("n2", 1)], 2),
         ]:

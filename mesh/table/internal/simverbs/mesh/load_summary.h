@@ -12,8 +12,8 @@
 namespace simverbs::mesh {
 
 // Whether a low rate of the flow says something about the fabric. It does not if the WRITEs are too
-// small to fill a link, or if those that are half done when the step ends, and so do not count, are
-// over a tenth of what the link can carry in the step.
+// small to fill a link, if it spent much of the step connecting, or if those that are half done
+// when the step ends, and so do not count, are over a tenth of what the link can carry in the step.
 bool HasATellingRate(const Table& table, const LoadResult& flow);
 
 // The rate that a NIC should reach under load: that of its link, or of its rail if that is lower.
