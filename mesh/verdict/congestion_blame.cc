@@ -11,6 +11,7 @@
 #include "dropouts.h"
 #include "findings.h"
 #include "simverbs/mesh/counters.h"
+#include "simverbs/mesh/load_summary.h"
 
 namespace simverbs::mesh {
 namespace {
@@ -19,6 +20,17 @@ bool IsOnlyNarrow(const Table& table, Nic from, Nic to) {
   const Cell& cell = table.at(from, to);
   return cell.state != PairState::kFailed && table.IsNarrow(from, to) && !cell.stalled &&
          !table.IsSlow(from, to);
+}
+
+// The NICs that never took a good rate under load, if most did.
+std::set<Nic> SlowUnderLoad(const Table& table) {
+  std::set<Nic> slow;
+  std::set<Nic> good;
+  for (const Intake& intake : table.intakes())
+    (IsAGoodRateFor(table, intake.nic, intake.gbps()) ? good : slow).insert(intake.nic);
+  for (const Nic nic : good) slow.erase(nic);
+  if (slow.size() >= good.size()) slow.clear();
+  return slow;
 }
 
 // The NICs that take a low rate from everyone, where their neighbours and most others do not.
@@ -33,6 +45,9 @@ std::vector<Nic> SlowReceivers(const Table& table, const Blame& blame) {
       others.insert(to);
     }
   });
+  // A NIC that has turned slow during its pairs has good ones from before that.
+  const std::set<Nic> slow_under_load = SlowUnderLoad(table);
+  for (const Nic nic : slow_under_load) others.erase(nic);
   std::set<std::optional<uint32_t>> sound_switches;
   std::vector<uint32_t> sound_nics(table.shape().rails);
   for (const Nic nic : others) {
@@ -41,7 +56,9 @@ std::vector<Nic> SlowReceivers(const Table& table, const Blame& blame) {
   }
   std::vector<Nic> nics;
   for (const auto& [nic, count] : narrow_pairs) {
-    if (others.contains(nic) || count < PeersToNameANode(table.shape())) continue;
+    const bool has_enough =
+        slow_under_load.contains(nic) || count >= PeersToNameANode(table.shape());
+    if (others.contains(nic) || !has_enough) continue;
     if (sound_switches.contains(table.SwitchOf(nic)) &&
         2 * sound_nics[nic.rail] > table.shape().nodes)
       nics.push_back(nic);

@@ -71,6 +71,11 @@ class Bystanders(Verdicts):
             flags = ["--bw", "--sim-link=ib", slow("30G", "n3"), f"--seed={seed}"]
             self.expect(hosts_file(16, 1, 4), flags, {node(3)}, "slow-receiver")
 
+    def test_nor_do_they_if_it_turns_slow_during_the_pairs(self) -> None:
+        flags = ["--bw", "--load=permutation", "--sim-link=ib", "--seed=9031"]
+        flags.append("--fault=at 10ms: slow-receiver 30G n3")
+        self.expect(hosts_file(8, 2, 3), flags, {node(3)}, "slow-receiver")
+
     def test_nor_do_those_of_two_and_they_hide_no_path_inside_a_switch(self) -> None:
         hosts, flags = hosts_file(8, 2, 4), ["--bw", "--sim-link=ib", slow("30G", "n3/1")]
         nics: set[Cause] = {("nic", ("n2",), 1), ("nic", ("n3",), 1)}
