@@ -116,7 +116,8 @@ class Tools(Case):
 
     def test_after_sigterm_the_stall_limit_holds_for_a_debugger_too(self) -> None:
         ready = self.scratch / "ready"
-        freeze = f"-ex=shell touch {ready}; kill -STOP $PPID"
+        # gdb must be stopped before the SIGTERM comes, or it would simply exit.
+        freeze = f"-ex=shell kill -STOP $PPID; touch {ready}"
         process = self.start(
             *DETERMINISTIC, "--stall-timeout=1s", "--", "gdb", "-batch", "-nx", freeze
         )

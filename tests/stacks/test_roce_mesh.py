@@ -54,7 +54,8 @@ class ThreeDevices(GuestCase):
         # An incast has 96 connections, and an emulated target that is busy with one sender's can
         # take more than a second to accept the other's first.
         report = self.mesh(0, "--load=all", "--duration=8s", "-S4k", "--txdepth=4")
-        self.assertEqual(report["warnings"], [])
+        (warning,) = report["warnings"]
+        self.assertIn("WRITEs of 4096 bytes may not fill a link", warning)
         self.assertEqual(
             {nic["device"] for nic in report["nics"]}, {f"on-mesh{n}" for n in range(3)}
         )
