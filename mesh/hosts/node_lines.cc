@@ -13,6 +13,7 @@
 #include "simverbs/address.h"
 #include "simverbs/errors.h"
 #include "simverbs/text/display.h"
+#include "simverbs/text/files.h"
 #include "simverbs/text/format.h"
 #include "simverbs/text/words.h"
 
