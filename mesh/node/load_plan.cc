@@ -50,7 +50,7 @@ void AddPermutations(const std::vector<NodeList>& switches, NodeList order, uint
     const NodeList& largest = *std::ranges::max_element(switches, {}, &NodeList::size);
     shift = std::min(shift, largest.size());
     // A switch that has half of the nodes is then one half of the ring.
-    std::ranges::rotate(order, std::ranges::find(order, largest.front()));
+    std::rotate(order.begin(), std::ranges::find(order, largest.front()), order.end());
     for (const NodeList& own : switches) {
       if (PlaceIn(own, node) != own.size())
         steps.push_back({Pattern::kLocal, Shifted(own, node, 1)});
