@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
@@ -79,7 +80,8 @@ std::string At(const std::string& file, size_t line, const std::string& what) {
   return file + (line != 0 ? ":" + std::to_string(line) : "") + ": " + what;
 }
 
-bool IsUnderline(std::string_view line) {
+bool IsDecoration(std::string_view line) {
+  if (line.starts_with("sep=")) return true;
   return line.find_first_not_of("-=+ \t,;") == std::string_view::npos &&
          (line.find("--") != std::string_view::npos || line.find("==") != std::string_view::npos);
 }
@@ -132,6 +134,13 @@ Words CellsOf(std::string_view line) {
   return cells;
 }
 
+Words UnquotedWords(const std::string& line) {
+  Words words =
+      CellsOf(absl::StrReplaceAll(std::string(WithoutComment(line)), {{"\"", " "}, {"#", " "}}));
+  std::erase(words, "");
+  return words;
+}
+
 Words SplitAt(std::string_view line, std::string_view separators) {
   Words cells = absl::StrSplit(absl::StrReplaceAll(std::string(line), {{"\"", ""}}),
                                absl::ByAnyChar(std::string(separators)));
@@ -179,6 +188,14 @@ std::string BareAddress(const std::string& word) {
 bool HasAddress(const std::string& text) {
   return std::ranges::any_of(CellsOf(text), [](const std::string& word) {
     return IsAddress(word) || IsAddress(FirstOfRanges(word));
+  });
+}
+
+bool HasDigit(const std::string& word) { return std::ranges::any_of(word, absl::ascii_isdigit); }
+
+bool HasSwitchSetting(const Row& row) {
+  return std::ranges::any_of(row.cells, [](const std::string& cell) {
+    return Lower(cell).find("switch=") != std::string::npos;
   });
 }
 

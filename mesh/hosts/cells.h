@@ -22,12 +22,16 @@ struct Source {
 };
 
 struct Row {
-  // Whether the comment could be the end of the last cell, as in "Leaf #A".
-  bool may_be_cut_short() const { return comment.size() > 1 && comment[1] != ' '; }
-
   size_t number = 0;  // Of its line.
   Words cells{};
-  std::string comment{};  // Behind the cells, with its # and with single blanks.
+  std::string comment{};  // In CSV, what is behind the cells, with its # and with single blanks.
+};
+
+// A row may be shorter than the header. Any cells beyond the header are empty.
+struct Grid {
+  Row header{};
+  std::vector<Row> rows{};
+  char separator = ' ';
 };
 
 // `what` names the file in errors, as in "hosts file".
@@ -35,10 +39,8 @@ absl::StatusOr<Source> ReadSource(const std::string& path, const std::string& wh
 // "hosts:4: ...". Line 0 is the whole file.
 std::string At(const std::string& file, size_t line, const std::string& what);
 
-// Excel may open a CSV file with a line such as "sep=;".
-inline bool IsExcelSeparatorLine(std::string_view line) { return line.starts_with("sep="); }
-// Such as "------  ---", which a program may print below a header.
-bool IsUnderline(std::string_view line);
+// Such as "------  ---" below a header, or the "sep=;" with which Excel may open a CSV file.
+bool IsDecoration(std::string_view line);
 // The place of the next such character that is outside quotes.
 size_t FindUnquoted(std::string_view line, char wanted, size_t from);
 // Up to the first # that is outside quotes.
@@ -47,6 +49,8 @@ std::string_view WithoutComment(std::string_view line);
 // commas or semicolons is a cell even if it is empty. Those at the end are left out, as is a
 // comment.
 Words CellsOf(std::string_view line);
+// The words of a line or a cell, where quotes hold none together.
+Words UnquotedWords(const std::string& line);
 // The text between the separators, with single blanks, as if the line had no quotes.
 Words SplitAt(std::string_view line, std::string_view separators);
 
@@ -59,6 +63,10 @@ std::string WhyNotRanges(const std::string& word);
 std::string BareAddress(const std::string& word);
 // Whether the text has an address or a range of addresses among its words.
 bool HasAddress(const std::string& text);
+bool HasDigit(const std::string& word);
+// Such as "slots=8".
+inline bool IsSetting(const std::string& cell) { return cell.find('=') != std::string::npos; }
+bool HasSwitchSetting(const Row& row);
 // Neither an address, a range nor a setting.
 bool IsPlainWord(const std::string& cell);
 // Empty if it will do as the name of a node or a switch.

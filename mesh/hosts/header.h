@@ -1,4 +1,4 @@
-// Finds the header of a table, and parts it into headings where only blanks stand between them.
+// Finds the header of a table.
 #pragma once
 
 #include <optional>
@@ -11,13 +11,10 @@ namespace simverbs::mesh::hosts {
 // The index of the header's line, if the file has one.
 std::optional<size_t> FindHeader(const Source& source);
 
-// Such as "Hostname,Rail 1", but not the node "server,ib-server".
-bool LooksLikeAHeader(const Words& cells);
+// The line without the # of headings such as "NIC #1", which starts no comment.
+std::string HeaderText(const std::string& line);
 
-// The words of a line or a cell, where quotes hold none together.
-Words UnquotedWords(const std::string& line);
-
-// That many headings, or nothing if the line cannot be parted so. A heading may have blanks.
-std::optional<Words> HeadingsFor(const std::string& line, size_t columns);
+// Whether the words have both a name's heading and a rail's or a switch's, and no address.
+bool IsAClearHeader(const Words& words);
 
 }  // namespace simverbs::mesh::hosts

@@ -6,7 +6,6 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
-#include "cells.h"
 #include "simverbs/text/words.h"
 
 namespace simverbs::mesh::hosts {
@@ -17,19 +16,17 @@ constexpr std::string_view kForNames[] = {"name",     "host",     "hostname", "n
 constexpr std::string_view kForRails[] = {"rail",       "ib",     "ibp",  "ibs", "ipoib",
                                           "infiniband", "roce",   "rdma", "mlx", "hca",
                                           "hsn",        "fabric", "plane"};
-constexpr std::string_view kForAddresses[] = {"ip",        "ipv",    "addr",      "address",
-                                              "addresses", "ipaddr", "ipaddress", "nic",
-                                              "port",      "eth",    "interface"};
+constexpr std::string_view kForAddresses[] = {
+    "ip", "ipv", "addr", "address", "addresses", "ipaddr", "ipaddress", "nic", "port", "interface"};
+// The names of Linux's interfaces start with these.
+constexpr std::string_view kForInterfaces[] = {"eth", "eno", "ens", "enp", "bond"};
 constexpr std::string_view kForSwitches[] = {"switch", "switches", "switchname", "leaf", "tor"};
 // Columns that may hold addresses or switches, but never those of a rail.
 constexpr std::string_view kForOthers[] = {
-    "bmc",        "ipmi",  "ilo",     "idrac", "drac",   "oob",  "mgmt",     "mgt",
-    "management", "pdu",   "gateway", "gw",    "router", "mask", "netmask",  "subnet",
-    "broadcast",  "dns",   "ntp",     "mac",   "guid",   "gid",  "firmware", "fw",
-    "version",    "model", "serial",  "spine", "core"};
-// Beside a word for a rail, these mean the other end of its link.
-constexpr std::string_view kForFarEnds[] = {"hop",    "nexthop",  "peer",
-                                            "remote", "neighbor", "neighbour"};
+    "bmc", "ipmi", "ilo", "idrac", "drac", "oob", "mgmt", "mgt", "management", "pdu", "gateway",
+    "gw", "router", "mask", "netmask", "broadcast", "dns", "ntp", "mac", "guid", "gid", "vip",
+    "hop", "nexthop", "peer", "remote", "neighbor", "neighbour", "firmware", "fw", "version",
+    "model", "serial", "spine", "core"};
 constexpr std::string_view kForInfiniBand[] = {"ib", "ibp", "ibs", "ipoib", "infiniband"};
 constexpr std::string_view kForEthernet[] = {"eth", "ethernet", "roce"};
 
@@ -39,121 +36,102 @@ bool IsAmong(std::span<const std::string_view> list, std::string_view word) {
   });
 }
 
+bool HasAny(std::span<const std::string> words, std::span<const std::string_view> list) {
+  return std::ranges::any_of(words, [&](const std::string& word) { return IsAmong(list, word); });
+}
+
+// Such a word says nothing of the network.
+bool IsGeneral(const std::string& word) {
+  return IsAmong(kForNames, word) || IsAmong(kForAddresses, word) || IsAmong(kForSwitches, word);
+}
+
+bool IsKnown(const std::string& word) {
+  return IsGeneral(word) || IsAmong(kForRails, word) || IsAmong(kForOthers, word);
+}
+
 bool IsLetter(char byte) { return absl::ascii_isalpha(byte) || !absl::ascii_isascii(byte); }
 bool IsDigit(char byte) { return absl::ascii_isdigit(byte); }
 
-bool IsKnown(std::string_view word) {
-  return IsAmong(kForNames, word) || IsAmong(kForRails, word) || IsAmong(kForAddresses, word) ||
-         IsAmong(kForSwitches, word) || IsAmong(kForOthers, word) || IsAmong(kForFarEnds, word);
-}
-
-// "BmcIp" is two words, and "RoCE" is one.
-void AddWords(const std::string& run, Words& parts) {
-  const bool is_one_word = IsKnown(Lower(run));
-  parts.emplace_back();
-  for (size_t i = 0; i < run.size(); ++i) {
-    const bool is_at_a_hump =
-        i > 0 && absl::ascii_islower(run[i - 1]) && absl::ascii_isupper(run[i]);
-    if (is_at_a_hump && !is_one_word && IsKnown(parts.back())) parts.emplace_back();
-    parts.back() += absl::ascii_tolower(run[i]);
-  }
-}
-
-// The words and the runs of digits, in lower case.
+// The words and the runs of digits, in lower case. "BmcIp" is two words, and "RoCE" is one.
 Words PartsOf(const std::string& text) {
-  Words runs;
+  Words parts;
   char last = ' ';
   for (const char byte : text) {
+    const bool is_at_a_hump = absl::ascii_islower(last) && absl::ascii_isupper(byte);
     const bool goes_on = (IsLetter(byte) && IsLetter(last)) || (IsDigit(byte) && IsDigit(last));
-    if (goes_on) {
-      runs.back() += byte;
-    } else if (IsLetter(byte) || IsDigit(byte)) {
-      runs.emplace_back(1, byte);
-    }
     last = byte;
+    if (!IsLetter(byte) && !IsDigit(byte)) continue;
+    if (!goes_on || (is_at_a_hump && IsKnown(parts.back()))) parts.emplace_back();
+    parts.back() += absl::ascii_tolower(byte);
   }
-  Words parts;
-  for (const std::string& run : runs) AddWords(run, parts);
   return parts;
 }
 
-bool HasAny(const Words& parts, std::span<const std::string_view> list) {
-  return std::ranges::any_of(parts, [&](const std::string& part) { return IsAmong(list, part); });
-}
-
-Subject SubjectOf(const Words& parts, bool is_all_known) {
-  if (HasAny(parts, kForOthers)) return Subject::kOther;
-  if (HasAny(parts, kForSwitches))
-    return HasAny(parts, kForAddresses) ? Subject::kOther : Subject::kSwitch;
-  if (HasAny(parts, kForRails))
-    return HasAny(parts, kForFarEnds) ? Subject::kOther : Subject::kRail;
-  if (!is_all_known) return Subject::kUnknown;
-  if (HasAny(parts, kForAddresses)) return Subject::kAddress;
-  if (HasAny(parts, kForNames)) return Subject::kName;
-  // What is left is a number alone, or nothing.
-  return parts.empty() ? Subject::kUnknown : Subject::kAddress;
-}
-
-bool EndsAHeading(const std::string& word) {
-  if (IsAmong(kForNames, word))
-    return word.ends_with("name") || word.ends_with("list") || word.ends_with('s');
-  return IsAmong(kForAddresses, word);
-}
-
-std::string TopicOf(const Words& parts) {
-  std::string topic;
-  for (const std::string& part : parts) {
-    if (IsAmong(kForSwitches, part) && !topic.empty()) break;
-    if (IsAmong(kForSwitches, part) || IsAmong(kForAddresses, part) || IsAmong(kForNames, part))
-      continue;
-    if (IsDigit(part[0]) || part.size() == 1) topic += ' ';
-    topic += part;
-  }
-  return topic;
+Subject SubjectOf(const Heading& heading) {
+  const Words& words = heading.words;
+  if (HasAny(words, kForOthers)) return Subject::kOther;
+  const auto of_switch = std::ranges::find_if(
+      words, [](const std::string& word) { return IsAmong(kForSwitches, word); });
+  // "NIC 1 switch" is a switch, and "Switch port" is not.
+  if (of_switch != words.end())
+    return HasAny({of_switch, words.end()}, kForAddresses) ? Subject::kOther : Subject::kSwitch;
+  if (HasAny(words, kForRails)) return Subject::kRail;
+  if (HasAny(words, kForInterfaces)) return Subject::kAddress;
+  if (heading.text.empty() || !std::ranges::all_of(words, IsGeneral)) return Subject::kUnknown;
+  // A number alone counts the addresses.
+  return words.empty() || HasAny(words, kForAddresses) ? Subject::kAddress : Subject::kName;
 }
 
 }  // namespace
 
 Heading ReadHeading(const std::string& text) {
   Heading heading{text};
-  const Words parts = PartsOf(text);
-  for (const std::string& part : parts) {
-    if (IsDigit(part[0])) {
-      heading.numbers.push_back(ParseInteger(part).value_or(0));
-    } else if (part.size() == 1) {
-      heading.numbers.push_back(static_cast<unsigned char>(part[0]));
-    } else if (!IsAmong(kForAddresses, part) && !IsAmong(kForNames, part)) {
-      heading.family += part;
-      if (IsAmong(kForRails, part)) heading.rail_words += part;
-      if (!IsAmong(kForRails, part) && !IsAmong(kForSwitches, part) && !IsAmong(kForOthers, part))
-        heading.is_all_known = false;
+  for (const std::string& part : PartsOf(text)) {
+    const bool is_a_number = IsDigit(part[0]) || part.size() == 1;
+    const bool counts_switches =
+        is_a_number && !heading.words.empty() && IsAmong(kForSwitches, heading.words.back());
+    if (!IsGeneral(part) && !counts_switches) heading.network += part + " ";
+    if (is_a_number) {
+      heading.numbers.push_back(ParseInteger(part).value_or(static_cast<unsigned char>(part[0])));
+    } else {
+      heading.words.push_back(part);
     }
   }
-  heading.is_like_a_host_name = parts.size() > 1 && !EndsAHeading(parts.back());
-  heading.topic = TopicOf(parts);
-  heading.subject = SubjectOf(parts, heading.is_all_known);
-  if (HasAny(parts, kForEthernet)) heading.link_layer = LinkLayer::kEthernet;
-  if (HasAny(parts, kForInfiniBand)) heading.link_layer = LinkLayer::kInfiniBand;
+  heading.subject = SubjectOf(heading);
+  if (HasAny(heading.words, kForEthernet)) heading.link_layer = LinkLayer::kEthernet;
+  if (HasAny(heading.words, kForInfiniBand)) heading.link_layer = LinkLayer::kInfiniBand;
   return heading;
 }
 
 bool IsSameHeading(const std::string& a, const std::string& b) {
   const auto plain = [](const std::string& text) {
-    return absl::StrReplaceAll(Lower(text), {{" ", ""}, {"_", ""}, {"-", ""}});
+    return absl::StrReplaceAll(Lower(text), {{" ", ""}, {"_", ""}, {"-", ""}, {"#", ""}});
   };
   return plain(a) == plain(b);
 }
 
+bool IsWordForAName(const std::string& word) {
+  const Heading heading = ReadHeading(word);
+  return heading.subject == Subject::kName && heading.numbers.empty() &&
+         (heading.words.size() == 1 || heading.words.back() == "name");
+}
+
 bool IsWordForARail(const std::string& word) {
   const Words parts = PartsOf(word);
-  if (parts.empty() || !(IsAmong(kForRails, parts[0]) || IsAmong(kForAddresses, parts[0])))
-    return false;
-  return ReadHeading(word).is_all_known;
+  if (parts.empty() || !HasWordForARail(parts[0])) return false;
+  // Such as "ibp24s0".
+  if (parts.size() > 1 && IsDigit(parts[1][0]) && word.find_first_of("-.") == std::string::npos)
+    return true;
+  const bool counts_by_letters = parts[0] == "rail" || parts[0] == "fabric" || parts[0] == "plane";
+  return std::all_of(parts.begin() + 1, parts.end(), [&](const std::string& part) {
+    return IsDigit(part[0]) || IsAmong(kForAddresses, part) ||
+           (part.size() == 1 && counts_by_letters);
+  });
 }
 
 bool HasWordForARail(const std::string& text) {
   const Words parts = PartsOf(text);
-  return HasAny(parts, kForRails) || HasAny(parts, kForAddresses);
+  return HasAny(parts, kForRails) || HasAny(parts, kForAddresses) || HasAny(parts, kForInterfaces);
 }
 
 }  // namespace simverbs::mesh::hosts

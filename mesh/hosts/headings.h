@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "cells.h"
+
 namespace simverbs::mesh::hosts {
 
 enum class Subject : uint8_t {
@@ -21,24 +23,22 @@ enum class LinkLayer : uint8_t { kUnsaid, kInfiniBand, kEthernet };
 struct Heading {
   std::string text{};
   Subject subject = Subject::kUnknown;
-  bool is_all_known = true;  // No word of it is outside our lists.
-  // Such as "rdma-a" or "roceServer": several words, of which the last is not name, IP or nodes.
-  bool is_like_a_host_name = false;
-  // "RoCE IP 2" has the family "roce" and the numbers {2}. A lone letter counts as a number.
-  std::string family{};
+  // "RoCE IP 2" has the words {"roce", "ip"} and the numbers {2}. A lone letter counts as a number.
+  Words words{};
   std::vector<uint64_t> numbers{};
-  std::string rail_words{};  // "Rail 0 VIP" has "rail".
-  // What it is about, up to any word for a switch: "Rail 1 IP" and "Rail 1 leaf" have "rail 1".
-  std::string topic{};
+  // What it says of the network: "Rail 1 IP" and "Rail 1 leaf" have "rail 1 ", "Leaf 1" nothing.
+  std::string network{};
   LinkLayer link_layer = LinkLayer::kUnsaid;
 };
 
 Heading ReadHeading(const std::string& text);
 
-// Whatever their letter case, and the blanks, dashes and underscores in them.
+// Whatever their letter case, and the blanks, dashes, underscores and number signs in them.
 bool IsSameHeading(const std::string& a, const std::string& b);
 
-// Such as "ib0" or "eth".
+// Such as "Host" or "node_name", but not the hosts "node1" and "name-server".
+bool IsWordForAName(const std::string& word);
+// Such as "ib0", "eth" or "Rail-A", but not the hosts "roce-a" and "ib-server".
 bool IsWordForARail(const std::string& word);
 // Such as "n1-ib0".
 bool HasWordForARail(const std::string& text);

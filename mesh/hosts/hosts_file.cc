@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "header.h"
 #include "node_lines.h"
@@ -15,6 +16,12 @@
 namespace simverbs::mesh {
 namespace {
 
+absl::Status ReadLines(const hosts::Source& source, hosts::Nodes& nodes) {
+  std::vector<hosts::Row> rows;
+  SIMVERBS_ASSIGN_OR_RETURN(rows, RowsOfWords(source, 0));
+  return ReadNodeLines(source, rows, nodes);
+}
+
 absl::Status ReadNodes(const hosts::Source& source, const std::string& rails, hosts::Nodes& nodes,
                        hosts::Words& included) {
   const bool is_topology = IsTopologyConf(source) || IsTopologyYaml(source);
@@ -22,7 +29,7 @@ absl::Status ReadNodes(const hosts::Source& source, const std::string& rails, ho
   if (header) return ReadTable(source, *header, rails, nodes);
   // This comes first so that a refusal, too, has the included files.
   absl::Status status =
-      is_topology ? ReadTopologyNodes(source, nodes, included) : ReadNodeLines(source, 0, nodes);
+      is_topology ? ReadTopologyNodes(source, nodes, included) : ReadLines(source, nodes);
   if (!rails.empty())
     return Mistake(source.path, 0,
                    "--rails picks columns by their headings, but the file has no header such as "

@@ -20,6 +20,6 @@ bool IsStockLineOfEtcHosts(const Words& cells);
 // and the stock lines of /etc/hosts are left out.
 absl::StatusOr<std::vector<Row>> RowsOfWords(const Source& source, size_t first);
 
-absl::Status ReadNodeLines(const Source& source, size_t first, Nodes& nodes);
+absl::Status ReadNodeLines(const Source& source, const std::vector<Row>& rows, Nodes& nodes);
 
 }  // namespace simverbs::mesh::hosts

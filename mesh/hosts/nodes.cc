@@ -160,31 +160,10 @@ absl::StatusOr<std::vector<NodeWords>> Nodes::Expand(const NodeWords& line, size
   return nodes;
 }
 
-std::string Nodes::WhyCutAlike(const std::string& word, const Row& row) {
-  const bool may_go_on = row.may_be_cut_short() && row.cells.back().ends_with(word);
-  const std::string uncut = may_go_on ? word + " " + row.comment : word;
-  const std::string& first = uncut_.emplace(word, uncut).first->second;
-  if (first == uncut) return "";
-  return Quote(Printable(first)) + " and " + Quote(Printable(uncut)) + " are both read as " +
-         Quote(Printable(word)) +
-         "; put a name in quotes to keep its #, or a blank after the # of a comment";
-}
-
-absl::Status Nodes::Add(HostsLine line, const Row& row) {
+absl::Status Nodes::Add(HostsLine line) {
   const auto mistake = [&](const std::string& what) {
     return Mistake(file_.path, line.number, what);
   };
-  const auto warn_once = [&](const std::string& why) {
-    if (!why.empty() && !std::exchange(has_warned_of_cut_, true)) Warn(line.number, why);
-  };
-  const std::string why_cut = WhyCutAlike(line.name, row);
-  if (!why_cut.empty() && (doubts_comments_ || !line.rails.empty())) return mistake(why_cut);
-  warn_once(why_cut);
-  for (const std::string& name : line.switches) {
-    const std::string why = WhyCutAlike(name, row);
-    if (!why.empty() && doubts_comments_) return mistake(why);
-    warn_once(why);
-  }
   const auto [earlier, is_new] = names_.emplace(Lower(line.name), line.number);
   if (!is_new && line.rails.empty() && file_.lines.back().rails.empty()) return absl::OkStatus();
   if (file_.lines.size() == kMaxNodes) return mistake("over the limit of 4,096 nodes");

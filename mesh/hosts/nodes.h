@@ -24,10 +24,7 @@ class Nodes {
   // that of all its nodes.
   absl::StatusOr<std::vector<NodeWords>> Expand(const NodeWords& line, size_t number);
   // A node that is a name alone has no rail. It may come again, as in a batch system's list.
-  // `row` is the one that the node was read from, if the file has rows.
-  absl::Status Add(HostsLine line, const Row& row = {});
-  // From now on Add refuses names that only a comment tells apart, where it would have warned.
-  void DoubtComments() { doubts_comments_ = true; }
+  absl::Status Add(HostsLine line);
   // /etc/hosts has a line for each interface, so this fails for "a-ib1" after "a-ib0".
   absl::Status CheckNotAnotherInterface(const HostsLine& line);
   void Warn(size_t number, const std::string& what);
@@ -38,19 +35,12 @@ class Nodes {
   absl::StatusOr<HostsFile> Finish();
 
  private:
-  // Empty unless the comment of `row` may be the end of a name or a switch, which has come before
-  // with another end, as "Leaf #A" before "Leaf #B".
-  std::string WhyCutAlike(const std::string& word, const Row& row);
-
   HostsFile file_;
   size_t expanded_words_ = 0;
   // Each gives the number of a line.
   std::map<std::string, size_t> names_;
   std::map<std::string, size_t> addresses_;
   std::map<std::string, size_t> stems_;
-  std::map<std::string, std::string> uncut_;  // Each name and switch as it was first written.
-  bool has_warned_of_cut_ = false;
-  bool doubts_comments_ = false;
 };
 
 }  // namespace simverbs::mesh::hosts
