@@ -68,7 +68,8 @@ absl::StatusOr<ColumnList> PickedRails(const ColumnList& columns, const std::str
 }
 
 // The columns that could be rails by their cells. Words under "Port" or "HCA" are more often a
-// switch's ports or devices than host names, so beside addresses only "ib1" and the like hold those.
+// switch's ports or devices than host names, so beside addresses only "ib1" and the like hold
+// those.
 ColumnList PossibleRails(const ColumnList& columns) {
   const bool has_addresses = std::ranges::any_of(columns, [](const Column& column) {
     const Subject subject = column.heading.subject;
@@ -120,7 +121,8 @@ absl::StatusOr<ColumnList> RailsByHeading(const ColumnList& columns, Words& warn
     return column.heading.subject == Subject::kAddress &&
            column.heading.words == rails[0].heading.words;
   };
-  if (rails != WithSubject(rails, Subject::kRail) && !std::ranges::all_of(rails, is_a_plain_address))
+  if (rails != WithSubject(rails, Subject::kRail) &&
+      !std::ranges::all_of(rails, is_a_plain_address))
     warnings.push_back("these columns are taken as the rails: " + Listed(rails) +
                        "; --rails picks others");
   return rails;

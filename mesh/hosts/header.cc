@@ -30,7 +30,8 @@ bool IsHeaderAboveAddresses(const Words& words, const Words& next) {
   if (std::ranges::all_of(words, IsKnownHeading)) return true;
   const bool has_rail_named_after_it = words.size() > 1 && words.back().starts_with(words[0]);
   if (has_rail_named_after_it || std::ranges::any_of(words, IsSetting)) return false;
-  if (HasDigit(words[0])) return IsWordForARail(words[0]) || std::ranges::any_of(words, IsWordForAName);
+  if (HasDigit(words[0]))
+    return IsWordForARail(words[0]) || std::ranges::any_of(words, IsWordForAName);
   return std::ranges::any_of(words, IsKnownHeading) || (words.size() > 1 && HasDigit(next[0]));
 }
 
@@ -51,7 +52,8 @@ std::vector<Row> TopOf(const Source& source) {
   for (size_t i = 0; i < source.lines.size() && top.size() <= kMaxTitleLines + 1; ++i) {
     if (IsDecoration(source.lines[i])) continue;
     // A # at the end of a cell, as in "Rack #,Host", starts no comment.
-    Words words = UnquotedWords(absl::StrReplaceAll(source.lines[i], {{"#,", ","}, {"#;", ";"}, {" #\t", "\t"}}));
+    Words words = UnquotedWords(
+        absl::StrReplaceAll(source.lines[i], {{"#,", ","}, {"#;", ";"}, {" #\t", "\t"}}));
     if (words.size() > kMaxCells) break;
     if (words.empty()) continue;
     top.push_back({i + 1, std::move(words)});

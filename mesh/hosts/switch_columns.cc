@@ -46,7 +46,7 @@ absl::StatusOr<ColumnList> ByPlace(ColumnList switches, const ColumnList& rails,
     });
   });
   if (all.size() != switches.size() || (AreOnOtherLinkLayers(switches.front(), switches.back()) &&
- !AreOnOtherLinkLayers(all.front(), all.back())))
+                                        !AreOnOtherLinkLayers(all.front(), all.back())))
     return absl::InvalidArgumentError("the columns " + Listed(switches) + " are switches for " +
                                       Count(rails.size(), "rail") +
                                       "; keep one for the node, or one for each rail, and only "
@@ -84,7 +84,8 @@ absl::StatusOr<ColumnList> SwitchesOf(const ColumnList& columns, const ColumnLis
     warnings.push_back("these columns are taken as the switches of the rails: " + Listed(switches));
   absl::StatusOr<ColumnList> paired = ByPlace(switches, rails, columns);
   // "Rail 1 switch" may be that of "ib1", but not that of several rails.
-  const bool is_of_one_rail = switches.size() < rails.size() && HasDigit(switches[0].heading.network);
+  const bool is_of_one_rail =
+      switches.size() < rails.size() && HasDigit(switches[0].heading.network);
   for (size_t i = 0; paired.ok() && i < rails.size(); ++i) {
     if (!is_of_one_rail && !IsOfAnotherRail((*paired)[i], rails[i], columns)) continue;
     return absl::InvalidArgumentError(

@@ -99,7 +99,8 @@ absl::Status CheckSwitchesAreWhole(const Grid& grid, const Columns& columns,
   std::map<std::string, std::string> comments;
   for (const Row& row : grid.rows) {
     const bool may_go_on = row.comment.size() > 1 && row.comment[1] != ' ';
-    if (!may_go_on || std::ranges::count(columns.switches, row.cells.size() - 1, &Column::index) == 0)
+    if (!may_go_on ||
+        std::ranges::count(columns.switches, row.cells.size() - 1, &Column::index) == 0)
       continue;
     const std::string& name = row.cells.back();
     const std::string& first = comments.emplace(name, row.comment).first->second;
@@ -120,8 +121,8 @@ absl::StatusOr<std::string> CellAt(const Row& row, const Column& column, const s
   if (column.index + 1 >= row.cells.size() && !row.comment.empty())
     what = "cut off by the comment " + Quote(Printable(row.comment));
   return Mistake(path, row.number,
-                 Format("column %zu, under ", column.index + 1) + Listed({column}) + ", is " + what +
-                     "; fill it in, or put '# ' before a line that is no node of the mesh");
+                 Format("column %zu, under ", column.index + 1) + Listed({column}) + ", is " +
+                     what + "; fill it in, or put '# ' before a line that is no node of the mesh");
 }
 
 absl::Status AddRow(const Row& row, const Columns& columns, const std::string& path, Nodes& nodes) {

@@ -52,7 +52,9 @@ bool AreInTheOrderOfALine(const Words& headings) {
     const Heading heading = ReadHeading(text);
     if (heading.subject == Subject::kOther) return false;
     // A number comes again in such a heading as "Rail 0 switch".
-    if (IsWordForARail(text) && !heading.numbers.empty() && std::ranges::count(rails, heading.numbers) == 0) rails.push_back(heading.numbers);
+    if (IsWordForARail(text) && !heading.numbers.empty() &&
+        std::ranges::count(rails, heading.numbers) == 0)
+      rails.push_back(heading.numbers);
   }
   return std::ranges::is_sorted(rails);
 }

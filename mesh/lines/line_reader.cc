@@ -171,6 +171,7 @@ LoadResult ReadLoad(Fields& fields, uint32_t rail) {
           .to = fields.Has("to_index") ? std::optional(Nic{fields.Whole("to_index"), rail})
                                        : std::nullopt,
           .ending = ReadEnding(fields),
+          .was_unanswered = fields.Flag("unanswered"),
           .gbps = fields.Figure("gbps"),
           .writing_seconds = fields.Figure("writing_seconds"),
           .median_ping_us = fields.Figure("median_ping_us"),
@@ -206,9 +207,9 @@ std::optional<Line> ReadLine(Fields& fields) {
     const LoadResult& load = line.what.emplace<LoadResult>(ReadLoad(fields, line.nic.rail));
     fits &= load.step < kMaxLoadSteps && (!load.to || line.shape.HasPair(line.nic, *load.to));
   } else {
-    line.what = Started{fields.Text("command"), fields.WholeIfThere("max_retransmits"),
-                        fields.Whole("ping_bytes"), fields.Whole("largest_ping_bytes"),
-                        fields.Whole("write_bytes")};
+    line.what = Started{fields.Text("command"),      fields.WholeIfThere("max_retransmits"),
+                        fields.Whole("ping_bytes"),  fields.Whole("largest_ping_bytes"),
+                        fields.Whole("write_bytes"), fields.Whole("queued_writes")};
   }
   return fits && fields.good() ? std::optional(std::move(line)) : std::nullopt;
 }

@@ -34,7 +34,8 @@ void Write(const Started& start, Json& json) {
   json.update({{"command", start.command},
                {"ping_bytes", start.ping_bytes},
                {"largest_ping_bytes", start.largest_ping_bytes},
-               {"write_bytes", start.write_bytes}});
+               {"write_bytes", start.write_bytes},
+               {"queued_writes", start.queued_writes}});
   if (start.max_retransmits) json["max_retransmits"] = *start.max_retransmits;
 }
 
@@ -108,6 +109,7 @@ void Write(const LoadResult& load, Json& json) {
   json.update(
       {{"step", load.step}, {"pattern", Name(load.pattern)}, {"seconds", Rounded(load.seconds)}});
   if (load.was_missed) json["missed"] = true;
+  if (load.was_unanswered) json["unanswered"] = true;
   if (load.to) {
     json.update({{"to_index", load.to->node},
                  {"gbps", Rounded(load.gbps)},

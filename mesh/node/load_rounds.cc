@@ -123,7 +123,11 @@ Time LoadRounds::Advance(Time now) {
       return now;
     case State::kWriting:
       if (now < TimeOf(4)) return TimeOf(4);
-      if (flow_) SetRate(flow_->Total(), now, result_);
+      if (flow_) {
+        const protocol::Report total = flow_->Total();
+        SetRate(total, now, result_);
+        result_.was_unanswered = total.bytes == 0 && !total.connected && !pings_->Total().connected;
+      }
       for (std::optional<protocol::Engine>* client : {&flow_, &pings_}) {
         if (client->has_value()) (*client)->Interrupt();
       }

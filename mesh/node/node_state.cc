@@ -32,7 +32,8 @@ Round NodeState::RoundAt(Time now) {
                           .max_retransmits = settings_.limits.max_retransmits,
                           .ping_bytes = std::ranges::min(settings_.ping.sizes),
                           .largest_ping_bytes = std::ranges::max(settings_.ping.sizes),
-                          .write_bytes = has_flows ? settings_.load.size : 0});
+                          .write_bytes = has_flows ? settings_.load.size : 0,
+                          .queued_writes = has_flows ? settings_.load.tx_depth : 0});
   }
   return *round_;
 }

@@ -7,13 +7,15 @@
 
 namespace simverbs::mesh {
 
-bool HasATellingRate(const Table& table, const LoadResult& flow) {
-  const Workload& workload = table.workload();
-  if (flow.gbps == 0 || workload.has_small_writes()) return false;
-  // A connection carries its WRITEs in order, so each has one that is half done when the step ends.
+uint64_t UnfinishedBytes(const Table& table, const LoadResult& flow) {
   const uint64_t connections =
       flow.pattern == Pattern::kIncast ? kConnectionsToATarget : kConnectionsOfAFlow;
-  const uint64_t unfinished = connections * workload.largest_write_bytes;
+  return connections * table.workload().largest_write_bytes;
+}
+
+bool HasATellingRate(const Table& table, const LoadResult& flow) {
+  if (flow.gbps == 0 || !table.CanFillALink(flow.to->rail)) return false;
+  const uint64_t unfinished = UnfinishedBytes(table, flow);
   const double seconds = flow.writing_seconds != 0 ? flow.writing_seconds : flow.seconds;
   // Each of its connections may take as long to set up as the first, and that blocks its thread.
   const double seconds_to_connect = kConnectionsOfAFlow * (flow.seconds - seconds);

@@ -53,6 +53,18 @@ void Workload::Add(const Started& start) {
   if (start.write_bytes == 0) return;
   smallest_write_bytes = std::min(smallest_write_bytes, start.write_bytes);
   largest_write_bytes = std::max(largest_write_bytes, start.write_bytes);
+  if (start.queued_writes != 0)
+    queued_bytes = std::min(queued_bytes, uint64_t{start.queued_writes} * start.write_bytes);
+}
+
+// A ping takes at least three round trips, and two allow for what they differ by.
+double Workload::GbpsOfTheQueue(double ping_us) const {
+  return 8e-3 * static_cast<double>(queued_bytes) / (ping_us / 2);
+}
+
+bool Table::CanFillALink(uint32_t rail) const {
+  const double ping_us = latency({0, rail}, {0, rail}).typical;
+  return !workload_.has_small_writes() && workload_.GbpsOfTheQueue(ping_us) >= link_gbps(rail);
 }
 
 void Table::Begin(const Shape& shape) {
@@ -196,7 +208,8 @@ void Table::AddLoad(Nic nic, const LoadResult& load) {
   std::vector<PortCounter> counters = is_new ? std::vector<PortCounter>() : kept.counters;
   AddUp(counters, load.counters);
   const auto badness = [](const LoadResult& each) {
-    return std::tuple(each.was_missed, each.to.has_value(), each.ending.outcome, -each.gbps);
+    return std::tuple(each.was_missed, each.to.has_value(), each.ending.outcome,
+                      each.was_unanswered, -each.gbps);
   };
   if (badness(load) > badness(kept)) kept = load;
   kept.counters = std::move(counters);

@@ -1,9 +1,11 @@
 #include "dropouts.h"
 
+#include <algorithm>
 #include <map>
 #include <set>
 
 #include "blame.h"
+#include "simverbs/mesh/counters.h"
 #include "simverbs/mesh/load_summary.h"
 
 namespace simverbs::mesh {
@@ -14,6 +16,49 @@ bool HasToldOfTheLastStep(const Table& table, uint32_t node) {
   const uint32_t last_step = table.loads().rbegin()->first.first;
   const auto next = table.loads().lower_bound({last_step, Nic{node, 0}});
   return next != table.loads().end() && next->first.second.node == node;
+}
+
+// The most that any NIC of each rail took in a step, or the link rate if none took anything.
+std::vector<double> BestRates(const Table& table) {
+  std::vector<double> best(table.shape().rails);
+  for (const Intake& intake : table.intakes())
+    best[intake.nic.rail] = std::max(best[intake.nic.rail], intake.gbps());
+  for (uint32_t rail = 0; rail < best.size(); ++rail) {
+    if (best[rail] == 0) best[rail] = table.link_gbps(rail);
+  }
+  return best;
+}
+
+// Whether a sound target answers in a step of that length, if it can take `gbps`.
+bool IsLongEnough(const Table& table, const LoadResult& flow, double gbps) {
+  // The switches' buffers may still hold so much of the step before.
+  constexpr double kGigabitsInBuffers = 0.3;
+  constexpr double kWritesOfAConnection = 3;
+  constexpr double kPingsToConnect = 100;
+  const double gigabits_to_write =
+      kWritesOfAConnection * 8e-9 * static_cast<double>(UnfinishedBytes(table, flow));
+  return flow.seconds > table.longest_standstill_seconds() &&
+         flow.seconds > kPingsToConnect * 1e-6 * table.latency(*flow.to, *flow.to).typical &&
+         gbps * flow.seconds > std::max(kGigabitsInBuffers, gigabits_to_write);
+}
+
+bool WasUnanswered(const Table& table, uint32_t step, Nic sender) {
+  const auto flow = table.loads().find({step, sender});
+  return flow != table.loads().end() && flow->second.was_unanswered;
+}
+
+// An incast can keep a sound NIC's flow from connecting: at any time if it overflows a buffer, and
+// otherwise now and then.
+bool MayHaveStarved(const Table& table, const Intake& intake, Nic sender) {
+  bool has_others = false;
+  for (const Nic other : intake.senders) {
+    const LoadResult& flow = table.loads().at({intake.step, other});
+    if (flow.was_unanswered) continue;
+    if (flow.gbps == 0 || ValueOf(flow.counters, Signal::kRetransmissions) != 0) return true;
+    has_others = true;
+  }
+  return has_others && !WasUnanswered(table, intake.step - 1, sender) &&
+         !WasUnanswered(table, intake.step + 1, sender);
 }
 
 }  // namespace
@@ -40,11 +85,20 @@ std::set<Nic> CutOffNics(const Table& table) {
   return nics;
 }
 
+std::set<Nic> NicsThatMissedSteps(const Table& table) {
+  std::set<Nic> nics;
+  for (const auto& [key, load] : table.loads()) {
+    if (load.was_missed) nics.insert(key.second);
+  }
+  return nics;
+}
+
 std::vector<IdleFlow> IdleFlows(const Table& table) {
   std::set<Nic> writers;
   for (const auto& [key, load] : table.loads()) {
     if (load.gbps != 0) writers.insert(key.second);
   }
+  const std::vector<double> best_gbps = BestRates(table);
   std::vector<IdleFlow> flows;
   for (const Intake& intake : table.intakes()) {
     if (FellSilent(table, intake.nic.node)) continue;
@@ -52,9 +106,11 @@ std::vector<IdleFlow> IdleFlows(const Table& table) {
     for (const Nic sender : intake.senders) {
       const LoadResult& flow = table.loads().at({intake.step, sender});
       if (flow.gbps != 0 || table.at(sender, intake.nic).state == PairState::kFailed) continue;
-      // An incast that fills its target's link can keep a sound NIC's flow from connecting.
-      if (was_full && writers.contains(sender)) continue;
-      flows.push_back({sender, intake.nic, flow.seconds});
+      const bool was_stopped = flow.was_unanswered &&
+                               IsLongEnough(table, flow, best_gbps[sender.rail]) &&
+                               !MayHaveStarved(table, intake, sender);
+      if (!was_stopped && was_full && writers.contains(sender)) continue;
+      flows.push_back({sender, intake.nic, intake.step, flow.seconds, was_stopped});
     }
   }
   return flows;

@@ -15,11 +15,15 @@ bool FellSilent(const Table& table, uint32_t node);
 // The NICs that had lost several of their peers when the load was over.
 std::set<Nic> CutOffNics(const Table& table);
 
+std::set<Nic> NicsThatMissedSteps(const Table& table);
+
 // A flow of the load that wrote nothing.
 struct IdleFlow {
   Nic from{};
   Nic to{};
-  double seconds = 0;  // The length of its step.
+  uint32_t step = 0;
+  double seconds = 0;        // The length of its step.
+  bool was_stopped = false;  // Otherwise a short step or congestion may explain it.
 };
 
 // It leaves out those that a failure or a full link explains.

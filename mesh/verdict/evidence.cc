@@ -272,8 +272,7 @@ class EvidenceWriter {
     suspect_.causes.emplace_back("cut-off");
     reasons_.push_back(Count(explained_.cut_off, "pair") +
                        " passed before the load, and got no answer after it");
-    advice_.emplace_back(
-        "Look for a link that went down, an adapter that was reset, or a host that froze.");
+    advice_.emplace_back(kWhereToLookForACutOff);
   }
 
   void AddFlaps() {

@@ -60,6 +60,11 @@ void AddLoadFindings(Findings& findings);
 // loss_findings.cc: missing PFC, and other losses under load.
 void AddLossFindings(Findings& findings, const std::vector<LossSite>& sites);
 
+// outage_findings.cc: the parts that were cut off for a while. It returns whether it found any.
+bool AddOutageFindings(Findings& findings);
+inline constexpr char kWhereToLookForACutOff[] =
+    "Look for a link that went down, an adapter that was reset, or a host that froze.";
+
 // receiver_findings.cc: pause storms and slow receivers. It returns whether it found any.
 bool AddReceiverFindings(Findings& findings);
 // The NICs that paused their switch, and not because they were given more than they could take.

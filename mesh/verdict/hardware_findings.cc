@@ -133,9 +133,9 @@ std::vector<std::pair<float, float>> SharesOfLinkRate(const Table& table, uint32
 // Where all pairs are slow alike, none is an outlier.
 void AddRatesBelowTheLinks(Findings& findings) {
   const Table& table = findings.table;
-  if (table.workload().has_small_writes()) return;
   std::map<uint32_t, Finding> by_place;
   for (uint32_t rail = 0; rail < table.shape().rails; ++rail) {
+    if (!table.CanFillALink(rail)) continue;
     // The pairs that stand out have their own suspects.
     auto shares = SharesOfLinkRate(table, rail, PairState::kOk);
     if (shares.empty()) shares = SharesOfLinkRate(table, rail, PairState::kFailed);

@@ -221,14 +221,28 @@ bool WorksOtherwise(const Table& table, Nic nic) {
   return sends_well;
 }
 
+// The NICs that left a flow unanswered, though its sender did not wait for credits. What was sent
+// to them was lost, and not held up.
+std::set<Nic> DeafNics(const Table& table) {
+  std::set<Nic> nics;
+  for (const auto& [key, load] : table.loads()) {
+    if (load.to && load.was_unanswered &&
+        ValueOf(load.counters, Signal::kTransmitWaits) == 0)
+      nics.insert(*load.to);
+  }
+  return nics;
+}
+
 bool AddSlowReceivers(Findings& findings) {
   const Table& table = findings.table;
   const ReceiveRates rates(table);
   const std::set<Nic> slower = SlowerThanTheirPeers(findings, rates);
   std::map<Nic, Finding> by_place;
   const std::set<Nic> cut_off = CutOffNics(table);
+  const std::set<Nic> deaf = DeafNics(table);
   for (const auto& [nic, gbps] : rates.best) {
     if (cut_off.contains(nic) || (gbps == 0 && findings.WasSuspect(nic))) continue;
+    if (table.nic(nic).is_infiniband && deaf.contains(nic)) continue;
     // On InfiniBand only a good rate the other way shows that a suspect has no other trouble.
     if (table.nic(nic).is_infiniband && findings.WasSuspect(nic) && !WorksOtherwise(table, nic))
       continue;

@@ -80,7 +80,16 @@ std::string UnequalRails(const Table& table) {
 
 std::string SmallWrites(const Table& table) {
   const Workload& workload = table.workload();
-  if (!workload.has_small_writes()) return "";
+  if (!workload.has_small_writes()) {
+    for (uint32_t rail = 0; rail < table.shape().rails; ++rail) {
+      if (table.CanFillALink(rail)) continue;
+      return absl::StrFormat(
+          "a queue of %u bytes may not fill a link with such long round trips, so the rates are "
+          "not compared with the links'; give a larger --txdepth to test that",
+          workload.queued_bytes);
+    }
+    return "";
+  }
   return absl::StrFormat(
       "WRITEs of %u bytes may not fill a link, so the rates are not compared with the links'%s; "
       "leave out -S to test that",
@@ -118,10 +127,7 @@ std::vector<std::string> DoubtsAboutNorms(const Table& table) {
 }
 
 std::string MissedSteps(const Table& table) {
-  std::set<Nic> nics;
-  for (const auto& [key, load] : table.loads()) {
-    if (load.was_missed) nics.insert(key.second);
-  }
+  const std::set<Nic> nics = NicsThatMissedSteps(table);
   if (nics.empty()) return "";
   // A NIC also takes a step as missed if its target has left.
   for (uint32_t node = 0; node < table.shape().nodes; ++node) {
@@ -135,18 +141,20 @@ std::string MissedSteps(const Table& table) {
          ", which could not start with the others";
 }
 
-std::string FlowsThatWroteNothing(const Table& table) {
+// It tells of those that were stopped, or else of those whose step may have been too short.
+std::string FlowsThatWroteNothing(const Table& table, const std::vector<IdleFlow>& flows,
+                                  bool were_stopped) {
   std::vector<std::string> names;
   double seconds = 0;
-  for (const IdleFlow& flow : IdleFlows(table)) {
+  for (const IdleFlow& flow : flows) {
+    if (flow.was_stopped != were_stopped) continue;
     names.push_back(table.NameOf(flow.from) + " to " + table.NameOf(flow.to));
     seconds = flow.seconds;
   }
   if (names.empty()) return "";
-  return absl::StrFormat(
-      "%s of the load wrote nothing in a step of %g ms (%s); try a longer --duration, and if that "
-      "does not help, the path is blocked",
-      Count(names.size(), "flow"), 1000 * seconds, FirstFew(names));
+  return absl::StrFormat("%s of the load wrote nothing in a step of %g ms (%s)%s",
+                         Count(names.size(), "flow"), 1000 * seconds, FirstFew(names),
+                         were_stopped ? "" : "; try a longer --duration");
 }
 
 // What the merge was not told. Some of the lines may be empty.
@@ -164,7 +172,6 @@ std::vector<std::string> Gaps(const Table& table, uint64_t damaged_lines) {
   }
   if (!names.empty()) gaps.push_back("a signal interrupted the run on " + FirstFew(names));
   gaps.push_back(MissedSteps(table));
-  gaps.push_back(FlowsThatWroteNothing(table));
   return gaps;
 }
 
@@ -233,7 +240,13 @@ Verdict::Verdict(const Table& table, const VerdictOptions& options, uint64_t dam
                        " of a run with another hosts file, or another --cross-rail");
   if (std::string why = table.WhySeveralClusters(); !why.empty()) problems.push_back(why);
 
+  const std::vector<IdleFlow> idle_flows = IdleFlows(table);
+  if (std::string why = FlowsThatWroteNothing(table, idle_flows, /*were_stopped=*/true);
+      !why.empty())
+    problems.push_back(why);
+
   warnings = Gaps(table, damaged_lines);
+  warnings.push_back(FlowsThatWroteNothing(table, idle_flows, /*were_stopped=*/false));
   warnings.push_back(UnreadCounters(table));
   // A simulated node that was paused begins late.
   if (!simulated)

@@ -421,7 +421,9 @@ class Tables(HostsCase):
             "Host ib0 ib1 Rail 0 switch Rail 1 switch",
             "name Rail 0 IP Rail 1 IP ToR 0 ToR 1",
         ):
-            self.assertEqual(self.nics(self.table(header, "N 10.0.0.@ 10.1.0.@ x y")), meant, header)
+            self.assertEqual(
+                self.nics(self.table(header, "N 10.0.0.@ 10.1.0.@ x y")), meant, header
+            )
         text = self.table("Node Addresses Switch", "N 10.0.0.@ 10.1.0.@ x")
         self.assertEqual(self.nics(text), meant.replace("y", "x"))
         for header in ("Node BMC", "Node ib1 ib0 Switch Rack Row"):

@@ -19,6 +19,30 @@ class Dropouts(Verdicts):
             self.assertEqual((report["flaps"], report["suspects"][0]["causes"]), ([], ["cut-off"]))
             self.assertEqual([text for text in report["warnings"] if "load" in text], [])
 
+    def test_so_does_a_part_that_is_back_before_the_end_of_the_load(self) -> None:
+        for hosts, flags, culprit in [
+            (hosts_file(6, 1, 3), ["--fault=at 20ms: partition n4 1s"], node(4)),
+            (hosts_file(6, 1, 3), ["--fault=at 9ms: partition n1 100ms", "--sim-link=ib"], node(1)),
+            (hosts_file(6, 2, 3), ["--fault=at 20ms: partition n4 30ms"], node(4)),
+            (hosts_file(6, 2, 3), ["--fault=at 20ms: partition n4/1 30ms"], ("nic", ("n4",), 1)),
+            (hosts_file(6, 2, 3), ["--fault=at 5ms: pause 12ms n1"], node(1)),
+            (hosts_file(9, 1, 3), ["--fault=at 9ms: partition n3,n4,n5 50ms"], LEAF1_UPLINKS),
+            # In these steps n5 only sends, to targets whose links the others fill.
+            (hosts_file(6, 1, 3), ["--fault=at 33ms: partition n5 24ms"], node(5)),
+        ]:
+            report = sim_json("--mesh", self.write("hosts", hosts), "--load=all", *flags)
+            self.assertEqual((causes_in(report), report["ok"]), ({culprit}, False), flags)
+            self.assertEqual(report["suspects"][0]["causes"], ["cut-off"], flags)
+
+    def test_flows_that_congestion_starves_were_not_cut_off(self) -> None:
+        for hosts, flags, cause in [
+            (hosts_file(6, 1, 2), ["--sim-bandwidth=10G", "--sim-switch=pfc=off"], "no-pfc"),
+            (hosts_file(8, 1, 4), ["--sim-nic=bnxt", "--fault=at 0s: pfc-off n1"], "no-pfc"),
+        ]:
+            report = sim_json("--mesh", self.write("hosts", hosts), "--load=all", *flags)
+            causes = [suspect["causes"] for suspect in report["suspects"]]
+            self.assertEqual((causes, report["ok"]), ([[cause]], True), flags)
+
     def test_flows_that_a_short_step_starves_fail_nothing(self) -> None:
         for nodes, per_leaf, duration in [(4, 0, "2ms"), (6, 3, "1ms")]:
             hosts = self.write("hosts", hosts_file(nodes, 1, per_leaf))
@@ -98,6 +122,17 @@ class Bystanders(Verdicts):
         self.expect(hosts_file(8, 2, 4), flags, {("nic", ("n3",), 1)})
         flags = ["--bw", "--load=all", "--duplex", lossy("leaf1/spine0", 1)]
         self.expect(hosts_file(16, 1, 4), flags, {LEAF1_UPLINKS}, "loss-under-load")
+
+
+class ShallowQueues(Verdicts):
+    def test_a_rate_that_the_queue_explains_makes_no_suspect(self) -> None:
+        for flags in (["-S1K", "--txdepth=64"], ["--txdepth=1"]):
+            report = self.report(hosts_file(6, 1, 3), "--bw", *flags)
+            self.assertEqual((causes_in(report), report["ok"]), (set(), True), flags)
+            self.assertIn("may not fill a link", report["warnings"][0])
+
+    def test_a_lower_rate_does(self) -> None:
+        self.expect(hosts_file(6, 1, 3), ["--bw", "--txdepth=2", slow("20G", "n1")], {node(1)})
 
 
 class LargeSizes(Verdicts):

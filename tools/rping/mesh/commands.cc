@@ -83,7 +83,9 @@ mesh::Limits LimitsOf(const ping::Options& options) {
 }
 
 mesh::Margins MarginsOf(const ping::Options& options) {
-  return {options.outlier_latency, options.outlier_bandwidth};
+  constexpr double kLongestStandstillSeconds = 0.5;
+  return {options.outlier_latency, options.outlier_bandwidth,
+          options.simulated ? 0 : kLongestStandstillSeconds};
 }
 
 mesh::VerdictOptions VerdictOptionsOf(const ping::Plan& plan) {

@@ -30,7 +30,8 @@ struct Started {
   // Each is 0 if the line does not say.
   uint32_t ping_bytes = 0;  // Of the smallest ping, which gives a pair's latency.
   uint32_t largest_ping_bytes = 0;
-  uint32_t write_bytes = 0;  // Of the bandwidth tests and the load, if there are any.
+  uint32_t write_bytes = 0;    // Of the bandwidth tests and the load, if there are any.
+  uint32_t queued_writes = 0;  // How many of those a connection has under way.
 };
 
 // What the line's NIC is. Each member is 0 or empty where that is not known.
@@ -116,6 +117,7 @@ struct LoadResult {
   bool was_missed = false;  // It could not start with the others, and so sent nothing.
   std::optional<Nic> to{};  // Where it wrote, if it did.
   protocol::Ending ending{};
+  bool was_unanswered = false;  // None of its connections had come up when the step ended.
   double gbps = 0;
   double writing_seconds = 0;  // That the rate is of: the step, less the time to connect.
   // Of pings to the same peer meanwhile. Both are 0 if none came back.

@@ -11,6 +11,10 @@
 
 namespace simverbs::mesh {
 
+// A connection carries its WRITEs in order, so each has one that is half done when the step ends.
+// These are the bytes of those, for all the connections to the flow's target.
+uint64_t UnfinishedBytes(const Table& table, const LoadResult& flow);
+
 // Whether a low rate of the flow says something about the fabric. It does not if the WRITEs are too
 // small to fill a link, if it spent much of the step connecting, or if those that are half done
 // when the step ends, and so do not count, are over a tenth of what the link can carry in the step.

@@ -76,6 +76,8 @@ struct Margins {
 
   std::optional<double> latency_factor{};
   std::optional<double> bandwidth_share{};
+  // For how long a sound node may do nothing, because its processors are busy.
+  double longest_standstill_seconds = 0;
 };
 
 // What the nodes were told to send, as far as that bears on which figures are good. Where they
@@ -86,12 +88,15 @@ struct Workload {
   // round trip, however deep the queue is.
   bool has_small_writes() const { return smallest_write_bytes < 16 << 10; }
   bool has_tiny_writes() const { return smallest_write_bytes < 1 << 10; }
+  // The rate that the depth of the queue surely allows a pair with such a ping.
+  double GbpsOfTheQueue(double ping_us) const;
 
   // These two are as in Started, and 0 if no node says.
   uint32_t ping_bytes = 0;
   uint32_t largest_ping_bytes = 0;
   uint32_t smallest_write_bytes = kUsualWriteBytes;
   uint32_t largest_write_bytes = kUsualWriteBytes;
+  uint64_t queued_bytes = UINT64_MAX;
 };
 
 struct NodeRecord {
@@ -168,6 +173,7 @@ class Table {
   double bandwidth_share() const {
     return margins_.bandwidth_share.value_or(Margins::kBandwidthShare);
   }
+  double longest_standstill_seconds() const { return margins_.longest_standstill_seconds; }
 
   uint64_t count(PairState state) const { return counts_[static_cast<size_t>(state)]; }
   // The norms are by the rails' link rate in Gb/s, which is 0 if that of no rail is known.
@@ -196,8 +202,11 @@ class Table {
   bool IsSlow(Nic from, Nic to) const;
   bool IsNarrow(Nic from, Nic to) const {
     const Cell& cell = at(from, to);
-    return cell.gbps != 0 && cell.gbps < bandwidth(from, to).threshold;
+    return cell.gbps != 0 && cell.gbps < bandwidth(from, to).threshold &&
+           cell.gbps < workload_.GbpsOfTheQueue(cell.latency_us);
   }
+  // Whether the WRITEs are large enough for that, and their queue deep enough.
+  bool CanFillALink(uint32_t rail) const;
 
   // Calls `visit(from, to, cell)` for each ordered pair.
   template <typename Visit>
