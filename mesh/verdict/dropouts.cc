@@ -93,24 +93,25 @@ std::set<Nic> NicsThatMissedSteps(const Table& table) {
   return nics;
 }
 
-std::vector<IdleFlow> IdleFlows(const Table& table) {
+IdleFlows FindIdleFlows(const Table& table) {
   std::set<Nic> writers;
   for (const auto& [key, load] : table.loads()) {
     if (load.gbps != 0) writers.insert(key.second);
   }
   const std::vector<double> best_gbps = BestRates(table);
-  std::vector<IdleFlow> flows;
+  IdleFlows flows;
   for (const Intake& intake : table.intakes()) {
     if (FellSilent(table, intake.nic.node)) continue;
     const bool was_full = intake.gbps() != 0 && IsAGoodRateFor(table, intake.nic, intake.gbps());
     for (const Nic sender : intake.senders) {
       const LoadResult& flow = table.loads().at({intake.step, sender});
       if (flow.gbps != 0 || table.at(sender, intake.nic).state == PairState::kFailed) continue;
-      const bool was_stopped = flow.was_unanswered &&
-                               IsLongEnough(table, flow, best_gbps[sender.rail]) &&
-                               !MayHaveStarved(table, intake, sender);
-      if (!was_stopped && was_full && writers.contains(sender)) continue;
-      flows.push_back({sender, intake.nic, intake.step, flow.seconds, was_stopped});
+      if (flow.was_unanswered && IsLongEnough(table, flow, best_gbps[sender.rail]) &&
+          !MayHaveStarved(table, intake, sender)) {
+        flows.stopped.push_back({sender, intake.nic, &flow});
+      } else if (!was_full || !writers.contains(sender)) {
+        flows.doubtful.push_back({sender, intake.nic, &flow});
+      }
     }
   }
   return flows;

@@ -5,6 +5,7 @@
 #include <set>
 #include <vector>
 
+#include "losses.h"
 #include "simverbs/mesh/table.h"
 
 namespace simverbs::mesh {
@@ -17,16 +18,11 @@ std::set<Nic> CutOffNics(const Table& table);
 
 std::set<Nic> NicsThatMissedSteps(const Table& table);
 
-// A flow of the load that wrote nothing.
-struct IdleFlow {
-  Nic from{};
-  Nic to{};
-  uint32_t step = 0;
-  double seconds = 0;        // The length of its step.
-  bool was_stopped = false;  // Otherwise a short step or congestion may explain it.
+// The flows of the load that wrote nothing, but for those that a failure or a full link explains.
+struct IdleFlows {
+  std::vector<Loss> stopped{};
+  std::vector<Loss> doubtful{};  // A short step or congestion may explain these.
 };
-
-// It leaves out those that a failure or a full link explains.
-std::vector<IdleFlow> IdleFlows(const Table& table);
+IdleFlows FindIdleFlows(const Table& table);
 
 }  // namespace simverbs::mesh

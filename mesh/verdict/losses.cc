@@ -162,8 +162,7 @@ class LossLocator {
     StartWithPaths();
     if (sites_.empty()) return {};
     for (const PartKind kind :
-         {PartKind::kNic, PartKind::kNode, PartKind::kUplinks, PartKind::kSwitch,
-          PartKind::kAllUplinks, PartKind::kRail, PartKind::kFabric})
+         kPartKinds)
       MergeInto(kind);
     std::vector<LossSite> sites;
     sites.reserve(sites_.size());

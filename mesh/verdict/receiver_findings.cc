@@ -226,8 +226,7 @@ bool WorksOtherwise(const Table& table, Nic nic) {
 std::set<Nic> DeafNics(const Table& table) {
   std::set<Nic> nics;
   for (const auto& [key, load] : table.loads()) {
-    if (load.to && load.was_unanswered &&
-        ValueOf(load.counters, Signal::kTransmitWaits) == 0)
+    if (load.to && load.was_unanswered && ValueOf(load.counters, Signal::kTransmitWaits) == 0)
       nics.insert(*load.to);
   }
   return nics;

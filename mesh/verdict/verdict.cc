@@ -141,20 +141,14 @@ std::string MissedSteps(const Table& table) {
          ", which could not start with the others";
 }
 
-// It tells of those that were stopped, or else of those whose step may have been too short.
-std::string FlowsThatWroteNothing(const Table& table, const std::vector<IdleFlow>& flows,
-                                  bool were_stopped) {
+std::string FlowsThatWroteNothing(const Table& table, const std::vector<Loss>& flows) {
   std::vector<std::string> names;
-  double seconds = 0;
-  for (const IdleFlow& flow : flows) {
-    if (flow.was_stopped != were_stopped) continue;
+  names.reserve(flows.size());
+  for (const Loss& flow : flows)
     names.push_back(table.NameOf(flow.from) + " to " + table.NameOf(flow.to));
-    seconds = flow.seconds;
-  }
-  if (names.empty()) return "";
-  return absl::StrFormat("%s of the load wrote nothing in a step of %g ms (%s)%s",
-                         Count(names.size(), "flow"), 1000 * seconds, FirstFew(names),
-                         were_stopped ? "" : "; try a longer --duration");
+  return absl::StrFormat("%s of the load wrote nothing in a step of %g ms (%s)",
+                         Count(names.size(), "flow"), 1000 * flows.back().flow->seconds,
+                         FirstFew(names));
 }
 
 // What the merge was not told. Some of the lines may be empty.
@@ -240,13 +234,12 @@ Verdict::Verdict(const Table& table, const VerdictOptions& options, uint64_t dam
                        " of a run with another hosts file, or another --cross-rail");
   if (std::string why = table.WhySeveralClusters(); !why.empty()) problems.push_back(why);
 
-  const std::vector<IdleFlow> idle_flows = IdleFlows(table);
-  if (std::string why = FlowsThatWroteNothing(table, idle_flows, /*were_stopped=*/true);
-      !why.empty())
-    problems.push_back(why);
+  const IdleFlows idle = FindIdleFlows(table);
+  if (!idle.stopped.empty()) problems.push_back(FlowsThatWroteNothing(table, idle.stopped));
 
   warnings = Gaps(table, damaged_lines);
-  warnings.push_back(FlowsThatWroteNothing(table, idle_flows, /*were_stopped=*/false));
+  if (!idle.doubtful.empty())
+    warnings.push_back(FlowsThatWroteNothing(table, idle.doubtful) + "; try a longer --duration");
   warnings.push_back(UnreadCounters(table));
   // A simulated node that was paused begins late.
   if (!simulated)
