@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "poll_each.h"
 #include "probe.h"
 #include "simverbs/mesh/flows.h"
 #include "simverbs/text/display.h"
@@ -79,13 +80,7 @@ Progress LoadRounds::SendNotes(Time now) {
     config.note = std::move(note.text);
     notes_.emplace_back(backend_, config);
   }
-  Progress all;
-  for (auto note = notes_.begin(); note != notes_.end();) {
-    const Progress progress = note->Poll(now);
-    all = Combine(all, progress.done ? Progress{.progressed = true} : progress);
-    note = progress.done ? notes_.erase(note) : std::next(note);
-  }
-  return all;
+  return PollEach(notes_, now, [](const protocol::Engine& /*note*/) {});
 }
 
 // A note counts from the first step of its connection, as its ping may be held up.

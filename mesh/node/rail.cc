@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "nic_info.h"
+#include "poll_each.h"
 #include "simverbs/mesh/counters.h"
 
 namespace simverbs::mesh {
@@ -116,24 +117,15 @@ Progress Rail::Poll(Time now) {
 // Probing.
 
 Progress Rail::PollProbes(Time now) {
-  Progress all;
-  for (auto probe = probes_.begin(); probe != probes_.end();) {
-    const Progress progress = probe->Poll(now);
-    if (!progress.done) {
-      all = Combine(all, progress);
-      ++probe;
-      continue;
+  return PollEach(probes_, now, [&](const Probe& probe) {
+    switch (probe.job.kind) {
+      case Job::Kind::kPing: OnPinged(probe, now); break;
+      case Job::Kind::kOtherPath: OnPingedAgain(probe, now); break;
+      case Job::Kind::kBandwidth: OnMeasured(probe, now); break;
+      case Job::Kind::kCheck: OnChecked(probe, now); break;
     }
-    switch (probe->job.kind) {
-      case Job::Kind::kPing: OnPinged(*probe, now); break;
-      case Job::Kind::kOtherPath: OnPingedAgain(*probe, now); break;
-      case Job::Kind::kBandwidth: OnMeasured(*probe, now); break;
-      case Job::Kind::kCheck: OnChecked(*probe, now); break;
-    }
-    probe = probes_.erase(probe);
     ReleaseLinkIfIdle();
-  }
-  return all;
+  });
 }
 
 Progress Rail::QueueBandwidthRounds(Time now) {

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "poll_each.h"
+
 namespace simverbs::mesh {
 
 Recheck::Recheck(const RailContext& rail, const std::set<uint32_t>& targets, Time now)
@@ -15,17 +17,7 @@ void Recheck::Ask(Nic to, Time now) {
 }
 
 Progress Recheck::Poll(Time now) {
-  Progress all;
-  for (auto probe = probes_.begin(); probe != probes_.end();) {
-    const Progress progress = probe->Poll(now);
-    if (progress.done) {
-      Judge(*probe, now);
-      probe = probes_.erase(probe);
-    } else {
-      all = Combine(all, progress);
-      ++probe;
-    }
-  }
+  Progress all = PollEach(probes_, now, [&](const Probe& probe) { Judge(probe, now); });
   all.done = probes_.empty();
   return all;
 }

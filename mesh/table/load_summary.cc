@@ -31,12 +31,19 @@ bool IsAGoodRateFor(const Table& table, Nic nic, double gbps) {
   return gbps >= table.bandwidth_share() * FullRateOf(table, nic);
 }
 
+std::set<Nic> GoodReceivers(const Table& table) {
+  std::set<Nic> nics;
+  for (const Intake& intake : table.intakes()) {
+    if (IsAGoodRateFor(table, intake.nic, intake.gbps())) nics.insert(intake.nic);
+  }
+  return nics;
+}
+
 std::set<Nic> SlowWithEveryone(const Table& table) {
   std::set<Nic> good_senders;
-  std::set<Nic> good_receivers;
+  const std::set<Nic> good_receivers = GoodReceivers(table);
   std::map<Nic, std::set<Nic>> targets;
   for (const Intake& intake : table.intakes()) {
-    if (IsAGoodRateFor(table, intake.nic, intake.gbps())) good_receivers.insert(intake.nic);
     if (!intake.has_one_sender()) continue;
     const Nic sender = intake.senders[0];
     targets[sender].insert(intake.nic);

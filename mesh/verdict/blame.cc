@@ -20,15 +20,19 @@ Way WayOfWrongData(const Table& table, const Complaint& complaint, Nic server) {
 
 }  // namespace
 
+bool HasARateAndGoodPings(const Table& table, Nic from, Nic to) {
+  const Cell& cell = table.at(from, to);
+  return cell.state != PairState::kFailed && cell.gbps != 0 && !cell.stalled &&
+         !table.IsSlow(from, to);
+}
+
 Way BrokenWay(const Table& table, Nic from, Nic to) {
   const Cell& forth = table.at(from, to);
   const Cell& back = table.at(to, from);
   if (table.complaint(forth).outcome == protocol::Outcome::kDataMismatch)
     return WayOfWrongData(table, table.complaint(forth), to);
   // Only a rate is measured one way. A delay or a loss in either direction holds up a ping.
-  const bool is_only_narrow = forth.state != PairState::kFailed && forth.gbps != 0 &&
-                              !forth.stalled && !table.IsSlow(from, to);
-  if (is_only_narrow && back.state == PairState::kOk) return Way::kForward;
+  if (HasARateAndGoodPings(table, from, to) && back.state == PairState::kOk) return Way::kForward;
   if (forth.state != PairState::kFailed || back.state != PairState::kFailed) return Way::kUnknown;
   // A peer that has left rejects a probe, which says nothing about the link.
   if (table.complaint(forth).outcome == protocol::Outcome::kRejected ||
@@ -130,7 +134,7 @@ void Blame::OnWaysBetween(const std::vector<std::pair<uint32_t, uint32_t>>& rail
 // there.
 void Blame::OnGroup(const std::vector<uint32_t>& members, uint32_t rail) {
   const auto same = std::ranges::find_if(suspects, [&](const Suspect& other) {
-    if (other.kind != Suspect::Kind::kGroup || other.is_lossy_group()) return false;
+    if (other.kind != Suspect::Kind::kGroup) return false;
     return std::ranges::includes(other.members, members) ||
            std::ranges::includes(members, other.members);
   });

@@ -18,6 +18,9 @@ inline bool IsTroubled(const Cell& cell) { return cell.state >= PairState::kOutl
 // be bad paths that meet by chance, unless there are hardly any other paths.
 inline size_t PeersToNameANode(const Shape& shape) { return shape.nodes <= 5 ? 2 : 3; }
 
+// Whether the pair has a rate, and its pings were neither failed, held up nor slow.
+bool HasARateAndGoodPings(const Table& table, Nic from, Nic to);
+
 // Which way the link between two NICs is broken, as far as the probes of both show it.
 enum class Way { kUnknown, kForward, kBack };
 Way BrokenWay(const Table& table, Nic from, Nic to);
@@ -107,7 +110,7 @@ class Blame {
 // that they hold up.
 void BlameCongestion(const Table& table, Blame& blame);
 
-// On InfiniBand, blames a NIC that has stopped taking packets for the NICs that it has blocked.
+// blockage_blame.cc: blames a NIC that has stopped taking packets for the NICs that it has blocked.
 void BlameBlockages(const Table& table, Blame& blame);
 
 // switch_blame.cc: blames the switches and uplinks that explain pairs of `least` or worse, and on

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "blame.h"
-#include "dropouts.h"
 #include "findings.h"
 #include "simverbs/mesh/counters.h"
 #include "simverbs/mesh/load_summary.h"
@@ -17,18 +16,16 @@ namespace simverbs::mesh {
 namespace {
 
 bool IsOnlyNarrow(const Table& table, Nic from, Nic to) {
-  const Cell& cell = table.at(from, to);
-  return cell.state != PairState::kFailed && table.IsNarrow(from, to) && !cell.stalled &&
-         !table.IsSlow(from, to);
+  return HasARateAndGoodPings(table, from, to) && table.IsNarrow(from, to);
 }
 
 // The NICs that never took a good rate under load, if most did.
 std::set<Nic> SlowUnderLoad(const Table& table) {
+  const std::set<Nic> good = GoodReceivers(table);
   std::set<Nic> slow;
-  std::set<Nic> good;
-  for (const Intake& intake : table.intakes())
-    (IsAGoodRateFor(table, intake.nic, intake.gbps()) ? good : slow).insert(intake.nic);
-  for (const Nic nic : good) slow.erase(nic);
+  for (const Intake& intake : table.intakes()) {
+    if (!good.contains(intake.nic)) slow.insert(intake.nic);
+  }
   if (slow.size() >= good.size()) slow.clear();
   return slow;
 }
@@ -88,23 +85,6 @@ std::map<uint32_t, Nic> SourcesByRail(const Table& table, const std::vector<Nic>
 }
 
 }  // namespace
-
-// Both are cut off, but only a blocked NIC was still waiting for credits in the last step.
-void BlameBlockages(const Table& table, Blame& blame) {
-  if (table.loads().empty()) return;
-  const uint32_t last_step = table.loads().rbegin()->first.first;
-  std::vector<Nic> blocked;
-  std::vector<Nic> stopped;
-  for (const Nic nic : CutOffNics(table)) {
-    const auto load = table.loads().find({last_step, nic});
-    const bool has_waited =
-        load != table.loads().end() && ValueOf(load->second.counters, Signal::kTransmitWaits) != 0;
-    (has_waited ? blocked : stopped).push_back(nic);
-  }
-  if (blocked.empty() || stopped.size() != 1) return;
-  blame.OnNic(stopped[0]);
-  for (const Nic nic : blocked) blame.PassOn(nic, stopped[0]);
-}
 
 void BlameCongestion(const Table& table, Blame& blame) {
   if (!IsLossless(table)) return;

@@ -13,8 +13,7 @@ namespace {
 
 bool HasToldOfTheLastStep(const Table& table, uint32_t node) {
   if (table.loads().empty()) return true;
-  const uint32_t last_step = table.loads().rbegin()->first.first;
-  const auto next = table.loads().lower_bound({last_step, Nic{node, 0}});
+  const auto next = table.loads().lower_bound({table.last_step(), Nic{node, 0}});
   return next != table.loads().end() && next->first.second.node == node;
 }
 

@@ -116,7 +116,7 @@ class EvidenceWriter {
   EvidenceWriter(const Table& table, const ExplainedPairs& explained, Suspect& suspect)
       : table_(table), explained_(explained), suspect_(suspect) {}
 
-  void Write() {
+  void Write(bool has_storm) {
     suspect_.title = TitleOf(table_, suspect_);
     if (suspect_.kind == Kind::kFabric && IsOnlyBetweenRails())
       suspect_.title = "the ways between the rails";
@@ -133,7 +133,8 @@ class EvidenceWriter {
     AddCounts();
     AddDirection();
     AddSwitch();
-    AddCutOff();
+    // A storm is the more exact cause.
+    if (!has_storm) AddCutOff();
     AddFlaps();
     AddFailures();
     AddOutliers();
@@ -222,12 +223,11 @@ class EvidenceWriter {
         parts.push_back(absl::StrFormat("%u %s", explained_.of(state), verb));
     }
     const char* whose = "that it has a part in";
-    const bool is_cut_off = suspect_.kind == Kind::kGroup && !suspect_.is_lossy_group();
-    if (is_cut_off) whose = "between it and the rest";
+    if (suspect_.kind == Kind::kGroup) whose = "between it and the rest";
     if (suspect_.kind == Kind::kUplink) whose = "that cross them";
     reasons_.push_back(absl::StrFormat("of the %s %s, %s", Count(explained_.reported(), "pair"),
                                        whose, absl::StrJoin(parts, ", ")));
-    if (is_cut_off) reasons_.emplace_back("its members reach each other");
+    if (suspect_.kind == Kind::kGroup) reasons_.emplace_back("its members reach each other");
     if (suspect_.kind == Kind::kDirection) reasons_.emplace_back("the other direction works");
   }
 
@@ -267,8 +267,7 @@ class EvidenceWriter {
   }
 
   void AddCutOff() {
-    // A storm is the more exact cause.
-    if (explained_.cut_off == 0 || !StormSources(table_).empty()) return;
+    if (explained_.cut_off == 0) return;
     suspect_.causes.emplace_back("cut-off");
     reasons_.push_back(Count(explained_.cut_off, "pair") +
                        " passed before the load, and got no answer after it");
@@ -338,7 +337,7 @@ class EvidenceWriter {
   // For a suspect that rests on nothing but a few lost packets.
   void AddDoubt() {
     constexpr uint64_t kFewLosses = 10;
-    if (suspect_.is_lossy_group()) {
+    if (suspect_.kind == Kind::kLossyGroup) {
       reasons_.push_back(DoubtAbout(suspect_));
       advice_.emplace_back(kHowToGetMoreLosses);
       return;
@@ -366,9 +365,9 @@ class EvidenceWriter {
       case Kind::kPair:
         return "Both ends work with others, if there are any, so start with the path between them: "
                "a route, a filter or one link of a bundle.";
+      case Kind::kLossyGroup:
+        return "Look both at their NICs and cables, and at the switches that they share.";
       case Kind::kGroup:
-        if (suspect_.is_lossy_group())
-          return "Look both at their NICs and cables, and at the switches that they share.";
         return "Start with what the group shares: its switch, and that switch's uplinks.";
       case Kind::kSwitch: return "Start with that switch: its power, its log and its settings.";
       case Kind::kUplink:
@@ -412,7 +411,8 @@ std::string TitleOf(const Table& table, const Suspect& suspect) {
     case Kind::kNic: return "the NIC of " + node + " on " + rails;
     case Kind::kDirection: return "the direction from " + node + " to " + peer + on_rails;
     case Kind::kPair: return "the path between " + node + " and " + peer + on_rails;
-    case Kind::kGroup: return "the group " + absl::StrJoin(members, ", ") + on_rails;
+    case Kind::kGroup:
+    case Kind::kLossyGroup: return "the group " + absl::StrJoin(members, ", ") + on_rails;
     case Kind::kRail: return suspect.peer_rail ? "the way between " + rails : rails;
     case Kind::kFabric: return "the whole fabric";
     case Kind::kSwitch: return "the switch " + table.switches()[*suspect.switch_index];
@@ -436,12 +436,13 @@ std::vector<Suspect> WithEvidence(const Table& table, const Blame& blame) {
     if (const std::optional<size_t> place = blame.CountedFor(from, to))
       AddPair(table, blame.suspects[*place], from, to, explained_by_suspect[*place]);
   });
+  const bool has_storm = !StormSources(table).empty();
   std::vector<Suspect> suspects;
   for (size_t i = 0; i < explained_by_suspect.size(); ++i) {
     Suspect suspect = blame.suspects[i];
     const bool is_silent = suspect.kind == Kind::kNode && FellSilent(table, *suspect.node);
     if (explained_by_suspect[i].troubled() == 0 && !is_silent) continue;
-    EvidenceWriter(table, explained_by_suspect[i], suspect).Write();
+    EvidenceWriter(table, explained_by_suspect[i], suspect).Write(has_storm);
     suspects.push_back(std::move(suspect));
   }
   std::ranges::stable_sort(suspects, std::greater(), [](const Suspect& suspect) {

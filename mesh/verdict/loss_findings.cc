@@ -123,9 +123,9 @@ class LossExplainer {
     if (site.part.kind == Suspect::Kind::kPair) return AddLossOnAPath(site, finding);
     if (site.part.kind == Suspect::Kind::kRail)
       return findings_.AddForRails({{*site.part.rail, finding}});
-    if (site.part.is_lossy_group() && site.spoiled_pairs.empty())
-      finding.why += "; " + DoubtAbout(site.part);
-    if (site.part.node || site.part.is_lossy_group())
+    const bool is_a_group = site.part.kind == Suspect::Kind::kLossyGroup;
+    if (is_a_group && site.spoiled_pairs.empty()) finding.why += "; " + DoubtAbout(site.part);
+    if (site.part.node || is_a_group)
       finding.advice =
           "Check the cable, and the counters of drops and errors on the NIC and its switch port.";
     findings_.AddFor(site.part, finding);

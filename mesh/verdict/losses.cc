@@ -106,7 +106,7 @@ Suspect GroupOf(const Shape& shape, const std::set<Nic>& nics) {
     nodes.insert(nic.node);
     rails.insert(nic.rail);
   }
-  Suspect group{.kind = Suspect::Kind::kGroup, .members = {nodes.begin(), nodes.end()}};
+  Suspect group{.kind = Suspect::Kind::kLossyGroup, .members = {nodes.begin(), nodes.end()}};
   if (rails.size() == 1 && shape.rails > 1) group.rail = *rails.begin();
   return group;
 }
@@ -161,9 +161,7 @@ class LossLocator {
   std::vector<LossSite> Run() {
     StartWithPaths();
     if (sites_.empty()) return {};
-    for (const PartKind kind :
-         kPartKinds)
-      MergeInto(kind);
+    for (const PartKind kind : kPartKinds) MergeInto(kind);
     std::vector<LossSite> sites;
     sites.reserve(sites_.size());
     for (CostedSite& each : sites_) {

@@ -13,7 +13,9 @@ namespace simverbs::mesh {
 
 // From the narrowest to the broadest.
 enum class PartKind { kNic, kNode, kUplinks, kSwitch, kAllUplinks, kRail, kFabric };
-inline constexpr PartKind kPartKinds[] = {PartKind::kNic, PartKind::kNode, PartKind::kUplinks, PartKind::kSwitch, PartKind::kAllUplinks, PartKind::kRail, PartKind::kFabric};
+inline constexpr PartKind kPartKinds[] = {
+    PartKind::kNic,        PartKind::kNode, PartKind::kUplinks, PartKind::kSwitch,
+    PartKind::kAllUplinks, PartKind::kRail, PartKind::kFabric};
 
 inline bool IsShared(PartKind kind) { return kind > PartKind::kNode; }
 

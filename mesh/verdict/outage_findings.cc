@@ -37,7 +37,8 @@ std::vector<std::pair<Part, Flows>> Candidates(const Table& table, const Flows& 
   std::set<std::pair<uint32_t, Part>> working;  // By step.
   for (const auto& [key, load] : table.loads()) {
     if (load.gbps == 0 || !load.to) continue;
-    for (const Part& part : PartsOf(table, {key.second, *load.to})) working.emplace(load.step, part);
+    for (const Part& part : PartsOf(table, {key.second, *load.to}))
+      working.emplace(load.step, part);
   }
   std::map<Part, Flows> stopped;
   for (const Loss& each : flows) {
@@ -106,7 +107,8 @@ bool AddOutageFindings(Findings& findings) {
     if (own.empty()) continue;
     const Suspect suspect = SuspectAt(table, part.first, part.second, own);
     // The flows of one path cannot tell its parts apart.
-    if (ByTheirNodes(own).size() == 1 && !(suspect.node && with_other_signs.contains(*suspect.node)))
+    if (ByTheirNodes(own).size() == 1 &&
+        !(suspect.node && with_other_signs.contains(*suspect.node)))
       continue;
     accused.insert(part);
     findings.AddFor(suspect, FindingFor(own));

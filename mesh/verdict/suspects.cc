@@ -31,7 +31,6 @@ class SuspectFinder {
 
   std::vector<Suspect> Run() {
     BlameSilentNodes();
-    BlameStorms();
     BlameBlockages(table_, blame_);
     // Failures go first, as a cause of failures may have slow pairs beside it, but not the reverse.
     BlamePairs(PairState::kFailed);
@@ -100,16 +99,6 @@ class SuspectFinder {
   void BlameSilentNodes() {
     for (uint32_t node = 0; node < shape_.nodes; ++node) {
       if (FellSilent(table_, node)) blame_.OnNode(node);
-    }
-  }
-
-  // A storm stops NICs that have nothing to do with it.
-  void BlameStorms() {
-    const std::vector<Nic> sources = StormSources(table_);
-    if (sources.empty()) return;
-    for (const Nic source : sources) blame_.OnNic(source);
-    for (const auto& [nic, port] : table_.ports()) {
-      if (WasLongPaused(port) && !blame_.Covers(nic)) blame_.PassOn(nic, sources.front());
     }
   }
 
@@ -386,8 +375,8 @@ class SuspectFinder {
 }  // namespace
 
 std::string_view Name(Suspect::Kind kind) {
-  constexpr std::string_view kNames[] = {"node", "nic",    "direction", "pair",  "group",
-                                         "rail", "fabric", "switch",    "uplink"};
+  constexpr std::string_view kNames[] = {"node",  "nic",  "direction", "pair",   "group",
+                                         "group", "rail", "fabric",    "switch", "uplink"};
   return kNames[static_cast<size_t>(kind)];
 }
 

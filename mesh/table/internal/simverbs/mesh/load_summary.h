@@ -23,6 +23,8 @@ bool HasATellingRate(const Table& table, const LoadResult& flow);
 // The rate that a NIC should reach under load: that of its link, or of its rail if that is lower.
 double FullRateOf(const Table& table, Nic nic);
 bool IsAGoodRateFor(const Table& table, Nic nic, double gbps);
+// The NICs that took a good rate in some step.
+std::set<Nic> GoodReceivers(const Table& table);
 // The NICs that had two or more targets to themselves and were slow with all, though each of those
 // took a good rate from others.
 std::set<Nic> SlowWithEveryone(const Table& table);

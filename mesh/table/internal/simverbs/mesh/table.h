@@ -158,6 +158,8 @@ class Table {
     return SwitchOf(one) && SwitchOf(other) && !ShareASwitch(one, other);
   }
   const Loads& loads() const { return loads_; }
+  // There must be a load.
+  uint32_t last_step() const { return loads_.rbegin()->first.first; }
   const std::vector<Intake>& intakes() const { return intakes_; }
   // By client and server, for the first kMaxFailedPairs that failed.
   const std::map<std::pair<Nic, Nic>, Failures>& failures() const { return failures_; }

@@ -17,16 +17,15 @@ struct Suspect {
     kNic,
     kDirection,  // From `node` to `peer`.
     kPair,
-    kGroup,  // Its `members` cannot reach the rest, or they have all of a few losses.
-    kRail,   // With a `peer_rail`, only the way between the two.
+    kGroup,       // Its `members` cannot reach the rest.
+    kLossyGroup,  // Its `members` have all of a few losses.
+    kRail,        // With a `peer_rail`, only the way between the two.
     kFabric,
     kSwitch,
     // The ways into and out of `switch_index`. With a `peer_switch` it may be either's, and with
     // neither it is what all switches share.
     kUplink,
   };
-
-  bool is_lossy_group() const { return !shared_part.empty(); }
 
   Kind kind = Kind::kNode;
   // Each is set where it applies.
@@ -37,7 +36,7 @@ struct Suspect {
   std::vector<uint32_t> members{};
   std::optional<uint32_t> switch_index{};  // In Table::switches.
   std::optional<uint32_t> peer_switch{};
-  // For a group that has all of a few losses, the title of the part that may be at fault instead.
+  // For a lossy group, the title of the part that may be at fault instead.
   std::string shared_part{};
 
   PairState worst = PairState::kUnreported;
@@ -49,7 +48,8 @@ struct Suspect {
   std::vector<std::string> causes{};  // Where the evidence shows one: "pause-storm".
 };
 
-// "node", "nic", "direction", "pair", "group", "rail", "fabric", "switch", "uplink".
+// "node", "nic", "direction", "pair", "group" for both groups, "rail", "fabric", "switch",
+// "uplink".
 std::string_view Name(Suspect::Kind kind);
 
 // The table must be finished. The worst come first.
