@@ -171,6 +171,10 @@ std::optional<Words> ExpandRanges(const std::string& word) {
 }
 
 std::string WhyNotRanges(const std::string& word) {
+  if (word.ends_with(']') && (word.starts_with('[') || word.find(':') != std::string::npos))
+    return Quote(word) +
+           " seems to be from an Ansible inventory; leave out the [groups], and write a range as "
+           "in node[01-16]";
   return "expected ranges that count up, as in node[01-16,20], for at most 4,096 nodes; not " +
          Quote(word);
 }

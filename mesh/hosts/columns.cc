@@ -52,11 +52,14 @@ ColumnList ColumnsOf(const Grid& grid, Words& warnings) {
   return filled;
 }
 
+ColumnList WithHeading(const ColumnList& columns, const std::string& text) {
+  return Where(columns, [&](const Column& each) { return IsSameHeading(each.heading.text, text); });
+}
+
 absl::StatusOr<ColumnList> PickedRails(const ColumnList& columns, const std::string& list) {
   ColumnList rails;
   for (const std::string& name : Words(absl::StrSplit(list, ','))) {
-    const ColumnList found =
-        Where(columns, [&](const Column& each) { return IsSameHeading(each.heading.text, name); });
+    const ColumnList found = WithHeading(columns, name);
     if (found.empty())
       return absl::InvalidArgumentError("--rails: no column with cells is headed " + Quote(name) +
                                         "; there are " + Listed(columns));
@@ -71,22 +74,26 @@ absl::StatusOr<ColumnList> PickedRails(const ColumnList& columns, const std::str
 // switch's ports or devices than host names, so beside addresses only "ib1" and the like hold
 // those.
 ColumnList PossibleRails(const ColumnList& columns) {
-  const bool has_addresses = std::ranges::any_of(columns, [](const Column& column) {
+  std::set<std::string> networks_with_addresses;
+  for (const Column& column : columns) {
     const Subject subject = column.heading.subject;
-    return column.has_addresses && (subject == Subject::kRail || subject == Subject::kAddress);
-  });
+    if (column.has_addresses && (subject == Subject::kRail || subject == Subject::kAddress))
+      networks_with_addresses.insert(column.heading.network);
+  }
   return Where(columns, [&](const Column& column) {
     const Heading& heading = column.heading;
     if (heading.subject == Subject::kUnknown) return column.has_addresses && !column.is_shared;
     if (heading.subject != Subject::kRail && heading.subject != Subject::kAddress) return false;
     if (column.has_addresses) return true;
     if (!column.has_letters || column.is_shared) return false;
-    return !has_addresses || (!heading.numbers.empty() && IsWordForARail(heading.text));
+    if (networks_with_addresses.empty()) return true;
+    return !heading.numbers.empty() && IsWordForARail(heading.text) &&
+           !networks_with_addresses.contains(heading.network);
   });
 }
 
 // "IP" beside "ib0" is most often the management network, but it may well be a rail. Of "Rail 0"
-// and "Rail 0 old", only one is the NIC's own address.
+// and "Rail 0 subnet", only one is the NIC's own address.
 bool AreAmbiguous(const ColumnList& possible) {
   const auto is_bare = [](const Column& column) {
     return column.heading.subject == Subject::kAddress && column.heading.numbers.empty();
@@ -94,12 +101,23 @@ bool AreAmbiguous(const ColumnList& possible) {
   if (std::ranges::any_of(possible, is_bare)) return !std::ranges::all_of(possible, is_bare);
   for (const Column& rail : WithSubject(possible, Subject::kRail)) {
     const std::string& network = rail.heading.network;
-    const auto says_more = [&](const Column& other) {
-      return other.heading.network != network && other.heading.network.starts_with(network);
+    const auto is_about_it_too = [&](const Column& other) {
+      const std::string& more = other.heading.network;
+      if (other.heading.text == rail.heading.text || !more.starts_with(network)) return false;
+      // "IB" and "IB 2" are two rails.
+      return HasDigit(network) || !HasDigit(more);
     };
-    if (HasDigit(network) && std::ranges::any_of(possible, says_more)) return true;
+    if (std::ranges::any_of(possible, is_about_it_too)) return true;
   }
   return false;
+}
+
+// Beside a column of names, one of numbers is a count or an index.
+ColumnList NameColumns(const ColumnList& columns) {
+  const ColumnList all = WithSubject(columns, Subject::kName);
+  const ColumnList of_words =
+      Where(all, [](const Column& column) { return column.has_letters || column.has_addresses; });
+  return of_words.empty() ? all : of_words;
 }
 
 absl::StatusOr<ColumnList> RailsByHeading(const ColumnList& columns, Words& warnings) {
@@ -113,8 +131,7 @@ absl::StatusOr<ColumnList> RailsByHeading(const ColumnList& columns, Words& warn
       possible, [](const Column& column) { return column.heading.subject != Subject::kUnknown; });
   if (rails.empty()) rails = possible;
   // In "Name,Host" the second is how the node is reached.
-  if (const ColumnList names = WithSubject(columns, Subject::kName);
-      rails.empty() && names.size() == 2 && (names[1].has_addresses || names[1].has_letters))
+  if (const ColumnList names = NameColumns(columns); rails.empty() && names.size() == 2)
     rails = {names[1]};
   if (AreCounted(rails)) SortByNumber(rails);
   const auto is_a_plain_address = [&](const Column& column) {
@@ -130,14 +147,19 @@ absl::StatusOr<ColumnList> RailsByHeading(const ColumnList& columns, Words& warn
 
 // `unused` are the columns that are neither rails nor switches.
 std::optional<Column> NameAmong(const ColumnList& unused, Words& warnings) {
-  if (const ColumnList names = WithSubject(unused, Subject::kName); !names.empty()) return names[0];
+  if (const ColumnList names = NameColumns(unused); !names.empty()) return names[0];
   const ColumnList others = Where(unused, [](const Column& column) {
     return column.heading.subject != Subject::kOther && !column.has_addresses && !column.is_shared;
   });
   if (others.empty()) return std::nullopt;
-  warnings.push_back("no column is headed Hostname, so the names are taken from " +
-                     Listed({others[0]}));
-  return others[0];
+  const ColumnList likely = Where(others, [](const Column& column) {
+    const Words& words = column.heading.words;
+    return !words.empty() &&
+           (words[0] == "device" || words[0] == "system" || IsWordForAName(words[0]));
+  });
+  const Column& name = likely.empty() ? others[0] : likely[0];
+  warnings.push_back("no column is headed Hostname, so the names are taken from " + Listed({name}));
+  return name;
 }
 
 // A verdict on "rail 1" would send its reader to the wrong column.
@@ -189,6 +211,9 @@ absl::StatusOr<Columns> ChooseColumns(const Grid& grid, const std::string& rails
   for (const Column& column : chosen.switches) std::erase(unused, column);
   chosen.name = NameAmong(unused, chosen.warnings);
   if (chosen.name) std::erase(unused, *chosen.name);
+  if (chosen.name && !WithHeading(unused, chosen.name->heading.text).empty())
+    return absl::InvalidArgumentError("two columns are headed " + Listed({*chosen.name}) +
+                                      "; give each node a row of its own");
   if (!chosen.name && chosen.rails.empty())
     return absl::InvalidArgumentError("expected a column that is headed Hostname or Rail 0");
   if (!unused.empty())

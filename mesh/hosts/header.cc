@@ -78,6 +78,7 @@ std::string HeaderText(const std::string& line) {
 }
 
 bool IsAClearHeader(const Words& words) {
+  if (std::ranges::count(words, "NODELIST") != 0) return true;  // That of sinfo.
   return std::ranges::none_of(words, HasAddress) && std::ranges::any_of(words, IsWordForAName) &&
          (std::ranges::any_of(words, IsWordForARail) ||
           std::ranges::any_of(words, IsWordForASwitch));

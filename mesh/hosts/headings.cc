@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
@@ -23,11 +24,12 @@ constexpr std::string_view kForInterfaces[] = {"eth", "eno", "ens", "enp", "bond
 constexpr std::string_view kForSwitches[] = {"switch", "switches", "switchname", "leaf", "tor"};
 // Columns that may hold addresses or switches, but never those of a rail.
 constexpr std::string_view kForOthers[] = {
-    "bmc",      "ipmi",       "ilo",     "idrac",   "drac",   "oob",      "mgmt",
-    "mgt",      "management", "pdu",     "gateway", "gw",     "router",   "mask",
-    "netmask",  "broadcast",  "dns",     "ntp",     "mac",    "guid",     "gid",
-    "vip",      "hop",        "nexthop", "peer",    "remote", "neighbor", "neighbour",
-    "firmware", "fw",         "version", "model",   "serial", "spine",    "core"};
+    "bmc",        "ipmi",    "ilo",      "idrac",     "drac",     "oob",  "mgmt",    "mgt",
+    "management", "pdu",     "gateway",  "gw",        "router",   "mask", "netmask", "broadcast",
+    "dns",        "ntp",     "mac",      "guid",      "gid",      "vip",  "hop",     "nexthop",
+    "peer",       "remote",  "neighbor", "neighbour", "firmware", "fw",   "version", "model",
+    "serial",     "spine",   "xcc",      "imm",       "cimc",     "ilom", "redfish", "lom", "admin", "console", "provisioning", "pxe",
+    "bmcip",      "bmcaddr", "ipmiip",   "ipmiaddr",  "mgmtip",   "tag",  "core"};
 constexpr std::string_view kForInfiniBand[] = {"ib", "ibp", "ibs", "ipoib", "infiniband"};
 constexpr std::string_view kForEthernet[] = {"eth", "ethernet", "roce"};
 
@@ -87,10 +89,13 @@ Subject SubjectOf(const Heading& heading) {
 
 Heading ReadHeading(const std::string& text) {
   Heading heading{text};
+  std::string last;
   for (const std::string& part : PartsOf(text)) {
-    const bool is_a_number = IsDigit(part[0]) || part.size() == 1;
-    const bool counts_switches =
-        is_a_number && !heading.words.empty() && IsAmong(kForSwitches, heading.words.back());
+    const std::string before = std::exchange(last, part);
+    if (before == "ipv") continue;
+    const bool is_a_speed = part == "g" && HasDigit(before);
+    const bool is_a_number = IsDigit(part[0]) || (part.size() == 1 && !is_a_speed);
+    const bool counts_switches = is_a_number && IsAmong(kForSwitches, before);
     if (!IsGeneral(part) && !counts_switches) heading.network += part + " ";
     if (is_a_number) {
       heading.numbers.push_back(ParseInteger(part).value_or(static_cast<unsigned char>(part[0])));

@@ -13,13 +13,14 @@
 #include "simverbs/text/files.h"
 #include "simverbs/text/format.h"
 #include "simverbs/text/words.h"
+#include "word_table.h"
 
 namespace simverbs::mesh::hosts {
 namespace {
 
 // All but the first are launchers', and mean nothing here.
-constexpr std::string_view kKeys[] = {"switch", "slots", "max_slots", "cpu",
-                                      "count",  "ifhn",  "user"};
+constexpr std::string_view kKeys[] = {"switch", "slots", "max_slots", "cpu", "count",
+                                      "ifhn",   "user",  "np",        "gpus"};
 
 // A spreadsheet puts quotes round a cell that holds a whole line, several addresses or a hostlist.
 // Only a name or a setting keeps its blanks.
@@ -90,18 +91,24 @@ std::string SortCells(const std::string& line, const Row& row, Words& words, Wor
 }
 
 // A comment such as "# host bmc ib0" changes nothing, though its writer may think that it does.
-void WarnOfHeaderInComment(const Source& source, size_t number, Nodes& nodes) {
-  const std::string& line = source.lines[number - 1];
-  if (!line.starts_with('#')) return;
-  const Words words = CellsOf(line.substr(1));
-  const auto about = [&](Subject subject) {
-    return std::ranges::find(words, subject,
-                             [](const std::string& word) { return ReadHeading(word).subject; });
+absl::Status CheckHeaderInComment(const Source& source, const std::vector<Row>& rows) {
+  constexpr size_t kMostComments = 100;
+  const auto is_of_something_else = [](const std::string& heading) {
+    return ReadHeading(heading).subject == Subject::kOther;
   };
-  const auto other = about(Subject::kOther);
-  if (about(Subject::kName) == words.end() || other == words.end()) return;
-  nodes.Warn(number, "this is a comment and no header, so a column of " + Quote(Printable(*other)) +
-                         " would be tested as a rail; without the #, it is left out");
+  const size_t first = rows[0].number - 1;
+  std::vector<Row> plain = {rows[0]};
+  std::erase_if(plain[0].cells, IsSetting);
+  for (size_t i = first - std::min(first, kMostComments); i < first; ++i) {
+    if (!source.lines[i].starts_with('#')) continue;
+    const Words headings = HeadingsFor(source.lines[i].substr(1), plain).value_or(Words());
+    const auto other = std::ranges::find_if(headings, is_of_something_else);
+    if (other == headings.end() || std::ranges::none_of(headings, IsWordForAName)) continue;
+    return Mistake(source.path, i + 1,
+                   "this is a comment and no header, so the column of " + Quote(Printable(*other)) +
+                       " would be tested as a rail; remove the # to leave that column out");
+  }
+  return absl::OkStatus();
 }
 
 absl::Status AddNode(const NodeWords& node, const Row& row, Nodes& nodes) {
@@ -146,6 +153,8 @@ absl::StatusOr<std::vector<Row>> RowsOfWords(const Source& source, size_t first)
     Words cells = WithQuotedListsOpened(CellsOf(source.lines[i]));
     if (cells.size() > kMaxCells)
       return Mistake(source.path, i + 1, "over the limit of 4,096 words on a line");
+    if (std::ranges::count(cells, "|") != 0)
+      return Mistake(source.path, i + 1, "put commas between the cells, and not '|'");
     if (cells.empty() || IsStockLineOfEtcHosts(cells)) continue;
     rows.push_back({i + 1, std::move(cells)});
   }
@@ -154,7 +163,7 @@ absl::StatusOr<std::vector<Row>> RowsOfWords(const Source& source, size_t first)
 }
 
 absl::Status ReadNodeLines(const Source& source, const std::vector<Row>& rows, Nodes& nodes) {
-  if (!rows.empty() && rows[0].number > 1) WarnOfHeaderInComment(source, rows[0].number - 1, nodes);
+  if (!rows.empty()) SIMVERBS_RETURN_IF_ERROR(CheckHeaderInComment(source, rows));
   const bool has_addresses = std::ranges::any_of(
       rows, [](const Row& row) { return std::ranges::any_of(row.cells, HasAddress); });
   // Only in a file without addresses can a node be mistaken for a rail.

@@ -40,6 +40,8 @@ std::string WhyNotANode(const HostsLine& line) {
   if (std::string why = WhyNotAName(line.name); !why.empty()) return why;
   if (line.rails.size() > kMaxRails) return "over the limit of 32 rails";
   for (const std::string& word : line.rails) {
+    if (ParseInteger(word) && word != line.name)
+      return Quote(word) + " is no address; leave a count of slots out, or write it as slots=8";
     if (IsPlaceholder(word) && word != line.name)
       return Quote(word) +
              " is no address; fill it in, or put '# ' before a line that is no node of the mesh";
@@ -87,18 +89,23 @@ absl::Status CheckRails(const HostsFile& file) {
   return absl::OkStatus();
 }
 
-// A word among addresses is more often a remark, such as "broken", than a host name.
+// A word among addresses is more often a remark, an alias or a switch than a rail's host name.
 void WarnOfWordsAmongAddresses(HostsFile& file) {
+  const auto has_addresses = [](const HostsLine& line) {
+    return std::ranges::any_of(line.rails, IsAddress);
+  };
+  if (std::ranges::none_of(file.lines, has_addresses)) return;
   for (size_t rail = 0; rail < file.lines[0].rails.size(); ++rail) {
-    const auto has_address = [&](const HostsLine& line) { return IsAddress(line.rails[rail]); };
     const auto odd = std::ranges::find_if(file.lines, [&](const HostsLine& line) {
-      return !has_address(line) && line.rails[rail].find(line.name) == std::string::npos;
+      const std::string& word = line.rails[rail];
+      return !IsAddress(word) && word != line.name && !HasWordForARail(word);
     });
-    if (odd == file.lines.end() || std::ranges::none_of(file.lines, has_address)) continue;
+    if (odd == file.lines.end()) continue;
     file.warnings.push_back(
         At(file.path, odd->number,
            Quote(Printable(odd->rails[rail])) +
-               Format(" is taken as a host name, though other nodes have addresses on rail %zu",
+               Format(" is taken as a host name for rail %zu, though other rails or nodes have "
+                      "addresses",
                       rail)));
   }
 }
@@ -111,6 +118,37 @@ void WarnOfPlaceholderSwitch(HostsFile& file) {
         At(file.path, line.number, Quote(*odd) + " is taken as the name of a switch"));
     return;
   }
+}
+
+absl::Status SameNodeAgain(const std::string& path, const HostsLine& line, size_t other) {
+  return Mistake(path, line.number,
+                 Quote(line.name) +
+                     Format(" seems to be the node of line %zu again, as in /etc/hosts; ", other) +
+                     "give each node one line, with its name and then the addresses of its rails");
+}
+
+// Beside "n1", the name "n1-bmc" is no node. In /etc/hosts, nor are "n1-data" and "ib-n1".
+absl::Status CheckNoNameExtendsAnother(const HostsFile& file, bool is_like_etc_hosts) {
+  const auto short_name = [](const HostsLine& line) {
+    return Lower(line.name.substr(0, line.name.find('.')));
+  };
+  std::map<std::string, size_t> numbers;
+  for (const HostsLine& line : file.lines) numbers.emplace(short_name(line), line.number);
+  for (const HostsLine& line : file.lines) {
+    const std::string name = short_name(line);
+    for (size_t dash = name.find('-'); dash != std::string::npos; dash = name.find('-', dash + 1)) {
+      const std::string before = name.substr(0, dash);
+      const std::string behind = name.substr(dash + 1);
+      for (const auto& [node, more] : {std::pair(before, behind), std::pair(behind, before)}) {
+        const Heading heading = ReadHeading(more);
+        const bool is_an_interface =
+            heading.subject == Subject::kOther || (is_like_etc_hosts && !heading.words.empty());
+        if (is_an_interface && numbers.contains(node))
+          return SameNodeAgain(file.path, line, numbers.at(node));
+      }
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::Status GiveEachRailItsSwitch(HostsFile& file) {
@@ -170,7 +208,8 @@ absl::Status Nodes::Add(HostsLine line) {
   if (const std::string why = WhyNotANode(line); !why.empty()) return mistake(why);
   if (!is_new)
     return mistake("the name " + Quote(line.name) +
-                   Format(" is already on line %zu", earlier->second));
+                   Format(" is already on line %zu; give each node one line, with all its rails",
+                          earlier->second));
   for (const std::string& word : line.rails) {
     if (const auto [first, is_first] = addresses_.emplace(Lower(word), line.number); !is_first)
       return mistake(Quote(word) + Format(" is already on line %zu", first->second));
@@ -184,12 +223,7 @@ absl::Status Nodes::CheckNotAnotherInterface(const HostsLine& line) {
   const size_t dash = stem.rfind('-');
   if (dash != std::string::npos && IsWordForARail(stem.substr(dash + 1))) stem.erase(dash);
   const auto [earlier, is_new] = stems_.emplace(stem, line.number);
-  if (is_new) return absl::OkStatus();
-  return Mistake(
-      file_.path, line.number,
-      Quote(line.name) +
-          Format(" seems to be the node of line %zu again, as in /etc/hosts; ", earlier->second) +
-          "give each node one line, with its name and then its addresses");
+  return is_new ? absl::OkStatus() : SameNodeAgain(file_.path, line, earlier->second);
 }
 
 void Nodes::Warn(size_t number, const std::string& what) {
@@ -204,7 +238,9 @@ absl::StatusOr<HostsFile> Nodes::Finish() {
   if (file_.lines.size() < 2)
     return Mistake(
         file_.path, 0,
-        "a mesh needs at least two nodes: a line for each, with its name and then its addresses");
+        "a mesh needs at least two nodes: a line for each, with its name and then its addresses, "
+        "or a list of names with commas between them");
+  SIMVERBS_RETURN_IF_ERROR(CheckNoNameExtendsAnother(file_, !stems_.empty()));
   SIMVERBS_RETURN_IF_ERROR(GiveNamesTheirRail(file_));
   SIMVERBS_RETURN_IF_ERROR(CheckRails(file_));
   SIMVERBS_RETURN_IF_ERROR(GiveEachRailItsSwitch(file_));

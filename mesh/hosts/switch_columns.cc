@@ -4,6 +4,7 @@
 #include <string>
 
 #include "columns.h"
+#include "simverbs/mesh/hosts_file.h"
 #include "simverbs/text/display.h"
 
 namespace simverbs::mesh::hosts {
@@ -45,8 +46,14 @@ absl::StatusOr<ColumnList> ByPlace(ColumnList switches, const ColumnList& rails,
              (rails.size() < switches.size() && column.heading.words == rail.heading.words);
     });
   });
-  if (all.size() != switches.size() || (AreOnOtherLinkLayers(switches.front(), switches.back()) &&
-                                        !AreOnOtherLinkLayers(all.front(), all.back())))
+  // Such as "ToR" and "Leaf", or "Ethernet switch" and "IB switch" for "Rail 0" and "Rail 1".
+  const Column& first = switches.front();
+  const Column& last = switches.back();
+  const bool are_of_two_networks = SaysNothingOfItsNetwork(first)
+                                       ? first.heading.words != last.heading.words
+                                       : AreOnOtherLinkLayers(first, last);
+  if (all.size() != switches.size() ||
+      (are_of_two_networks && !AreOnOtherLinkLayers(all.front(), all.back())))
     return absl::InvalidArgumentError("the columns " + Listed(switches) + " are switches for " +
                                       Count(rails.size(), "rail") +
                                       "; keep one for the node, or one for each rail, and only "
@@ -59,6 +66,17 @@ absl::StatusOr<ColumnList> ByPlace(ColumnList switches, const ColumnList& rails,
   for (const Column& rail : rails)
     paired.push_back(switches[std::ranges::find(all, rail) - all.begin()]);
   return paired;
+}
+
+// In "BMC IP,Switch,ib0", the switch may be the BMC's.
+bool FollowsAnotherNetwork(const Column& of_switch, const ColumnList& rails,
+                           const ColumnList& columns) {
+  const Column* last = nullptr;
+  for (const Column& column : columns) {
+    if (column.index < of_switch.index && column.has_addresses && !column.is_shared) last = &column;
+  }
+  return of_switch.heading.numbers.empty() && last != nullptr &&
+         std::ranges::count(rails, *last) == 0;
 }
 
 bool IsOfAnotherRail(const Column& of_switch, const Column& rail, const ColumnList& columns) {
@@ -75,12 +93,18 @@ bool IsOfAnotherRail(const Column& of_switch, const Column& rail, const ColumnLi
 absl::StatusOr<ColumnList> SwitchesOf(const ColumnList& columns, const ColumnList& rails,
                                       Words& warnings) {
   ColumnList switches = WithSubject(columns, Subject::kSwitch);
+  if (switches.size() > 2 * kMaxRails)
+    return absl::InvalidArgumentError("over the limit of 64 columns of switches");
   if (ColumnList own = ByName(switches, rails); !own.empty()) return own;
   // Beside "Leaf", a column such as "Leaf ASN" or "Storage switch" is no second switch.
   if (std::ranges::any_of(switches, SaysNothingOfItsNetwork))
     switches = Where(switches, SaysNothingOfItsNetwork);
+  const auto is_beside_a_rail = [&](const Column& each) {
+    return !FollowsAnotherNetwork(each, rails, columns);
+  };
+  if (std::ranges::any_of(switches, is_beside_a_rail)) switches = Where(switches, is_beside_a_rail);
   if (switches.empty()) return switches;
-  if (!SaysNothingOfItsNetwork(switches[0]))
+  if (!SaysNothingOfItsNetwork(switches[0]) || !is_beside_a_rail(switches[0]))
     warnings.push_back("these columns are taken as the switches of the rails: " + Listed(switches));
   absl::StatusOr<ColumnList> paired = ByPlace(switches, rails, columns);
   // "Rail 1 switch" may be that of "ib1", but not that of several rails.

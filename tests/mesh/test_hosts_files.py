@@ -47,6 +47,10 @@ class HostsFiles(HostsCase):
             ("10.0.0.1\n10.0.0.2\n", "10.0.0.1 10.0.0.1; 10.0.0.2 10.0.0.2"),
             ("10.0.0.1 10.0.0.1\n10.0.0.2 10.0.0.2\n", "10.0.0.1 10.0.0.1; 10.0.0.2 10.0.0.2"),
             ("n08 slots=8\nn09 slots=8 max_slots=8\n", names),
+            ("n08 np=8\nn09 np=8 gpus=4\n", names),
+            ("10.0.0.1 a\n10.0.0.2 a-2\n", one.replace("b", "a-2")),
+            ("Asset tag,Rack,System,ib0\nt1,r1,a,10.0.0.1\nt2,r2,b,10.0.0.2", one),
+            ("Host,ib0 hostname,ib0 IP\na,a-ib,10.0.0.1\nb,b-ib,10.0.0.2", one),
             ("n08:4\nn08:4\nn09:4\n", names),
             ("n[08-09]\n", names),
             ("n[08,09] 192.0.2.[1-2]\n", names),
@@ -105,6 +109,20 @@ class HostsFiles(HostsCase):
             (good + "Hostname,IP\nc,10.0.0.3", "hosts:4: this is a header"),
             (good + "c n/a", "hosts:4: 'n/a' is no address"),
             ("Host,ib0\na,10.0.0.1\nb,TBD", "hosts:3: 'TBD' is no address"),
+            ("10.0.0.1 n1\n10.8.0.1 n1-data", "hosts:2: 'n1-data' seems to be the node of line 1"),
+            ("10.8.0.1 ib-n1\n10.0.0.1 n1", "hosts:1: 'ib-n1' seems to be the node of line 2"),
+            (good + "a-bmc 10.8.0.1", "hosts:4: 'a-bmc' seems to be the node of line 1"),
+            ("# Host BMC IP ib0\n# rack 1\n\na 10.9.0.1 10.0.0.1", "hosts:1: this is a comment"),
+            ("# Host,BMC,ib0\na 10.9.0.1 10.0.0.1 switch=x", "'BMC' would be tested as a rail"),
+            ("| Host | ib0 |\n| a | 10.0.0.1 |", "hosts:2: put commas between the cells"),
+            ("[gpu]\ngpu1", "hosts:1: '[gpu]' seems to be from an Ansible inventory"),
+            ("gpu[01:04]", "write a range as in node[01-16]"),
+            ("n1 8\nn2 8", "hosts:1: '8' is no address"),
+            ("n1 n2 n3", "names with commas between them"),
+            ("Host,ib0,,Host,ib0\na,10.0.0.1,,b,10.0.0.2", "two columns are headed 'Host'"),
+            ("Host,IPv4,ib0\na,10.9.0.1,10.0.0.1", "whether 'IPv4', 'ib0' are all rails"),
+            ("Host,IB IP,IB subnet\na,10.0.0.1,10.0.0.0/31", "'IB subnet' are all rails"),
+            ("Host,ToR,ib0,ib1,Leaf\na,t,10.0.0.1,10.1.0.1,x", "those of the rails' network"),
             ("PK\x03\x04", "hosts:1: this is a binary file"),
             (hosts_file(4097, 1), "hosts:4097: over the limit of 4,096 nodes"),
             (hosts_file(2, 33), "hosts:1: over the limit of 32 rails"),
@@ -165,6 +183,8 @@ class HostsFiles(HostsCase):
     def test_the_headings_of_sinfo_are_no_nodes(self) -> None:
         for text in (
             "NODELIST\nn[1-2]",
+            "Fri Jan 1 12:00:00 2027\nNODELIST NODES STATE\nn1 1 idle\nn2 1 idle",
+            "PARTITION AVAIL NODES STATE NODELIST\nbatch* up 2 idle n[1-2]",
             "NODELIST NODES PARTITION STATE\nn1 1 gpu* idle\nn2 1 gpu* alloc\nn2 1 long alloc",
         ):
             self.assertEqual(self.nics(text), "n1 192.0.2.1; n2 192.0.2.2", text)
@@ -210,6 +230,7 @@ class HostsFiles(HostsCase):
             ("n1,gpu1\nn2,gpu2", "hosts:1: 'gpu1' is taken as a rail of 'n1'"),
             ("gpu[1-2],fast[1-2]", "hosts:1: 'fast[1-2]' is taken as a rail of 'gpu[1-2]'"),
             ("cpu[1-2],hpc-ib-[3-4]", "hosts:1: 'hpc-ib-[3-4]' is taken as a rail of 'cpu[1-2]'"),
+            ("n1 10.0.0.1 n1.lan\nn2 10.0.0.2 n2.lan", "hosts:1: 'n1.lan' is taken as a host name"),
             ("n1 10.0.0.1\nn2 broken", "hosts:2: 'broken' is taken as a host name"),
             ("a 10.0.0.1 switch=x\nb 10.0.0.2 switch=TBD", "hosts:2: 'TBD' is taken as the name"),
         ]:
@@ -274,6 +295,7 @@ class Tables(HostsCase):
             ("BMC IP", "10.9.0.@"),
             ("BmcIp", "10.9.0.@"),
             ("mgmt_ip", "10.9.0.@"),
+            ("XCC", "10.9.0.@"),
             ("gateway", "10.0.0.254"),
             ("Storage IP", "10.9.0.@"),
             ("Rail 0 next hop", "10.0.0.10@"),
@@ -459,7 +481,7 @@ class Tables(HostsCase):
             ("Label,ib0,ib1", "the names are taken from 'Label'"),
             ("Host,Rail 1,Rail 2", "'Rail 1' is reported as rail 0"),
             ("Host,ib0,ib1,ib2", "these columns are empty, and left out: 'ib2'"),
-            ("# Host,BMC,ib0", "a column of 'BMC' would be tested as a rail"),
+            ("Host,1G IP,100G IP", "taken as the rails: '1G IP', '100G IP'"),
         ]:
             text = self.table(header, "N,10.0.0.@,10.1.0.@")
             self.assertEqual(self.nics(text), self.MEANT, header)
@@ -517,6 +539,12 @@ class Tables(HostsCase):
         self.assertEqual(self.nics(text), "a 10.0.0.1 i; a 10.1.0.1 i; b 10.0.0.2 i; b 10.1.0.2 i")
         text = self.table("Host,Rail 0,Rail 1,Left leaf,Right leaf", row)
         self.assertIn("switches of the rails: 'Left leaf', 'Right leaf'", self.warnings(text)[0])
+
+    def test_nor_on_a_switch_that_follows_another_networks_address(self) -> None:
+        text = self.table("Host,Mgmt IP,Switch,ib0,ib1,Switch", "N,10.9.0.@,e,10.0.0.@,10.1.0.@,i")
+        self.assertEqual(self.nics(text), "a 10.0.0.1 i; a 10.1.0.1 i; b 10.0.0.2 i; b 10.1.0.2 i")
+        text = self.table("Host,BMC IP,Switch,ib0", "N,10.9.0.@,x,10.0.0.@")
+        self.assertIn("taken as the switches of the rails: 'Switch'", self.warnings(text)[0])
 
     def test_each_rail_keeps_its_own_switch(self) -> None:
         meant = "a 10.0.0.1 x; a 10.1.0.1 y; b 10.0.0.2 x; b 10.1.0.2 y"
