@@ -134,12 +134,12 @@ absl::StatusOr<ColumnList> RailsByHeading(const ColumnList& columns, Words& warn
   if (const ColumnList names = NameColumns(columns); rails.empty() && names.size() == 2)
     rails = {names[1]};
   if (AreCounted(rails)) SortByNumber(rails);
-  const auto is_a_plain_address = [&](const Column& column) {
-    return column.heading.subject == Subject::kAddress &&
-           column.heading.words == rails[0].heading.words;
+  const auto is_in_doubt = [&](const Column& column) {
+    const Heading& heading = column.heading;
+    return (heading.subject != Subject::kRail && heading.subject != Subject::kAddress) ||
+           heading.words != rails[0].heading.words;
   };
-  if (rails != WithSubject(rails, Subject::kRail) &&
-      !std::ranges::all_of(rails, is_a_plain_address))
+  if (std::ranges::any_of(rails, is_in_doubt))
     warnings.push_back("these columns are taken as the rails: " + Listed(rails) +
                        "; --rails picks others");
   return rails;

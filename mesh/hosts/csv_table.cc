@@ -28,24 +28,28 @@ size_t CountCells(std::string_view line, char separator) {
 }
 
 // A spreadsheet writes a cell for each column, and does not quote the # of "Serial #" or "#N/A". So
-// in such a line a # is text, unless it is in the last cell, or between blanks with no address
-// behind it.
-size_t StartOfComment(std::string_view line, char separator, size_t columns) {
-  size_t at = WithoutComment(line).size();
-  if (at == line.size() || CountCells(line, separator) != columns) return at;
-  const bool has_address_behind =
-      std::ranges::any_of(SplitAt(line.substr(at), {&separator, 1}), IsAddress);
-  const size_t last_separator = line.rfind(separator);
-  for (; at != kNowhere; at = FindUnquoted(line, '#', at + 1)) {
-    const bool is_between_blanks = at > 0 && line.substr(at - 1, 3) == " # ";
-    if (at > last_separator || (is_between_blanks && !has_address_behind)) return at;
-  }
-  return line.size();
+// in such a line a # is text, unless it is in the last cell.
+size_t StartOfComment(std::string_view line, char separator, bool is_from_a_spreadsheet) {
+  const size_t last_separator = is_from_a_spreadsheet ? line.rfind(separator) : 0;
+  size_t at = FindUnquoted(line, '#', 0);
+  while (at < last_separator) at = FindUnquoted(line, '#', at + 1);
+  return std::min(at, line.size());
 }
 
-std::string WithoutCommentOfHeader(const std::string& line, char separator) {
-  const std::string text = HeaderText(line);
-  return text.substr(0, StartOfComment(text, separator, CountCells(text, separator)));
+// The commas of a comment may make up the count, as in "n1,leaf0 # new, untested".
+bool IsFromASpreadsheet(std::string_view row, char separator, size_t columns) {
+  const size_t at = row.find(" # ");
+  return CountCells(row, separator) == columns &&
+         (at == kNowhere || std::ranges::any_of(SplitAt(row.substr(at), {&separator, 1}), IsAddress));
+}
+
+std::string WithoutCommentOfHeader(const Source& source, size_t header, char separator) {
+  const std::string text = HeaderText(source.lines[header]);
+  const size_t cells = CountCells(text, separator);
+  const bool fits_next_line = header + 1 < source.lines.size() &&
+                              CountCells(WithoutComment(source.lines[header + 1]), separator) == cells;
+  return text.substr(0, StartOfComment(text, separator,
+                                       fits_next_line || IsFromASpreadsheet(text, separator, cells)));
 }
 
 struct CsvRows {
@@ -90,7 +94,7 @@ absl::StatusOr<std::vector<Row>> RowsOf(const Source& source, size_t header, cha
   csv_parser parser{};
   csv_init(&parser, CSV_REPALL_NL);
   csv_set_delim(&parser, static_cast<unsigned char>(separator));
-  const std::string headings = WithoutCommentOfHeader(source.lines[header], separator);
+  const std::string headings = WithoutCommentOfHeader(source, header, separator);
   const size_t columns = CountCells(headings, separator);
   CsvRows rows{.separator = separator};
   for (size_t i = header; i < source.lines.size() && !rows.has_row_in_a_cell; ++i) {
@@ -98,7 +102,7 @@ absl::StatusOr<std::vector<Row>> RowsOf(const Source& source, size_t header, cha
     const bool is_in_quotes = rows.current.number != 0;
     if (!is_in_quotes && i != header) {
       if (IsDecoration(line) || WithSingleBlanks(line).starts_with('#')) continue;
-      const size_t comment = StartOfComment(line, separator, columns);
+      const size_t comment = StartOfComment(line, separator, IsFromASpreadsheet(line, separator, columns));
       rows.current.comment = WithSingleBlanks(line.substr(comment));
       line.resize(comment);
     }
@@ -134,7 +138,7 @@ bool LinesUp(const Row& row, const Words& headings, char separator) {
 
 absl::StatusOr<std::optional<Grid>> ReadCsvTable(const Source& source, size_t header) {
   const auto columns_with = [&](char separator) {
-    return CountCells(WithoutCommentOfHeader(source.lines[header], separator), separator);
+    return CountCells(WithoutCommentOfHeader(source, header, separator), separator);
   };
   const char separator = std::ranges::max(kSeparators, {}, columns_with);
   if (columns_with(separator) == 1) return std::nullopt;

@@ -318,6 +318,7 @@ class Tables(HostsCase):
     def test_a_hash_in_a_spreadsheets_cell_is_text(self) -> None:
         for header, row in [
             ("Hostname,Rail 0,Serial #,Rail 1", "N,10.0.0.@,S@,10.1.0.@"),
+            ("Hostname,Rail 0,Port # on leaf,Rail 1", "N,10.0.0.@,swp@,10.1.0.@"),
             ("Hostname,Rail 0,# of GPUs,Rail 1", "N,10.0.0.@,8,10.1.0.@"),
             ("Hostname,NIC #1,NIC #2,BMC IP", "N,10.0.0.@,10.1.0.@,10.9.0.@"),
             ("Hostname NIC #1 NIC #2 BMC", "N 10.0.0.@ 10.1.0.@ 10.9.0.@"),
@@ -333,7 +334,6 @@ class Tables(HostsCase):
         for text, phrase in [
             ("Host,ib0\na,10.0.0.1\nb,#N/A", "under 'ib0', is cut off by the comment '#N/A'"),
             ("Host,ib0,Rack\na,10.0.0.1,r\nb,#N/A,r", "hosts:3: column 2, under 'ib0', is '#N/A'"),
-            (self.table("Host,ib0,Serial # (old),ib1", "N,10.0.0.@,S@,10.1.0.@"), "cell with a #"),
             ("Host,ib0,Leaf\na,10.0.0.1,x #A\nb,10.0.0.2,x #B", "'x #A' and 'x #B' are both"),
             ("ib0,Host\n10.0.0.1,n #A\n10.0.0.2,n #B", "the name 'n' is already on line 2"),
         ]:
@@ -481,6 +481,7 @@ class Tables(HostsCase):
             ("Label,ib0,ib1", "the names are taken from 'Label'"),
             ("Host,Rail 1,Rail 2", "'Rail 1' is reported as rail 0"),
             ("Host,ib0,ib1,ib2", "these columns are empty, and left out: 'ib2'"),
+            ("Host,Compute IB,Storage IB", "taken as the rails: 'Compute IB', 'Storage IB'"),
             ("Host,1G IP,100G IP", "taken as the rails: '1G IP', '100G IP'"),
         ]:
             text = self.table(header, "N,10.0.0.@,10.1.0.@")
