@@ -40,16 +40,19 @@ size_t StartOfComment(std::string_view line, char separator, bool is_from_a_spre
 bool IsFromASpreadsheet(std::string_view row, char separator, size_t columns) {
   const size_t at = row.find(" # ");
   return CountCells(row, separator) == columns &&
-         (at == kNowhere || std::ranges::any_of(SplitAt(row.substr(at), {&separator, 1}), IsAddress));
+         (at == kNowhere ||
+          std::ranges::any_of(SplitAt(row.substr(at), {&separator, 1}), IsAddress));
 }
 
 std::string WithoutCommentOfHeader(const Source& source, size_t header, char separator) {
   const std::string text = HeaderText(source.lines[header]);
   const size_t cells = CountCells(text, separator);
-  const bool fits_next_line = header + 1 < source.lines.size() &&
-                              CountCells(WithoutComment(source.lines[header + 1]), separator) == cells;
-  return text.substr(0, StartOfComment(text, separator,
-                                       fits_next_line || IsFromASpreadsheet(text, separator, cells)));
+  const bool fits_next_line =
+      header + 1 < source.lines.size() &&
+      CountCells(WithoutComment(source.lines[header + 1]), separator) == cells;
+  return text.substr(0,
+                     StartOfComment(text, separator,
+                                    fits_next_line || IsFromASpreadsheet(text, separator, cells)));
 }
 
 struct CsvRows {
@@ -102,7 +105,8 @@ absl::StatusOr<std::vector<Row>> RowsOf(const Source& source, size_t header, cha
     const bool is_in_quotes = rows.current.number != 0;
     if (!is_in_quotes && i != header) {
       if (IsDecoration(line) || WithSingleBlanks(line).starts_with('#')) continue;
-      const size_t comment = StartOfComment(line, separator, IsFromASpreadsheet(line, separator, columns));
+      const size_t comment =
+          StartOfComment(line, separator, IsFromASpreadsheet(line, separator, columns));
       rows.current.comment = WithSingleBlanks(line.substr(comment));
       line.resize(comment);
     }

@@ -77,9 +77,11 @@ Subject SubjectOf(const Heading& heading) {
   if (HasAny(words, kForOthers)) return Subject::kOther;
   const auto of_switch = std::ranges::find_if(
       words, [](const std::string& word) { return IsAmong(kForSwitches, word); });
-  // "NIC 1 switch" is a switch, and "Switch port" is not.
-  if (of_switch != words.end())
-    return HasAny({of_switch, words.end()}, kForAddresses) ? Subject::kOther : Subject::kSwitch;
+  // "NIC 1 switch" is a switch, and "Switch port" and "Port on leaf" are not.
+  if (of_switch != words.end()) {
+    const auto from = heading.numbers.empty() ? words.begin() : of_switch;
+    return HasAny({from, words.end()}, kForAddresses) ? Subject::kOther : Subject::kSwitch;
+  }
   if (HasAny(words, kForRails)) return Subject::kRail;
   if (HasAny(words, kForInterfaces)) return Subject::kAddress;
   if (heading.text.empty() || !std::ranges::all_of(words, IsGeneral)) return Subject::kUnknown;
