@@ -75,7 +75,8 @@ std::vector<std::string> Terminate(Supervisor& supervisor, const ProcessFilter& 
   const std::vector<Process> doomed = ProcessesThat(supervisor, is_doomed);
   if (doomed.empty()) return {};
   for (const Process& process : doomed) supervisor.Kill(process, SIGTERM);
-  supervisor.Resume({.stall = patience});
+  // Whoever sent us a signal is waiting in real time.
+  supervisor.Resume({.stall = patience, .total = supervisor.request_to_end() != 0 ? 5s : kNever});
   AwaitEnd(supervisor, is_doomed, patience);
   return KillAll(supervisor, is_doomed);
 }

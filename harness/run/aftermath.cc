@@ -220,6 +220,8 @@ void LookForGrowth(RunInProgress& run) {
 }  // namespace
 
 void AwaitServers(RunInProgress& run) {
+  // Under heavy traffic a virtual second takes minutes, and whoever sent us a signal is waiting.
+  if (run.request.settings.is_deterministic && run.supervisor.request_to_end() != 0) return;
   if (run.request.probe.empty()) return GiveServersTheirGrace(run);
   AwaitEndOfServers(run, kGraceBeforeProbe);
 }

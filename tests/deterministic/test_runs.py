@@ -125,6 +125,18 @@ class Tools(Case):
         process.terminate()
         self.check(finish(process), 124, "stood still for 1s")
 
+    def test_after_sigterm_the_servers_get_no_more_virtual_time(self) -> None:
+        ready, ended, late = (self.scratch / name for name in ("ready", "ended", "late"))
+        server = f"until [ -e {ended} ]; do sleep 0.1; done; sleep 1; touch {late}"
+        program = f"trap 'touch {ended}; exit' TERM; touch {ready}; while :; do sleep 0.1; done"
+        process = self.start(
+            *DETERMINISTIC, "--ready=true", "--server", server, "--", "sh", "-c", program
+        )
+        wait_until(ready.exists)
+        process.terminate()
+        finish(process)
+        self.assertEqual((ended.exists(), late.exists()), (True, False))
+
     def test_address_sanitizer_finds_a_leak_and_its_programs_repeat(self) -> None:
         self.check(deterministic(BIN / "subject_asan", "leak"), 1, "4 byte(s) leaked")
         first, second = (report_of(BIN / "subject_asan", "race") for _ in range(2))
