@@ -172,6 +172,7 @@ LoadResult ReadLoad(Fields& fields, uint32_t rail) {
                                        : std::nullopt,
           .ending = ReadEnding(fields),
           .was_unanswered = fields.Flag("unanswered"),
+          .was_stuck = fields.Flag("stuck"),
           .gbps = fields.Figure("gbps"),
           .writing_seconds = fields.Figure("writing_seconds"),
           .median_ping_us = fields.Figure("median_ping_us"),

@@ -109,6 +109,7 @@ void Write(const LoadResult& load, Json& json) {
   json.update(
       {{"step", load.step}, {"pattern", Name(load.pattern)}, {"seconds", Rounded(load.seconds)}});
   if (load.was_missed) json["missed"] = true;
+  if (load.was_stuck) json["stuck"] = true;
   if (load.was_unanswered) json["unanswered"] = true;
   if (load.to) {
     json.update({{"to_index", load.to->node},

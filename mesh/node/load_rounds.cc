@@ -167,6 +167,7 @@ void LoadRounds::EndStep() {
       if (!total.ok() && total.ending.outcome != protocol::Outcome::kInterrupted)
         result_.ending = total.ending;
     }
+    result_.was_stuck = !result_.was_unanswered && !flow_->done();
     if (result_.gbps == 0 || !flow_->done()) had_a_stuck_flow_ = true;
     result_.median_ping_us = Microseconds(pings_->latency().Percentile(500));
     result_.max_ping_us = Microseconds(pings_->latency().max());

@@ -31,7 +31,8 @@ NicInfo DescribeNic(const Cluster& cluster, const Settings& settings, Nic nic, B
     const CountersByOrigin counters = device->QueryCountersByOrigin(route.port);
     for (const auto& [name, value] : protocol::KnownCounters(counters)) {
       info.counts_pauses |= Indicates(name, Signal::kPausesReceived);
-      info.counts_cnps |= Indicates(name, Signal::kCnpsSent);
+      // A card that does both shows the counter for iWARP too, whose congestion control is TCP's.
+      info.counts_cnps |= Indicates(name, Signal::kCnpsSent) && !device->info().iwarp;
       if (value != 0 && Indicates(name, Signal::kLinkErrors) &&
           info.old_errors.size() < kMostCountersInALine)
         info.old_errors.push_back({name, value});

@@ -209,7 +209,7 @@ void Table::AddLoad(Nic nic, const LoadResult& load) {
   AddUp(counters, load.counters);
   const auto badness = [](const LoadResult& each) {
     return std::tuple(each.was_missed, each.to.has_value(), each.ending.outcome,
-                      each.was_unanswered, -each.gbps);
+                      each.was_unanswered, each.was_stuck, -each.gbps);
   };
   if (badness(load) > badness(kept)) kept = load;
   kept.counters = std::move(counters);

@@ -38,26 +38,19 @@ bool IsLongEnough(const Table& table, const LoadResult& flow, double gbps) {
       kWritesOfAConnection * 8e-9 * static_cast<double>(UnfinishedBytes(table, flow));
   return flow.seconds > table.longest_standstill_seconds() &&
          flow.seconds > kPingsToConnect * 1e-6 * table.latency(*flow.to, *flow.to).typical &&
-         gbps * flow.seconds > std::max(kGigabitsInBuffers, gigabits_to_write);
+         std::max(gbps, table.link_gbps(flow.to->rail)) * flow.seconds > kGigabitsInBuffers &&
+         gbps * flow.seconds > gigabits_to_write;
 }
 
-bool WasUnanswered(const Table& table, uint32_t step, Nic sender) {
-  const auto flow = table.loads().find({step, sender});
-  return flow != table.loads().end() && flow->second.was_unanswered;
-}
-
-// An incast can keep a sound NIC's flow from connecting: at any time if it overflows a buffer, and
-// otherwise now and then.
-bool MayHaveStarved(const Table& table, const Intake& intake, Nic sender) {
-  bool has_others = false;
-  for (const Nic other : intake.senders) {
-    const LoadResult& flow = table.loads().at({intake.step, other});
-    if (flow.was_unanswered) continue;
-    if (flow.gbps == 0 || ValueOf(flow.counters, Signal::kRetransmissions) != 0) return true;
-    has_others = true;
-  }
-  return has_others && !WasUnanswered(table, intake.step - 1, sender) &&
-         !WasUnanswered(table, intake.step + 1, sender);
+// An incast that overflows a buffer can keep a sound NIC's flow from connecting. Retransmissions
+// without a NAK may be those of an old connection.
+bool MayHaveOverflowed(const Table& table, const Intake& intake) {
+  return std::ranges::any_of(intake.senders, [&](Nic sender) {
+    const LoadResult& flow = table.loads().at({intake.step, sender});
+    if (flow.was_unanswered) return false;
+    return flow.gbps == 0 || ValueOf(flow.counters, Signal::kSequenceNaks) != 0 ||
+           (flow.was_stuck && ValueOf(flow.counters, Signal::kRetransmissions) != 0);
+  });
 }
 
 }  // namespace
@@ -93,6 +86,8 @@ std::set<Nic> NicsThatMissedSteps(const Table& table) {
 }
 
 IdleFlows FindIdleFlows(const Table& table) {
+  // After such a step, even a flow that congestion control has slowed has the time to drain.
+  constexpr double kSecondsToDrain = 2;
   std::set<Nic> writers;
   for (const auto& [key, load] : table.loads()) {
     if (load.gbps != 0) writers.insert(key.second);
@@ -102,11 +97,15 @@ IdleFlows FindIdleFlows(const Table& table) {
   for (const Intake& intake : table.intakes()) {
     if (FellSilent(table, intake.nic.node)) continue;
     const bool was_full = intake.gbps() != 0 && IsAGoodRateFor(table, intake.nic, intake.gbps());
+    const bool may_have_overflowed = MayHaveOverflowed(table, intake);
     for (const Nic sender : intake.senders) {
       const LoadResult& flow = table.loads().at({intake.step, sender});
-      if (flow.gbps != 0 || table.at(sender, intake.nic).state == PairState::kFailed) continue;
-      if (flow.was_unanswered && IsLongEnough(table, flow, best_gbps[sender.rail]) &&
-          !MayHaveStarved(table, intake, sender)) {
+      if (table.at(sender, intake.nic).state == PairState::kFailed) continue;
+      const bool is_long_enough = IsLongEnough(table, flow, best_gbps[sender.rail]);
+      if (flow.gbps != 0) {
+        if (flow.was_stuck && is_long_enough && flow.seconds >= kSecondsToDrain)
+          flows.stalled.push_back({sender, intake.nic, &flow});
+      } else if (flow.was_unanswered && is_long_enough && !may_have_overflowed) {
         flows.stopped.push_back({sender, intake.nic, &flow});
       } else if (!was_full || !writers.contains(sender)) {
         flows.doubtful.push_back({sender, intake.nic, &flow});

@@ -18,10 +18,12 @@ std::set<Nic> CutOffNics(const Table& table);
 
 std::set<Nic> NicsThatMissedSteps(const Table& table);
 
-// The flows of the load that wrote nothing, but for those that a failure or a full link explains.
+// The flows of the load that stood still, but for those that a failure or a full link explains.
 struct IdleFlows {
-  std::vector<Loss> stopped{};
-  std::vector<Loss> doubtful{};  // A short step or congestion may explain these.
+  std::vector<Loss> stopped{};  // They got no answer in a whole step.
+  std::vector<Loss>
+      doubtful{};               // They wrote nothing, which a short step or congestion may explain.
+  std::vector<Loss> stalled{};  // They wrote at first, and then never drained.
 };
 IdleFlows FindIdleFlows(const Table& table);
 

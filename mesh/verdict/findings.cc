@@ -22,6 +22,11 @@ Findings::Findings(const Table& table, std::vector<Suspect> suspects)
   }
 }
 
+bool Findings::Has(const Suspect& part) const {
+  return std::ranges::any_of(suspects_,
+                             [&](const Suspect& each) { return AreTheSamePart(each, part); });
+}
+
 bool Findings::CrossesSuspectUplinks(Nic from, Nic to) const {
   return std::ranges::any_of(suspects_, [&](const Suspect& suspect) {
     return suspect.kind == Suspect::Kind::kUplink && Crosses(table, suspect, from, to);

@@ -32,6 +32,8 @@ class Findings {
   // The whole fabric, if that is all of them.
   void AddForRails(const std::map<uint32_t, Finding>& by_place);
 
+  // Whether a suspect is that part already.
+  bool Has(const Suspect& part) const;
   // Whether the pairs alone had made it a suspect, or a part of one.
   bool WasSuspect(Nic nic) const { return earlier_.contains(nic); }
   bool CrossesSuspectUplinks(Nic from, Nic to) const;

@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "evidence.h"
+#include "lossy_flows.h"
 #include "lossy_parts.h"
 #include "simverbs/mesh/counters.h"
 
@@ -69,12 +70,21 @@ std::vector<std::set<Nic>> NicsWithCountsFromProbes(const Table& table, Signal s
   return nics;
 }
 
-std::set<Nic> NicsWithFailedOrStalledProbes(const Table& table) {
-  std::set<Nic> nics;
-  table.ForEach([&](Nic from, Nic to, const Cell& cell) {
-    if (cell.state == PairState::kFailed || cell.stalled) nics.insert({from, to});
+// A brief fault of the uplinks strikes the flows of one incast, and those have their target in
+// common. But it spares the senders on the target's own switch.
+bool StruckOnlyTheFarSendersOfAStep(const Table& table, const std::vector<Loss>& losses) {
+  const Loss& first = losses[0];
+  if (first.flow == nullptr) return false;
+  const auto intake = std::ranges::find_if(table.intakes(), [&](const Intake& each) {
+    return each.step == first.flow->step && each.nic == first.to;
   });
-  return nics;
+  const auto is_far = [&](Nic sender) { return table.CrossesUplinks(sender, first.to); };
+  const auto is_one_of_them = [&](const Loss& loss) {
+    return loss.flow != nullptr && loss.flow->step == intake->step && loss.to == first.to &&
+           is_far(loss.from);
+  };
+  return std::ranges::all_of(losses, is_one_of_them) && losses.size() < intake->senders.size() &&
+         std::ranges::count_if(intake->senders, is_far) == std::ssize(losses);
 }
 
 // A few NICs of the part, such that each loss was from or to one of them. It is empty if that takes
@@ -156,7 +166,7 @@ class LossLocator {
         blame_(blame),
         retransmitters_(NicsWithCountsFromProbes(table, Signal::kRetransmissions)),
         receivers_of_gaps_(NicsWithCountsFromProbes(table, Signal::kLostToIt)),
-        troubled_nics_(NicsWithFailedOrStalledProbes(table)) {}
+        lossy_flows_(FlowsThatLostPackets(table)) {}
 
   std::vector<LossSite> Run() {
     StartWithPaths();
@@ -190,17 +200,6 @@ class LossLocator {
     return !shape_.cross_rail && retransmitters_[from.rail].size() == 1 &&
            retransmitters_[from.rail].contains(from) && table_.at(from, to).gbps != 0 &&
            receivers_of_gaps_[to.rail].contains(to);
-  }
-
-  // The counters are those of the whole port. A connection that earlier losses have left behind may
-  // time out during a later step, which resends a few packets and gets no NAK.
-  bool HasLostAPacket(Nic from, const LoadResult& flow) const {
-    constexpr uint64_t kMostOfOldConnections = 16;
-    const uint64_t retransmissions = ValueOf(flow.counters, Signal::kRetransmissions);
-    const bool may_be_of_old_connections = troubled_nics_.contains(from) &&
-                                           retransmissions <= kMostOfOldConnections &&
-                                           ValueOf(flow.counters, Signal::kSequenceNaks) == 0;
-    return retransmissions != 0 && !may_be_of_old_connections;
   }
 
   // The pairs through the part whose rates are low because they sent packets again.
@@ -244,7 +243,7 @@ class LossLocator {
     for (const auto& [key, load] : table_.loads()) {
       const Nic from = key.second;
       if (!load.to || !is_open(from, *load.to) || !is_open(*load.to, from)) continue;
-      const bool is_loss = HasLostAPacket(from, load);
+      const bool is_loss = lossy_flows_.contains(&load);
       if (is_loss || load.gbps != 0) visit(Loss{from, *load.to, &load}, is_loss);
     }
   }
@@ -320,6 +319,8 @@ class LossLocator {
   // With few losses, one shared fault is likelier than several NICs even where those have all the
   // losses. But naming it would then clear the NICs, so the suspect is the group of them.
   Suspect SuspectFor(PartKind kind, uint32_t part, const std::vector<Loss>& losses) const {
+    if (!IsShared(kind) && StruckOnlyTheFarSendersOfAStep(table_, losses))
+      return SuspectAt(table_, PartKind::kUplinks, *table_.SwitchOf(losses[0].to), losses);
     Suspect suspect = SuspectAt(table_, kind, part, losses);
     if (!IsShared(kind)) return suspect;
     const std::set<Nic> few = FewNicsWithAll(table_, kind, part, losses);
@@ -376,7 +377,7 @@ class LossLocator {
   const Blame& blame_;
   const std::vector<std::set<Nic>> retransmitters_;
   const std::vector<std::set<Nic>> receivers_of_gaps_;
-  const std::set<Nic> troubled_nics_;
+  const std::set<const LoadResult*> lossy_flows_;
   std::vector<CostedSite> sites_;
 };
 

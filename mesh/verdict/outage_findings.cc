@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <set>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -12,7 +13,6 @@
 #include "dropouts.h"
 #include "findings.h"
 #include "lossy_parts.h"
-#include "simverbs/mesh/counters.h"
 #include "simverbs/text/display.h"
 
 namespace simverbs::mesh {
@@ -31,25 +31,44 @@ std::vector<Part> PartsOf(const Table& table, const Loss& flow) {
   return parts;
 }
 
-// Each part with the flows that it may have stopped. Those with the most come first, and of those
-// the narrowest.
-std::vector<std::pair<Part, Flows>> Candidates(const Table& table, const Flows& flows) {
+bool WroteNothing(const LoadResult& flow) { return flow.gbps == 0; }
+
+// An outage also strikes the flows at its two ends: one gets stuck, and another connects late.
+bool WasHindered(const LoadResult& flow) {
+  return WroteNothing(flow) || flow.was_stuck || flow.writing_seconds < 0.75 * flow.seconds;
+}
+
+// The flows that were hindered in the steps of the stopped ones, or in the next ones.
+Flows HinderedAround(const Table& table, const Flows& stopped) {
+  std::set<std::pair<uint32_t, uint32_t>> steps;  // With their rails.
+  for (const Loss& each : stopped) {
+    for (const uint32_t step : {each.flow->step - 1, each.flow->step, each.flow->step + 1})
+      steps.emplace(step, each.from.rail);
+  }
+  Flows flows;
+  for (const auto& [key, load] : table.loads()) {
+    if (load.to && WasHindered(load) && steps.contains({load.step, key.second.rail}))
+      flows.push_back({key.second, *load.to, &load});
+  }
+  return flows;
+}
+
+// For each part, those of the flows that cross it in a step in which all its flows were struck.
+std::map<Part, Flows> ByPart(const Table& table, const Flows& flows,
+                             bool (*was_struck)(const LoadResult&)) {
   std::set<std::pair<uint32_t, Part>> working;  // By step.
   for (const auto& [key, load] : table.loads()) {
-    if (load.gbps == 0 || !load.to) continue;
+    if (!load.to || was_struck(load)) continue;
     for (const Part& part : PartsOf(table, {key.second, *load.to}))
       working.emplace(load.step, part);
   }
-  std::map<Part, Flows> stopped;
+  std::map<Part, Flows> by_part;
   for (const Loss& each : flows) {
     for (const Part& part : PartsOf(table, each)) {
-      if (!working.contains({each.flow->step, part})) stopped[part].push_back(each);
+      if (!working.contains({each.flow->step, part})) by_part[part].push_back(each);
     }
   }
-  std::vector<std::pair<Part, Flows>> candidates(stopped.begin(), stopped.end());
-  std::ranges::stable_sort(candidates, std::greater(),
-                           [](const auto& candidate) { return candidate.second.size(); });
-  return candidates;
+  return by_part;
 }
 
 std::map<std::pair<uint32_t, uint32_t>, Flows> ByTheirNodes(const Flows& flows) {
@@ -58,14 +77,37 @@ std::map<std::pair<uint32_t, uint32_t>, Flows> ByTheirNodes(const Flows& flows) 
   return paths;
 }
 
-// A host that freezes misses steps, and a link that goes down is counted.
-std::set<uint32_t> NodesWithOtherSigns(const Table& table) {
-  std::set<uint32_t> nodes;
-  for (const Nic nic : NicsThatMissedSteps(table)) nodes.insert(nic.node);
-  for (const auto& [nic, port] : table.ports()) {
-    if (ValueOf(port.counters.moved, Signal::kLinkErrors) != 0) nodes.insert(nic.node);
+struct Candidate {
+  Part part{};
+  Flows stopped{};
+  Flows hindered{};  // The stopped ones too.
+  bool has_other_signs = false;
+  bool let_nothing_through = true;
+};
+
+// Those with the most stopped flows come first.
+std::vector<Candidate> Candidates(const Findings& findings, const Flows& flows) {
+  const Table& table = findings.table;
+  std::set<uint32_t> frozen_nodes;
+  for (const Nic nic : NicsThatMissedSteps(table)) frozen_nodes.insert(nic.node);
+  std::map<Part, Flows> hindered = ByPart(table, HinderedAround(table, flows), WasHindered);
+  std::vector<Candidate> candidates;
+  for (const auto& [part, stopped] : ByPart(table, flows, WroteNothing)) {
+    const Suspect suspect = SuspectAt(table, part.first, part.second, stopped);
+    const bool froze = suspect.node && frozen_nodes.contains(*suspect.node);
+    candidates.push_back({part, stopped, hindered[part], froze || findings.Has(suspect)});
   }
-  return nodes;
+  // Nodes that are cut off together still reach each other.
+  for (const auto& [part, stopped] : ByPart(table, flows, [](const LoadResult&) { return true; })) {
+    if (!IsShared(part.first) && ByTheirNodes(stopped).size() >= PeersToNameANode(table.shape()))
+      candidates.push_back({part, stopped, stopped, false, false});
+  }
+  std::ranges::stable_sort(candidates, std::greater(), [](const Candidate& each) {
+    const int narrowness = -static_cast<int>(each.part.first);
+    return std::tuple(each.stopped.size(), each.let_nothing_through, each.has_other_signs,
+                      narrowness, each.hindered.size());
+  });
+  return candidates;
 }
 
 Finding FindingFor(const Flows& flows) {
@@ -96,22 +138,20 @@ bool AddOutageFindings(Findings& findings) {
            findings.CrossesSuspectUplinks(each.from, each.to);
   });
   if (flows.empty()) return false;
-  const std::set<uint32_t> with_other_signs = NodesWithOtherSigns(table);
   std::set<Part> accused;
   const auto is_explained = [&](const Loss& each) {
     return std::ranges::any_of(PartsOf(table, each),
                                [&](const Part& part) { return accused.contains(part); });
   };
-  for (auto& [part, own] : Candidates(table, flows)) {
-    std::erase_if(own, is_explained);
-    if (own.empty()) continue;
-    const Suspect suspect = SuspectAt(table, part.first, part.second, own);
+  for (Candidate& each : Candidates(findings, flows)) {
+    std::erase_if(each.stopped, is_explained);
+    std::erase_if(each.hindered, is_explained);
     // The flows of one path cannot tell its parts apart.
-    if (ByTheirNodes(own).size() == 1 &&
-        !(suspect.node && with_other_signs.contains(*suspect.node)))
+    if (each.stopped.empty() || (ByTheirNodes(each.hindered).size() < 2 && !each.has_other_signs))
       continue;
-    accused.insert(part);
-    findings.AddFor(suspect, FindingFor(own));
+    accused.insert(each.part);
+    findings.AddFor(SuspectAt(table, each.part.first, each.part.second, each.stopped),
+                    FindingFor(each.stopped));
   }
   std::erase_if(flows, is_explained);
   AddPaths(findings, flows);

@@ -54,6 +54,18 @@ std::map<Nic, double> BestReceiveRates(const Table& table) {
   return best;
 }
 
+bool IsLowEvenWithUnfinishedWrites(const Table& table, const Intake& intake,
+                                   const LoadResult& flow) {
+  if (flow.pattern != Pattern::kIncast || flow.gbps == 0 || !table.CanFillALink(intake.nic.rail))
+    return false;
+  if (ValueOf(flow.counters, Signal::kRetransmissions) != 0) return false;
+  const double seconds = flow.writing_seconds != 0 ? flow.writing_seconds : flow.seconds;
+  const double unfinished_gbps = 8e-9 * static_cast<double>(UnfinishedBytes(table, flow)) / seconds;
+  // In a still shorter step, the late acknowledgements of finished WRITEs matter as much.
+  return unfinished_gbps < 0.15 * FullRateOf(table, intake.nic) &&
+         !IsAGoodRateFor(table, intake.nic, intake.gbps() + unfinished_gbps);
+}
+
 // An InfiniBand port holds its switch up without a frame, so that shows only at a sender, and only
 // at one that needs no uplink. In an incast the senders wait anyway, but no congestion control
 // slows them, so there the rate is the evidence. The length of a tick of waiting is the vendor's
@@ -61,7 +73,8 @@ std::map<Nic, double> BestReceiveRates(const Table& table) {
 bool HoldsUpAnInfinibandSender(const Table& table, const Intake& intake, double shortfall) {
   return std::ranges::any_of(intake.senders, [&](Nic from) {
     const LoadResult& flow = table.loads().at({intake.step, from});
-    return table.ShareASwitch(from, intake.nic) && HasATellingRate(table, flow) &&
+    return table.ShareASwitch(from, intake.nic) &&
+           (HasATellingRate(table, flow) || IsLowEvenWithUnfinishedWrites(table, intake, flow)) &&
            SecondsOf(flow.counters, Signal::kTransmitWaits) >
                kShareOfShortfallHeldUp * shortfall * flow.seconds;
   });
@@ -221,11 +234,12 @@ bool WorksOtherwise(const Table& table, Nic nic) {
   return sends_well;
 }
 
-// The NICs that left a flow unanswered, though its sender did not wait for credits. What was sent
-// to them was lost, and not held up.
-std::set<Nic> DeafNics(const Table& table) {
-  std::set<Nic> nics;
+// The NICs whose low rates an outage explains: they missed steps, their links had errors, or they
+// left a flow unanswered though its sender did not wait for credits.
+std::set<Nic> NicsWithOutages(const Table& table) {
+  std::set<Nic> nics = NicsThatMissedSteps(table);
   for (const auto& [key, load] : table.loads()) {
+    if (ValueOf(load.counters, Signal::kLinkErrors) != 0) nics.insert(key.second);
     if (load.to && load.was_unanswered && ValueOf(load.counters, Signal::kTransmitWaits) == 0)
       nics.insert(*load.to);
   }
@@ -238,10 +252,10 @@ bool AddSlowReceivers(Findings& findings) {
   const std::set<Nic> slower = SlowerThanTheirPeers(findings, rates);
   std::map<Nic, Finding> by_place;
   const std::set<Nic> cut_off = CutOffNics(table);
-  const std::set<Nic> deaf = DeafNics(table);
+  const std::set<Nic> with_outages = NicsWithOutages(table);
   for (const auto& [nic, gbps] : rates.best) {
     if (cut_off.contains(nic) || (gbps == 0 && findings.WasSuspect(nic))) continue;
-    if (table.nic(nic).is_infiniband && deaf.contains(nic)) continue;
+    if (table.nic(nic).is_infiniband && with_outages.contains(nic)) continue;
     // On InfiniBand only a good rate the other way shows that a suspect has no other trouble.
     if (table.nic(nic).is_infiniband && findings.WasSuspect(nic) && !WorksOtherwise(table, nic))
       continue;

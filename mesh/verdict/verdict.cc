@@ -141,14 +141,14 @@ std::string MissedSteps(const Table& table) {
          ", which could not start with the others";
 }
 
-std::string FlowsThatWroteNothing(const Table& table, const std::vector<Loss>& flows) {
+// `what` is such as "wrote nothing".
+std::string FlowsThat(const char* what, const Table& table, const std::vector<Loss>& flows) {
   std::vector<std::string> names;
   names.reserve(flows.size());
   for (const Loss& flow : flows)
     names.push_back(table.NameOf(flow.from) + " to " + table.NameOf(flow.to));
-  return absl::StrFormat("%s of the load wrote nothing in a step of %g ms (%s)",
-                         Count(names.size(), "flow"), 1000 * flows.back().flow->seconds,
-                         FirstFew(names));
+  return absl::StrFormat("%s of the load %s in a step of %g ms (%s)", Count(names.size(), "flow"),
+                         what, 1000 * flows.back().flow->seconds, FirstFew(names));
 }
 
 // What the merge was not told. Some of the lines may be empty.
@@ -235,11 +235,13 @@ Verdict::Verdict(const Table& table, const VerdictOptions& options, uint64_t dam
   if (std::string why = table.WhySeveralClusters(); !why.empty()) problems.push_back(why);
 
   const IdleFlows idle = FindIdleFlows(table);
-  if (!idle.stopped.empty()) problems.push_back(FlowsThatWroteNothing(table, idle.stopped));
+  if (!idle.stopped.empty()) problems.push_back(FlowsThat("got no answer", table, idle.stopped));
 
   warnings = Gaps(table, damaged_lines);
   if (!idle.doubtful.empty())
-    warnings.push_back(FlowsThatWroteNothing(table, idle.doubtful) + "; try a longer --duration");
+    warnings.push_back(FlowsThat("wrote nothing", table, idle.doubtful) +
+                       "; try a longer --duration");
+  if (!idle.stalled.empty()) warnings.push_back(FlowsThat("stalled", table, idle.stalled));
   warnings.push_back(UnreadCounters(table));
   // A simulated node that was paused begins late.
   if (!simulated)

@@ -34,6 +34,36 @@ class Dropouts(Verdicts):
             self.assertEqual((causes_in(report), report["ok"]), ({culprit}, False), flags)
             self.assertEqual(report["suspects"][0]["causes"], ["cut-off"], flags)
 
+    def test_an_outage_of_the_uplinks_or_a_switch_is_placed_there(self) -> None:
+        both_leaves: Cause = ("uplink", ("leaf0", "leaf1"), None)
+        spines = [f"at 50ms: link-down leaf1/spine{spine} 25ms" for spine in (0, 1)]
+        for hosts, faults, culprits in [
+            (hosts_file(12, 1, 4), spines, {LEAF1_UPLINKS}),
+            (
+                hosts_file(6, 1, 3),
+                ["at 25ms: link-down leaf1 20ms"],
+                {("switch", ("leaf1",), None)},
+            ),
+            (hosts_file(6, 1, 3), ["at 40ms: partition n0,n1,n2 3ms"], {both_leaves}),
+            (hosts_file(6, 1, 3), ["at 40ms: partition n0,n1,n2 20ms"], {both_leaves}),
+            (hosts_file(9, 1), ["at 29ms: partition n0,n1 20ms"], {node(0), node(1)}),
+        ]:
+            report = self.report(hosts, "--load=all", *(f"--fault={each}" for each in faults))
+            self.assertEqual(causes_in(report), culprits, faults)
+
+    def test_what_a_peer_resends_after_an_outage_is_not_held_against_it(self) -> None:
+        flags = ["--load=all", "--sim-bandwidth=1G", "--duration=2s"]
+        for fault in (
+            "at 22s: partition n1 5s",
+            "at 12s: partition n1 5s",
+            "at 9s: link-down n1 2s",
+        ):
+            report = self.report(hosts_file(6, 1, 3), *flags, f"--fault={fault}")
+            self.assertEqual(causes_in(report), {node(1)}, fault)
+        report = self.report(hosts_file(6, 1, 3), *flags, "--fault=at 9s: partition n1 3s")
+        self.assertEqual(causes_in(report), {node(1)})
+        self.assertIn("2 flows of the load stalled", " ".join(report["problems"]))
+
     def test_flows_that_congestion_starves_were_not_cut_off(self) -> None:
         for hosts, flags, cause in [
             (hosts_file(6, 1, 2), ["--sim-bandwidth=10G", "--sim-switch=pfc=off"], "no-pfc"),
@@ -107,6 +137,13 @@ class Bystanders(Verdicts):
         flags += [f"--fault=on n{a}/0 packet 1.. to n{b}: duplicate" for a, b in [(5, 6), (6, 5)]]
         suspects = causes_in(self.report(hosts, *flags))
         self.assertEqual(suspects, {("nic", ("n3",), 1), ("pair", ("n5", "n6"), 0)})
+
+    def test_an_incast_shows_a_nic_that_turned_slow_after_the_other_steps(self) -> None:
+        flags = ["--bw", "--load=all", "--sim-link=ib", "--fault=at 25ms: slow-receiver 20G n2"]
+        self.expect(hosts_file(8, 1, 4), flags, {node(2)}, "slow-receiver")
+
+    def test_iwarp_needs_no_cnps(self) -> None:
+        self.expect(hosts_file(6, 1, 3), ["--load=incast", "--sim-nic=iwarp"], set())
 
     def test_a_node_that_is_blocked_or_slowed_by_another_is_no_suspect(self) -> None:
         for hosts, flags, culprit in [

@@ -118,6 +118,7 @@ struct LoadResult {
   std::optional<Nic> to{};  // Where it wrote, if it did.
   protocol::Ending ending{};
   bool was_unanswered = false;  // None of its connections had come up when the step ended.
+  bool was_stuck = false;       // It had connected, but did not drain and was broken off.
   double gbps = 0;
   double writing_seconds = 0;  // That the rate is of: the step, less the time to connect.
   // Of pings to the same peer meanwhile. Both are 0 if none came back.

@@ -1,0 +1,14 @@
+// Which flows of the load lost packets. The counters are those of the whole port, so they also have
+// what the NIC resent as a target, and on connections that earlier trouble has left behind.
+#pragma once
+
+#include <set>
+
+#include "simverbs/mesh/table.h"
+
+namespace simverbs::mesh {
+
+// They are the table's.
+std::set<const LoadResult*> FlowsThatLostPackets(const Table& table);
+
+}  // namespace simverbs::mesh
