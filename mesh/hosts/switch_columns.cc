@@ -5,7 +5,7 @@
 
 #include "columns.h"
 #include "simverbs/mesh/hosts_file.h"
-#include "simverbs/text/display.h"
+#include "simverbs/text/format.h"
 
 namespace simverbs::mesh::hosts {
 namespace {
@@ -93,7 +93,7 @@ bool IsOfAnotherRail(const Column& of_switch, const Column& rail, const ColumnLi
 absl::StatusOr<ColumnList> SwitchesOf(const ColumnList& columns, const ColumnList& rails,
                                       Words& warnings) {
   ColumnList switches = WithSubject(columns, Subject::kSwitch);
-  if (switches.size() > 2 * kMaxRails)
+  if (switches.size() > size_t{2} * kMaxRails)
     return absl::InvalidArgumentError("over the limit of 64 columns of switches");
   if (ColumnList own = ByName(switches, rails); !own.empty()) return own;
   // Beside "Leaf", a column such as "Leaf ASN" or "Storage switch" is no second switch.

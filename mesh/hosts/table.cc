@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "columns.h"
 #include "csv_table.h"
 #include "header.h"
@@ -106,8 +107,8 @@ absl::Status CheckSwitchesAreWhole(const Grid& grid, const Columns& columns,
     const std::string& first = comments.emplace(name, row.comment).first->second;
     if (first == row.comment) continue;
     return Mistake(path, row.number,
-                   Quote(Printable(name + " " + first)) + " and " +
-                       Quote(Printable(name + " " + row.comment)) + " are both read as " +
+                   Quote(Printable(absl::StrCat(name, " ", first))) + " and " +
+                       Quote(Printable(absl::StrCat(name, " ", row.comment))) + " are both read as " +
                        Quote(Printable(name)) +
                        "; put a name in quotes to keep its #, or a blank after the # of a comment");
   }

@@ -13,7 +13,7 @@
 #include "dropouts.h"
 #include "findings.h"
 #include "lossy_parts.h"
-#include "simverbs/text/display.h"
+#include "simverbs/text/format.h"
 
 namespace simverbs::mesh {
 namespace {
