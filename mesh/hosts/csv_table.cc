@@ -38,10 +38,11 @@ size_t StartOfComment(std::string_view line, char separator, bool is_from_a_spre
 
 // The commas of a comment may make up the count, as in "n1,leaf0 # new, untested".
 bool IsFromASpreadsheet(std::string_view row, char separator, size_t columns) {
-  const size_t at = row.find(" # ");
-  return CountCells(row, separator) == columns &&
-         (at == kNowhere ||
-          std::ranges::any_of(SplitAt(row.substr(at), {&separator, 1}), IsAddress));
+  if (CountCells(row, separator) != columns) return false;
+  const std::string_view rest = row.substr(std::min(row.find(" #"), row.size()));
+  const bool is_like_a_sentence =
+      rest.starts_with(" # ") || rest.find(std::string{separator, ' '}) != kNowhere;
+  return !is_like_a_sentence || std::ranges::any_of(SplitAt(rest, {&separator, 1}), IsAddress);
 }
 
 std::string WithoutCommentOfHeader(const Source& source, size_t header, char separator) {

@@ -79,9 +79,13 @@ std::string HeaderText(const std::string& line) {
 
 bool IsAClearHeader(const Words& words) {
   if (std::ranges::count(words, "NODELIST") != 0) return true;  // That of sinfo.
+  // A row may have such words too, as "n2,leaf0,GPU node" and "server,leaf0" do.
+  if (HasDigit(words[0]) && !IsWordForARail(words[0]) && !IsWordForASwitch(words[0])) return false;
+  const auto is_for_a_rail_or_all_switches = [](const std::string& word) {
+    return IsWordForARail(word) || (IsWordForASwitch(word) && !HasDigit(word));
+  };
   return std::ranges::none_of(words, HasAddress) && std::ranges::any_of(words, IsWordForAName) &&
-         (std::ranges::any_of(words, IsWordForARail) ||
-          std::ranges::any_of(words, IsWordForASwitch));
+         std::ranges::any_of(words, is_for_a_rail_or_all_switches);
 }
 
 std::optional<size_t> FindHeader(const Source& source) {

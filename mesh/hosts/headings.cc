@@ -29,7 +29,7 @@ constexpr std::string_view kForOthers[] = {
     "netmask",      "broadcast",  "dns",     "ntp",     "mac",    "guid",     "gid",
     "vip",          "hop",        "nexthop", "peer",    "remote", "neighbor", "neighbour",
     "firmware",     "fw",         "version", "model",   "serial", "spine",    "xcc",
-    "imm",          "cimc",       "ilom",    "redfish", "lom",    "admin",    "console",
+    "imm",          "cimc",       "ilom",    "redfish", "lom",    "console",
     "provisioning", "pxe",        "bmcip",   "bmcaddr", "ipmiip", "ipmiaddr", "mgmtip",
     "tag",          "core"};
 constexpr std::string_view kForInfiniBand[] = {"ib", "ibp", "ibs", "ipoib", "infiniband"};

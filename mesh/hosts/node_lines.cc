@@ -96,6 +96,9 @@ absl::Status CheckHeaderInComment(const Source& source, const std::vector<Row>& 
   const auto is_of_something_else = [](const std::string& heading) {
     return ReadHeading(heading).subject == Subject::kOther;
   };
+  const auto is_of_a_rail = [&](const std::string& heading) {
+    return HasWordForARail(heading) && !is_of_something_else(heading);
+  };
   const size_t first = rows[0].number - 1;
   std::vector<Row> plain = {rows[0]};
   std::erase_if(plain[0].cells, IsSetting);
@@ -103,7 +106,10 @@ absl::Status CheckHeaderInComment(const Source& source, const std::vector<Row>& 
     if (!source.lines[i].starts_with('#')) continue;
     const Words headings = HeadingsFor(source.lines[i].substr(1), plain).value_or(Words());
     const auto other = std::ranges::find_if(headings, is_of_something_else);
-    if (other == headings.end() || std::ranges::none_of(headings, IsWordForAName)) continue;
+    // A remark such as "# Management node" has no heading for a rail.
+    if (other == headings.end() || !IsWordForAName(headings[0]) ||
+        std::none_of(headings.begin() + 1, headings.end(), is_of_a_rail))
+      continue;
     return Mistake(source.path, i + 1,
                    "this is a comment and no header, so the column of " + Quote(Printable(*other)) +
                        " would be tested as a rail; remove the # to leave that column out");

@@ -142,7 +142,8 @@ absl::Status CheckNoNameExtendsAnother(const HostsFile& file, bool is_like_etc_h
       for (const auto& [node, more] : {std::pair(before, behind), std::pair(behind, before)}) {
         const Heading heading = ReadHeading(more);
         const bool is_an_interface =
-            heading.subject == Subject::kOther || (is_like_etc_hosts && !heading.words.empty());
+            heading.subject == Subject::kOther ||
+            (is_like_etc_hosts && HasDigit(node) && !heading.words.empty());
         if (is_an_interface && numbers.contains(node))
           return SameNodeAgain(file.path, line, numbers.at(node));
       }

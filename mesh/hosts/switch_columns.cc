@@ -108,8 +108,9 @@ absl::StatusOr<ColumnList> SwitchesOf(const ColumnList& columns, const ColumnLis
     warnings.push_back("these columns are taken as the switches of the rails: " + Listed(switches));
   absl::StatusOr<ColumnList> paired = ByPlace(switches, rails, columns);
   // "Rail 1 switch" may be that of "ib1", but not that of several rails.
+  const std::string& network = switches[0].heading.network;
   const bool is_of_one_rail =
-      switches.size() < rails.size() && HasDigit(switches[0].heading.network);
+      switches.size() < rails.size() && HasDigit(network) && IsWordForARail(network);
   for (size_t i = 0; paired.ok() && i < rails.size(); ++i) {
     if (!is_of_one_rail && !IsOfAnotherRail((*paired)[i], rails[i], columns)) continue;
     return absl::InvalidArgumentError(

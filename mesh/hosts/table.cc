@@ -95,22 +95,25 @@ absl::Status CheckCommentedRows(const Source& source, const Grid& grid, const Co
 }
 
 // A spreadsheet does not quote "Leaf #A" and "Leaf #B", which would both be the switch "Leaf".
+// People seldom put a comment on every row.
 absl::Status CheckSwitchesAreWhole(const Grid& grid, const Columns& columns,
-                                   const std::string& path) {
-  std::map<std::string, std::string> comments;
+                                   const std::string& path, Nodes& nodes) {
+  const auto may_be_cut_short = [&](const Row& row) {
+    return row.comment.size() > 1 && row.comment[1] != ' ' &&
+           std::ranges::count(columns.switches, row.cells.size() - 1, &Column::index) != 0;
+  };
+  std::map<std::string, std::string> whole_names;
   for (const Row& row : grid.rows) {
-    const bool may_go_on = row.comment.size() > 1 && row.comment[1] != ' ';
-    if (!may_go_on ||
-        std::ranges::count(columns.switches, row.cells.size() - 1, &Column::index) == 0)
-      continue;
-    const std::string& name = row.cells.back();
-    const std::string& first = comments.emplace(name, row.comment).first->second;
-    if (first == row.comment) continue;
-    return Mistake(path, row.number,
-                   Quote(Printable(absl::StrCat(name, " ", first))) + " and " +
-                       Quote(Printable(absl::StrCat(name, " ", row.comment))) + " are both read as " +
-                       Quote(Printable(name)) +
-                       "; put a name in quotes to keep its #, or a blank after the # of a comment");
+    if (!may_be_cut_short(row)) continue;
+    const std::string whole = Quote(Printable(absl::StrCat(row.cells.back(), " ", row.comment)));
+    const std::string& first = whole_names.emplace(row.cells.back(), whole).first->second;
+    if (first == whole) continue;
+    const std::string doubt = absl::StrCat(
+        first, " and ", whole, " are both read as ", Quote(Printable(row.cells.back())),
+        "; put a name in quotes to keep its #, or a blank after the # of a comment");
+    if (std::ranges::all_of(grid.rows, may_be_cut_short)) return Mistake(path, row.number, doubt);
+    nodes.Warn(row.number, doubt);
+    break;
   }
   return absl::OkStatus();
 }
@@ -181,7 +184,7 @@ absl::Status ReadTable(const Source& source, size_t header, const std::string& r
     return Mistake(source.path, header + 1, std::string(columns.status().message()));
   if (rails.empty()) SIMVERBS_RETURN_IF_ERROR(CheckOneRowOfHeadings(source, *grid, *columns));
   SIMVERBS_RETURN_IF_ERROR(CheckCommentedRows(source, *grid, *columns));
-  SIMVERBS_RETURN_IF_ERROR(CheckSwitchesAreWhole(*grid, *columns, source.path));
+  SIMVERBS_RETURN_IF_ERROR(CheckSwitchesAreWhole(*grid, *columns, source.path, nodes));
   // Only the addresses below it prove that a header is not the first node.
   if (std::ranges::none_of(columns->rails, &Column::has_addresses))
     nodes.Warn(header + 1, "the line is taken as a header, and no node");

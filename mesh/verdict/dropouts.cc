@@ -103,10 +103,13 @@ IdleFlows FindIdleFlows(const Table& table) {
       if (table.at(sender, intake.nic).state == PairState::kFailed) continue;
       const bool is_long_enough = IsLongEnough(table, flow, best_gbps[sender.rail]);
       if (flow.gbps != 0) {
-        if (flow.was_stuck && is_long_enough && flow.seconds >= kSecondsToDrain)
+        if (flow.was_stuck && is_long_enough && flow.seconds >= kSecondsToDrain &&
+            ValueOf(flow.counters, Signal::kSequenceNaks) == 0)
           flows.stalled.push_back({sender, intake.nic, &flow});
       } else if (flow.was_unanswered && is_long_enough && !may_have_overflowed) {
         flows.stopped.push_back({sender, intake.nic, &flow});
+        for (const uint32_t step : {flow.step - 1, flow.step, flow.step + 1})
+          flows.outage_steps.emplace(step, sender.rail);
       } else if (!was_full || !writers.contains(sender)) {
         flows.doubtful.push_back({sender, intake.nic, &flow});
       }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "losses.h"
@@ -20,10 +21,18 @@ std::set<Nic> NicsThatMissedSteps(const Table& table);
 
 // The flows of the load that stood still, but for those that a failure or a full link explains.
 struct IdleFlows {
-  std::vector<Loss> stopped{};  // They got no answer in a whole step.
-  std::vector<Loss>
-      doubtful{};               // They wrote nothing, which a short step or congestion may explain.
-  std::vector<Loss> stalled{};  // They wrote at first, and then never drained.
+  // Whether the flow ran on the rail of a stopped one, in the same step or the next one either way.
+  bool WasNearAnOutage(Nic from, const LoadResult& flow) const {
+    return outage_steps.contains({flow.step, from.rail});
+  }
+
+  // They got no answer in a whole step.
+  std::vector<Loss> stopped{};
+  // They wrote nothing, which a short step or congestion may explain.
+  std::vector<Loss> doubtful{};
+  // They wrote at first, and then never drained.
+  std::vector<Loss> stalled{};
+  std::set<std::pair<uint32_t, uint32_t>> outage_steps{};  // With their rails.
 };
 IdleFlows FindIdleFlows(const Table& table);
 

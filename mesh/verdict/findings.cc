@@ -14,7 +14,7 @@ const std::vector<PortCounter>& CountersOf(const Table& table, Nic nic) {
 }
 
 Findings::Findings(const Table& table, std::vector<Suspect> suspects)
-    : table(table), suspects_(std::move(suspects)) {
+    : table(table), idle_flows(FindIdleFlows(table)), suspects_(std::move(suspects)) {
   for (const Suspect& suspect : suspects_) {
     if (suspect.peer || suspect.kind == Suspect::Kind::kUplink) continue;
     const std::vector<Nic> nics = NicsOf(table, suspect);

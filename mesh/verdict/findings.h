@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "dropouts.h"
 #include "losses.h"
 #include "simverbs/mesh/suspects.h"
 #include "simverbs/text/display.h"
@@ -40,6 +41,7 @@ class Findings {
   std::vector<Suspect> Take() { return std::move(suspects_); }
 
   const Table& table;
+  const IdleFlows idle_flows;
 
  private:
   bool Covers(const Suspect& suspect, const Suspect& part) const;
@@ -62,8 +64,8 @@ void AddLoadFindings(Findings& findings);
 // loss_findings.cc: missing PFC, and other losses under load.
 void AddLossFindings(Findings& findings, const std::vector<LossSite>& sites);
 
-// outage_findings.cc: the parts that were cut off for a while. It returns whether it found any.
-bool AddOutageFindings(Findings& findings);
+// outage_findings.cc: the parts that were cut off for a while.
+void AddOutageFindings(Findings& findings);
 inline constexpr char kWhereToLookForACutOff[] =
     "Look for a link that went down, an adapter that was reset, or a host that froze.";
 

@@ -36,12 +36,13 @@ class LoadAnalysis {
   }
 
  private:
-  // Calls `visit(from, load)` for each flow whose way was fine without load.
+  // Calls `visit(from, load)` for each flow whose way was fine without load, and in its step.
   template <typename Visit>
   void ForEachFlow(Visit visit) const {
     for (const auto& [key, load] : table_.loads()) {
       const Nic from = key.second;
       if (!load.to || findings_.WasSuspect(from) || findings_.WasSuspect(*load.to)) continue;
+      if (findings_.idle_flows.WasNearAnOutage(from, load)) continue;
       const auto was_fine = [&](const Cell& cell) {
         return cell.state != PairState::kFailed && !cell.stalled;
       };

@@ -3,6 +3,7 @@
 #include <map>
 #include <utility>
 
+#include "dropouts.h"
 #include "simverbs/mesh/counters.h"
 
 namespace simverbs::mesh {
@@ -57,8 +58,10 @@ class OtherTraffic {
 std::set<const LoadResult*> FlowsThatLostPackets(const Table& table) {
   if (table.loads().empty()) return {};
   const OtherTraffic other_traffic(table);
+  const IdleFlows idle_flows = FindIdleFlows(table);
   std::set<const LoadResult*> flows;
   for (const auto& [key, load] : table.loads()) {
+    if (idle_flows.WasNearAnOutage(key.second, load)) continue;
     if (load.to && RetransmissionsOf(load) != 0 && !other_traffic.Explains(key.second, load))
       flows.insert(&load);
   }

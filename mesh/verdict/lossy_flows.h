@@ -8,7 +8,7 @@
 
 namespace simverbs::mesh {
 
-// They are the table's.
+// They are the table's. Those near an outage are left out.
 std::set<const LoadResult*> FlowsThatLostPackets(const Table& table);
 
 }  // namespace simverbs::mesh

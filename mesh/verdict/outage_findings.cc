@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <set>
+#include <string>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -38,16 +39,10 @@ bool WasHindered(const LoadResult& flow) {
   return WroteNothing(flow) || flow.was_stuck || flow.writing_seconds < 0.75 * flow.seconds;
 }
 
-// The flows that were hindered in the steps of the stopped ones, or in the next ones.
-Flows HinderedAround(const Table& table, const Flows& stopped) {
-  std::set<std::pair<uint32_t, uint32_t>> steps;  // With their rails.
-  for (const Loss& each : stopped) {
-    for (const uint32_t step : {each.flow->step - 1, each.flow->step, each.flow->step + 1})
-      steps.emplace(step, each.from.rail);
-  }
+Flows HinderedFlows(const Findings& findings) {
   Flows flows;
-  for (const auto& [key, load] : table.loads()) {
-    if (load.to && WasHindered(load) && steps.contains({load.step, key.second.rail}))
+  for (const auto& [key, load] : findings.table.loads()) {
+    if (load.to && WasHindered(load) && findings.idle_flows.WasNearAnOutage(key.second, load))
       flows.push_back({key.second, *load.to, &load});
   }
   return flows;
@@ -90,7 +85,7 @@ std::vector<Candidate> Candidates(const Findings& findings, const Flows& flows) 
   const Table& table = findings.table;
   std::set<uint32_t> frozen_nodes;
   for (const Nic nic : NicsThatMissedSteps(table)) frozen_nodes.insert(nic.node);
-  std::map<Part, Flows> hindered = ByPart(table, HinderedAround(table, flows), WasHindered);
+  std::map<Part, Flows> hindered = ByPart(table, HinderedFlows(findings), WasHindered);
   std::vector<Candidate> candidates;
   for (const auto& [part, stopped] : ByPart(table, flows, WroteNothing)) {
     const Suspect suspect = SuspectAt(table, part.first, part.second, stopped);
@@ -119,6 +114,16 @@ Finding FindingFor(const Flows& flows) {
           kWhereToLookForACutOff};
 }
 
+// Empty unless the node's stopped flows were with just two peers.
+std::string DoubtAboutPeers(const Table& table, uint32_t node, const Flows& flows) {
+  std::vector<std::string> peers;
+  for (const auto& [ends, own] : ByTheirNodes(flows))
+    peers.push_back(table.node(ends.first != node ? ends.first : ends.second).name);
+  if (peers.size() != 2) return "";
+  return "; it would look the same if " + peers[0] + " and " + peers[1] +
+         " had been cut off together";
+}
+
 void AddPaths(Findings& findings, const Flows& flows) {
   for (const auto& [nodes, own] : ByTheirNodes(flows)) {
     Suspect path{.kind = Suspect::Kind::kPair, .node = nodes.first, .peer = nodes.second};
@@ -130,14 +135,14 @@ void AddPaths(Findings& findings, const Flows& flows) {
 
 }  // namespace
 
-bool AddOutageFindings(Findings& findings) {
+void AddOutageFindings(Findings& findings) {
   const Table& table = findings.table;
-  Flows flows = FindIdleFlows(table).stopped;
+  Flows flows = findings.idle_flows.stopped;
   std::erase_if(flows, [&](const Loss& each) {
     return findings.WasSuspect(each.from) || findings.WasSuspect(each.to) ||
            findings.CrossesSuspectUplinks(each.from, each.to);
   });
-  if (flows.empty()) return false;
+  if (flows.empty()) return;
   std::set<Part> accused;
   const auto is_explained = [&](const Loss& each) {
     return std::ranges::any_of(PartsOf(table, each),
@@ -150,12 +155,14 @@ bool AddOutageFindings(Findings& findings) {
     if (each.stopped.empty() || (ByTheirNodes(each.hindered).size() < 2 && !each.has_other_signs))
       continue;
     accused.insert(each.part);
-    findings.AddFor(SuspectAt(table, each.part.first, each.part.second, each.stopped),
-                    FindingFor(each.stopped));
+    const Suspect suspect = SuspectAt(table, each.part.first, each.part.second, each.stopped);
+    Finding finding = FindingFor(each.stopped);
+    if (suspect.node && !each.has_other_signs)
+      finding.why += DoubtAboutPeers(table, *suspect.node, each.stopped);
+    findings.AddFor(suspect, finding);
   }
   std::erase_if(flows, is_explained);
   AddPaths(findings, flows);
-  return true;
 }
 
 }  // namespace simverbs::mesh

@@ -384,9 +384,10 @@ std::vector<Suspect> FindSuspects(const Table& table) {
   SuspectFinder finder(table);
   Findings findings(table, finder.Run());
   AddHardwareFindings(findings);
-  // A storm, a slow receiver or an outage holds up flows that have nothing to do with it, so it
-  // hides the rest.
-  if (!AddReceiverFindings(findings) && !AddOutageFindings(findings)) {
+  // A storm or a slow receiver holds up flows that have nothing to do with it, so it hides the
+  // rest.
+  if (!AddReceiverFindings(findings)) {
+    AddOutageFindings(findings);
     AddLossFindings(findings, finder.loss_sites());
     AddLoadFindings(findings);
   }

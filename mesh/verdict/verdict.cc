@@ -241,7 +241,9 @@ Verdict::Verdict(const Table& table, const VerdictOptions& options, uint64_t dam
   if (!idle.doubtful.empty())
     warnings.push_back(FlowsThat("wrote nothing", table, idle.doubtful) +
                        "; try a longer --duration");
-  if (!idle.stalled.empty()) warnings.push_back(FlowsThat("stalled", table, idle.stalled));
+  if (!idle.stalled.empty())
+    warnings.push_back(FlowsThat("stalled", table, idle.stalled) +
+                       "; look for a link or a host that was down for a moment");
   warnings.push_back(UnreadCounters(table));
   // A simulated node that was paused begins late.
   if (!simulated)

@@ -51,6 +51,18 @@ class HostsFiles(HostsCase):
             ("10.0.0.1 a\n10.0.0.2 a-2\n", one.replace("b", "a-2")),
             ("Asset tag,Rack,System,ib0\nt1,r1,a,10.0.0.1\nt2,r2,b,10.0.0.2", one),
             ("Host,ib0 hostname,ib0 IP\na,a-ib,10.0.0.1\nb,b-ib,10.0.0.2", one),
+            ("# Management node\na 10.0.0.1\nb 10.0.0.2", one),
+            (
+                "# nodes under spine1\na 10.0.0.1 10.1.0.1 switch=x,y\nb 10.0.0.2 10.1.0.2 switch=x,y",
+                two,
+            ),
+            ("10.0.0.1 a\n10.0.0.2 a-new\n", one.replace("b", "a-new")),
+            ("Host,Switch,Notes\nn08,s0,\nn09,s1,IB node\n", leaves),
+            ("Host,Switch\nserver,leaf0\nb,leaf0", "server 192.0.2.1 leaf0; b 192.0.2.2 leaf0"),
+            (
+                "Host,IP,IP2,L1 switch\na,10.0.0.1,10.1.0.1,x\nb,10.0.0.2,10.1.0.2,x",
+                two.replace("y", "x"),
+            ),
             ("n08:4\nn08:4\nn09:4\n", names),
             ("n[08-09]\n", names),
             ("n[08,09] 192.0.2.[1-2]\n", names),
@@ -338,6 +350,8 @@ class Tables(HostsCase):
             ("ib0,Host\n10.0.0.1,n #A\n10.0.0.2,n #B", "the name 'n' is already on line 2"),
         ]:
             self.check(self.mesh(text), 2, phrase)
+        some = "Host,ib0,Leaf\na,10.0.0.1,x #new\nb,10.0.0.2,x #old\nc,10.0.0.3,x"
+        self.check(self.mesh(some), 0, "hosts:3: 'x #new' and 'x #old' are both read as 'x'")
 
     def test_a_table_may_have_comments(self) -> None:
         for comment in (
@@ -365,6 +379,7 @@ class Tables(HostsCase):
                 " #1",
                 "#4711",
                 " # bad, too",
+                " #1, or 2",
                 " #N/A",
             ):
                 text = f"{header}\na,10.0.0.1,x\nb,10.0.0.2,x{comment}"

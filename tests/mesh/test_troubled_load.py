@@ -64,6 +64,17 @@ class Dropouts(Verdicts):
         self.assertEqual(causes_in(report), {node(1)})
         self.assertIn("2 flows of the load stalled", " ".join(report["problems"]))
 
+    def test_an_outage_hides_no_lasting_fault(self) -> None:
+        faults = ["--fault=at 20ms: partition n4/1 30ms", "--fault=at 0s: pfc-off n1"]
+        report = self.report(hosts_file(6, 2, 3), "--load=all", *faults)
+        causes = sorted((suspect["node"], *suspect["causes"]) for suspect in report["suspects"])
+        self.assertEqual(causes, [("n1", "no-pfc"), ("n4", "cut-off")])
+
+    def test_two_stopped_flows_leave_a_doubt(self) -> None:
+        flags = ["--load=all", "--fault=at 22ms: partition n1,n4 10ms"]
+        (suspect,) = self.report(hosts_file(9, 1, 3), *flags)["suspects"]
+        self.assertIn("the same if n1 and n4 had been cut off together", suspect["why"])
+
     def test_flows_that_congestion_starves_were_not_cut_off(self) -> None:
         for hosts, flags, cause in [
             (hosts_file(6, 1, 2), ["--sim-bandwidth=10G", "--sim-switch=pfc=off"], "no-pfc"),
