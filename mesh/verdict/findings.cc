@@ -13,8 +13,8 @@ const std::vector<PortCounter>& CountersOf(const Table& table, Nic nic) {
   return port != table.ports().end() ? port->second.counters.moved : none;
 }
 
-Findings::Findings(const Table& table, std::vector<Suspect> suspects)
-    : table(table), idle_flows(FindIdleFlows(table)), suspects_(std::move(suspects)) {
+Findings::Findings(const Table& table, const IdleFlows& idle_flows, std::vector<Suspect> suspects)
+    : table(table), idle_flows(idle_flows), suspects_(std::move(suspects)) {
   for (const Suspect& suspect : suspects_) {
     if (suspect.peer || suspect.kind == Suspect::Kind::kUplink) continue;
     const std::vector<Nic> nics = NicsOf(table, suspect);

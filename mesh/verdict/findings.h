@@ -24,7 +24,7 @@ struct Finding {
 
 class Findings {
  public:
-  Findings(const Table& table, std::vector<Suspect> suspects);
+  Findings(const Table& table, const IdleFlows& idle_flows, std::vector<Suspect> suspects);
 
   // `part` has only its kind and what that applies to.
   void AddFor(Suspect part, const Finding& finding);
@@ -41,7 +41,7 @@ class Findings {
   std::vector<Suspect> Take() { return std::move(suspects_); }
 
   const Table& table;
-  const IdleFlows idle_flows;
+  const IdleFlows& idle_flows;
 
  private:
   bool Covers(const Suspect& suspect, const Suspect& part) const;

@@ -17,7 +17,6 @@
 #include <vector>
 
 #include "evidence.h"
-#include "lossy_flows.h"
 #include "lossy_parts.h"
 #include "simverbs/mesh/counters.h"
 
@@ -160,13 +159,13 @@ class SteadilySlowEnds {
 
 class LossLocator {
  public:
-  LossLocator(const Table& table, const Blame& blame)
+  LossLocator(const Table& table, const Blame& blame, std::set<const LoadResult*> lossy_flows)
       : table_(table),
         shape_(table.shape()),
         blame_(blame),
         retransmitters_(NicsWithCountsFromProbes(table, Signal::kRetransmissions)),
         receivers_of_gaps_(NicsWithCountsFromProbes(table, Signal::kLostToIt)),
-        lossy_flows_(FlowsThatLostPackets(table)) {}
+        lossy_flows_(std::move(lossy_flows)) {}
 
   std::vector<LossSite> Run() {
     StartWithPaths();
@@ -398,8 +397,8 @@ bool LostAPacket(const Table& table, Nic from, Nic to) {
          (MayHaveRetransmitted(table, from) || MayHaveRetransmitted(table, to));
 }
 
-std::vector<LossSite> LocateLosses(const Table& table, const Blame& blame) {
-  return LossLocator(table, blame).Run();
+std::vector<LossSite> LocateLosses(const Table& table, const Blame& blame, std::set<const LoadResult*> lossy_flows) {
+  return LossLocator(table, blame, std::move(lossy_flows)).Run();
 }
 
 }  // namespace simverbs::mesh

@@ -11,7 +11,7 @@
 
 namespace simverbs::mesh {
 
-// A probe or a flow of the load that lost a packet.
+// A probe or a flow of the load that lost a packet, or all of them.
 struct Loss {
   Nic from{};
   Nic to{};
@@ -34,6 +34,6 @@ bool LostAPacket(const Table& table, Nic from, Nic to);
 
 // The likeliest sites of the losses that `blame` does not explain. Losses that are too few to
 // point at one part are left at their paths.
-std::vector<LossSite> LocateLosses(const Table& table, const Blame& blame);
+std::vector<LossSite> LocateLosses(const Table& table, const Blame& blame, std::set<const LoadResult*> lossy_flows);
 
 }  // namespace simverbs::mesh

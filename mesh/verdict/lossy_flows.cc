@@ -3,7 +3,6 @@
 #include <map>
 #include <utility>
 
-#include "dropouts.h"
 #include "simverbs/mesh/counters.h"
 
 namespace simverbs::mesh {
@@ -55,10 +54,9 @@ class OtherTraffic {
 
 }  // namespace
 
-std::set<const LoadResult*> FlowsThatLostPackets(const Table& table) {
+std::set<const LoadResult*> FlowsThatLostPackets(const Table& table, const IdleFlows& idle_flows) {
   if (table.loads().empty()) return {};
   const OtherTraffic other_traffic(table);
-  const IdleFlows idle_flows = FindIdleFlows(table);
   std::set<const LoadResult*> flows;
   for (const auto& [key, load] : table.loads()) {
     if (idle_flows.WasNearAnOutage(key.second, load)) continue;

@@ -4,11 +4,12 @@
 
 #include <set>
 
+#include "dropouts.h"
 #include "simverbs/mesh/table.h"
 
 namespace simverbs::mesh {
 
 // They are the table's. Those near an outage are left out.
-std::set<const LoadResult*> FlowsThatLostPackets(const Table& table);
+std::set<const LoadResult*> FlowsThatLostPackets(const Table& table, const IdleFlows& idle_flows);
 
 }  // namespace simverbs::mesh

@@ -13,6 +13,7 @@
 #include "evidence.h"
 #include "findings.h"
 #include "losses.h"
+#include "lossy_flows.h"
 #include "simverbs/mesh/counters.h"
 #include "simverbs/mesh/suspects.h"
 
@@ -29,12 +30,12 @@ class SuspectFinder {
   explicit SuspectFinder(const Table& table)
       : table_(table), shape_(table.shape()), blame_(table) {}
 
-  std::vector<Suspect> Run() {
+  std::vector<Suspect> Run(const IdleFlows& idle_flows) {
     BlameSilentNodes();
     BlameBlockages(table_, blame_);
     // Failures go first, as a cause of failures may have slow pairs beside it, but not the reverse.
     BlamePairs(PairState::kFailed);
-    loss_sites_ = LocateLosses(table_, blame_);
+    loss_sites_ = LocateLosses(table_, blame_, FlowsThatLostPackets(table_, idle_flows));
     BlameLossSites();
     BlameCongestion(table_, blame_);
     BlamePairs(PairState::kOutlier);
@@ -380,9 +381,9 @@ std::string_view Name(Suspect::Kind kind) {
   return kNames[static_cast<size_t>(kind)];
 }
 
-std::vector<Suspect> FindSuspects(const Table& table) {
+std::vector<Suspect> FindSuspects(const Table& table, const IdleFlows& idle_flows) {
   SuspectFinder finder(table);
-  Findings findings(table, finder.Run());
+  Findings findings(table, idle_flows, finder.Run(idle_flows));
   AddHardwareFindings(findings);
   // A storm or a slow receiver holds up flows that have nothing to do with it, so it hides the
   // rest.

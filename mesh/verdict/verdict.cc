@@ -216,9 +216,10 @@ Verdict::Verdict(const Table& table, const VerdictOptions& options, uint64_t dam
       simulated(options.simulated),
       strict(options.strict),
       command(options.command),
-      suspects(FindSuspects(table)),
       load(SummariseLoad(table)),
       problems(table.UncheckedLimits()) {
+  const IdleFlows idle = FindIdleFlows(table);
+  suspects = FindSuspects(table, idle);
   for (const auto& [nic, port] : table.ports()) {
     if (!port.missed_limit.empty())
       problems.push_back(table.node(nic.node).name + ": " + port.missed_limit);
@@ -234,7 +235,6 @@ Verdict::Verdict(const Table& table, const VerdictOptions& options, uint64_t dam
                        " of a run with another hosts file, or another --cross-rail");
   if (std::string why = table.WhySeveralClusters(); !why.empty()) problems.push_back(why);
 
-  const IdleFlows idle = FindIdleFlows(table);
   if (!idle.stopped.empty()) problems.push_back(FlowsThat("got no answer", table, idle.stopped));
 
   warnings = Gaps(table, damaged_lines);

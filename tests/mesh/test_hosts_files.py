@@ -174,6 +174,7 @@ class HostsFiles(HostsCase):
             ("rdma-a roce-a\nrdma-b 10.0.0.2\nrdma-c 10.0.0.3", "rdma-a rdma-b rdma-c"),
             ("server roce-a\nclient roce-b\nspare roce-c", "server client spare"),
             ("server leaf-a\nclient leaf-b\nspare leaf-c", "server client spare"),
+            ("host host-ib\ntarget target-ib", "host target"),
             ("name-server\nb\nc", "name-server b c"),
             ("Host,rail-a\nrdma-a,10.0.0.1\nrdma-b,10.0.0.2", "rdma-a rdma-b"),
             ("Host,ib-a\nrdma-a,rdma-a-ib\nrdma-b,rdma-b-ib", "rdma-a rdma-b"),

@@ -11,6 +11,8 @@
 
 namespace simverbs::mesh {
 
+struct IdleFlows;
+
 struct Suspect {
   enum class Kind {
     kNode,
@@ -53,7 +55,7 @@ struct Suspect {
 std::string_view Name(Suspect::Kind kind);
 
 // The table must be finished. The worst come first.
-std::vector<Suspect> FindSuspects(const Table& table);
+std::vector<Suspect> FindSuspects(const Table& table, const IdleFlows& idle_flows);
 // The NICs that it names, or that are on the switch that it names.
 std::vector<Nic> NicsOf(const Table& table, const Suspect& suspect);
 

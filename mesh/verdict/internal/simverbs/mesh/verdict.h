@@ -28,7 +28,7 @@ struct Verdict {
   const bool simulated;
   const bool strict;
   const std::string command;
-  const std::vector<Suspect> suspects;
+  std::vector<Suspect> suspects;
   const LoadSummary load;
   std::vector<std::string> problems;  // What fails the run besides its pairs.
   std::vector<std::string> warnings;
