@@ -98,12 +98,14 @@ bool AreAmbiguous(const ColumnList& possible) {
   const auto is_bare = [](const Column& column) {
     return column.heading.subject == Subject::kAddress && column.heading.numbers.empty();
   };
+  // "IP" and "IP2" are two rails, and "IPv4" and "IPv6" may be one.
   const auto is_unlike_the_first = [&](const Column& column) {
-    return column.heading.words != possible[0].heading.words;
+    const Heading& first = possible[0].heading;
+    return column.heading.words != first.words ||
+           (column.heading.numbers == first.numbers && column.heading.text != first.text);
   };
   if (std::ranges::any_of(possible, is_bare))
-    return !std::ranges::all_of(possible, is_bare) &&
-           std::ranges::any_of(possible, is_unlike_the_first);
+    return std::ranges::any_of(possible, is_unlike_the_first);
   for (const Column& rail : WithSubject(possible, Subject::kRail)) {
     const std::string& network = rail.heading.network;
     const auto is_about_it_too = [&](const Column& other) {

@@ -126,6 +126,8 @@ absl::Status AddNode(const NodeWords& node, const Row& row, Nodes& nodes) {
     const size_t colon = line.name.find(':');
     if (rest.empty() && colon != std::string::npos && ParseInteger(line.name.substr(colon + 1)))
       line.name.erase(colon);
+    // pdsh and ssh give a user as "root@node01".
+    if (rest.empty()) line.name.erase(0, line.name.find('@') + 1);
   } else if (!rest.empty() && std::ranges::none_of(rest, IsAddress)) {
     line.name = rest[0];
     line.rails = {words[0]};

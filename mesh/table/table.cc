@@ -293,9 +293,13 @@ bool Table::IsSlow(Nic from, Nic to) const {
   const Norm& norm = latency(from, to);
   const double us = at(from, to).latency_us;
   if (norm.threshold == 0 || us <= norm.threshold) return false;
-  // A delay on the way adds the same to the round trips of both ends, and a queue does not.
+  if (us > norm.most_by_chance) return true;
+  // A delay on the way adds the same to the round trips of both ends, and a queue seldom does. That
+  // is worth the risk only where large pings would hide long delays.
   constexpr double kTolerance = 0.02;
-  return us > norm.most_by_chance || std::abs(at(to, from).latency_us - us) < kTolerance * us;
+  constexpr uint32_t kLargestUsualPingBytes = 16 << 10;
+  return workload_.largest_ping_bytes > kLargestUsualPingBytes &&
+         std::abs(at(to, from).latency_us - us) < kTolerance * us;
 }
 
 std::string Table::NameOf(Nic nic) const {

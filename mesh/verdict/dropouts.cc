@@ -53,6 +53,14 @@ bool MayHaveOverflowed(const Table& table, const Intake& intake) {
   });
 }
 
+// It resent packets without a NAK, or its NIC has no counter that would show that.
+bool MayHaveTimedOut(const Table& table, Nic sender, const LoadResult& flow) {
+  const auto port = table.ports().find(sender);
+  if (port != table.ports().end() && !port->second.counters.counts_retransmissions) return true;
+  return ValueOf(flow.counters, Signal::kRetransmissions) != 0 &&
+         ValueOf(flow.counters, Signal::kSequenceNaks) == 0;
+}
+
 }  // namespace
 
 bool FellSilent(const Table& table, uint32_t node) {
@@ -104,7 +112,7 @@ IdleFlows FindIdleFlows(const Table& table) {
       const bool is_long_enough = IsLongEnough(table, flow, best_gbps[sender.rail]);
       if (flow.gbps != 0) {
         if (flow.was_stuck && is_long_enough && flow.seconds >= kSecondsToDrain &&
-            ValueOf(flow.counters, Signal::kSequenceNaks) == 0)
+            MayHaveTimedOut(table, sender, flow))
           flows.stalled.push_back({sender, intake.nic, &flow});
       } else if (flow.was_unanswered && is_long_enough && !may_have_overflowed) {
         flows.stopped.push_back({sender, intake.nic, &flow});

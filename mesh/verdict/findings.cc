@@ -37,6 +37,9 @@ bool Findings::Covers(const Suspect& suspect, const Suspect& part) const {
   using Kind = Suspect::Kind;
   if (AreTheSamePart(suspect, part)) return true;
   if (part.kind == Kind::kFabric) return suspect.kind == Kind::kRail && table.shape().rails == 1;
+  if (part.kind == Kind::kUplink)
+    return suspect.kind == Kind::kSwitch &&
+           (suspect.switch_index == part.switch_index || suspect.switch_index == part.peer_switch);
   if (!part.node) return false;
   if (suspect.kind == Kind::kNode) return suspect.node == part.node;
   return suspect.kind == Kind::kSwitch &&

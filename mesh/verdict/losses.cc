@@ -324,7 +324,9 @@ class LossLocator {
     if (!IsShared(kind)) return suspect;
     const std::set<Nic> few = FewNicsWithAll(table_, kind, part, losses);
     Suspect group = GroupOf(shape_, few);
-    if (group.members.size() < 2 ||
+    // Half of the nodes have an end of most flows anyway.
+    const bool are_many = group.members.size() > 2 && 2 * group.members.size() >= shape_.nodes;
+    if (group.members.size() < 2 || are_many ||
         ChanceOfFallingOn(few, kind, part, losses.size()) >= kSmallChance)
       return suspect;
     group.shared_part = TitleOf(table_, suspect);
@@ -397,7 +399,8 @@ bool LostAPacket(const Table& table, Nic from, Nic to) {
          (MayHaveRetransmitted(table, from) || MayHaveRetransmitted(table, to));
 }
 
-std::vector<LossSite> LocateLosses(const Table& table, const Blame& blame, std::set<const LoadResult*> lossy_flows) {
+std::vector<LossSite> LocateLosses(const Table& table, const Blame& blame,
+                                   std::set<const LoadResult*> lossy_flows) {
   return LossLocator(table, blame, std::move(lossy_flows)).Run();
 }
 

@@ -34,6 +34,7 @@ bool LostAPacket(const Table& table, Nic from, Nic to);
 
 // The likeliest sites of the losses that `blame` does not explain. Losses that are too few to
 // point at one part are left at their paths.
-std::vector<LossSite> LocateLosses(const Table& table, const Blame& blame, std::set<const LoadResult*> lossy_flows);
+std::vector<LossSite> LocateLosses(const Table& table, const Blame& blame,
+                                   std::set<const LoadResult*> lossy_flows);
 
 }  // namespace simverbs::mesh

@@ -1,20 +1,38 @@
 #include "lossy_flows.h"
 
+#include <algorithm>
 #include <map>
+#include <optional>
 #include <utility>
+#include <vector>
 
 #include "simverbs/mesh/counters.h"
 
 namespace simverbs::mesh {
 namespace {
 
-// The connection of an earlier probe times out only a few times.
-constexpr uint64_t kMostOfOldProbes = 16;
+// A connection for pings times out only a few times: after a bad probe, or in a queue that holds a
+// packet for longer than the connection manager's default timeout.
+constexpr uint64_t kMostOfPings = 16;
+constexpr double kAckTimeoutUs = 1e6;
 // A target sends only short answers, so it resends far less than a sender whose way is as bad.
 constexpr uint64_t kWritesForEachAnswer = 50;
 
 uint64_t RetransmissionsOf(const LoadResult& flow) {
   return ValueOf(flow.counters, Signal::kRetransmissions);
+}
+
+// The first step that a node did not tell of, though it had told of all its pairs.
+std::optional<uint32_t> FirstStepOfASilence(const Table& table) {
+  std::vector<uint32_t> steps_told(table.shape().nodes);
+  for (const auto& [key, load] : table.loads()) steps_told[key.second.node] = load.step + 1;
+  std::optional<uint32_t> first;
+  for (uint32_t node = 0; node < table.shape().nodes; ++node) {
+    if (FellSilent(table, node) &&
+        table.node(node).pairs_reported >= table.shape().pairs() / table.shape().nodes)
+      first = std::min(first.value_or(UINT32_MAX), steps_told[node]);
+  }
+  return first;
 }
 
 class OtherTraffic {
@@ -30,6 +48,12 @@ class OtherTraffic {
       first_stuck_steps_.emplace(key.second, load.step);
       first_stuck_steps_.emplace(*load.to, load.step);
     }
+    // A node that died has not told whose connections it left behind.
+    const std::optional<uint32_t> step = FirstStepOfASilence(table);
+    for (const Nic nic : step ? table.Nics() : std::vector<Nic>()) {
+      uint32_t& first = first_stuck_steps_.emplace(nic, *step).first->second;
+      first = std::min(first, *step);
+    }
   }
 
   bool Explains(Nic from, const LoadResult& flow) const {
@@ -43,7 +67,8 @@ class OtherTraffic {
     const auto stuck = first_stuck_steps_.find(from);
     if (stuck != first_stuck_steps_.end() && stuck->second <= flow.step && !flow.was_stuck)
       return true;
-    return with_bad_probes_.contains(from) && resent <= kMostOfOldProbes;
+    const bool has_waited_in_a_queue = flow.max_ping_us > kAckTimeoutUs && !flow.was_stuck;
+    return (with_bad_probes_.contains(from) || has_waited_in_a_queue) && resent <= kMostOfPings;
   }
 
  private:

@@ -83,14 +83,11 @@ struct Candidate {
 // Those with the most stopped flows come first.
 std::vector<Candidate> Candidates(const Findings& findings, const Flows& flows) {
   const Table& table = findings.table;
-  std::set<uint32_t> frozen_nodes;
-  for (const Nic nic : NicsThatMissedSteps(table)) frozen_nodes.insert(nic.node);
   std::map<Part, Flows> hindered = ByPart(table, HinderedFlows(findings), WasHindered);
   std::vector<Candidate> candidates;
   for (const auto& [part, stopped] : ByPart(table, flows, WroteNothing)) {
     const Suspect suspect = SuspectAt(table, part.first, part.second, stopped);
-    const bool froze = suspect.node && frozen_nodes.contains(*suspect.node);
-    candidates.push_back({part, stopped, hindered[part], froze || findings.Has(suspect)});
+    candidates.push_back({part, stopped, hindered[part], findings.Has(suspect)});
   }
   // Nodes that are cut off together still reach each other.
   for (const auto& [part, stopped] : ByPart(table, flows, [](const LoadResult&) { return true; })) {
@@ -133,9 +130,31 @@ void AddPaths(Findings& findings, const Flows& flows) {
   }
 }
 
+// A node that could not start with the others misses every step, and one whose target has left
+// takes that step as missed. Otherwise, a node that misses a step has stood still.
+void AddFrozenNodes(Findings& findings) {
+  const Table& table = findings.table;
+  for (uint32_t node = 0; node < table.shape().nodes; ++node) {
+    if (FellSilent(table, node) || table.node(node).interrupted) return;
+  }
+  std::set<Nic> took_part;
+  for (const auto& [key, load] : table.loads()) {
+    // A busy processor can make a sound node miss a short step.
+    if (!load.was_missed && load.seconds > table.longest_standstill_seconds()) took_part.insert(key.second);
+  }
+  std::map<Nic, Finding> by_place;
+  for (const Nic nic : NicsThatMissedSteps(table)) {
+    if (!took_part.contains(nic)) continue;
+    by_place[nic] = {"cut-off", "it stood still for a while, and missed steps of the load",
+                     kWhereToLookForACutOff};
+  }
+  findings.AddForNics(by_place);
+}
+
 }  // namespace
 
 void AddOutageFindings(Findings& findings) {
+  AddFrozenNodes(findings);
   const Table& table = findings.table;
   Flows flows = findings.idle_flows.stopped;
   std::erase_if(flows, [&](const Loss& each) {

@@ -234,14 +234,20 @@ bool WorksOtherwise(const Table& table, Nic nic) {
   return sends_well;
 }
 
-// The NICs whose low rates an outage explains: they missed steps, their links had errors, or they
-// left a flow unanswered though its sender did not wait for credits.
+// The NICs whose low rates an outage explains: they missed steps, their links had errors, or their
+// flows with several peers went unanswered though no sender waited for credits.
 std::set<Nic> NicsWithOutages(const Table& table) {
   std::set<Nic> nics = NicsThatMissedSteps(table);
+  std::map<Nic, std::set<Nic>> lost_peers;
   for (const auto& [key, load] : table.loads()) {
     if (ValueOf(load.counters, Signal::kLinkErrors) != 0) nics.insert(key.second);
-    if (load.to && load.was_unanswered && ValueOf(load.counters, Signal::kTransmitWaits) == 0)
-      nics.insert(*load.to);
+    if (!load.to || !load.was_unanswered || ValueOf(load.counters, Signal::kTransmitWaits) != 0)
+      continue;
+    lost_peers[key.second].insert(*load.to);
+    lost_peers[*load.to].insert(key.second);
+  }
+  for (const auto& [nic, peers] : lost_peers) {
+    if (peers.size() > 1) nics.insert(nic);
   }
   return nics;
 }

@@ -70,6 +70,10 @@ class Dropouts(Verdicts):
         causes = sorted((suspect["node"], *suspect["causes"]) for suspect in report["suspects"])
         self.assertEqual(causes, [("n1", "no-pfc"), ("n4", "cut-off")])
 
+    def test_a_node_that_misses_steps_is_named(self) -> None:
+        flags = ["--load=all", "--fault=at 27ms: pause 30ms n1"]
+        self.expect(hosts_file(3, 1, 3), flags, {node(1)}, "cut-off")
+
     def test_two_stopped_flows_leave_a_doubt(self) -> None:
         flags = ["--load=all", "--fault=at 22ms: partition n1,n4 10ms"]
         (suspect,) = self.report(hosts_file(9, 1, 3), *flags)["suspects"]
@@ -101,6 +105,38 @@ class Dropouts(Verdicts):
     def test_only_the_nic_that_is_cut_off_is_named(self) -> None:
         flags = ["--load=all", "--fault=at 20ms: partition n4/1"]
         self.expect(hosts_file(6, 2, 3), flags, {("nic", ("n4",), 1)}, "cut-off")
+
+
+class SlowLinks(Verdicts):
+    """Links of 1 Gb/s let the simulator run the real nodes' steps of 2 s."""
+
+    def suspects(self, hosts: str, *flags: str) -> set[Cause]:
+        real_steps = ["--load=all", "--sim-bandwidth=1G", "--duration=2s"]
+        return causes_in(self.report(hosts, *real_steps, *flags))
+
+    def test_long_queues_make_no_suspect(self) -> None:
+        self.assertEqual(self.suspects(hosts_file(6, 1, 3), "--sim-nic=iwarp"), set())
+        self.expect(hosts_file(12, 1, 4), ["--sim-bandwidth=1G", "--sim-link=ib"], set())
+        flags = ["--load=all", "--sim-bandwidth=1G", "--duration=2s", "--duplex"]
+        self.expect(hosts_file(4, 1), flags, set())
+
+    def test_one_fault_makes_one_suspect(self) -> None:
+        for fault, culprit in [
+            ("at 9s: crash n2", node(2)),
+            ("at 5s: link-down 3s leaf1", ("switch", ("leaf1",), None)),
+            ("at 7s: pause 7s n0", node(0)),
+        ]:
+            self.assertEqual(
+                self.suspects(hosts_file(6, 1, 2), f"--fault={fault}"), {culprit}, fault
+            )
+
+    def test_a_link_that_stays_down_hides_no_slow_receiver(self) -> None:
+        flags = ["--sim-link=ib", slow("200M", "n4"), "--fault=at 5s: link-down n3"]
+        self.assertEqual(self.suspects(hosts_file(6, 1), *flags), {node(3), node(4)})
+
+    def test_half_of_the_nodes_are_no_lossy_group(self) -> None:
+        suspects = self.suspects(hosts_file(8, 1, 4), "--sim-link=ib", lossy("leaf0/spine0", 1))
+        self.assertEqual(suspects, {("uplink", ("leaf0", "leaf1"), None)})
 
 
 class Starts(Verdicts):
