@@ -23,9 +23,11 @@ std::optional<SocketAddress> RouteSource(SocketAddress peer,
   if (fd < 0) return std::nullopt;
   const sockaddr_storage from =
       SocketAddress{.ip = source.value_or(peer).ip, .scope = peer.scope}.ToSockaddr();
+  // RDMA to its own address works even where the loopback interface is down.
+  const bool is_to_itself = source && source->ip == peer.ip;
   const bool routed =
       (!source || bind(fd, reinterpret_cast<const sockaddr*>(&from), length) == 0) &&
-      connect(fd, address, length) == 0 && getsockname(fd, address, &length) == 0;
+      (is_to_itself || connect(fd, address, length) == 0) && getsockname(fd, address, &length) == 0;
   close(fd);
   return routed ? SocketAddress::FromSockaddr(address) : std::nullopt;
 }

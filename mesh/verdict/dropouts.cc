@@ -61,6 +61,42 @@ bool MayHaveTimedOut(const Table& table, Nic sender, const LoadResult& flow) {
          ValueOf(flow.counters, Signal::kSequenceNaks) == 0;
 }
 
+// They missed steps, their links had errors, they never answered, or their flows with several peers
+// went unanswered though no sender waited for credits.
+std::set<Nic> NicsWithOutages(const Table& table) {
+  std::set<Nic> nics = NicsThatMissedSteps(table);
+  std::map<Nic, std::set<Nic>> lost_peers;
+  std::map<Nic, bool> has_answered;
+  for (const auto& [key, load] : table.loads()) {
+    if (load.to) has_answered[*load.to] |= !load.was_unanswered;
+    if (ValueOf(load.counters, Signal::kLinkErrors) != 0) nics.insert(key.second);
+    if (!load.to || !load.was_unanswered || ValueOf(load.counters, Signal::kTransmitWaits) != 0)
+      continue;
+    lost_peers[key.second].insert(*load.to);
+    lost_peers[*load.to].insert(key.second);
+  }
+  for (const auto& [nic, peers] : lost_peers) {
+    if (peers.size() > 1) nics.insert(nic);
+  }
+  for (const auto& [nic, answered] : has_answered) {
+    if (!answered) nics.insert(nic);
+  }
+  return nics;
+}
+
+// The NICs that were targets only while some other part was cut off.
+std::set<Nic> TargetsOnlyDuringOutages(const Table& table, const IdleFlows& idle_flows) {
+  std::set<Nic> nics;
+  std::set<Nic> others;
+  for (const auto& [key, load] : table.loads()) {
+    if (!load.to) continue;
+    (idle_flows.WasNearAnOutage(key.second, load) ? nics : others).insert(*load.to);
+  }
+  for (const Loss& flow : idle_flows.stopped) others.insert(flow.to);
+  for (const Nic nic : others) nics.erase(nic);
+  return nics;
+}
+
 }  // namespace
 
 bool FellSilent(const Table& table, uint32_t node) {
@@ -124,6 +160,12 @@ IdleFlows FindIdleFlows(const Table& table) {
     }
   }
   return flows;
+}
+
+std::set<Nic> NicsSlowedByOutages(const Table& table, const IdleFlows& idle_flows) {
+  std::set<Nic> nics = NicsWithOutages(table);
+  nics.merge(TargetsOnlyDuringOutages(table, idle_flows));
+  return nics;
 }
 
 }  // namespace simverbs::mesh

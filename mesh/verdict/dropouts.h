@@ -36,4 +36,7 @@ struct IdleFlows {
 };
 IdleFlows FindIdleFlows(const Table& table);
 
+// The InfiniBand NICs among these may have low rates without being slow receivers.
+std::set<Nic> NicsSlowedByOutages(const Table& table, const IdleFlows& idle_flows);
+
 }  // namespace simverbs::mesh

@@ -140,7 +140,8 @@ void AddFrozenNodes(Findings& findings) {
   std::set<Nic> took_part;
   for (const auto& [key, load] : table.loads()) {
     // A busy processor can make a sound node miss a short step.
-    if (!load.was_missed && load.seconds > table.longest_standstill_seconds()) took_part.insert(key.second);
+    if (!load.was_missed && load.seconds > table.longest_standstill_seconds())
+      took_part.insert(key.second);
   }
   std::map<Nic, Finding> by_place;
   for (const Nic nic : NicsThatMissedSteps(table)) {

@@ -62,8 +62,8 @@ bool IsLowEvenWithUnfinishedWrites(const Table& table, const Intake& intake,
   const double seconds = flow.writing_seconds != 0 ? flow.writing_seconds : flow.seconds;
   const double unfinished_gbps = 8e-9 * static_cast<double>(UnfinishedBytes(table, flow)) / seconds;
   // In a still shorter step, the late acknowledgements of finished WRITEs matter as much.
-  return unfinished_gbps < 0.15 * FullRateOf(table, intake.nic) &&
-         !IsAGoodRateFor(table, intake.nic, intake.gbps() + unfinished_gbps);
+  const double full_gbps = FullRateOf(table, intake.nic);
+  return unfinished_gbps < 0.15 * full_gbps && intake.gbps() + unfinished_gbps < 0.5 * full_gbps;
 }
 
 // An InfiniBand port holds its switch up without a frame, so that shows only at a sender, and only
@@ -234,31 +234,13 @@ bool WorksOtherwise(const Table& table, Nic nic) {
   return sends_well;
 }
 
-// The NICs whose low rates an outage explains: they missed steps, their links had errors, or their
-// flows with several peers went unanswered though no sender waited for credits.
-std::set<Nic> NicsWithOutages(const Table& table) {
-  std::set<Nic> nics = NicsThatMissedSteps(table);
-  std::map<Nic, std::set<Nic>> lost_peers;
-  for (const auto& [key, load] : table.loads()) {
-    if (ValueOf(load.counters, Signal::kLinkErrors) != 0) nics.insert(key.second);
-    if (!load.to || !load.was_unanswered || ValueOf(load.counters, Signal::kTransmitWaits) != 0)
-      continue;
-    lost_peers[key.second].insert(*load.to);
-    lost_peers[*load.to].insert(key.second);
-  }
-  for (const auto& [nic, peers] : lost_peers) {
-    if (peers.size() > 1) nics.insert(nic);
-  }
-  return nics;
-}
-
 bool AddSlowReceivers(Findings& findings) {
   const Table& table = findings.table;
   const ReceiveRates rates(table);
   const std::set<Nic> slower = SlowerThanTheirPeers(findings, rates);
   std::map<Nic, Finding> by_place;
   const std::set<Nic> cut_off = CutOffNics(table);
-  const std::set<Nic> with_outages = NicsWithOutages(table);
+  const std::set<Nic> with_outages = NicsSlowedByOutages(table, findings.idle_flows);
   for (const auto& [nic, gbps] : rates.best) {
     if (cut_off.contains(nic) || (gbps == 0 && findings.WasSuspect(nic))) continue;
     if (table.nic(nic).is_infiniband && with_outages.contains(nic)) continue;

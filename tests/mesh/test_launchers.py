@@ -1,13 +1,14 @@
 """Eight nodes with the real backend under simverbs-run, started by a cluster's own launchers."""
 
 import json
+import shlex
 import shutil
 from pathlib import Path
 from typing import Any
 
 from mesh.clusters import causes_in
-from preload.sandbox import sandboxed_runner
-from tools.harness import RPING, Case, Done, Word, both_ends, finish, main, run, wait_until
+from preload.sandbox import in_a_namespace, sandboxed_runner
+from tools.harness import BIN, RPING, Case, Done, Word, both_ends, finish, main, run, wait_until
 
 MESH = ["./rping", "--mesh", "hosts", "--timeout=3"]
 MPIRUN = ["mpirun", "--oversubscribe", "--tag-output", "-x", "SIMVERBS_HOST=rank"]
@@ -46,6 +47,13 @@ class Launchers(Case):
         self.check(nodes, 0)
         report = self.merged(nodes, 0)
         self.assertEqual(sum(pair["ok"] and pair["gbps"] > 0 for pair in report["pairs"]), 56)
+
+    def test_the_nodes_find_their_devices_where_loopback_is_down(self) -> None:
+        self.write("hosts", "n0 host0\nn1 host1\n")
+        without_loopback = [*in_a_namespace(has_loopback=False), BIN / "simverbs-run"]
+        node = [RPING, "--mesh", self.scratch / "hosts"]
+        nodes = run(*without_loopback, "--server", shlex.join(map(str, node)), "--", *node)
+        self.assertRegex(nodes.stdout, '"type":"nic".*"device":"sim')
 
     def test_mpirun_with_a_node_that_never_starts(self) -> None:
         nodes = run(*self.runner, "--devices=8", "--", *MPIRUN, "-np", "7", *MESH, "--wait=5s")

@@ -74,6 +74,16 @@ class Dropouts(Verdicts):
         flags = ["--load=all", "--fault=at 27ms: pause 30ms n1"]
         self.expect(hosts_file(3, 1, 3), flags, {node(1)}, "cut-off")
 
+    def test_an_outage_in_an_incast_makes_no_slow_receiver(self) -> None:
+        for hosts, fault in [
+            (hosts_file(4, 1, 4), "at 20ms: partition n1 9ms"),
+            (hosts_file(8, 1, 4), "at 9ms: partition n1 9ms"),
+            (hosts_file(4, 1, 2), "at 9ms: partition n1 20ms"),
+        ]:
+            flags = ["--load=incast", "--sim-link=ib", f"--fault={fault}"]
+            (suspect,) = self.report(hosts, *flags)["suspects"]
+            self.assertEqual((suspect["node"], suspect["causes"]), ("n1", ["cut-off"]), flags)
+
     def test_two_stopped_flows_leave_a_doubt(self) -> None:
         flags = ["--load=all", "--fault=at 22ms: partition n1,n4 10ms"]
         (suspect,) = self.report(hosts_file(9, 1, 3), *flags)["suspects"]

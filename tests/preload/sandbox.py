@@ -16,9 +16,9 @@ AS_NOBODY = ["setpriv", "--reuid", NOBODY, "--regid", NOBODY, "--clear-groups"]
 LOOPBACK_UP = ["sh", "-c", 'PATH=$PATH:/usr/sbin ip link set lo up && exec "$@"', "sh"]
 
 
-def in_a_namespace() -> list[str]:
+def in_a_namespace(has_loopback: bool = True) -> list[str]:
     """The start of a command line that stays this user's."""
-    words = ["unshare", "--net", *LOOPBACK_UP]
+    words = ["unshare", "--net", *(LOOPBACK_UP if has_loopback else [])]
     if os.geteuid() != 0:
         words[1:1] = ["--user", "--map-current-user", "--keep-caps"]
         words += ["setpriv", "--ambient-caps=-all", "--inh-caps=-all"]
