@@ -39,9 +39,14 @@ size_t StartOfComment(std::string_view line, char separator, bool is_from_a_spre
 // The commas of a comment may make up the count, as in "n1,leaf0 # new, untested".
 bool IsFromASpreadsheet(std::string_view row, char separator, size_t columns) {
   if (CountCells(row, separator) != columns) return false;
-  const std::string_view rest = row.substr(std::min(row.find(" #"), row.size()));
+  const size_t at = row.find(" #");
+  if (at == kNowhere) return true;
+  const std::string_view rest = row.substr(at);
+  const std::string spaced = {separator, ' '};
+  const size_t next = std::min(rest.find(separator), rest.size());
   const bool is_like_a_sentence =
-      rest.starts_with(" # ") || rest.find(std::string{separator, ' '}) != kNowhere;
+      rest.starts_with(" # ") ||
+      (rest.substr(next).starts_with(spaced) && row.substr(0, at).find(spaced) == kNowhere);
   return !is_like_a_sentence || std::ranges::any_of(SplitAt(rest, {&separator, 1}), IsAddress);
 }
 

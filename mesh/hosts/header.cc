@@ -25,15 +25,11 @@ bool IsKnownHeading(const std::string& word) {
   return IsWordForAName(word) || IsWordForARail(word) || IsWordForASwitch(word);
 }
 
-// As in "host host-ib0".
-bool HasARailNamedAfterIt(const Words& words) {
-  return words.size() > 1 && words.back().starts_with(words[0]) && !IsKnownHeading(words.back());
-}
-
 // Among nodes that have addresses, a line without one is a node only if it looks like one.
 bool IsHeaderAboveAddresses(const Words& words, const Words& next) {
   if (std::ranges::all_of(words, IsKnownHeading)) return true;
-  if (HasARailNamedAfterIt(words) || std::ranges::any_of(words, IsSetting)) return false;
+  const bool has_rail_named_after_it = words.size() > 1 && words.back().starts_with(words[0]);
+  if (has_rail_named_after_it || std::ranges::any_of(words, IsSetting)) return false;
   if (HasDigit(words[0]))
     return IsWordForARail(words[0]) || std::ranges::any_of(words, IsWordForAName);
   return std::ranges::any_of(words, IsKnownHeading) || (words.size() > 1 && HasDigit(next[0]));
@@ -41,7 +37,9 @@ bool IsHeaderAboveAddresses(const Words& words, const Words& next) {
 
 // Among host names, the words of a header may be those of a node too, as in "hca1 ib1".
 bool IsHeaderAboveNames(const Words& words, const Words& next) {
-  if (HasARailNamedAfterIt(words)) return false;
+  // A node may be called "host", as in "host host-ib0".
+  if (words.back().starts_with(words[0] + "-") && std::ranges::none_of(next, HasAddress))
+    return false;
   if (IsWordForAName(words[0]) && !SameWord(words[0], "server")) return true;
   if (words.size() == 1) return !HasDigit(words[0]) && IsWordForARail(words[0]);
   const auto has_only_headings = [](const Words& line) {

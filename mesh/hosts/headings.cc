@@ -24,14 +24,14 @@ constexpr std::string_view kForInterfaces[] = {"eth", "eno", "ens", "enp", "bond
 constexpr std::string_view kForSwitches[] = {"switch", "switches", "switchname", "leaf", "tor"};
 // Columns that may hold addresses or switches, but never those of a rail.
 constexpr std::string_view kForOthers[] = {
-    "bmc",      "ipmi",       "ilo",     "idrac",   "drac",     "oob",      "mgmt",
-    "mgt",      "management", "pdu",     "gateway", "gw",       "router",   "mask",
-    "netmask",  "broadcast",  "dns",     "ntp",     "mac",      "guid",     "gid",
-    "vip",      "hop",        "nexthop", "peer",    "remote",   "neighbor", "neighbour",
-    "firmware", "fw",         "version", "model",   "serial",   "spine",    "xcc",
-    "imm",      "cimc",       "ilom",    "redfish", "lom",      "console",  "provisioning",
-    "pxe",      "bmcip",      "bmcaddr", "ipmiip",  "ipmiaddr", "mgmtip",   "tag",
-    "core"};
+    "bmc",          "ipmi",       "ilo",     "idrac",   "drac",   "oob",      "mgmt",
+    "mgt",          "management", "pdu",     "gateway", "gw",     "router",   "mask",
+    "netmask",      "broadcast",  "dns",     "ntp",     "mac",    "guid",     "gid",
+    "vip",          "hop",        "nexthop", "peer",    "remote", "neighbor", "neighbour",
+    "firmware",     "fw",         "version", "model",   "serial", "spine",    "xcc",
+    "imm",          "cimc",       "ilom",    "redfish", "lom",    "admin",    "console",
+    "provisioning", "pxe",        "bmcip",   "bmcaddr", "ipmiip", "ipmiaddr", "mgmtip",
+    "tag",          "core"};
 constexpr std::string_view kForInfiniBand[] = {"ib", "ibp", "ibs", "ipoib", "infiniband"};
 constexpr std::string_view kForEthernet[] = {"eth", "ethernet", "roce"};
 

@@ -141,9 +141,11 @@ absl::Status CheckNoNameExtendsAnother(const HostsFile& file, bool is_like_etc_h
       const std::string behind = name.substr(dash + 1);
       for (const auto& [node, more] : {std::pair(before, behind), std::pair(behind, before)}) {
         const Heading heading = ReadHeading(more);
-        const bool is_an_interface =
-            heading.subject == Subject::kOther ||
-            (is_like_etc_hosts && HasDigit(node) && !heading.words.empty());
+        // "gpu" and "gpu-admin" may well be two nodes.
+        const bool is_an_interface = HasDigit(node)
+                                         ? heading.subject == Subject::kOther ||
+                                               (is_like_etc_hosts && !heading.words.empty())
+                                         : more == "bmc";
         if (is_an_interface && numbers.contains(node))
           return SameNodeAgain(file.path, line, numbers.at(node));
       }

@@ -289,17 +289,34 @@ void Table::NumberSwitches() {
   }
 }
 
+// A delay on the way adds the same to the round trips of both ends, and a queue seldom does.
+bool Table::IsSlowBothWaysAlike(Nic from, Nic to) const {
+  constexpr double kTolerance = 0.02;
+  const Norm& norm = latency(from, to);
+  const double us = at(from, to).latency_us;
+  return norm.threshold != 0 && us > norm.threshold &&
+         std::abs(at(to, from).latency_us - us) < kTolerance * us;
+}
+
+void Table::FindDelayedNics() {
+  std::map<Nic, uint32_t> peers;
+  ForEach([&](Nic from, Nic to, const Cell& /*cell*/) {
+    if (IsSlowBothWaysAlike(from, to) && ++peers[from] == std::min(3U, shape_.nodes - 1))
+      delayed_nics_.insert(from);
+  });
+}
+
 bool Table::IsSlow(Nic from, Nic to) const {
   const Norm& norm = latency(from, to);
   const double us = at(from, to).latency_us;
   if (norm.threshold == 0 || us <= norm.threshold) return false;
   if (us > norm.most_by_chance) return true;
-  // A delay on the way adds the same to the round trips of both ends, and a queue seldom does. That
-  // is worth the risk only where large pings would hide long delays.
-  constexpr double kTolerance = 0.02;
+  // One pair may be alike by chance. That is worth the risk only where large pings would hide long
+  // delays.
   constexpr uint32_t kLargestUsualPingBytes = 16 << 10;
-  return workload_.largest_ping_bytes > kLargestUsualPingBytes &&
-         std::abs(at(to, from).latency_us - us) < kTolerance * us;
+  return IsSlowBothWaysAlike(from, to) &&
+         (workload_.largest_ping_bytes > kLargestUsualPingBytes || delayed_nics_.contains(from) ||
+          delayed_nics_.contains(to));
 }
 
 std::string Table::NameOf(Nic nic) const {
@@ -336,6 +353,7 @@ void Table::Finish() {
   ForgetDisprovedLinkRates();
   FindLinkRates();
   FindNorms();
+  FindDelayedNics();
   ForEach([&](Nic from, Nic to, const Cell& cell) {
     if (cell.state == PairState::kOk && (cell.stalled || IsSlow(from, to) || IsNarrow(from, to)))
       cells_[PlaceOf(from, to)].state = PairState::kOutlier;

@@ -61,25 +61,24 @@ bool MayHaveTimedOut(const Table& table, Nic sender, const LoadResult& flow) {
          ValueOf(flow.counters, Signal::kSequenceNaks) == 0;
 }
 
-// They missed steps, their links had errors, they never answered, or their flows with several peers
-// went unanswered though no sender waited for credits.
+// They missed steps, their links had errors, or their flows with several peers went unanswered.
+// A very slow receiver answers some flows at least, and then takes no whole WRITE.
 std::set<Nic> NicsWithOutages(const Table& table) {
   std::set<Nic> nics = NicsThatMissedSteps(table);
   std::map<Nic, std::set<Nic>> lost_peers;
-  std::map<Nic, bool> has_answered;
+  std::set<Nic> answering;
   for (const auto& [key, load] : table.loads()) {
-    if (load.to) has_answered[*load.to] |= !load.was_unanswered;
     if (ValueOf(load.counters, Signal::kLinkErrors) != 0) nics.insert(key.second);
-    if (!load.to || !load.was_unanswered || ValueOf(load.counters, Signal::kTransmitWaits) != 0)
+    if (!load.to || load.gbps != 0) continue;
+    if (!load.was_unanswered) {
+      answering.insert(*load.to);
       continue;
+    }
     lost_peers[key.second].insert(*load.to);
     lost_peers[*load.to].insert(key.second);
   }
   for (const auto& [nic, peers] : lost_peers) {
-    if (peers.size() > 1) nics.insert(nic);
-  }
-  for (const auto& [nic, answered] : has_answered) {
-    if (!answered) nics.insert(nic);
+    if (peers.size() > 1 && !answering.contains(nic)) nics.insert(nic);
   }
   return nics;
 }

@@ -33,6 +33,14 @@ bool Findings::CrossesSuspectUplinks(Nic from, Nic to) const {
   });
 }
 
+bool Findings::CrossesAnOutage(Nic from, const LoadResult& flow) const {
+  if (!idle_flows.WasNearAnOutage(from, flow)) return false;
+  return flow.gbps == 0 || std::ranges::any_of(suspects_, [&](const Suspect& suspect) {
+           return std::ranges::count(suspect.causes, "cut-off") != 0 &&
+                  Crosses(table, suspect, from, *flow.to);
+         });
+}
+
 bool Findings::Covers(const Suspect& suspect, const Suspect& part) const {
   using Kind = Suspect::Kind;
   if (AreTheSamePart(suspect, part)) return true;

@@ -38,6 +38,7 @@ class Findings {
   // Whether the pairs alone had made it a suspect, or a part of one.
   bool WasSuspect(Nic nic) const { return earlier_.contains(nic); }
   bool CrossesSuspectUplinks(Nic from, Nic to) const;
+  bool CrossesAnOutage(Nic from, const LoadResult& flow) const;
   std::vector<Suspect> Take() { return std::move(suspects_); }
 
   const Table& table;
@@ -67,7 +68,7 @@ void AddLossFindings(Findings& findings, const std::vector<LossSite>& sites);
 // outage_findings.cc: the parts that were cut off for a while.
 void AddOutageFindings(Findings& findings);
 inline constexpr char kWhereToLookForACutOff[] =
-    "Look for a link that went down, an adapter that was reset, or a host that froze.";
+    "Look for a link that went down, an adapter that was reset or takes almost nothing, or a host that froze.";
 
 // receiver_findings.cc: pause storms and slow receivers. It returns whether it found any.
 bool AddReceiverFindings(Findings& findings);

@@ -42,7 +42,7 @@ class LoadAnalysis {
     for (const auto& [key, load] : table_.loads()) {
       const Nic from = key.second;
       if (!load.to || findings_.WasSuspect(from) || findings_.WasSuspect(*load.to)) continue;
-      if (findings_.idle_flows.WasNearAnOutage(from, load)) continue;
+      if (findings_.CrossesAnOutage(from, load)) continue;
       const auto was_fine = [&](const Cell& cell) {
         return cell.state != PairState::kFailed && !cell.stalled;
       };

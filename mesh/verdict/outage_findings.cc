@@ -158,9 +158,15 @@ void AddOutageFindings(Findings& findings) {
   AddFrozenNodes(findings);
   const Table& table = findings.table;
   Flows flows = findings.idle_flows.stopped;
+  // On a lossless fabric, what a suspect does not take blocks other flows of its rail.
+  std::set<uint32_t> blocked_rails;
+  for (const auto& [key, load] : table.loads()) {
+    if (load.to && WroteNothing(load) && !load.was_unanswered && findings.WasSuspect(*load.to))
+      blocked_rails.insert(load.to->rail);
+  }
   std::erase_if(flows, [&](const Loss& each) {
-    return findings.WasSuspect(each.from) || findings.WasSuspect(each.to) ||
-           findings.CrossesSuspectUplinks(each.from, each.to);
+    return blocked_rails.contains(each.from.rail) || findings.WasSuspect(each.from) ||
+           findings.WasSuspect(each.to) || findings.CrossesSuspectUplinks(each.from, each.to);
   });
   if (flows.empty()) return;
   std::set<Part> accused;

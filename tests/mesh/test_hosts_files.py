@@ -53,7 +53,8 @@ class HostsFiles(HostsCase):
             ("Host,ib0 hostname,ib0 IP\na,a-ib,10.0.0.1\nb,b-ib,10.0.0.2", one),
             ("# Management node\na 10.0.0.1\nb 10.0.0.2", one),
             (
-                "# nodes under spine1\na 10.0.0.1 10.1.0.1 switch=x,y\nb 10.0.0.2 10.1.0.2 switch=x,y",
+                "# nodes under spine1\n"
+                "a 10.0.0.1 10.1.0.1 switch=x,y\nb 10.0.0.2 10.1.0.2 switch=x,y",
                 two,
             ),
             ("10.0.0.1 a\n10.0.0.2 a-new\n", one.replace("b", "a-new")),
@@ -64,6 +65,10 @@ class HostsFiles(HostsCase):
                 two.replace("y", "x"),
             ),
             ("root@n08\nroot@n09", names),
+            ("host,host_ip\na,10.0.0.1\nb,10.0.0.2", one),
+            ("Host,Admin eth0,eth1\na,10.9.0.1,10.0.0.1\nb,10.9.0.2,10.0.0.2", one),
+            ("a 10.0.0.1\na-admin 10.0.0.2", one.replace("b", "a-admin")),
+            ('Host,Rack,Leaf,Notes\nn08,Rack #1,s0,"new, ok"\nn09, Rack #2, s1, ok', leaves),
             ("n08:4\nn08:4\nn09:4\n", names),
             ("n[08-09]\n", names),
             ("n[08,09] 192.0.2.[1-2]\n", names),

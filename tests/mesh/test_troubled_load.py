@@ -84,6 +84,17 @@ class Dropouts(Verdicts):
             (suspect,) = self.report(hosts, *flags)["suspects"]
             self.assertEqual((suspect["node"], suspect["causes"]), ("n1", ["cut-off"]), flags)
 
+    def test_an_outage_hides_no_thin_uplinks(self) -> None:
+        flags = ["--load=all", "--sim-switch=uplink=30G", "--fault=at 11ms: partition n3 12ms"]
+        suspects = self.report(hosts_file(6, 1, 3), *flags)["suspects"]
+        causes = sorted(cause for suspect in suspects for cause in suspect["causes"])
+        self.assertEqual(causes, ["cut-off", "too-little-uplink"])
+
+    def test_a_very_slow_receiver_is_no_outage(self) -> None:
+        hosts, flags = hosts_file(8, 1, 4), ["--load=all", "--sim-link=ib"]
+        self.expect(hosts, [*flags, slow("1G", "n1")], {node(1)}, "slow-receiver")
+        self.assertEqual(causes_in(self.report(hosts, *flags, slow("500M", "n1"))), {node(1)})
+
     def test_two_stopped_flows_leave_a_doubt(self) -> None:
         flags = ["--load=all", "--fault=at 22ms: partition n1,n4 10ms"]
         (suspect,) = self.report(hosts_file(9, 1, 3), *flags)["suspects"]
@@ -129,6 +140,10 @@ class SlowLinks(Verdicts):
         self.expect(hosts_file(12, 1, 4), ["--sim-bandwidth=1G", "--sim-link=ib"], set())
         flags = ["--load=all", "--sim-bandwidth=1G", "--duration=2s", "--duplex"]
         self.expect(hosts_file(4, 1), flags, set())
+
+    def test_a_delay_that_a_queue_could_explain_is_found_by_its_many_pairs(self) -> None:
+        flags = ["--sim-bandwidth=1G", "--fault=on n1 packet 1..: delay 50us"]
+        self.expect(hosts_file(6, 1), flags, {node(1)})
 
     def test_one_fault_makes_one_suspect(self) -> None:
         for fault, culprit in [

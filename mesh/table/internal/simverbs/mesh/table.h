@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -244,6 +245,8 @@ class Table {
   void ForgetDisprovedLinkRates();
   void FindLinkRates();
   void FindNorms();
+  bool IsSlowBothWaysAlike(Nic from, Nic to) const;
+  void FindDelayedNics();
   void NoteAddress(Nic nic, const std::string& address);
 
   Limits limits_;
@@ -273,6 +276,7 @@ class Table {
   std::vector<double> rail_gbps_;
   std::map<double, Norm> latencies_;
   std::map<double, Norm> bandwidths_;
+  std::set<Nic> delayed_nics_;  // They are slow both ways alike with several peers.
 };
 
 }  // namespace simverbs::mesh
