@@ -68,7 +68,8 @@ void AddLossFindings(Findings& findings, const std::vector<LossSite>& sites);
 // outage_findings.cc: the parts that were cut off for a while.
 void AddOutageFindings(Findings& findings);
 inline constexpr char kWhereToLookForACutOff[] =
-    "Look for a link that went down, an adapter that was reset or takes almost nothing, or a host that froze.";
+    "Look for a link that went down, an adapter that was reset or takes almost nothing, or a host "
+    "that froze.";
 
 // receiver_findings.cc: pause storms and slow receivers. It returns whether it found any.
 bool AddReceiverFindings(Findings& findings);
