@@ -50,8 +50,8 @@ class Launchers(Case):
 
     def test_the_nodes_find_their_devices_where_loopback_is_down(self) -> None:
         self.write("hosts", "n0 host0\nn1 host1\n")
-        without_loopback = [*in_a_namespace(has_loopback=False), BIN / "simverbs-run"]
-        node = [RPING, "--mesh", self.scratch / "hosts"]
+        without_loopback: list[Word] = [*in_a_namespace(has_loopback=False), BIN / "simverbs-run"]
+        node: list[Word] = [RPING, "--mesh", self.scratch / "hosts"]
         nodes = run(*without_loopback, "--server", shlex.join(map(str, node)), "--", *node)
         self.assertRegex(nodes.stdout, '"type":"nic".*"device":"sim')
 
