@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <string>
+#include <string_view>
+#include <unordered_map>
 #include <utility>
 
 #include "header.h"
@@ -156,7 +158,10 @@ bool IsStockLineOfEtcHosts(const Words& cells) {
 
 absl::StatusOr<std::vector<Row>> RowsOfWords(const Source& source, size_t first) {
   std::vector<Row> rows;
+  std::unordered_map<std::string_view, size_t> copies;
   for (size_t i = first; i < source.lines.size(); ++i) {
+    // A batch system repeats a node for each processor. Two copies tell all that more would.
+    if (++copies[source.lines[i]] > 2) continue;
     if (IsDecoration(source.lines[i])) continue;
     Words cells = WithQuotedListsOpened(CellsOf(source.lines[i]));
     if (cells.size() > kMaxCells)

@@ -127,15 +127,16 @@ absl::Status SameNodeAgain(const std::string& path, const HostsLine& line, size_
                      "give each node one line, with its name and then the addresses of its rails");
 }
 
+std::string ShortNameOf(const HostsLine& line) {
+  return Lower(line.name.substr(0, line.name.find('.')));
+}
+
 // Beside "n1", the name "n1-bmc" is no node. In /etc/hosts, nor are "n1-data" and "ib-n1".
 absl::Status CheckNoNameExtendsAnother(const HostsFile& file, bool is_like_etc_hosts) {
-  const auto short_name = [](const HostsLine& line) {
-    return Lower(line.name.substr(0, line.name.find('.')));
-  };
   std::map<std::string, size_t> numbers;
-  for (const HostsLine& line : file.lines) numbers.emplace(short_name(line), line.number);
+  for (const HostsLine& line : file.lines) numbers.emplace(ShortNameOf(line), line.number);
   for (const HostsLine& line : file.lines) {
-    const std::string name = short_name(line);
+    const std::string name = ShortNameOf(line);
     for (size_t dash = name.find('-'); dash != std::string::npos; dash = name.find('-', dash + 1)) {
       const std::string before = name.substr(0, dash);
       const std::string behind = name.substr(dash + 1);
@@ -222,7 +223,7 @@ absl::Status Nodes::Add(HostsLine line) {
 }
 
 absl::Status Nodes::CheckNotAnotherInterface(const HostsLine& line) {
-  std::string stem = Lower(line.name.substr(0, line.name.find('.')));
+  std::string stem = ShortNameOf(line);
   const size_t dash = stem.rfind('-');
   if (dash != std::string::npos && IsWordForARail(stem.substr(dash + 1))) stem.erase(dash);
   const auto [earlier, is_new] = stems_.emplace(stem, line.number);

@@ -141,7 +141,8 @@ PortResult ReadPort(Fields& fields) {
           .listener = ReadEnding(fields),
           .missed_limit = fields.Text("missed_limit"),
           .seconds = fields.Figure("seconds"),
-          .wrong_pings = fields.WholeIfThere("wrong_pings")};
+          .wrong_pings = fields.WholeIfThere("wrong_pings"),
+          .standstill_seconds = fields.Figure("standstill_seconds")};
 }
 
 NicInfo ReadNic(Fields& fields) {

@@ -81,6 +81,7 @@ void Write(const PortResult& port, Json& json) {
                {"counters", CountersJson(port.counters.moved)},
                {"seconds", Rounded(port.seconds)}});
   if (port.wrong_pings) json["wrong_pings"] = *port.wrong_pings;
+  if (port.standstill_seconds != 0) json["standstill_seconds"] = Rounded(port.standstill_seconds);
   Write(port.listener, json);
   if (!port.missed_limit.empty()) json["missed_limit"] = port.missed_limit;
 }

@@ -1,7 +1,9 @@
 #include "load_plan.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
+#include <numeric>
 #include <string>
 
 namespace simverbs::mesh {
@@ -32,14 +34,30 @@ std::optional<uint32_t> Shifted(const NodeList& ring, uint32_t node, size_t shif
   return other != node ? std::optional(other) : std::nullopt;
 }
 
-// The first step shifts the ring forward, and the second shifts it back. A shift by half the ring
-// would give the same target twice, and its flows could not tell a bad NIC from a bad path. So the
-// second target is then the first one's neighbour within its half.
-std::optional<uint32_t> SecondTarget(const NodeList& order, uint32_t node, size_t shift) {
-  if (2 * shift != order.size()) return Shifted(order, node, order.size() - shift);
+// One ring through all the nodes, in hops of `shift` places. Where those come back to their start,
+// it goes on with the next node. Several short rings would say less: in a ring of three, an outage
+// of one node stops the same flows as one of the two others.
+NodeList RingWithHopsOf(const NodeList& order, size_t shift) {
+  const size_t laps = std::gcd(order.size(), shift);
+  NodeList ring;
+  for (size_t first = 0; first < laps; ++first) {
+    for (size_t hop = 0; hop < order.size() / laps; ++hop)
+      ring.push_back(order[(first + hop * shift) % order.size()]);
+  }
+  return ring;
+}
+
+// Two halves get pairs of opposite nodes, and then the neighbours of those. So each NIC has three
+// peers, and its flows can tell a bad NIC from bad paths.
+std::array<std::optional<uint32_t>, 2> TargetsOf(const NodeList& order, uint32_t node,
+                                                 size_t shift) {
+  if (2 * shift != order.size()) {
+    const NodeList ring = RingWithHopsOf(order, shift);
+    return {Shifted(ring, node, 1), Shifted(ring, node, ring.size() - 1)};
+  }
   const size_t place = PlaceIn(order, node);
   const size_t other_half = place < shift ? shift : 0;
-  return order[other_half + (place + 1) % shift];
+  return {Shifted(order, node, shift), order[other_half + (place + 1) % shift]};
 }
 
 void AddPermutations(const std::vector<NodeList>& switches, NodeList order, uint32_t node,
@@ -56,8 +74,8 @@ void AddPermutations(const std::vector<NodeList>& switches, NodeList order, uint
         steps.push_back({Pattern::kLocal, Shifted(own, node, 1)});
     }
   }
-  steps.push_back({Pattern::kPermutation, Shifted(order, node, shift)});
-  steps.push_back({Pattern::kPermutation, SecondTarget(order, node, shift)});
+  for (const std::optional<uint32_t> target : TargetsOf(order, node, shift))
+    steps.push_back({Pattern::kPermutation, target});
 }
 
 void AddIncasts(const NodeList& order, uint32_t node, std::vector<LoadStep>& steps) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "nic_info.h"
 #include "poll_each.h"
 #include "probe.h"
 #include "simverbs/mesh/flows.h"
@@ -15,9 +16,15 @@ namespace {
 
 constexpr size_t kNotesAtOnce = 32;
 
-// With less, all that a sender has posted can be lost in one overflow. No later packet would then
-// show the gap, and the transport's timer outlasts a step.
-constexpr uint64_t kBytesUnderWay = 512 << 10;  // On each connection.
+// With too little, all that a sender has posted can be lost in one overflow. No later packet would
+// then show the gap, and the transport's timer outlasts a step. With too much for a slow link, the
+// queue of an incast outlasts that timer, and sound connections time out.
+uint64_t BytesUnderWay(double link_gbps, bool is_duplex) {
+  constexpr double kUsualBytes = 512 << 10;
+  constexpr double kLongestSecondsOnTheWire = 0.001;
+  const double most_bytes = kLongestSecondsOnTheWire * link_gbps * 1e9 / 8 / (is_duplex ? 2 : 1);
+  return static_cast<uint64_t>(link_gbps != 0 ? std::min(kUsualBytes, most_bytes) : kUsualBytes);
+}
 
 protocol::Config LoadServerConfig(const Settings& settings, const SocketAddress& address) {
   protocol::Config config = ServerConfig(settings, address);
@@ -36,16 +43,18 @@ void SetRate(const protocol::Report& total, Time now, LoadResult& result) {
   result.gbps = 8e-9 * static_cast<double>(total.bytes) / result.writing_seconds;
 }
 
-LoadRounds::LoadRounds(const Cluster& cluster, const Settings& settings, Nic nic, Backend& backend,
-                       RouteInfo route, std::function<void(LoadResult)> tell)
-    : cluster_(cluster),
-      settings_(settings),
-      nic_(nic),
-      backend_(backend),
+LoadRounds::LoadRounds(const RailContext& rail, RouteInfo route,
+                       std::function<void(LoadResult)> tell)
+    : cluster_(rail.cluster),
+      settings_(rail.settings),
+      nic_(rail.nic),
+      backend_(rail.backend),
+      node_(rail.node),
       route_(std::move(route)),
+      bytes_under_way_(BytesUnderWay(LinkGbpsOf(backend_, route_), settings_.load.duplex)),
       emit_(std::move(tell)),
-      steps_(PlanLoad(cluster, settings, nic)),
-      server_(backend, LoadServerConfig(settings, *cluster.address(nic)), this) {}
+      steps_(PlanLoad(cluster_, settings_, nic_)),
+      server_(backend_, LoadServerConfig(settings_, *cluster_.address(nic_)), this) {}
 
 protocol::Config LoadRounds::ClientConfig(const protocol::Config& kind, uint32_t node) const {
   protocol::Config config =
@@ -95,8 +104,9 @@ Time LoadRounds::Agree(Time now) {
   if (!agreement_.is_over())
     return agreement_.has_notes() && notes_.size() < kNotesAtOnce ? now : deadline;
   // Without an agreement, a start that is long past makes each step a missed one.
-  const Time long_past = now - settings_.load.duration * static_cast<int64_t>(2 * steps_.size());
-  start_ = agreement_.start().value_or(long_past);
+  const Duration all_steps = settings_.load.duration * static_cast<int64_t>(2 * steps_.size());
+  start_ = agreement_.start().value_or(now - all_steps);
+  if (agreement_.start()) node_.OnLoadAgreed(nic_.rail, {start_, start_ + all_steps});
   if (!route_.device.empty()) watch_.emplace(backend_, route_.device);
   state_ = State::kAwaitingStep;
   return now;
@@ -153,7 +163,7 @@ void LoadRounds::StartStep(Time now) {
   flow.duplex &= step.pattern == Pattern::kIncast;
   flow.clients =
       std::max(kConnectionsOfAFlow, step.senders > 1 ? kConnectionsToATarget / step.senders : 0);
-  flow.tx_depth = std::min(flow.tx_depth, static_cast<uint32_t>(kBytesUnderWay / flow.size + 2));
+  flow.tx_depth = std::min(flow.tx_depth, static_cast<uint32_t>(bytes_under_way_ / flow.size + 2));
   flow_.emplace(backend_, flow);
   protocol::Config pings = ClientConfig(OneSmallPing(settings_), *step.to);
   pings.count = 0;

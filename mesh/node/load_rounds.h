@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "load_plan.h"
+#include "node_state.h"
 #include "simverbs/protocol/engine.h"
 #include "start_agreement.h"
 
@@ -28,8 +29,7 @@ void SetRate(const protocol::Report& total, Time now, LoadResult& result);
 class LoadRounds final : private protocol::EngineObserver {
  public:
   // The NIC must have an address. `route` is the way to that.
-  LoadRounds(const Cluster& cluster, const Settings& settings, Nic nic, Backend& backend,
-             RouteInfo route, std::function<void(LoadResult)> tell);
+  LoadRounds(const RailContext& rail, RouteInfo route, std::function<void(LoadResult)> tell);
 
   // Until this it only serves.
   void Begin(LoadPeers peers, Time now);
@@ -61,7 +61,9 @@ class LoadRounds final : private protocol::EngineObserver {
   const Settings& settings_;
   const Nic nic_;
   Backend& backend_;
+  NodeState& node_;
   const RouteInfo route_;
+  const uint64_t bytes_under_way_;  // On each connection.
   const std::function<void(LoadResult)> emit_;
   const std::vector<LoadStep> steps_;
   protocol::Engine server_;

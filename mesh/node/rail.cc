@@ -106,10 +106,7 @@ Progress Rail::Poll(Time now) {
   Progress progress = PollProbes(now);
   progress = Combine(progress, QueueBandwidthRounds(now));
   progress = Combine(progress, StartProbe(now));
-  if (state_ == State::kLoading && node_.IsLoaded(nic_.rail)) {
-    BeginLingering(now);
-    progress.progressed = true;
-  }
+  if (state_ == State::kLoading) progress = Combine(progress, AwaitLoad(now));
   if (state_ == State::kLingering) progress = Combine(progress, Linger(now));
   return progress;
 }
@@ -290,6 +287,16 @@ void Rail::BeginLoading() {
   node_.OnProbed(nic_.rail, std::move(peers));
 }
 
+Progress Rail::AwaitLoad(Time now) {
+  const bool is_loaded = node_.IsLoaded(nic_.rail);
+  if (const std::optional<LoadSpan> span = node_.TakeLoadSpan(nic_.rail))
+    standstill_.emplace(*span, settings_.load.duration, backend_.Now());
+  const Time deadline = standstill_ ? standstill_->Advance(now) : kNever;
+  if (!is_loaded) return {.deadline = deadline};
+  BeginLingering(now);
+  return {.progressed = true};
+}
+
 // Lingering.
 
 void Rail::BeginLingering(Time now) {
@@ -334,6 +341,9 @@ void Rail::OnChecked(const Probe& probe, Time now) {
 void Rail::EndRound(PortResult news, Time now) {
   state_ = State::kWaiting;
   news.seconds = std::chrono::duration<double>(now - round_began_).count();
+  if (standstill_)
+    news.standstill_seconds = std::chrono::duration<double>(standstill_->longest()).count();
+  standstill_.reset();
   if (watch_) {
     for (protocol::PortChange& change : watch_->TakeChanges()) {
       if (change.port == route_.port) news.counters = std::move(change);

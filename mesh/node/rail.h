@@ -2,7 +2,7 @@
 //
 //   Waiting   for the round's start
 //   Probing   each peer gets pings, and with --bw a bandwidth round after the PingPhase
-//   Loading   with --load, until the rail's RailLoad is done
+//   Loading   with --load, until the rail's RailLoad is done; it keeps a StandstillWatch
 //   Lingering the row is done, but peers that it reached have yet to probe this NIC
 //   Settled   until the node's other rails have settled too; it then reads the port's counters
 //
@@ -25,6 +25,7 @@
 
 #include "node_state.h"
 #include "probe.h"
+#include "standstill_watch.h"
 
 namespace simverbs::mesh {
 
@@ -67,6 +68,7 @@ class Rail final : public Task {
   void Retry(const Job& job, Duration first_backoff, Time now);
   void Conclude(Nic to, Time now);
   void BeginLoading();
+  Progress AwaitLoad(Time now);
   void BeginLingering(Time now);
   Progress Linger(Time now);
   void StopAwaiting(Peer& peer);
@@ -102,6 +104,7 @@ class Rail final : public Task {
   std::list<Probe> probes_;
   RouteInfo route_;
   std::optional<protocol::PortWatch> watch_;
+  std::optional<StandstillWatch> standstill_;
   std::minstd_rand jitter_;
   protocol::Histogram probe_times_;
 };

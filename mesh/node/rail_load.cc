@@ -45,8 +45,7 @@ Progress RailLoad::Poll(Time now) {
 void RailLoad::BeginRound() {
   const std::optional<SocketAddress>& address = rail_.cluster.address(rail_.nic);
   if (!address) return;
-  rounds_.emplace(rail_.cluster, rail_.settings, rail_.nic, rail_.backend,
-                  rail_.backend.LookUpRoute(*address, *address),
+  rounds_.emplace(rail_, rail_.backend.LookUpRoute(*address, *address),
                   [this](LoadResult result) { Emit(std::move(result)); });
 }
 

@@ -65,7 +65,10 @@ absl::Status SimulatedMesh::Build() {
   SIMVERBS_ASSIGN_OR_RETURN(rules, ReadRules(options_, switches_, file_.lines));
   for (const sim::Rule& rule : rules) SIMVERBS_RETURN_IF_ERROR(world_.Inject(rule));
 
-  settings_.clock = [this] { return std::chrono::duration<double>(world_.Now()).count(); };
+  // A line with the time 0 would count as having none.
+  settings_.clock = [this] {
+    return std::chrono::duration<double>(std::max(world_.Now(), Time(1))).count();
+  };
   settings_.rounds =
       settings_.every ? options_.rounds.value_or(RoundsFor(rules, *settings_.every)) : 1;
   settings_.pace = PaceFor(hosts_.size());

@@ -16,7 +16,7 @@ uint64_t UnfinishedBytes(const Table& table, const LoadResult& flow) {
 bool HasATellingRate(const Table& table, const LoadResult& flow) {
   if (flow.gbps == 0 || !table.CanFillALink(flow.to->rail)) return false;
   const uint64_t unfinished = UnfinishedBytes(table, flow);
-  const double seconds = flow.writing_seconds != 0 ? flow.writing_seconds : flow.seconds;
+  const double seconds = flow.seconds_of_rate();
   // Each of its connections may take as long to set up as the first, and that blocks its thread.
   const double seconds_to_connect = kConnectionsOfAFlow * (flow.seconds - seconds);
   if (flow.pattern != Pattern::kIncast && seconds_to_connect > 0.25 * flow.seconds) return false;

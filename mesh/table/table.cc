@@ -199,6 +199,7 @@ void Table::AddPort(Nic nic, const PortResult& news) {
   KeepEither(kept.missed_limit,
              news.missed_limit.empty() ? limits_.MissedBy(news) : news.missed_limit);
   kept.seconds += news.seconds;
+  kept.standstill_seconds = std::max(kept.standstill_seconds, news.standstill_seconds);
   kept.wrong_pings = std::max(kept.wrong_pings, news.wrong_pings);
 }
 
@@ -313,7 +314,6 @@ bool Table::IsSlow(Nic from, Nic to) const {
   if (us > norm.most_by_chance) return true;
   // One pair may be alike by chance. That is worth the risk only where large pings would hide long
   // delays.
-  constexpr uint32_t kLargestUsualPingBytes = 16 << 10;
   return IsSlowBothWaysAlike(from, to) &&
          (workload_.largest_ping_bytes > kLargestUsualPingBytes || delayed_nics_.contains(from) ||
           delayed_nics_.contains(to));

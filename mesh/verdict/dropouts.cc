@@ -61,48 +61,18 @@ bool MayHaveTimedOut(const Table& table, Nic sender, const LoadResult& flow) {
          ValueOf(flow.counters, Signal::kSequenceNaks) == 0;
 }
 
-// They missed steps, their links had errors, or their flows with several peers went unanswered.
-// A very slow receiver answers some flows at least, and then takes no whole WRITE.
-std::set<Nic> NicsWithOutages(const Table& table) {
-  std::set<Nic> nics = NicsThatMissedSteps(table);
-  std::map<Nic, std::set<Nic>> lost_peers;
-  std::set<Nic> answering;
-  for (const auto& [key, load] : table.loads()) {
-    if (ValueOf(load.counters, Signal::kLinkErrors) != 0) nics.insert(key.second);
-    if (!load.to || load.gbps != 0) continue;
-    if (!load.was_unanswered) {
-      answering.insert(*load.to);
-      continue;
-    }
-    lost_peers[key.second].insert(*load.to);
-    lost_peers[*load.to].insert(key.second);
-  }
-  for (const auto& [nic, peers] : lost_peers) {
-    if (peers.size() > 1 && !answering.contains(nic)) nics.insert(nic);
-  }
-  return nics;
-}
-
-// The NICs that were targets only while some other part was cut off.
-std::set<Nic> TargetsOnlyDuringOutages(const Table& table, const IdleFlows& idle_flows) {
-  std::set<Nic> nics;
-  std::set<Nic> others;
-  for (const auto& [key, load] : table.loads()) {
-    if (!load.to) continue;
-    (idle_flows.WasNearAnOutage(key.second, load) ? nics : others).insert(*load.to);
-  }
-  for (const Loss& flow : idle_flows.stopped) others.insert(flow.to);
-  for (const Nic nic : others) nics.erase(nic);
-  return nics;
-}
-
 }  // namespace
 
 bool FellSilent(const Table& table, uint32_t node) {
   const NodeRecord& record = table.node(node);
   if (record.ended || record.interrupted) return false;
-  return record.pairs_reported < table.shape().pairs() / table.shape().nodes ||
-         !HasToldOfTheLastStep(table, node);
+  return !table.HasToldOfAllItsPairs(node) || !HasToldOfTheLastStep(table, node);
+}
+
+bool StoodStill(const Table& table, Nic nic) {
+  const auto port = table.ports().find(nic);
+  return port != table.ports().end() &&
+         port->second.standstill_seconds > table.longest_standstill_seconds();
 }
 
 std::set<Nic> CutOffNics(const Table& table) {
@@ -116,14 +86,6 @@ std::set<Nic> CutOffNics(const Table& table) {
   std::set<Nic> nics;
   for (const auto& [nic, peers] : lost_peers) {
     if (peers.size() > PeersToNameANode(table.shape())) nics.insert(nic);
-  }
-  return nics;
-}
-
-std::set<Nic> NicsThatMissedSteps(const Table& table) {
-  std::set<Nic> nics;
-  for (const auto& [key, load] : table.loads()) {
-    if (load.was_missed) nics.insert(key.second);
   }
   return nics;
 }
@@ -151,20 +113,13 @@ IdleFlows FindIdleFlows(const Table& table) {
           flows.stalled.push_back({sender, intake.nic, &flow});
       } else if (flow.was_unanswered && is_long_enough && !may_have_overflowed) {
         flows.stopped.push_back({sender, intake.nic, &flow});
-        for (const uint32_t step : {flow.step - 1, flow.step, flow.step + 1})
-          flows.outage_steps.emplace(step, sender.rail);
+        flows.outage_steps.Add(flow.step, sender.rail);
       } else if (!was_full || !writers.contains(sender)) {
         flows.doubtful.push_back({sender, intake.nic, &flow});
       }
     }
   }
   return flows;
-}
-
-std::set<Nic> NicsSlowedByOutages(const Table& table, const IdleFlows& idle_flows) {
-  std::set<Nic> nics = NicsWithOutages(table);
-  nics.merge(TargetsOnlyDuringOutages(table, idle_flows));
-  return nics;
 }
 
 }  // namespace simverbs::mesh

@@ -14,16 +14,28 @@ namespace simverbs::mesh {
 // Whether the node's output stops before it has told of all its pairs, or of the load's last step.
 bool FellSilent(const Table& table, uint32_t node);
 
+// Whether it did so during the load, for longer than busy processors explain.
+bool StoodStill(const Table& table, Nic nic);
+
 // The NICs that had lost several of their peers when the load was over.
 std::set<Nic> CutOffNics(const Table& table);
 
-std::set<Nic> NicsThatMissedSteps(const Table& table);
+// The steps of each rail in which it had an outage, and the next ones either way.
+class OutageSteps {
+ public:
+  void Add(uint32_t step, uint32_t rail) {
+    steps_.insert({{step - 1, rail}, {step, rail}, {step + 1, rail}});
+  }
+  bool Has(uint32_t step, uint32_t rail) const { return steps_.contains({step, rail}); }
+
+ private:
+  std::set<std::pair<uint32_t, uint32_t>> steps_;
+};
 
 // The flows of the load that stood still, but for those that a failure or a full link explains.
 struct IdleFlows {
-  // Whether the flow ran on the rail of a stopped one, in the same step or the next one either way.
   bool WasNearAnOutage(Nic from, const LoadResult& flow) const {
-    return outage_steps.contains({flow.step, from.rail});
+    return outage_steps.Has(flow.step, from.rail);
   }
 
   // They got no answer in a whole step.
@@ -32,11 +44,8 @@ struct IdleFlows {
   std::vector<Loss> doubtful{};
   // They wrote at first, and then never drained.
   std::vector<Loss> stalled{};
-  std::set<std::pair<uint32_t, uint32_t>> outage_steps{};  // With their rails.
+  OutageSteps outage_steps{};  // Those of the stopped flows.
 };
 IdleFlows FindIdleFlows(const Table& table);
-
-// The InfiniBand NICs among these may have low rates without being slow receivers.
-std::set<Nic> NicsSlowedByOutages(const Table& table, const IdleFlows& idle_flows);
 
 }  // namespace simverbs::mesh

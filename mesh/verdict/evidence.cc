@@ -154,13 +154,12 @@ class EvidenceWriter {
   void AddSilence() {
     if (suspect_.kind != Kind::kNode || !FellSilent(table_, *suspect_.node)) return;
     const NodeRecord& node = table_.node(*suspect_.node);
-    const uint64_t row = table_.shape().pairs() / table_.shape().nodes;
-    const bool has_all_pairs = node.pairs_reported == row;
+    const bool has_all_pairs = table_.HasToldOfAllItsPairs(*suspect_.node);
     if (has_all_pairs) {
       reasons_.emplace_back("it fell silent after its pairs, before the end of the load");
     } else if (node.spoke) {
-      reasons_.push_back(
-          absl::StrFormat("it fell silent after %u of its %u pairs", node.pairs_reported, row));
+      reasons_.push_back(absl::StrFormat("it fell silent after %u of its %u pairs",
+                                         node.pairs_reported, table_.pairs_of_a_node()));
     } else {
       reasons_.emplace_back("it said nothing");
     }
@@ -268,7 +267,7 @@ class EvidenceWriter {
 
   void AddCutOff() {
     if (explained_.cut_off == 0) return;
-    suspect_.causes.emplace_back("cut-off");
+    suspect_.causes.emplace_back(kCutOff);
     reasons_.push_back(Count(explained_.cut_off, "pair") +
                        " passed before the load, and got no answer after it");
     advice_.emplace_back(kWhereToLookForACutOff);

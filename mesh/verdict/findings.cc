@@ -36,7 +36,7 @@ bool Findings::CrossesSuspectUplinks(Nic from, Nic to) const {
 bool Findings::CrossesAnOutage(Nic from, const LoadResult& flow) const {
   if (!idle_flows.WasNearAnOutage(from, flow)) return false;
   return flow.gbps == 0 || std::ranges::any_of(suspects_, [&](const Suspect& suspect) {
-           return std::ranges::count(suspect.causes, "cut-off") != 0 &&
+           return std::ranges::count(suspect.causes, kCutOff) != 0 &&
                   Crosses(table, suspect, from, *flow.to);
          });
 }
@@ -67,6 +67,11 @@ void Findings::AddFor(Suspect part, const Finding& finding) {
   // A cause says more than its symptoms, so it goes first.
   suspect->why = finding.why + (suspect->why.empty() ? "" : "; ") + suspect->why;
   suspect->advice = finding.advice + (suspect->advice.empty() ? "" : " ") + suspect->advice;
+}
+
+void Findings::SetAside(const std::map<Nic, Finding>& by_place) {
+  AddForNics(by_place);
+  for (const auto& [nic, finding] : by_place) earlier_.insert(nic);
 }
 
 void Findings::AddForRails(const std::map<uint32_t, Finding>& by_place) {

@@ -30,12 +30,14 @@ class Findings {
   void AddFor(Suspect part, const Finding& finding);
   // Where those are all of a rail's, a switch's or a node's, that is accused in their place.
   void AddForNics(const std::map<Nic, Finding>& by_place);
+  // The same, and the flows of those NICs are then held against no other part.
+  void SetAside(const std::map<Nic, Finding>& by_place);
   // The whole fabric, if that is all of them.
   void AddForRails(const std::map<uint32_t, Finding>& by_place);
 
   // Whether a suspect is that part already.
   bool Has(const Suspect& part) const;
-  // Whether the pairs alone had made it a suspect, or a part of one.
+  // Whether it was set aside, or the pairs alone had made it a suspect or a part of one.
   bool WasSuspect(Nic nic) const { return earlier_.contains(nic); }
   bool CrossesSuspectUplinks(Nic from, Nic to) const;
   bool CrossesAnOutage(Nic from, const LoadResult& flow) const;
@@ -65,14 +67,17 @@ void AddLoadFindings(Findings& findings);
 // loss_findings.cc: missing PFC, and other losses under load.
 void AddLossFindings(Findings& findings, const std::vector<LossSite>& sites);
 
-// outage_findings.cc: the parts that were cut off for a while.
+// outage_findings.cc: the nodes that froze, and the parts that were cut off for a while.
+void AddStandstills(Findings& findings);
 void AddOutageFindings(Findings& findings);
+inline constexpr char kCutOff[] = "cut-off";
 inline constexpr char kWhereToLookForACutOff[] =
     "Look for a link that went down, an adapter that was reset or takes almost nothing, or a host "
     "that froze.";
 
-// receiver_findings.cc: pause storms and slow receivers. It returns whether it found any.
-bool AddReceiverFindings(Findings& findings);
+// receiver_findings.cc: each returns whether it found any.
+bool AddStorms(Findings& findings);
+bool AddSlowReceivers(Findings& findings);
 // The NICs that paused their switch, and not because they were given more than they could take.
 std::vector<Nic> StormSources(const Table& table);
 bool WasLongPaused(const PortResult& port);

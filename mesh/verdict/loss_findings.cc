@@ -34,6 +34,7 @@ class LossExplainer {
  public:
   explicit LossExplainer(Findings& findings) : findings_(findings), table_(findings.table) {
     for (const auto& [key, load] : table_.loads()) {
+      has_incasts_ |= load.pattern == Pattern::kIncast;
       if (ValueOf(load.counters, Signal::kPausesReceived) == 0) continue;
       paused_.insert(key.second);
       rails_with_pauses_.insert(key.second.rail);
@@ -59,17 +60,26 @@ class LossExplainer {
   }
 
  private:
-  // PFC would not have saved a probe, or a flow that had its target to itself and ran at full rate.
+  // PFC would not have saved a probe, a flow on a bad link, or one that had its target to itself
+  // and ran at full rate.
   bool MayBeForLackOfPfc(const Loss& loss) const {
     const NicInfo& sender = table_.nic(loss.from);
     if (loss.flow == nullptr || !sender.counts_pauses || sender.is_infiniband ||
         paused_.contains(loss.from))
       return false;
+    for (const Nic end : {loss.from, loss.to}) {
+      if (ValueOf(CountersOf(table_, end), Signal::kLinkErrors) != 0) return false;
+    }
     return loss.flow->pattern == Pattern::kIncast || sender.link_gbps == 0 ||
            loss.flow->gbps < table_.bandwidth_share() * sender.link_gbps;
   }
 
+  // No step fills the buffers as an incast does, so a lack of PFC would show there.
   bool MayAllBeForLackOfPfc(const std::vector<Loss>& losses) const {
+    const auto is_of_an_incast = [](const Loss& loss) {
+      return loss.flow != nullptr && loss.flow->pattern == Pattern::kIncast;
+    };
+    if (has_incasts_ && std::ranges::none_of(losses, is_of_an_incast)) return false;
     return std::ranges::all_of(losses, [&](const Loss& loss) { return MayBeForLackOfPfc(loss); });
   }
 
@@ -146,6 +156,7 @@ class LossExplainer {
 
   Findings& findings_;
   const Table& table_;
+  bool has_incasts_ = false;
   std::set<Nic> paused_;
   std::set<uint32_t> rails_with_pauses_;
   std::map<Nic, uint64_t> retransmissions_;  // Of the ports without PFC, at all their sites.

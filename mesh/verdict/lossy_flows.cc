@@ -16,7 +16,7 @@ namespace {
 constexpr uint64_t kMostOfPings = 16;
 constexpr double kAckTimeoutUs = 1e6;
 // A target sends only short answers, so it resends far less than a sender whose way is as bad.
-constexpr uint64_t kWritesForEachAnswer = 50;
+constexpr uint64_t kWritesForEachAnswer = 16;
 
 uint64_t RetransmissionsOf(const LoadResult& flow) {
   return ValueOf(flow.counters, Signal::kRetransmissions);
@@ -28,8 +28,7 @@ std::optional<uint32_t> FirstStepOfASilence(const Table& table) {
   for (const auto& [key, load] : table.loads()) steps_told[key.second.node] = load.step + 1;
   std::optional<uint32_t> first;
   for (uint32_t node = 0; node < table.shape().nodes; ++node) {
-    if (FellSilent(table, node) &&
-        table.node(node).pairs_reported >= table.shape().pairs() / table.shape().nodes)
+    if (FellSilent(table, node) && table.HasToldOfAllItsPairs(node))
       first = std::min(first.value_or(UINT32_MAX), steps_told[node]);
   }
   return first;
@@ -67,6 +66,8 @@ class OtherTraffic {
     const auto stuck = first_stuck_steps_.find(from);
     if (stuck != first_stuck_steps_.end() && stuck->second <= flow.step && !flow.was_stuck)
       return true;
+    // An outage holds up one ping, and a queue most of them.
+    if (flow.median_ping_us > kAckTimeoutUs / 2) return true;
     const bool has_waited_in_a_queue = flow.max_ping_us > kAckTimeoutUs && !flow.was_stuck;
     return (with_bad_probes_.contains(from) || has_waited_in_a_queue) && resent <= kMostOfPings;
   }

@@ -36,7 +36,7 @@ bool WroteNothing(const LoadResult& flow) { return flow.gbps == 0; }
 
 // An outage also strikes the flows at its two ends: one gets stuck, and another connects late.
 bool WasHindered(const LoadResult& flow) {
-  return WroteNothing(flow) || flow.was_stuck || flow.writing_seconds < 0.75 * flow.seconds;
+  return WroteNothing(flow) || flow.was_stuck || flow.seconds_of_rate() < 0.75 * flow.seconds;
 }
 
 Flows HinderedFlows(const Findings& findings) {
@@ -48,20 +48,28 @@ Flows HinderedFlows(const Findings& findings) {
   return flows;
 }
 
+std::map<Part, Flows> ByPart(const Table& table, const Flows& flows) {
+  std::map<Part, Flows> by_part;
+  for (const Loss& each : flows) {
+    for (const Part& part : PartsOf(table, each)) by_part[part].push_back(each);
+  }
+  return by_part;
+}
+
 // For each part, those of the flows that cross it in a step in which all its flows were struck.
-std::map<Part, Flows> ByPart(const Table& table, const Flows& flows,
-                             bool (*was_struck)(const LoadResult&)) {
+std::map<Part, Flows> ByStruckPart(const Table& table, const Flows& flows,
+                                   bool (*was_struck)(const LoadResult&)) {
   std::set<std::pair<uint32_t, Part>> working;  // By step.
   for (const auto& [key, load] : table.loads()) {
     if (!load.to || was_struck(load)) continue;
     for (const Part& part : PartsOf(table, {key.second, *load.to}))
       working.emplace(load.step, part);
   }
-  std::map<Part, Flows> by_part;
-  for (const Loss& each : flows) {
-    for (const Part& part : PartsOf(table, each)) {
-      if (!working.contains({each.flow->step, part})) by_part[part].push_back(each);
-    }
+  std::map<Part, Flows> by_part = ByPart(table, flows);
+  for (auto& [part, own] : by_part) {
+    std::erase_if(own, [&, crossed = part](const Loss& each) {
+      return working.contains({each.flow->step, crossed});
+    });
   }
   return by_part;
 }
@@ -83,14 +91,15 @@ struct Candidate {
 // Those with the most stopped flows come first.
 std::vector<Candidate> Candidates(const Findings& findings, const Flows& flows) {
   const Table& table = findings.table;
-  std::map<Part, Flows> hindered = ByPart(table, HinderedFlows(findings), WasHindered);
+  std::map<Part, Flows> hindered = ByStruckPart(table, HinderedFlows(findings), WasHindered);
   std::vector<Candidate> candidates;
-  for (const auto& [part, stopped] : ByPart(table, flows, WroteNothing)) {
+  for (const auto& [part, stopped] : ByStruckPart(table, flows, WroteNothing)) {
+    if (stopped.empty()) continue;
     const Suspect suspect = SuspectAt(table, part.first, part.second, stopped);
     candidates.push_back({part, stopped, hindered[part], findings.Has(suspect)});
   }
   // Nodes that are cut off together still reach each other.
-  for (const auto& [part, stopped] : ByPart(table, flows, [](const LoadResult&) { return true; })) {
+  for (const auto& [part, stopped] : ByPart(table, flows)) {
     if (!IsShared(part.first) && ByTheirNodes(stopped).size() >= PeersToNameANode(table.shape()))
       candidates.push_back({part, stopped, stopped, false, false});
   }
@@ -105,7 +114,7 @@ std::vector<Candidate> Candidates(const Findings& findings, const Flows& flows) 
 Finding FindingFor(const Flows& flows) {
   std::set<uint32_t> steps;
   for (const Loss& each : flows) steps.insert(each.flow->step);
-  return {"cut-off",
+  return {kCutOff,
           absl::StrFormat("it was cut off for a while: in %s of the load, %s got no answer",
                           Count(steps.size(), "step"), Count(flows.size(), "flow")),
           kWhereToLookForACutOff};
@@ -130,43 +139,42 @@ void AddPaths(Findings& findings, const Flows& flows) {
   }
 }
 
-// A node that could not start with the others misses every step, and one whose target has left
-// takes that step as missed. Otherwise, a node that misses a step has stood still.
-void AddFrozenNodes(Findings& findings) {
-  const Table& table = findings.table;
-  for (uint32_t node = 0; node < table.shape().nodes; ++node) {
-    if (FellSilent(table, node) || table.node(node).interrupted) return;
+// On a lossless fabric, what a suspect does not take blocks other flows of its rail. A ping needs
+// more round trips than a connection's set-up, so one that came back in time shows no such queue.
+// This gives the first step in which each rail was blocked.
+std::map<uint32_t, uint32_t> BlockedRails(const Findings& findings) {
+  std::map<uint32_t, uint32_t> first_steps;
+  for (const auto& [key, load] : findings.table.loads()) {
+    if (!load.to || load.was_unanswered || !findings.WasSuspect(*load.to)) continue;
+    if (WroteNothing(load) || 1e-6 * load.max_ping_us > load.seconds)
+      first_steps.emplace(load.to->rail, load.step);
   }
-  std::set<Nic> took_part;
-  for (const auto& [key, load] : table.loads()) {
-    // A busy processor can make a sound node miss a short step.
-    if (!load.was_missed && load.seconds > table.longest_standstill_seconds())
-      took_part.insert(key.second);
-  }
-  std::map<Nic, Finding> by_place;
-  for (const Nic nic : NicsThatMissedSteps(table)) {
-    if (!took_part.contains(nic)) continue;
-    by_place[nic] = {"cut-off", "it stood still for a while, and missed steps of the load",
-                     kWhereToLookForACutOff};
-  }
-  findings.AddForNics(by_place);
+  return first_steps;
 }
 
 }  // namespace
 
+void AddStandstills(Findings& findings) {
+  std::map<Nic, Finding> by_place;
+  for (const auto& [nic, port] : findings.table.ports()) {
+    if (!StoodStill(findings.table, nic)) continue;
+    by_place[nic] = {kCutOff,
+                     absl::StrFormat("it stood still during the load, for %.3g s or more",
+                                     port.standstill_seconds),
+                     "Look for what stopped or starved its process, and in the host's kernel log."};
+  }
+  findings.SetAside(by_place);
+}
+
 void AddOutageFindings(Findings& findings) {
-  AddFrozenNodes(findings);
   const Table& table = findings.table;
   Flows flows = findings.idle_flows.stopped;
-  // On a lossless fabric, what a suspect does not take blocks other flows of its rail.
-  std::set<uint32_t> blocked_rails;
-  for (const auto& [key, load] : table.loads()) {
-    if (load.to && WroteNothing(load) && !load.was_unanswered && findings.WasSuspect(*load.to))
-      blocked_rails.insert(load.to->rail);
-  }
+  const std::map<uint32_t, uint32_t> blocked_rails = BlockedRails(findings);
   std::erase_if(flows, [&](const Loss& each) {
-    return blocked_rails.contains(each.from.rail) || findings.WasSuspect(each.from) ||
-           findings.WasSuspect(each.to) || findings.CrossesSuspectUplinks(each.from, each.to);
+    const auto blocked = blocked_rails.find(each.from.rail);
+    if (blocked != blocked_rails.end() && blocked->second <= each.flow->step) return true;
+    return findings.WasSuspect(each.from) || findings.WasSuspect(each.to) ||
+           findings.CrossesSuspectUplinks(each.from, each.to);
   });
   if (flows.empty()) return;
   std::set<Part> accused;

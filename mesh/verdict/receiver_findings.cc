@@ -16,6 +16,7 @@
 #include "simverbs/mesh/load_summary.h"
 #include "simverbs/text/display.h"
 #include "simverbs/text/format.h"
+#include "telling_intakes.h"
 
 namespace simverbs::mesh {
 namespace {
@@ -42,10 +43,9 @@ double MostSecondsOfUntimedPauses(const NicInfo& nic, const std::vector<PortCoun
 }
 
 // The most that each NIC was seen to take, in a bandwidth round or under load.
-std::map<Nic, double> BestReceiveRates(const Table& table) {
+std::map<Nic, double> BestReceiveRates(const Table& table, const std::vector<Intake>& intakes) {
   std::map<Nic, double> best;
-  for (const Intake& intake : table.intakes())
-    best[intake.nic] = std::max(best[intake.nic], intake.gbps());
+  for (const Intake& intake : intakes) best[intake.nic] = std::max(best[intake.nic], intake.gbps());
   // A bandwidth round may be short enough for a buffer to take it, so the load says more.
   if (!best.empty()) return best;
   table.ForEach([&](Nic /*from*/, Nic to, const Cell& cell) {
@@ -59,8 +59,8 @@ bool IsLowEvenWithUnfinishedWrites(const Table& table, const Intake& intake,
   if (flow.pattern != Pattern::kIncast || flow.gbps == 0 || !table.CanFillALink(intake.nic.rail))
     return false;
   if (ValueOf(flow.counters, Signal::kRetransmissions) != 0) return false;
-  const double seconds = flow.writing_seconds != 0 ? flow.writing_seconds : flow.seconds;
-  const double unfinished_gbps = 8e-9 * static_cast<double>(UnfinishedBytes(table, flow)) / seconds;
+  const double unfinished_gbps =
+      8e-9 * static_cast<double>(UnfinishedBytes(table, flow)) / flow.seconds_of_rate();
   // In a still shorter step, the late acknowledgements of finished WRITEs matter as much.
   const double full_gbps = FullRateOf(table, intake.nic);
   return unfinished_gbps < 0.15 * full_gbps && intake.gbps() + unfinished_gbps < 0.5 * full_gbps;
@@ -102,10 +102,10 @@ bool IsLimitedByItsNic(const Table& table, const Intake& intake, double full_gbp
 // The NICs that held a step of the load well below the rate of their links, each with the most that
 // it took in such a step. That needs no faster NIC to compare with. A good rate clears a NIC of the
 // steps before it, but not of later ones, as a NIC may turn slow.
-std::map<Nic, double> Bottlenecks(const Table& table) {
+std::map<Nic, double> Bottlenecks(const Table& table, const std::vector<Intake>& intakes) {
   const std::set<Nic> slow_senders = SlowWithEveryone(table);
   std::map<Nic, double> rates;
-  for (const Intake& intake : table.intakes()) {
+  for (const Intake& intake : intakes) {
     if (intake.has_one_sender() && slow_senders.contains(intake.senders[0])) continue;
     if (IsAGoodRateFor(table, intake.nic, intake.gbps())) {
       rates.erase(intake.nic);
@@ -119,7 +119,10 @@ std::map<Nic, double> Bottlenecks(const Table& table) {
 // What the NICs take, and what they should.
 struct ReceiveRates {
   explicit ReceiveRates(const Table& table)
-      : table(table), best(BestReceiveRates(table)), bottlenecks(Bottlenecks(table)) {
+      : table(table),
+        intakes(TellingIntakes(table)),
+        best(BestReceiveRates(table, intakes)),
+        bottlenecks(Bottlenecks(table, intakes)) {
     std::map<double, std::vector<double>> all;
     for (const auto& [nic, gbps] : best) {
       if (!bottlenecks.contains(nic)) all[table.link_gbps(nic.rail)].push_back(gbps);
@@ -137,6 +140,7 @@ struct ReceiveRates {
   }
 
   const Table& table;
+  const std::vector<Intake> intakes;
   const std::map<Nic, double> best;
   const std::map<Nic, double> bottlenecks;
   std::map<double, double> typicals;  // By the link rate of the rails.
@@ -169,45 +173,23 @@ std::set<Nic> LongPausers(const Table& table) {
   return nics;
 }
 
-bool AddStorms(Findings& findings) {
-  const Table& table = findings.table;
-  std::map<Nic, Finding> by_place;
-  for (const Nic nic : StormSources(table)) {
-    const std::vector<PortCounter>& counters = CountersOf(table, nic);
-    const auto victims = std::ranges::count_if(table.ports(), [&](const auto& port) {
-      return port.first != nic && ValueOf(port.second.counters.moved, Signal::kPausesReceived) != 0;
-    });
-    const std::chrono::microseconds held(
-        std::min<uint64_t>(ValueOf(counters, Signal::kMicrosecondsPausing), INT64_MAX / 1000));
-    std::string shown_by = Listed(counters, Signal::kPausesSent);
-    if (shown_by.empty()) shown_by = Listed(counters, Signal::kLongPausesSent);
-    if (shown_by.empty()) shown_by = Listed(counters, Signal::kMicrosecondsPausing);
-    by_place[nic] = {
-        "pause-storm",
-        absl::StrFormat(
-            "it is the source of a pause storm: it held its switch up%s (%s), and %s had pauses",
-            held.count() != 0 ? " for " + TimeText(held) : "", shown_by,
-            Count(static_cast<uint64_t>(victims), "other NIC")),
-        "Take that port out of service, and see that the PFC watchdogs of the NICs and switches "
-        "are on."};
-  }
-  findings.AddForNics(by_place);
-  return !by_place.empty();
-}
-
 // Of the NICs that always take less than is typical, those that are themselves the reason.
 std::set<Nic> SlowerThanTheirPeers(const Findings& findings, const ReceiveRates& rates) {
   const Table& table = findings.table;
   const auto is_slower = [&](Nic nic) {
     return rates.IsAlwaysSlow(nic) && rates.typicals.contains(table.link_gbps(nic.rail));
   };
-  const auto was_suspect = [&](Nic nic) { return findings.WasSuspect(nic); };
   std::set<Nic> nics;
-  for (const Intake& intake : table.intakes()) {
+  for (const Intake& intake : rates.intakes) {
     if (!is_slower(intake.nic)) continue;
-    // On InfiniBand the rate may be all the evidence, so it is enough that the senders seem sound.
+    // A still slower receiver is slow to take the acknowledgements of what it sends.
+    const auto seems_sound = [&](Nic sender) {
+      return !findings.WasSuspect(sender) &&
+             !(is_slower(sender) && rates.best.at(sender) < 0.5 * rates.best.at(intake.nic));
+    };
+    // On InfiniBand the rate may be all the evidence, so it is enough that a sender seems sound.
     if (table.nic(intake.nic).is_infiniband
-            ? !std::ranges::all_of(intake.senders, was_suspect)
+            ? std::ranges::any_of(intake.senders, seems_sound)
             : IsLimitedByItsNic(table, intake, rates.ExpectedOf(intake.nic)))
       nics.insert(intake.nic);
   }
@@ -234,23 +216,78 @@ bool WorksOtherwise(const Table& table, Nic nic) {
   return sends_well;
 }
 
+}  // namespace
+
+bool WasLongPaused(const PortResult& port) {
+  return port.seconds != 0 &&
+         SecondsOf(port.counters.moved, Signal::kMicrosecondsPaused) > kLongShare * port.seconds;
+}
+
+std::vector<Nic> StormSources(const Table& table) {
+  const std::set<Nic> pausers = LongPausers(table);
+  if (pausers.empty()) return {};
+  const ReceiveRates rates(table);
+  // A NIC that takes connections takes something, even if no whole WRITE fits into a step.
+  std::set<Nic> answering;
+  for (const auto& [key, load] : table.loads()) {
+    if (load.to && !load.was_unanswered) answering.insert(*load.to);
+  }
+  for (const Nic nic : CutOffNics(table)) answering.erase(nic);
+  std::vector<Nic> sources;
+  std::vector<uint32_t> overloaded(table.shape().rails);
+  for (const Nic nic : table.Nics()) {
+    const bool takes_nothing =
+        !rates.best.contains(nic) || (rates.best.at(nic) == 0 && !answering.contains(nic));
+    const bool is_source = pausers.contains(nic) && (takes_nothing || !rates.IsAlwaysSlow(nic));
+    if (is_source) sources.push_back(nic);
+    if (is_source || rates.bottlenecks.contains(nic)) ++overloaded[nic.rail];
+  }
+  // Where most NICs of a rail do it, it is how they take a load that is too much for them.
+  std::erase_if(sources, [&](Nic nic) { return 2 * overloaded[nic.rail] > table.shape().nodes; });
+  return sources;
+}
+
+bool AddStorms(Findings& findings) {
+  const Table& table = findings.table;
+  std::map<Nic, Finding> by_place;
+  for (const Nic nic : StormSources(table)) {
+    const std::vector<PortCounter>& counters = CountersOf(table, nic);
+    const auto victims = std::ranges::count_if(table.ports(), [&](const auto& port) {
+      return port.first != nic && ValueOf(port.second.counters.moved, Signal::kPausesReceived) != 0;
+    });
+    const std::chrono::microseconds held(
+        std::min<uint64_t>(ValueOf(counters, Signal::kMicrosecondsPausing), INT64_MAX / 1000));
+    std::string shown_by = Listed(counters, Signal::kPausesSent);
+    if (shown_by.empty()) shown_by = Listed(counters, Signal::kLongPausesSent);
+    if (shown_by.empty()) shown_by = Listed(counters, Signal::kMicrosecondsPausing);
+    by_place[nic] = {
+        "pause-storm",
+        absl::StrFormat(
+            "it is the source of a pause storm: it held its switch up%s (%s), and %s had pauses",
+            held.count() != 0 ? " for " + TimeText(held) : "", shown_by,
+            Count(static_cast<uint64_t>(victims), "other NIC")),
+        "Take that port out of service, and see that the PFC watchdogs of the NICs and switches "
+        "are on."};
+  }
+  findings.AddForNics(by_place);
+  return !by_place.empty();
+}
+
 bool AddSlowReceivers(Findings& findings) {
   const Table& table = findings.table;
   const ReceiveRates rates(table);
   const std::set<Nic> slower = SlowerThanTheirPeers(findings, rates);
   std::map<Nic, Finding> by_place;
   const std::set<Nic> cut_off = CutOffNics(table);
-  const std::set<Nic> with_outages = NicsSlowedByOutages(table, findings.idle_flows);
   for (const auto& [nic, gbps] : rates.best) {
     if (cut_off.contains(nic) || (gbps == 0 && findings.WasSuspect(nic))) continue;
-    if (table.nic(nic).is_infiniband && with_outages.contains(nic)) continue;
     // On InfiniBand only a good rate the other way shows that a suspect has no other trouble.
     if (table.nic(nic).is_infiniband && findings.WasSuspect(nic) && !WorksOtherwise(table, nic))
       continue;
     std::string why = "it is a slow receiver: ";
     if (slower.contains(nic)) {
-      absl::StrAppendFormat(&why, "it takes at most %s, where %s is typical", GigabitsText(gbps),
-                            GigabitsText(rates.ExpectedOf(nic)));
+      why += gbps != 0 ? "it takes at most " + GigabitsText(gbps) : "it takes almost nothing";
+      why += ", where " + GigabitsText(rates.ExpectedOf(nic)) + " is typical";
     } else if (rates.bottlenecks.contains(nic)) {
       absl::StrAppendFormat(&why, "under load it takes only %s on a link of %g Gb/s",
                             GigabitsText(rates.bottlenecks.at(nic)), table.nic(nic).link_gbps);
@@ -263,36 +300,8 @@ bool AddSlowReceivers(Findings& findings) {
         "slow-receiver", why,
         "Look between the NIC and memory: its PCIe link, the IOMMU, and its NUMA node."};
   }
-  findings.AddForNics(by_place);
+  findings.SetAside(by_place);
   return !by_place.empty();
-}
-
-}  // namespace
-
-bool WasLongPaused(const PortResult& port) {
-  return port.seconds != 0 &&
-         SecondsOf(port.counters.moved, Signal::kMicrosecondsPaused) > kLongShare * port.seconds;
-}
-
-std::vector<Nic> StormSources(const Table& table) {
-  const std::set<Nic> pausers = LongPausers(table);
-  if (pausers.empty()) return {};
-  const ReceiveRates rates(table);
-  std::vector<Nic> sources;
-  std::vector<uint32_t> overloaded(table.shape().rails);
-  for (const Nic nic : table.Nics()) {
-    const bool takes_nothing = !rates.best.contains(nic) || rates.best.at(nic) == 0;
-    const bool is_source = pausers.contains(nic) && (takes_nothing || !rates.IsAlwaysSlow(nic));
-    if (is_source) sources.push_back(nic);
-    if (is_source || rates.bottlenecks.contains(nic)) ++overloaded[nic.rail];
-  }
-  // Where most NICs of a rail do it, it is how they take a load that is too much for them.
-  std::erase_if(sources, [&](Nic nic) { return 2 * overloaded[nic.rail] > table.shape().nodes; });
-  return sources;
-}
-
-bool AddReceiverFindings(Findings& findings) {
-  return AddStorms(findings) || AddSlowReceivers(findings);
 }
 
 }  // namespace simverbs::mesh

@@ -385,10 +385,12 @@ std::vector<Suspect> FindSuspects(const Table& table, const IdleFlows& idle_flow
   SuspectFinder finder(table);
   Findings findings(table, idle_flows, finder.Run(idle_flows));
   AddHardwareFindings(findings);
-  // A storm or a slow receiver holds up flows that have nothing to do with it, so it hides the
-  // rest.
-  if (!AddReceiverFindings(findings)) {
-    AddOutageFindings(findings);
+  AddStandstills(findings);
+  // A storm stops flows that have nothing to do with it, and a slow receiver slows them.
+  if (AddStorms(findings)) return findings.Take();
+  const bool has_slow_receivers = AddSlowReceivers(findings);
+  AddOutageFindings(findings);
+  if (!has_slow_receivers) {
     AddLossFindings(findings, finder.loss_sites());
     AddLoadFindings(findings);
   }

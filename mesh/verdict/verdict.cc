@@ -127,7 +127,10 @@ std::vector<std::string> DoubtsAboutNorms(const Table& table) {
 }
 
 std::string MissedSteps(const Table& table) {
-  const std::set<Nic> nics = NicsThatMissedSteps(table);
+  std::set<Nic> nics;
+  for (const auto& [key, load] : table.loads()) {
+    if (load.was_missed) nics.insert(key.second);
+  }
   if (nics.empty()) return "";
   // A NIC also takes a step as missed if its target has left.
   for (uint32_t node = 0; node < table.shape().nodes; ++node) {

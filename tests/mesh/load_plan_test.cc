@@ -25,7 +25,8 @@ Cluster ClusterOn(const std::string& switches) {
 }
 
 TEST(LoadPlan, BothPermutationsLeaveEachSwitchAndHaveDifferentTargets) {
-  for (const std::string switches : {"aabb", "aaaabbbb", "aabbbbcc", "abcbcb", "aabbcc", "aabbc"}) {
+  for (const std::string switches :
+       {"aabb", "aaaabbbb", "aabbbbcc", "abcbcb", "aabbcc", "aabbc", "aaabbbccc", "aaaabbccdd"}) {
     SCOPED_TRACE(switches);
     const Cluster cluster = ClusterOn(switches);
     std::set<uint32_t> first_targets;

@@ -32,6 +32,11 @@ class HostsFiles(HostsCase):
         self.assertEqual(self.mesh(typed.encode("utf-16-le"), "--json").stdout, plain.stdout)
         self.check(self.mesh("a a-ib0 a-ib1\nb b-ib0 b-ib1\n"), 0, "4 pairs: 4 ok")
 
+    def test_a_list_with_a_line_for_each_processor_keeps_its_line_numbers(self) -> None:
+        lines = "n08\n" * 50_000 + "n09\nn08\n" * 25_000
+        self.assertEqual(self.nics(lines), "n08 192.0.2.1; n09 192.0.2.2")
+        self.assertIn("hosts:100001: ", self.nics(lines + "n10 colour=red\n"))
+
     def test_each_form_gives_what_its_author_meant(self) -> None:
         one, names = "a 10.0.0.1; b 10.0.0.2", "n08 192.0.2.1; n09 192.0.2.2"
         two = "a 10.0.0.1 x; a 10.1.0.1 y; b 10.0.0.2 x; b 10.1.0.2 y"

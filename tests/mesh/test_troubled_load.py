@@ -74,6 +74,24 @@ class Dropouts(Verdicts):
         flags = ["--load=all", "--fault=at 27ms: pause 30ms n1"]
         self.expect(hosts_file(3, 1, 3), flags, {node(1)}, "cut-off")
 
+    def test_so_is_one_that_freezes_between_two_starts(self) -> None:
+        flags = ["--load=all", "--sim-bandwidth=1G", "--duration=2s", "--fault=at 5s: pause 3s n0"]
+        (suspect,) = self.report(hosts_file(6, 1, 2), *flags)["suspects"]
+        self.assertEqual((suspect["node"], suspect["causes"]), ("n0", ["cut-off"]))
+        self.assertRegex(suspect["why"], r"stood still during the load, for 2\.\d+ s or more")
+
+    def test_an_outage_and_a_slow_receiver_do_not_hide_each_other(self) -> None:
+        for link in ("--sim-link=ib", "--sim-link=roce"):
+            flags = ["--load=incast", link, slow("30G", "n2"), "--fault=at 9ms: partition n4 9ms"]
+            suspects = self.report(hosts_file(6, 1, 3), *flags)["suspects"]
+            causes = sorted((suspect["node"], *suspect["causes"]) for suspect in suspects)
+            self.assertEqual(causes, [("n2", "slow-receiver"), ("n4", "cut-off")], link)
+
+    def test_an_outage_in_a_permutation_makes_no_slow_receiver(self) -> None:
+        flags = ["--load=permutation", "--sim-link=ib", "--fault=at 5ms: partition n1 12ms"]
+        (suspect,) = self.report(hosts_file(4, 1, 4), *flags)["suspects"]
+        self.assertEqual((suspect["node"], suspect["causes"]), ("n1", ["cut-off"]))
+
     def test_an_outage_in_an_incast_makes_no_slow_receiver(self) -> None:
         for hosts, fault in [
             (hosts_file(4, 1, 4), "at 20ms: partition n1 9ms"),
@@ -94,11 +112,24 @@ class Dropouts(Verdicts):
         hosts, flags = hosts_file(8, 1, 4), ["--load=all", "--sim-link=ib"]
         self.expect(hosts, [*flags, slow("1G", "n1")], {node(1)}, "slow-receiver")
         self.assertEqual(causes_in(self.report(hosts, *flags, slow("500M", "n1"))), {node(1)})
+        for hosts in (hosts_file(8, 1, 4), hosts_file(4, 1, 2)):
+            flags = ["--load=incast", "--sim-link=ib", slow("1G", "n1")]
+            (suspect,) = self.report(hosts, *flags)["suspects"]
+            self.assertEqual((suspect["node"], suspect["causes"]), ("n1", ["slow-receiver"]))
+
+    def test_nor_is_it_a_pause_storm(self) -> None:
+        flags = ["--load=incast", "--sim-nic=mlx5", slow("2G", "n2")]
+        self.expect(hosts_file(5, 1, 4), flags, {node(2)}, "slow-receiver")
+
+    def test_two_nodes_that_are_cut_off_together_get_no_third_one_named(self) -> None:
+        flags = ["--load=all", "--fault=at 22ms: partition n1,n4 10ms"]
+        paths = {("pair", ("n1", "n6"), None), ("pair", ("n4", "n7"), None)}
+        self.assertEqual(causes_in(self.report(hosts_file(9, 1, 3), *flags)), paths)
 
     def test_two_stopped_flows_leave_a_doubt(self) -> None:
-        flags = ["--load=all", "--fault=at 22ms: partition n1,n4 10ms"]
+        flags = ["--load=all", "--fault=at 22ms: partition n7 10ms"]
         (suspect,) = self.report(hosts_file(9, 1, 3), *flags)["suspects"]
-        self.assertIn("the same if n1 and n4 had been cut off together", suspect["why"])
+        self.assertIn("the same if n2 and n4 had been cut off together", suspect["why"])
 
     def test_flows_that_congestion_starves_were_not_cut_off(self) -> None:
         for hosts, flags, cause in [
@@ -136,10 +167,11 @@ class SlowLinks(Verdicts):
         return causes_in(self.report(hosts, *real_steps, *flags))
 
     def test_long_queues_make_no_suspect(self) -> None:
-        self.assertEqual(self.suspects(hosts_file(6, 1, 3), "--sim-nic=iwarp"), set())
+        real_steps = ["--load=all", "--sim-bandwidth=1G", "--duration=2s"]
+        self.expect(hosts_file(6, 1, 3), [*real_steps, "--sim-nic=iwarp"], set())
+        self.expect(hosts_file(12, 1, 4), real_steps, set())
         self.expect(hosts_file(12, 1, 4), ["--sim-bandwidth=1G", "--sim-link=ib"], set())
-        flags = ["--load=all", "--sim-bandwidth=1G", "--duration=2s", "--duplex"]
-        self.expect(hosts_file(4, 1), flags, set())
+        self.expect(hosts_file(4, 1), [*real_steps, "--duplex"], set())
 
     def test_a_delay_that_a_queue_could_explain_is_found_by_its_many_pairs(self) -> None:
         flags = ["--sim-bandwidth=1G", "--fault=on n1 packet 1..: delay 50us"]
@@ -149,6 +181,7 @@ class SlowLinks(Verdicts):
         for fault, culprit in [
             ("at 9s: crash n2", node(2)),
             ("at 5s: link-down 3s leaf1", ("switch", ("leaf1",), None)),
+            ("at 5s: partition n2 3s", node(2)),
             ("at 7s: pause 7s n0", node(0)),
         ]:
             self.assertEqual(
@@ -213,6 +246,10 @@ class Bystanders(Verdicts):
     def test_an_incast_shows_a_nic_that_turned_slow_after_the_other_steps(self) -> None:
         flags = ["--bw", "--load=all", "--sim-link=ib", "--fault=at 25ms: slow-receiver 20G n2"]
         self.expect(hosts_file(8, 1, 4), flags, {node(2)}, "slow-receiver")
+
+    def test_the_peers_of_a_storm_ran_at_the_same_time(self) -> None:
+        (suspect,) = self.report(hosts_file(4, 1, 2), "--fault=at 0s: pause-storm n2")["suspects"]
+        self.assertNotIn("never ran at the same time", suspect["why"])
 
     def test_iwarp_needs_no_cnps(self) -> None:
         self.expect(hosts_file(6, 1, 3), ["--load=incast", "--sim-nic=iwarp"], set())

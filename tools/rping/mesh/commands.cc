@@ -145,7 +145,7 @@ mesh::Settings MeshSettingsOf(const ping::Plan& plan) {
   if (pings.sizes.empty()) {
     // Small pings give the latency, and one of each larger size shows whether it gets through.
     pings.sizes.assign(options.has_count ? 1 : kSmallPings, 64);
-    pings.sizes.insert(pings.sizes.end(), {1024, 4096, 16384});
+    pings.sizes.insert(pings.sizes.end(), {1024, 4096, mesh::kLargestUsualPingBytes});
     if (!options.has_count) pings.count = 1;
   }
   // The first ping may meet a control verb at the server, so it cannot be the only one.

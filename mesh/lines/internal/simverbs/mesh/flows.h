@@ -1,9 +1,12 @@
-// The form of the mesh's flows, which the nodes give them and the verdict allows for.
+// The form of the mesh's traffic, which the nodes give it and the verdict allows for.
 #pragma once
 
 #include <cstdint>
 
 namespace simverbs::mesh {
+
+// Unless --sizes gives others.
+inline constexpr uint32_t kLargestUsualPingBytes = 16 << 10;
 
 // Unless -S gives another size. It is enough to fill any link.
 inline constexpr uint32_t kUsualWriteBytes = 64 << 10;

@@ -98,6 +98,8 @@ struct PortResult {
   double seconds = 0;  // How long the round took.
   // Of the pings that it served, how many came with the wrong data; nothing if it checked none.
   std::optional<uint64_t> wrong_pings{};
+  // The longest that its node did nothing during the load, if that was over half a step.
+  double standstill_seconds = 0;
 };
 
 enum class Pattern : uint8_t {
@@ -111,6 +113,9 @@ std::string_view Name(Pattern pattern);
 
 // The line's NIC in one step of the load rounds.
 struct LoadResult {
+  // A line may lack `writing_seconds`.
+  double seconds_of_rate() const { return writing_seconds != 0 ? writing_seconds : seconds; }
+
   uint32_t step = 0;
   Pattern pattern = Pattern::kIncast;
   double seconds = 0;       // For how long the step's flows ran.

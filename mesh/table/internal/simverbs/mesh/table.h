@@ -140,6 +140,10 @@ class Table {
   const Shape& shape() const { return shape_; }
   const Workload& workload() const { return workload_; }
   const NodeRecord& node(uint32_t index) const { return nodes_[index]; }
+  uint64_t pairs_of_a_node() const { return shape_.pairs() / shape_.nodes; }
+  bool HasToldOfAllItsPairs(uint32_t node) const {
+    return nodes_[node].pairs_reported >= pairs_of_a_node();
+  }
   const Cell& at(Nic from, Nic to) const { return cells_[PlaceOf(from, to)]; }
   const Complaint& complaint(const Cell& cell) const { return *complaints_[cell.complaint]; }
   const std::map<Nic, PortResult>& ports() const { return ports_; }
