@@ -171,6 +171,7 @@ std::optional<Words> ExpandRanges(const std::string& word) {
 }
 
 std::string WhyNotRanges(const std::string& word) {
+  if (word.starts_with("[\"")) return "this seems to be JSON; give each node a line instead";
   if (word.ends_with(']') && (word.starts_with('[') || word.find(':') != std::string::npos))
     return Quote(word) +
            " seems to be from an Ansible inventory; leave out the [groups], and write a range as "

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "simverbs/errors.h"
@@ -121,10 +122,19 @@ bool AreAmbiguous(const ColumnList& possible) {
 
 // Beside a column of names, one of numbers is a count or an index.
 ColumnList NameColumns(const ColumnList& columns) {
+  // In the output of squeue, NAME is that of a job.
+  if (ColumnList slurms = WithHeading(columns, "NODELIST"); !slurms.empty()) return slurms;
   const ColumnList all = WithSubject(columns, Subject::kName);
   const ColumnList of_words =
       Where(all, [](const Column& column) { return column.has_letters || column.has_addresses; });
   return of_words.empty() ? all : of_words;
+}
+
+// Such as "Rail 1" and "Rail 1 (mlx5_0)".
+bool IsANumberedRail(const Column& column) {
+  const Heading& heading = column.heading;
+  return !heading.numbers.empty() &&
+         heading.network.starts_with(absl::StrCat("rail ", heading.numbers[0], " "));
 }
 
 absl::StatusOr<ColumnList> RailsByHeading(const ColumnList& columns, Words& warnings) {
@@ -140,7 +150,7 @@ absl::StatusOr<ColumnList> RailsByHeading(const ColumnList& columns, Words& warn
   // In "Name,Host" the second is how the node is reached.
   if (const ColumnList names = NameColumns(columns); rails.empty() && names.size() == 2)
     rails = {names[1]};
-  if (AreCounted(rails)) SortByNumber(rails);
+  if (AreCounted(rails) || std::ranges::all_of(rails, IsANumberedRail)) SortByNumber(rails);
   const auto is_in_doubt = [&](const Column& column) {
     const Heading& heading = column.heading;
     return (heading.subject != Subject::kRail && heading.subject != Subject::kAddress) ||
@@ -173,7 +183,7 @@ std::optional<Column> NameAmong(const ColumnList& unused, Words& warnings) {
 void WarnOfRenumbering(const ColumnList& rails, Words& warnings) {
   for (size_t rail = 0; rail < rails.size(); ++rail) {
     const Heading& heading = rails[rail].heading;
-    if (!heading.network.starts_with("rail ") || heading.numbers.size() != 1 ||
+    if (!heading.network.starts_with("rail ") || heading.numbers.empty() ||
         heading.numbers[0] == rail)
       continue;
     warnings.push_back("rails count from 0, so " + Listed({rails[rail]}) +

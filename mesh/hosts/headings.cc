@@ -72,6 +72,17 @@ Words PartsOf(const std::string& text) {
   return parts;
 }
 
+// "IP/mask" and "IP (with netmask)" hold addresses, and "IP mask" does not.
+std::string WithoutRemarkOnTheMask(const std::string& text) {
+  constexpr std::string_view kForMasks[] = {"mask", "netmask"};
+  const size_t remark = text.find_first_of("/(");
+  if (remark == std::string::npos) return text;
+  const std::string before = text.substr(0, remark);
+  const bool is_of_addresses =
+      HasAny(PartsOf(before), kForAddresses) && HasAny(PartsOf(text.substr(remark)), kForMasks);
+  return is_of_addresses ? before : text;
+}
+
 Subject SubjectOf(const Heading& heading) {
   const Words& words = heading.words;
   if (HasAny(words, kForOthers)) return Subject::kOther;
@@ -94,7 +105,7 @@ Subject SubjectOf(const Heading& heading) {
 Heading ReadHeading(const std::string& text) {
   Heading heading{text};
   std::string last;
-  for (const std::string& part : PartsOf(text)) {
+  for (const std::string& part : PartsOf(WithoutRemarkOnTheMask(text))) {
     const std::string before = std::exchange(last, part);
     if (before == "ipv") continue;
     const bool is_a_speed = part == "g" && HasDigit(before);

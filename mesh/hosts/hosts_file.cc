@@ -1,14 +1,17 @@
 // Tells a hosts file's form, and hands it to the parser of that form.
 #include "simverbs/mesh/hosts_file.h"
 
+#include <algorithm>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "header.h"
 #include "node_lines.h"
 #include "nodes.h"
 #include "simverbs/errors.h"
+#include "simverbs/text/words.h"
 #include "subnets.h"
 #include "table.h"
 #include "topology.h"
@@ -22,9 +25,26 @@ absl::Status ReadLines(const hosts::Source& source, hosts::Nodes& nodes) {
   return ReadNodeLines(source, rows, nodes);
 }
 
+// A spreadsheet writes these for a formula that failed. They would make a comment of their row.
+absl::Status CheckNoRowStartsWithAnError(const hosts::Source& source) {
+  constexpr std::string_view kErrors[] = {"#N/A",   "#REF!",   "#VALUE!", "#NAME?",
+                                          "#NULL!", "#SPILL!", "#ERROR!", "#NV",
+                                          "#N/D",   "#BEZUG!", "#WERT!"};
+  for (size_t i = 0; i < source.lines.size(); ++i) {
+    const std::string_view line = source.lines[i];
+    const std::string_view cell = line.substr(0, line.find_first_of(",;\t"));
+    if (std::ranges::count(kErrors, cell) == 0) continue;
+    return Mistake(source.path, i + 1,
+                   "the first cell is " + Quote(cell) +
+                       "; fill it in, or put '# ' before a line that is no node of the mesh");
+  }
+  return absl::OkStatus();
+}
+
 absl::Status ReadNodes(const hosts::Source& source, const std::string& rails, hosts::Nodes& nodes,
                        hosts::Words& included) {
   const bool is_topology = IsTopologyConf(source) || IsTopologyYaml(source);
+  if (!is_topology) SIMVERBS_RETURN_IF_ERROR(CheckNoRowStartsWithAnError(source));
   const std::optional<size_t> header = is_topology ? std::nullopt : FindHeader(source);
   if (header) return ReadTable(source, *header, rails, nodes);
   // This comes first so that a refusal, too, has the included files.

@@ -21,8 +21,8 @@ namespace simverbs::mesh::hosts {
 namespace {
 
 // All but the first are launchers', and mean nothing here.
-constexpr std::string_view kKeys[] = {"switch", "slots", "max_slots", "cpu", "count",
-                                      "ifhn",   "user",  "np",        "gpus"};
+constexpr std::string_view kKeys[] = {"switch", "slots", "max_slots", "max-slots", "cpu",
+                                      "count",  "ifhn",  "user",      "np",        "gpus"};
 
 // A spreadsheet puts quotes round a cell that holds a whole line, several addresses or a hostlist.
 // Only a name or a setting keeps its blanks.
@@ -75,13 +75,16 @@ std::string SortCells(const std::string& line, const Row& row, Words& words, Wor
                   line.find(", " + cell) != std::string::npos;
       }
       (goes_on ? switches : words).push_back(cell);
+    } else if (key.empty()) {
+      return "write a setting such as slots=8 without blanks round the '='";
     } else if (is_key("switch")) {
       switches.push_back(cell.substr(equals + 1));
     } else if (is_key("NodeName")) {
       return "this is a line of slurm.conf, whose addresses are seldom those of the rails; give "
              "each node a line with its name and then its addresses";
     } else if (std::ranges::none_of(kKeys, is_key)) {
-      return UnknownWord("key", key, kKeys);
+      return "unknown key " + Quote(key) +
+             "; a line has a name and its rails without keys, and may have switch= or slots=";
     }
   }
   if (words.empty()) return "expected a node's name or address";
@@ -93,7 +96,8 @@ std::string SortCells(const std::string& line, const Row& row, Words& words, Wor
 }
 
 // A comment such as "# host bmc ib0" changes nothing, though its writer may think that it does.
-absl::Status CheckHeaderInComment(const Source& source, const std::vector<Row>& rows) {
+absl::Status CheckHeaderInComment(const Source& source, const std::vector<Row>& rows,
+                                  Nodes& nodes) {
   constexpr size_t kMostComments = 100;
   const auto is_of_something_else = [](const std::string& heading) {
     return ReadHeading(heading).subject == Subject::kOther;
@@ -109,9 +113,16 @@ absl::Status CheckHeaderInComment(const Source& source, const std::vector<Row>& 
     const Words headings = HeadingsFor(source.lines[i].substr(1), plain).value_or(Words());
     const auto other = std::ranges::find_if(headings, is_of_something_else);
     // A remark such as "# Management node" has no heading for a rail.
-    if (other == headings.end() || !IsWordForAName(headings[0]) ||
+    if (headings.empty() || !IsWordForAName(headings[0]) ||
         std::none_of(headings.begin() + 1, headings.end(), is_of_a_rail))
       continue;
+    if (other == headings.end()) {
+      if (!AreInTheOrderOfALine(headings))
+        nodes.Warn(i + 1,
+                   "this is a comment and no header, so the rails count from 0 in the order of the "
+                   "columns");
+      continue;
+    }
     return Mistake(source.path, i + 1,
                    "this is a comment and no header, so the column of " + Quote(Printable(*other)) +
                        " would be tested as a rail; remove the # to leave that column out");
@@ -133,7 +144,7 @@ absl::Status AddNode(const NodeWords& node, const Row& row, Nodes& nodes) {
   } else if (!rest.empty() && std::ranges::none_of(rest, IsAddress)) {
     line.name = rest[0];
     line.rails = {words[0]};
-    SIMVERBS_RETURN_IF_ERROR(nodes.CheckNotAnotherInterface(line));
+    nodes.NoteALineOfEtcHosts();
   } else if (std::ranges::count(rest, words[0]) == 0) {
     // The first address is a rail as well as the name, unless the line repeats it.
     line.rails = words;
@@ -176,14 +187,16 @@ absl::StatusOr<std::vector<Row>> RowsOfWords(const Source& source, size_t first)
 }
 
 absl::Status ReadNodeLines(const Source& source, const std::vector<Row>& rows, Nodes& nodes) {
-  if (!rows.empty()) SIMVERBS_RETURN_IF_ERROR(CheckHeaderInComment(source, rows));
+  if (!rows.empty()) SIMVERBS_RETURN_IF_ERROR(CheckHeaderInComment(source, rows, nodes));
   const bool has_addresses = std::ranges::any_of(
       rows, [](const Row& row) { return std::ranges::any_of(row.cells, HasAddress); });
   // Only in a file without addresses can a node be mistaken for a rail.
   bool may_warn = !has_addresses;
   for (const Row& row : rows) {
     if (has_addresses && IsAClearHeader(row.cells))
-      return Mistake(source.path, row.number, "this is a header; put it above all the nodes");
+      return Mistake(source.path, row.number,
+                     "this is a header; put it above all the nodes, and put '# ' before a title "
+                     "that has an address");
     Words words;
     Words switches;
     const std::string why = SortCells(source.lines[row.number - 1], row, words, switches);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "headings.h"
+#include "interface_names.h"
 #include "simverbs/errors.h"
 #include "simverbs/text/display.h"
 #include "simverbs/text/files.h"
@@ -45,6 +46,8 @@ std::string WhyNotANode(const HostsLine& line) {
     if (IsPlaceholder(word) && word != line.name)
       return Quote(word) +
              " is no address; fill it in, or put '# ' before a line that is no node of the mesh";
+    if (word == "\\") return "a line cannot go on after a backslash; give each node one line";
+    if (IsTheBmcOf(line.name, word)) return Quote(word) + " is no rail; leave it out";
   }
   for (const std::string& name : line.switches) {
     if (std::string why = WhyNotAName(name); !why.empty()) return why;
@@ -63,10 +66,12 @@ absl::Status GiveNamesTheirRail(HostsFile& file) {
   const auto has_one_word = [&](const HostsLine& line) {
     return is_alone(line) || line.rails == std::vector{line.name};
   };
-  if (!std::ranges::all_of(file.lines, has_one_word))
-    return Mistake(
-        file.path, alone->number,
-        "expected an address or a host name for each rail, after the name " + Quote(alone->name));
+  if (const auto other = std::ranges::find_if_not(file.lines, has_one_word);
+      other != file.lines.end())
+    return Mistake(file.path, alone->number,
+                   "expected an address or a host name for each rail, after the name " +
+                       Quote(alone->name) + Format(", as line %zu has the rail ", other->number) +
+                       Quote(Printable(other->rails[0])));
   for (HostsLine& line : file.lines) line.rails = {line.name};
   file.warnings.push_back(
       file.path +
@@ -118,41 +123,6 @@ void WarnOfPlaceholderSwitch(HostsFile& file) {
         At(file.path, line.number, Quote(*odd) + " is taken as the name of a switch"));
     return;
   }
-}
-
-absl::Status SameNodeAgain(const std::string& path, const HostsLine& line, size_t other) {
-  return Mistake(path, line.number,
-                 Quote(line.name) +
-                     Format(" seems to be the node of line %zu again, as in /etc/hosts; ", other) +
-                     "give each node one line, with its name and then the addresses of its rails");
-}
-
-std::string ShortNameOf(const HostsLine& line) {
-  return Lower(line.name.substr(0, line.name.find('.')));
-}
-
-// Beside "n1", the name "n1-bmc" is no node. In /etc/hosts, nor are "n1-data" and "ib-n1".
-absl::Status CheckNoNameExtendsAnother(const HostsFile& file, bool is_like_etc_hosts) {
-  std::map<std::string, size_t> numbers;
-  for (const HostsLine& line : file.lines) numbers.emplace(ShortNameOf(line), line.number);
-  for (const HostsLine& line : file.lines) {
-    const std::string name = ShortNameOf(line);
-    for (size_t dash = name.find('-'); dash != std::string::npos; dash = name.find('-', dash + 1)) {
-      const std::string before = name.substr(0, dash);
-      const std::string behind = name.substr(dash + 1);
-      for (const auto& [node, more] : {std::pair(before, behind), std::pair(behind, before)}) {
-        const Heading heading = ReadHeading(more);
-        // "gpu" and "gpu-admin" may well be two nodes.
-        const bool is_an_interface = HasDigit(node)
-                                         ? heading.subject == Subject::kOther ||
-                                               (is_like_etc_hosts && !heading.words.empty())
-                                         : more == "bmc";
-        if (is_an_interface && numbers.contains(node))
-          return SameNodeAgain(file.path, line, numbers.at(node));
-      }
-    }
-  }
-  return absl::OkStatus();
 }
 
 absl::Status GiveEachRailItsSwitch(HostsFile& file) {
@@ -208,6 +178,15 @@ absl::Status Nodes::Add(HostsLine line) {
   };
   const auto [earlier, is_new] = names_.emplace(Lower(line.name), line.number);
   if (!is_new && line.rails.empty() && file_.lines.back().rails.empty()) return absl::OkStatus();
+  const auto is_an_address_alone = [](const HostsLine& each) {
+    return each.rails == std::vector{each.name} && each.switches.empty() && IsAddress(each.name);
+  };
+  if (!is_new && is_an_address_alone(line) && is_an_address_alone(file_.lines.back())) {
+    // Unlike a name, an address that comes again may be a slip for the next one.
+    if (!std::exchange(has_repeated_address_, true))
+      Warn(line.number, Quote(line.name) + " comes again, and repeated lines are ignored");
+    return absl::OkStatus();
+  }
   if (file_.lines.size() == kMaxNodes) return mistake("over the limit of 4,096 nodes");
   if (const std::string why = WhyNotANode(line); !why.empty()) return mistake(why);
   if (!is_new)
@@ -220,14 +199,6 @@ absl::Status Nodes::Add(HostsLine line) {
   }
   file_.lines.push_back(std::move(line));
   return absl::OkStatus();
-}
-
-absl::Status Nodes::CheckNotAnotherInterface(const HostsLine& line) {
-  std::string stem = ShortNameOf(line);
-  const size_t dash = stem.rfind('-');
-  if (dash != std::string::npos && IsWordForARail(stem.substr(dash + 1))) stem.erase(dash);
-  const auto [earlier, is_new] = stems_.emplace(stem, line.number);
-  return is_new ? absl::OkStatus() : SameNodeAgain(file_.path, line, earlier->second);
 }
 
 void Nodes::Warn(size_t number, const std::string& what) {
@@ -244,7 +215,7 @@ absl::StatusOr<HostsFile> Nodes::Finish() {
         file_.path, 0,
         "a mesh needs at least two nodes: a line for each, with its name and then its addresses, "
         "or a list of names with commas between them");
-  SIMVERBS_RETURN_IF_ERROR(CheckNoNameExtendsAnother(file_, !stems_.empty()));
+  SIMVERBS_RETURN_IF_ERROR(CheckOneLineForEachNode(file_, is_like_etc_hosts_));
   SIMVERBS_RETURN_IF_ERROR(GiveNamesTheirRail(file_));
   SIMVERBS_RETURN_IF_ERROR(CheckRails(file_));
   SIMVERBS_RETURN_IF_ERROR(GiveEachRailItsSwitch(file_));

@@ -25,8 +25,8 @@ class Nodes {
   absl::StatusOr<std::vector<NodeWords>> Expand(const NodeWords& line, size_t number);
   // A node that is a name alone has no rail. It may come again, as in a batch system's list.
   absl::Status Add(HostsLine line);
-  // /etc/hosts has a line for each interface, so this fails for "a-ib1" after "a-ib0".
-  absl::Status CheckNotAnotherInterface(const HostsLine& line);
+  // Such a file has a line for each interface, so its names are checked more strictly.
+  void NoteALineOfEtcHosts() { is_like_etc_hosts_ = true; }
   void Warn(size_t number, const std::string& what);
   // Each of these names its own file.
   void Warn(const Words& warnings);
@@ -37,10 +37,11 @@ class Nodes {
  private:
   HostsFile file_;
   size_t expanded_words_ = 0;
+  bool is_like_etc_hosts_ = false;
+  bool has_repeated_address_ = false;
   // Each gives the number of a line.
   std::map<std::string, size_t> names_;
   std::map<std::string, size_t> addresses_;
-  std::map<std::string, size_t> stems_;
 };
 
 }  // namespace simverbs::mesh::hosts

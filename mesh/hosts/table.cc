@@ -154,8 +154,7 @@ absl::Status AddRow(const Row& row, const Columns& columns, const std::string& p
     line.rails.assign(each.words.begin() + (columns.name ? 1 : 0), each.words.end());
     if (line.rails.empty() && IsAddress(line.name)) line.rails = {line.name};
     SIMVERBS_RETURN_IF_ERROR(nodes.Add(line));
-    if (is_like_etc_hosts && !IsAddress(line.name))
-      SIMVERBS_RETURN_IF_ERROR(nodes.CheckNotAnotherInterface(line));
+    if (is_like_etc_hosts && !IsAddress(line.name)) nodes.NoteALineOfEtcHosts();
   }
   return absl::OkStatus();
 }

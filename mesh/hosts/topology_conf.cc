@@ -80,6 +80,8 @@ class ConfReader {
   }
 
   absl::Status AddRecord(const std::string& path, const Row& row) {
+    if (row.cells.size() > 1 && row.cells[1].starts_with('='))
+      return Mistake(path, row.number, "write SwitchName=leaf0 without blanks round the '='");
     if (!IsRecord(row.cells))
       return Mistake(path, row.number,
                      "expected SwitchName=, BlockName= or Include, not " + Quote(row.cells[0]));

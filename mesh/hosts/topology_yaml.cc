@@ -8,9 +8,12 @@
 //           nodes: n[0-3]
 #include <yaml-cpp/yaml.h>
 
+#include <algorithm>
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
@@ -39,6 +42,23 @@ absl::Status CheckKeys(const YAML::Node& map, const std::string& path) {
     return Mistake(path, LineOf(entry.first.Mark()),
                    "the key " + Quote(Printable(key)) +
                        " comes twice; join its values, or start a new entry with '-'");
+  }
+  return absl::OkStatus();
+}
+
+// Between braces, "nodes: n1,n2" has the value n1, and then the key n2.
+absl::Status CheckKeysOfALeaf(const YAML::Node& leaf, const std::string& key_of_its_name,
+                              const std::string& path) {
+  const std::string_view known[] = {key_of_its_name, "nodes", "children"};
+  for (const auto& entry : leaf) {
+    const std::string& key = entry.first.Scalar();
+    if (std::ranges::count(known, key) != 0) continue;
+    return Mistake(
+        path, LineOf(entry.first.Mark()),
+        entry.second.IsNull()
+            ? Quote(Printable(key)) +
+                  " is read as a key; between braces, put quotes round a list with commas"
+            : UnknownWord("key", Printable(key), known));
   }
   return absl::OkStatus();
 }
@@ -78,6 +98,7 @@ absl::StatusOr<Leaves> LeavesOf(const YAML::Node& topologies, const std::string&
     Leaf leaf{.path = path, .number = LineOf(entry.Mark()), .is_block = !tree};
     if (!entry.IsMap() || !entry[key] || !entry[key].IsScalar())
       return Mistake(path, leaf.number, "expected '" + key + ":' and a name");
+    SIMVERBS_RETURN_IF_ERROR(CheckKeysOfALeaf(entry, key, path));
     leaf.name = entry[key].Scalar();
     const YAML::Node nodes = entry["nodes"];
     if (!nodes || nodes.IsNull()) {
@@ -113,7 +134,13 @@ absl::StatusOr<Leaves> ReadTopologyYaml(const Source& source) {
   if (source.bytes > kMaxYamlBytes)
     return Mistake(source.path, 0, "a topology in YAML is over the limit of 1 MiB");
   try {
-    return LeavesOf(YAML::Load(absl::StrJoin(source.lines, "\n")), source.path);
+    const std::vector<YAML::Node> documents = YAML::LoadAll(absl::StrJoin(source.lines, "\n"));
+    for (size_t i = 1; i < documents.size(); ++i) {
+      if (!documents[i].IsNull())
+        return Mistake(source.path, LineOf(documents[i].Mark()),
+                       "this is a second YAML document; remove the '---' above it");
+    }
+    return LeavesOf(documents.empty() ? YAML::Node() : documents[0], source.path);
   } catch (const YAML::Exception& error) {
     return Mistake(source.path, LineOf(error.mark),
                    "this is not Slurm's topology.yaml: " + Printable(error.msg));

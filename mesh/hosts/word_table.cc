@@ -45,20 +45,6 @@ Words PartedAtWideGaps(const std::string& line) {
   return headings;
 }
 
-// Whether the headings are a name, rails that count up, and switches, as far as they are known.
-bool AreInTheOrderOfALine(const Words& headings) {
-  std::vector<std::vector<uint64_t>> rails;
-  for (const std::string& text : headings) {
-    const Heading heading = ReadHeading(text);
-    if (heading.subject == Subject::kOther) return false;
-    // A number comes again in such a heading as "Rail 0 switch".
-    if (IsWordForARail(text) && !heading.numbers.empty() &&
-        std::ranges::count(rails, heading.numbers) == 0)
-      rails.push_back(heading.numbers);
-  }
-  return std::ranges::is_sorted(rails);
-}
-
 }  // namespace
 
 std::optional<Words> HeadingsFor(const std::string& header, const std::vector<Row>& rows) {
@@ -75,6 +61,19 @@ std::optional<Words> HeadingsFor(const std::string& header, const std::vector<Ro
   const auto found = std::ranges::find(partings, rows[0].cells.size(), &Words::size);
   if (found == partings.end()) return std::nullopt;
   return *found;
+}
+
+bool AreInTheOrderOfALine(const Words& headings) {
+  std::vector<std::vector<uint64_t>> rails;
+  for (const std::string& text : headings) {
+    const Heading heading = ReadHeading(text);
+    if (heading.subject == Subject::kOther) return false;
+    // A number comes again in such a heading as "Rail 0 switch".
+    if (IsWordForARail(text) && !heading.numbers.empty() &&
+        std::ranges::count(rails, heading.numbers) == 0)
+      rails.push_back(heading.numbers);
+  }
+  return std::ranges::is_sorted(rails);
 }
 
 bool MakePlainLines(const std::string& header, std::vector<Row>& rows) {

@@ -16,4 +16,7 @@ std::optional<Words> HeadingsFor(const std::string& header, const std::vector<Ro
 // before the last words of each row, and says whether the rows can then be read as plain lines.
 bool MakePlainLines(const std::string& header, std::vector<Row>& rows);
 
+// Whether the headings are a name, rails that count up, and switches, as far as they are known.
+bool AreInTheOrderOfALine(const Words& headings);
+
 }  // namespace simverbs::mesh::hosts

@@ -37,6 +37,54 @@ class HostsFiles(HostsCase):
         self.assertEqual(self.nics(lines), "n08 192.0.2.1; n09 192.0.2.2")
         self.assertIn("hosts:100001: ", self.nics(lines + "n10 colour=red\n"))
 
+    def test_what_would_lose_a_node_or_test_a_bmc_is_refused(self) -> None:
+        tree = "- topology: t\n  tree:\n    switches:\n    - "
+        for text, words in [
+            ("Host,Rail 0\na,10.0.0.1\n#N/A,10.0.0.2\nc,10.0.0.3\n", "3: the first cell is '#N/A'"),
+            ("a;10.0.0.1\nb;10.0.0.2\n#REF!;10.0.0.3\n", "3: the first cell is '#REF!'"),
+            ("n1 n1-bmc n1-ib0\nn2 n2-bmc n2-ib0\n", "1: 'n1-bmc' is no rail"),
+            ("n1 10.0.0.1 \\\n 10.1.0.1\nn2 10.0.0.2\n", "1: a line cannot go on"),
+            ("n1 slots = 8\nn2\n", "1: write a setting such as slots=8 without blanks"),
+            ("SwitchName = a Nodes = n[1-2]\n", "without blanks round the '='"),
+            ('["n1","n2"]\n', "seems to be JSON"),
+            (tree + "{switch: a, nodes: n1,n2}\n", "4: 'n2' is read as a key"),
+            (tree + "{switch: a, node: n1}\n", "did you mean 'nodes'"),
+            (tree + "{switch: a, nodes: n1}\n---\n- topology: u\n", "6: this is a second YAML"),
+        ]:
+            self.assertIn(words, self.nics(text), text)
+
+    def test_two_interfaces_of_a_node_in_etc_hosts_are_no_two_nodes(self) -> None:
+        for one, other in [
+            ("n1-ib0", "n1-bmc"),
+            ("n1-mgmt", "n1-data"),
+            ("n1-data", "n1-ipmi"),
+            ("n1", "n1bmc"),
+            ("node01", "node01ib"),
+        ]:
+            self.assertIn("seems to be the node of", self.nics(f"10.0.0.1 {one}\n10.1.0.1 {other}"))
+        for one, other in [("r1-mgmt", "r1-gpu1"), ("r1-admin1", "r1-admin2"), ("n1a", "n1b")]:
+            nics = self.nics(f"10.0.0.1 {one}\n10.0.0.2 {other}\n")
+            self.assertEqual(nics, f"{one} 10.0.0.1; {other} 10.0.0.2")
+
+    def test_a_remark_in_a_heading_changes_no_rail(self) -> None:
+        rows = "\na,10.1.0.1/24,10.0.0.1/24\nb,10.1.0.2/24,10.0.0.2/24\n"
+        for header in (
+            "Host,Rail 1 IP/mask,Rail 0 IP/mask",
+            "Host,Rail 1 IP (with netmask),Rail 0 IP (with netmask)",
+            "Host,Rail 1 (mlx5_0),Rail 0 (mlx5_1)",
+        ):
+            nics = self.nics(header + rows)
+            self.assertEqual(nics, "a 10.0.0.1; a 10.1.0.1; b 10.0.0.2; b 10.1.0.2", header)
+        self.assertIn("a comment and no header", self.warnings("#Host,Rail 1,Rail 0" + rows)[0])
+
+    def test_a_repeated_address_is_ignored_with_a_warning(self) -> None:
+        (warning,) = self.warnings("10.0.0.1 slots=8\n10.0.0.1 slots=8\n10.0.0.2\n10.0.0.2\n")
+        self.assertIn("2: '10.0.0.1' comes again", warning)
+
+    def test_the_name_of_a_job_is_no_node(self) -> None:
+        nics = self.nics("JOBID NAME NODES NODELIST\n12 train 2 n[1-2]\n")
+        self.assertEqual(nics, "n1 192.0.2.1; n2 192.0.2.2")
+
     def test_each_form_gives_what_its_author_meant(self) -> None:
         one, names = "a 10.0.0.1; b 10.0.0.2", "n08 192.0.2.1; n09 192.0.2.2"
         two = "a 10.0.0.1 x; a 10.1.0.1 y; b 10.0.0.2 x; b 10.1.0.2 y"
@@ -114,7 +162,7 @@ class HostsFiles(HostsCase):
             ("10.0.0.1,10.1.0.1,a\n10.0.0.2,10.1.0.2,b", "put the node's name first"),
             ("n[3-1]", "expected ranges that count up"),
             ("n[1-999][1-999]", "at most 4,096 nodes"),
-            (good + "c 10.0.0.3 swich=x", "did you mean 'switch'"),
+            (good + "c 10.0.0.3 swich=x", "unknown key 'swich'"),
             (good + "c 10.0.0.3 switch=x", "hosts:1: 'a' has no switch=, but line 4 has"),
             ("NodeName=n[1-2] CPUs=64", "hosts:1: this is a line of slurm.conf"),
             ("a 10.0.0.1\n", "at least two nodes"),
@@ -424,7 +472,7 @@ class Tables(HostsCase):
 
     def test_a_row_that_may_be_a_node_or_a_comment_is_refused(self) -> None:
         text = "Rack,Host,ib0\n{},c,10.0.0.3\nr1,a,10.0.0.1\n,b,10.0.0.2\n"
-        for cell in ("#1", "#1041", "#A", "#NV", "#Rack 2"):
+        for cell in ("#1", "#1041", "#A", "#EU", "#Rack 2"):
             self.check(self.mesh(text.format(cell)), 2, f"hosts:2: '{cell}' may be a cell under")
         by_name = "Rack,Host,ib0,Notes\n#1,c,c-ib\n,a,a-ib\n,b,b-ib"
         self.check(self.mesh(by_name), 2, "hosts:2: '#1' may be a cell under 'Rack'")
