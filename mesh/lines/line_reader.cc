@@ -178,7 +178,8 @@ LoadResult ReadLoad(Fields& fields, uint32_t rail) {
           .writing_seconds = fields.Figure("writing_seconds"),
           .median_ping_us = fields.Figure("median_ping_us"),
           .max_ping_us = fields.Figure("max_ping_us"),
-          .counters = fields.Counters("counters")};
+          .counters = fields.Counters("counters"),
+          .late_seconds = fields.Figure("late_seconds")};
 }
 
 std::optional<Line> ReadLine(Fields& fields) {

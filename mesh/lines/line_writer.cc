@@ -110,6 +110,7 @@ void Write(const LoadResult& load, Json& json) {
   json.update(
       {{"step", load.step}, {"pattern", Name(load.pattern)}, {"seconds", Rounded(load.seconds)}});
   if (load.was_missed) json["missed"] = true;
+  if (load.late_seconds != 0) json["late_seconds"] = Rounded(load.late_seconds);
   if (load.was_stuck) json["stuck"] = true;
   if (load.was_unanswered) json["unanswered"] = true;
   if (load.to) {

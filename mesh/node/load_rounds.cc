@@ -114,8 +114,8 @@ Time LoadRounds::Agree(Time now) {
 
 // The steps.
 
-Time LoadRounds::TimeOf(int quarters) const {
-  return start_ + settings_.load.duration / 4 * (8 * static_cast<int64_t>(step_) + quarters);
+Time LoadRounds::TimeOf(int eighths) const {
+  return start_ + settings_.load.duration / 8 * (16 * static_cast<int64_t>(step_) + eighths);
 }
 
 Time LoadRounds::Advance(Time now) {
@@ -127,7 +127,7 @@ Time LoadRounds::Advance(Time now) {
       if (state_ == State::kWriting) StartStep(now);
       return now;
     case State::kWriting:
-      if (now < TimeOf(4)) return TimeOf(4);
+      if (now < TimeOf(8)) return TimeOf(8);
       if (flow_) {
         const protocol::Report total = flow_->Total();
         SetRate(total, now, result_);
@@ -139,7 +139,12 @@ Time LoadRounds::Advance(Time now) {
       state_ = State::kDraining;
       return now;
     case State::kDraining:
-      if (now < TimeOf(7)) return TimeOf(7);
+      if (now < TimeOf(14)) return TimeOf(14);
+      EndFlow();
+      state_ = State::kClosing;
+      return now;
+    case State::kClosing:
+      if (now < TimeOf(15)) return TimeOf(15);
       EndStep();
       state_ = State::kAwaitingStep;
       return now;
@@ -152,7 +157,7 @@ void LoadRounds::StartStep(Time now) {
   result_ = {.step = static_cast<uint32_t>(step_),
              .pattern = step.pattern,
              .seconds = std::chrono::duration<double>(settings_.load.duration).count(),
-             .was_missed = now > TimeOf(2)};
+             .was_missed = now > TimeOf(4)};
   if (result_.was_missed || !step.to || !agreement_.peers().good.contains(*step.to)) return;
   result_.to = {*step.to, nic_.rail};
   targets_.insert(*step.to);
@@ -167,10 +172,11 @@ void LoadRounds::StartStep(Time now) {
   flow_.emplace(backend_, flow);
   protocol::Config pings = ClientConfig(OneSmallPing(settings_), *step.to);
   pings.count = 0;
+  pings.note = agreement_.NoteOfAFlow(now);
   pings_.emplace(backend_, pings);
 }
 
-void LoadRounds::EndStep() {
+void LoadRounds::EndFlow() {
   if (flow_) {
     for (const protocol::Engine* client : {&*pings_, &*flow_}) {
       const protocol::Report total = client->Total();
@@ -179,6 +185,8 @@ void LoadRounds::EndStep() {
     }
     result_.was_stuck = !result_.was_unanswered && !flow_->done();
     if (result_.gbps == 0 || !flow_->done()) had_a_stuck_flow_ = true;
+    if (agreement_.lateness() > settings_.load.duration / 2)
+      result_.late_seconds = std::chrono::duration<double>(agreement_.lateness()).count();
     result_.median_ping_us = Microseconds(pings_->latency().Percentile(500));
     result_.max_ping_us = Microseconds(pings_->latency().max());
   }
@@ -187,6 +195,9 @@ void LoadRounds::EndStep() {
     result_ = {result_.step, result_.pattern, result_.seconds, true};
   flow_.reset();
   pings_.reset();
+}
+
+void LoadRounds::EndStep() {
   for (protocol::PortChange& change :
        watch_ ? watch_->TakeChanges() : std::vector<protocol::PortChange>()) {
     if (change.port == route_.port) result_.counters = std::move(change.moved);

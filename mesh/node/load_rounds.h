@@ -5,7 +5,8 @@
 //
 //   0     the flows connect and write
 //   1     their rate is taken, and they stop
-//   7/4   one that has not drained is broken off, and the counters are read
+//   7/4   one that has not drained is broken off
+//   15/8  the counters are read, with what the targets sent until they learnt of that
 //   2     the next step
 #pragma once
 
@@ -43,7 +44,7 @@ class LoadRounds final : private protocol::EngineObserver {
   }
 
  private:
-  enum class State { kServing, kAgreeing, kAwaitingStep, kWriting, kDraining, kDone };
+  enum class State { kServing, kAgreeing, kAwaitingStep, kWriting, kDraining, kClosing, kDone };
 
   void OnStep(const protocol::Report& report, std::string_view step) override;
   bool ReadsPingData() const override { return false; }
@@ -53,8 +54,9 @@ class LoadRounds final : private protocol::EngineObserver {
   // Each moves on if it is time, and returns when it next will be.
   Time Agree(Time now);
   Time Advance(Time now);
-  Time TimeOf(int quarters) const;
+  Time TimeOf(int eighths) const;
   void StartStep(Time now);
+  void EndFlow();
   void EndStep();
 
   const Cluster& cluster_;

@@ -9,9 +9,19 @@
 namespace simverbs::mesh {
 namespace {
 
-protocol::Config ConfigFor(const Settings& settings, Job::Kind kind) {
-  if (kind == Job::Kind::kCheck) return OneSmallPing(settings);
+constexpr int kRetestsInOneTest = 16;
+
+protocol::Config KindOf(const Settings& settings, Job::Kind kind) {
+  if (kind == Job::Kind::kCheck || kind == Job::Kind::kFarewell) return OneSmallPing(settings);
   return kind == Job::Kind::kBandwidth ? *settings.bandwidth : settings.ping;
+}
+
+protocol::Config ConfigFor(const Settings& settings, const Job& job, const SocketAddress& from,
+                           const SocketAddress& to) {
+  protocol::Config config = Between(KindOf(settings, job.kind), from, to);
+  config.source->port = job.source_port;
+  if (job.retest != 0) config.duration /= kRetestsInOneTest;
+  return config;
 }
 
 double Gigabits(uint64_t bytes, Duration time) {
@@ -66,7 +76,7 @@ Probe::Probe(Backend& backend, const Settings& settings, Job job, const SocketAd
       started(now),
       expected_end_(job.kind == Job::Kind::kBandwidth ? After(now, settings.bandwidth->duration)
                                                       : now),
-      client_(backend, Between(ConfigFor(settings, job.kind), from, to), this) {}
+      client_(backend, ConfigFor(settings, job, from, to), this) {}
 
 Progress Probe::Poll(Time now) {
   const Progress progress = client_.Poll(now);
@@ -111,16 +121,26 @@ PairResult Probe::PingResult() const {
 void Probe::AddBandwidthTo(PairResult& result) const {
   const protocol::Report total = report();
   result.stalled_rounds += total.stalled_rounds;
+  // A retest may find its port taken, or a peer that has waited long enough.
+  if (job.retest != 0 && !total.connected) return;
   if (!total.ok()) {
     result.ending = total.ending;
     result.ending.phase = "bw: " + total.ending.phase;
     return;
   }
-  result.gbps = Gigabits(total.bytes, total.ended - total.started);
+  double gbps = Gigabits(total.bytes, total.ended - total.started);
   // In duplex the slower direction counts.
   if (total.peer_pings != 0)
-    result.gbps =
-        std::min(result.gbps, Gigabits(total.peer_pings * total.size, total.peer_elapsed));
+    gbps = std::min(gbps, Gigabits(total.peer_pings * total.size, total.peer_elapsed));
+  result.gbps = std::max(result.gbps, gbps);
+}
+
+Duration Probe::LengthOfARetest() const {
+  const protocol::Report total = report();
+  const Duration length = total.connected ? total.ended - total.started : Duration::zero();
+  // It is shorter than the first test only in the time before its queue drains.
+  const Duration timed = job.retest == 0 ? client_.config().duration : Duration::zero();
+  return std::max(length - timed, Duration::zero()) + timed / kRetestsInOneTest;
 }
 
 }  // namespace simverbs::mesh

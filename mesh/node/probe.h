@@ -11,11 +11,14 @@ struct Job {
     kPing,
     kOtherPath,  // The same pings on another connection.
     kBandwidth,
-    kCheck,  // One small ping, to learn whether the peer is still there.
+    kCheck,     // One small ping, to learn whether the peer is still there.
+    kFarewell,  // The same, to tell the peer that no more bandwidth tests will come.
   };
 
   Kind kind = Kind::kPing;
   Nic to{};
+  uint8_t retest = 0;        // Of a bandwidth test, it counts from 1.
+  uint16_t source_port = 0;  // 0 for any.
 };
 
 inline bool IsDuplex(const Settings& settings) {
@@ -45,7 +48,11 @@ class Probe final : private protocol::EngineObserver {
   protocol::Report report() const { return client_.Total(); }
   // The peer's name and the limits are left out.
   PairResult PingResult() const;
+  // The result keeps its rate if that is better.
   void AddBandwidthTo(PairResult& result) const;
+  Duration LengthOfARetest() const;
+  // It may have, as TCP keeps the port of an iWARP connection for a minute.
+  bool FoundItsPortTaken() const { return job.source_port != 0 && !report().connected; }
 
   const Job job;
   const Time started;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -25,6 +26,13 @@ constexpr size_t kMaxProbesAtOnce = 256;
 constexpr Duration kTimeToListen = 1s;
 constexpr Duration kFirstBackoff = 100ms;
 constexpr Duration kLongestBackoff = 2s;
+
+// A link carries a few percent less than its rate, because of the packets' headers.
+double WantedGbps(const NicInfo& nic, const Limits& limits) {
+  if (nic.link_gbps == 0) return std::numeric_limits<double>::infinity();
+  return std::max(0.9 * nic.link_gbps,
+                  1e-9 * static_cast<double>(limits.min_bits_per_second.value_or(0)));
+}
 
 }  // namespace
 
@@ -51,7 +59,13 @@ Duration Rail::RowTime() const {
       std::chrono::duration<double>(2 * (kStagger + settings_.pace) + 3 * turn).count();
   return std::chrono::duration_cast<Duration>(
              std::chrono::duration<double>(std::min(seconds, 1e8))) +
-         2 * timeout_;
+         2 * timeout_ + LongestRetests();
+}
+
+Duration Rail::LongestRetests() const {
+  if (!settings_.bandwidth) return {};
+  constexpr Duration kLongestTurn = std::chrono::hours(1);
+  return timeout_ + 3 * std::ssize(row_) * std::min(settings_.bandwidth->duration, kLongestTurn);
 }
 
 // The time that a row takes if all its peers are dead.
@@ -65,14 +79,16 @@ void Rail::BeginRound(Time now) {
   wait_ends_ = round_ == 1 ? After(now, settings_.ping.wait) : now;
   peers_.clear();
   peers_.resize(size_t{shape_.nodes} * shape_.rails_per_peer());
-  unreported_pairs_ = row_.size();
+  open_pairs_ = row_.size();
 
   const std::optional<SocketAddress>& address = cluster_.address(nic_);
   if (address && !watch_) {
     route_ = backend_.LookUpRoute(*address, *address);
     if (!route_.device.empty()) watch_.emplace(backend_, route_.device);
   }
-  node_.Emit(nic_.rail, DescribeNic(cluster_, settings_, nic_, backend_, route_));
+  NicInfo info = DescribeNic(cluster_, settings_, nic_, backend_, route_);
+  retests_.emplace(WantedGbps(info, settings_.limits), LongestRetests(), jitter_());
+  node_.Emit(nic_.rail, std::move(info));
 
   // Reading the counters has taken time, and the other rails get a period to finish doing so.
   Time start =
@@ -120,6 +136,7 @@ Progress Rail::PollProbes(Time now) {
       case Job::Kind::kOtherPath: OnPingedAgain(probe, now); break;
       case Job::Kind::kBandwidth: OnMeasured(probe, now); break;
       case Job::Kind::kCheck: OnChecked(probe, now); break;
+      case Job::Kind::kFarewell: OnPairIsOver(now); break;
     }
     ReleaseLinkIfIdle();
   });
@@ -132,6 +149,7 @@ Progress Rail::QueueBandwidthRounds(Time now) {
   for (const Nic to : row_) {
     if (unmeasured_.contains(to)) jobs_.emplace(now, Job{Job::Kind::kBandwidth, to});
   }
+  open_tests_ += unmeasured_.size();
   unmeasured_.clear();
   return {};
 }
@@ -252,10 +270,25 @@ void Rail::OnMeasured(const Probe& probe, Time now) {
     if (now < peer.busy_until) return RetryBandwidth(probe.job, now);
     // Rounds that follow each other without a break can keep a healthy server busy. The pair then
     // has no rate until a later round.
-    if (settings_.every) return Conclude(probe.job.to, now);
+    if (settings_.every) return AfterTest(probe, false, now);
   }
   probe.AddBandwidthTo(*peer.result);
-  Conclude(probe.job.to, now);
+  // A test that waited for a retransmission has shown a fault already.
+  const bool is_sound = probe.report().ok() || probe.FoundItsPortTaken();
+  AfterTest(probe, is_sound && peer.result->stalled_rounds == 0, now);
+}
+
+void Rail::AfterTest(const Probe& probe, bool has_a_sound_rate, Time now) {
+  Peer& peer = PeerAt(probe.job.to);
+  peer.backoff = {};
+  peer.busy_until = kNever;
+  if (!has_a_sound_rate || !retests_->Hold(probe, peer.result->gbps)) Conclude(probe.job.to, now);
+  if (--open_tests_ != 0) return;
+  for (const Nic to : retests_->TakeSettled(now)) Conclude(to, now);
+  if (const std::optional<Retests::Next> next = retests_->TakeNext(now)) {
+    jobs_.emplace(next->start, next->job);
+    ++open_tests_;
+  }
 }
 
 void Rail::Conclude(Nic to, Time now) {
@@ -266,7 +299,13 @@ void Rail::Conclude(Nic to, Time now) {
   result->to_address = cluster_.AddressText(to);
   if (result->failed()) result->to_switch = cluster_.switch_name(to);
   node_.Emit(nic_.rail, std::move(*result));
-  if (--unreported_pairs_ != 0) return;
+  // A standing probe's peers wait for nobody.
+  if (!settings_.bandwidth || !PeerAt(to).passed || settings_.every) return OnPairIsOver(now);
+  jobs_.emplace(now, Job{Job::Kind::kFarewell, to});
+}
+
+void Rail::OnPairIsOver(Time now) {
+  if (--open_pairs_ != 0) return;
   if (!settings_.has_load()) return BeginLingering(now);
   BeginLoading();
 }

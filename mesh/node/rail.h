@@ -1,8 +1,8 @@
 // The task that probes one NIC's row, and tells of its port.
 //
 //   Waiting   for the round's start
-//   Probing   each peer gets pings, and with --bw a bandwidth round after the PingPhase
-//   Loading   with --load, until the rail's RailLoad is done; it keeps a StandstillWatch
+//   Probing   each peer gets pings, and with --bw a bandwidth round after the PingPhase, and
+//   Retests Loading   with --load, until the rail's RailLoad is done; it keeps a StandstillWatch
 //   Lingering the row is done, but peers that it reached have yet to probe this NIC
 //   Settled   until the node's other rails have settled too; it then reads the port's counters
 //
@@ -25,6 +25,7 @@
 
 #include "node_state.h"
 #include "probe.h"
+#include "retests.h"
 #include "standstill_watch.h"
 
 namespace simverbs::mesh {
@@ -59,6 +60,7 @@ class Rail final : public Task {
   void OnPingedAgain(const Probe& probe, Time now);
   void AfterPings(Nic to, Time now);
   void OnMeasured(const Probe& probe, Time now);
+  void AfterTest(const Probe& probe, bool has_a_sound_rate, Time now);
   void OnChecked(const Probe& probe, Time now);
   // False if the job must wait, as the NIC is serving a duplex round.
   bool TakeLinkFor(const Job& job);
@@ -67,6 +69,7 @@ class Rail final : public Task {
   bool MayBeLate(const Probe& probe, Time now) const;
   void Retry(const Job& job, Duration first_backoff, Time now);
   void Conclude(Nic to, Time now);
+  void OnPairIsOver(Time now);
   void BeginLoading();
   Progress AwaitLoad(Time now);
   void BeginLingering(Time now);
@@ -77,6 +80,7 @@ class Rail final : public Task {
   Peer& PeerAt(Nic nic) { return peers_[shape_.PlaceInRow(nic)]; }
   // The longest that a healthy peer's row can take.
   Duration RowTime() const;
+  Duration LongestRetests() const;
   Duration LongestPingPhase() const;
   // How often a peer that is awaited gets a ping.
   Duration CheckInterval() const { return timeout_ / 4; }
@@ -96,11 +100,13 @@ class Rail final : public Task {
   Time lingering_ends_{};
   std::vector<Nic> row_;  // In the order of their probes.
   std::vector<Peer> peers_;
-  size_t unreported_pairs_ = 0;  // The pairs of the row that have no result yet.
-  size_t awaited_ = 0;           // While lingering.
+  size_t open_pairs_ = 0;  // The pairs of the row that have no result yet, or no farewell.
+  size_t open_tests_ = 0;  // The bandwidth tests that are queued or under way.
+  size_t awaited_ = 0;     // While lingering.
 
   std::multimap<Time, Job> jobs_;
   std::set<Nic> unmeasured_;  // The peers whose bandwidth rounds wait for the PingPhase to end.
+  std::optional<Retests> retests_;
   std::list<Probe> probes_;
   RouteInfo route_;
   std::optional<protocol::PortWatch> watch_;

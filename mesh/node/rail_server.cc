@@ -103,7 +103,9 @@ void RailServer::OnEnded(const protocol::Report& report) {
       ++ClientAt(*from).pings_served < rail_.cluster.PathsBetween(*from, rail_.nic);
   if (paths_follow) return;
   if (is_ping) rail_.node.OnPingedBy(rail_.nic.rail, *from);
-  if (!is_whole || !settings.bandwidth) visits_.finished.push_back(*from);
+  // Bandwidth tests follow the pings until the client's farewell.
+  const bool tests_follow = is_ping ? is_whole && settings.bandwidth : report.ok();
+  if (!tests_follow) visits_.finished.push_back(*from);
 }
 
 // A ping's data goes to the server and back. If it is right here, a client that finds it wrong has

@@ -10,8 +10,19 @@ namespace simverbs::mesh {
 namespace {
 
 constexpr std::string_view kReady = "simverbs: ready";
-// It goes on with the nanoseconds until the start, which may be past.
+// These go on with the nanoseconds until the start, which may be past.
 constexpr std::string_view kProposal = "simverbs: start in ";
+constexpr std::string_view kFlow = "simverbs: flow, start in ";
+
+// Nothing unless the note has that opening.
+std::optional<Time> StartIn(std::string_view text, std::string_view opening, Time now) {
+  int64_t nanoseconds = 0;
+  if (!text.starts_with(opening) ||
+      !absl::SimpleAtoi(std::string(text.substr(opening.size())), &nanoseconds))
+    return std::nullopt;
+  constexpr Duration kFarthest = std::chrono::hours(1);
+  return now + std::clamp(Duration(nanoseconds), -kFarthest, kFarthest);
+}
 
 }  // namespace
 
@@ -37,13 +48,16 @@ void StartAgreement::Propose(Time now) {
 
 void StartAgreement::OnNote(uint32_t from, std::string_view text, Time now) {
   if (text == kReady) ready_.insert(from);
-  int64_t nanoseconds = 0;
-  if (!text.starts_with(kProposal) ||
-      !absl::SimpleAtoi(std::string(text.substr(kProposal.size())), &nanoseconds))
-    return;
-  constexpr Duration kFarthest = std::chrono::hours(1);
-  ready_.insert(from);
-  proposals_.emplace(from, now + std::clamp(Duration(nanoseconds), -kFarthest, kFarthest));
+  if (const std::optional<Time> start = StartIn(text, kProposal, now)) {
+    ready_.insert(from);
+    proposals_.emplace(from, *start);
+  }
+  if (const std::optional<Time> start = StartIn(text, kFlow, now))
+    first_start_of_a_peer_ = std::min(first_start_of_a_peer_, *start);
+}
+
+std::string StartAgreement::NoteOfAFlow(Time now) const {
+  return std::string(kFlow) + std::to_string((start_ - now).count());
 }
 
 Time StartAgreement::Advance(Time now) {

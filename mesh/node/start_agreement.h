@@ -8,9 +8,13 @@
 // for one that it cannot hear, through their common peers, and a peer that has died only causes a
 // delay.
 //
+// Lost notes and failed pairs can still leave two groups with different starts. So each flow has a
+// third note, which says how long ago its sender began, and the later group learns of that.
+//
 // It does no I/O. LoadRounds owns it, and carries its notes.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <map>
@@ -55,6 +59,10 @@ class StartAgreement {
   std::optional<Time> start() const {
     return stage_ == Stage::kAgreed ? std::optional(start_) : std::nullopt;
   }
+  // These two are for after an agreement.
+  std::string NoteOfAFlow(Time now) const;
+  // By how much some peer began before this NIC, at least.
+  Duration lateness() const { return start_ - std::min(start_, first_start_of_a_peer_); }
   const LoadPeers& peers() const { return peers_; }
 
  private:
@@ -73,6 +81,7 @@ class StartAgreement {
   LoadPeers peers_;
   Time start_{};
   Time gives_up_{};
+  Time first_start_of_a_peer_ = kNever;
   std::set<uint32_t> ready_;
   std::map<uint32_t, Time> proposals_;  // By node.
   std::deque<UnsentNote> unsent_;

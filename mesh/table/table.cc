@@ -279,6 +279,28 @@ void Table::FindNorms() {
   }
 }
 
+// Flows that did not run together would seem to add up, and would have met those of other steps.
+void Table::ForgetFlowsOutOfStep() {
+  std::set<uint32_t> rails;
+  for (const auto& [key, load] : loads_) {
+    if (load.late_seconds <= longest_standstill_seconds()) continue;
+    late_nics_.insert(key.second);
+    rails.insert(key.second.rail);
+  }
+  for (auto& [key, load] : loads_) {
+    // A flow that failed still fails the run, unless its target had only finished and left.
+    const protocol::Outcome outcome = load.ending.outcome;
+    const bool has_failed =
+        outcome != protocol::Outcome::kOk && outcome != protocol::Outcome::kPeerDisconnected;
+    if (!rails.contains(key.second.rail) || has_failed) continue;
+    load = {.step = load.step,
+            .pattern = load.pattern,
+            .seconds = load.seconds,
+            .counters = load.counters};
+  }
+  std::erase_if(intakes_, [&](const Intake& intake) { return rails.contains(intake.nic.rail); });
+}
+
 void Table::NumberSwitches() {
   std::map<std::string, uint32_t> numbers;
   for (const NicInfo& nic : nics_) {
@@ -349,6 +371,7 @@ std::vector<std::string> Table::UncheckedLimits() const {
 
 void Table::Finish() {
   intakes_ = IntakesOf(loads_);
+  ForgetFlowsOutOfStep();
   NumberSwitches();
   ForgetDisprovedLinkRates();
   FindLinkRates();

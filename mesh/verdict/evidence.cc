@@ -52,6 +52,7 @@ struct ExplainedPairs {
   uint64_t troubled_inside_a_switch = 0;
   uint64_t paths = 0;
   uint64_t failed_paths = 0;
+  uint64_t failed_at_a_size = 0;
   uint64_t cut_off = 0;
   uint64_t flapping = 0;
   Failures flaps;  // Those of the flapping pairs.
@@ -106,6 +107,7 @@ void AddPair(const Table& table, const Suspect& suspect, Nic from, Nic to,
                                                              : explained.broken_to_it);
   if (cell.state == PairState::kOutlier) return;
   const Complaint& complaint = table.complaint(cell);
+  if (complaint.failing_size != 0) ++explained.failed_at_a_size;
   ++explained.samples
         .try_emplace({complaint.outcome, complaint.failing_size}, ExplainedPairs::Sample{from, to})
         .first->second.count;
@@ -281,6 +283,15 @@ class EvidenceWriter {
         MomentText(explained_.flaps.first) + " and " + MomentText(explained_.flaps.last));
   }
 
+  // A node that dies or freezes in the middle of a probe also fails it at some size. But that
+  // strikes only two probes on each rail, and the others pass or fail to connect.
+  bool DoesTheSizeMatter() const {
+    const uint64_t at_a_size = explained_.failed_at_a_size;
+    if (4 * at_a_size < 3 * explained_.of(PairState::kFailed)) return false;
+    if (suspect_.kind != Kind::kNode && suspect_.kind != Kind::kNic) return true;
+    return !FellSilent(table_, *suspect_.node) && 2 * at_a_size > explained_.reported();
+  }
+
   void AddFailures() {
     constexpr size_t kMostSamples = 2;
     std::vector<ExplainedPairs::Sample> samples;
@@ -305,6 +316,7 @@ class EvidenceWriter {
       if (advice_.empty() && !usual.advice.empty()) advice_.push_back(usual.advice);
       return;
     }
+    if (!DoesTheSizeMatter()) return;
     reasons_.push_back(absl::StrFormat("pings of %u bytes pass, and those of %u fail",
                                        usual.passing_size, usual.failing_size));
     advice_.emplace_back(

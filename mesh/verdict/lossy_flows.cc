@@ -38,7 +38,8 @@ class OtherTraffic {
  public:
   explicit OtherTraffic(const Table& table) {
     table.ForEach([&](Nic from, Nic to, const Cell& cell) {
-      if (cell.state == PairState::kFailed || cell.stalled) with_bad_probes_.insert({from, to});
+      if (cell.state == PairState::kFailed) with_failed_probes_.insert({from, to});
+      if (cell.stalled) with_stalled_probes_.insert({from, to});
     });
     for (const auto& [key, load] : table.loads()) {
       if (!load.to) continue;
@@ -66,14 +67,19 @@ class OtherTraffic {
     const auto stuck = first_stuck_steps_.find(from);
     if (stuck != first_stuck_steps_.end() && stuck->second <= flow.step && !flow.was_stuck)
       return true;
+    // So may both ends of each probe that failed.
+    if (with_failed_probes_.contains(from) && !flow.was_stuck) return true;
     // An outage holds up one ping, and a queue most of them.
     if (flow.median_ping_us > kAckTimeoutUs / 2) return true;
     const bool has_waited_in_a_queue = flow.max_ping_us > kAckTimeoutUs && !flow.was_stuck;
-    return (with_bad_probes_.contains(from) || has_waited_in_a_queue) && resent <= kMostOfPings;
+    const bool had_a_bad_probe =
+        with_failed_probes_.contains(from) || with_stalled_probes_.contains(from);
+    return (had_a_bad_probe || has_waited_in_a_queue) && resent <= kMostOfPings;
   }
 
  private:
-  std::set<Nic> with_bad_probes_;
+  std::set<Nic> with_failed_probes_;
+  std::set<Nic> with_stalled_probes_;
   std::map<std::pair<uint32_t, Nic>, uint64_t> resent_to_;  // By step and target.
   std::map<Nic, uint32_t> first_stuck_steps_;
 };

@@ -144,6 +144,14 @@ std::string MissedSteps(const Table& table) {
          ", which could not start with the others";
 }
 
+std::string LateStarts(const Table& table) {
+  if (table.late_nics().empty()) return "";
+  std::vector<std::string> names;
+  for (const Nic nic : table.late_nics()) names.push_back(table.NameOf(nic));
+  return "flows of the load are left out, because " + FirstFew(names) +
+         " began after their peers; the messages that agree on a start were lost or held up";
+}
+
 // `what` is such as "wrote nothing".
 std::string FlowsThat(const char* what, const Table& table, const std::vector<Loss>& flows) {
   std::vector<std::string> names;
@@ -169,6 +177,7 @@ std::vector<std::string> Gaps(const Table& table, uint64_t damaged_lines) {
   }
   if (!names.empty()) gaps.push_back("a signal interrupted the run on " + FirstFew(names));
   gaps.push_back(MissedSteps(table));
+  gaps.push_back(LateStarts(table));
   return gaps;
 }
 

@@ -1,5 +1,7 @@
 """The load and the bandwidth tests beside nodes that are dead, late, cut off or slow."""
 
+import json
+
 from mesh.clusters import Cause, causes_in, hosts_file
 from mesh.test_subtle_faults import LEAF1_UPLINKS, Verdicts, lossy, node, slow
 from tools.harness import main, sim_json
@@ -188,6 +190,11 @@ class SlowLinks(Verdicts):
                 self.suspects(hosts_file(6, 1, 2), f"--fault={fault}"), {culprit}, fault
             )
 
+    def test_the_timeouts_of_failed_probes_are_no_losses_under_load(self) -> None:
+        flags = ["--sim-link=ib", "--fault=on leaf1/spine0 packet 1..: drop"]
+        suspects = self.suspects(hosts_file(8, 1, 4), *flags)
+        self.assertEqual(suspects, {("uplink", ("leaf0", "leaf1"), None)})
+
     def test_a_link_that_stays_down_hides_no_slow_receiver(self) -> None:
         flags = ["--sim-link=ib", slow("200M", "n4"), "--fault=at 5s: link-down n3"]
         self.assertEqual(self.suspects(hosts_file(6, 1), *flags), {node(3), node(4)})
@@ -223,6 +230,16 @@ class Starts(Verdicts):
         report = self.report(hosts_file(4, 1), "--load=incast", *faults)
         self.assertEqual([text for text in report["problems"] if "load" in text], [])
 
+    def test_flows_that_did_not_run_together_are_not_added_up(self) -> None:
+        real_steps = ["--sim-bandwidth=1G", "--duration=2s"]
+        for hosts, flags, culprit in [
+            (hosts_file(6, 1), [*real_steps, "--fault=at 1ms: pause 12s n5"], node(5)),
+            (hosts_file(12, 1, 4), ["--fault=on leaf1/spine0 packet 1..: drop"], LEAF1_UPLINKS),
+        ]:
+            report = self.report(hosts, "--load=all", "--sim-link=ib", *flags)
+            self.assertEqual(causes_in(report), {culprit}, flags)
+            self.assertIn("began after their peers", " ".join(report["problems"]))
+
 
 class Bystanders(Verdicts):
     def test_the_flows_that_a_slow_receiver_holds_up_make_no_suspects(self) -> None:
@@ -251,6 +268,12 @@ class Bystanders(Verdicts):
         (suspect,) = self.report(hosts_file(4, 1, 2), "--fault=at 0s: pause-storm n2")["suspects"]
         self.assertNotIn("never ran at the same time", suspect["why"])
 
+    def test_a_node_that_is_lost_in_the_middle_of_a_probe_has_no_small_mtu(self) -> None:
+        for fault in ("at 300us: pause 12s n5", "at 300us: crash n5", "at 400us: link-down n5"):
+            (suspect,) = self.report(hosts_file(6, 1), f"--fault={fault}")["suspects"]
+            self.assertEqual(suspect["node"], "n5")
+            self.assertNotRegex(json.dumps(suspect), "MTU|bytes pass", fault)
+
     def test_iwarp_needs_no_cnps(self) -> None:
         self.expect(hosts_file(6, 1, 3), ["--load=incast", "--sim-nic=iwarp"], set())
 
@@ -268,6 +291,21 @@ class Bystanders(Verdicts):
         self.expect(hosts_file(8, 2, 4), flags, {("nic", ("n3",), 1)})
         flags = ["--bw", "--load=all", "--duplex", lossy("leaf1/spine0", 1)]
         self.expect(hosts_file(16, 1, 4), flags, {LEAF1_UPLINKS}, "loss-under-load")
+
+
+class SharedUplinks(Verdicts):
+    """Each uplink is only as fast as a host's link, so ECMP makes some tests share one."""
+
+    def test_a_healthy_fabric_passes(self) -> None:
+        flags = ["--bw", "--min-bandwidth=90G", "--sim-switch=spines=4,uplink=100G"]
+        self.expect_for_seeds(hosts_file(12, 1, 4), flags, set())
+        self.expect(hosts_file(12, 1, 4), [*flags, "--sim-link=ib"], set())
+        self.expect(hosts_file(8, 2, 4), [*flags, "--duplex"], set())
+
+    def test_one_slow_uplink_is_still_found(self) -> None:
+        flags = ["--bw", "--sim-switch=spines=4,uplink=100G"]
+        flags.append("--fault=on leaf1/spine0 packet 1..: duplicate")
+        self.expect(hosts_file(16, 1, 4), flags, {LEAF1_UPLINKS})
 
 
 class ShallowQueues(Verdicts):

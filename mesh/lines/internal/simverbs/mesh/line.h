@@ -130,6 +130,7 @@ struct LoadResult {
   double median_ping_us = 0;
   double max_ping_us = 0;
   std::vector<PortCounter> counters{};
+  double late_seconds = 0;  // By which some peer began before it, if that was over half a step.
 };
 
 struct Ended {

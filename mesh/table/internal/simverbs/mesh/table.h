@@ -163,6 +163,8 @@ class Table {
     return SwitchOf(one) && SwitchOf(other) && !ShareASwitch(one, other);
   }
   const Loads& loads() const { return loads_; }
+  // They began the load after their peers. The table has left out the flows of their rails.
+  const std::set<Nic>& late_nics() const { return late_nics_; }
   // There must be a load.
   uint32_t last_step() const { return loads_.rbegin()->first.first; }
   const std::vector<Intake>& intakes() const { return intakes_; }
@@ -244,6 +246,7 @@ class Table {
   void NoteFailure(const Line& line, const PairResult& pair);
   void AddPort(Nic nic, const PortResult& news);
   void AddLoad(Nic nic, const LoadResult& load);
+  void ForgetFlowsOutOfStep();
   void NumberSwitches();
   uint32_t Keep(Complaint complaint);
   void ForgetDisprovedLinkRates();
@@ -266,6 +269,7 @@ class Table {
   std::vector<std::string> switches_;
   std::vector<std::optional<uint32_t>> switch_of_;
   Loads loads_;
+  std::set<Nic> late_nics_;
   std::vector<Intake> intakes_;
   std::map<std::pair<Nic, Nic>, Failures> failures_;
   RunLog run_log_;
