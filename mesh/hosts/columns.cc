@@ -122,9 +122,10 @@ bool AreAmbiguous(const ColumnList& possible) {
 
 // Beside a column of names, one of numbers is a count or an index.
 ColumnList NameColumns(const ColumnList& columns) {
+  ColumnList all = WithSubject(columns, Subject::kName);
   // In the output of squeue, NAME is that of a job.
-  if (ColumnList slurms = WithHeading(columns, "NODELIST"); !slurms.empty()) return slurms;
-  const ColumnList all = WithSubject(columns, Subject::kName);
+  if (!WithHeading(all, "NODELIST").empty())
+    std::erase_if(all, [](const Column& column) { return column.heading.text == "NAME"; });
   const ColumnList of_words =
       Where(all, [](const Column& column) { return column.has_letters || column.has_addresses; });
   return of_words.empty() ? all : of_words;

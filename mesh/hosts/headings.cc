@@ -72,15 +72,16 @@ Words PartsOf(const std::string& text) {
   return parts;
 }
 
-// "IP/mask" and "IP (with netmask)" hold addresses, and "IP mask" does not.
+// "IP/mask" and "IP (with netmask)" hold addresses, and "IP mask" and "IP (netmask)" do not.
 std::string WithoutRemarkOnTheMask(const std::string& text) {
-  constexpr std::string_view kForMasks[] = {"mask", "netmask"};
-  const size_t remark = text.find_first_of("/(");
-  if (remark == std::string::npos) return text;
-  const std::string before = text.substr(0, remark);
-  const bool is_of_addresses =
-      HasAny(PartsOf(before), kForAddresses) && HasAny(PartsOf(text.substr(remark)), kForMasks);
-  return is_of_addresses ? before : text;
+  constexpr std::string_view kOfARemark[] = {"with", "subnet", "mask", "netmask"};
+  const size_t at = text.find_first_of("/(");
+  if (at == std::string::npos || !HasAny(PartsOf(text.substr(0, at)), kForAddresses)) return text;
+  const Words remark = PartsOf(text.substr(at));
+  if (remark.empty() || !remark.back().ends_with("mask")) return text;
+  const auto is_of_a_remark = [&](const std::string& word) { return IsAmong(kOfARemark, word); };
+  const bool is_joined = text[at] == '/' || remark[0] == "with";
+  return is_joined && std::ranges::all_of(remark, is_of_a_remark) ? text.substr(0, at) : text;
 }
 
 Subject SubjectOf(const Heading& heading) {
@@ -153,6 +154,13 @@ bool IsWordForARail(const std::string& word) {
 bool HasWordForARail(const std::string& text) {
   const Words parts = PartsOf(text);
   return HasAny(parts, kForRails) || HasAny(parts, kForAddresses) || HasAny(parts, kForInterfaces);
+}
+
+bool HasWordForAKindOfNode(const std::string& word) {
+  constexpr std::string_view kKinds[] = {"cpu", "gpu", "mem", "compute", "login", "head"};
+  const std::string lower = Lower(word);
+  return std::ranges::any_of(
+      kKinds, [&](std::string_view kind) { return lower.find(kind) != std::string::npos; });
 }
 
 }  // namespace simverbs::mesh::hosts

@@ -42,5 +42,7 @@ bool IsWordForAName(const std::string& word);
 bool IsWordForARail(const std::string& word);
 // Such as "n1-ib0".
 bool HasWordForARail(const std::string& text);
+// Such as "gpu01" or "login".
+bool HasWordForAKindOfNode(const std::string& word);
 
 }  // namespace simverbs::mesh::hosts

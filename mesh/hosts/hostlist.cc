@@ -41,13 +41,6 @@ bool DifferInOneCharacter(const std::string& a, const std::string& b) {
   return rest_of_a != a.end() && std::equal(rest_of_a + 1, a.end(), rest_of_b + 1);
 }
 
-bool HasWordForAKindOfNode(const std::string& word) {
-  constexpr std::string_view kKinds[] = {"cpu", "gpu", "mem", "compute", "login", "head"};
-  const std::string lower = Lower(word);
-  return std::ranges::any_of(
-      kKinds, [&](std::string_view kind) { return lower.find(kind) != std::string::npos; });
-}
-
 // Among other lines, "n1,gpu1" is more likely a short name and a host name than two nodes.
 bool LooksLikeAnotherNode(const std::string& name, const std::string& word, bool is_only_row) {
   if (LooksLikeARailOf(name, word)) return false;

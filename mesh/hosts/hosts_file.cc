@@ -27,12 +27,12 @@ absl::Status ReadLines(const hosts::Source& source, hosts::Nodes& nodes) {
 
 // A spreadsheet writes these for a formula that failed. They would make a comment of their row.
 absl::Status CheckNoRowStartsWithAnError(const hosts::Source& source) {
-  constexpr std::string_view kErrors[] = {"#N/A",   "#REF!",   "#VALUE!", "#NAME?",
-                                          "#NULL!", "#SPILL!", "#ERROR!", "#NV",
-                                          "#N/D",   "#BEZUG!", "#WERT!"};
+  constexpr std::string_view kErrors[] = {"#N/A",    "#REF!",   "#VALUE!", "#NAME?", "#NULL!",
+                                          "#SPILL!", "#ERROR!", "#NV",     "#N/D",   "#NUM!",
+                                          "#DIV/0!", "#BEZUG!", "#WERT!"};
   for (size_t i = 0; i < source.lines.size(); ++i) {
     const std::string_view line = source.lines[i];
-    const std::string_view cell = line.substr(0, line.find_first_of(",;\t"));
+    const std::string_view cell = line.substr(0, line.find_first_of(",;\t "));
     if (std::ranges::count(kErrors, cell) == 0) continue;
     return Mistake(source.path, i + 1,
                    "the first cell is " + Quote(cell) +

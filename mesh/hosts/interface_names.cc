@@ -15,6 +15,9 @@ namespace {
 // One way to read a name as that of a node and one of its interfaces.
 struct Reading {
   bool is_of_a_rail() const { return IsWordForARail(interface); }
+  bool is_of_a_bmc() const {
+    return interface == "bmc" || interface == "ipmi" || interface == "ilo" || interface == "idrac";
+  }
   // "gpu" and "gpu-admin" may well be two nodes.
   bool is_of_management() const {
     return HasDigit(node) ? ReadHeading(interface).subject == Subject::kOther : interface == "bmc";
@@ -34,20 +37,20 @@ std::vector<Reading> ReadingsOf(const std::string& name) {
       readings.push_back({name.substr(at + 1), name.substr(0, at)});
     } else if (absl::ascii_isdigit(name[at - 1]) && absl::ascii_isalpha(name[at])) {
       const Reading joined{name.substr(0, at), name.substr(at)};
-      if (joined.is_of_a_rail() || joined.is_of_management()) readings.push_back(joined);
+      if (joined.is_of_a_bmc() || (joined.is_of_a_rail() && joined.interface.starts_with("ib")))
+        readings.push_back(joined);
     }
   }
   return readings;
 }
 
-// The node that the name surely belongs to: "n1" for "n1-ib0" and "n1bmc". "r1-admin1" is no such
-// name, as there may be a node "r1-admin2".
+// The node that the name surely belongs to: "n1" for "n1-ib0", "n1-mgmt" and "n1bmc".
 std::string OwnerOf(const std::string& name) {
   for (const Reading& reading : ReadingsOf(name)) {
-    if (!name.starts_with(reading.node) || !name.ends_with(reading.interface)) continue;
-    const bool is_one_word = reading.interface.find('-') == std::string::npos;
-    if (is_one_word &&
-        (reading.is_of_a_rail() || (reading.is_of_management() && !HasDigit(reading.interface))))
+    if (!name.starts_with(reading.node) || reading.interface.find('-') != std::string::npos)
+      continue;
+    if (reading.is_of_a_rail() || reading.is_of_a_bmc() ||
+        (reading.interface == "mgmt" && HasDigit(reading.node)))
       return reading.node;
   }
   return name;
@@ -81,8 +84,11 @@ absl::Status CheckOneLineForEachNode(const HostsFile& file, bool is_like_etc_hos
                                         !ReadHeading(reading.interface).words.empty();
       if (names.contains(reading.node) && (reading.is_of_management() || may_be_any_interface))
         return SameNodeAgain(file.path, line, names.at(reading.node));
-      // Beside "r1-mgmt", the name "r1-data" is an interface too, but "r1-gpu1" is a node.
-      if (may_be_any_interface && !HasDigit(reading.interface) && owners.contains(reading.node) &&
+      // Beside "r1-mgmt", the name "r1-data" is an interface too, but "r1-gpu" and "r1-a1" are
+      // nodes.
+      const bool is_like_a_node =
+          HasDigit(reading.interface) || HasWordForAKindOfNode(reading.interface);
+      if (may_be_any_interface && !is_like_a_node && owners.contains(reading.node) &&
           reading.node != OwnerOf(name))
         return SameNodeAgain(file.path, line, owners.at(reading.node));
     }
@@ -91,10 +97,8 @@ absl::Status CheckOneLineForEachNode(const HostsFile& file, bool is_like_etc_hos
 }
 
 bool IsTheBmcOf(const std::string& node, const std::string& word) {
-  constexpr std::string_view kForBmcs[] = {"bmc", "ipmi", "ilo", "idrac"};
   return std::ranges::any_of(ReadingsOf(ShortNameOf(word)), [&](const Reading& reading) {
-    return reading.node == ShortNameOf(node) &&
-           std::ranges::count(kForBmcs, reading.interface) != 0;
+    return reading.node == ShortNameOf(node) && reading.is_of_a_bmc();
   });
 }
 

@@ -135,6 +135,14 @@ void Probe::AddBandwidthTo(PairResult& result) const {
   result.gbps = std::max(result.gbps, gbps);
 }
 
+// Drivers differ in how they say so, but none needs the peer's answer for it.
+bool Probe::FoundItsPortTaken() const {
+  const protocol::Report total = report();
+  return job.source_port != 0 && !total.connected &&
+         total.ending.outcome != protocol::Outcome::kTimeout &&
+         total.ending.outcome != protocol::Outcome::kRejected;
+}
+
 Duration Probe::LengthOfARetest() const {
   const protocol::Report total = report();
   const Duration length = total.connected ? total.ended - total.started : Duration::zero();

@@ -51,8 +51,8 @@ class Probe final : private protocol::EngineObserver {
   // The result keeps its rate if that is better.
   void AddBandwidthTo(PairResult& result) const;
   Duration LengthOfARetest() const;
-  // It may have, as TCP keeps the port of an iWARP connection for a minute.
-  bool FoundItsPortTaken() const { return job.source_port != 0 && !report().connected; }
+  // TCP may keep the port of an iWARP connection for a minute.
+  bool FoundItsPortTaken() const;
 
   const Job job;
   const Time started;

@@ -266,6 +266,7 @@ void Rail::RetryBandwidth(const Job& job, Time now) {
 void Rail::OnMeasured(const Probe& probe, Time now) {
   Peer& peer = PeerAt(probe.job.to);
   if (probe.report().server_busy) {
+    if (probe.job.retest != 0 && retests_->IsTimeUp(now)) return AfterTest(probe, false, now);
     peer.busy_until = std::min(peer.busy_until, After(now, LongestPingPhase() + RowTime()));
     if (now < peer.busy_until) return RetryBandwidth(probe.job, now);
     // Rounds that follow each other without a break can keep a healthy server busy. The pair then

@@ -1,8 +1,9 @@
 // The task that probes one NIC's row, and tells of its port.
 //
 //   Waiting   for the round's start
-//   Probing   each peer gets pings, and with --bw a bandwidth round after the PingPhase, and
-//   Retests Loading   with --load, until the rail's RailLoad is done; it keeps a StandstillWatch
+//   Probing   each peer gets pings, and with --bw a bandwidth round after the PingPhase, any
+//             Retests, and a farewell
+//   Loading   with --load, until the rail's RailLoad is done; it keeps a StandstillWatch
 //   Lingering the row is done, but peers that it reached have yet to probe this NIC
 //   Settled   until the node's other rails have settled too; it then reads the port's counters
 //

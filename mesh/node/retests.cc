@@ -32,7 +32,7 @@ std::vector<Nic> Retests::TakeSettled(Time now) {
   const bool is_slow_row = best_gbps_ < wanted_gbps_ && retests_taken_ >= kRetestsOfASlowRow;
   std::vector<Nic> settled;
   for (const HeldPair& pair : std::exchange(held_, {})) {
-    if (now >= ends_ || (is_slow_row && pair.gbps >= kShareOfTheBest * best_gbps_)) {
+    if (IsTimeUp(now) || (is_slow_row && pair.gbps >= kShareOfTheBest * best_gbps_)) {
       settled.push_back(pair.retest.to);
     } else {
       held_.push_back(pair);

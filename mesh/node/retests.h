@@ -31,6 +31,8 @@ class Retests {
   // result must wait; it then comes back from TakeSettled or TakeNext.
   bool Hold(const Probe& test, double gbps);
 
+  bool IsTimeUp(Time now) const { return now >= ends_; }
+
   // These are for when no test of the row is under way or queued.
   std::vector<Nic> TakeSettled(Time now);
   std::optional<Next> TakeNext(Time now);

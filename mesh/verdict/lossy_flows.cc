@@ -14,6 +14,8 @@ namespace {
 // A connection for pings times out only a few times: after a bad probe, or in a queue that holds a
 // packet for longer than the connection manager's default timeout.
 constexpr uint64_t kMostOfPings = 16;
+// Each end of a connection that came up and then failed tries a few times more.
+constexpr uint64_t kMostOfAFailedProbe = 4;
 constexpr double kAckTimeoutUs = 1e6;
 // A target sends only short answers, so it resends far less than a sender whose way is as bad.
 constexpr uint64_t kWritesForEachAnswer = 16;
@@ -38,8 +40,11 @@ class OtherTraffic {
  public:
   explicit OtherTraffic(const Table& table) {
     table.ForEach([&](Nic from, Nic to, const Cell& cell) {
-      if (cell.state == PairState::kFailed) with_failed_probes_.insert({from, to});
-      if (cell.stalled) with_stalled_probes_.insert({from, to});
+      if (cell.state != PairState::kFailed && !cell.stalled) return;
+      const uint64_t left_behind = cell.reach != Reach::kNothing ? cell.failed_paths : 0;
+      for (const Nic end : {from, to})
+        most_of_probes_.emplace(end, kMostOfPings).first->second +=
+            kMostOfAFailedProbe * left_behind;
     });
     for (const auto& [key, load] : table.loads()) {
       if (!load.to) continue;
@@ -67,19 +72,16 @@ class OtherTraffic {
     const auto stuck = first_stuck_steps_.find(from);
     if (stuck != first_stuck_steps_.end() && stuck->second <= flow.step && !flow.was_stuck)
       return true;
-    // So may both ends of each probe that failed.
-    if (with_failed_probes_.contains(from) && !flow.was_stuck) return true;
     // An outage holds up one ping, and a queue most of them.
     if (flow.median_ping_us > kAckTimeoutUs / 2) return true;
     const bool has_waited_in_a_queue = flow.max_ping_us > kAckTimeoutUs && !flow.was_stuck;
-    const bool had_a_bad_probe =
-        with_failed_probes_.contains(from) || with_stalled_probes_.contains(from);
-    return (had_a_bad_probe || has_waited_in_a_queue) && resent <= kMostOfPings;
+    if (has_waited_in_a_queue && resent <= kMostOfPings) return true;
+    const auto most = most_of_probes_.find(from);
+    return most != most_of_probes_.end() && resent <= most->second;
   }
 
  private:
-  std::set<Nic> with_failed_probes_;
-  std::set<Nic> with_stalled_probes_;
+  std::map<Nic, uint64_t> most_of_probes_;  // What the bad probes of each NIC may have resent.
   std::map<std::pair<uint32_t, Nic>, uint64_t> resent_to_;  // By step and target.
   std::map<Nic, uint32_t> first_stuck_steps_;
 };

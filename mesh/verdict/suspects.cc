@@ -79,9 +79,12 @@ class SuspectFinder {
     least_ = least;
     BlameRails();
     BlameWaysBetweenRails();
+    // Such a group would be taken for its switch.
+    for (uint32_t rail = 0; rail < shape_.rails && least == PairState::kFailed; ++rail)
+      BlameGroups(rail, Groups::kThatSplitASwitch);
     BlameSwitches(table_, least, blame_);
     BlameNicsThatCannotServe();
-    for (uint32_t rail = 0; rail < shape_.rails; ++rail) BlameGroups(rail);
+    for (uint32_t rail = 0; rail < shape_.rails; ++rail) BlameGroups(rail, Groups::kAll);
     for (uint32_t rail = 0; rail < shape_.rails; ++rail) BlameWholeRows(rail);
     BlameNics();
     BlameNicsWithLinkErrors();
@@ -158,8 +161,20 @@ class SuspectFinder {
     return island;
   }
 
+  enum class Groups { kThatSplitASwitch, kAll };
+
+  bool ShareASwitch(const std::vector<uint32_t>& nodes, const std::vector<uint32_t>& others,
+                    uint32_t rail) const {
+    std::set<std::optional<uint32_t>> switches;
+    for (const uint32_t node : nodes) switches.insert(table_.SwitchOf({node, rail}));
+    switches.erase(std::nullopt);
+    return std::ranges::any_of(others, [&](uint32_t node) {
+      return switches.contains(table_.SwitchOf({node, rail}));
+    });
+  }
+
   // The largest island is "the rest".
-  void BlameGroups(uint32_t rail) {
+  void BlameGroups(uint32_t rail, Groups groups) {
     std::vector<bool> seen(shape_.nodes);
     std::vector<std::vector<uint32_t>> islands;
     for (uint32_t node = 0; node < shape_.nodes; ++node) {
@@ -169,6 +184,8 @@ class SuspectFinder {
     }
     std::ranges::stable_sort(islands, std::greater(), &std::vector<uint32_t>::size);
     for (size_t i = 1; i < islands.size(); ++i) {
+      if (groups == Groups::kThatSplitASwitch && !ShareASwitch(islands[i], islands[0], rail))
+        continue;
       const auto is_cut_off = [&](uint32_t node) {
         const Nic from{node, rail};
         const Nic to{islands[0].front(), rail};

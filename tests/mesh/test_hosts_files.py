@@ -42,6 +42,7 @@ class HostsFiles(HostsCase):
         for text, words in [
             ("Host,Rail 0\na,10.0.0.1\n#N/A,10.0.0.2\nc,10.0.0.3\n", "3: the first cell is '#N/A'"),
             ("a;10.0.0.1\nb;10.0.0.2\n#REF!;10.0.0.3\n", "3: the first cell is '#REF!'"),
+            ("a 10.0.0.1\nb 10.0.0.2\n#NUM! 10.0.0.3\n", "3: the first cell is '#NUM!'"),
             ("n1 n1-bmc n1-ib0\nn2 n2-bmc n2-ib0\n", "1: 'n1-bmc' is no rail"),
             ("n1 10.0.0.1 \\\n 10.1.0.1\nn2 10.0.0.2\n", "1: a line cannot go on"),
             ("n1 slots = 8\nn2\n", "1: write a setting such as slots=8 without blanks"),
@@ -62,7 +63,13 @@ class HostsFiles(HostsCase):
             ("node01", "node01ib"),
         ]:
             self.assertIn("seems to be the node of", self.nics(f"10.0.0.1 {one}\n10.1.0.1 {other}"))
-        for one, other in [("r1-mgmt", "r1-gpu1"), ("r1-admin1", "r1-admin2"), ("n1a", "n1b")]:
+        for one, other in [
+            ("r1-mgmt", "r1-gpu"),
+            ("dc1-admin", "dc1-store"),
+            ("r1hca1", "r1hca2"),
+            ("r1-admin1", "r1-admin2"),
+            ("n1a", "n1b"),
+        ]:
             nics = self.nics(f"10.0.0.1 {one}\n10.0.0.2 {other}\n")
             self.assertEqual(nics, f"{one} 10.0.0.1; {other} 10.0.0.2")
 
@@ -75,6 +82,8 @@ class HostsFiles(HostsCase):
         ):
             nics = self.nics(header + rows)
             self.assertEqual(nics, "a 10.0.0.1; a 10.1.0.1; b 10.0.0.2; b 10.1.0.2", header)
+        for header in ("Host,IP 1,IP 2 (BMC/mask)", "Host,ib0 IP,ib0 IP (netmask)"):
+            self.assertEqual(self.nics(header + rows), "a 10.1.0.1; b 10.1.0.2", header)
         self.assertIn("a comment and no header", self.warnings("#Host,Rail 1,Rail 0" + rows)[0])
 
     def test_a_repeated_address_is_ignored_with_a_warning(self) -> None:

@@ -195,6 +195,10 @@ class SlowLinks(Verdicts):
         suspects = self.suspects(hosts_file(8, 1, 4), *flags)
         self.assertEqual(suspects, {("uplink", ("leaf0", "leaf1"), None)})
 
+    def test_a_dead_node_hides_no_losses_of_a_nic_that_counts_no_naks(self) -> None:
+        flags = ["--sim-nic=irdma", "--fault=at 0s: crash n5", "--fault=at 0s: pfc-off n1"]
+        self.assertEqual(self.suspects(hosts_file(6, 1, 3), *flags), {node(1), node(5)})
+
     def test_a_link_that_stays_down_hides_no_slow_receiver(self) -> None:
         flags = ["--sim-link=ib", slow("200M", "n4"), "--fault=at 5s: link-down n3"]
         self.assertEqual(self.suspects(hosts_file(6, 1), *flags), {node(3), node(4)})
@@ -273,6 +277,10 @@ class Bystanders(Verdicts):
             (suspect,) = self.report(hosts_file(6, 1), f"--fault={fault}")["suspects"]
             self.assertEqual(suspect["node"], "n5")
             self.assertNotRegex(json.dumps(suspect), "MTU|bytes pass", fault)
+
+    def test_two_nodes_that_are_cut_off_from_their_switch_are_not_that_switch(self) -> None:
+        group: Cause = ("group", ("n4", "n5"), None)
+        self.expect(hosts_file(12, 1, 4), ["--fault=at 0s: partition n4,n5"], {group})
 
     def test_iwarp_needs_no_cnps(self) -> None:
         self.expect(hosts_file(6, 1, 3), ["--load=incast", "--sim-nic=iwarp"], set())

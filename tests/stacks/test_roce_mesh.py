@@ -63,6 +63,10 @@ class ThreeDevices(GuestCase):
             self.assertGreater(min(row["sent_gbps"], row["received_gbps"]), 0, row)
         self.assertEqual(len(report["load"]), 6)
 
+    def test_pairs_far_below_the_link_rate_get_through_their_retests(self) -> None:
+        report = self.mesh(0, "--bw", "--duration=200ms", "-S4k", "--txdepth=4")
+        self.assertEqual([pair["gbps"] > 0 for pair in report["pairs"]], [True] * 6)
+
     def test_it_passes_until_one_direction_is_filtered(self) -> None:
         self.assertEqual([pair["ok"] for pair in self.mesh(0)["pairs"]], [True] * 6)
         must("modprobe", "nf_tables")
