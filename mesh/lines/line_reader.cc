@@ -123,6 +123,7 @@ PairResult ReadPair(Fields& fields) {
           .max_latency_us = fields.Figure("max_latency_us"),
           .gbps = fields.Figure("gbps"),
           .stalled_rounds = fields.Whole<uint64_t>("stalled_rounds"),
+          .may_have_met_tests = fields.Flag("may_have_met_tests"),
           .reach = static_cast<Reach>(fields.Choice("reach", kReaches)),
           .passing_size = fields.Whole("passing_size"),
           .failing_size = fields.Whole("failing_size"),

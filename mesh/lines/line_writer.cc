@@ -56,6 +56,7 @@ void Write(const PairResult& pair, Json& json) {
     json.update({{"latency_us", pair.latency_us}, {"max_latency_us", pair.max_latency_us}});
   if (pair.gbps != 0) json["gbps"] = Rounded(pair.gbps);
   if (pair.stalled_rounds != 0) json["stalled_rounds"] = pair.stalled_rounds;
+  if (pair.may_have_met_tests) json["may_have_met_tests"] = true;
   if (!pair.missed_limit.empty()) json["missed_limit"] = pair.missed_limit;
   if (pair.paths > 1) json.update({{"paths", pair.paths}, {"failed_paths", pair.failed_paths}});
   if (!pair.failed()) return;

@@ -144,13 +144,13 @@ std::optional<LoadPeers> NodeState::TakePeersToLoad(uint32_t rail) {
   return std::exchange(rails_[rail].peers_to_load, std::nullopt);
 }
 
-void NodeState::OnLoadAgreed(uint32_t rail, LoadSpan span) {
+void NodeState::OnLoadAgreed(uint32_t rail, TimeSpan span) {
   const std::scoped_lock lock(mutex_);
   rails_[rail].load_span = span;
   rails_[rail].probing_backend->EndWait();
 }
 
-std::optional<LoadSpan> NodeState::TakeLoadSpan(uint32_t rail) {
+std::optional<TimeSpan> NodeState::TakeLoadSpan(uint32_t rail) {
   const std::scoped_lock lock(mutex_);
   return std::exchange(rails_[rail].load_span, std::nullopt);
 }

@@ -69,8 +69,8 @@ class NodeState {
   // No rail is loaded while another is still being probed.
   void OnProbed(uint32_t rail, LoadPeers peers);
   std::optional<LoadPeers> TakePeersToLoad(uint32_t rail);
-  void OnLoadAgreed(uint32_t rail, LoadSpan span);
-  std::optional<LoadSpan> TakeLoadSpan(uint32_t rail);
+  void OnLoadAgreed(uint32_t rail, TimeSpan span);
+  std::optional<TimeSpan> TakeLoadSpan(uint32_t rail);
   void OnLoaded(uint32_t rail);
   bool IsLoaded(uint32_t rail) const;
 
@@ -86,7 +86,7 @@ class NodeState {
     std::optional<PortResult> port_result;
     std::optional<Duty> has_link;
     std::optional<LoadPeers> peers_to_load;
-    std::optional<LoadSpan> load_span;
+    std::optional<TimeSpan> load_span;
     bool is_loaded = false;
     Backend* probing_backend = nullptr;
   };

@@ -1,6 +1,7 @@
 #include "probe.h"
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
 
 #include "simverbs/text/display.h"
@@ -79,10 +80,14 @@ Probe::Probe(Backend& backend, const Settings& settings, Job job, const SocketAd
       client_(backend, ConfigFor(settings, job, from, to), this) {}
 
 Progress Probe::Poll(Time now) {
-  const Progress progress = client_.Poll(now);
+  Progress progress = client_.Poll(now);
   if (job.kind != Job::Kind::kBandwidth) return progress;
   const uint64_t writes = client_.latency().count();
   if (std::exchange(writes_, writes) != writes) expected_end_ = std::max(expected_end_, now);
+  // This goes for short tests too, as the verbs that close a connection take some time.
+  constexpr Duration kUsualTest = std::chrono::milliseconds(500);
+  if (writes != 0 && !watch_) watch_.emplace(TimeSpan{now, kNever}, kUsualTest);
+  if (watch_) progress.deadline = std::min(progress.deadline, watch_->Advance(now));
   return progress;
 }
 

@@ -1,8 +1,11 @@
 // One connection from a NIC to a peer, and what it shows.
 #pragma once
 
+#include <optional>
+
 #include "simverbs/mesh/node.h"
 #include "simverbs/protocol/engine.h"
+#include "standstill_watch.h"
 
 namespace simverbs::mesh {
 
@@ -50,6 +53,8 @@ class Probe final : private protocol::EngineObserver {
   PairResult PingResult() const;
   // The result keeps its rate if that is better.
   void AddBandwidthTo(PairResult& result) const;
+  // For how long this node stood still in a bandwidth test.
+  Duration standstill() const { return watch_ ? watch_->longest() : Duration::zero(); }
   Duration LengthOfARetest() const;
   // TCP may keep the port of an iWARP connection for a minute.
   bool FoundItsPortTaken() const;
@@ -62,6 +67,7 @@ class Probe final : private protocol::EngineObserver {
 
   Time expected_end_;
   uint64_t writes_ = 0;
+  std::optional<StandstillWatch> watch_;  // From the first WRITE that is done.
   uint64_t pings_ = 0;
   Duration slowest_later_ping_{};
   protocol::Engine client_;

@@ -65,7 +65,7 @@ Duration Rail::RowTime() const {
 Duration Rail::LongestRetests() const {
   if (!settings_.bandwidth) return {};
   constexpr Duration kLongestTurn = std::chrono::hours(1);
-  return timeout_ + 3 * std::ssize(row_) * std::min(settings_.bandwidth->duration, kLongestTurn);
+  return timeout_ + 8 * std::ssize(row_) * std::min(settings_.bandwidth->duration, kLongestTurn);
 }
 
 // The time that a row takes if all its peers are dead.
@@ -202,6 +202,8 @@ void Rail::OnPinged(const Probe& probe, Time now) {
     peer.result = std::make_unique<PairResult>(result);
   if (MayBeLate(probe, now)) return Retry(probe.job, kFirstBackoff, now);
 
+  const bool came_late = peer.backoff != Duration::zero() || now - probe.started > kFirstBackoff;
+  peer.result->may_have_met_tests = settings_.bandwidth && (came_late || round_ > 1);
   peer.reached = probe.report().connected;
   if (peer.reached) node_.NoteAlive(to.node, probe.started);
   if (settings_.has_load() && !result.failed()) probe_times_.Add(now - probe.started);
@@ -274,6 +276,7 @@ void Rail::OnMeasured(const Probe& probe, Time now) {
     if (settings_.every) return AfterTest(probe, false, now);
   }
   probe.AddBandwidthTo(*peer.result);
+  standstill_ = std::max(standstill_, probe.standstill());
   // A test that waited for a retransmission has shown a fault already.
   const bool is_sound = probe.report().ok() || probe.FoundItsPortTaken();
   AfterTest(probe, is_sound && peer.result->stalled_rounds == 0, now);
@@ -329,10 +332,14 @@ void Rail::BeginLoading() {
 
 Progress Rail::AwaitLoad(Time now) {
   const bool is_loaded = node_.IsLoaded(nic_.rail);
-  if (const std::optional<LoadSpan> span = node_.TakeLoadSpan(nic_.rail))
-    standstill_.emplace(*span, settings_.load.duration, backend_.Now());
-  const Time deadline = standstill_ ? standstill_->Advance(now) : kNever;
+  // Until now this thread may have had work of its own.
+  if (const std::optional<TimeSpan> span = node_.TakeLoadSpan(nic_.rail))
+    load_watch_.emplace(TimeSpan{std::max(span->start, backend_.Now()), span->end},
+                        settings_.load.duration);
+  const Time deadline = load_watch_ ? load_watch_->Advance(now) : kNever;
   if (!is_loaded) return {.deadline = deadline};
+  if (load_watch_) standstill_ = std::max(standstill_, load_watch_->longest());
+  load_watch_.reset();
   BeginLingering(now);
   return {.progressed = true};
 }
@@ -381,9 +388,7 @@ void Rail::OnChecked(const Probe& probe, Time now) {
 void Rail::EndRound(PortResult news, Time now) {
   state_ = State::kWaiting;
   news.seconds = std::chrono::duration<double>(now - round_began_).count();
-  if (standstill_)
-    news.standstill_seconds = std::chrono::duration<double>(standstill_->longest()).count();
-  standstill_.reset();
+  news.standstill_seconds = std::chrono::duration<double>(std::exchange(standstill_, {})).count();
   if (watch_) {
     for (protocol::PortChange& change : watch_->TakeChanges()) {
       if (change.port == route_.port) news.counters = std::move(change);

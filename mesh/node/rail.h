@@ -111,7 +111,8 @@ class Rail final : public Task {
   std::list<Probe> probes_;
   RouteInfo route_;
   std::optional<protocol::PortWatch> watch_;
-  std::optional<StandstillWatch> standstill_;
+  std::optional<StandstillWatch> load_watch_;
+  Duration standstill_{};  // The longest in this round.
   std::minstd_rand jitter_;
   protocol::Histogram probe_times_;
 };

@@ -1,24 +1,20 @@
-// Notices when a node does nothing for a while during the steps of the load, as a frozen host does.
-// It needs a thread that is idle meanwhile, because the load's own may be held up by control verbs.
+// Notices when a node does nothing for a while, as a frozen host does. Its thread must make no
+// control verbs meanwhile, because those may block for long.
 #pragma once
-
-#include <algorithm>
 
 #include "simverbs/task.h"
 
 namespace simverbs::mesh {
 
-// From the start of the load's first step to the end of its last.
-struct LoadSpan {
+struct TimeSpan {
   Time start{};
   Time end{};
 };
 
 class StandstillWatch {
  public:
-  // Until `now` the thread may have had work of its own.
-  StandstillWatch(LoadSpan span, Duration step, Time now)
-      : step_(step), end_(span.end), due_(std::max(span.start, now)) {}
+  // `step` is the length of a step of the load, or of a bandwidth test.
+  StandstillWatch(TimeSpan span, Duration step) : step_(step), end_(span.end), due_(span.start) {}
 
   // It returns when it is next to be called.
   Time Advance(Time now);

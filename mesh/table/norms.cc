@@ -184,7 +184,7 @@ double MicrosecondsOnTheWire(uint32_t ping_bytes, double link_gbps) {
 }
 
 // All nodes probe at once, so a ping may share a link with a ping from each other node and with one
-// to it. A small ping may also wait behind a large one.
+// to it. A small ping may also wait behind a large one at a host, and again on an uplink.
 void AllowForQueues(const Table& table, double link_gbps, Norm& norm) {
   constexpr uint32_t kMostOnOneLink = 32;
   const Workload& workload = table.workload();
@@ -192,7 +192,7 @@ void AllowForQueues(const Table& table, double link_gbps, Norm& norm) {
   const double behind_its_like = pings * MicrosecondsOnTheWire(workload.ping_bytes, link_gbps);
   const double behind_a_large_one = MicrosecondsOnTheWire(workload.largest_ping_bytes, link_gbps);
   norm.threshold = std::max(norm.threshold, norm.typical + behind_its_like);
-  norm.most_by_chance = 2 * norm.typical + behind_a_large_one;
+  norm.most_by_chance = 2 * (norm.typical + behind_a_large_one);
 }
 
 // For each link rate, how much of a ping's time is excused because its bytes take longer there than

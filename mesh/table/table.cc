@@ -28,6 +28,20 @@ constexpr size_t kMaxComplaints = 100'000;
 // Of two texts, the one that is kept whichever came first.
 void KeepEither(std::string& kept, const std::string& other) { kept = std::max(kept, other); }
 
+// The worst of the quiet pings counts. If there are none, the best of the others does.
+void AddLatency(const PairResult& pair, Cell& cell) {
+  const auto us = static_cast<float>(pair.latency_us);
+  if (us == 0) return;
+  if (cell.latency_us == 0 || (cell.may_have_met_tests && !pair.may_have_met_tests)) {
+    cell.latency_us = us;
+    cell.may_have_met_tests = pair.may_have_met_tests;
+  } else if (!pair.may_have_met_tests) {
+    cell.latency_us = std::max(cell.latency_us, us);
+  } else if (cell.may_have_met_tests) {
+    cell.latency_us = std::min(cell.latency_us, us);
+  }
+}
+
 }  // namespace
 
 std::string_view Name(PairState state) {
@@ -139,8 +153,8 @@ void Table::AddPair(const Line& line, const PairResult& pair) {
   const bool is_first = cell.state == PairState::kUnreported;
   if (is_first) ++nodes_[line.nic.node].pairs_reported;
   cell.reach = std::max(cell.reach, pair.failed() ? pair.reach : Reach::kNothing);
-  cell.stalled |= pair.stalled_rounds != 0;
-  cell.latency_us = std::max(cell.latency_us, static_cast<float>(pair.latency_us));
+  if (pair.stalled_rounds != 0) cell.stalled = true;
+  AddLatency(pair, cell);
   cell.max_latency_us = std::max(cell.max_latency_us, static_cast<float>(pair.max_latency_us));
   if (pair.gbps != 0 && (cell.gbps == 0 || pair.gbps < cell.gbps))
     cell.gbps = static_cast<float>(pair.gbps);
@@ -333,7 +347,10 @@ bool Table::IsSlow(Nic from, Nic to) const {
   const Norm& norm = latency(from, to);
   const double us = at(from, to).latency_us;
   if (norm.threshold == 0 || us <= norm.threshold) return false;
-  if (us > norm.most_by_chance) return true;
+  // A bandwidth test may queue any amount, and a node that is late does not know it.
+  const bool may_have_met_tests =
+      at(from, to).may_have_met_tests || at(to, from).may_have_met_tests;
+  if (us > norm.most_by_chance && !may_have_met_tests) return true;
   // One pair may be alike by chance. That is worth the risk only where large pings would hide long
   // delays.
   return IsSlowBothWaysAlike(from, to) &&

@@ -14,7 +14,7 @@ namespace simverbs::mesh {
 // Whether the node's output stops before it has told of all its pairs, or of the load's last step.
 bool FellSilent(const Table& table, uint32_t node);
 
-// Whether it did so during the load, for longer than busy processors explain.
+// Whether it stood still for longer than busy processors explain.
 bool StoodStill(const Table& table, Nic nic);
 
 // The NICs that had lost several of their peers when the load was over.

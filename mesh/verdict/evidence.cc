@@ -40,6 +40,7 @@ struct ExplainedPairs {
 
   std::array<uint64_t, 5> states{};
   uint64_t stalled = 0;
+  uint64_t held_up = 0;  // For as long as a stalled pair, but without a retransmission.
   uint64_t slow = 0;
   uint64_t narrow = 0;
   double slow_us = 0;  // The sums, over those pairs.
@@ -91,7 +92,7 @@ void AddPair(const Table& table, const Suspect& suspect, Nic from, Nic to,
     explained.flaps.last = std::max(explained.flaps.last, failed->second.last);
   }
   if (table.WasCutOff(cell)) ++explained.cut_off;
-  if (cell.stalled) ++explained.stalled;
+  if (cell.stalled) ++(LostAPacket(table, from, to) ? explained.stalled : explained.held_up);
   if (cell.state != PairState::kFailed && table.IsSlow(from, to)) {
     ++explained.slow;
     explained.slow_us += cell.latency_us;
@@ -337,6 +338,10 @@ class EvidenceWriter {
           " is typical");
       advice_.emplace_back("`rping --list-devices` shows each link's rate and PCIe slot.");
     }
+    if (explained_.held_up != 0 && explained_.stalled == 0)
+      reasons_.push_back(
+          Count(explained_.held_up, "pair") +
+          " had a long wait, though no packet was sent again, as when a host freezes");
     // Where most pairs failed, the wait for a retransmission is only how they failed.
     if (explained_.stalled != 0 && 2 * explained_.of(PairState::kFailed) <= explained_.troubled()) {
       reasons_.push_back(Count(explained_.stalled, "pair") + " waited for a retransmission");

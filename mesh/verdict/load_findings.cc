@@ -23,6 +23,9 @@ namespace {
 
 // ECMP's collisions and DCQCN cost a loaded fabric a good part of its rate, even where it has room.
 constexpr double kLowShare = 0.6;
+// DCQCN at first slows a flow far too much, and takes this long to settle.
+constexpr double kSecondsToSettle = 0.02;
+constexpr double kLowShareUntilThen = 0.35;
 
 class LoadAnalysis {
  public:
@@ -142,6 +145,7 @@ class LoadAnalysis {
     std::vector<double> local;
     std::vector<double> links;
     bool is_congested = false;
+    double low_share = kLowShare;
     // By switch, and then by step and direction. Where switches are not known, all count as one.
     std::map<std::optional<uint32_t>, std::map<std::pair<uint32_t, bool>, std::vector<double>>>
         crossing;
@@ -153,6 +157,8 @@ class LoadAnalysis {
       links.push_back(table_.nic(from).link_gbps);
       is_congested |= ValueOf(load.counters, Signal::kCnpsHandled) != 0 ||
                       ValueOf(load.counters, Signal::kPausesReceived) != 0;
+      if (load.seconds < kSecondsToSettle && ValueOf(load.counters, Signal::kCnpsHandled) != 0)
+        low_share = kLowShareUntilThen;
       crossing[own][{load.step, true}].push_back(load.gbps);
       crossing[table_.SwitchOf(*load.to)][{load.step, false}].push_back(load.gbps);
     });
@@ -163,7 +169,7 @@ class LoadAnalysis {
     for (const auto& [index, groups] : crossing) {
       double best = 0;
       for (const auto& [group, rates] : groups) best = std::max(best, MeanOf(rates));
-      if (best < kLowShare * full) narrow[index] = best;
+      if (best < low_share * full) narrow[index] = best;
     }
     for (const auto& [index, gbps] : narrow) {
       std::vector<uint32_t> switches;

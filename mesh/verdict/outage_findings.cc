@@ -159,8 +159,7 @@ void AddStandstills(Findings& findings) {
   for (const auto& [nic, port] : findings.table.ports()) {
     if (!StoodStill(findings.table, nic)) continue;
     by_place[nic] = {kCutOff,
-                     absl::StrFormat("it stood still during the load, for %.3g s or more",
-                                     port.standstill_seconds),
+                     absl::StrFormat("it stood still for %.3g s or more", port.standstill_seconds),
                      "Look for what stopped or starved its process, and in the host's kernel log."};
   }
   findings.SetAside(by_place);

@@ -184,8 +184,8 @@ std::set<Nic> SlowerThanTheirPeers(const Findings& findings, const ReceiveRates&
     if (!is_slower(intake.nic)) continue;
     // A still slower receiver is slow to take the acknowledgements of what it sends.
     const auto seems_sound = [&](Nic sender) {
-      return !findings.WasSuspect(sender) &&
-             !(is_slower(sender) && rates.best.at(sender) < 0.5 * rates.best.at(intake.nic));
+      if (findings.WasSuspect(sender)) return false;
+      return !is_slower(sender) || rates.best.at(sender) >= 0.5 * rates.best.at(intake.nic);
     };
     // On InfiniBand the rate may be all the evidence, so it is enough that a sender seems sound.
     if (table.nic(intake.nic).is_infiniband

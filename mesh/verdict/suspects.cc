@@ -32,6 +32,7 @@ class SuspectFinder {
 
   std::vector<Suspect> Run(const IdleFlows& idle_flows) {
     BlameSilentNodes();
+    BlameFrozenNics();
     BlameBlockages(table_, blame_);
     // Failures go first, as a cause of failures may have slow pairs beside it, but not the reverse.
     BlamePairs(PairState::kFailed);
@@ -103,6 +104,12 @@ class SuspectFinder {
   void BlameSilentNodes() {
     for (uint32_t node = 0; node < shape_.nodes; ++node) {
       if (FellSilent(table_, node)) blame_.OnNode(node);
+    }
+  }
+
+  void BlameFrozenNics() {
+    for (const auto& [nic, port] : table_.ports()) {
+      if (StoodStill(table_, nic) && !blame_.Covers(nic)) blame_.OnNic(nic);
     }
   }
 

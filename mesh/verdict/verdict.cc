@@ -141,7 +141,7 @@ std::string MissedSteps(const Table& table) {
   names.reserve(nics.size());
   for (const Nic nic : nics) names.push_back(table.NameOf(nic));
   return "steps of the load were missed by " + FirstFew(names) +
-         ", which could not start with the others";
+         ", which stood still or could not start with the others";
 }
 
 std::string LateStarts(const Table& table) {

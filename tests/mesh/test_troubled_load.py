@@ -80,7 +80,7 @@ class Dropouts(Verdicts):
         flags = ["--load=all", "--sim-bandwidth=1G", "--duration=2s", "--fault=at 5s: pause 3s n0"]
         (suspect,) = self.report(hosts_file(6, 1, 2), *flags)["suspects"]
         self.assertEqual((suspect["node"], suspect["causes"]), ("n0", ["cut-off"]))
-        self.assertRegex(suspect["why"], r"stood still during the load, for 2\.\d+ s or more")
+        self.assertRegex(suspect["why"], r"stood still for 2\.\d+ s or more")
 
     def test_an_outage_and_a_slow_receiver_do_not_hide_each_other(self) -> None:
         for link in ("--sim-link=ib", "--sim-link=roce"):
@@ -304,11 +304,35 @@ class Bystanders(Verdicts):
 class SharedUplinks(Verdicts):
     """Each uplink is only as fast as a host's link, so ECMP makes some tests share one."""
 
+    SLOW_TESTS = [
+        "--bw",
+        "--duration=500ms",
+        "--sim-bandwidth=1G",
+        "--sim-switch=spines=4,uplink=1G",
+    ]
+
     def test_a_healthy_fabric_passes(self) -> None:
         flags = ["--bw", "--min-bandwidth=90G", "--sim-switch=spines=4,uplink=100G"]
         self.expect_for_seeds(hosts_file(12, 1, 4), flags, set())
         self.expect(hosts_file(12, 1, 4), [*flags, "--sim-link=ib"], set())
         self.expect(hosts_file(8, 2, 4), [*flags, "--duplex"], set())
+
+    def test_so_does_its_load_before_dcqcn_has_settled(self) -> None:
+        flags = ["--load=permutation", "--sim-switch=spines=4,uplink=100G", "--seed=1"]
+        self.expect(hosts_file(16, 1, 4), flags, set())
+
+    def test_pings_that_meet_bandwidth_tests_make_no_suspect_and_hide_no_delay(self) -> None:
+        hosts, flags = hosts_file(8, 1, 4), self.SLOW_TESTS
+        self.expect(hosts, [*flags, "--every=5s", "--rounds=3"], set())
+        self.expect(hosts_file(12, 1, 4), [*flags, "--fault=at 0s: pause 3s n5"], set())
+        delay = "--fault=on n2 packet 1..: delay 200us"
+        self.expect(hosts, [*flags, "--every=5s", "--rounds=2", delay], {node(2)})
+        self.expect(hosts, [*flags, "--fault=at 0s: pause 3s n2", delay], {node(2)})
+
+    def test_a_freeze_in_a_bandwidth_test_is_no_loss(self) -> None:
+        report = self.report(hosts_file(8, 1, 4), *self.SLOW_TESTS, "--fault=at 1s: pause 2s n5")
+        self.assertEqual(causes_in(report), {node(5)})
+        self.assertNotIn("retransmission", report["suspects"][0]["why"])
 
     def test_one_slow_uplink_is_still_found(self) -> None:
         flags = ["--bw", "--sim-switch=spines=4,uplink=100G"]

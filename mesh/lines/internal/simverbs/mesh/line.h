@@ -69,6 +69,8 @@ struct PairResult {
   double max_latency_us = 0;
   double gbps = 0;
   uint64_t stalled_rounds = 0;
+  // Its pings came late or in a later round, so the bandwidth tests of others may have begun.
+  bool may_have_met_tests = false;
 
   Reach reach = Reach::kNothing;
   // Both are 0, unless the pings of one size passed and the first of the next failed.
@@ -98,7 +100,7 @@ struct PortResult {
   double seconds = 0;  // How long the round took.
   // Of the pings that it served, how many came with the wrong data; nothing if it checked none.
   std::optional<uint64_t> wrong_pings{};
-  // The longest that its node did nothing during the load, if that was over half a step.
+  // The longest that its node did nothing during a bandwidth test or the load, if that was long.
   double standstill_seconds = 0;
 };
 

@@ -29,7 +29,8 @@ struct Cell {
   PairState state = PairState::kUnreported;
   Reach reach = Reach::kNothing;
   Lost lost = Lost::kUnknown;
-  bool stalled = false;
+  bool stalled : 1 = false;
+  bool may_have_met_tests : 1 = false;
   uint8_t paths = 0;  // Those of the worst result.
   uint8_t failed_paths = 0;
   uint16_t passes = 0;  // How many results were no failures, as far as that fits.
