@@ -125,7 +125,7 @@ ColumnList NameColumns(const ColumnList& columns) {
   ColumnList all = WithSubject(columns, Subject::kName);
   // In the output of squeue, NAME is that of a job.
   if (!WithHeading(all, "NODELIST").empty())
-    std::erase_if(all, [](const Column& column) { return column.heading.text == "NAME"; });
+    std::erase_if(all, [](const Column& column) { return SameWord(column.heading.text, "name"); });
   const ColumnList of_words =
       Where(all, [](const Column& column) { return column.has_letters || column.has_addresses; });
   return of_words.empty() ? all : of_words;

@@ -81,7 +81,8 @@ std::string HeaderText(const std::string& line) {
 }
 
 bool IsAClearHeader(const Words& words) {
-  if (std::ranges::count(words, "NODELIST") != 0) return true;  // That of sinfo.
+  const auto is_of_sinfo = [](const std::string& word) { return SameWord(word, "NODELIST"); };
+  if (std::ranges::any_of(words, is_of_sinfo)) return true;
   // A row may have such words too, as "n2,leaf0,GPU node" and "server,leaf0" do.
   if (HasDigit(words[0]) && !IsWordForARail(words[0]) && !IsWordForASwitch(words[0])) return false;
   const auto is_for_a_rail_or_all_switches = [](const std::string& word) {

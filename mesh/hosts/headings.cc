@@ -1,6 +1,7 @@
 #include "headings.h"
 
 #include <algorithm>
+#include <iterator>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -12,8 +13,9 @@
 namespace simverbs::mesh::hosts {
 namespace {
 
-constexpr std::string_view kForNames[] = {"name",     "host",     "hostname", "node",   "nodename",
-                                          "nodelist", "hostlist", "machine",  "server", "fqdn"};
+constexpr std::string_view kForNames[] = {"name",     "host",     "hostname", "node",
+                                          "nodename", "nodelist", "hostlist", "machine",
+                                          "server",   "fqdn",     "list"};
 constexpr std::string_view kForRails[] = {"rail",       "ib",     "ibp",  "ibs", "ipoib",
                                           "infiniband", "roce",   "rdma", "mlx", "hca",
                                           "hsn",        "fabric", "plane"};
@@ -72,16 +74,20 @@ Words PartsOf(const std::string& text) {
   return parts;
 }
 
-// "IP/mask" and "IP (with netmask)" hold addresses, and "IP mask" and "IP (netmask)" do not.
-std::string WithoutRemarkOnTheMask(const std::string& text) {
-  constexpr std::string_view kOfARemark[] = {"with", "subnet", "mask", "netmask"};
-  const size_t at = text.find_first_of("/(");
-  if (at == std::string::npos || !HasAny(PartsOf(text.substr(0, at)), kForAddresses)) return text;
-  const Words remark = PartsOf(text.substr(at));
-  if (remark.empty() || !remark.back().ends_with("mask")) return text;
-  const auto is_of_a_remark = [&](const std::string& word) { return IsAmong(kOfARemark, word); };
-  const bool is_joined = text[at] == '/' || remark[0] == "with";
-  return is_joined && std::ranges::all_of(remark, is_of_a_remark) ? text.substr(0, at) : text;
+// "IP/mask" and "IP (with netmask)" hold addresses, so the words of such a remark are left out.
+// "IP mask", "IP (netmask)" and "IP (BMC/mask)" do not hold those of a rail.
+Words PartsWithoutRemarkOnTheMask(const std::string& text) {
+  const size_t at = std::min(text.find_first_of("/("), text.size());
+  Words parts = PartsOf(text.substr(0, at));
+  Words remark = PartsOf(text.substr(at));
+  const size_t masks =
+      std::erase_if(remark, [](const std::string& word) { return word.ends_with("mask"); });
+  std::erase(remark, "subnet");
+  const bool is_added = masks != 0 && (text[at] == '/' || text[at + 1] == '+' || !remark.empty());
+  if (!is_added || !HasAny(parts, kForAddresses) || HasAny(remark, kForOthers))
+    return PartsOf(text);
+  std::ranges::copy_if(remark, std::back_inserter(parts), HasDigit);
+  return parts;
 }
 
 Subject SubjectOf(const Heading& heading) {
@@ -106,7 +112,7 @@ Subject SubjectOf(const Heading& heading) {
 Heading ReadHeading(const std::string& text) {
   Heading heading{text};
   std::string last;
-  for (const std::string& part : PartsOf(WithoutRemarkOnTheMask(text))) {
+  for (const std::string& part : PartsWithoutRemarkOnTheMask(text)) {
     const std::string before = std::exchange(last, part);
     if (before == "ipv") continue;
     const bool is_a_speed = part == "g" && HasDigit(before);

@@ -34,6 +34,10 @@ absl::Status CheckNoRowStartsWithAnError(const hosts::Source& source) {
     const std::string_view line = source.lines[i];
     const std::string_view cell = line.substr(0, line.find_first_of(",;\t "));
     if (std::ranges::count(kErrors, cell) == 0) continue;
+    // "#N/A means no address" is a comment.
+    if (line.substr(cell.size()).starts_with(' ') &&
+        !hosts::HasAddress(std::string(line.substr(1))))
+      continue;
     return Mistake(source.path, i + 1,
                    "the first cell is " + Quote(cell) +
                        "; fill it in, or put '# ' before a line that is no node of the mesh");

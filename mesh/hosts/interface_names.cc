@@ -14,7 +14,9 @@ namespace {
 
 // One way to read a name as that of a node and one of its interfaces.
 struct Reading {
-  bool is_of_a_rail() const { return IsWordForARail(interface); }
+  bool is_surely_right() const {
+    return IsWordForARail(interface) || is_of_a_bmc() || (interface == "mgmt" && HasDigit(node));
+  }
   bool is_of_a_bmc() const {
     return interface == "bmc" || interface == "ipmi" || interface == "ilo" || interface == "idrac";
   }
@@ -37,8 +39,7 @@ std::vector<Reading> ReadingsOf(const std::string& name) {
       readings.push_back({name.substr(at + 1), name.substr(0, at)});
     } else if (absl::ascii_isdigit(name[at - 1]) && absl::ascii_isalpha(name[at])) {
       const Reading joined{name.substr(0, at), name.substr(at)};
-      if (joined.is_of_a_bmc() || (joined.is_of_a_rail() && joined.interface.starts_with("ib")))
-        readings.push_back(joined);
+      if (joined.is_surely_right()) readings.push_back(joined);
     }
   }
   return readings;
@@ -49,9 +50,7 @@ std::string OwnerOf(const std::string& name) {
   for (const Reading& reading : ReadingsOf(name)) {
     if (!name.starts_with(reading.node) || reading.interface.find('-') != std::string::npos)
       continue;
-    if (reading.is_of_a_rail() || reading.is_of_a_bmc() ||
-        (reading.interface == "mgmt" && HasDigit(reading.node)))
-      return reading.node;
+    if (reading.is_surely_right()) return reading.node;
   }
   return name;
 }

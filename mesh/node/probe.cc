@@ -84,7 +84,7 @@ Progress Probe::Poll(Time now) {
   if (job.kind != Job::Kind::kBandwidth) return progress;
   const uint64_t writes = client_.latency().count();
   if (std::exchange(writes_, writes) != writes) expected_end_ = std::max(expected_end_, now);
-  // This goes for short tests too, as the verbs that close a connection take some time.
+  // A shorter test gets no tighter watch, which the verbs that close a connection would set off.
   constexpr Duration kUsualTest = std::chrono::milliseconds(500);
   if (writes != 0 && !watch_) watch_.emplace(TimeSpan{now, kNever}, kUsualTest);
   if (watch_) progress.deadline = std::min(progress.deadline, watch_->Advance(now));

@@ -24,6 +24,8 @@ constexpr Duration kStagger = 50ms;
 constexpr size_t kMaxProbesAtOnce = 256;
 // A node that is alive on one rail listens on all of them within this time.
 constexpr Duration kTimeToListen = 1s;
+// A peer that takes longer to accept was not running when it was asked.
+constexpr Duration kLongestSetUp = 100ms;
 constexpr Duration kFirstBackoff = 100ms;
 constexpr Duration kLongestBackoff = 2s;
 
@@ -202,7 +204,8 @@ void Rail::OnPinged(const Probe& probe, Time now) {
     peer.result = std::make_unique<PairResult>(result);
   if (MayBeLate(probe, now)) return Retry(probe.job, kFirstBackoff, now);
 
-  const bool came_late = peer.backoff != Duration::zero() || now - probe.started > kFirstBackoff;
+  const bool came_late =
+      peer.backoff != Duration::zero() || probe.report().started > probe.started + kLongestSetUp;
   peer.result->may_have_met_tests = settings_.bandwidth && (came_late || round_ > 1);
   peer.reached = probe.report().connected;
   if (peer.reached) node_.NoteAlive(to.node, probe.started);

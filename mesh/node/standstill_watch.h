@@ -1,5 +1,5 @@
-// Notices when a node does nothing for a while, as a frozen host does. Its thread must make no
-// control verbs meanwhile, because those may block for long.
+// Notices when a node does nothing for a while, as a frozen host does. The control verbs of its own
+// thread look the same, so that thread must have few to make meanwhile.
 #pragma once
 
 #include "simverbs/task.h"

@@ -350,7 +350,7 @@ bool Table::IsSlow(Nic from, Nic to) const {
   // A bandwidth test may queue any amount, and a node that is late does not know it.
   const bool may_have_met_tests =
       at(from, to).may_have_met_tests || at(to, from).may_have_met_tests;
-  if (us > norm.most_by_chance && !may_have_met_tests) return true;
+  if (us > norm.most_by_chance) return !may_have_met_tests || IsSlowBothWaysAlike(from, to);
   // One pair may be alike by chance. That is worth the risk only where large pings would hide long
   // delays.
   return IsSlowBothWaysAlike(from, to) &&

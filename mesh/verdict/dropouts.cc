@@ -69,10 +69,12 @@ bool FellSilent(const Table& table, uint32_t node) {
   return !table.HasToldOfAllItsPairs(node) || !HasToldOfTheLastStep(table, node);
 }
 
-bool StoodStill(const Table& table, Nic nic) {
-  const auto port = table.ports().find(nic);
-  return port != table.ports().end() &&
-         port->second.standstill_seconds > table.longest_standstill_seconds();
+double SecondsOfStandstill(const Table& table, uint32_t node) {
+  double seconds = 0;
+  for (auto port = table.ports().lower_bound({node, 0});
+       port != table.ports().end() && port->first.node == node; ++port)
+    seconds = std::max(seconds, port->second.standstill_seconds);
+  return seconds > table.longest_standstill_seconds() ? seconds : 0;
 }
 
 std::set<Nic> CutOffNics(const Table& table) {

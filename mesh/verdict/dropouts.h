@@ -14,8 +14,8 @@ namespace simverbs::mesh {
 // Whether the node's output stops before it has told of all its pairs, or of the load's last step.
 bool FellSilent(const Table& table, uint32_t node);
 
-// Whether it stood still for longer than busy processors explain.
-bool StoodStill(const Table& table, Nic nic);
+// For how long the node stood still, as any rail saw it; 0 if busy processors explain that.
+double SecondsOfStandstill(const Table& table, uint32_t node);
 
 // The NICs that had lost several of their peers when the load was over.
 std::set<Nic> CutOffNics(const Table& table);

@@ -156,10 +156,10 @@ std::map<uint32_t, uint32_t> BlockedRails(const Findings& findings) {
 
 void AddStandstills(Findings& findings) {
   std::map<Nic, Finding> by_place;
-  for (const auto& [nic, port] : findings.table.ports()) {
-    if (!StoodStill(findings.table, nic)) continue;
-    by_place[nic] = {kCutOff,
-                     absl::StrFormat("it stood still for %.3g s or more", port.standstill_seconds),
+  for (const Nic nic : findings.table.Nics()) {
+    const double seconds = SecondsOfStandstill(findings.table, nic.node);
+    if (seconds == 0) continue;
+    by_place[nic] = {kCutOff, absl::StrFormat("it stood still for %.3g s or more", seconds),
                      "Look for what stopped or starved its process, and in the host's kernel log."};
   }
   findings.SetAside(by_place);

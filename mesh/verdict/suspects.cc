@@ -32,7 +32,7 @@ class SuspectFinder {
 
   std::vector<Suspect> Run(const IdleFlows& idle_flows) {
     BlameSilentNodes();
-    BlameFrozenNics();
+    BlameFrozenNodes();
     BlameBlockages(table_, blame_);
     // Failures go first, as a cause of failures may have slow pairs beside it, but not the reverse.
     BlamePairs(PairState::kFailed);
@@ -107,9 +107,9 @@ class SuspectFinder {
     }
   }
 
-  void BlameFrozenNics() {
-    for (const auto& [nic, port] : table_.ports()) {
-      if (StoodStill(table_, nic) && !blame_.Covers(nic)) blame_.OnNic(nic);
+  void BlameFrozenNodes() {
+    for (uint32_t node = 0; node < shape_.nodes; ++node) {
+      if (SecondsOfStandstill(table_, node) != 0) blame_.OnNode(node);
     }
   }
 

@@ -31,7 +31,7 @@ bool DidASenderCount(const Table& table, const Intake& intake, Signal signal) {
 }
 
 bool HasSignsOfAnOutage(const Table& table, const Intake& intake) {
-  return StoodStill(table, intake.nic) ||
+  return SecondsOfStandstill(table, intake.nic.node) != 0 ||
          ValueOf(CountersOf(table, intake.nic), Signal::kLinkErrors) != 0 ||
          DidASenderCount(table, intake, Signal::kRetransmissions) ||
          DidASenderCount(table, intake, Signal::kLostFromIt);

@@ -60,13 +60,13 @@ class HostsFiles(HostsCase):
             ("n1-mgmt", "n1-data"),
             ("n1-data", "n1-ipmi"),
             ("n1", "n1bmc"),
+            ("n1hsn0", "n1hsn1"),
             ("node01", "node01ib"),
         ]:
             self.assertIn("seems to be the node of", self.nics(f"10.0.0.1 {one}\n10.1.0.1 {other}"))
         for one, other in [
             ("r1-mgmt", "r1-gpu"),
             ("dc1-admin", "dc1-store"),
-            ("r1hca1", "r1hca2"),
             ("r1-admin1", "r1-admin2"),
             ("n1a", "n1b"),
         ]:
@@ -78,6 +78,8 @@ class HostsFiles(HostsCase):
         for header in (
             "Host,Rail 1 IP/mask,Rail 0 IP/mask",
             "Host,Rail 1 IP (with netmask),Rail 0 IP (with netmask)",
+            "Host,Rail 1 IP (+mask),Rail 0 IP (incl. netmask)",
+            "Host,IP/mask 2,IP/mask 1",
             "Host,Rail 1 (mlx5_0),Rail 0 (mlx5_1)",
         ):
             nics = self.nics(header + rows)
@@ -91,7 +93,7 @@ class HostsFiles(HostsCase):
         self.assertIn("2: '10.0.0.1' comes again", warning)
 
     def test_the_name_of_a_job_is_no_node(self) -> None:
-        nics = self.nics("JOBID NAME NODES NODELIST\n12 train 2 n[1-2]\n")
+        nics = self.nics("#N/A is no job\nJOBID Name NODES NodeList\n12 train 2 n[1-2]\n")
         self.assertEqual(nics, "n1 192.0.2.1; n2 192.0.2.2")
 
     def test_each_form_gives_what_its_author_meant(self) -> None:

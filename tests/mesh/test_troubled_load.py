@@ -329,6 +329,17 @@ class SharedUplinks(Verdicts):
         self.expect(hosts, [*flags, "--every=5s", "--rounds=2", delay], {node(2)})
         self.expect(hosts, [*flags, "--fault=at 0s: pause 3s n2", delay], {node(2)})
 
+    def test_a_delayed_path_is_found_whether_or_not_its_node_was_late(self) -> None:
+        path: Cause = ("pair", ("n1", "n2"), None)
+        flags = ["--bw", "--duration=200ms", "--sim-bandwidth=1G"]
+        flags.append("--fault=on n1 packet 1.. to n2: delay 500us")
+        for more in ("-C50", "--fault=at 0s: pause 1s n2"):
+            self.expect(hosts_file(6, 1, 3), [*flags, more], {path})
+
+    def test_a_freeze_that_one_rail_sees_is_that_of_the_node(self) -> None:
+        flags = ["--bw", "--duration=200ms", "--sim-bandwidth=1G", "--fault=at 560ms: pause 1s n1"]
+        self.expect(hosts_file(6, 2, 3), flags, {node(1)}, "cut-off")
+
     def test_a_freeze_in_a_bandwidth_test_is_no_loss(self) -> None:
         report = self.report(hosts_file(8, 1, 4), *self.SLOW_TESTS, "--fault=at 1s: pause 2s n5")
         self.assertEqual(causes_in(report), {node(5)})
